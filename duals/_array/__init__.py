@@ -1,0 +1,5 @@
+"""What users hold: operators, views and writes, NumPy's dispatch, and composite functions."""
+
+from duals._array import functions
+
+__all__ = ["functions"]

@@ -1,0 +1,53 @@
+"""Values as they enter and leave the library."""
+
+from typing import Any
+
+import numpy as np
+
+from duals._array.handle import as_value, wrap
+from duals._core.tags import OUTSIDE, Tag, Tracer, running
+from duals._rules.indexing import index
+from duals._rules.structure import cast, copy
+from duals._typing import Value
+
+_FLOAT64 = np.dtype(np.float64)
+_LAYERS = 2  # tags that one hand-built number can need: a HyperDual has two
+
+
+def admit(x: Any) -> Value:
+    """`x` as a floating-point value. It may share memory with `x`."""
+    value = as_value(x)
+    dtype = value.dtype
+    if dtype.kind not in "fc":
+        return cast(value, dtype=_FLOAT64)
+    return value if dtype.isnative else cast(value, dtype=dtype.newbyteorder("="))
+
+
+def detached(value: Value, order: str = "K") -> Value:
+    """`value` as a scalar, or in memory that nothing else refers to."""
+    return copy(value, order=order) if value.shape else index(value, key=(...,))
+
+
+def release(value: Value) -> Any:
+    """`value` as a result that the caller owns."""
+    return wrap(detached(value, "C"))
+
+
+def placement(*values: Value) -> tuple[Tag, int]:
+    """Where a hand-built number made of `values` belongs: in which transform, and at what order.
+
+    It is newer than the running transform and than anything that it is made of. Numbers with
+    the same placement share their perturbation.
+    """
+    tags = [value.tag for value in values if isinstance(value, Tracer)]
+    scope = max([running.tag, *(tag.scope or tag for tag in tags)], key=lambda tag: tag.order)
+    depth = max([-1, *((tag.order - scope.order - 1) // _LAYERS for tag in tags if tag.scope is scope)]) + 1
+    return scope, scope.order + 1 + depth * _LAYERS
+
+
+def settle(tag: Tag, scope: Tag, order: int, key: Any = None) -> Any:
+    """Make `tag` a hand-built one. With a `key`, return the first tag that was settled under it."""
+    tag.scope, tag.order, tag.alive = scope, order, scope.alive
+    if key is None and scope is OUTSIDE:
+        return tag  # nothing will end it, so nothing need remember it
+    return scope.guests.setdefault(tag if key is None else (key, order), tag)

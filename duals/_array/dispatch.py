@@ -1,0 +1,138 @@
+"""NumPy's functions on handles: the table of composites, and what happens to a function not in it."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from duals._array.handle import Handle, as_value, unwrap, wrap
+from duals._array.indexing import assign
+from duals._array.objects import object_array, plain
+from duals._core.tags import Tracer, is_active
+from duals._rules.constant import opaque
+from duals._typing import Value
+from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# A composite takes what the user passed to the NumPy function, and has no rule of its own.
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+
+
+def implements(*functions: Any) -> Callable[[F], F]:
+    """Register a composite. It need not take ``out=`` as a keyword: `call_function` does."""
+
+    def register(composite: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(functions, composite))
+        return composite
+
+    return register
+
+
+def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """``__array_function__``."""
+    composite = FUNCTIONS.get(function)
+    if composite is None:
+        return call_unknown(function, f"{function.__module__}.{function.__name__}", args, kwargs)
+    out = kwargs.pop("out", None) if kwargs else None
+    try:
+        result = composite(*args, **kwargs)
+    except TypeError:
+        _check_signature(composite, function.__name__, args, kwargs)
+        raise
+    return result if out is None else store(out, as_value(result))
+
+
+def _check_signature(composite: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    try:
+        inspect.signature(composite).bind(*args, **kwargs)
+    except TypeError as error:
+        raise DerivativeLostError(
+            f"duals cannot differentiate this call of {name}: {error}. "
+            "Leave that argument out, or pass the inputs through duals.stop_gradient."
+        ) from None
+
+
+def store(out: Any, value: Value, casting: Any = "same_kind") -> Any:
+    """Write a result to ``out=``, and return that."""
+    if not isinstance(out, Handle | np.ndarray):
+        raise DualsTypeError(f"out= must be an array, not {type(out).__name__}.")
+    target: Any = out
+    if not np.can_cast(value.dtype, target.dtype, casting):
+        raise DualsTypeError(f"Cannot store a result of {value.dtype} in an array of {target.dtype}.")
+    if value.ndim > target.ndim:
+        raise DualsValueError(f"Cannot store a result of shape {value.shape} in one of shape {target.shape}.")
+    if isinstance(out, Handle):
+        assign(out, value)
+    elif not isinstance(value, Tracer):
+        out[...] = value
+    elif out.dtype == object:
+        out[...] = object_array(value)
+    else:
+        out[...] = plain(wrap(value), f"Writing to an array of {out.dtype}, as += and out= do,")
+    return out
+
+
+def map_handles(function: Callable[[Any], Any], x: Any) -> Any:
+    """`x` with `function` applied to the handles in it, through lists, tuples and dicts."""
+    if isinstance(x, Handle):
+        return function(x)
+    if type(x) in (list, tuple):
+        return type(x)(map_handles(function, item) for item in x)
+    if type(x) is dict:
+        return {name: map_handles(function, item) for name, item in x.items()}
+    return x
+
+
+def call_unknown(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Refuse a function that we cannot differentiate, unless no derivative reaches it."""
+
+    def read_only(x: Handle) -> Value:
+        if is_active(unwrap(x)):
+            raise DerivativeLostError(
+                f"{name} is not differentiable by duals, and would drop the derivative. Write it with "
+                "supported functions, give it a rule in duals.registry, or pass its inputs through "
+                "duals.stop_gradient."
+            )
+        return np.asarray(x, x.dtype)  # type: ignore[attr-defined]
+
+    return function(*map_handles(read_only, args), **map_handles(read_only, kwargs))
+
+
+def on_values(function: Any) -> Callable[..., Any]:
+    """The composite for a `function` whose result is piecewise constant, such as `argsort`."""
+
+    def composite(*args: Any, **kwargs: Any) -> Any:
+        values: list[Value] = []
+        template = _freeze((args, kwargs), values)
+
+        def evaluate(*current: Value) -> Any:
+            args, kwargs = _thaw(template, iter(current))
+            return function(*args, **kwargs)
+
+        result = opaque(*values, function=evaluate)
+        return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
+
+    return composite
+
+
+_HOLE = object()
+
+
+def _freeze(x: Any, values: list[Value]) -> Any:
+    """`x` with holes for its arrays, which go to `values`."""
+    if isinstance(x, Handle) or (isinstance(x, np.ndarray) and x.dtype.kind in "biufcO"):
+        values.append(unwrap(x))
+        return _HOLE
+    if type(x) in (list, tuple):
+        return type(x)([_freeze(item, values) for item in x])
+    return {name: _freeze(item, values) for name, item in x.items()} if type(x) is dict else x
+
+
+def _thaw(x: Any, values: Any) -> Any:
+    if type(x) in (list, tuple):
+        return type(x)([_thaw(item, values) for item in x])
+    if type(x) is dict:
+        return {name: _thaw(item, values) for name, item in x.items()}
+    return next(values) if x is _HOLE else x

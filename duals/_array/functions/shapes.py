@@ -1,0 +1,124 @@
+"""Functions that change shape, axis order or dtype. Most give views."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from duals._array.dispatch import implements
+from duals._array.handle import unwrap, wrap
+from duals._array.indexing import fresh, in_dtype
+from duals._array.objects import object_array
+from duals._array.views import derive, is_scalar, layout_of, reshapes_in_place
+from duals._rules import structure
+from duals._typing import Shape
+from duals.errors import DualsValueError
+
+implements(np.shape)(lambda a: a.shape)
+implements(np.ndim)(lambda a: a.ndim)
+implements(np.size)(lambda a, axis=None: np.size(np.broadcast_to(False, a.shape), axis))
+
+
+def as_shape(shape: Any) -> Shape:
+    return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
+
+
+def _fortran(a: Any, order: str) -> bool:
+    return order == "F" or (order == "A" and layout_of(a).flags.fnc)
+
+
+@implements(np.reshape)
+def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
+    shape = as_shape(shape)
+    if min(shape, default=0) < 0 or math.prod(shape) != a.size:
+        shape = np.broadcast_to(False, a.shape).reshape(shape).shape  # fills in -1, or raises
+    if _fortran(a, order):
+        return reshape(a.T, shape[::-1], copy=copy).T
+    if copy or not reshapes_in_place(a, shape):
+        if copy is False:
+            raise DualsValueError("This reshape needs a copy.")
+        a = fresh(a, "C")
+    return derive(a, structure.reshape, ndim=a.ndim, shape=shape)
+
+
+@implements(np.ravel)
+def ravel(a: Any, order: str = "C") -> Any:
+    if order == "K":
+        strides = layout_of(a).strides
+        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(strides[axis])))
+    elif _fortran(a, order):
+        a = a.T
+    return reshape(a, a.size, copy=not layout_of(a).flags.c_contiguous or None)
+
+
+@implements(np.transpose)
+def transpose(a: Any, axes: Any = None) -> Any:
+    axes = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    if len(axes) != a.ndim:
+        raise DualsValueError(f"The axes {axes} do not match an array of shape {a.shape}.")
+    return derive(a, structure.transpose, axes=tuple(axis - len(axes) for axis in axes))
+
+
+@implements(np.swapaxes)
+def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+    order = list(range(a.ndim))
+    first, second = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
+    order[first], order[second] = second, first
+    return transpose(a, order)
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: Any) -> Any:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    # NumPy works out the order, on an array whose every axis is as long as its own number.
+    return transpose(a, np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> Any:
+    return reshape(a, np.expand_dims(np.broadcast_to(False, a.shape), axis).shape)
+
+
+@implements(np.squeeze)
+def squeeze(a: Any, axis: Any = None) -> Any:
+    return reshape(a, np.broadcast_to(False, a.shape).squeeze(axis).shape)
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
+    shape = np.broadcast_to(np.broadcast_to(False, array.shape), as_shape(shape)).shape
+    padded = reshape(array, (1,) * (len(shape) - array.ndim) + array.shape)
+    return derive(padded, structure.broadcast, writable=False, shape=shape)
+
+
+@implements(np.copy)
+def copy(a: Any, order: str = "K", subok: bool = False) -> Any:
+    return fresh(a, order)
+
+
+@implements(np.astype)
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+    dtype = np.dtype(dtype)
+    if dtype == x.dtype:
+        return x.copy("K") if copy else x
+    return object_array(unwrap(x)) if dtype.kind == "O" else wrap(in_dtype(unwrap(x), dtype))
+
+
+@implements(np.real)
+def real(val: Any) -> Any:
+    if val.dtype.kind != "c":
+        return val
+    return derive(val, structure.real, writable=False)
+
+
+@implements(np.imag)
+def imag(val: Any) -> Any:
+    if val.dtype.kind != "c":
+        return val.dtype.type(0) if is_scalar(val) else np.zeros(val.shape, val.dtype)
+    return derive(val, structure.imag, writable=False)

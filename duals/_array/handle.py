@@ -1,0 +1,119 @@
+"""Handles, and the conversions between what users pass and the values that operations take.
+
+A handle is what user code holds. It stands for an immutable value, and a write rebinds it.
+"""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from duals._core.tags import Tracer
+from duals._rules.structure import reshaped, stack
+from duals._typing import Value
+from duals.errors import DualsTypeError, DualsValueError
+
+_PYTHON_NUMBERS = (float, int, bool, complex)
+_NUMERIC_KINDS = "biufc"
+
+
+class Handle:
+    """Holds its value in `_node` until it is first viewed or written, and in `_view` from then on."""
+
+    __slots__ = ("_node", "_view")
+    _node: Value
+    _view: Any
+
+
+class NotNumericError(DualsTypeError):
+    """An object that is no number and no array of numbers. Operators leave it to the other operand."""
+
+
+def new_handle(kind: Any, node: Value) -> Any:
+    handle = object.__new__(kind)
+    handle._node = node
+    handle._view = None
+    return handle
+
+
+def wrap(value: Value) -> Any:
+    """What the user gets for `value`: a handle for a tracer, and anything else as it is."""
+    return value.tag.hold(value) if isinstance(value, Tracer) else value
+
+
+def unwrap(x: Any) -> Value:
+    """The current value of anything numeric. Python numbers stay, so they promote as in NumPy."""
+    if isinstance(x, Handle):
+        view = x._view
+        return x._node if view is None else view.read()
+    kind = type(x)
+    if kind in _PYTHON_NUMBERS:
+        return x
+    if (kind is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in _NUMERIC_KINDS:
+        return x
+    return _convert(x)
+
+
+def as_value(x: Any) -> Value:
+    """`unwrap`, with a Python number made a NumPy scalar, so that the result has a shape and a dtype."""
+    value = unwrap(x)
+    if type(value) not in _PYTHON_NUMBERS:
+        return value
+    array = np.array(value)
+    return np.float64(value) if array.dtype == object else array[()]  # an int beyond 64 bits
+
+
+def as_array(x: Any) -> Any:
+    """`np.asarray` for composites: a handle if `x` holds any of our numbers, and otherwise NumPy's own."""
+    return x if isinstance(x, Handle) else wrap(as_value(x))
+
+
+def holds_handle(x: Any) -> bool:
+    """Whether `x` is a handle, or a nested list or tuple with one inside."""
+    if isinstance(x, list | tuple):
+        return any(map(holds_handle, x))
+    return isinstance(x, Handle)
+
+
+def _convert(x: Any) -> Value:
+    if isinstance(x, np.ma.MaskedArray | np.matrix):
+        raise DualsTypeError(
+            f"{type(x).__name__} has arithmetic of its own, which duals does not follow. Pass a plain array: "
+            "np.asarray(m) with @ for a matrix, or m.compressed() or m.filled(value) for a masked array."
+        )
+    if isinstance(x, np.ndarray) and type(x).__array_ufunc__ is not np.ndarray.__array_ufunc__:
+        raise DualsTypeError(f"{type(x).__name__} has arithmetic of its own. Pass a plain array.")
+    if holds_handle(x):
+        return _stacked(x)
+    if isinstance(x, numbers.Real):
+        return float(x)
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise _ragged() from error
+    if array.dtype.kind in _NUMERIC_KINDS:
+        return array
+    if array.dtype != object or (not array.ndim and array[()] is x):
+        text = " (text)" if array.dtype.kind in "SUT" else ""
+        raise NotNumericError(f"Expected a number or an array of numbers, but got {type(x).__name__}{text}.")
+    entries = _stacked(array.ravel().tolist())
+    if entries.ndim != 1:
+        raise _ragged()
+    return reshaped(entries, array.shape)
+
+
+def _stacked(items: Any) -> Value:
+    values = [as_value(item) for item in items]
+    if not values:
+        return np.zeros(0)
+    shape = values[0].shape
+    if any(value.shape != shape for value in values):
+        raise _ragged()
+    return stack(*values, axis=-1 - len(shape))
+
+
+def _ragged() -> DualsValueError:
+    return DualsValueError(
+        "This sequence is ragged: its items differ in shape, so it is not an array. "
+        "To pass arrays of different shapes, make each one an np.array."
+    )

@@ -1,0 +1,127 @@
+"""Reading and assigning by index, through any view."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from duals._array.handle import Handle, as_value, wrap
+from duals._array.keys import Selection, parse
+from duals._array.views import View, derive, glance, view_of
+from duals._core.tags import Tracer, peek
+from duals._rules.constant import detach, floor_divide
+from duals._rules.indexing import index, scatter, update
+from duals._rules.structure import cast, copy, expanded, reshaped, where
+from duals._typing import Shape, Value
+from duals.errors import DualsValueError
+
+
+def getitem(x: Any, key: Any) -> Any:
+    selection = parse(key, x.shape)
+    if selection.arrays:
+        return wrap(selection.take(glance(x)))
+    if not selection.is_entry:
+        return derive(x, index, key=selection.basic)
+    view = x._view
+    if view is not None and view.steps and view.writable:
+        # Straight from the cell: through the view, reverse mode would pay its whole size for each entry.
+        return wrap(index(view.cell.node, key=_entry_key(view, selection)))
+    return wrap(index(glance(x), key=selection.basic))
+
+
+def setitem(x: Handle, key: Any, item: Any, *, add: bool = False) -> None:
+    """``x[key] = item``, or with `add`, ``np.add.at(x, key, item)``."""
+    view, part = _writable(x), as_value(item)
+    if not add and part.size == 1 and _is_mask(key, view.shape):
+        # No shape depends on the mask in this form, so `jit` can keep it as data.
+        return assign(x, where(as_value(key), _fitted(part, (), view.dtype), view.read()))
+    selection, cell = parse(key, view.shape), view.cell
+    if selection.is_entry:
+        key = _entry_key(view, selection) if view.steps else selection.basic
+        return cell.write(update, _fitted(part, (), view.dtype), key=key, add=add)
+    # An array of the right shape with no memory behind it.
+    hollow = np.broadcast_to(False, view.shape)
+    arrays = tuple(map(peek, selection.arrays))
+    part = _fitted(part, selection._replace(arrays=arrays).take(hollow).shape, view.dtype)
+    if not view.steps and not selection.arrays:
+        cell.write(update, part, key=selection.basic, add=add)
+    elif not view.steps and selection.is_direct:
+        trailing = len(view.shape) - 1 - selection.axes[-1]
+        cell.write(scatter, part, *selection.arrays, trailing=trailing, add=add)
+    else:
+        _write_at(view, selection.take(view.positions()), part, add)
+
+
+def assign(x: Handle, value: Value) -> None:
+    """Replace all of `x`, as ``x += y`` and ``out=x`` do. `value` must not change afterwards."""
+    view = _writable(x)
+    value, cell = _fitted(value, view.shape, view.dtype), view.cell
+    if not view.steps:
+        plain = peek(value)
+        if isinstance(value, Tracer) and type(plain) is np.ndarray and plain.strides == cell.strides:
+            cell.rebind(value)
+        else:
+            cell.write(update, value, key=(...,) + (slice(None),) * value.ndim)
+    elif len(view.steps) == 1 and view.steps[0][0] is index:
+        cell.write(update, value, **view.steps[0][1])
+    else:
+        _write_at(view, view.positions(), value, add=False)
+
+
+def in_dtype(value: Value, dtype: Any) -> Value:
+    """`value` converted as `astype` does. Integers and booleans are piecewise constant."""
+    if value.dtype == dtype:
+        return value
+    if value.dtype.kind == "c" and dtype.kind in "iuf":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+    return cast(value, dtype=dtype) if dtype.kind in "fc" else detach(value, dtype=dtype)
+
+
+def fresh(x: Any, order: Any = "K") -> Any:
+    """A copy of a handle or an array."""
+    return wrap(copy(glance(x) if isinstance(x, Handle) else as_value(x), order=order))
+
+
+def _writable(x: Handle) -> View:
+    view = view_of(x)
+    if not view.writable:
+        raise DualsValueError("This view is read-only. Write to a copy of it, or build a new array.")
+    return view
+
+
+def _is_mask(key: Any, shape: Shape) -> bool:
+    return isinstance(key, np.ndarray | Handle) and key.dtype == bool and key.shape == shape  # type: ignore[union-attr]
+
+
+def _entry_key(view: View, selection: Selection) -> tuple[Any, ...]:
+    position = view.positions()[selection.basic]
+    return (..., *map(int, np.unravel_index(position, view.cell.node.shape)))
+
+
+def _write_at(view: View, positions: Value, part: Value, add: bool) -> None:
+    shape = view.cell.node.shape
+    if not positions.size:
+        return
+    if not shape:
+        return view.cell.write(update, reshaped(part, ()), key=(...,), add=add)
+    coordinates = []
+    for size in shape[:0:-1]:
+        above = floor_divide(positions, size)
+        coordinates.append(positions - above * size)
+        positions = above
+    view.cell.write(scatter, part, positions, *reversed(coordinates), trailing=0, add=add)
+
+
+def _fitted(value: Value, shape: Shape, dtype: Any) -> Value:
+    """`value` as NumPy would store it into a target of this shape and dtype."""
+    given = value.shape
+    if given != shape:
+        extra = max(len(given) - len(shape), 0)
+        padded = (1,) * extra + shape
+        if any(size not in (1, want) for size, want in zip(given[::-1], padded[::-1], strict=False)):
+            raise DualsValueError(
+                f"Cannot broadcast a value of shape {given} into a target of shape {shape}."
+            )
+        value = expanded(reshaped(value, given[extra:]), shape)
+    return in_dtype(value, dtype)

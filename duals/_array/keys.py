@@ -1,0 +1,125 @@
+"""NumPy's index expressions, reduced to the forms that the indexing operations take."""
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duals._array.handle import Handle, as_value
+from duals._core.tags import Tracer, is_active, pin
+from duals._rules.constant import opaque
+from duals._rules.indexing import Key, gather, index
+from duals._rules.structure import transpose
+from duals._typing import Shape, Value
+from duals.errors import DualsIndexError
+
+_ALL = slice(None)
+
+
+class Selection(NamedTuple):
+    """A basic key, then index arrays on some axes of its result."""
+
+    basic: Key
+    arrays: tuple[Value, ...] = ()
+    axes: Shape = ()
+    adjacent: bool = True  # otherwise NumPy puts the axes of the index arrays first
+
+    @property
+    def is_entry(self) -> bool:
+        return not self.arrays and all(type(item) is int for item in self.basic[1:])
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether one gather or scatter does it all."""
+        return self.adjacent and all(item == _ALL for item in self.basic[1:])
+
+    def take(self, x: Value) -> Value:
+        if not self.arrays:
+            return index(x, key=self.basic)
+        if any(item != _ALL for item in self.basic[1:]):
+            x = index(x, key=self.basic)
+        if self.adjacent:
+            return gather(x, *self.arrays, trailing=x.ndim - 1 - self.axes[-1])
+        order = (*self.axes, *(axis for axis in range(x.ndim) if axis not in self.axes))
+        x = transpose(x, axes=tuple(axis - x.ndim for axis in order))
+        return gather(x, *self.arrays, trailing=x.ndim - len(self.axes))
+
+
+def parse(key: Any, shape: Shape) -> Selection:
+    if type(key) is int and shape:
+        return Selection((..., key) + (_ALL,) * (len(shape) - 1))
+    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = len(shape) - sum(map(_axes_used, items))
+    ellipses = sum(item is ... for item in items)
+    if spare < 0:
+        raise DualsIndexError(f"Too many indices for an array of shape {shape}.")
+    if ellipses > 1:
+        raise DualsIndexError("An index can have only one ellipsis.")
+    if not ellipses:
+        items.append(...)
+    arrays = [item for item in items if _is_array(item)]
+    if not any(array.ndim or array.dtype == bool for array in arrays):
+        if arrays and (spare or any(item is None or type(item) is slice for item in items)):
+            # A traced integer that selects a view, as in A[np.argmax(v)], must be known.
+            items, arrays = [int(pin(item)) if _is_array(item) else item for item in items], []
+        if not arrays:
+            at = next(at for at, item in enumerate(items) if item is ...)
+            return Selection((..., *items[:at], *(_ALL,) * spare, *items[at + 1 :]))
+    return _advanced(items, spare, shape)
+
+
+def _advanced(items: list[Any], spare: int, shape: Shape) -> Selection:
+    basic: list[Any] = []
+    arrays: list[Value] = []
+    axes: list[int] = []
+    places: list[int] = []
+    for place, item in enumerate(items):
+        if item is ...:
+            basic += [_ALL] * spare
+        elif item is None or type(item) is slice:
+            basic.append(item)
+        else:
+            found, entry = [np.intp(item) if type(item) is int else item], _ALL
+            if found[0].dtype == bool:
+                axis = sum(earlier is not None for earlier in basic)
+                if item.shape != shape[axis : axis + item.ndim]:
+                    raise DualsIndexError(
+                        f"A mask of shape {item.shape} does not fit axis {axis} of {shape}."
+                    )
+                found = list(opaque(item, function=_nonzero))
+                entry = _ALL if item.ndim else None  # type: ignore[assignment]
+            places.append(place)
+            axes += range(len(basic), len(basic) + len(found))
+            arrays += found
+            basic += [entry] * len(found)
+    return Selection((..., *basic), tuple(arrays), tuple(axes), places[-1] - places[0] == len(places) - 1)
+
+
+def _nonzero(mask: Value) -> Value:
+    return np.atleast_1d(mask).nonzero()
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, np.ndarray | np.generic | Tracer)
+
+
+def _axes_used(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    return item.ndim if _is_array(item) and item.dtype == bool else 1
+
+
+def _item(item: Any) -> Any:
+    """An int, a slice of ints, None, an Ellipsis, or an array of ints or bools."""
+    if item is None or item is ... or type(item) is int:
+        return item
+    if type(item) is slice:
+        return slice(
+            *(end if end is None else operator.index(end) for end in (item.start, item.stop, item.step))
+        )
+    value = as_value(item)
+    if not value.size and not isinstance(item, np.ndarray | Handle):
+        return value.astype(np.intp)  # an empty list
+    if value.dtype.kind not in "biu" or is_active(value):
+        raise DualsIndexError(f"An index must be an integer, a slice or a mask, not {value.dtype}.")
+    return value if value.ndim or value.dtype == bool or isinstance(value, Tracer) else int(value)

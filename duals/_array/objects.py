@@ -1,0 +1,71 @@
+"""The ways out to NumPy's own arrays and Python's own numbers."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from duals._array.handle import Handle, unwrap, wrap
+from duals._array.views import glance, is_scalar, view_of
+from duals._core.tags import is_active, pin
+from duals._rules.indexing import index
+from duals._typing import Value
+from duals.errors import DerivativeLostError
+
+
+def plain(x: Handle, step: str) -> Value:
+    """The NumPy value of `x`, for a `step` that can hold no derivative."""
+    value = unwrap(x)
+    if is_active(value):
+        pin(value)  # a leaked number has a message of its own
+        raise DerivativeLostError(
+            f"{step} would drop the derivative. This happens in float(x), math.sin(x), "
+            "np.asarray(x, dtype=float), and when storing into an array from np.zeros(n). "
+            "Wrap your function in duals.adapt, which makes all of these work; or use np.sin(x), and "
+            "np.zeros_like(x) or np.zeros(n, like=x); or, for the value alone, duals.stop_gradient(x)."
+        )
+    return pin(value)
+
+
+def object_array(value: Value) -> Any:
+    """An array of dtype object with a scalar for each entry of `value`."""
+    array = np.empty(value.shape, object)
+    _fill(array, value)
+    return array
+
+
+def _fill(array: Any, value: Value) -> None:
+    for place in np.ndindex(value.shape):
+        array[place] = wrap(index(value, key=(..., *place)))
+
+
+def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
+    """``__array__``. Without a copy the result is read-only, since a write could not reach `x`."""
+    as_objects = x.dtype.kind in "fc" if dtype is None else np.dtype(dtype) == object
+    if not as_objects:
+        array = np.array(plain(x, f"Conversion to an array of {np.dtype(dtype or x.dtype)}"), dtype)
+    elif is_scalar(x):
+        array = np.empty((), object)
+        array[()] = x
+        return array
+    else:
+        array = object_array(glance(x))
+    if not copy and not is_scalar(x):
+        array.flags.writeable = False
+        _mirror(x, array)
+    return array
+
+
+def _mirror(x: Handle, array: Any) -> None:
+    """Keep `array` equal to `x` for as long as it lives, as a true alias would be."""
+    view = view_of(x)
+
+    def refill(array: Any) -> None:
+        array.flags.writeable = True
+        if array.dtype == object:
+            _fill(array, view.glance())
+        else:
+            array[...] = plain(wrap(view.glance()), "Writing to an array that np.asarray has aliased")
+        array.flags.writeable = False
+
+    view.cell.live_mirrors().append((weakref.ref(array), refill))

@@ -1,0 +1,146 @@
+"""The numbers that user code computes with, and the ones that a transform passes to `f`."""
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from duals._array.dispatch import call_function
+from duals._array.handle import new_handle, unwrap, wrap
+from duals._array.indexing import getitem, setitem
+from duals._array.methods import Methods
+from duals._array.objects import plain, to_ndarray
+from duals._array.ufuncs import call_ufunc
+from duals._array.views import glance
+from duals._core.tags import Tracer, peek, pin
+from duals._rules import constant
+from duals.errors import DerivativeLostError, DualsTypeError
+
+
+class Tracked(Methods):
+    """A scalar or an array whose derivative is followed."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        return getitem(self, key)
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        setitem(self, key, item)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call_function(function, args, kwargs)
+
+    if not TYPE_CHECKING:  # a checker that sees this takes `ndarray * dual` for an ndarray
+
+        def __array__(self, dtype=None, copy=None):
+            return to_ndarray(self, dtype, copy)
+
+    def __float__(self) -> float:
+        return float(plain(self, "Conversion to a float"))
+
+    def __complex__(self) -> complex:
+        return complex(plain(self, "Conversion to a complex"))
+
+    # These are piecewise constant, so they drop nothing.
+
+    def __bool__(self) -> bool:
+        value = unwrap(self)
+        return bool(pin(value if value.dtype == bool else constant.not_equal(value, 0)))
+
+    def __int__(self) -> int:
+        return self.__trunc__()
+
+    def __trunc__(self) -> int:
+        return int(pin(constant.trunc(unwrap(self))))
+
+    def __floor__(self) -> int:
+        return int(pin(constant.floor(unwrap(self))))
+
+    def __ceil__(self) -> int:
+        return int(pin(constant.ceil(unwrap(self))))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if ndigits is None:
+            return int(pin(constant.rint(unwrap(self))))
+        return wrap(constant.opaque(unwrap(self), function=lambda x: np.float64(round(x, ndigits))))
+
+
+class Sized(Tracked):
+    """A tracked number that may have axes."""
+
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise DualsTypeError("A scalar has no length, and cannot be iterated over.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+
+class _Argument(Tracked):
+    """Stands in for a float or an array inside a transform.
+
+    `isinstance` falls back on ``__class__``, so ``isinstance(x, np.ndarray)`` and
+    ``np.isscalar(x)`` take the branch that they take on plain input. Inside the package,
+    therefore, test for `Handle` before testing for a NumPy type.
+    """
+
+    __slots__ = ()
+
+    @property
+    def value(self) -> Any:
+        held = wrap(unwrap(self))  # a write may have brought in a hand-built number
+        if isinstance(held, Tracked) and not isinstance(held, _Argument):
+            return held.value  # type: ignore[attr-defined]
+        return wrap(constant.detach(unwrap(self)))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu":
+            raise DualsTypeError(f"A {self.dtype} cannot be used as an integer. Convert it with int().")
+        return operator.index(pin(unwrap(self)))
+
+    def __repr__(self) -> str:
+        return f"tracked({self})" if glance(self).tag.alive else "tracked(leaked from a finished transform)"
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(pin(unwrap(self)), spec)
+
+    def __reduce__(self) -> Any:
+        raise DerivativeLostError(
+            "A transform's own numbers cannot be pickled: their derivative exists only in this call. "
+            "Pickle duals.stop_gradient(x) instead."
+        )
+
+
+class _AnyArray(np.ndarray[Any, Any]):
+    """Not ndarray itself, since libraries take ``x.__class__ is np.ndarray`` as leave to call C."""
+
+
+class TrackedArray(_Argument, Sized):
+    __slots__ = ()
+    __class__ = property(lambda self: _AnyArray)
+
+
+class TrackedScalar(_Argument):
+    __slots__ = ()
+    __class__ = property(lambda self: type(peek(glance(self))))
+    __iter__ = None
+
+
+def hold(tracer: Tracer) -> Any:
+    """The handle for a tracer of a transform."""
+    is_array = tracer.shape or type(peek(tracer)) is np.ndarray
+    return new_handle(TrackedArray if is_array else TrackedScalar, tracer)

@@ -1,0 +1,158 @@
+"""NumPy's ufuncs on handles."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duals._array.dispatch import FUNCTIONS, call_unknown, store
+from duals._array.handle import as_value, unwrap, wrap
+from duals._array.indexing import in_dtype
+from duals._core.tags import TABLE
+from duals._rules import arithmetic, constant, piecewise, powers, products, structure, trigonometric
+from duals._rules.structure import reshaped, where
+from duals._typing import Value
+from duals.errors import DerivativeLostError, DualsValueError
+
+# Each ufunc as a function of values. An operation that is evaluated by a ufunc stands for it.
+UFUNCS: dict[Any, Callable[..., Value]] = {
+    operation.evaluate: operation for operation in TABLE.values() if isinstance(operation.evaluate, np.ufunc)
+}
+
+
+def implements_ufunc(*ufuncs: Any) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
+    def register(function: Callable[..., Value]) -> Callable[..., Value]:
+        UFUNCS.update(dict.fromkeys(ufuncs, function))
+        return function
+
+    return register
+
+
+def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """``__array_ufunc__``. A method such as `reduce` is a composite, registered as ``np.ufunc.reduce``."""
+    function = UFUNCS.get(ufunc)
+    if function is None:
+        return call_unknown(getattr(ufunc, method), f"The ufunc {ufunc.__name__}", inputs, options)
+    if method != "__call__":
+        composite = FUNCTIONS.get(getattr(np.ufunc, method))
+        if composite is None:
+            return call_unknown(getattr(ufunc, method), f"{ufunc.__name__}.{method}", inputs, options)
+        return composite(ufunc, *inputs, **options)
+    if options:
+        return _call_with(function, ufunc, inputs, **options)
+    result = function(*map(unwrap, inputs))
+    return tuple(map(wrap, result)) if type(result) is tuple else wrap(result)
+
+
+def _call_with(
+    function: Callable[..., Value],
+    ufunc: Any,
+    inputs: tuple[Any, ...],
+    out: tuple[Any, ...] = (),
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    subok: bool = True,
+    **options: Any,
+) -> Any:
+    mask = unwrap(options.pop("where", True))
+    params = {"axis": options.pop("axis")} if ufunc is np.vecdot and "axis" in options else {}
+    if options.pop("order", "K") != "K" or options:
+        raise DerivativeLostError(
+            f"duals cannot differentiate {ufunc.__name__} with the keyword {next(iter(options), 'order')!r}. "
+            "Leave it out, or pass the inputs through duals.stop_gradient."
+        )
+    values = [unwrap(x) if dtype is None else in_dtype(as_value(x), np.dtype(dtype)) for x in inputs]
+    with np.errstate(**({} if mask is True else {"all": "ignore"})):  # type: ignore[arg-type]
+        result = function(*values, **params)
+    results = []
+    for at, value in enumerate(result if type(result) is tuple else (result,)):
+        target = out[at] if out else None
+        if mask is not True:
+            value = where(mask, value, np.zeros((), value.dtype) if target is None else unwrap(target))
+        results.append(wrap(value) if target is None else store(target, value, casting))
+    return tuple(results) if type(result) is tuple else results[0]
+
+
+UFUNCS[np.power] = powers.power
+UFUNCS[np.degrees] = arithmetic.rad2deg
+UFUNCS[np.radians] = arithmetic.deg2rad
+
+
+@implements_ufunc(np.absolute)
+def _absolute(x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return trigonometric.hypot(structure.real(x), structure.imag(x))
+    return piecewise.absolute(x)
+
+
+@implements_ufunc(np.fabs)
+def _fabs(x: Value) -> Value:
+    return piecewise.absolute(x * 1.0 if x.dtype.kind != "f" else x)
+
+
+@implements_ufunc(np.sign)
+def _sign(x: Value) -> Value:
+    if x.dtype.kind != "c":
+        return constant.sign(x)
+    return where(x == 0, 0.0, x / where(x == 0, 1.0, _absolute(x)))  # the phase, which does vary
+
+
+@implements_ufunc(np.float_power)
+def _float_power(base: Value, exponent: Value) -> Value:
+    one = np.float64(1)  # promotes to at least double precision
+    return powers.power(base * one, exponent * one)
+
+
+@implements_ufunc(np.divmod)
+def _divmod(a: Value, b: Value) -> Value:
+    return constant.floor_divide(a, b), piecewise.remainder(a, b)
+
+
+@implements_ufunc(np.modf)
+def _modf(x: Value) -> Value:
+    whole = constant.trunc(x)
+    infinite = constant.isinf(x)
+    return where(infinite, 0.0, x - where(infinite, 0.0, whole)), whole
+
+
+@implements_ufunc(np.frexp)
+def _frexp(x: Value) -> Value:
+    exponent = constant.opaque(x, function=np.frexp)[1]
+    return piecewise.ldexp(x, -exponent), exponent
+
+
+@implements_ufunc(np.matmul)
+def _matmul(a: Value, b: Value) -> Value:
+    if not structure.shape_of(a) or not structure.shape_of(b):
+        raise DualsValueError("matmul needs arrays on both sides. Use * to multiply by a scalar.")
+    left = a if a.ndim > 1 else reshaped(a, (1, a.size))
+    right = b if b.ndim > 1 else reshaped(b, (b.size, 1))
+    if left.shape[-1] != right.shape[-2]:
+        raise DualsValueError(f"matmul cannot multiply the shapes {a.shape} and {b.shape}.")
+    product = products.matmul(left, right)
+    *batch, rows, columns = product.shape
+    shape = (*batch, *(rows,) * (a.ndim > 1), *(columns,) * (b.ndim > 1))
+    return reshaped(product, shape) if shape else TABLE["index"](product, key=(..., 0, 0))
+
+
+def _conjugate(x: Value) -> Value:
+    return structure.conjugate(x) if x.dtype.kind == "c" else x
+
+
+@implements_ufunc(np.matvec)
+def _matvec(a: Value, x: Value) -> Value:
+    product = _matmul(a, reshaped(x, (*x.shape, 1)))
+    return reshaped(product, product.shape[:-1])
+
+
+@implements_ufunc(np.vecmat)
+def _vecmat(x: Value, a: Value) -> Value:
+    return _matvec(structure.swapped(a), _conjugate(x))
+
+
+@implements_ufunc(np.vecdot)
+def _vecdot(a: Value, b: Value, axis: int = -1) -> Value:
+    a, b = (unwrap(np.moveaxis(wrap(x), axis, -1)) for x in (a, b))
+    if a.shape[-1] != b.shape[-1]:
+        raise DualsValueError(f"vecdot needs vectors of one length, not {a.shape[-1]} and {b.shape[-1]}.")
+    return structure.total(_conjugate(a) * b, axes=(-1,))

@@ -1,0 +1,153 @@
+"""Views and in-place writes, over immutable values.
+
+Arrays that share memory in NumPy share a `Cell` here, and each reaches it through a `View`: the
+steps from the cell's value to its own. Letting primal and tangent each take a NumPy view would
+not do, since NumPy picks view or copy by memory layout, and theirs can differ.
+"""
+
+import math
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from duals._array.handle import Handle, wrap
+from duals._core.operations import Linear
+from duals._core.tags import peek
+from duals._rules.structure import copy
+from duals._typing import Shape, Value
+
+Step = tuple[Linear, dict[str, Any]]
+
+
+class Cell:
+    """The value behind a family of views.
+
+    It is `owned` while nothing else refers to its buffers. A write can then overwrite them,
+    which keeps a loop that fills an array linear.
+    """
+
+    __slots__ = ("mirrors", "node", "owned", "positions", "strides", "version")
+
+    def __init__(self, node: Value) -> None:
+        self.node = node
+        self.owned = False
+        self.version = 0
+        self.strides: Shape = peek(node).strides  # the layout that NumPy would have kept
+        self.positions: Value = None
+        # Live object arrays from np.asarray, which must follow writes, and how to refill each.
+        self.mirrors: list[tuple[weakref.ref[Any], Callable[[Any], None]]] = []
+
+    def write(self, operation: Linear, *operands: Value, **params: Any) -> None:
+        """Apply an operation that overwrites its first operand."""
+        node = self.node if self.owned else copy(self.node)
+        self.rebind(operation(node, *operands, **params), owned=True)
+
+    def rebind(self, node: Value, owned: bool = False) -> None:
+        self.node, self.owned = node, owned
+        self.version += 1
+        for reference, refill in self.live_mirrors() if self.mirrors else ():
+            refill(reference())
+
+    def live_mirrors(self) -> list[tuple[weakref.ref[Any], Callable[[Any], None]]]:
+        self.mirrors = [mirror for mirror in self.mirrors if mirror[0]() is not None]
+        return self.mirrors
+
+
+class View:
+    __slots__ = ("_node", "_positions", "_version", "cell", "dtype", "shape", "steps", "writable")
+
+    def __init__(self, cell: Cell, steps: tuple[Step, ...], node: Value, writable: bool = True) -> None:
+        self.cell = cell
+        self.steps = steps
+        self.writable = writable
+        self.shape: Shape = node.shape
+        self.dtype = node.dtype
+        self._positions: Value = None
+        keep = bool(steps) and not cell.owned
+        self._node: Value = node if keep else None
+        self._version = cell.version if keep else -1
+
+    def read(self) -> Value:
+        """The value, safe to keep."""
+        cell = self.cell
+        if not self.steps:
+            cell.owned = False
+            return cell.node
+        if self._version != cell.version:
+            node = self._replay(cell.node)
+            self._node, self._version = copy(node) if cell.owned else node, cell.version
+        return self._node
+
+    def glance(self) -> Value:
+        """The value, good only until the next write."""
+        return self._node if self._version == self.cell.version else self._replay(self.cell.node)
+
+    def positions(self) -> Value:
+        """The flat C-order position in the cell of each entry."""
+        if self._positions is None:
+            cell = self.cell
+            if cell.positions is None:
+                cell.positions = np.arange(cell.node.size).reshape(cell.node.shape)
+            self._positions = self._replay(cell.positions)
+        return self._positions
+
+    def layout(self) -> Value:
+        """An array with the strides that NumPy would have here. It has no memory: never read it."""
+        node = self.cell.node
+        return self._replay(as_strided(np.empty(1, node.dtype), node.shape, self.cell.strides))
+
+    def _replay(self, node: Value) -> Value:
+        for operation, params in self.steps:
+            node = operation(node, **params)
+        return node
+
+
+def view_of(x: Handle) -> View:
+    view: View | None = x._view
+    if view is None:
+        view = x._view = View(Cell(x._node), (), x._node)
+        x._node = None
+    return view
+
+
+def glance(x: Handle) -> Value:
+    """The value of `x`, for an operation whose result shares no memory with it."""
+    return x._node if x._view is None else x._view.glance()
+
+
+def is_scalar(x: Handle) -> bool:
+    """Whether `x` is immutable like a NumPy scalar. A 0-d array is not."""
+    return x._view is None and not x._node.shape and type(peek(x._node)) is not np.ndarray
+
+
+def derive(x: Handle, operation: Linear, *, writable: bool = True, **params: Any) -> Any:
+    """``operation(x, **params)`` as a view of `x`."""
+    if is_scalar(x):
+        return wrap(operation(x._node, **params))
+    parent = view_of(x)
+    node = operation(parent.glance(), **params)
+    handle = wrap(node)
+    if isinstance(handle, Handle) and not is_scalar(handle):
+        steps = (*parent.steps, (operation, params))
+        handle._node, handle._view = None, View(parent.cell, steps, node, writable and parent.writable)
+    return handle
+
+
+def layout_of(x: Handle) -> Value:
+    """An array with the shape and strides of `x`. Never read its entries."""
+    return np.asarray(peek(x._node)) if x._view is None else x._view.layout()
+
+
+def reshapes_in_place(x: Handle, shape: Shape) -> bool:
+    """Whether NumPy's reshape would give a view rather than a copy."""
+    layout = layout_of(x)
+    if layout.flags.c_contiguous or not math.prod(shape):
+        return True
+    try:
+        layout.reshape(shape, copy=False)
+    except ValueError:
+        return False
+    return True

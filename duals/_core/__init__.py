@@ -1,0 +1,1 @@
+"""Operation classes, the table of operations, tags and dispatch."""

@@ -1,0 +1,66 @@
+"""What happens exactly on a singular point: silence by default, an error inside `strict`."""
+
+import contextlib
+import contextvars
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+
+from duals.errors import SingularPointError
+
+# `quiet().run(function, *args)` runs derivative arithmetic without NumPy's warnings, which are
+# about `f` alone. NumPy keeps its error state in a context variable, and entering a copy of a
+# prepared context costs a tenth of `np.errstate`.
+_silenced = contextvars.Context()
+_silenced.run(np.seterr, all="ignore")
+quiet = _silenced.copy
+
+
+class _Policy(threading.local):
+    strict = False
+
+
+policy = _Policy()
+
+# How many `strict` blocks are open in any thread. Native code reads it, and stands aside if any are.
+open_strict_blocks = np.zeros(1, np.int64)
+_counting = threading.Lock()
+
+
+@contextlib.contextmanager
+def strict() -> Iterator[None]:
+    """Raise wherever a derivative would rest on a convention.
+
+    The conventions are the slope chosen on a kink, and zero times infinity being zero.
+    The setting holds for the current thread.
+
+    Examples
+    --------
+    >>> print(duals.grad(abs)(0.0))
+    0.0
+    >>> try:
+    ...     with duals.strict():
+    ...         duals.grad(abs)(0.0)
+    ... except duals.DualsError:
+    ...     print("on a kink")
+    on a kink
+    """
+    before = policy.strict
+    with _counting:
+        open_strict_blocks[0] += 1
+    try:
+        policy.strict = True
+        yield
+    finally:
+        policy.strict = before
+        with _counting:
+            open_strict_blocks[0] -= 1
+
+
+def refusal(convention: str) -> SingularPointError:
+    """The error for a `convention` used inside `strict`."""
+    return SingularPointError(
+        f"{convention}, so the derivative here rests on a convention, which duals.strict() forbids. "
+        "Move off the singular point, or write that step in a smooth form."
+    )

@@ -1,0 +1,152 @@
+"""Tags and tracers.
+
+A tag is one run of one interpreter, and a tracer is a value that belongs to a tag. Tracers
+nest with the newest tag outermost, so an operation goes to the newest tag among its
+operands, and that tag treats every older tracer as a constant.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from operator import attrgetter
+from types import TracebackType
+from typing import Any, ClassVar, Self
+
+from duals._typing import Value
+from duals.errors import DualsError, DualsTypeError, LeakedNumberError
+
+# Every operation by name. It is here so that the operators of a tracer can find theirs.
+TABLE: dict[str, Any] = {}
+
+# Transforms are this far apart, which leaves room after each for its hand-built numbers.
+_SPACING = 1 << 20
+_orders = itertools.count(_SPACING, _SPACING)
+
+
+class Tag:
+    """One run of an interpreter. A subclass has a method for each class of operation.
+
+    A transform runs `f` inside ``with tag:``, after which the tag's numbers are dead.
+    """
+
+    # False for an interpreter whose tracers carry no derivative.
+    differentiates: ClassVar[bool] = True
+
+    def __init__(self, hold: Callable[[Any], Any]) -> None:
+        self.hold = hold  # makes the object that users hold from a tracer
+        self.order = next(_orders)
+        self.alive = True
+        self.scope: Tag | None = None  # for hand-built numbers, the transform they were made in
+        self.guests: dict[Any, Tag] = {}  # the tags of the numbers hand-built inside this one
+
+    def __enter__(self) -> Self:
+        self._outer = running.tag
+        running.tag = self
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        running.tag = self._outer
+        self.alive = False
+        for guest in self.guests.values():
+            guest.alive = False
+        self.guests.clear()
+        # For `array[i] = number`, NumPy hides our error behind a ValueError about sequences.
+        if kind is ValueError and error is not None and isinstance(error.__cause__, DualsError):
+            raise error.__cause__.with_traceback(traceback) from None
+
+    def owns(self, value: Value) -> bool:
+        return isinstance(value, Tracer) and value.tag is self
+
+    def primals(self, operands: tuple[Value, ...]) -> list[Value]:
+        """The operands with this tag's layer taken off."""
+        return [x.primal if isinstance(x, Tracer) and x.tag is self else x for x in operands]
+
+    def constant(self, operation: Any, operands: tuple[Value, ...], params: dict[str, Any]) -> Value:
+        return operation(*self.primals(operands), **params)
+
+    def pin(self, tracer: Tracer) -> Value:
+        """The primal of `tracer`, on which Python code is about to base a decision."""
+        return tracer.primal
+
+
+OUTSIDE = Tag(lambda tracer: tracer)
+OUTSIDE.order = 0
+
+
+class _Running(threading.local):
+    tag: Tag = OUTSIDE  # the innermost transform in this thread
+
+
+running = _Running()
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    return lambda *operands: TABLE[name](*operands)
+
+
+def _reflected(name: str) -> Callable[..., Any]:
+    return lambda self, other: TABLE[name](other, self)
+
+
+class Tracer:
+    """An immutable value that belongs to a tag. Rules compute with these; users never see one."""
+
+    __slots__ = ("primal", "tag")
+    primal: Value
+    tag: Any
+
+    shape: Any = property(attrgetter("primal.shape"))
+    ndim: Any = property(attrgetter("primal.ndim"))
+    size: Any = property(attrgetter("primal.size"))
+    dtype: Any = property(attrgetter("primal.dtype"))
+
+    __array_ufunc__ = None  # so that `ndarray * tracer` comes to __rmul__
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __and__, __rand__ = _operator("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _operator("bitwise_or"), _reflected("bitwise_or")
+    __neg__, __invert__ = _operator("negative"), _operator("invert")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+
+    def __bool__(self) -> bool:
+        raise DualsTypeError("A derivative rule must not branch in Python on a value. Use `where`.")
+
+
+def leaked() -> LeakedNumberError:
+    return LeakedNumberError(
+        "This number belongs to a transform that has already returned, so its derivative is gone. "
+        "To keep a value from inside f, return it with has_aux=True or store duals.stop_gradient(x)."
+    )
+
+
+def is_active(value: Value) -> bool:
+    """Whether `value` carries a derivative at any level."""
+    while isinstance(value, Tracer):
+        if value.tag.differentiates:
+            return True
+        value = value.primal
+    return False
+
+
+def pin(value: Value) -> Value:
+    """The plain value, for a decision in Python. Under `jit` this becomes a guard."""
+    while isinstance(value, Tracer):
+        if not value.tag.alive:
+            raise leaked()
+        value = value.tag.pin(value)
+    return value
+
+
+def peek(value: Value) -> Value:
+    """The plain value, where only its type or memory layout matters."""
+    while isinstance(value, Tracer):
+        value = value.primal
+    return value

@@ -1,0 +1,1 @@
+"""The interpreters, one a file. None imports another."""

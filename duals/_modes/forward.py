@@ -1,0 +1,129 @@
+"""Forward mode: each value carries its tangent, for one direction or for many at once."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duals._core.conventions import quiet
+from duals._core.operations import Bilinear, Elementwise, General, Linear
+from duals._core.tags import Tag, Tracer
+from duals._rules.arithmetic import add_term
+from duals._rules.structure import broadcast, cast, reshape
+from duals._typing import Shape, Value
+
+Operands = tuple[Value, ...]
+
+
+class Jet(Tracer):
+    """A primal and its tangent, which has the same dtype and the shape ``tag.directions + primal.shape``."""
+
+    __slots__ = ("tangent",)
+
+    def __init__(self, tag: "Forward", primal: Value, tangent: Value) -> None:
+        self.tag = tag
+        self.primal = primal
+        self.tangent = tangent
+
+
+class TooManyDirections(BaseException):
+    """Abandons a pass whose tangents outgrow their budget. Not an Exception, so `f` won't catch it."""
+
+
+class Forward(Tag):
+    """`directions` is ``()`` or ``(k,)``. A value of more than `limit` entries abandons the pass."""
+
+    def __init__(self, hold: Callable[[Any], Any], directions: Shape = (), limit: float = math.inf) -> None:
+        super().__init__(hold)
+        self.directions = directions
+        self.limit = limit
+        self.excess = 0  # the size that abandoned the pass
+
+    def tangent(self, x: Value) -> Value:
+        """The tangent of any value: fresh zeros for a constant."""
+        if type(x) is Jet and x.tag is self:
+            return x.tangent
+        return np.zeros(self.directions + x.shape, x.dtype)
+
+    def elementwise(self, operation: Elementwise, operands: Operands, params: dict[str, Any]) -> Jet:
+        primals = self.primals(operands)
+        y = operation(*primals)
+        if y.size > self.limit:
+            self._abandon(y)
+        return Jet(self, y, quiet().run(self._sum_of_partials, operation, y, primals, operands))
+
+    def _sum_of_partials(
+        self, operation: Elementwise, y: Value, primals: list[Value], operands: Operands
+    ) -> Value:
+        primals = operation.prepare(y, primals)
+        tangent = None
+        for partial, x in zip(operation.partials, operands, strict=False):
+            if type(x) is Jet and x.tag is self:
+                tangent = add_term(tangent, partial(y, *primals), self._aligned(x, y))
+        return self._fitted(tangent, y)
+
+    def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> Jet:
+        y = operation(*self.primals(operands), **params)
+        if y.size > self.limit:
+            self._abandon(y)
+        varying = operands[: operation.arity]
+        fixed = operands[len(varying) :]
+        if operation.broadcasts:
+            tangents = [self._aligned(x, y) if self.owns(x) else 0.0 for x in varying]
+            return Jet(self, y, self._fitted(quiet().run(operation, *tangents, *fixed, **params), y))
+        return Jet(self, y, quiet().run(operation, *map(self.tangent, varying), *fixed, **params))
+
+    def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> Jet:
+        primals = self.primals(operands)
+        y = operation(*primals, **params)
+        if y.size > self.limit:
+            self._abandon(y)
+        return Jet(self, y, quiet().run(self._product_rule, operation.chained, y, primals, operands, params))
+
+    def _product_rule(
+        self, product: Bilinear, y: Value, primals: list[Value], operands: Operands, params: dict[str, Any]
+    ) -> Value:
+        (a, b), tangent = operands, None
+        if self.owns(a):
+            tangent = product(self._aligned(a, y), primals[1], **params)
+        if self.owns(b):
+            tangent = add_term(tangent, 1.0, product(primals[0], self._aligned(b, y), **params))
+        return tangent
+
+    def general(self, operation: General, operands: Operands, params: dict[str, Any]) -> Value:
+        primals = self.primals(operands)
+        y = operation(*primals, **params)
+        operation.check_kink(y, primals, params)
+        tangents = [x.tangent if self.owns(x) else None for x in operands]
+        change = quiet().run(operation.jvp, y, primals, tangents, **params)
+        if not isinstance(y, tuple):
+            return Jet(self, y, self._fitted(change, y))
+        pairs = zip(y, change, strict=True)
+        return tuple(part if t is None else Jet(self, part, self._fitted(t, part)) for part, t in pairs)
+
+    def _aligned(self, x: Jet, y: Value) -> Value:
+        """The tangent of `x` padded to the rank of `y`, so that broadcasting misses the direction axis."""
+        shape = x.primal.shape
+        missing = y.ndim - len(shape)
+        if not missing or not self.directions:
+            return x.tangent
+        return reshape(x.tangent, ndim=len(shape), shape=(1,) * missing + shape)
+
+    def _fitted(self, tangent: Value, y: Value) -> Value:
+        """`tangent` in the full shape and the dtype that `y` calls for."""
+        if tangent is None:
+            return self.tangent(y)
+        if tangent.dtype != y.dtype:
+            tangent = quiet().run(cast, tangent, dtype=y.dtype)
+        shape = self.directions + y.shape
+        if tangent.shape == shape:
+            return tangent
+        if tangent.ndim < len(shape):
+            padded = (1,) * (len(shape) - tangent.ndim) + tangent.shape
+            tangent = reshape(tangent, ndim=tangent.ndim, shape=padded)
+        return broadcast(tangent, shape=shape)
+
+    def _abandon(self, y: Value) -> None:
+        self.excess = y.size
+        raise TooManyDirections

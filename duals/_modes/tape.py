@@ -1,0 +1,213 @@
+"""Reverse mode: record the linear map of each operation, then sweep the transposes backwards."""
+
+import heapq
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from duals._core.conventions import quiet
+from duals._core.operations import Bilinear, Elementwise, General, Increment, Linear, Operation
+from duals._core.tags import Tag, Tracer
+from duals._rules.arithmetic import add_term
+from duals._rules.structure import cast, copy, reshape, shape_of, total
+from duals._typing import Shape, Value
+
+Operands = tuple[Value, ...]
+_turns = itertools.count(0, -1)  # falling, so that a heap gives the newest node first
+_SMALL = 4096  # bytes up to which copying a constant is cheaper than looking for an earlier copy
+
+
+class Node:
+    """One recorded step. It keeps what its transpose needs, and not its own value.
+
+    `parents` has a node, or None, for each operand. `saved` has the partials of an elementwise
+    step, the opposite operands of a bilinear one, or a linear one's shapes and fixed operands.
+    """
+
+    __slots__ = ("dtype", "operation", "params", "parents", "saved", "shape", "turn")
+
+    def __init__(
+        self, y: Value, operation: Any, parents: Sequence["Node | None"], saved: Any, params: Any = None
+    ) -> None:
+        self.turn = next(_turns)
+        self.shape: Shape = y.shape
+        self.dtype = y.dtype
+        self.operation = operation
+        self.parents = parents
+        self.saved = saved
+        self.params = params
+
+
+class Taped(Tracer):
+    __slots__ = ("node",)
+
+    def __init__(self, tag: "Tape", primal: Value, node: Node) -> None:
+        self.tag = tag
+        self.primal = primal
+        self.node = node
+
+
+class Tape(Tag):
+    """Nodes point to their parents and nothing lists them, so a dead end is freed at once."""
+
+    def __init__(self, hold: Callable[[Any], Any]) -> None:
+        super().__init__(hold)
+        self.largest = 1  # entries in the largest value, which bounds how many cotangents fit a sweep
+        self._copies: weakref.WeakValueDictionary[Any, Any] | None = None
+
+    def leaf(self, x: Value) -> Taped:
+        return self.record(x, None, (), None)
+
+    def record(
+        self, y: Value, operation: Operation | None, parents: Sequence[Any], saved: Any, params: Any = None
+    ) -> Taped:
+        if y.size > self.largest:
+            self.largest = y.size
+        return Taped(self, y, Node(y, operation, parents, saved, params))
+
+    def _parents(self, operands: Operands) -> list[Node | None]:
+        return [x.node if type(x) is Taped and x.tag is self else None for x in operands]
+
+    def _kept(self, x: Value) -> Value:
+        """A constant that is safe from later writes. A matrix used in a loop is copied once."""
+        if type(x) is not np.ndarray:
+            return x
+        if x.nbytes <= _SMALL:
+            return x.copy("K")
+        if self._copies is None:
+            self._copies = weakref.WeakValueDictionary()
+        place = (x.ctypes.data, x.shape, x.strides, x.dtype)
+        kept = self._copies.get(place)
+        if kept is None or not np.array_equal(kept, x):
+            kept = self._copies[place] = x.copy("K")
+        return kept
+
+    def elementwise(self, operation: Elementwise, operands: Operands, params: dict[str, Any]) -> Taped:
+        primals, parents = self.primals(operands), self._parents(operands)
+        y = operation(*primals)
+        partials = quiet().run(_partials, operation, y, primals, parents)
+        for constant in operands:
+            if type(constant) is np.ndarray:
+                partials = [self._kept(p) if p is constant else p for p in partials]
+        return self.record(y, operation, parents, partials)
+
+    def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> Taped:
+        varying = operands[: operation.arity]
+        saved = ([shape_of(x) for x in varying], *map(self._kept, operands[len(varying) :]))
+        y = operation(*self.primals(operands), **params)
+        return self.record(y, operation, self._parents(varying), saved, params)
+
+    def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> Taped:
+        (a, b), (left, right) = self.primals(operands), self._parents(operands)
+        saved = (left and (b if right else self._kept(b)), right and (a if left else self._kept(a)))
+        return self.record(operation(a, b, **params), operation, (left, right), saved, params)
+
+    def general(self, operation: General, operands: Operands, params: dict[str, Any]) -> Value:
+        primals = self.primals(operands)
+        y = operation(*primals, **params)
+        operation.check_kink(y, primals, params)
+        # The rule is linear in its tangents, so taping it at zero records the map to transpose.
+        tangents = [
+            Taped(self, np.zeros(x.shape, x.dtype), x.node) if self.owns(x) else None for x in operands
+        ]
+        change = quiet().run(operation.jvp, y, primals, tangents, **params)
+        if not isinstance(y, tuple):
+            return self._joined(y, change)
+        return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))
+
+    def _joined(self, y: Value, change: Value) -> Taped:
+        if not self.owns(change):
+            return self.leaf(y)
+        return self.record(y, cast, (change.node,), ([change.shape],), {})
+
+
+def _partials(operation: Elementwise, y: Value, primals: list[Value], parents: list[Any]) -> list[Value]:
+    primals = operation.prepare(y, primals)
+    return [parent and rule(y, *primals) for rule, parent in zip(operation.partials, parents, strict=False)]
+
+
+class Sweep:
+    """One backward pass. Every cotangent has the leading axes `directions`.
+
+    With `consume`, nodes give up what they saved as the sweep passes, and cannot be swept again.
+    """
+
+    def __init__(self, directions: Shape = (), consume: bool = False) -> None:
+        self.directions = directions
+        self.consume = consume
+        self._cotangents: dict[Node, Value] = {}
+        self._owned: set[Node] = set()  # whose cotangent is a buffer that the sweep may overwrite
+        self._waiting: list[tuple[int, Node]] = []
+
+    def run(self, seeds: Iterable[tuple[Node, Value]]) -> dict[Node, Value]:
+        """The cotangent of each leaf that the seeds reach."""
+        return quiet().run(self._run, seeds)
+
+    def _run(self, seeds: Iterable[tuple[Node, Value]]) -> dict[Node, Value]:
+        for node, cotangent in seeds:
+            self._add(node, cotangent)
+        while self._waiting:
+            node = heapq.heappop(self._waiting)[1]
+            if node.operation is not None:
+                self.visit(node, self._cotangents.pop(node))
+                if self.consume:
+                    node.parents, node.saved = (), None
+        return self._cotangents
+
+    def visit(self, node: Node, cotangent: Value) -> None:
+        """Pass the finished cotangent of `node` on to its parents."""
+        operation, owned = node.operation, node in self._owned
+        if owned:
+            self._owned.remove(node)
+        if operation.kind == "elementwise":
+            for parent, partial in zip(node.parents, node.saved, strict=False):
+                if parent is not None:
+                    self._add(parent, add_term(None, partial, cotangent))
+        elif operation.kind == "bilinear":
+            for parent, transpose, other in zip(node.parents, operation.transposes, node.saved, strict=True):
+                if parent is not None:
+                    self._add(parent, transpose(cotangent, other, **node.params))
+        else:
+            if operation.writes and not owned:
+                cotangent = copy(cotangent)
+            terms = operation.transpose(cotangent, *node.saved, **node.params)
+            for at, (parent, term) in enumerate(zip(node.parents, terms, strict=True)):
+                if parent is not None:
+                    self._add(parent, term, fresh=operation.writes and at == 0)
+
+    def _add(self, node: Node, term: Value, fresh: bool = False) -> None:
+        if term is None:
+            return
+        so_far = self._cotangents.get(node)
+        if so_far is None:
+            heapq.heappush(self._waiting, (node.turn, node))
+        if type(term) is Increment:
+            if so_far is None:
+                so_far = np.zeros(self.directions + node.shape, node.dtype)
+            elif node not in self._owned:
+                so_far = copy(so_far)
+            term, fresh = term.add_to(so_far), True
+        else:
+            if term.dtype != node.dtype or term.shape != self.directions + node.shape:
+                term, fresh = self._fitted(term, node), False
+            if so_far is not None:
+                term, fresh = so_far + term, False
+                self._owned.discard(node)
+        self._cotangents[node] = term
+        if fresh:
+            self._owned.add(node)
+
+    def _fitted(self, term: Value, node: Node) -> Value:
+        """Undo the broadcasting and the promotion that `node` went through as an operand."""
+        shape = term.shape[len(self.directions) :]
+        if shape != node.shape:
+            padded = (1,) * (len(shape) - len(node.shape)) + node.shape
+            axes = tuple(axis for axis in range(-len(shape), 0) if padded[axis] != shape[axis])
+            if axes:
+                term = total(term, axes=axes)
+            if len(shape) - len(axes) != len(node.shape):
+                term = reshape(term, ndim=len(shape) - len(axes), shape=node.shape)
+        return term if term.dtype == node.dtype else cast(term, dtype=node.dtype)

@@ -1,0 +1,59 @@
+"""The four operations of arithmetic, and the product that the chain rule uses."""
+
+import math
+
+import numpy as np
+
+from duals._core.conventions import policy, refusal
+from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._typing import Value
+
+add = Elementwise(np.add, lambda y, a, b: 1.0, lambda y, a, b: 1.0)
+subtract = Elementwise(np.subtract, lambda y, a, b: 1.0, lambda y, a, b: -1.0)
+multiply = Elementwise(np.multiply, lambda y, a, b: b, lambda y, a, b: a)
+# -y / b, not -a / b²: the square overflows long before the slope does.
+divide = Elementwise(np.divide, lambda y, a, b: 1.0 / b, lambda y, a, b: -y / b, domain=(REALS, POSITIVE))
+negative = Elementwise(np.negative, lambda y, x: -1.0)
+positive = Elementwise(np.positive, lambda y, x: 1.0)
+reciprocal = Elementwise(np.reciprocal, lambda y, x: -y * y, domain=POSITIVE)
+deg2rad = Elementwise(np.deg2rad, lambda y, x: math.pi / 180)
+rad2deg = Elementwise(np.rad2deg, lambda y, x: 180 / math.pi)
+
+
+def has_nan(x: Value) -> bool:
+    """One cheap pass. For complex infinities it may say yes in error."""
+    if not x.ndim:
+        return bool(x != x)
+    flat = x.ravel("K")
+    # A dot product has the least overhead, but on long arrays BLAS would wake its threads.
+    summary = flat.dot(flat) if flat.size < 8192 and flat.dtype.kind == "f" else flat.max(initial=0)
+    return bool(summary != summary)
+
+
+def _chain(a: Value, b: Value) -> Value:
+    """The product in which an exact zero beats inf and NaN."""
+    product = np.multiply(a, b)
+    if not has_nan(product):
+        return product
+    rescued = np.isnan(product) & ((a == 0) | (b == 0))
+    if policy.strict and rescued.any():
+        raise refusal("The chain rule multiplies zero by an infinity or NaN")
+    return np.where(rescued, 0, product)[()]
+
+
+chain = Elementwise(_chain, lambda y, a, b: b, lambda y, a, b: a)
+
+
+def add_term(total: Value, partial: Value, change: Value) -> Value:
+    """``total + partial * change`` by the chain rule's product. None stands for zero."""
+    if not isinstance(partial, float) or not 0.0 < abs(partial) < math.inf:
+        if (
+            type(partial) is float and partial == 0.0
+        ):  # a literal in the rule, not a value that happens to be 0
+            return total
+        change = chain(partial, change)
+    elif partial == -1.0 and total is not None:
+        return total - change
+    elif partial != 1.0:
+        change = change * partial
+    return change if total is None else total + change

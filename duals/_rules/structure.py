@@ -1,0 +1,164 @@
+"""Linear operations that rearrange, join, select or add up entries."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from duals._core.operations import Linear
+from duals._core.tags import TABLE
+from duals._typing import Shape, Value
+
+Shapes = list[Shape]
+
+
+def shape_of(x: Value) -> Shape:
+    """The shape of any value, Python numbers included."""
+    return getattr(x, "shape", ())
+
+
+def leading(x: Value, ndim: int) -> Shape:
+    """The axes of `x` before its last `ndim`."""
+    shape: Shape = x.shape
+    return shape[: len(shape) - ndim]
+
+
+def _unchanged(cotangent: Value, shapes: Shapes, **params: Any) -> list[Value]:
+    return [cotangent]
+
+
+def _cast(x: Value, *, dtype: Any) -> Value:
+    """From complex to real, this keeps the real part."""
+    x = np.asarray(x)
+    return (x if dtype.kind == "c" else x.real).astype(dtype)[()]
+
+
+def _copy(x: Value, *, order: Any = "K") -> Value:
+    """Fresh, writable buffers at every level."""
+    return np.array(x, order=order)
+
+
+def _blank(x: Value, *, ndim: int, shape: Shape, dtype: Any) -> Value:
+    """Zeros that belong to the same tags as `x`."""
+    return np.zeros(leading(x, ndim) + shape, dtype)
+
+
+cast = Linear(_cast, _unchanged)
+copy = Linear(_copy, _unchanged)
+blank = Linear(_blank, lambda cotangent, shapes, **params: [None])
+
+# A cotangent c stands for the real functional t -> Re(c t), so no product is ever conjugated.
+conjugate: Linear = Linear(np.conjugate, lambda cotangent, shapes: [conjugate(cotangent)])
+real = Linear(np.real, _unchanged)
+imag = Linear(np.imag, lambda cotangent, shapes: [cotangent * -1j])
+
+
+def _reshape(x: Value, *, ndim: int, shape: Shape) -> Value:
+    """Give the last `ndim` axes the new `shape`."""
+    return x.reshape(x.shape[: x.ndim - ndim] + shape)
+
+
+def _reshape_back(cotangent: Value, shapes: Shapes, *, ndim: int, shape: Shape) -> list[Value]:
+    return [reshape(cotangent, ndim=len(shape), shape=shapes[0][len(shapes[0]) - ndim :])]
+
+
+def _transpose(x: Value, *, axes: Shape) -> Value:
+    """Permute the last ``len(axes)`` axes."""
+    return x.transpose(*range(x.ndim - len(axes)), *axes) if axes else x
+
+
+def _transpose_back(cotangent: Value, shapes: Shapes, *, axes: Shape) -> list[Value]:
+    return [transpose(cotangent, axes=tuple(axes.index(axis) - len(axes) for axis in range(-len(axes), 0)))]
+
+
+def _broadcast(x: Value, *, shape: Shape) -> Value:
+    """Stretch the unit axes among the last ``len(shape)``."""
+    shape = leading(x, len(shape)) + shape
+    if not x.size or not x.flags.c_contiguous:
+        return np.broadcast_to(x, shape)
+    # The same view, in a fifth of the time.
+    strides = [
+        step if have == want else 0 for step, have, want in zip(x.strides, x.shape, shape, strict=True)
+    ]
+    return np.ndarray(shape, x.dtype, np.asarray(x), 0, strides)
+
+
+def _total(x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
+    return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
+
+
+def _spread(cotangent: Value, shapes: Shapes, *, axes: Shape, keepdims: bool = False) -> list[Value]:
+    shape = shapes[0]
+    if not keepdims:
+        kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape, -len(shape)))
+        cotangent = reshape(cotangent, ndim=len(shape) - len(axes), shape=kept)
+    return [broadcast(cotangent, shape=shape)]
+
+
+reshape = Linear(_reshape, _reshape_back)
+transpose = Linear(_transpose, _transpose_back)
+broadcast = Linear(_broadcast, _unchanged)
+total = Linear(_total, _spread, name="sum")
+
+
+def along(axis: int, item: int | slice) -> tuple[Any, ...]:
+    """The key that applies `item` to a negative `axis`."""
+    return (..., item) + (slice(None),) * (-1 - axis)
+
+
+def _concatenate(*parts: Value, axis: int) -> Value:
+    return np.concatenate(parts, axis)
+
+
+def _split(cotangent: Value, shapes: Shapes, *, axis: int) -> list[Value]:
+    ends = itertools.accumulate((shape[axis] for shape in shapes), initial=0)
+    return [TABLE["index"](cotangent, key=along(axis, slice(*span))) for span in itertools.pairwise(ends)]
+
+
+def _stack(*parts: Value, axis: int) -> Value:
+    # np.array is several times faster than np.stack on many small parts.
+    if axis == -1 and parts[0].ndim <= 1:
+        return np.ascontiguousarray(np.array(parts).T)
+    return np.stack(parts, axis)
+
+
+def _unstack(cotangent: Value, shapes: Shapes, *, axis: int) -> list[Value]:
+    return [TABLE["index"](cotangent, key=along(axis, at)) for at in range(len(shapes))]
+
+
+def _select(if_true: Value, if_false: Value, condition: Value) -> Value:
+    chosen: Value = np.where(condition, if_true, if_false)
+    return chosen[()]
+
+
+def _route(cotangent: Value, shapes: Shapes, condition: Value) -> list[Value]:
+    return [select(cotangent, 0.0, condition), select(0.0, cotangent, condition)]
+
+
+concatenate = Linear(_concatenate, _split, arity=None)
+stack = Linear(_stack, _unstack, arity=None)
+select = Linear(_select, _route, arity=2, broadcasts=True)
+
+
+def where(condition: Value, if_true: Value, if_false: Value) -> Value:
+    return select(if_true, if_false, condition)
+
+
+def reshaped(x: Value, shape: Shape) -> Value:
+    """`x` with all of its axes given a new shape."""
+    return x if x.shape == shape else reshape(x, ndim=x.ndim, shape=shape)
+
+
+def expanded(x: Value, shape: Shape) -> Value:
+    """`x` broadcast to `shape`, which must be possible."""
+    x = reshaped(x, (1,) * (len(shape) - x.ndim) + x.shape)
+    return x if x.shape == shape else broadcast(x, shape=shape)
+
+
+def converted(x: Value, dtype: Any) -> Value:
+    return x if x.dtype == dtype else cast(x, dtype=dtype)
+
+
+def swapped(x: Value) -> Value:
+    """The transpose of each matrix in a stack."""
+    return transpose(x, axes=(-1, -2))

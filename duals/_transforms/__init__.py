@@ -1,0 +1,1 @@
+"""The transforms: functions from a function to its derivative."""

@@ -1,0 +1,143 @@
+"""One call of a user's function, seen as a function from leaves to leaves."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from duals._array.boundary import admit, release
+from duals._array.handle import Handle, as_value, wrap
+from duals._core.tags import Tracer, leaked, running
+from duals._rules.structure import converted, reshaped
+from duals._transforms.trees import Tree, flatten, leaves_like, unflatten
+from duals._typing import Argnums, Value
+from duals.errors import DualsIndexError, DualsTypeError, DualsValueError
+
+Leaves = list[Value]
+# From input leaves to output leaves, and to extra values that pass through undifferentiated.
+Flat = Callable[[Leaves], tuple[Leaves, Leaves]]
+
+
+class Call:
+    """`f` with every argument bound but those to differentiate, whose leaves are `inputs`.
+
+    It is a `Flat`, whose extras are our numbers in `aux`. Calling it records the structure of the result.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Argnums = 0,
+        has_aux: bool = False,
+    ) -> None:
+        self.name, self.f, self.has_aux = name, f, has_aux
+        self.args, self.kwargs = args, kwargs
+        self.scalar = False  # whether the result must be a real or complex scalar
+        several = isinstance(argnums, tuple | list)
+        self.places = [self._place(int(at)) for at in (argnums if several else (argnums,))]  # type: ignore[union-attr, arg-type]
+        if len(set(self.places)) < len(self.places):
+            raise DualsValueError(f"argnums={argnums} names an argument twice.")
+        parts = [flatten(args[at] if isinstance(at, int) else self.kwargs[at]) for at in self.places]
+        self.inputs = [admit(leaf) for leaves, _ in parts for leaf in leaves]
+        self._arguments = Tree(tuple, None, tuple(tree for _, tree in parts))
+        self.input_tree = self._arguments if several else parts[0][1]
+        self.output_tree: Tree | None = None
+
+    def _place(self, at: int) -> int | str:
+        """Where argument number `at` is: a position, or a name if it came by keyword or default."""
+        if -len(self.args) <= at < len(self.args):
+            return at % len(self.args)
+        try:
+            parameter = list(inspect.signature(self.f).parameters.values())[at]
+        except (ValueError, IndexError):
+            pass
+        else:
+            if parameter.name in self.kwargs:
+                return parameter.name
+            if parameter.default is not parameter.empty and parameter.kind is not parameter.POSITIONAL_ONLY:
+                self.kwargs = {**self.kwargs, parameter.name: parameter.default}
+                return parameter.name
+        raise DualsIndexError(
+            f"{self.name} is to differentiate argument {at} (argnums), "
+            f"but the call has {len(self.args)} positional arguments."
+        )
+
+    def __call__(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
+        args, kwargs = list(self.args), dict(self.kwargs)
+        for at, argument in zip(self.places, unflatten(self._arguments, map(wrap, inputs)), strict=True):
+            (args if isinstance(at, int) else kwargs)[at] = argument  # type: ignore[index]
+        result, extras = self.f(*args, **kwargs), []
+        if self.has_aux:
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                raise DualsTypeError("With has_aux=True, f must return a pair (result, aux).")
+            result, aux = result
+            self._aux, self._aux_tree = flatten(aux, None)
+            extras = [self._checked(as_value(leaf)) for leaf in self._aux if _is_ours(leaf)]
+        leaves, self.output_tree = flatten(result)
+        if any(leaf is None for leaf in leaves):
+            raise DualsTypeError(f"{self.name} needs a result to differentiate, but f returned None.")
+        outputs = [self._checked(admit(leaf)) for leaf in leaves]
+        return [self._as_scalar(outputs)] if self.scalar else outputs, extras
+
+    def _checked(self, value: Value) -> Value:
+        if isinstance(value, Tracer):
+            if not value.tag.alive:
+                raise leaked()
+            if value.tag.order > running.tag.order:
+                raise DualsTypeError(
+                    "f returned a number that it built by hand, whose perturbation ends with this call. "
+                    "Return one of its parts, such as .value or .tangent."
+                )
+        return value
+
+    def _as_scalar(self, outputs: Leaves) -> Value:
+        if self.output_tree is not None or outputs[0].size != 1:
+            got = f"a {self.output_tree.kind.__name__}" if self.output_tree else f"shape {outputs[0].shape}"
+            aux = ", or has_aux=True for (result, aux)" if self.output_tree and not self.has_aux else ""
+            raise DualsValueError(
+                f"{self.name} needs a function that returns a scalar, but it returned {got}. "
+                f"Use duals.jacobian{aux}."
+            )
+        return reshaped(outputs[0], ())
+
+    def require_real(self) -> None:
+        if any(x.dtype.kind == "c" for x in self.inputs):
+            raise DualsTypeError(
+                f"{self.name} needs real inputs. Pass the real and imaginary parts, and join them inside f."
+            )
+
+    def like_inputs(self, leaves: Sequence[Value]) -> Any:
+        return unflatten(self.input_tree, map(release, leaves))
+
+    def like_outputs(self, leaves: Sequence[Value]) -> Any:
+        return unflatten(self.output_tree, map(release, leaves))
+
+    def with_aux(self, result: Any, extras: Leaves) -> Any:
+        """`result`, paired with the plain `aux` if `f` has one."""
+        if not self.has_aux:
+            return result
+        released = map(release, extras)
+        return result, unflatten(self._aux_tree, (next(released) if _is_ours(x) else x for x in self._aux))
+
+
+def _is_ours(x: Any) -> bool:
+    if isinstance(x, Handle):
+        return True
+    return (
+        isinstance(x, np.ndarray) and x.dtype == object and any(isinstance(entry, Handle) for entry in x.flat)
+    )
+
+
+def matching(tree: Tree | None, models: Leaves, given: Any, what: str) -> Leaves:
+    """The leaves of `given`, a tangent or cotangent, in the shapes and dtypes of `models`."""
+    leaves = [admit(leaf) for leaf in leaves_like(tree, given, what)]
+    for leaf, model in zip(leaves, models, strict=True):
+        if leaf.shape != model.shape:
+            raise DualsValueError(f"{what} has the shape {leaf.shape}, where {model.shape} is needed.")
+        if leaf.dtype.kind == "c" != model.dtype.kind:
+            raise DualsTypeError(f"{what} is complex, but it belongs to a real value.")
+    return [converted(leaf, model.dtype) for leaf, model in zip(leaves, models, strict=True)]

@@ -1,0 +1,182 @@
+"""Derivatives along given directions, which form no whole Jacobian."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duals._array.boundary import detached
+from duals._array.handle import Handle, unwrap, wrap
+from duals._rules.constant import detach
+from duals._transforms import dense
+from duals._transforms.call import Call, Flat, Leaves, matching
+from duals._transforms.matrices import gradient_of
+from duals._transforms.passes import Recording, push, pushed
+from duals._transforms.transformed import Transformed
+from duals._transforms.trees import flatten, unflatten
+from duals._typing import Argnums, Mode
+from duals.errors import DualsIndexError
+
+Function = Callable[..., Any]
+
+
+def _along(call: Call, directions: list[Leaves]) -> Any:
+    """The mixed derivative along each of `directions` in turn."""
+    function: Flat = call
+    for tangents in directions:
+        function = pushed(function, tangents)
+    changes, extras = function(call.inputs) if directions else push(call, call.inputs, call.inputs)[:2]
+    if len(call.inputs) == 1 and directions:
+        changes = [dense.in_precision(change, change, call.inputs[0]) for change in changes]
+    return call.with_aux(call.like_outputs(changes), extras)
+
+
+def _unit(call: Call, name: str, at: int) -> Leaves:
+    total = dense.entries(call.inputs)
+    if not -total <= at < total:
+        raise DualsIndexError(f"The index {name}={at} is out of range: x has {total} entries.")
+    return [vector[0] for vector in dense.unit_vectors(call.inputs, at % total, at % total + 1)]
+
+
+def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The derivative of ``f(x + t)`` by the scalar `t`, at ``t = 0``.
+
+    For a scalar `x` this is the ordinary derivative. For an array and an elementwise `f`,
+    it is the derivative point by point.
+
+    Parameters
+    ----------
+    f, argnums, has_aux
+        As for `grad`, but `f` may return anything.
+    order
+        How many times to differentiate.
+
+    Examples
+    --------
+    >>> duals.derivative(lambda x: x**3, order=2)([1.0, 2.0])
+    array([ 6., 12.])
+    """
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        call = Call("derivative", f, args, kwargs, argnums, has_aux)
+        ones = [
+            np.broadcast_to(x.dtype.type(1), x.shape) if x.shape else x.dtype.type(1) for x in call.inputs
+        ]
+        return _along(call, [ones] * order)
+
+    return Transformed(derivative, f, run, order=order, argnums=argnums, has_aux=has_aux)
+
+
+def jacobian_column(f: Function, j: int, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The derivative of `f` by entry `j` of `x`, counted in flat C order. It takes one dual pass.
+
+    Examples
+    --------
+    >>> duals.jacobian_column(lambda x: x * x[1], 1)([2.0, 3.0])
+    array([2., 6.])
+    """
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        call = Call("jacobian_column", f, args, kwargs, argnums, has_aux)
+        call.require_real()
+        return _along(call, [_unit(call, "j", j)])
+
+    return Transformed(jacobian_column, f, run, j=j, argnums=argnums, has_aux=has_aux)
+
+
+def hessian_entry(f: Function, i: int, j: int, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The second derivative by entries `i` and `j` of `x`, in flat C order. It takes one hyper-dual pass.
+
+    Examples
+    --------
+    >>> print(duals.hessian_entry(lambda x: x[0] ** 2 * x[1], 0, 1)([3.0, 5.0]))
+    6.0
+    """
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        call = Call("hessian_entry", f, args, kwargs, argnums, has_aux)
+        call.require_real()
+        return _along(call, [_unit(call, "i", i), _unit(call, "j", j)])
+
+    return Transformed(hessian_entry, f, run, i=i, j=j, argnums=argnums, has_aux=has_aux)
+
+
+def jvp(f: Function, x: Any, v: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Any]:
+    """``f(x, *args)`` and the product of its Jacobian with `v`, in one forward pass.
+
+    `v` has the shape and structure of `x`. With `has_aux`, the result is ``((y, aux), Jv)``.
+
+    Examples
+    --------
+    >>> duals.jvp(np.square, [1.0, 2.0], [1.0, 10.0])
+    (array([1., 4.]), array([ 2., 40.]))
+    """
+    call = Call("jvp", f, (x, *args), {}, 0, has_aux)
+    outputs, extras, changes = push(
+        call, call.inputs, matching(call.input_tree, call.inputs, v, "The tangent v")
+    )
+    return call.with_aux(call.like_outputs(outputs), extras), call.like_outputs(changes)
+
+
+def vjp(f: Function, x: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Callable[[Any], Any]]:
+    """``f(x, *args)`` and its pullback, the function from `u` to the product of `u` with the Jacobian.
+
+    `u` has the structure of the result, and the product that of `x`. The pullback can be called
+    many times. With `has_aux`, the result is ``((y, aux), pullback)``.
+
+    Examples
+    --------
+    >>> y, pullback = duals.vjp(lambda x: x * x[0], [2.0, 3.0])
+    >>> pullback([0.0, 1.0])
+    array([3., 2.])
+    """
+    call = Call("vjp", f, (x, *args), {}, 0, has_aux)
+    call.require_real()
+    recording = Recording(call, [detached(leaf) for leaf in call.inputs])  # the caller may change x
+
+    def pullback(u: Any) -> Any:
+        seeds = matching(call.output_tree, recording.outputs, u, "The cotangent u")
+        return call.like_inputs(recording.pull(seeds))
+
+    return call.with_aux(call.like_outputs(recording.outputs), recording.extras), pullback
+
+
+def hvp(f: Function, *, mode: Mode = "auto", has_aux: bool = False) -> Function:
+    """The product of the Hessian with a vector, at a few times the cost of `f`.
+
+    The result is called as ``hessp(x, v, *args)``, which is what `scipy.optimize.minimize` takes.
+
+    Examples
+    --------
+    >>> duals.hvp(lambda x: np.sum(x**3))([1.0, 2.0], [1.0, 1.0])
+    array([ 6., 12.])
+    """
+
+    def run(x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
+        call = Call("hvp", f, (x, *args), kwargs, 0, has_aux)
+        tangents = matching(call.input_tree, call.inputs, v, "The vector v")
+        changes, extras = pushed(gradient_of(call, mode), tangents)(call.inputs)
+        return call.with_aux(call.like_inputs(changes), extras)
+
+    product: Any = Transformed(hvp, f, run, mode=mode, has_aux=has_aux)
+    product.__wrapped__ = run  # its signature is not that of f
+    return product  # type: ignore[no-any-return]
+
+
+def stop_gradient(x: Any) -> Any:
+    """The plain value of `x`, which every transform then treats as a constant.
+
+    Containers keep their structure.
+
+    Examples
+    --------
+    >>> print(duals.grad(lambda x: x * duals.stop_gradient(x))(3.0))
+    3.0
+    """
+    leaves, tree = flatten(x, None)
+    ours = [
+        isinstance(leaf, Handle) or (isinstance(leaf, np.ndarray) and leaf.dtype == object) for leaf in leaves
+    ]
+    return unflatten(
+        tree, (wrap(detach(unwrap(x))) if mine else x for x, mine in zip(leaves, ours, strict=True))
+    )

@@ -1,0 +1,66 @@
+"""One forward pass, and one recorded pass with its sweeps. Every transform is built from these."""
+
+import math
+
+import numpy as np
+
+from duals._array.tracked import hold
+from duals._modes.forward import Forward, Jet, TooManyDirections
+from duals._modes.tape import Sweep, Tape
+from duals._transforms.call import Flat, Leaves
+from duals._typing import Shape
+
+
+class OverBudget(Exception):
+    """A pass met a value of `size` entries, too large for its number of directions."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+
+def push(
+    function: Flat, inputs: Leaves, tangents: Leaves, directions: Shape = (), limit: float = math.inf
+) -> tuple[Leaves, Leaves, Leaves]:
+    """The outputs, the extras, and the outputs' tangents."""
+    tag = Forward(hold, directions, limit)
+    try:
+        with tag:
+            outputs, extras = function([Jet(tag, x, t) for x, t in zip(inputs, tangents, strict=True)])
+    except TooManyDirections:
+        if not tag.excess:
+            raise  # it is for an outer pass
+    if tag.excess:  # also when f has swallowed the signal
+        raise OverBudget(tag.excess)
+    return tag.primals(tuple(outputs)), tag.primals(tuple(extras)), [tag.tangent(y) for y in outputs]
+
+
+def pushed(function: Flat, tangents: Leaves) -> Flat:
+    """The derivative of `function` along `tangents`."""
+
+    def derivative(inputs: Leaves) -> tuple[Leaves, Leaves]:
+        _, extras, changes = push(function, inputs, tangents)
+        return changes, extras
+
+    return derivative
+
+
+class Recording:
+    """A call of `function`, taped so that cotangents can be pulled back through it."""
+
+    def __init__(self, function: Flat, inputs: Leaves) -> None:
+        with Tape(hold) as tape:
+            leaves = [tape.leaf(x) for x in inputs]
+            outputs, extras = function(list(leaves))
+        self.outputs, self.extras = tape.primals(tuple(outputs)), tape.primals(tuple(extras))
+        self.largest = tape.largest
+        self._starts = [leaf.node for leaf in leaves]
+        self._ends = [y.node if tape.owns(y) else None for y in outputs]
+
+    def pull(self, cotangents: Leaves, directions: Shape = (), last: bool = False) -> Leaves:
+        """The inputs' cotangents. The `last` pull frees the tape as it goes."""
+        seeds = [(end, seed) for end, seed in zip(self._ends, cotangents, strict=True) if end is not None]
+        found = Sweep(directions, consume=last).run(seeds)
+        return [
+            found[start] if start in found else np.zeros(directions + start.shape, start.dtype)
+            for start in self._starts
+        ]

@@ -1,0 +1,56 @@
+"""The callable that a transform returns, and the checks on a transform's options."""
+
+import functools
+import numbers
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from duals._typing import Mode
+from duals.errors import DualsTypeError, DualsValueError
+
+
+class Transformed:
+    """``transform(f, **options)``. It has the signature of `f`, and pickles as that call."""
+
+    def __init__(
+        self, transform: Callable[..., Any], f: Callable[..., Any], run: Callable[..., Any], **options: Any
+    ) -> None:
+        if not callable(f):
+            raise DualsTypeError(f"{transform.__name__} takes a function, not {type(f).__name__}.")
+        for name, value in options.items():
+            _check(name, value)
+        functools.update_wrapper(self, f, updated=())
+        self._transform, self._f, self._run, self._options = transform, f, run, options
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any]]:
+        return functools.partial(self._transform, **self._options), (self._f,)
+
+    def __repr__(self) -> str:
+        return f"duals.{self._transform.__name__}({getattr(self._f, '__name__', self._f)})"
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def _check(name: str, value: Any) -> None:
+    if name == "mode" and value not in typing.get_args(Mode):
+        raise DualsValueError(f"mode must be 'auto', 'forward' or 'reverse', not {value!r}.")
+    if name == "argnums":
+        items = value if isinstance(value, tuple | list) else [value]
+        if not items or not all(map(is_integer, items)):
+            raise DualsTypeError(f"argnums must be an int or a tuple of ints, not {value!r}.")
+    if name in ("i", "j", "order") or (name == "chunk" and value is not None):
+        if not is_integer(value):
+            raise DualsTypeError(f"{name} must be an int, not {value!r}.")
+        least = {"order": 0, "chunk": 1}.get(name, value)
+        if value < least:
+            raise DualsValueError(f"{name} must be at least {least}, not {value}.")
