@@ -1,5 +1,8 @@
 """Exact derivatives of ordinary NumPy code."""
 
+import importlib as _importlib
+import typing as _typing_module
+
 from duals._core.conventions import strict
 from duals._functions import (
     abs,
@@ -100,7 +103,32 @@ __all__ = [
     "where",
 ]
 
-# Pickles and reprs name the public home of each class and function, so that internals can move.
-for _name in __all__:
-    if getattr(globals()[_name], "__module__", "").startswith("duals."):
-        globals()[_name].__module__ = __name__
+# These load on first use, which keeps `import duals` quick.
+_LAZY = {
+    "adapt": "duals._transforms.adapt",
+    "check": "duals._transforms.check",
+    "jit": "duals._native.compiled",
+    "jit_report": "duals._native.compiled",
+}
+_SUBMODULES = ("nn", "registry", "reverse")
+
+
+def _publish(name: str, member: object) -> None:
+    """Pickles name the public home of each class and function, so that internals can move."""
+    member.__module__ = __name__
+    globals()[name] = member
+
+
+if not _typing_module.TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name in _SUBMODULES:
+            return _importlib.import_module(f"duals.{name}")
+        if name not in _LAZY:
+            raise AttributeError(f"module 'duals' has no attribute {name!r}")
+        _publish(name, getattr(_importlib.import_module(_LAZY[name]), name))
+        return globals()[name]
+
+
+for _name in set(__all__) & set(globals()):
+    _publish(_name, globals()[_name])
