@@ -7,7 +7,8 @@ import numpy as np
 
 from duals._array.dispatch import store
 from duals._array.handle import Handle, NotNumericError, unwrap, wrap
-from duals._array.ufuncs import UFUNCS
+from duals._array.magnitudes import KINKED, carry
+from duals._array.ufuncs import UFUNCS, call_near_kink
 from duals._array.views import is_scalar
 
 Method = Callable[[Any, Any], Any]
@@ -15,7 +16,7 @@ Method = Callable[[Any, Any], Any]
 
 def _unary(ufunc: Any) -> Callable[[Any], Any]:
     function = UFUNCS[ufunc]
-    return lambda self: wrap(function(unwrap(self)))
+    return lambda self: call_near_kink(ufunc, self) if type(self) in KINKED else wrap(function(unwrap(self)))
 
 
 def _binary(ufunc: Any, reflected: bool = False) -> Method:
@@ -26,6 +27,8 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
             operand = unwrap(other)
         except NotNumericError:
             return NotImplemented
+        if KINKED and (type(self) in KINKED or type(other) in KINKED):
+            return call_near_kink(ufunc, *((other, self) if reflected else (self, other)))
         return wrap(function(operand, unwrap(self)) if reflected else function(unwrap(self), operand))
 
     return method
@@ -37,6 +40,10 @@ def _in_place(ufunc: Any) -> Method:
     def method(self: Handle, other: Any) -> Any:
         if is_scalar(self):
             return NotImplemented  # Python then rebinds the name, as for a float
+        if KINKED and (type(self) in KINKED or type(other) in KINKED):
+            result = call_near_kink(ufunc, self, other)
+            carry(store(self, unwrap(result)), result)
+            return self
         return store(self, function(unwrap(self), unwrap(other)))
 
     return method
@@ -71,7 +78,10 @@ class Operators(Handle):
     __eq__, __ne__ = _binary(np.equal), _binary(np.not_equal)
 
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
-    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+    __invert__ = _unary(np.invert)
+
+    def __abs__(self) -> Any:
+        return call_near_kink(np.absolute, self)
 
     def __divmod__(self, other: Any) -> tuple[Any, Self]:
         return self // other, self % other

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from duals._array import magnitudes
 from duals._array.dispatch import FUNCTIONS, call_unknown, store
-from duals._array.handle import as_value, unwrap, wrap
+from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._array.indexing import in_dtype
+from duals._array.magnitudes import KINKED
 from duals._core.tags import TABLE
 from duals._rules import arithmetic, constant, piecewise, powers, products, structure, trigonometric
 from duals._rules.structure import reshaped, where
@@ -40,8 +42,30 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
         return composite(ufunc, *inputs, **options)
     if options:
         return _call_with(function, ufunc, inputs, **options)
+    if ufunc in _MAGNITUDES or (KINKED and not KINKED.isdisjoint(map(type, inputs))):
+        return call_near_kink(ufunc, *inputs)
     result = function(*map(unwrap, inputs))
     return tuple(map(wrap, result)) if type(result) is tuple else wrap(result)
+
+
+_MAGNITUDES = {np.absolute, np.fabs, np.hypot}
+
+
+def call_near_kink(ufunc: Any, *inputs: Any) -> Any:
+    """A plain call of a ufunc that makes a magnitude, or that is given one which is on its kink."""
+    function = UFUNCS[ufunc]
+    if ufunc.signature:
+        inner = magnitudes.inner_product(inputs[0], inputs[1], ufunc.__name__)
+        return wrap(function(*map(unwrap, inputs))) if inner is None else inner
+    result = magnitudes.through(function, inputs) if KINKED else wrap(function(*map(unwrap, inputs)))
+    if ufunc not in _MAGNITUDES:
+        return result
+    return magnitudes.magnitude(result, lambda: sum(map(_squared_modulus, inputs)), inputs)
+
+
+def _squared_modulus(x: Any) -> Any:
+    x = as_array(x)
+    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else np.square(x * 1.0)
 
 
 def _call_with(

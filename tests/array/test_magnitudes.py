@@ -1,0 +1,93 @@
+"""Second derivatives of smooth functions of a magnitude that is exactly zero."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import duals
+from tests.witness import MODES
+
+EYE = np.eye(2)
+
+
+def in_place(x):
+    r = abs(x)
+    r /= 2
+    r **= 2
+    return np.sum(r)
+
+
+def overwritten(x):
+    r = abs(x)
+    r[:] = 3 * x
+    return np.sum(r**2)
+
+
+def huber(x):
+    r = abs(x)
+    return np.sum(np.where(r < 1, 0.5 * r * r, r - 0.5))
+
+
+def matern(x):
+    r = np.sqrt(3) * np.hypot(x[0], x[1])
+    return (1 + r) * np.exp(-r)
+
+
+AT_ZERO = {
+    "power": (lambda x: np.sum(abs(x) ** 2), 2 * EYE),
+    "float power": (lambda x: np.sum(np.power(np.fabs(x), 2.0)), 2 * EYE),
+    "array power": (lambda x: np.sum(np.abs(x) ** np.array([2, 3])), np.diag([2, 0])),
+    "square": (lambda x: np.square(np.hypot(x[0], x[1])), 2 * EYE),
+    "nested": (lambda x: np.hypot(np.hypot(x[0], x[1]), x[0]) ** 2, np.diag([4, 2])),
+    "complex": (lambda x: abs(x[0] + 2j * x[1]) ** 2, np.diag([2, 8])),
+    "scaled": (lambda x: np.sum((abs(x) / np.array([1, 2])) ** 2), np.diag([2, 0.5])),
+    "scaled by a variable": (lambda x: np.sum(((2 + x[0]) * abs(x)) ** 2), 8 * EYE),
+    "taken twice": (lambda x: np.sum(abs(x) * abs(x)), 2 * EYE),
+    "inner product": (lambda x: abs(x) @ abs(x) + abs(x).dot(abs(x)), 4 * EYE),
+    "indexed": (lambda x: abs(x)[1] ** 2 + sum(r * r for r in abs(x)), np.diag([2, 4])),
+    "moved": (lambda x: np.sum(np.concatenate([abs(x), x]).reshape(2, 2).T ** 2), 4 * EYE),
+    "capped": (lambda x: np.sum(np.minimum(abs(x), 1.0) ** 2), 2 * EYE),
+    "one entry on the kink": (lambda x: np.sum(abs(x + np.array([0, -1])) ** 2), 2 * EYE),
+    "cosine": (lambda x: np.cos(np.hypot(x[0], x[1])), -EYE),
+    "softplus": (lambda x: np.sum(np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))), EYE / 4),
+    "in place": (in_place, EYE / 2),
+    "overwritten": (overwritten, 18 * EYE),
+    "huber": (huber, EYE),
+    "matern": (matern, -3 * EYE),
+    "the kink itself": (lambda x: np.sum(abs(x)) + np.hypot(x[0], x[1]) + x[0] * abs(x[0]), 0 * EYE),
+}
+
+
+@pytest.mark.parametrize("name", AT_ZERO)
+def test_hessian_at_zero(name):
+    f, expected = AT_ZERO[name]
+    for outer, inner in itertools.product(MODES, MODES):
+        second = duals.jacobian(duals.grad(f, mode=inner), mode=outer)(np.zeros(2))
+        np.testing.assert_allclose(second, expected, rtol=1e-14)
+
+
+def test_hand_built_numbers():
+    square = abs(duals.HyperDual(0.0, 2.0, 3.0, 0.0)) ** 2
+    assert (square.value, square.eps1, square.eps2, square.eps12) == (0, 0, 0, 12)
+    assert repr(abs(duals.HyperDual(0.0, 2.0, 3.0, 0.0))) == "HyperDual(0.0, 0.0, 0.0, 0.0)"
+
+
+def test_third_derivative():
+    assert duals.derivative(lambda x: x * abs(x) * abs(x), order=3)(0.0) == 6
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: abs(x[0] - 0.0) * abs(x[0] + 0.0), lambda x: np.sum(abs(x)[None] @ abs(x)[:, None])]
+)
+def test_a_product_that_may_be_a_square_is_refused(f):
+    with pytest.raises(duals.DualsError, match=r"r\*\*2"):
+        duals.hessian(f)(np.zeros(2))
+
+
+def test_a_masked_diagonal_of_distances_stays_harmless():
+    def energy(x):
+        with np.errstate(divide="ignore"):
+            return np.sum(np.where(EYE > 0, 0.0, 1 / abs(x[:, None] - x)))
+
+    np.testing.assert_allclose(duals.hessian(energy)(np.array([0.0, 2.0])), [[0.5, -0.5], [-0.5, 0.5]])
