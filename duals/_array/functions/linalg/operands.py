@@ -1,0 +1,41 @@
+"""What the functions of np.linalg do with their arguments and results."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from duals._array.handle import as_value, wrap
+from duals._rules.structure import converted
+from duals._typing import Value
+from duals.errors import DualsError
+
+
+class DualsLinAlgError(DualsError, np.linalg.LinAlgError):
+    """An array of a shape that this function of np.linalg does not take."""
+
+
+def inexact(x: Any) -> Value:
+    """The value of `x`, with integers and booleans as float64."""
+    value = as_value(x)
+    return value if value.dtype.kind in "fc" else converted(value, np.dtype(float))
+
+
+def matrices(x: Any, square: bool = False) -> Value:
+    """The value of a matrix, or of a stack of them."""
+    value = inexact(x)
+    if value.ndim < 2 or (square and value.shape[-1] != value.shape[-2]):
+        wanted = "square matrix" if square else "matrix"
+        raise DualsLinAlgError(f"Expected a {wanted}, or a stack of them, but got shape {value.shape}.")
+    return value
+
+
+@functools.cache
+def _result_class(function: Any) -> Any:
+    """NumPy exports no name for its named tuples."""
+    return type(function(np.ones((1, 1))))
+
+
+def named(function: Any, *values: Value) -> Any:
+    """`values` in the named tuple that `function` returns."""
+    return _result_class(function)(*map(wrap, values))
