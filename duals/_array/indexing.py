@@ -11,7 +11,7 @@ from duals._array.views import View, derive, glance, view_of
 from duals._core.tags import Tracer, peek
 from duals._rules.constant import detach, floor_divide
 from duals._rules.indexing import index, scatter, update
-from duals._rules.structure import cast, copy, expanded, reshaped, where
+from duals._rules.structure import cast, copy, expanded, reshape, reshaped, where
 from duals._typing import Shape, Value
 from duals.errors import DualsValueError
 
@@ -22,6 +22,9 @@ def getitem(x: Any, key: Any) -> Any:
         return wrap(selection.take(glance(x)))
     if not selection.is_entry:
         return derive(x, index, key=selection.basic)
+    if key is ... or (type(key) is tuple and any(item is ... for item in key)):
+        # With an ellipsis, NumPy gives a 0-d view rather than a scalar.
+        return derive(derive(x, index, key=(*selection.basic, None)), reshape, ndim=1, shape=())
     view = x._view
     if view is not None and view.steps and view.writable:
         # Straight from the cell: through the view, reverse mode would pay its whole size for each entry.

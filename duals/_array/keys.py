@@ -38,11 +38,17 @@ class Selection(NamedTuple):
             return index(x, key=self.basic)
         if any(item != _ALL for item in self.basic[1:]):
             x = index(x, key=self.basic)
-        if self.adjacent:
-            return gather(x, *self.arrays, trailing=x.ndim - 1 - self.axes[-1])
+        start = self.axes[0]
+        if self.adjacent and not start:
+            return gather(x, *self.arrays, trailing=x.ndim - len(self.axes))
+        # NumPy's result has the indexed axes slowest in memory, which decides if a later reshape is a view.
         order = (*self.axes, *(axis for axis in range(x.ndim) if axis not in self.axes))
-        x = transpose(x, axes=tuple(axis - x.ndim for axis in order))
-        return gather(x, *self.arrays, trailing=x.ndim - len(self.axes))
+        trailing = x.ndim - len(self.axes)
+        x = gather(transpose(x, axes=tuple(axis - x.ndim for axis in order)), *self.arrays, trailing=trailing)
+        if not self.adjacent:
+            return x
+        back = (*range(-trailing, start - trailing), *range(-x.ndim, -trailing), *range(start - trailing, 0))
+        return transpose(x, axes=back)
 
 
 def parse(key: Any, shape: Shape) -> Selection:

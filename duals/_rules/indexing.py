@@ -53,7 +53,7 @@ def _array_key(indices: tuple[Value, ...], trailing: int) -> Key:
 
 
 def _gather(x: Value, *indices: Value, trailing: int) -> Value:
-    if len(indices) == 1 and x.flags.c_contiguous:
+    if len(indices) == 1 and x.flags.c_contiguous and indices[0].flags.c_contiguous:
         return x.take(indices[0], -1 - trailing)
     part = x[_array_key(indices, trailing)]
     return part if indices[0].ndim else part.copy()[()]

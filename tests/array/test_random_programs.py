@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duals
-from tests.programs import view_program
+from tests.programs import in_layout_of, view_program
 from tests.witness import MODES, differences
 
 
@@ -13,11 +13,10 @@ def test_views_and_writes_match_plain_numpy(seed):
     program, x = view_program(seed)
     before = x.copy()
     v = np.random.default_rng(seed).uniform(-1, 1, x.shape)
-    # In the layout of x, which decides what is a view.
-    slope = differences(lambda t: program(np.add(x, t * v, out=np.empty_like(x))), 0.0)
+    slope = differences(lambda t: program(in_layout_of(x, x + t * v)), 0.0)
     for mode in MODES:
         value, jacobian = duals.value_and_jacobian(program, mode=mode)(x)
-        np.testing.assert_allclose(value, program(x), rtol=1e-12, atol=1e-13)
+        np.testing.assert_allclose(value, program(in_layout_of(x, x)), rtol=1e-12, atol=1e-13)
         np.testing.assert_allclose(np.tensordot(jacobian, v, x.ndim), slope, rtol=1e-7, atol=1e-8)
     np.testing.assert_array_equal(x, before)
 
