@@ -1,10 +1,12 @@
 """The ways out to NumPy's own arrays and Python's own numbers."""
 
+import sys
 import weakref
 from typing import Any
 
 import numpy as np
 
+from duals._array import scipy_calls
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import glance, is_scalar, view_of
 from duals._core.tags import is_active, pin
@@ -41,6 +43,11 @@ def _fill(array: Any, value: Value) -> None:
 
 def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
     """``__array__``. Without a copy the result is read-only, since a write could not reach `x`."""
+    caller = sys._getframe(1).f_back  # of __array__
+    if caller and caller.f_globals.get("__name__", "").startswith("scipy.") and x.dtype.kind in "fc":
+        substitute = scipy_calls.convert(x, caller)
+        if substitute is not None:
+            return substitute
     as_objects = x.dtype.kind in "fc" if dtype is None else np.dtype(dtype) == object
     if not as_objects:
         array = np.array(plain(x, f"Conversion to an array of {np.dtype(dtype or x.dtype)}"), dtype)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from duals._array import scipy_sparse
 from duals._array.dispatch import store
 from duals._array.handle import Handle, NotNumericError, unwrap, wrap
 from duals._array.magnitudes import KINKED, carry
@@ -26,7 +27,7 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
         try:
             operand = unwrap(other)
         except NotNumericError:
-            return NotImplemented
+            return scipy_sparse.operate(ufunc, self, other, reflected)
         if KINKED and (type(self) in KINKED or type(other) in KINKED):
             return call_near_kink(ufunc, *((other, self) if reflected else (self, other)))
         return wrap(function(operand, unwrap(self)) if reflected else function(unwrap(self), operand))

@@ -1,20 +1,22 @@
 """NumPy's ufuncs on handles."""
 
+import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from duals._array import magnitudes
-from duals._array.dispatch import FUNCTIONS, call_unknown, store
+from duals._array.dispatch import FUNCTIONS, call_unknown, implements, store
 from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._array.indexing import in_dtype
 from duals._array.magnitudes import KINKED
 from duals._core.tags import TABLE
-from duals._rules import arithmetic, constant, piecewise, powers, products, structure, trigonometric
+from duals._rules import arithmetic, constant, ladders, piecewise, powers, products, structure, trigonometric
 from duals._rules.structure import reshaped, where
 from duals._typing import Value
-from duals.errors import DerivativeLostError, DualsValueError
+from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
 
 # Each ufunc as a function of values. An operation that is evaluated by a ufunc stands for it.
 UFUNCS: dict[Any, Callable[..., Value]] = {
@@ -32,7 +34,7 @@ def implements_ufunc(*ufuncs: Any) -> Callable[[Callable[..., Value]], Callable[
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """``__array_ufunc__``. A method such as `reduce` is a composite, registered as ``np.ufunc.reduce``."""
-    function = UFUNCS.get(ufunc)
+    function = UFUNCS.get(ufunc) or _from_scipy(ufunc)
     if function is None:
         return call_unknown(getattr(ufunc, method), f"The ufunc {ufunc.__name__}", inputs, options)
     if method != "__call__":
@@ -46,6 +48,14 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
         return call_near_kink(ufunc, *inputs)
     result = function(*map(unwrap, inputs))
     return tuple(map(wrap, result)) if type(result) is tuple else wrap(result)
+
+
+def _from_scipy(ufunc: Any) -> Callable[..., Value] | None:
+    """The rules for SciPy load at the first unknown ufunc that could be SciPy's."""
+    if "scipy.special" not in sys.modules:
+        return None
+    function: Callable[..., Value] | None = importlib.import_module("duals._rules.special").find(ufunc)
+    return function and UFUNCS.setdefault(ufunc, function)
 
 
 _MAGNITUDES = {np.absolute, np.fabs, np.hypot}
@@ -143,6 +153,19 @@ def _modf(x: Value) -> Value:
 def _frexp(x: Value) -> Value:
     exponent = constant.opaque(x, function=np.frexp)[1]
     return piecewise.ldexp(x, -exponent), exponent
+
+
+@implements(np.sinc)
+def _sinc(x: Any) -> Any:
+    return wrap(ladders.sinc(as_value(x)))
+
+
+@implements(np.i0)
+def _i0(x: Any) -> Any:
+    value = as_value(x)
+    if value.dtype.kind == "c":
+        raise DualsTypeError("np.i0 takes no complex numbers. Use scipy.special.iv(0, x).")
+    return wrap(ladders.i0(value))
 
 
 @implements_ufunc(np.matmul)

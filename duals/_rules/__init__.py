@@ -9,9 +9,11 @@ from duals._rules import (
     constant,
     exponential,
     indexing,
+    ladders,
     piecewise,
     powers,
     products,
+    sparse,
     structure,
     trigonometric,
 )
@@ -21,9 +23,11 @@ __all__ = [
     "constant",
     "exponential",
     "indexing",
+    "ladders",
     "piecewise",
     "powers",
     "products",
+    "sparse",
     "structure",
     "trigonometric",
 ]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from duals._core.operations import POSITIVE, Elementwise
+from duals._core.operations import POSITIVE, REALS, Elementwise
 from duals._rules.structure import where
 from duals._typing import Value
 
@@ -20,7 +20,25 @@ log10 = Elementwise(np.log10, lambda y, x: (1 / _LN10) / x, domain=POSITIVE)
 log1p = Elementwise(np.log1p, lambda y, x: 1.0 / (1.0 + x), domain=(-1, math.inf))
 
 
+def _times_log(factor: Value, x: Value) -> Value:
+    """factor · log(x), and 0 wherever the factor is."""
+    return factor * np.log(np.where(factor == 0, 1.0, x))
+
+
+def ratio(top: Value, bottom: Value) -> Value:
+    """top / bottom, with 0 / 0 = 0."""
+    return top / where((top == 0) & (bottom == 0), 1.0, bottom)
+
+
+times_log = Elementwise(
+    _times_log, lambda y, factor, x: log(x), lambda y, factor, x: ratio(factor, x), domain=(REALS, POSITIVE)
+)
+
+
 def _sech_squared(x: Value) -> Value:
+    if x.dtype.kind == "c":  # the reciprocal of a complex infinity is NaN
+        decay = np.exp(np.where(np.real(x) < 0, x, -x))
+        return np.square(2.0 * decay / (1.0 + decay * decay))
     sech = 1.0 / np.cosh(x)
     return sech * sech
 
@@ -43,7 +61,8 @@ logistic = Elementwise(_logistic, lambda y, x: 0.25 * sech_squared(0.5 * x))
 def _share(a: Value, b: Value, log_base: float = 1.0) -> Value:
     """The weight of `a` in a sum of exponentials. Equal infinities share equally."""
     gap = a - b
-    return logistic(where((a == b) & (gap != gap), 0.0, gap) * log_base)
+    gap = where((a == b) & (gap != gap), 0.0, gap)
+    return logistic(gap if log_base == 1.0 else gap * log_base)
 
 
 # From a - b, not as exp(a - y): y has absorbed the smaller term when both are large.

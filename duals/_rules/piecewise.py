@@ -9,8 +9,8 @@ from duals._typing import Value
 
 
 def _share(wins: Value, ties: Value) -> Value:
-    """1 for the winner, and a half each in a tie."""
-    return where(wins, 1.0, where(ties, 0.5, 0.0))
+    """1 for the winner, and a half each in a tie. On unsorted data, arithmetic is faster than `where`."""
+    return 0.5 * ties + wins
 
 
 def _tied(y: Value, a: Value, b: Value) -> Value:
@@ -65,12 +65,25 @@ clip = Elementwise(
     kink=lambda y, x, low, high: (x == low) | (x == high),
 )
 
+
 remainder = Elementwise(
-    np.remainder, lambda y, a, b: 1.0, lambda y, a, b: -floor_divide(a, b), domain=(REALS, POSITIVE)
+    np.remainder,
+    lambda y, a, b: 1.0,
+    lambda y, a, b: -floor_divide(a, b),
+    domain=(REALS, POSITIVE),
+    kink=lambda y, a, b: y == 0,
 )
 # The quotient from y, since trunc(a / b) can round across an integer that fmod does not.
-fmod = Elementwise(np.fmod, lambda y, a, b: 1.0, lambda y, a, b: -rint((a - y) / b), domain=(REALS, POSITIVE))
-heaviside = Elementwise(np.heaviside, lambda y, x, h: 0.0, lambda y, x, h: where(x == 0, 1.0, 0.0))
+fmod = Elementwise(
+    np.fmod,
+    lambda y, a, b: 1.0,
+    lambda y, a, b: -rint((a - y) / b),
+    domain=(REALS, POSITIVE),
+    kink=lambda y, a, b: (y == 0) & (a != 0),
+)
+heaviside = Elementwise(
+    np.heaviside, lambda y, x, h: 0.0, lambda y, x, h: where(x == 0, 1.0, 0.0), kink=lambda y, x, h: x == 0
+)
 nextafter = Elementwise(np.nextafter, lambda y, a, b: 1.0, lambda y, a, b: 0.0)
 
 

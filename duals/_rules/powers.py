@@ -4,8 +4,7 @@ import numpy as np
 
 from duals._core.operations import POSITIVE, REALS, Elementwise
 from duals._core.tags import is_active
-from duals._rules.exponential import log
-from duals._rules.structure import where
+from duals._rules.exponential import times_log
 from duals._typing import Value
 
 square = Elementwise(np.square, lambda y, x: 2.0 * x)
@@ -20,16 +19,16 @@ def _fixed_power(base: Value, exponent: Value) -> Value:
 # A zero exponent stays zero, so that the slope of x**0 at 0 is 0 * 1, not 0 * inf.
 fixed_power: Elementwise = Elementwise(
     _fixed_power,
-    lambda y, x, n: n * fixed_power(x, where(n == 0, n, n - 1.0)),
+    lambda y, x, n: n * fixed_power(x, n - (n != 0)),
     None,
     domain=(POSITIVE, REALS),
 )
 
-# At a zero base, the masks give the limits: x**0 is constant in x, and 0**b in b for b > 0.
+# At a zero base, these give the limits: x**0 is constant in x, and 0**b in b for b > 0.
 free_power: Elementwise = Elementwise(
     np.power,
-    lambda y, a, b: b * free_power(a, where((a == 0) & (b == 0), b, b - 1.0)),
-    lambda y, a, b: y * log(where((a == 0) & (b > 0), 1.0, a)),
+    lambda y, a, b: b * free_power(a, b - ((a != 0) | (b != 0))),
+    lambda y, a, b: times_log(y, a),
     domain=(POSITIVE, REALS),
 )
 

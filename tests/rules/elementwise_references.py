@@ -7,7 +7,134 @@ def _same(*names):
     return {name: getattr(mp, name) for name in names}
 
 
+def _real(function):
+    return lambda *operands: mp.re(function(*operands))
+
+
+def _erfcx(x):
+    return mp.hyperu(0.5, 0.5, x * x) / mp.sqrt(mp.pi) if x > 1e4 else mp.exp(x * x) * mp.erfc(x)
+
+
+def _inverse_mills(x):
+    return mp.sqrt(2 / mp.pi) / _erfcx(-x / mp.sqrt(2))
+
+
+def _log_ndtr(x):
+    return mp.log1p(-mp.ncdf(-x)) if x > 0 else mp.log(_erfcx(-x / mp.sqrt(2)) / 2) - x * x / 2
+
+
+def _erfcinv(x):
+    """By Newton's method on log erfc, which is concave."""
+    if x > 1:
+        return -_erfcinv(2 - x)
+    y, step = mp.sqrt(-mp.log(x)), 1
+    while abs(step) > mp.sqrt(mp.eps) / 1024:
+        tail = mp.erfc(y)
+        step = mp.log(tail / x) * tail * mp.exp(y * y) * mp.sqrt(mp.pi) / 2
+        y += step
+    return y
+
+
+def _ndtri(p):
+    return -mp.sqrt(2) * _erfcinv(2 * p)
+
+
+def _student(df, t):
+    height = mp.gamma((df + 1) / 2) / mp.gamma(df / 2) / mp.sqrt(mp.pi * df)
+    return 0.5 + t * height * mp.hyp2f1(0.5, (df + 1) / 2, 1.5, -t * t / df)
+
+
+def _boxcox(logarithm, power):
+    return mp.expm1(power * logarithm) / power if power else logarithm
+
+
+def _ive(order, x):
+    return mp.re(mp.besseli(order, x)) * mp.exp(-abs(x))
+
+
+def _kve(order, x):
+    return mp.besselk(order, x) * mp.exp(x)
+
+
+SPECIAL = {
+    **_same("erf", "erfc", "erfi", "erfinv", "gamma", "rgamma", "beta", "zeta", "hyp1f1", "hyp2f1"),
+    **_same("ellipk", "ellipe"),
+    "erfcx": _erfcx,
+    "erfcinv": _erfcinv,
+    "dawsn": lambda x: mp.sqrt(mp.pi) / 2 * mp.exp(-x * x) * mp.erfi(x),
+    "ndtr": mp.ncdf,
+    "log_ndtr": _log_ndtr,
+    "inverse_mills": _inverse_mills,
+    "mills_excess": lambda x: x + _inverse_mills(x),
+    "ndtri": _ndtri,
+    "ndtri_slope": lambda p: 1 / mp.npdf(_ndtri(p)),
+    "psi": mp.digamma,
+    "gammaln": _real(mp.loggamma),
+    "loggamma": mp.loggamma,
+    "gammasgn": lambda x: mp.mpf(1),
+    "zeta_drop": lambda s, q, step: mp.zeta(s, q) - mp.zeta(s, q + step),
+    "betaln": lambda a, b: mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b),
+    "poch": mp.rf,
+    "gammainc": lambda a, x: mp.gammainc(a, 0, x, regularized=True),
+    "gammaincc": lambda a, x: mp.gammainc(a, x, regularized=True),
+    "chdtr": lambda v, x: mp.gammainc(v / 2, 0, x / 2, regularized=True),
+    "chdtrc": lambda v, x: mp.gammainc(v / 2, x / 2, regularized=True),
+    "betainc": lambda a, b, x: mp.betainc(a, b, 0, x, regularized=True),
+    "stdtr": _student,
+    "expit": lambda x: 1 / (1 + mp.exp(-x)),
+    "log_expit": lambda x: -mp.log1p(mp.exp(-x)),
+    "logit": lambda p: mp.log(p / (1 - p)),
+    "exp10": lambda x: 10**x,
+    "cosm1": lambda x: -2 * mp.sin(x / 2) ** 2,
+    "xlogy": lambda a, b: a * mp.log(b),
+    "xlog1py": lambda a, b: a * mp.log1p(b),
+    "entr": lambda p: -p * mp.log(p),
+    "log_ratio": lambda p, q: mp.log(p / q),
+    "rel_entr": lambda p, q: p * mp.log(p / q),
+    "kl_div": lambda p, q: p * mp.log(p / q) - p + q,
+    "exprel": lambda x: mp.expm1(x) / x,
+    "boxcox": lambda x, power: _boxcox(mp.log(x), power),
+    "boxcox1p": lambda x, power: _boxcox(mp.log1p(x), power),
+    "huber": lambda delta, r: r * r / 2 if abs(r) <= delta else delta * (abs(r) - delta / 2),
+    "pseudo_huber": lambda delta, r: r * r / (mp.hypot(1, r / delta) + 1),
+    "jv": mp.besselj,
+    "yv": mp.bessely,
+    "iv": mp.besseli,
+    "kv": mp.besselk,
+    "ive": _ive,
+    "kve": _kve,
+    "j0": mp.j0,
+    "j1": mp.j1,
+    "y0": lambda x: mp.bessely(0, x),
+    "y1": lambda x: mp.bessely(1, x),
+    "k0": lambda x: mp.besselk(0, x),
+    "k1": lambda x: mp.besselk(1, x),
+    "i1": lambda x: mp.besseli(1, x),
+    "i0e": lambda x: _ive(0, x),
+    "i1e": lambda x: _ive(1, x),
+    "k0e": lambda x: _kve(0, x),
+    "k1e": lambda x: _kve(1, x),
+    "airy_ai": mp.airyai,
+    "airy_bi": mp.airybi,
+    "airy_ai_slope": lambda x: mp.airyai(x, 1),
+    "airy_bi_slope": lambda x: mp.airybi(x, 1),
+    "exp1": mp.e1,
+    "expi": mp.ei,
+    "sine_integral": mp.si,
+    "cosine_integral": mp.ci,
+    "fresnel_sine": mp.fresnels,
+    "fresnel_cosine": mp.fresnelc,
+}
+
 REFERENCES = {
+    **SPECIAL,
+    "times_log": lambda factor, x: factor * mp.log(x),
+    "direction_cosine": lambda a, b: a / mp.hypot(a, b),
+    "inversion": lambda a, b: a / (a * a + b * b),
+    "lorentzian": lambda x: 1 / (1 + x * x),
+    "one_minus_square": lambda x: 1 - x * x,
+    "sinc": mp.sincpi,
+    "i0": lambda x: mp.besseli(0, x),
     **_same("exp", "expm1", "log", "log10", "log1p", "sqrt", "cbrt", "hypot"),
     **_same("sin", "cos", "tan", "sinh", "cosh", "tanh"),
     "add": lambda a, b: a + b,

@@ -1,10 +1,11 @@
 """Every elementwise operation in the registry, against mpmath."""
 
+import importlib
 import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duals
@@ -13,13 +14,16 @@ from duals._core.tags import TABLE
 from tests.rules.elementwise_references import REFERENCES
 from tests.witness import MODES, exact
 
+importlib.import_module("duals._rules.special")
 OPERATIONS = [
     operation
     for operation in TABLE.values()
     if operation.kind == "elementwise"
-    and operation.evaluate.__module__.partition(".")[0] in ("duals", "numpy", "scipy")
+    # SciPy's ufuncs name no module. Other tests add operations of their own.
+    and getattr(operation.evaluate, "__module__", "scipy").partition(".")[0] in ("duals", "numpy", "scipy")
 ]
 each_operation = pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.name)
+few = settings(max_examples=3)  # the sweep in test_accuracy.py covers the domain
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -48,6 +52,7 @@ def reference(operation, point, *wrt):
 
 
 @each_operation
+@few
 @given(seed=seeds)
 def test_value_is_numpys(operation, seed):
     point = sample(operation, seed)
@@ -58,6 +63,7 @@ def test_value_is_numpys(operation, seed):
 
 
 @each_operation
+@few
 @given(seed=seeds)
 def test_first_derivatives_are_mpmaths(operation, seed):
     point = sample(operation, seed)
@@ -68,6 +74,7 @@ def test_first_derivatives_are_mpmaths(operation, seed):
 
 
 @each_operation
+@few
 @given(seed=seeds)
 def test_second_derivatives_are_mpmaths_in_all_four_nestings(operation, seed):
     point = sample(operation, seed)
@@ -79,6 +86,7 @@ def test_second_derivatives_are_mpmaths_in_all_four_nestings(operation, seed):
 
 
 @each_operation
+@few
 @given(seed=seeds)
 def test_directions_together_equal_separate_passes(operation, seed):
     function, x, _ = split(operation, sample(operation, seed, (3,)))
@@ -88,6 +96,7 @@ def test_directions_together_equal_separate_passes(operation, seed):
 
 
 @each_operation
+@few
 @given(seed=seeds)
 def test_adjoint_identity(operation, seed):
     function, x, _ = split(operation, sample(operation, seed, (3,)))

@@ -1,0 +1,156 @@
+"""What ``__array__`` gives to SciPy's Python functions, which convert their arguments without dispatch.
+
+A sparse matrix leaves ``A @ x`` to `x` only if `x` converts to a 0-d object array, so it gets one.
+
+`logsumexp` and its kin get a *decoy*: an array of zeros that numbers each NumPy step taken on it.
+A rehearsal of the same call shows which step's result SciPy returns, and in the real call that step
+gives the result of our own composite. This assumes nothing of SciPy's algorithm, whose derivative
+is wrong at ties, and changes nothing outside the call. If the decoy is lost in rehearsal, we raise.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from duals._array import scipy_sparse
+from duals._array.handle import Handle, unwrap
+from duals._array.scipy_special import COMPOSITES
+from duals._core.conventions import quiet
+from duals._core.tags import is_active
+from duals.errors import DerivativeLostError
+
+
+class _Run:
+    """One call of a SciPy function on decoys. `answers` replace the results of the steps so numbered."""
+
+    def __init__(self, frame: FrameType | None, answers: dict[int, Any]) -> None:
+        self.frame, self.answers, self.steps = frame, answers, 0
+
+    def step(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        self.steps += 1
+        if self.steps in self.answers:
+            answer = self.answers.pop(self.steps)
+            if not self.answers:
+                _current.run = self.frame = None
+            return answer
+        result = quiet().run(function, *_bare(args), **{name: _bare(x) for name, x in kwargs.items()})
+        if not isinstance(result, np.ndarray | np.generic):
+            return result
+        decoy = np.asarray(result).view(_Decoy)
+        decoy.run, decoy.number = self, self.steps
+        return decoy
+
+
+class _Current(threading.local):
+    run: _Run | None = None
+
+
+_current = _Current()
+
+
+class _Decoy(np.ndarray[Any, Any]):
+    run: Any
+    number: int | None = None  # of the step that made it
+
+    def __array_finalize__(self, parent: Any) -> None:
+        self.run = getattr(parent, "run", None)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return self.run.step(getattr(ufunc, method), inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return self.run.step(function, args, kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.run.step(np.ndarray.__getitem__, (self, key), {})
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        self.number = None  # an answer in its place would be written to
+        np.asarray(self)[_bare(key)] = _bare(item)
+
+
+def _bare(x: Any) -> Any:
+    """`x` with plain arrays for its decoys, boxed or not."""
+    if type(x) in (tuple, list):
+        return type(x)(map(_bare, x))
+    if type(x) is np.ndarray and x.dtype == object and not x.ndim:
+        x = x[()]
+    return np.asarray(x) if type(x) is _Decoy else x
+
+
+def _box(x: Any) -> Any:
+    box = np.empty(1, object)
+    box[0] = x
+    return box.reshape(())
+
+
+def convert(x: Any, caller: FrameType) -> Any:
+    """What the SciPy code in `caller` gets for `x`, or None for the usual object array."""
+    frame: FrameType | None = caller
+    while frame and (module := frame.f_globals.get("__name__", "")).startswith("scipy."):
+        name = frame.f_code.co_name
+        if module.startswith("scipy.sparse._"):
+            if name == "_matmul_dispatch":
+                return _box(None)
+            if is_active(unwrap(x)):
+                raise scipy_sparse.refusal()
+        if module.startswith("scipy.special.") and name in COMPOSITES:
+            return _stand_in(x, frame, name)
+        frame = frame.f_back
+    return None
+
+
+def _stand_in(x: Any, frame: FrameType, name: str) -> Any:
+    run = _current.run
+    if run is None or run.frame not in (frame, None):
+        code, function = frame.f_code, frame.f_globals[name]
+        arguments = {key: frame.f_locals[key] for key in code.co_varnames[: code.co_argcount]}
+        if not any(argument is x for argument in arguments.values()):
+            raise _refusal(name, "a list of our numbers. Join them with np.stack first, or wrap")
+        answers = COMPOSITES[name](**arguments)
+        numbers = _rehearse(function, arguments)
+        if numbers is None:
+            if _takes_objects(function, x, arguments):
+                return None
+            raise _refusal(name, "these arguments directly. Wrap")
+        pairs = zip(numbers, answers if type(answers) is tuple else (answers,), strict=True)
+        run = _current.run = _Run(frame, dict(pairs))
+    decoy = np.zeros((1,) * x.ndim, x.dtype).view(_Decoy)
+    decoy.run = run
+    # The others call np.asarray, which strips a subclass, but np.max takes the decoy out of a 0-d box.
+    return decoy if name == "logsumexp" else _box(decoy)
+
+
+def _rehearse(function: Callable[..., Any], arguments: dict[str, Any]) -> list[Any] | None:
+    """The number of the step behind each result of the call, or None if a result is no decoy."""
+    _current.run = _Run(None, {})
+    try:
+        results = function(**arguments)
+    except (TypeError, ValueError):
+        return None
+    finally:
+        _current.run = None
+    numbers = [
+        getattr(result, "number", None) for result in (results if type(results) is tuple else [results])
+    ]
+    return None if None in numbers else numbers
+
+
+def _takes_objects(function: Callable[..., Any], x: Handle, arguments: dict[str, Any]) -> bool:
+    """Whether the call works on an object array, one scalar at a time. Ties do no harm in softmax."""
+    if function.__name__ == "softmax":
+        with contextlib.suppress(TypeError, ValueError):
+            function(np.asarray(x[(slice(1),) * x.ndim]), arguments["axis"])  # type: ignore[index, attr-defined]
+            return True
+    return False
+
+
+def _refusal(name: str, middle: str) -> DerivativeLostError:
+    return DerivativeLostError(
+        f"scipy.special.{name} converts its input to plain arrays, so it cannot take {middle} "
+        "your function in duals.adapt."
+    )
