@@ -18,7 +18,7 @@ _WELL_CONDITIONED = 1e3
 def _adjugate_change(relative: list[Value], size: int) -> Value:
     """The mixed derivative of adj(I + Σ tᵢ Mᵢ) at 0, from adj(X) X = det(X) I, subset by subset."""
     identity = np.eye(size)
-    found = {(): identity}
+    found: dict[tuple[int, ...], Value] = {(): identity}
     for count in range(1, len(relative) + 1):
         for subset in itertools.combinations(range(len(relative)), count):
             terms = [found[subset[:at] + subset[at + 1 :]] @ relative[i] for at, i in enumerate(subset)]

@@ -1,1 +1,132 @@
 """NumPy's Fourier transforms."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from duals._array.dispatch import implements, store
+from duals._array.functions.linalg.operands import inexact
+from duals._array.handle import as_value, wrap
+from duals._rules import fourier
+from duals._rules.indexing import index
+from duals._rules.linalg import conjugated
+from duals._rules.structure import along, concatenate
+from duals._typing import Value
+from duals.errors import DualsTypeError, DualsValueError
+
+# A transform along one axis: (values, length or None, axis counted from the end, scaling) -> values.
+Step = Callable[[Value, Any, int, str], Value]
+
+
+def _checked(n: Any) -> int:
+    if operator.index(n) < 1:
+        raise DualsValueError(f"A Fourier transform needs at least one point, not {n}.")
+    return operator.index(n)
+
+
+def _resized(x: Value, n: Any, axis: int) -> Value:
+    """`x` cropped, or padded with zeros, to `n` entries along `axis`."""
+    shape = list(x.shape)
+    missing = _checked(shape[axis] if n is None else n) - shape[axis]
+    if missing <= 0:
+        return index(x, key=along(axis, slice(missing))) if missing else x
+    shape[axis] = missing
+    return concatenate(x, np.zeros(shape, x.dtype), axis=axis)
+
+
+def _fft(x: Value, n: Any, axis: int, norm: str) -> Value:
+    return fourier.fft(_resized(x, n, axis), axis=axis, norm=norm, inverse=False)
+
+
+def _ifft(x: Value, n: Any, axis: int, norm: str) -> Value:
+    return fourier.fft(_resized(x, n, axis), axis=axis, norm=norm, inverse=True)
+
+
+def _rfft(x: Value, n: Any, axis: int, norm: str) -> Value:
+    if x.dtype.kind == "c":
+        raise DualsTypeError("This Fourier transform is for real input. Use np.fft.fft for complex input.")
+    return fourier.rfft(_resized(x, n, axis), axis=axis, norm=norm)
+
+
+def _irfft(x: Value, n: Any, axis: int, norm: str) -> Value:
+    n = _checked(2 * (x.shape[axis] - 1) if n is None else n)
+    return fourier.irfft(_resized(x, n // 2 + 1, axis), n=n, axis=axis, norm=norm)
+
+
+def _hfft(x: Value, n: Any, axis: int, norm: str) -> Value:
+    return _irfft(conjugated(x), n, axis, fourier.OPPOSITE[norm])
+
+
+def _ihfft(x: Value, n: Any, axis: int, norm: str) -> Value:
+    return conjugated(_rfft(x, n, axis, fourier.OPPOSITE[norm]))
+
+
+def _applied(a: Any, steps: list[tuple[Step, Any, int]], norm: str | None, out: Any) -> Any:
+    if norm is not None and norm not in fourier.OPPOSITE:
+        raise DualsValueError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}.")
+    x = inexact(a)
+    for step, n, axis in steps:
+        x = step(x, n, normalize_axis_index(axis, x.ndim) - x.ndim, norm or "backward")
+    return wrap(x) if out is None else store(out, x)
+
+
+def _along_one_axis(step: Step) -> Callable[..., Any]:
+    def transform(a: Any, n: Any = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Any:
+        return _applied(a, [(step, n, axis)], norm, out)
+
+    return transform
+
+
+def _along_several_axes(last: Step, others: Step, default: Any) -> Callable[..., Any]:
+    def transform(
+        a: Any, s: Any = None, axes: Any = default, norm: str | None = None, out: Any = None
+    ) -> Any:
+        if axes is None:
+            axes = range(-(a.ndim if s is None else len(s)), 0)
+        lengths = [-1] * (len(axes) - 1) + [None] * (len(axes) > 0) if s is None else list(s)
+        if len(lengths) != len(axes):
+            raise DualsValueError(f"s={s} and axes={axes} must be equally long.")
+        steps = [
+            (last if at == len(axes) - 1 else others, a.shape[axis] if n == -1 else n, axis)
+            for at, (n, axis) in enumerate(zip(lengths, axes, strict=True))
+        ]
+        # The half spectrum is the first to be made, and the last to be undone.
+        return _applied(a, steps if last is _irfft else steps[::-1], norm, out)
+
+    return transform
+
+
+for _name, _last, _others in [
+    ("fft", _fft, _fft),
+    ("ifft", _ifft, _ifft),
+    ("rfft", _rfft, _fft),
+    ("irfft", _irfft, _ifft),
+]:
+    implements(getattr(np.fft, _name))(_along_one_axis(_last))
+    implements(getattr(np.fft, _name + "2"))(_along_several_axes(_last, _others, (-2, -1)))
+    implements(getattr(np.fft, _name + "n"))(_along_several_axes(_last, _others, None))
+implements(np.fft.hfft)(_along_one_axis(_hfft))
+implements(np.fft.ihfft)(_along_one_axis(_ihfft))
+
+
+def _shifted(x: Any, axes: Any, sign: int) -> Any:
+    value = as_value(x)
+    for axis in range(x.ndim) if axes is None else np.atleast_1d(axes).tolist():
+        axis = normalize_axis_index(axis, x.ndim) - x.ndim
+        cut = -sign * (x.shape[axis] // 2)
+        parts = (index(value, key=along(axis, span)) for span in (slice(cut, None), slice(cut)))
+        value = concatenate(*parts, axis=axis)
+    return wrap(value)
+
+
+@implements(np.fft.fftshift)
+def fftshift(x: Any, axes: Any = None) -> Any:
+    return _shifted(x, axes, 1)
+
+
+@implements(np.fft.ifftshift)
+def ifftshift(x: Any, axes: Any = None) -> Any:
+    return _shifted(x, axes, -1)

@@ -7,6 +7,7 @@ from duals._array.handle import unwrap, wrap
 from duals._rules import determinants
 
 SHIFT = 4 * np.eye(3)
+SPREAD = np.diag([6.0, 12.0, 18.0])
 
 
 def wide(x):
@@ -20,6 +21,15 @@ def direct(operation, *operands, **params):
 
 
 EXAMPLES = {
+    "eigenvalues": lambda x: linalg.eigvalsh(x + SPREAD),
+    "eigenvectors": lambda x: linalg.eigh(x + SPREAD)[1] ** 2,
+    "fft": lambda x: np.fft.fft(x, 4, axis=0) + np.fft.ifft(x[0], norm="ortho"),
+    "irfft": lambda x: np.fft.irfft(x + 1j * x[0], 3) + np.fft.irfft(x + 1j * x[1])[..., 1:],
+    "pinv": lambda x: linalg.pinv((x + SHIFT)[:, :2]),
+    "qr": lambda x: linalg.qr(x + SHIFT + 2)[0] + linalg.qr(x + SHIFT + 2)[1],
+    "rfft": lambda x: np.fft.rfft(x, axis=1) + np.fft.rfft(x, 2, axis=1),
+    "singular_values": lambda x: linalg.svdvals(x + SPREAD),
+    "singular_vectors": lambda x: linalg.svd(x + SPREAD)[0] ** 2 + linalg.svd(x + SPREAD)[2] ** 2,
     "cholesky": lambda x: linalg.cholesky(x + SHIFT) + linalg.cholesky(x + SHIFT, upper=True),
     "cofactors": lambda x: direct(determinants.cofactors_along, x, x[0]),
     "linear_cofactors": lambda x: direct(determinants.cofactors_along, x, np.tri(3, k=-1)),

@@ -1,5 +1,5 @@
 """NumPy's linear algebra."""
 
-from duals._array.functions.linalg import norms, systems
+from duals._array.functions.linalg import eigen, least_squares, norms, products, singular, systems
 
-__all__ = ["norms", "systems"]
+__all__ = ["eigen", "least_squares", "norms", "products", "singular", "systems"]

@@ -1,0 +1,140 @@
+"""Eigenvalues and eigenvectors."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from duals._array.dispatch import implements, on_values
+from duals._array.functions.linalg import gaps
+from duals._array.functions.linalg.operands import decide, derivative_order, matrices, named
+from duals._array.functions.linalg.ties import Ties, quietly
+from duals._array.functions.linalg.watched import watched
+from duals._array.handle import unwrap, wrap
+from duals._rules import spectra
+from duals._rules.constant import opaque
+from duals._rules.linalg import mirrored, real_part
+from duals._rules.structure import swapped
+from duals._typing import Value
+
+
+def real_row(v: Value, row: int, order: int) -> Value:
+    """The pivots of vectors that LAPACK makes real in one `row`. An entry near 0 fixes no phase."""
+    size = v.shape[-1]
+    if v.dtype.kind != "c" or not size:
+        return np.False_
+    chosen = (np.arange(size) == row % size)[:, None]
+    return opaque(v, function=lambda v: chosen & (abs(v) > gaps.tolerance(v.dtype, order)))
+
+
+def _largest_real(v: Value) -> Value:
+    """The pivots of `eig`, which makes real the largest entry of a vector, or one of the largest."""
+    if not v.size:
+        return np.zeros(v.shape, bool)
+    rows = np.argmax(abs(v) * (1 + (v.imag == 0)), -2, keepdims=True)
+    return np.arange(v.shape[-1])[:, None] == rows
+
+
+def _attached(operation: Any, ties: Ties, split: bool, v: Value, pivots: Value, hermitian: bool) -> Value:
+    w, together, terms = ties.spectrum(split)
+    return operation(ties.a, w, v, together, pivots, hermitian=hermitian, terms=terms)
+
+
+def _vectors(ties: Ties, v: Value) -> Any:
+    return watched(v, ties.labels[..., None, :], ties.use_vectors) if ties.unusual else wrap(v)
+
+
+def hermitian_from(a: Value, triangle: str) -> Value:
+    return mirrored(a) if triangle.upper() == "L" else swapped(mirrored(swapped(a)))
+
+
+def _eigh(source: Value, triangle: str, vectors: bool) -> list[Any]:
+    order = derivative_order(source)
+    w, v = opaque(source, function=lambda a: tuple(np.linalg.eigh(a, triangle)))  # type: ignore[call-overload]
+    ties = Ties(w, hermitian_from(source, triangle), source, order)
+    pivots = real_row(v, 0 if triangle.upper() == "L" else -1, order) if vectors else np.False_
+    results = [ties.values(_attached(spectra.eigenvalues, ties, ties.split_values, v, pivots, True))]
+    if vectors:
+        results += [
+            _vectors(ties, _attached(spectra.eigenvectors, ties, ties.split_vectors, v, pivots, True))
+        ]
+    return results
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Any, UPLO: str = "L") -> Any:
+    if not derivative_order(unwrap(a)):
+        return named(np.linalg.eigh, *on_values(np.linalg.eigh)(a, UPLO))
+    return named(np.linalg.eigh, *_eigh(matrices(a, square=True), UPLO, vectors=True))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    if not derivative_order(unwrap(a)):
+        return on_values(np.linalg.eigvalsh)(a, UPLO)
+    return _eigh(matrices(a, square=True), UPLO, vectors=False)[0]
+
+
+def _complex_eig(a: Value) -> tuple[Value, Value]:
+    """In a dtype that does not depend on the data."""
+    dtype = np.result_type(a, 1j)
+    w, v = np.linalg.eig(a)
+    return w.astype(dtype), v.astype(dtype)
+
+
+def _nearly_dependent(v: Value) -> Value:
+    """For each matrix, whether its eigenvectors are, by a measure that ignores the units of the rows."""
+    scaled = v / np.maximum(abs(v).max(-1, keepdims=True, initial=0), np.finfo(v.dtype).tiny)
+    scaled /= abs(scaled).max(-2, keepdims=True, initial=0)
+    smallest = np.linalg.svdvals(scaled).min(-1, initial=1)
+    return smallest < 16 * np.sqrt(np.finfo(v.dtype).eps)
+
+
+def _sound_basis(a: Value, w: Value, v: Value, together: Value) -> tuple[Value, Value]:
+    """`v` with orthonormal vectors in each cluster, where LAPACK's may be all but parallel.
+
+    The second result marks the defective matrices, whose basis is replaced by one that can be inverted.
+    """
+    v, defective = v.copy(), np.zeros(w.shape, bool)
+    for at in map(tuple, np.argwhere(gaps.crowded(together).any(-1))):
+        for cluster in np.unique(together[at][gaps.crowded(together[at])], axis=0):
+            basis = np.linalg.qr(v[at][:, cluster]).Q
+            residual = abs(a[at] @ basis - basis * w[at][cluster]).max()
+            defective[at] |= residual > 16 * gaps.tolerance(w.dtype, 1) * abs(a[at]).max()
+            v[at][:, cluster] = basis
+    defective |= _nearly_dependent(v)[..., None]
+    return np.where(defective[..., None], np.eye(w.shape[-1], dtype=v.dtype), v), defective
+
+
+@functools.cache
+def _drops_zero_imaginary_parts() -> bool:
+    return np.linalg.eigvals(np.ones((1, 1))).dtype.kind == "f"
+
+
+def _eig(a: Value, vectors: bool) -> list[Any]:
+    order = derivative_order(a)
+    w, v = opaque(a, function=_complex_eig)
+    if a.dtype.kind == "f" and _drops_zero_imaginary_parts() and not decide(lambda w: w.imag.any(), w):
+        w, v = real_part(w), real_part(v)
+    if not order:
+        return [wrap(w), wrap(v)]
+    ties = Ties(w, a, a, order)
+    basis, defective = quietly(_sound_basis, a, w, v, ties.together)
+    if decide(np.any, defective):
+        ties.look_closer(defective)
+    pivots = opaque(basis, function=_largest_real) if vectors else np.False_
+    results = [ties.values(_attached(spectra.eigenvalues, ties, ties.split_values, basis, pivots, False))]
+    if vectors:
+        v = _attached(spectra.eigenvectors, ties, ties.split_vectors, basis, pivots, False)
+        results += [_vectors(ties, v)]
+    return results
+
+
+@implements(np.linalg.eig)
+def eig(a: Any) -> Any:
+    return named(np.linalg.eig, *_eig(matrices(a, square=True), vectors=True))
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: Any) -> Any:
+    return _eig(matrices(a, square=True), vectors=False)[0]

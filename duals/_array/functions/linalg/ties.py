@@ -1,0 +1,219 @@
+"""What may be differentiated where eigenvalues or singular values repeat, and by which means.
+
+| Used, of a cluster | First order       | Second order      | Higher |
+|--------------------|-------------------|-------------------|--------|
+| nothing            | exact             | exact or split    | exact  |
+| its values         | exact             | split             | raises |
+| all its vectors    | exact             | exact             | exact  |
+| both               | split, by a rerun | raises            | raises |
+| some vectors       | raises            | raises            | raises |
+
+A spectrum with no close values takes none of these paths, and `jit` guards on just that.
+"""
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duals._array.functions.linalg import gaps
+from duals._array.functions.linalg.operands import decide
+from duals._array.functions.linalg.watched import numbered, watched
+from duals._array.handle import wrap
+from duals._core.conventions import policy, quiet, refusal
+from duals._core.reruns import NeedsSplitting, rerun
+from duals._core.tags import OUTSIDE, Tag, pin, running
+from duals._rules.constant import opaque
+from duals._typing import Value
+from duals.errors import SingularPointError
+
+_PROBLEMS = {
+    "defective": "This matrix is defective, or nearly: its eigenvectors do not span the space, so its "
+    "eigenvalues have no derivatives. Write a symmetric function of them with trace, det or matrix_power.",
+    "higher": "Derivatives beyond the second cannot be found from eigenvalues or singular values that are "
+    "repeated or this close. Write the function with trace, det or matrix_power, or move off this point.",
+    "small": "These eigenvalues or singular values are repeated, and too small beside the rest of the "
+    "problem for this derivative to be found. Rescale the matrix, or use slogdet, solve, pinv or trace.",
+    "close": "Derivatives beyond the first cannot be found from the vectors of eigenvalues or singular "
+    "values that are this close. Write the function in terms of the values alone, or move off this point.",
+    "null": "The singular vectors of a zero singular value are arbitrary, and have no derivative. "
+    "Slice them off first, as in U[:, :rank], or use pinv or lstsq.",
+    "part": "A single vector of a repeated eigenvalue or singular value is arbitrary, and has no derivative. "
+    "Use all the vectors of that value at once, as in the projector V[:, :2] @ V[:, :2].T.",
+    "both": "Second derivatives cannot be found through both a repeated eigenvalue or singular value and its "
+    "vectors. Write the function in terms of the values alone, or of the vectors alone.",
+    "rerun": "A function of both a repeated eigenvalue or singular value and its vectors has to be run "
+    "twice. Differentiate it with duals.jvp, duals.grad or duals.jacobian.",
+}
+
+
+class _Flags(NamedTuple):
+    """For each value of a spectrum, whether it is..."""
+
+    equal: Value  # equal to another
+    tied: Value  # too close to another for the first derivative of a matrix function
+    moved: Value  # moved by splitting
+    small: Value  # in need of splitting, and unfit for it
+    zero: Value  # among several that are zero, in a matrix that is not
+    higher: Value  # too close for its own derivative of this order
+    close: Value  # too close to one that it does not equal, for its vector's derivative of this order
+    null: Value  # a singular value of zero
+
+
+def _flags(w: Value, a: Value, together: Value, order: int, singular: bool) -> tuple[Value, ...]:
+    size, doubtful = gaps.natural_size(w, a), gaps.may_be_rounding(w, a)
+    zero = gaps.negligible(w, size)
+    null = (abs(w) <= gaps.noise(w, size)) & singular
+    tied = gaps.crowded(gaps.close_pairs(w, size, 1) | together) | doubtful
+    moved = gaps.too_close(w, size) | tied | null
+    # Values that tail off towards moved zeros suggest a function that looks at that scale.
+    disturbed = moved | (moved & zero).any(-1, keepdims=True)
+    never = np.zeros(w.shape, bool)
+    flags = _Flags(
+        equal=gaps.crowded(together),
+        tied=tied,
+        moved=moved,
+        small=(disturbed & gaps.too_small(w, size)) | doubtful,
+        zero=zero & ~zero.all(-1, keepdims=True),
+        higher=gaps.crowded(gaps.close_pairs(w, size, order - 1)) | moved if order > 2 else never,
+        close=(gaps.close_pairs(w, size, order) & ~together).any(-1) if order > 1 else never,
+        null=null,
+    )
+    return tuple(flags)
+
+
+def _survey(w: Value, a: Value, order: int, singular: bool) -> tuple[Value, Value]:
+    """The equal pairs, and whether any value is near enough to another to need a closer look."""
+    together, size = gaps.equal_pairs(w), gaps.natural_size(w, a)
+    near = gaps.close_pairs(w, size, order)
+    unusual = np.count_nonzero(near | together) > w.size or gaps.may_be_rounding(w, a).any()
+    return together, np.bool_(unusual or (singular and (w <= gaps.noise(w, size)).any()))
+
+
+class _Uses:
+    """Whether values, and whether vectors, of any cluster have been used."""
+
+    def __init__(self, source: Value = None) -> None:
+        self.source = source
+        self.kinds: set[str] = set()
+
+
+# One record for a whole transform, since values and vectors may come from separate calls.
+_uses: weakref.WeakKeyDictionary[Tag, _Uses] = weakref.WeakKeyDictionary()
+
+
+def _uses_for(source: Value) -> _Uses:
+    """Outside a transform no run ever ends, so there the record is that of the latest matrix."""
+    tag = running.tag
+    source = source if tag is OUTSIDE else None
+    if tag not in _uses or _uses[tag].source is not source:
+        _uses[tag] = _Uses(source)
+    return _uses[tag]
+
+
+def quietly(function: Callable[..., Any], *values: Value, **params: Any) -> Any:
+    """`function` of the plain `values`, as data, and without NumPy's warnings."""
+    return opaque(*values, function=lambda *plain: quiet().run(function, *plain, **params))
+
+
+def _hit(labels: Value, flag: Value) -> bool:
+    return decide(lambda flag: flag.ravel()[labels].any(), flag)
+
+
+def _refuse(labels: Value, flag: Value, problem: str) -> None:
+    if _hit(labels, flag):
+        raise SingularPointError(_PROBLEMS[problem])
+
+
+def _cuts_a_cluster(labels: Value, together: Value) -> Value:
+    used = np.zeros(together.shape[:-1], bool)
+    used.flat[labels] = True
+    return (together & used[..., None] & ~used[..., None, :]).any()
+
+
+class Ties:
+    """The close values in the spectrum `w` of `a`, under a derivative of this `order`.
+
+    `source` is the matrix as the user passed it.
+    """
+
+    def __init__(self, w: Value, a: Value, source: Value, order: int, singular: bool = False) -> None:
+        self.w, self.a, self.source, self.order, self.singular = w, a, source, order, singular
+        self.together, unusual = quietly(_survey, w, a, order=order, singular=singular)
+        self.labels = numbered(w.shape)
+        self.terms = 0
+        self.unusual = self.split_values = self.split_vectors = False
+        if pin(unusual):
+            self.look_closer()
+
+    def look_closer(self, defective: Value = None) -> None:
+        order, singular = self.order, self.singular
+        self.unusual, self.defective, self.terms = True, defective, order - 1
+        self.flags = _Flags(*quietly(_flags, self.w, self.a, self.together, order=order, singular=singular))
+        self.uses, self.rerunning = _uses_for(self.source), rerun.splitting and order == 1
+        # Beside a zero singular value, the rule for unsplit vectors is of first order only.
+        self.deficient = singular and order > 1 and decide(np.any, self.flags.null)
+        self.split_values = order == 2 or self.rerunning
+        self.split_vectors = self.rerunning or self.deficient
+
+    def spectrum(self, split: bool) -> tuple[Value, Value, int]:
+        """The values, their equal pairs and the number of terms, for a rule."""
+        if not split:
+            return self.w, self.together, self.terms
+        apart = quietly(self._apart, self.w, self.a, singular=self.singular, zeros=self.order > 1)
+        return apart, np.eye(self.w.shape[-1], dtype=bool), 0
+
+    @staticmethod
+    def _apart(w: Value, a: Value, singular: bool, zeros: bool) -> Value:
+        """At first order zeros stay, since code that drops them by a threshold must still see them."""
+        size = gaps.natural_size(w, a)
+        zero = gaps.negligible(w, size)
+        stays = zero & ~zero.all(-1, keepdims=True) & (not zeros)
+        return np.where(stays, w, gaps.split(w, size, singular))
+
+    def values(self, w: Value) -> Any:
+        """The handle for the values."""
+        return watched(w, self.labels, self._use_values) if self.unusual else wrap(w)
+
+    def _use_values(self, labels: Value) -> None:
+        flags = self.flags
+        self._refuse_defective(labels)
+        if policy.strict and _hit(labels, flags.equal | flags.null):
+            raise refusal("An eigenvalue or singular value is repeated, or a singular value is zero")
+        if self.order == 2:
+            _refuse(labels, flags.small, "small")
+        if self.order > 2:
+            _refuse(labels, flags.higher | self.deficient, "higher")
+        self._note(labels, "values")
+
+    def use_vectors(self, labels: Value, arbitrary_if_null: bool = False) -> None:
+        flags = self.flags
+        self._refuse_defective(labels)
+        if policy.strict and _hit(labels, flags.equal):
+            raise refusal("The vectors of a repeated eigenvalue or singular value are arbitrary")
+        _refuse(labels, flags.null & (flags.tied | arbitrary_if_null), "null")
+        self._note(labels, "vectors")
+        if self.rerunning:
+            return
+        if decide(functools.partial(_cuts_a_cluster, labels), self.together):
+            raise SingularPointError(_PROBLEMS["part"])
+        _refuse(labels, flags.close | ((flags.tied | (self.order > 2)) & self.deficient), "close")
+
+    def _refuse_defective(self, labels: Value) -> None:
+        if self.defective is not None:
+            _refuse(labels, self.defective, "defective")
+
+    def _note(self, labels: Value, kind: str) -> None:
+        flags = self.flags
+        if not _hit(labels, flags.tied):
+            return
+        self.uses.kinds.add(kind)
+        if len(self.uses.kinds) < 2:
+            return
+        if self.order > 1:
+            raise SingularPointError(_PROBLEMS["both"])
+        _refuse(labels, flags.tied & (flags.small | flags.zero), "small")
+        if not self.rerunning:
+            raise NeedsSplitting(_PROBLEMS["rerun"])
