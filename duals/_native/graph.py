@@ -1,0 +1,94 @@
+"""The graph of array operations that a trace records. Equal steps are one node."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from duals._typing import Shape, Value
+
+_SHARED_BYTES = 1 << 12  # equal constants up to this size are one node
+
+
+class Node:
+    """A `native` node becomes machine code. Any other, but for the leaves, is a call of `evaluate`."""
+
+    __slots__ = ("args", "dtype", "evaluate", "name", "native", "params", "shape", "size", "weak")
+
+    def __init__(
+        self, name: str, args: Sequence["Node"], params: dict[str, Any], shape: Shape, dtype: Any
+    ) -> None:
+        self.name, self.args, self.params = name, args, params
+        self.shape, self.dtype = shape, dtype  # a result that is no array has no dtype
+        self.size = math.prod(shape)
+        self.native = True
+        self.evaluate: Any = None
+        self.weak = False  # whether it is a Python number, which takes the precision of what it meets
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []  # each after its arguments
+        self.inputs: list[Node] = []
+        self.guards: dict[Node, None] = {}  # boolean scalars that held when the call was traced
+        self.checked: list[Node] = []  # calls that may raise or change shape, so they run even if unused
+        self._known: dict[Any, Node] = {}
+
+    def input(self, shape: Shape, dtype: Any) -> Node:
+        self.inputs.append(self._append(Node("input", (), {}, shape, dtype)))
+        return self.inputs[-1]
+
+    def add(self, name: Any, args: Sequence[Node], shape: Shape, dtype: Any, /, **params: Any) -> Node:
+        """A node for the operation `name`, or for a call if `name` is an operation or a function."""
+        key = (name, *args, *map(_hashable, params.items())) if params else (name, *args)
+        node = self._known.get(key := (key, shape, dtype))
+        if node is None:
+            is_native = isinstance(name, str)
+            label = name if is_native else getattr(name, "name", None) or name.__name__
+            node = self._known[key] = self._append(Node(label, args, params, shape, dtype))
+            if not is_native:
+                node.native, node.evaluate = False, getattr(name, "evaluate", name)
+        return node
+
+    def constant(self, value: Value) -> Node:
+        """A node for a plain value, safe from later writes to it."""
+        array = np.asarray(value)
+        if array.dtype == object:  # an int beyond 64 bits
+            return self.constant(float(value))
+        weak = type(value) in (float, int, bool, complex)
+        key = (array.shape, array.dtype, array.tobytes(), weak) if array.nbytes <= _SHARED_BYTES else None
+        node = self._known.get(key)
+        if node is None:
+            kept = value if weak else _compact(array)
+            node = self._append(Node("constant", (), {"value": kept}, array.shape, array.dtype))
+            node.weak = weak
+            if key is not None:
+                self._known[key] = node
+        return node
+
+    def _append(self, node: Node) -> Node:
+        self.nodes.append(node)
+        return node
+
+
+def distinct_part(array: Value) -> Value:
+    """`array` without the repeats that broadcasting made, or its one value if all are the same."""
+    part = array[(..., *(slice(None) if step else slice(1) for step in array.strides))]
+    first = part[(..., *(slice(1),) * part.ndim)]
+    if part.size > 1 and part.flat[0] == part.flat[-1] and (part == first).all():
+        return first
+    return part
+
+
+def _compact(array: Value) -> Value:
+    return np.broadcast_to(distinct_part(array).copy("K"), array.shape) if array.size > 1 else array.copy()
+
+
+def _hashable(item: Any) -> Any:
+    if type(item) is tuple:
+        return tuple(map(_hashable, item))
+    if type(item) is slice:
+        return (slice, item.start, item.stop, item.step)
+    is_simple = item is None or item is ... or isinstance(item, int | str | np.dtype)
+    return item if is_simple else (type(item), id(item))  # the node keeps it alive

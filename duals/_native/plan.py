@@ -1,0 +1,344 @@
+"""Fusion: which nodes get a buffer, and which loop nest computes what.
+
+The planner walks the graph backwards. When it reaches a node it knows every entry that later
+nodes ask of it, and in which kernels. It then either passes those requests on to the node's
+arguments, which fuses it, or gives it a buffer and a kernel of its own. A walk forwards then
+builds the expressions. Short axes are unrolled, so their indices are plain ints.
+"""
+
+import collections
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from duals._native import access
+from duals._native.access import FLAT, REDUCTIONS, WHOLE, Rules, Source
+from duals._native.affine import Index, Loop, is_fixed, variable
+from duals._native.buffers import Buffer, Constants, Kernel, Store
+from duals._native.graph import Graph, Node
+from duals._native.pieces import Piece, pieces_of
+from duals._native.primitives import cost
+from duals._native.rewrites import is_native
+from duals._native.scalars import TYPES, Expr, Pool
+from duals._typing import Shape
+
+SHORT_AXIS = 12
+_VIEWS = ("index", "reshape", "transpose", "broadcast")
+# A NaN in an operand of these either reaches the result or is rightly discarded.
+_PASS_NAN = {*_VIEWS, "add", "subtract", "multiply", "chain", "negative", "square", "sum", "select", "patch"}
+_PASS_NAN |= {"update", "concatenate", "gather", "scatter", "divide", "matmul", "chain_matmul"}
+# In multiplications: a trip through memory for one entry, in cache and beyond it, and starting a kernel.
+_CACHED_TRIP, _FAR_TRIP, _CACHE_ENTRIES, _KERNEL_START = 3, 12, 1 << 15, 400
+
+
+class TooMuchCode(Exception):
+    """The plan outgrew its budget of entries."""
+
+
+class Call(NamedTuple):
+    """A node that Python evaluates between kernels."""
+
+    stage: int
+    node: Node
+
+
+class Plan:
+    """At most `unroll` entries share one loop body, and the plan has at most `budget` entries in all.
+
+    Unless `careful`, products that could only show a zero times infinity as a NaN in a result
+    are left plain, and `watches` says that results must be checked for one.
+    """
+
+    def __init__(
+        self, graph: Graph, results: Sequence[Node], unroll: int, budget: float, careful: bool
+    ) -> None:
+        self.pool = Pool()
+        self.buffers: dict[Node, Buffer] = {}
+        self.results: list[Buffer] = []
+        self.calls: list[Call] = []
+        self.kernels: dict[Any, Kernel] = {}
+        self.plain_products: set[Node] = set()  # calls of chain_matmul that may be plain matmul
+        self._unroll, self._budget = unroll, budget
+        self._requests: dict[Node, dict[Any, set[Kernel]]] = collections.defaultdict(dict)
+        self._destinations: dict[Node, tuple[Buffer, int]] = {}  # to be computed in place, after this stage
+        self._for_python: set[Node] = set()
+        self._builders: list[Callable[[], None]] = []  # last first
+        self._values: dict[Source, Any] = {}
+        self._constants = Constants(self.pool)
+
+        nodes = self._survey(graph.nodes, results, [*graph.guards, *graph.checked])
+        self.is_careful = lambda node: careful or node in self._exposed
+        self._rules = Rules(self.pool, self.is_careful, min(unroll, 16))
+        self.watches = any(n.name in ("chain", "chain_matmul") and not self.is_careful(n) for n in nodes)
+        for guard in graph.guards:
+            self._guard(guard)
+        for node in results:
+            self._result(node)
+        for node in graph.checked:
+            self._ask((node, WHOLE), {Kernel(-1, ())})
+        for node in reversed(nodes):
+            self._visit(node)
+        while self._builders:
+            self._builders.pop()()
+        del self._values, self._rules, self.is_careful
+
+    def _survey(self, nodes: list[Node], results: Sequence[Node], others: list[Node]) -> list[Node]:
+        """The live nodes. Counts their uses, and finds their costs and where a NaN could go unseen."""
+        self._uses = collections.Counter([*results, *others])
+        self._exposed = {*others, *(node for node in results if not is_native(node.dtype))}
+        for node in reversed(nodes):
+            if node in self._uses:
+                self._uses.update(node.args)
+                if node in self._exposed or node.name not in _PASS_NAN:
+                    self._exposed.update(node.args)
+        live = [node for node in nodes if node in self._uses]
+        self._costs: dict[Node, float] = {}
+        for node in live:
+            self._costs[node] = self._cost(node)
+        return live
+
+    def _cost(self, node: Node) -> float:
+        """The work for one entry, if all that comes before is fused into it."""
+        if not node.native or not node.args:
+            return 0
+        if node.name in REDUCTIONS:
+            terms = node.args[0].size / node.size
+            return terms * (1 + self._costs[node.args[0]]) if terms <= 16 else 0
+        own = 0 if node.name in _VIEWS else cost(node.name)
+        return min(100, own + sum(self._costs[x] * min(1, x.size / node.size) for x in set(node.args)))
+
+    def _ask(self, source: Source, kernels: set[Kernel]) -> None:
+        requests = self._requests[source[0]]
+        earlier = requests.get(source[1])
+        if earlier is None:
+            requests[source[1]] = kernels
+            self._budget -= 1
+            if self._budget < 0:
+                raise TooMuchCode
+        elif earlier is not kernels and not kernels <= earlier:
+            both = earlier | kernels
+            # A fixed entry is computed once, so only the first kernel to need it matters.
+            once = type(source[1]) is str or is_fixed(source[1])
+            requests[source[1]] = {max(both, key=lambda kernel: kernel.stage)} if once else both
+
+    def _guard(self, node: Node) -> None:
+        kernel = self._kernel(-1, ())
+        self._emit(kernel, ([(node, ())], lambda held: Store(None, 0, self.pool.zero, held, "guard")))
+
+    def _result(self, node: Node) -> None:
+        if not is_native(node.dtype) or not node.size:
+            self._for_python.add(node)
+            self._ask((node, WHOLE), {Kernel(-1, ())})
+            return
+        buffer = Buffer("array", node.shape, node.dtype)
+        buffer.is_result = True
+        self.results.append(buffer)
+        if node.native and node.args and node.size > SHORT_AXIS and node not in self._destinations:
+            self._destinations[node] = (buffer, -1)
+        else:
+            self._write(buffer, Piece(node, lambda index: index), -1)
+
+    def _visit(self, node: Node) -> None:
+        requests = self._requests.pop(node, {})
+        buffer, after = self._destinations.get(node, (None, -1))
+        if not requests and buffer is None:
+            return
+        after = max(
+            [
+                after,
+                *(kernel.stage for kernels in set(map(frozenset, requests.values())) for kernel in kernels),
+            ]
+        )
+        if node.name == "constant":
+            self._builders.append(lambda: self._read_constant(node, requests))
+            return
+        if node.native and node.args:
+            rule = self._rules.of(node)
+            if (
+                buffer is None
+                and WHOLE not in requests
+                and FLAT not in requests
+                and self._fuses(node, requests)
+            ):
+                formulas = [rule(index) for index in requests]
+                if None not in formulas:
+                    self._fuse(node, requests, formulas)
+                    return
+            if buffer is None:
+                kind = "array" if node in self._for_python else "scratch"
+                buffer = Buffer(kind, node.shape, node.dtype, c_order=FLAT in requests or kind == "array")
+            self._builders.append(lambda: self._read(node, requests))
+            self._fill(node, rule, buffer, after)
+        else:
+            buffer = Buffer("array", node.shape, node.dtype) if is_native(node.dtype) else None
+            self._builders.append(lambda: self._read(node, requests))
+            if not node.native:
+                self._call(node, after + 2 - after % 2)
+        if buffer is not None:
+            self.buffers[node] = buffer
+
+    def _fuses(self, node: Node, requests: dict[Index, set[Kernel]]) -> bool:
+        """Whether computing entries again wherever they are needed is cheaper than storing them."""
+        if node.name in _VIEWS:
+            return True
+        if node.name == "concatenate" and self._costs[node] > 4:  # a loop across it would compute every part
+            return all(type(index[node.params["axis"]]) is int for index in requests)
+        work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
+        trip = _CACHED_TRIP if node.size <= _CACHE_ENTRIES else _FAR_TRIP
+        return (work - node.size) * self._costs[node] <= trip * node.size + _KERNEL_START
+
+    def _fuse(self, node: Node, requests: dict[Index, set[Kernel]], formulas: list[Any]) -> None:
+        for kernels, (sources, _) in zip(requests.values(), formulas, strict=True):
+            for source in sources:
+                self._ask(source, kernels)
+
+        def build() -> None:
+            values = self._values
+            for index, (sources, combine) in zip(requests, formulas, strict=True):
+                values[node, index] = combine(*[values[source] for source in sources])
+
+        self._builders.append(build)
+
+    def _read(self, node: Node, requests: dict[Any, set[Kernel]]) -> None:
+        buffer = self.buffers.get(node)
+        for index in requests:
+            is_whole = type(index) is str
+            self._values[node, index] = (
+                buffer if is_whole or buffer is None else buffer.load(self.pool, index)
+            )
+
+    def _read_constant(self, node: Node, requests: dict[Any, set[Kernel]]) -> None:
+        array = node.params["value"]
+        for index in requests:
+            if type(index) is not str:
+                self._values[node, index] = self._constants.load(array, index)
+            elif is_native(node.dtype) and node.size:
+                self._values[node, index] = self._constants.whole(array, c_order=index == FLAT)
+
+    def _call(self, node: Node, stage: int) -> None:
+        self.calls.append(Call(stage, node))
+        if node.name == "chain_matmul" and not self.is_careful(node):
+            self.plain_products.add(node)
+        for arg in node.args:
+            arg = behind_views(arg)
+            if arg.name != "constant":
+                self._for_python.add(arg)
+                self._ask((arg, WHOLE), {Kernel(stage, ())})
+
+    def _fill(self, node: Node, rule: access.Rule, buffer: Buffer, after: int) -> None:
+        loops, unrolled, indices = self._nest(node.shape)
+        formulas = [rule(index) for index in indices]
+        is_split = node.name == "concatenate" and node.params["axis"] + len(node.shape) not in unrolled
+        if None not in formulas and not is_split:
+            kernel = self._kernel(after, tuple(loops.values()))
+            buffer.unrolled_axes = unrolled
+            for index, formula in zip(indices, formulas, strict=True):
+                self._store(kernel, node, buffer, index, formula, "set")
+        elif node.name in REDUCTIONS:
+            self._reduce(node, buffer, after)
+        else:
+            base, pieces = pieces_of(node)
+            stage = max(self._write(buffer, piece, after) for piece in pieces)
+            if (
+                base is not None
+                and base.native
+                and base.args
+                and self._uses[base] == 1
+                and base.dtype == node.dtype
+            ):
+                self._destinations[base] = (buffer, stage)
+                buffer.is_overwritten = True
+            elif base is not None:
+                self._write(buffer, Piece(base, lambda index: index), stage)
+
+    def _reduce(self, node: Node, buffer: Buffer, after: int) -> None:
+        (x,), axes = node.args, access.reduced_axes(node)
+        loops, unrolled, indices = self._nest(x.shape)
+        reduced = frozenset(loop for axis, loop in loops.items() if axis in axes)
+        kernel = self._kernel(after, tuple(loops.values()), reduced or None)
+        kept = [axis for axis in range(len(x.shape)) if axis not in axes or node.params.get("keepdims")]
+        buffer.unrolled_axes = tuple(at for at, axis in enumerate(kept) if axis in unrolled or axis in axes)
+        terms = collections.defaultdict(list)
+        for index in indices:
+            terms[tuple(0 if axis in axes else index[axis] for axis in kept)].append((x, index))
+        for target, sources in terms.items():
+            self._store(
+                kernel, node, buffer, target, (sources, access.folder(node)), node.name if reduced else "set"
+            )
+
+    def _store(
+        self, kernel: Kernel, node: Node, buffer: Buffer, index: Index, formula: Any, mode: str
+    ) -> None:
+        def store(*operands: Any) -> Store:
+            value: Expr = formula[1](*operands)
+            is_uniform = value.holds(0) if mode == "sum" else value.op == "const"
+            if is_uniform and not buffer.is_overwritten:
+                buffer.uniform[tuple(index[axis] for axis in buffer.unrolled_axes)] = value
+                return Store(buffer, buffer.offset(index), self.pool.zero, value, mode, optional=True)
+            return Store(buffer, buffer.offset(index), self.pool.zero, value, mode)
+
+        self._emit(kernel, (formula[0], store))
+
+    def _write(self, buffer: Buffer, piece: Piece, after: int) -> int:
+        """Plan one piece, and return its stage."""
+        loops, _, indices = self._nest(piece.source.shape)
+        kernel = self._kernel(after, tuple(loops.values()), alone=buffer if piece.lookups else None)
+        for index in indices:
+
+            def store(value: Expr, *positions: Expr, index: Index = index) -> Store:
+                further = (
+                    access.further_offset(buffer, piece.lookup_axes, positions)
+                    if positions
+                    else self.pool.zero
+                )
+                offset = buffer.offset(piece.target(index))
+                return Store(buffer, offset, further, value.to(TYPES[buffer.dtype]), piece.mode)
+
+            self._emit(
+                kernel, ([(piece.source, index), *(piece.lookups(index) if piece.lookups else ())], store)
+            )
+        return kernel.stage
+
+    def _emit(self, kernel: Kernel, formula: tuple[Sequence[Source], Callable[..., Store]]) -> None:
+        sources, store = formula
+        for source in sources:
+            self._ask(source, {kernel})
+        self._builders.append(
+            lambda: kernel.stores.append(store(*[self._values[source] for source in sources]))
+        )
+
+    def _kernel(
+        self, after: int, loops: tuple[Loop, ...], reduced: frozenset[Loop] | None = None, alone: Any = None
+    ) -> Kernel:
+        """The kernel of this shape in the latest stage that runs before stage `after`.
+
+        Loops have odd stages and straight code even ones, so that a sum which is only returned still
+        shares its loop with an array that is. A loop that reduces nothing can join one that reduces all.
+        """
+        stage = after + 1 + (after + 1 + bool(loops)) % 2
+        key = (stage, tuple(sorted(loops)), frozenset(loops) if reduced is None else reduced, alone)
+        if key not in self.kernels:
+            self.kernels[key] = Kernel(*key[:3])
+            self._budget -= 50 * bool(loops)
+        return self.kernels[key]
+
+    def _nest(self, shape: Shape) -> tuple[dict[int, Loop], Shape, list[Index]]:
+        """The loop for each long axis, the unrolled axes, and the indices that one pass of the body covers."""
+        unrolled: list[int] = []
+        for axis in sorted(range(len(shape)), key=shape.__getitem__):
+            if shape[axis] <= SHORT_AXIS and math.prod(shape[a] for a in (*unrolled, axis)) <= self._unroll:
+                unrolled.append(axis)
+        loops: dict[int, Loop] = {}
+        for axis, size in enumerate(shape):
+            if axis not in unrolled:
+                loops[axis] = Loop(size, sum(loop.extent == size for loop in loops.values()))
+        spans: Iterator[Any] = ([variable(loops[a])] if a in loops else range(n) for a, n in enumerate(shape))
+        return loops, tuple(sorted(unrolled)), list(itertools.product(*spans))
+
+
+def behind_views(node: Node) -> Node:
+    """Python takes views for free, so a call needs only the array behind them."""
+    while node.native and node.name in _VIEWS:
+        node = node.args[0]
+    return node

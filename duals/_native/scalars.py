@@ -1,0 +1,210 @@
+"""Scalar expressions: what one pass of a loop computes. Building one folds and shares it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from duals._native.affine import Loop, Position, bounds, loops_of
+
+# The dtypes that native code handles, and their LLVM types.
+TYPES: dict[Any, str] = {
+    np.dtype(np.float64): "double",
+    np.dtype(np.float32): "float",
+    np.dtype(np.int64): "i64",
+    np.dtype(bool): "i1",
+}
+_SCALARS: dict[str, Any] = {name: dtype.type for dtype, name in TYPES.items()}
+_NO_LOOPS: frozenset[Loop] = frozenset()
+
+
+class Expr:
+    """`op` is an LLVM instruction, ``llvm.name``, ``libm.name``, or one of these with its `data`:
+
+    ``const``: the value. ``inside``: (position, start, stop).
+    ``load``: (buffer, offset), with the arguments (mask, further offset).
+    """
+
+    __slots__ = ("args", "data", "loops", "op", "pool", "turn", "type")
+
+    def __init__(self, pool: Pool, op: str, type: str, args: tuple[Expr, ...], data: Any, loops: Any) -> None:
+        self.pool, self.op, self.type, self.args, self.data = pool, op, type, args, data
+        self.loops: frozenset[Loop] = loops
+        self.turn = len(pool.known)  # later than every argument's
+
+    @property
+    def is_float(self) -> bool:
+        return self.type in ("double", "float")
+
+    def holds(self, value: float) -> bool:
+        return self.op == "const" and bool(self.data == value)
+
+    def like(self, other: Expr | float) -> Expr:
+        return other if isinstance(other, Expr) else self.pool.const(other, self.type)
+
+    def _binary(self, real: str, whole: str, other: Expr) -> Expr:
+        return self.pool.make(real if self.is_float else whole, self.type, self, other)
+
+    def __add__(self, other: Expr | float) -> Expr:
+        other = self.like(other)
+        if self.holds(0) or other.holds(0):
+            return other if self.holds(0) else self
+        if self.op == other.op == "const":
+            return self.like(self.data + other.data)
+        if "fneg" in (self.op, other.op):
+            return self - other.args[0] if other.op == "fneg" else other - self.args[0]
+        first, second = (self, other) if self.turn < other.turn else (other, self)
+        return first._binary("fadd", "add", second)
+
+    def __sub__(self, other: Expr | float) -> Expr:
+        other = self.like(other)
+        if other.op == "fneg":
+            return self + other.args[0]
+        return self if other.holds(0) else self._binary("fsub", "sub", other)
+
+    def __mul__(self, other: Expr | float) -> Expr:
+        other = self.like(other)
+        if self.op == other.op == "const":
+            return self.like(self.data * other.data)
+        for a, b in ((self, other), (other, self)):
+            if a.holds(1) or a.holds(-1):
+                return b if a.holds(1) else -b
+        first, second = (self, other) if self.turn < other.turn else (other, self)
+        return first._binary("fmul", "mul", second)
+
+    def __truediv__(self, other: Expr | float) -> Expr:
+        other = self.like(other)
+        if other.op == "const" and abs(np.frexp(other.data)[0]) == 0.5 and np.isfinite(1 / other.data):
+            return self * (1 / other.data)  # exact for a power of two
+        return self.pool.make("fdiv", self.type, self, other)
+
+    def __neg__(self) -> Expr:
+        if self.op == "const":
+            return self.like(-self.data)
+        if self.op == "fneg":
+            return self.args[0]
+        return self.pool.make("fneg", self.type, self) if self.is_float else self.like(0) - self
+
+    def __and__(self, other: Expr) -> Expr:
+        for a, b in ((self, other), (other, self)):
+            if a.op == "const" and a.type == "i1":
+                return b if a.data else a
+        return self if self is other else self.pool.make("and", self.type, self, other)
+
+    def __or__(self, other: Expr) -> Expr:
+        for a, b in ((self, other), (other, self)):
+            if a.op == "const" and a.type == "i1":
+                return a if a.data else b
+        return self.pool.make("or", self.type, self, other)
+
+    def __xor__(self, other: Expr) -> Expr:
+        return self.pool.make("xor", self.type, self, other)
+
+    def __invert__(self) -> Expr:
+        return self.like(~self.data) if self.op == "const" else self ^ self.like(-1)
+
+    def compare(self, relation: str, other: Expr | float) -> Expr:
+        """`relation` is lt, le, gt, ge, eq or ne. Only ne is true of NaN."""
+        if self.is_float:
+            op = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
+        else:
+            sign = "" if relation in ("eq", "ne") else "u" if self.type == "i1" else "s"
+            op = f"icmp {sign}{relation}"
+        return self.pool.make(op, "i1", self, self.like(other))
+
+    def select(self, if_true: Expr, if_false: Expr | float) -> Expr:
+        if_false = if_true.like(if_false)
+        if self.op == "const" or if_true is if_false:
+            return if_true if self.op != "const" or self.data else if_false
+        return self.pool.make("select", if_true.type, self, if_true, if_false)
+
+    def call(self, function: str, *others: Expr) -> Expr:
+        if self.type == "float" and function.startswith("libm."):
+            return self.to("double").call(function, *(x.to("double") for x in others)).to("float")
+        return self.pool.make(function, self.type, self, *others)
+
+    def to(self, type: str) -> Expr:
+        if type == self.type:
+            return self
+        if self.op == "const":
+            return self.pool.const(self.data, type)
+        if type == "i1":
+            return self.compare("ne", 0)
+        if self.is_float:
+            return self.pool.make("fpext" if type == "double" else "fptrunc", type, self)
+        return self.pool.make(
+            "zext" if type == "i64" else "sitofp" if self.type == "i64" else "uitofp", type, self
+        )
+
+
+class Pool:
+    """The expressions of one program, each made once."""
+
+    def __init__(self) -> None:
+        self.known: dict[Any, Expr] = {}
+        self.true, self.zero = self.const(True, "i1"), self.const(0, "i64")
+
+    def make(self, op: str, type: str, *args: Expr, data: Any = None, loops: Any = _NO_LOOPS) -> Expr:
+        key = (op, type, data, *args)
+        expr = self.known.get(key)
+        if expr is None:
+            for arg in args:
+                if arg.loops is not loops and arg.loops:
+                    loops = loops | arg.loops if loops else arg.loops
+            expr = self.known[key] = Expr(self, op, type, args, data, loops)
+        return expr
+
+    def const(self, value: Any, type: str) -> Expr:
+        value = _SCALARS[type](value)
+        key = (type, value.tobytes())
+        expr = self.known.get(key)
+        if expr is None:
+            expr = self.known[key] = Expr(self, "const", type, (), value, _NO_LOOPS)
+        return expr
+
+    def inside(self, position: Position, start: int, stop: int) -> Expr:
+        """Whether ``start <= position < stop``."""
+        low, high = bounds(position)
+        if (start <= low and high < stop) or high < start or stop <= low:
+            return self.const(start <= low and high < stop, "i1")
+        return self.make("inside", "i1", data=(position, start, stop), loops=loops_of(position))
+
+    def load(self, buffer: Any, offset: Position, mask: Expr, further: Expr) -> Expr:
+        """Zero, and no access, where `mask` is false."""
+        if mask.holds(False):
+            return self.const(0, TYPES[buffer.dtype])
+        return self.make(
+            "load", TYPES[buffer.dtype], mask, further, data=(buffer, offset), loops=loops_of(offset)
+        )
+
+    def assuming(self, roots: list[Expr], facts: dict[Expr, Expr]) -> list[Expr]:
+        """`roots` again, with some conditions replaced by their known values."""
+        new = dict(facts)
+        for expr in reachable(roots, looped=True):
+            args = [new.get(arg, arg) for arg in expr.args]
+            if expr in new or args == list(expr.args):
+                continue
+            if expr.op == "load":
+                new[expr] = self.load(*expr.data, *args)
+            elif expr.op in _FOLDING:
+                new[expr] = _FOLDING[expr.op](*args)
+            else:
+                new[expr] = self.make(expr.op, expr.type, *args)
+        return [new.get(root, root) for root in roots]
+
+
+_FOLDING: dict[str, Any] = {"select": Expr.select, "and": Expr.__and__, "fadd": Expr.__add__}
+
+
+def reachable(roots: Iterable[Expr], looped: bool = False, known: Any = ()) -> list[Expr]:
+    """What `roots` need, arguments first: no constants, nothing `known`, and with `looped`, no invariants."""
+    found: set[Expr] = set()
+    waiting = list(roots)
+    while waiting:
+        expr = waiting.pop()
+        if expr not in found and expr.op != "const" and expr not in known and (expr.loops or not looped):
+            found.add(expr)
+            waiting += expr.args
+    return sorted(found, key=lambda expr: expr.turn)

@@ -1,0 +1,193 @@
+"""The tracing interpreter: it runs each operation on real values, and records it in a graph."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from duals._array.handle import unwrap, wrap
+from duals._array.tracked import hold
+from duals._core.operations import Operation
+from duals._core.tags import Tag, Tracer
+from duals._native import rewrites
+from duals._native.graph import Graph, Node
+from duals._native.patches import Patches
+from duals._native.primitives import is_lowered
+from duals._typing import Value
+
+Operands = tuple[Value, ...]
+
+MOST_NODES = 300_000  # beyond this, compiling takes longer than it is likely to save
+# Python computes these on its own floats, and the result is again a Python float.
+_PYTHON_ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "positive", "absolute", "square"}
+_PYTHON_ARITHMETIC |= {"fixed_power", "floor_divide", "remainder"}
+
+
+class Untraceable(Exception):
+    """This call cannot be compiled faithfully. The message says why."""
+
+
+class Traced(Tracer):
+    """A value and its node. While it is being filled piece by piece, `patches` holds the pieces."""
+
+    __slots__ = ("node", "patches")
+
+    def __init__(self, tag: "Trace", primal: Value, node: Node, patches: Patches | None = None) -> None:
+        self.tag = tag
+        self.primal = primal
+        self.node = node
+        self.patches = patches
+
+    @property
+    def weak(self) -> bool:
+        return self.node.weak
+
+
+class TracedObject(NamedTuple):
+    """A result that is no array, such as a sparse matrix. It can only be returned."""
+
+    node: Node
+    value: Any
+
+
+class Trace(Tag):
+    differentiates = False
+
+    def __init__(self) -> None:
+        super().__init__(hold)
+        self.graph = Graph()
+        self.refusal: str | None = None  # kept here as well, in case f catches the exception
+
+    def refuse(self, reason: str) -> NoReturn:
+        self.refusal = self.refusal or reason
+        raise Untraceable(reason)
+
+    def input(self, value: Value) -> Traced:
+        primal = np.float64(value) if type(value) is float else value
+        node = self.graph.input(primal.shape, primal.dtype)
+        node.weak = type(value) is float
+        return Traced(self, primal, node)
+
+    def node(self, x: Value) -> Node:
+        if not isinstance(x, Tracer):
+            return self.graph.constant(x)
+        if type(x) is not Traced or x.tag is not self:
+            self.refuse("it closes over a number that carries a derivative")
+        if x.patches is not None:
+            x.node, x.patches = x.patches.joined(), None
+        return x.node
+
+    def pin(self, tracer: Tracer) -> Value:
+        """The value, with a guard that later calls have the same one."""
+        graph, node, value = self.graph, self.node(tracer), tracer.primal
+        if node.dtype == bool and not node.shape:
+            guard = node if value else graph.add("logical_not", [node], (), node.dtype)
+        elif node.dtype == np.int64 and not node.shape:
+            guard = graph.add("equal", [node, graph.constant(value)], (), np.dtype(bool))
+        else:
+            guard = graph.add(_identical, [node, graph.constant(value)], (), np.dtype(bool))
+        graph.guards[guard] = None
+        return value
+
+    def _evaluate(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
+        if len(self.graph.nodes) > MOST_NODES:
+            self.refuse(f"it takes more than {MOST_NODES:,} steps, too many for compiling to pay")
+        values = self.primals(operands)
+        if operation.kind != "linear" or operation.name == "select":
+            values = [
+                float(v) if type(x) is Traced and x.weak else v for x, v in zip(operands, values, strict=True)
+            ]
+        try:
+            return operation.evaluate(*values, **params)
+        except Exception as error:
+            self.refusal = self.refusal or f"its path depends on catching {type(error).__name__}"
+            raise
+
+    def _record(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
+        args = [self.node(x) for x in operands]  # first, since the operation may overwrite an operand
+        y = self._evaluate(operation, operands, params)
+        if isinstance(y, np.ndarray | np.generic) and not _is_call(operation):
+            node = rewrites.lowered(self.graph, operation, args, params, y.shape, y.dtype)
+            if node is not None:
+                return Traced(self, y, node)
+        if getattr(operation, "writes", False):
+            args[0] = self.graph.add(_Fresh(), args[:1], args[0].shape, args[0].dtype)
+        result = self._called(operation, args, params, y)
+        if operation.kind == "general" or _is_call(operation):
+            parts = result if isinstance(y, tuple) else (result,)
+            self.graph.checked += [part.node for part in parts]
+        return result
+
+    def _called(self, function: Any, args: list[Node], params: dict[str, Any], y: Any) -> Any:
+        if type(y) in (bool, int, float):
+            y = np.array(y)[()]
+        if isinstance(y, np.ndarray | np.generic) and y.dtype.kind in "biufc":
+            return Traced(self, y, self.graph.add(function, args, y.shape, y.dtype, **params))
+        whole = self.graph.add(function, args, (), None, **params)
+        if not isinstance(y, tuple):
+            return TracedObject(whole, y)
+        return tuple(self._called(_item, [whole], {"at": at}, part) for at, part in enumerate(y))
+
+    constant = bilinear = general = _record
+
+    def elementwise(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
+        if not is_lowered(operation) and not isinstance(operation.evaluate, np.ufunc):
+            expansion = self._expanded(operation, operands)
+            if expansion is not None:
+                return expansion
+        y = self._record(operation, operands, params)
+        if (
+            operation.name in _PYTHON_ARITHMETIC
+            and y.dtype == np.float64
+            and all(a.weak for a in y.node.args)
+        ):
+            y.node.weak = True
+        return y
+
+    def _expanded(self, operation: Operation, operands: Operands) -> Value:
+        """Trace an operation's own NumPy code, if that needs no guard. Its steps then compile."""
+        before = dict(self.graph.guards), self.refusal
+        try:
+            y = unwrap(operation.evaluate(*map(wrap, operands)))
+        except Exception:
+            y = None
+        if self.owns(y) and len(self.graph.guards) == len(before[0]):
+            return y
+        self.graph.guards, self.refusal = before
+        return None
+
+    def linear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
+        base = operands[0]
+        patches = base.patches if self.owns(base) else None
+        if operation.name == "index" and patches is not None and patches.covers(params["key"]):
+            y = self._evaluate(operation, operands, params)
+            return Traced(self, y, patches.read(params["key"]))
+        if operation.name == "update" and rewrites.is_native(base.dtype) and base.size:
+            if patches is None or not patches.covers(params["key"]):
+                patches = Patches.begin(self.graph, self.node(base), params["key"])
+            if patches is not None:
+                part = self.node(operands[1])
+                y = self._evaluate(operation, operands, params)
+                patches.write(params["key"], part, params.get("add", False))
+                return Traced(self, y, patches.base, patches)
+        return self._record(operation, operands, params)
+
+
+def _is_call(operation: Operation) -> bool:
+    return operation.name == "opaque"
+
+
+def _identical(a: Value, b: Value) -> bool:
+    return bool(np.array_equal(a, b, equal_nan=True))
+
+
+def _item(parts: Any, *, at: int) -> Any:
+    return operator.getitem(parts, at)
+
+
+class _Fresh:
+    """A copy for a call to overwrite. Each is its own node, since no two calls can share one."""
+
+    name = "copy"
+    evaluate: Callable[..., Any] = staticmethod(np.array)
