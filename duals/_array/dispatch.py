@@ -19,23 +19,36 @@ F = TypeVar("F", bound=Callable[..., Any])
 # A composite takes what the user passed to the NumPy function, and has no rule of its own.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 
+# Where a composite's signature has `out`, so that `call_function` can find one passed by position.
+_OUT_AT: dict[Any, int] = {}
+
+# Functions that make an array ``like=`` a handle. Their composites take that handle first.
+CREATORS: dict[Any, Callable[..., Any]] = {}
+
 
 def implements(*functions: Any) -> Callable[[F], F]:
-    """Register a composite. It need not take ``out=`` as a keyword: `call_function` does."""
+    """Register a composite. `call_function` deals with ``out=``, so that parameter only holds a place."""
 
     def register(composite: F) -> F:
         FUNCTIONS.update(dict.fromkeys(functions, composite))
+        code = getattr(composite, "__code__", None)
+        if code and "out" in code.co_varnames[: code.co_argcount]:
+            _OUT_AT[composite] = code.co_varnames.index("out")
         return composite
 
     return register
 
 
-def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """``__array_function__``."""
+def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], like: Any = None) -> Any:
+    """``__array_function__``, called on the handle `like`."""
     composite = FUNCTIONS.get(function)
     if composite is None:
-        return call_unknown(function, f"{function.__module__}.{function.__name__}", args, kwargs)
+        if like is None or function not in CREATORS:
+            return call_unknown(function, f"{function.__module__}.{function.__name__}", args, kwargs)
+        composite, args = CREATORS[function], (like, *args)
     out = kwargs.pop("out", None) if kwargs else None
+    if len(args) > 1 and (at := _OUT_AT.get(composite, len(args))) < len(args):
+        out, args = args[at], (*args[:at], None, *args[at + 1 :])
     try:
         result = composite(*args, **kwargs)
     except TypeError:

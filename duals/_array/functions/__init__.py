@@ -1,5 +1,39 @@
 """NumPy's functions as composites, a file per family. Importing a file registers its functions."""
 
-from duals._array.functions import creation, fft, joining, linalg, products, reductions, selection, shapes
+from duals._array.functions import (
+    calculus,
+    constants,
+    creation,
+    diagonals,
+    einsum,
+    fft,
+    joining,
+    linalg,
+    products,
+    ranges,
+    reductions,
+    selection,
+    shapes,
+    sorting,
+    statistics,
+    tiling,
+)
 
-__all__ = ["creation", "fft", "joining", "linalg", "products", "reductions", "selection", "shapes"]
+__all__ = [
+    "calculus",
+    "constants",
+    "creation",
+    "diagonals",
+    "einsum",
+    "fft",
+    "joining",
+    "linalg",
+    "products",
+    "ranges",
+    "reductions",
+    "selection",
+    "shapes",
+    "sorting",
+    "statistics",
+    "tiling",
+]

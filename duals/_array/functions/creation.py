@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.dispatch import implements
-from duals._array.functions.shapes import as_shape
+from duals._array.functions.common import as_shape
 from duals._array.handle import Handle, as_array, wrap
 from duals._array.views import glance, layout_of
 from duals._core.tags import is_active

@@ -1,22 +1,25 @@
-"""Reductions."""
+"""Sums, products, extremes and their running forms."""
 
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.dispatch import implements
-from duals._array.handle import as_value, unwrap, wrap
-from duals._array.indexing import in_dtype
-from duals._rules import structure
-from duals._typing import Shape
+from duals._array.functions.common import as_dtype, hollow, kept_shape, lanes, reduced_axes
+from duals._array.handle import as_array, as_value, unwrap, wrap
+from duals._rules import reductions, structure
+from duals._typing import Value
+from duals.errors import DualsValueError
 
 
-def reduced_axes(axis: Any, ndim: int) -> Shape:
-    """The axes that `axis` names, counted from the end."""
-    return tuple(
-        sorted(at - ndim for at in (range(ndim) if axis is None else normalize_axis_tuple(axis, ndim)))
-    )
+def _terms(a: Any, dtype: Any, where: Any, neutral: Any) -> Value:
+    x = as_value(a if dtype is None else as_dtype(a, dtype))
+    if where is True:
+        return x
+    mask = as_value(where)
+    np.broadcast_to(hollow(mask.shape), x.shape)  # raises if the mask does not fit
+    return structure.where(mask, x, unwrap(as_dtype(neutral, x.dtype)))
 
 
 @implements(np.sum)
@@ -24,13 +27,101 @@ def total(
     a: Any,
     axis: Any = None,
     dtype: Any = None,
-    *,
+    out: None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    x = as_value(a) if dtype is None else in_dtype(as_value(a), np.dtype(dtype))
-    if where is not True:
-        x = structure.where(unwrap(where), x, x.dtype.type(0))
+    x = _terms(a, dtype, where, 0)
     result = wrap(structure.total(x, axes=reduced_axes(axis, x.ndim), keepdims=bool(keepdims)))
-    return result if initial is None else result + initial
+    if initial is not None:
+        result = result + as_dtype(initial, result.dtype)
+    return result if dtype is None else as_dtype(result, dtype)
+
+
+@implements(np.prod)
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    x = _terms(a, dtype, where, 1)
+    axes = reduced_axes(axis, x.ndim)
+    y = reductions.prod(lanes(x, axes))
+    result = wrap(structure.reshaped(y, kept_shape(x.shape, axes)) if keepdims else y)
+    return as_dtype(result if initial is None else result * as_dtype(initial, result.dtype), dtype)
+
+
+def _extreme(operation: Any, pairwise: Any) -> Any:
+    def composite(
+        a: Any,
+        axis: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        if initial is None and where is not True:
+            raise DualsValueError(f"{pairwise.__name__} has no identity, so where= needs initial= as well.")
+        x = _terms(a, None, where, initial)
+        axes = reduced_axes(axis, x.ndim)
+        if initial is None:
+            return wrap(operation(x, axes=axes, keepdims=bool(keepdims)))
+        initial = as_dtype(initial, x.dtype)
+        if not x.size:
+            return total(wrap(x), axis, x.dtype, keepdims=keepdims, initial=initial)
+        return pairwise(wrap(operation(x, axes=axes, keepdims=bool(keepdims))), initial)
+
+    return composite
+
+
+amax = implements(np.max, np.amax)(_extreme(reductions.amax, np.maximum))
+amin = implements(np.min, np.amin)(_extreme(reductions.amin, np.minimum))
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> Any:
+    return amax(a, axis, keepdims=keepdims) - amin(a, axis, keepdims=keepdims)
+
+
+def _scan(operation: Any, a: Any, axis: int | None, dtype: Any) -> Any:
+    a = as_dtype(a, dtype)
+    if axis is None or not a.ndim:
+        a, axis = np.ravel(a), axis or 0
+    if normalize_axis_index(axis, a.ndim) == a.ndim - 1:
+        return as_dtype(wrap(operation(as_value(a))), dtype)
+    return np.swapaxes(_scan(operation, np.swapaxes(a, axis, -1), -1, dtype), axis, -1).copy()
+
+
+@implements(np.cumsum)
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
+    return _scan(reductions.cumsum, a, axis, dtype)
+
+
+@implements(np.cumprod)
+def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
+    return _scan(reductions.cumprod, a, axis, dtype)
+
+
+def _cumulative(scan: Any, neutral: int) -> Any:
+    def composite(
+        x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    ) -> Any:
+        x = as_array(x)
+        if axis is None and x.ndim > 1:
+            raise DualsValueError("An array of several axes needs axis= here.")
+        result, axis = scan(x, axis, dtype), axis or 0
+        if not include_initial:
+            return result
+        first = np.full(kept_shape(result.shape, reduced_axes(axis, result.ndim)), neutral, result.dtype)
+        return np.concatenate([first, result], axis)
+
+    return composite
+
+
+implements(np.cumulative_sum)(_cumulative(cumsum, 0))
+implements(np.cumulative_prod)(_cumulative(cumprod, 1))

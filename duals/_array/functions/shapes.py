@@ -1,28 +1,19 @@
 """Functions that change shape, axis order or dtype. Most give views."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from duals._array.dispatch import implements
-from duals._array.handle import unwrap, wrap
+from duals._array.functions.common import as_shape, hollow
+from duals._array.handle import as_array, unwrap, wrap
 from duals._array.indexing import fresh, in_dtype
 from duals._array.objects import object_array
 from duals._array.views import derive, is_scalar, layout_of, reshapes_in_place
 from duals._rules import structure
-from duals._typing import Shape
 from duals.errors import DualsValueError
-
-implements(np.shape)(lambda a: a.shape)
-implements(np.ndim)(lambda a: a.ndim)
-implements(np.size)(lambda a, axis=None: np.size(np.broadcast_to(False, a.shape), axis))
-
-
-def as_shape(shape: Any) -> Shape:
-    return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
 
 def _fortran(a: Any, order: str) -> bool:
@@ -33,7 +24,7 @@ def _fortran(a: Any, order: str) -> bool:
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
     shape = as_shape(shape)
     if min(shape, default=0) < 0 or math.prod(shape) != a.size:
-        shape = np.broadcast_to(False, a.shape).reshape(shape).shape  # fills in -1, or raises
+        shape = hollow(a.shape).reshape(shape).shape  # fills in -1, or raises
     if _fortran(a, order):
         return reshape(a.T, shape[::-1], copy=copy).T
     if copy or not reshapes_in_place(a, shape):
@@ -80,21 +71,49 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
     return transpose(a, np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
 
 
+@implements(np.rollaxis)
+def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
+    return transpose(a, np.rollaxis(np.empty(range(a.ndim)), axis, start).shape)
+
+
+def _at_least(function: Any) -> Any:
+    def composite(*arys: Any) -> Any:
+        arrays = [as_array(a) for a in arys]
+        shapes = [function(hollow(a.shape)).shape for a in arrays]
+        results = [
+            a if a.shape == shape else a.reshape(shape) for a, shape in zip(arrays, shapes, strict=True)
+        ]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return composite
+
+
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    implements(_function)(_at_least(_function))
+
+
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Any:
-    return reshape(a, np.expand_dims(np.broadcast_to(False, a.shape), axis).shape)
+    return reshape(a, np.expand_dims(hollow(a.shape), axis).shape)
 
 
 @implements(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Any:
-    return reshape(a, np.broadcast_to(False, a.shape).squeeze(axis).shape)
+    return reshape(a, hollow(a.shape).squeeze(axis).shape)
 
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
-    shape = np.broadcast_to(np.broadcast_to(False, array.shape), as_shape(shape)).shape
+    shape = np.broadcast_to(hollow(array.shape), as_shape(shape)).shape
     padded = reshape(array, (1,) * (len(shape) - array.ndim) + array.shape)
     return derive(padded, structure.broadcast, writable=False, shape=shape)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
+    arrays = [as_array(a) for a in args]
+    shape = np.broadcast_shapes(*(a.shape for a in arrays))
+    return tuple(a if a.shape == shape else np.broadcast_to(a, shape) for a in arrays)
 
 
 @implements(np.copy)
@@ -103,7 +122,7 @@ def copy(a: Any, order: str = "K", subok: bool = False) -> Any:
 
 
 @implements(np.astype)
-def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+def astype(x: Any, dtype: Any, *, copy: bool = True, device: Any = None) -> Any:
     dtype = np.dtype(dtype)
     if dtype == x.dtype:
         return x.copy("K") if copy else x

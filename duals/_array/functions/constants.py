@@ -1,0 +1,73 @@
+"""Functions whose results carry no derivative: indices, tests, rounding, shapes and dtypes."""
+
+from typing import Any
+
+import numpy as np
+
+from duals._array.dispatch import implements, map_handles, on_values
+from duals._array.functions.common import hollow
+from duals._array.handle import Handle, unwrap
+from duals._array.views import is_scalar, layout_of, view_of
+from duals._core.tags import pin
+
+_function: Any
+for _function in (
+    *(np.argsort, np.argpartition, np.lexsort, np.searchsorted, np.digitize, np.nanargmax, np.nanargmin),
+    *(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.unravel_index, np.ravel_multi_index),
+    *(np.isclose, np.isin, np.iscomplex, np.isreal, np.isposinf, np.isneginf, np.fix),
+):
+    implements(_function)(on_values(_function))
+
+
+def _along_axis(function: Any) -> Any:
+    def composite(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, **options: Any) -> Any:
+        return on_values(function)(a, axis, keepdims=keepdims, **options)
+
+    return composite
+
+
+for _function in (np.any, np.all, np.argmax, np.argmin):
+    implements(_function)(_along_axis(_function))
+
+
+@implements(np.round, np.around)
+def around(a: Any, decimals: int = 0, out: None = None) -> Any:
+    return on_values(np.round)(a, decimals)
+
+
+def _verdict(function: Any) -> Any:
+    test = on_values(lambda *args, **kwargs: np.bool_(function(*args, **kwargs)))
+    return lambda *args, **kwargs: bool(test(*args, **kwargs))
+
+
+for _function in (np.allclose, np.array_equal, np.array_equiv):
+    implements(_function)(_verdict(_function))
+
+
+def _on_stand_ins(function: Any, stand_in: Any) -> Any:
+    return lambda *args, **kwargs: function(*map_handles(stand_in, args), **map_handles(stand_in, kwargs))
+
+
+def _hollow_like(x: Any) -> Any:
+    return x.dtype.type(0) if is_scalar(x) else hollow(x.shape, x.dtype)
+
+
+for _function in (
+    *(np.size, np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj, np.einsum_path),
+    *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from),
+):
+    implements(_function)(_on_stand_ins(_function, _hollow_like))
+
+for _function in (np.array2string, np.array_str, np.array_repr, np.min_scalar_type):
+    implements(_function)(_on_stand_ins(_function, lambda x: np.asarray(pin(unwrap(x)))))
+
+implements(np.shape)(lambda a: a.shape)
+implements(np.ndim)(lambda a: a.ndim)
+
+
+@implements(np.shares_memory, np.may_share_memory)
+def shares_memory(a: Any, b: Any, max_work: Any = None) -> bool:
+    if not all(isinstance(x, Handle) and not is_scalar(x) and layout_of(x).size for x in (a, b)):
+        return False
+    first, second = view_of(a), view_of(b)
+    return first.cell is second.cell and bool(np.isin(first.positions(), second.positions()).any())
