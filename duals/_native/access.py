@@ -31,7 +31,7 @@ _FEW_BRANCHES = 4
 
 
 class Rules:
-    """`careful` says which nodes must let zero beat infinity; a reduction of at most `short` terms unrolls."""
+    """`careful` says where zero must beat infinity. A reduction of at most `short` terms unrolls."""
 
     def __init__(self, pool: Pool, careful: Callable[[Node], bool], short: int) -> None:
         self.pool, self.careful, self.short = pool, careful, short
@@ -189,16 +189,14 @@ class Rules:
             condition = self._within(index, spans)
             if condition.holds(False):
                 return [(base, index)], _same
-            positions, source = iter(index), []
+            positions = iter(index)
+            source: list[Position] = []
             for item in items:
                 position = 0 if item is None else next(positions)
-                if isinstance(item, range):
-                    is_known = isinstance(position, int)
-                    source.append(
-                        item.index(position)
-                        if is_known
-                        else scaled(position, item.step, -item.start * item.step)
-                    )  # type: ignore[arg-type]
+                if isinstance(item, range) and isinstance(position, int):
+                    source.append(item.index(position))
+                elif isinstance(item, range):  # its step is ±1
+                    source.append(scaled(position, item.step, -item.start * item.step))
                 elif item is None:
                     source.append(0)
             if not node.params.get("add"):
@@ -234,7 +232,7 @@ class Rules:
 def indexed(
     x: Node, indices: Sequence[Node], trailing: int, index: Index
 ) -> tuple[range, list[Source], Index]:
-    """For an entry of a gather: the indexed axes of `x`, the entries of `indices`, and its index with 0 there."""
+    """For an entry of a gather: the indexed axes, the entries of `indices`, and its index with 0 there."""
     axes = range(len(x.shape) - trailing - len(indices), len(x.shape) - trailing)
     inner = index[axes[0] : len(index) - trailing]
     outer = (*index[: axes[0]], *(0,) * len(axes), *index[len(index) - trailing :])
@@ -243,7 +241,8 @@ def indexed(
 
 def further_offset(buffer: Any, axes: range, positions: Sequence[Expr]) -> Expr:
     steps = (position * buffer.strides[axis] for axis, position in zip(axes, positions, strict=True))
-    return functools.reduce(Expr.__add__, steps)
+    total: Expr = functools.reduce(Expr.__add__, steps)
+    return total
 
 
 def reduced_axes(node: Node) -> list[int]:

@@ -34,7 +34,7 @@ class Module:
 
 
 class Body:
-    """One function, ``void(ptr frame, i64 chunk)``. The frame is an array of pointers: the arena, then arrays.
+    """One function, ``void(ptr frame, i64 chunk)``. The frame holds pointers: the arena, then arrays.
 
     Inside the loop over `vector`, whatever depends on it is a vector, of which `active` lanes count.
     """

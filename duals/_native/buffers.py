@@ -65,7 +65,7 @@ class Buffer:
 
 
 class Constants:
-    """Constant arrays, cut along unrolled axes, so that a seed's zero rows fold away and equal rows are one."""
+    """Constant arrays, cut along unrolled axes, so that zero rows fold away and equal rows are one."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool

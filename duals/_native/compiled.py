@@ -90,7 +90,7 @@ class Compiled:
     def _run_known(self, call: Signature) -> Any:
         from duals._native.program import NeedsCare
 
-        variants = self._variants.get(call.key, ())
+        variants = self._variants.get(call.key, [])
         for variant in variants:
             try:
                 result = variant(call.inputs)

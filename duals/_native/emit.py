@@ -252,7 +252,7 @@ class _NestBody(Body):
             )
 
     def _store_by_lane(self, stores: list[tuple[Store, str]]) -> None:
-        """Through the stack, a row at a time: faster than scatter instructions, and right for repeated places."""
+        """Through the stack, a lane at a time: faster than a scatter, and right for repeated places."""
         loop: Loop = self.nest.vector
         tiles = [self._tile(value, in_memory(TYPES[store.buffer.dtype])) for store, value in stores]
         further: dict[Expr, str] = {

@@ -16,7 +16,7 @@ class Machine:
     """`lanes` doubles make a vector. A `portable` machine uses no special instructions and no vector math."""
 
     def __init__(self, portable: bool) -> None:
-        features = {} if portable else llvm.get_host_cpu_features()
+        features: Any = {} if portable else llvm.get_host_cpu_features()
         self._cpu = "" if portable else llvm.get_host_cpu_name()
         self._features = "" if portable else features.flatten()
         self.lanes, self._abi = (

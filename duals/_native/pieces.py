@@ -11,7 +11,7 @@ from duals._native.graph import Node
 
 
 class Piece(NamedTuple):
-    """Each entry of `source` goes to ``target(index)``, moved by `lookups` along `lookup_axes` if there are any."""
+    """Each entry of `source` goes to ``target(index)``, moved by any `lookups` along `lookup_axes`."""
 
     source: Node
     target: Callable[[Index], Index]

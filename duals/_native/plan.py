@@ -68,9 +68,9 @@ class Plan:
         self._constants = Constants(self.pool)
 
         nodes = self._survey(graph.nodes, results, [*graph.guards, *graph.checked])
-        self.is_careful = lambda node: careful or node in self._exposed
-        self._rules = Rules(self.pool, self.is_careful, min(unroll, 16))
-        self.watches = any(n.name in ("chain", "chain_matmul") and not self.is_careful(n) for n in nodes)
+        self._careful = careful
+        self._rules = Rules(self.pool, self._is_careful, min(unroll, 16))
+        self.watches = any(n.name in ("chain", "chain_matmul") and not self._is_careful(n) for n in nodes)
         for guard in graph.guards:
             self._guard(guard)
         for node in results:
@@ -81,7 +81,10 @@ class Plan:
             self._visit(node)
         while self._builders:
             self._builders.pop()()
-        del self._values, self._rules, self.is_careful
+        del self._values, self._rules
+
+    def _is_careful(self, node: Node) -> bool:
+        return self._careful or node in self._exposed
 
     def _survey(self, nodes: list[Node], results: Sequence[Node], others: list[Node]) -> list[Node]:
         """The live nodes. Counts their uses, and finds their costs and where a NaN could go unseen."""
@@ -218,7 +221,7 @@ class Plan:
 
     def _call(self, node: Node, stage: int) -> None:
         self.calls.append(Call(stage, node))
-        if node.name == "chain_matmul" and not self.is_careful(node):
+        if node.name == "chain_matmul" and not self._is_careful(node):
             self.plain_products.add(node)
         for arg in node.args:
             arg = behind_views(arg)
@@ -324,7 +327,7 @@ class Plan:
         return self.kernels[key]
 
     def _nest(self, shape: Shape) -> tuple[dict[int, Loop], Shape, list[Index]]:
-        """The loop for each long axis, the unrolled axes, and the indices that one pass of the body covers."""
+        """The loop for each long axis, the unrolled axes, and the indices that the loop body covers."""
         unrolled: list[int] = []
         for axis in sorted(range(len(shape)), key=shape.__getitem__):
             if shape[axis] <= SHORT_AXIS and math.prod(shape[a] for a in (*unrolled, axis)) <= self._unroll:

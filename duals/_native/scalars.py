@@ -77,7 +77,7 @@ class Expr:
     def __truediv__(self, other: Expr | float) -> Expr:
         other = self.like(other)
         if other.op == "const" and abs(np.frexp(other.data)[0]) == 0.5 and np.isfinite(1 / other.data):
-            return self * (1 / other.data)  # exact for a power of two
+            return self * self.like(1 / other.data)  # exact for a power of two
         return self.pool.make("fdiv", self.type, self, other)
 
     def __neg__(self) -> Expr:

@@ -65,7 +65,7 @@ class Nest:
     def _cost(self, loop: Loop, accesses: list[Any], lanes: int) -> float:
         """Of one entry, if `loop` is the one in vectors."""
         steps = [2 if loop in further.loops else step_of(offset, loop) for offset, further in accesses]
-        work = sum(map(_work, self.exprs)) + sum(2 * lanes for step in steps if step not in (0, 1))
+        work: float = sum(map(_work, self.exprs)) + sum(2 * lanes for step in steps if step not in (0, 1))
         vectors = -(-loop.extent // lanes)
         if loop in self.reduced:  # adding up the lanes at the end
             work += 8 * len(self.stores) * loop.extent / vectors / math.prod(x.extent for x in self.reduced)
@@ -119,7 +119,8 @@ class Schedule:
         self.touched: dict[Unit, set[Buffer]] = {}
         self._pool, self._lanes = plan.pool, lanes
         self._owners: dict[Expr, Block] = {}
-        for item in sorted([*plan.kernels.values(), *reversed(plan.calls)], key=lambda item: -item.stage):
+        items: list[Kernel | Call] = [*plan.kernels.values(), *reversed(plan.calls)]
+        for item in sorted(items, key=lambda item: -item.stage):
             if isinstance(item, Call):
                 self.steps.append(item)
             elif stores := [store for store in item.stores if _is_needed(store)]:

@@ -137,12 +137,8 @@ class Trace(Tag):
             if expansion is not None:
                 return expansion
         y = self._record(operation, operands, params)
-        if (
-            operation.name in _PYTHON_ARITHMETIC
-            and y.dtype == np.float64
-            and all(a.weak for a in y.node.args)
-        ):
-            y.node.weak = True
+        if operation.name in _PYTHON_ARITHMETIC and all(self.node(x).weak for x in operands):
+            y.node.weak = y.dtype == np.float64
         return y
 
     def _expanded(self, operation: Operation, operands: Operands) -> Value:

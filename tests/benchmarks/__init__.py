@@ -1,0 +1,1 @@
+"""Benchmarks: `tox -e bench`. They are no part of the test run."""
