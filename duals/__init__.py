@@ -107,6 +107,11 @@ __all__ = [
 _LAZY = {
     "adapt": "duals._transforms.adapt",
     "check": "duals._transforms.check",
+    "curve_jacobian": "duals._transforms.curves",
+    "root": "duals._transforms.implicit",
+    "sparse_hessian": "duals._transforms.sparse",
+    "sparse_jacobian": "duals._transforms.sparse",
+    "taylor": "duals._transforms.series",
     "jit": "duals._native.compiled",
     "jit_report": "duals._native.compiled",
 }
