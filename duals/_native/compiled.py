@@ -24,6 +24,11 @@ from duals.errors import DualsTypeError
 F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_VARIANTS = 32
+MOST_PINNED = 4  # variants of one signature that each hold for just one value of a float
+_PINNED = (
+    "a changing float input goes where it cannot be traced, such as float(), math.sin or an array "
+    "from np.zeros (duals.adapt makes those traceable)"
+)
 _NOTHING = object()
 
 # One thread compiles at a time, and a fork waits for it, so that no child inherits a held lock.
@@ -118,6 +123,8 @@ class Compiled:
                         f"it has needed more than {MOST_VARIANTS} variants, for shapes, ints or branches",
                     )
                 known = self._variants.get(call.key, [])
+                if sum(variant.pins_floats for variant in known) >= MOST_PINNED:
+                    return result, _PINNED
                 careful = any(variant.careful or variant.needs_care for variant in known)
                 try:
                     variant = Variant(self._f, call, careful)

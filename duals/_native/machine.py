@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import weakref
 from typing import Any
 
 from duals._extras import require
@@ -45,15 +46,22 @@ class Code:
     """Machine code, which is freed with this object."""
 
     def __init__(self, source: str, target_machine: Any) -> None:
-        self._context = llvm.create_context()
-        module = llvm.parse_assembly(source, self._context)
+        context = llvm.create_context()
+        module = llvm.parse_assembly(source, context)
         module.triple, module.data_layout = target_machine.triple, str(target_machine.target_data)
         module.verify()
         self._engine = llvm.create_mcjit_compiler(module, target_machine)
+        # The collector could otherwise free the context before the engine that uses it.
+        weakref.finalize(self, _free, self._engine, context).atexit = False
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name) or self._engine.get_global_value_address(name))
+
+
+def _free(engine: Any, context: Any) -> None:
+    engine.close()
+    context.close()
 
 
 def link(symbol: str, function: Any) -> None:

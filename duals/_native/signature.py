@@ -58,7 +58,7 @@ def signature(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Signature:
 def _fixed(leaf: Any) -> Any:
     if isinstance(leaf, Handle):
         raise CarriesDerivative
-    if type(leaf) in SIMPLE or isinstance(leaf, _BY_IDENTITY):
+    if type(leaf) in SIMPLE or isinstance(leaf, (*_BY_IDENTITY, np.integer, np.bool_)):
         return type(leaf), leaf
     # Any other object may have been changed since the last call, so its whole state is the key.
     state = _State()

@@ -57,6 +57,7 @@ class Trace(Tag):
     def __init__(self) -> None:
         super().__init__(hold)
         self.graph = Graph()
+        self.pins_floats = False  # whether the graph holds for just one value of some float
         self.refusal: str | None = None  # kept here as well, in case f catches the exception
 
     def refuse(self, reason: str) -> NoReturn:
@@ -86,6 +87,7 @@ class Trace(Tag):
         elif node.dtype == np.int64 and not node.shape:
             guard = graph.add("equal", [node, graph.constant(value)], (), np.dtype(bool))
         else:
+            self.pins_floats |= node.dtype.kind in "fc"
             guard = graph.add(_identical, [node, graph.constant(value)], (), np.dtype(bool))
         graph.guards[guard] = None
         return value
@@ -143,14 +145,14 @@ class Trace(Tag):
 
     def _expanded(self, operation: Operation, operands: Operands) -> Value:
         """Trace an operation's own NumPy code, if that needs no guard. Its steps then compile."""
-        before = dict(self.graph.guards), self.refusal
+        before = dict(self.graph.guards), self.refusal, self.pins_floats
         try:
             y = unwrap(operation.evaluate(*map(wrap, operands)))
         except Exception:
             y = None
         if self.owns(y) and len(self.graph.guards) == len(before[0]):
             return y
-        self.graph.guards, self.refusal = before
+        self.graph.guards, self.refusal, self.pins_floats = before
         return None
 
     def linear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:

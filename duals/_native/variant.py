@@ -28,6 +28,7 @@ class Variant:
         trace, nodes = self._trace(f, call)
         self.program = Program(trace.graph, nodes, careful)
         self.entry: Callable[..., Any] | None = None
+        self.pins_floats = trace.pins_floats
         self.seconds = time.perf_counter() - start
 
     def __call__(self, inputs: list[Any]) -> Any:

@@ -1,0 +1,333 @@
+"""What `jit` does with arguments, results, branches and code that it cannot compile."""
+
+import collections
+import copy
+import dataclasses
+import gc
+import inspect
+import math
+import pickle
+import sys
+import weakref
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import duals
+from duals._native.compiled import MOST_VARIANTS
+
+
+def energy(x, scale=1.0):
+    return scale * np.sum(np.sin(x) * x)
+
+
+def slope(x, scale=1.0):
+    x = np.asarray(x, float)
+    return scale * (np.cos(x) * x + np.sin(x))
+
+
+def variants(compiled):
+    return duals.jit_report(compiled).variants
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.arange(6.0)[::2],
+        np.arange(6.0)[::-2],
+        np.arange(3),
+        np.arange(4.0),
+        np.arange(3.0).reshape(3, 1),
+        np.arange(3.0).astype(">f8"),
+        np.arange(3, dtype=np.float32),
+        np.arange(6.0).reshape(2, 3).T,
+        np.broadcast_to(2.0, 3),
+        np.frombuffer(b"\0" + np.arange(3.0).tobytes(), offset=1),
+        np.zeros(0),
+        np.array(0.5),
+        [1, 2, 3],
+        pd.Series([0.5, 1.5, 2.5], index=[7, 8, 9]),
+        2,
+        0.5,
+    ],
+    ids=repr,
+)
+def test_other_shapes_dtypes_and_strides_after_the_first(x):
+    compiled = duals.jit(duals.grad(energy))
+    compiled(np.ones(3))
+    for _ in range(2):
+        result = compiled(x)
+        assert result.dtype == duals.grad(energy)(x).dtype
+        np.testing.assert_allclose(result, slope(x), rtol=1e-6 if result.dtype == np.float32 else 1e-14)
+        assert result.shape == np.shape(x)
+
+
+def test_float_and_array_arguments_are_inputs():
+    compiled = duals.jit(
+        duals.jacobian(lambda t, y, k: np.array([y[1] * np.sin(t), -k[0] * y[0], t]), argnums=1)
+    )
+    for t in np.linspace(0, 1, 50).tolist():
+        expected = [[0, math.sin(t)], [-t, 0], [0, 0]]
+        np.testing.assert_allclose(compiled(t, np.ones(2), np.array([t])), expected, rtol=1e-14)
+    assert variants(compiled) == 1
+
+
+def test_other_arguments_select_a_variant():
+    compiled = duals.jit(lambda x, n, how=None: x**n if how is None else how(x))
+    assert [compiled(2.0, n) for n in (1, 2, 3, 2, True)] == [2, 4, 8, 4, 2]
+    assert compiled(4.0, 0, how=np.sqrt) == 2
+    assert variants(compiled) == 5
+
+
+def test_an_object_argument_is_never_stale():
+    @dataclasses.dataclass
+    class Spring:
+        stiffness: float
+
+    spring, compiled = Spring(2.0), duals.jit(duals.grad(lambda x, spring: spring.stiffness * x**2))
+    assert compiled(1.0, spring) == 4
+    spring.stiffness = 3.0
+    assert compiled(1.0, spring) == 6
+
+
+def test_python_floats_take_the_precision_of_arrays():
+    compiled = duals.jit(lambda x, t: x * (2 * t))
+    x = np.ones(3, np.float32)
+    assert compiled(x, 0.1).dtype == np.float32
+    assert compiled(x, np.float64(0.1)).dtype == np.float64
+
+
+def test_results_have_the_plain_calls_types_and_structure():
+    Pair = collections.namedtuple("Pair", "first second")
+
+    def f(p, t):
+        return {
+            "pair": Pair(p["a"] * t, np.sum(p["a"])),
+            "list": [t / 2, p["a"] > 1, 7, "x", None, np.ones(2)],
+        }
+
+    compiled = duals.jit(f)
+    for t in (1.0, 3.0):
+        got, expected = compiled({"a": np.array([1.0, t])}, t), f({"a": np.array([1.0, t])}, t)
+        np.testing.assert_equal(got, expected)
+        assert list(map(type, [*got["pair"], *got["list"]])) == list(
+            map(type, [*expected["pair"], *expected["list"]])
+        )
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: x, lambda x: np.ones(20), lambda x: x[::-1], lambda x: x * 1j, np.sort]
+)
+def test_each_call_returns_fresh_arrays(f):
+    compiled, x = duals.jit(f), np.arange(20.0)
+    for _ in range(3):
+        result = compiled(x)
+        np.testing.assert_array_equal(result, f(np.arange(20.0)))
+        result[...] = -1
+
+
+def test_one_array_returned_twice_is_two_arrays():
+    first, second = duals.jit(lambda x: (x + 1,) * 2)(np.zeros(20))
+    first += 1
+    np.testing.assert_array_equal(second, 1)
+
+
+def test_branches_and_loops_follow_the_data():
+    def halvings(x):
+        while x > 1:
+            x = x / 2
+        return x**2 if x > 0 else -x
+
+    compiled = duals.jit(duals.grad(halvings))
+    for _ in range(2):
+        assert [compiled(x) for x in (0.5, 3.0, -1.0, 6.0, 3.5)] == [1, 6 / 16, -1, 12 / 64, 7 / 16]
+    assert variants(compiled) == 4
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.sum(np.sort(x) * np.arange(20)),
+        lambda x: x[np.argmax(x)] ** 2,
+        lambda x: np.sum(np.where(x > 0, x, 0.0) ** 2),
+        lambda x: np.max(x) * np.min(x),
+        lambda x: np.sum(x[np.argsort(x)[:3]] ** 3),
+    ],
+)
+def test_order_and_masks_are_data(f):
+    compiled = duals.jit(duals.grad(f))
+    for x in np.random.default_rng(0).normal(size=(10, 20)):
+        np.testing.assert_allclose(compiled(x), duals.grad(f)(x), rtol=1e-14)
+    assert variants(compiled) == 1
+
+
+def test_a_mask_may_change_the_shape():
+    compiled = duals.jit(lambda x: (x[x > 0] * 2, len(x[x < 0])))
+    for x in np.random.default_rng(0).normal(size=(12, 4)):
+        np.testing.assert_equal(compiled(x), (x[x > 0] * 2, np.sum(x < 0)))
+
+
+@pytest.mark.parametrize("size", [2, 30])
+def test_an_index_out_of_range_raises_as_numpy_does(size):
+    compiled = duals.jit(duals.grad(lambda x, at: np.sum(x[at] ** 2)))
+    np.testing.assert_array_equal(compiled(np.ones(3), np.full(size, -1)), [0, 0, 2 * size])
+    for bad in (3, -4, 2**40):
+        with pytest.raises(IndexError):
+            compiled(np.ones(3), np.full(size, bad))
+
+
+def test_an_error_in_a_library_call_reaches_the_caller():
+    compiled = duals.jit(lambda a: np.linalg.cholesky(a) * 2)
+    np.testing.assert_array_equal(compiled(np.eye(2)), 2 * np.eye(2))
+    with pytest.raises(np.linalg.LinAlgError):
+        compiled(-np.eye(2))
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("size", [2, 50])
+def test_zero_beats_infinity_when_the_data_later_calls_for_it(mode, size):
+    def f(x):
+        with np.errstate(all="ignore"):
+            return np.sum(np.where(x > 0, np.sqrt(x), 2 * x))
+
+    compiled = duals.jit(duals.grad(f, mode=mode))
+    for value, expected in [(4.0, 0.25), (-1.0, 2), (0.0, 2), (4.0, 0.25)]:
+        np.testing.assert_array_equal(compiled(np.full(size, value)), np.full(size, expected))
+
+
+def test_strict_applies_to_compiled_code():
+    compiled = duals.jit(duals.grad(abs))
+    assert compiled(0.0) == compiled(0.0) == 0
+    with duals.strict(), pytest.raises(duals.DualsError, match="kink"):
+        compiled(0.0)
+
+
+def test_transforms_see_through_jit():
+    compiled = duals.jit(energy)
+    x = np.array([0.3, 0.7])
+    compiled(x)
+    np.testing.assert_allclose(duals.grad(compiled)(x), slope(x), rtol=1e-14)
+    np.testing.assert_allclose(duals.jit(duals.grad(compiled))(x), slope(x), rtol=1e-14)
+    assert compiled(duals.Dual(0.3, 1.0)).tangent == pytest.approx(slope(0.3))
+
+
+def fell_back(compiled, reason, call):
+    with pytest.warns(UserWarning, match=reason) as caught:
+        call()
+    assert len(caught) == 1
+    assert caught[0].filename == __file__
+    assert reason in str(duals.jit_report(compiled))
+
+
+def test_closing_over_a_dual_runs_the_plain_call():
+    a = duals.Dual(3.0, 1.0)
+    compiled = duals.jit(lambda x: a * x)
+
+    def call():
+        assert [compiled(x).tangent for x in (2.0, 5.0)] == [2, 5]
+
+    fell_back(compiled, "closes over", call)
+
+
+def test_writing_to_an_argument_runs_the_plain_call():
+    def step(x):
+        x[1:] += 1
+        return np.sum(x)
+
+    compiled, x = duals.jit(step), np.zeros(2)
+    fell_back(compiled, "changes one of its arguments", lambda: (compiled(x), compiled(x)))
+    np.testing.assert_array_equal(x, [0, 2])
+
+
+def test_catching_an_error_runs_the_plain_call():
+    def size(a):
+        try:
+            return np.sum(np.linalg.cholesky(a))
+        except np.linalg.LinAlgError:
+            return 0.0
+
+    compiled = duals.jit(size)
+
+    def call():
+        assert [compiled(sign * np.eye(2)) for sign in (1, -1, 1)] == [2, 0, 2]
+
+    fell_back(compiled, "catching LinAlgError", call)
+
+
+def test_a_float_that_leaves_the_trace_stays_right():
+    compiled = duals.jit(duals.grad(lambda x, t: x * math.sin(t)))
+
+    def call():
+        assert [compiled(1.0, t / 7) for t in range(10)] == [math.sin(t / 7) for t in range(10)]
+
+    fell_back(compiled, "duals.adapt", call)
+
+
+def test_the_cache_is_bounded():
+    compiled = duals.jit(lambda x, n: x + n)
+
+    def call():
+        assert [compiled(0.5, n) for n in range(40)] == [0.5 + n for n in range(40)]
+
+    fell_back(compiled, "variants", call)
+    assert variants(compiled) == MOST_VARIANTS
+
+
+def test_an_error_in_f_is_its_own_and_is_not_remembered():
+    compiled = duals.jit(lambda x: x if x > 0 else {}["missing"])
+    with pytest.raises(KeyError):
+        compiled(-1.0)
+    assert compiled(1.0) == 1
+    assert not duals.jit_report(compiled).fallbacks
+
+
+def test_report_names_the_calls_left_to_numpy():
+    compiled = duals.jit(lambda a: np.linalg.solve(a, a[0]) + 1)
+    np.testing.assert_allclose(compiled(np.eye(2)), [2, 1])
+    report = duals.jit_report(compiled)
+    assert report.numpy_calls == ("solve",)
+    assert report.compile_time > 0
+
+
+def test_signature_pickle_and_methods():
+    compiled = duals.jit(duals.grad(energy))
+    assert inspect.signature(compiled) == inspect.signature(energy)
+    for same in (compiled, pickle.loads(pickle.dumps(compiled)), copy.deepcopy(compiled)):
+        assert same(x=0.3, scale=2.0) == pytest.approx(slope(0.3, 2))
+
+    class Model:
+        gain = 3.0
+
+        @duals.jit
+        def output(self, x):
+            return self.gain * x
+
+    assert Model().output(2.0) == 6
+
+
+def test_dropping_it_frees_its_code():
+    compiled = duals.jit(duals.grad(energy))
+    compiled(np.ones(3))
+    ((variant,),) = compiled._variants.values()
+    code = weakref.ref(variant.program._regions[0].keep[0])
+    del compiled, variant
+    gc.collect()
+    assert code() is None
+
+
+def test_calls_leak_no_references():
+    compiled, x = duals.jit(duals.value_and_grad(energy)), np.ones(3)
+    compiled(x)
+    before = sys.getrefcount(x), sys.getallocatedblocks()
+    for _ in range(5000):
+        compiled(x)
+    assert sys.getrefcount(x) == before[0]
+    assert sys.getallocatedblocks() < before[1] + 500
+
+
+def test_missing_llvmlite_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "llvmlite.binding", None)
+    with pytest.raises(ImportError, match=r"\.\[jit\]") as caught:
+        duals.jit(energy)
+    assert isinstance(caught.value, duals.DualsError)

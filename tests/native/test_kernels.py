@@ -1,0 +1,130 @@
+"""Compiled loops: their arithmetic, their threads, and the portable path."""
+
+import concurrent.futures
+import itertools
+import multiprocessing
+import os
+import tracemalloc
+
+import mpmath
+import numpy as np
+import pytest
+
+import duals
+from duals._array.handle import unwrap, wrap
+from duals._core.tags import TABLE
+from duals._native.primitives import PRIMITIVES
+from tests.benchmarks.more_workloads import MORE_WORKLOADS
+from tests.benchmarks.workloads import WORKLOADS, rosenbrock
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-30, -1e30, np.inf, -np.inf, np.nan]
+
+
+@pytest.fixture(params=["native", "portable"])
+def either_machine(request, monkeypatch):
+    monkeypatch.setenv("DUALS_PORTABLE", str(int(request.param == "portable")))
+
+
+def arity(operation):
+    return len(operation.partials) if operation.kind == "elementwise" else operation.evaluate.nin
+
+
+@pytest.mark.parametrize("name", [name for name in PRIMITIVES if name in TABLE])
+def test_each_primitive_is_numpys_on_special_values(name):
+    operation = TABLE[name]
+    for dtype in [bool] if name.startswith(("bitwise", "invert", "logical")) else [np.float64, np.float32]:
+        operands = np.array(list(itertools.product(SPECIAL, repeat=arity(operation)))).T.astype(
+            dtype, order="C"
+        )
+        operands = np.tile(operands, 2)  # long enough for a loop
+        compiled = duals.jit(lambda x: wrap(operation(*map(unwrap, x))))
+        with np.errstate(all="ignore"):
+            got, expected = compiled(operands), operation.evaluate(*operands)
+        assert not duals.jit_report(compiled).numpy_calls
+        np.testing.assert_allclose(got, expected, rtol=1e-6 if dtype == np.float32 else 1e-14, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high"),
+    [("exp", -700, 700), ("log", 0.5, 2), ("sin", -1e4, 1e4), ("cos", -1e4, 1e4), ("tanh", -3, 3)],
+)
+def test_vector_math_is_within_4_ulp(either_machine, name, low, high):
+    x = np.random.default_rng(0).uniform(low, high, 1003)
+    with mpmath.workdps(40):
+        expected = np.array([float(getattr(mpmath, name)(mpmath.mpf(entry))) for entry in x])
+    np.testing.assert_array_max_ulp(duals.jit(getattr(np, name))(x), expected, 4)
+
+
+@pytest.mark.parametrize("workload", WORKLOADS + MORE_WORKLOADS, ids=lambda workload: workload.name)
+def test_workloads_equal_the_plain_call(either_machine, workload):
+    f, x = workload.build(np)
+    plain = getattr(duals, workload.task)(f)
+    expected = plain(x)
+    np.testing.assert_allclose(duals.jit(plain)(x), expected, rtol=1e-9, atol=1e-12 * np.abs(expected).max())
+
+
+def waves(x):
+    return np.sum(np.sin(x) ** 2 * np.exp(-x))
+
+
+def test_results_do_not_depend_on_threads(monkeypatch):
+    x = np.random.default_rng(0).random(300_001)
+    results = []
+    for threads in ("1", "2", "5"):
+        monkeypatch.setenv("DUALS_NUM_THREADS", threads)
+        compiled = duals.jit(duals.value_and_grad(waves))
+        results += [compiled(x) for _ in range(3)]
+    for result in results:
+        np.testing.assert_equal(result, results[0])
+    assert results[0][0] == pytest.approx(waves(x), rel=1e-13)
+
+
+def test_long_float32_sums_keep_their_digits():
+    x = np.full(3_000_000, 0.1, np.float32)
+    assert duals.jit(np.sum)(x) == pytest.approx(3e5, rel=1e-6)
+
+
+def test_many_threads_share_one_compiled_function():
+    compiled = duals.jit(lambda x: waves(x) + np.sum(np.sort(x[:9] * 2)) if x[0] > 0.5 else waves(x))
+    inputs = list(np.random.default_rng(0).random((8, 100_000))) * 8
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(compiled, inputs))
+    np.testing.assert_allclose(results, [compiled.__wrapped__(x) for x in inputs], rtol=1e-12)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_runs_and_compiles():
+    x, compiled = np.linspace(0, 1, 300_000), duals.jit(waves)
+    expected = compiled(x)
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    child = context.Process(target=lambda: results.put((compiled(x), duals.jit(waves)(x))))
+    child.start()
+    assert results.get(timeout=60) == (expected, expected)
+    child.join()
+
+
+def test_a_fused_gradient_allocates_only_its_result():
+    f, x = rosenbrock(np, 200_000)
+    compiled = duals.jit(duals.grad(f))
+    compiled(x)
+    tracemalloc.start()
+    compiled(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.1 * x.nbytes
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_time_stepping_that_fills_an_array(mode):
+    def history(p):
+        u = np.zeros_like(p, shape=(25, 20))
+        u[0] = np.linspace(0, 1, 20) ** 2
+        for n in range(24):
+            u[n + 1, 1:-1] = u[n, 1:-1] + p[0] * (u[n, 2:] - 2 * u[n, 1:-1] + u[n, :-2])
+            u[n + 1, -1] = p[1]
+        return np.sum(u**2)
+
+    gradient, p = duals.grad(history, mode=mode), np.array([0.2, 0.7])
+    np.testing.assert_allclose(duals.jit(gradient)(p), gradient(p), rtol=1e-12)
