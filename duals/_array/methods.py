@@ -1,20 +1,22 @@
 """The methods and attributes of an ndarray, on handles."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from duals._array.dispatch import call_function
+from duals._array.functions.writing import Flat
 from duals._array.handle import unwrap, wrap
 from duals._array.indexing import fresh
-from duals._array.objects import object_array
+from duals._array.objects import object_array, plain
 from duals._array.operators import Operators
 from duals._array.ufuncs import UFUNCS
-from duals._array.views import is_scalar
+from duals._array.views import is_scalar, layout_of, view_of
 from duals._typing import Shape
-from duals.errors import DualsValueError
+from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -26,6 +28,22 @@ def _gathered(items: tuple[Any, ...]) -> Any:
     return items[0] if len(items) == 1 else items
 
 
+def _on_plain(name: str) -> Callable[..., Any]:
+    """A method that hands out raw memory, which can hold no derivative."""
+    return lambda self, *args, **kwargs: getattr(np.array(plain(self, f"The method {name}")), name)(
+        *args, **kwargs
+    )
+
+
+def _of_layout(name: str) -> Any:
+    return property(lambda self: getattr(layout_of(self), name))
+
+
+# Having reduced an object array, as in np.mean([a, b]), these modules convert the scalar that
+# results with its own `dtype.type`. To them it is an object, and so it comes through whole.
+_REDUCERS_OF_OBJECTS = ("numpy._core._methods", "numpy.lib._nanfunctions_impl")
+
+
 class Methods(Operators):
     __slots__ = ()
 
@@ -34,9 +52,18 @@ class Methods(Operators):
         shape: Shape = self._view.shape if self._view else self._node.shape
         return shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        if is_scalar(self):
+            raise DualsAttributeError("The shape of a scalar cannot be set. Use reshape.")
+        self._view = view_of(self.reshape(shape, copy=False))
+
     @property
     def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._view.dtype if self._view else self._node.dtype
+        node = self._view or self._node
+        if not node.shape and sys._getframe(1).f_globals.get("__name__") in _REDUCERS_OF_OBJECTS:
+            return np.dtype(object)
+        dtype: np.dtype[Any] = node.dtype
         return dtype
 
     @property
@@ -49,8 +76,24 @@ class Methods(Operators):
 
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))
-    real = property(_method(np.real))
-    imag = property(_method(np.imag))
+    real = property(_method(np.real), lambda self, part: self._set_parts(part, self.imag))
+    imag = property(_method(np.imag), lambda self, part: self._set_parts(self.real, part))
+    flat = property(Flat, lambda self, item: Flat(self).__setitem__(slice(None), item))
+    itemsize, nbytes, strides = _of_layout("itemsize"), _of_layout("nbytes"), _of_layout("strides")
+    device = "cpu"
+
+    def _set_parts(self: Any, real: Any, imag: Any) -> None:
+        if self.dtype.kind != "c" and np.any(imag):
+            raise DualsTypeError("A real array has no imaginary part to set. Use astype(complex) first.")
+        self[...] = real + np.multiply(imag, 1j) if self.dtype.kind == "c" else real
+
+    @property
+    def flags(self) -> Any:
+        """A snapshot: setting one changes nothing."""
+        layout = layout_of(self).view()
+        if self._view and not self._view.writable:
+            layout.flags.writeable = False
+        return layout.flags
 
     all = _method(np.all)
     any = _method(np.any)
@@ -69,6 +112,7 @@ class Methods(Operators):
     min = _method(np.min)
     nonzero = _method(np.nonzero)
     prod = _method(np.prod)
+    put = _method(np.put)
     ravel = _method(np.ravel)
     repeat = _method(np.repeat)
     round = _method(np.round)
@@ -81,8 +125,40 @@ class Methods(Operators):
     trace = _method(np.trace)
     var = _method(np.var)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
-        return call_function(np.astype, (self, dtype), {"copy": copy})
+    tobytes, tofile = _on_plain("tobytes"), _on_plain("tofile")
+    dump, dumps = _on_plain("dump"), _on_plain("dumps")
+
+    def astype(
+        self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Any:
+        if not np.can_cast(self.dtype, dtype, casting):
+            raise DualsTypeError(f"Cannot cast {self.dtype} to {np.dtype(dtype)} with casting={casting!r}.")
+        result = call_function(np.astype, (self, dtype), {"copy": copy})
+        return result if order in "KA" or result.flags[order] else result.copy(order)
+
+    def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
+        return call_function(np.compress, (condition, self, *args), kwargs)
+
+    def fill(self: Any, value: Any) -> None:
+        self[...] = value
+
+    def sort(self: Any, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.sort(self, *args, **kwargs)
+
+    def partition(self: Any, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.partition(self, *args, **kwargs)
+
+    def view(self: Any, dtype: Any = np.ndarray, type: Any = np.ndarray) -> Any:
+        if type is np.ndarray and (dtype is np.ndarray or dtype == self.dtype):
+            return self.reshape(self.shape)
+        return np.array(plain(self, "A view as another type")).view(dtype, type)
+
+    def to_device(self, device: Any, *, stream: None = None) -> Self:
+        np.empty(0).to_device(device, stream=stream)
+        return self
+
+    def is_integer(self: Any) -> bool:
+        return bool(np.isfinite(self) & (np.floor(self) == self))
 
     def conj(self) -> Any:
         return np.conjugate(self)  # type: ignore[call-overload]

@@ -7,8 +7,11 @@ from duals._array.functions import (
     diagonals,
     einsum,
     fft,
+    folds,
     joining,
     linalg,
+    nans,
+    polynomials,
     products,
     ranges,
     reductions,
@@ -17,6 +20,7 @@ from duals._array.functions import (
     sorting,
     statistics,
     tiling,
+    writing,
 )
 
 __all__ = [
@@ -26,8 +30,11 @@ __all__ = [
     "diagonals",
     "einsum",
     "fft",
+    "folds",
     "joining",
     "linalg",
+    "nans",
+    "polynomials",
     "products",
     "ranges",
     "reductions",
@@ -36,4 +43,5 @@ __all__ = [
     "sorting",
     "statistics",
     "tiling",
+    "writing",
 ]

@@ -1,13 +1,15 @@
 """New arrays that can take our numbers."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from duals._array.dispatch import implements
-from duals._array.functions.common import as_shape
+from duals._array.dispatch import CREATORS, implements, map_handles
+from duals._array.functions.common import as_dtype, as_shape
 from duals._array.handle import Handle, as_array, wrap
-from duals._array.views import glance, layout_of
+from duals._array.objects import plain
+from duals._array.views import glance, is_scalar, layout_of
 from duals._core.tags import is_active
 from duals._rules.structure import blank, transpose
 from duals._typing import Shape
@@ -24,7 +26,9 @@ def _memory_order(a: Any, order: str, ndim: int) -> Shape:
 
 
 @implements(np.zeros_like, np.empty_like)
-def zeros_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Any:
+def zeros_like(
+    a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
+) -> Any:
     shape = a.shape if shape is None else as_shape(shape)
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     if dtype.kind not in "biufc" or (dtype.kind not in "fc" and is_active(glance(a))):
@@ -38,13 +42,94 @@ def zeros_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, 
 
 @implements(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Any:
     filled = zeros_like(a, dtype, order, subok, shape)
-    filled[...] = as_array(fill_value) if isinstance(filled, Handle) else fill_value
+    filled[...] = as_dtype(fill_value, filled.dtype) if filled.dtype.kind in "biufc" else fill_value
     return filled
 
 
 @implements(np.ones_like)
-def ones_like(a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Any:
+def ones_like(
+    a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
+) -> Any:
     return full_like(a, 1, dtype, order, subok, shape)
+
+
+def _adopted(like: Any, contents: Any, order: Any = "K") -> Any:
+    """A copy of `contents` that can take the numbers of `like`."""
+    contents = as_array(contents)
+    if contents.dtype.kind not in "fc" and is_active(glance(like)):
+        return np.array(contents, order=order)
+    if order in ("K", "A"):
+        order = "F" if (layout_of(contents) if isinstance(contents, Handle) else contents).flags.fnc else "C"
+    return full_like(like, contents, contents.dtype, order, shape=contents.shape)
+
+
+def _of_constants(function: Any) -> Any:
+    def composite(like: Any, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_handles(lambda x: plain(x, f"np.{function.__name__}"), (args, kwargs))
+        made = function(*args, **kwargs)
+        return _adopted(like, made) if made.dtype.kind in "biufc" else made
+
+    return composite
+
+
+def _full(
+    like: Any, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
+) -> Any:
+    return _adopted(like, np.broadcast_to(as_dtype(fill_value, dtype), shape), order)
+
+
+def _array(
+    like: Any,
+    object: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    *,
+    copy: Any = True,
+    ndmin: int = 0,
+    **options: Any,
+) -> Any:
+    a = as_dtype(object, dtype)
+    laid_out = (
+        isinstance(a, Handle) and not is_scalar(a) and (order not in ("C", "F") or layout_of(a).flags[order])
+    )
+    if copy or not laid_out:
+        a = _adopted(like, a, order or "K")
+    return a.reshape((1,) * (ndmin - a.ndim) + a.shape) if ndmin > a.ndim else a
+
+
+def _asarray(
+    like: Any, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, device: Any = None
+) -> Any:
+    return _array(like, a, dtype, order, copy=copy)
+
+
+def _fromfunction(like: Any, function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return _adopted(like, function(*np.indices(shape, dtype), **kwargs))
+
+
+def _fromiter(like: Any, iter: Any, dtype: Any, count: int = -1) -> Any:
+    return _array(like, list(itertools.islice(iter, None if count < 0 else count)), dtype)
+
+
+CREATORS.update(
+    {
+        function: _of_constants(function)
+        for function in (np.zeros, np.ones, np.eye, np.identity, np.tri, np.arange)
+    },
+)
+CREATORS[np.empty] = CREATORS[np.zeros]
+CREATORS[np.full], CREATORS[np.array] = _full, _array
+CREATORS[np.asarray] = CREATORS[np.asanyarray] = _asarray
+CREATORS[np.ascontiguousarray] = lambda like, a, dtype=None: _array(like, a, dtype, "C", copy=None, ndmin=1)
+CREATORS[np.asfortranarray] = lambda like, a, dtype=None: _array(like, a, dtype, "F", copy=None, ndmin=1)
+CREATORS[np.fromfunction], CREATORS[np.fromiter] = _fromfunction, _fromiter

@@ -92,7 +92,11 @@ def std(
     mean: Any = None,
     correction: Any = None,
 ) -> Any:
-    return np.sqrt(var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction))
+    gaps, freedom = _deviations(a, axis, dtype, ddof, keepdims, where, mean, correction)
+    # Through the norm, which has the convention for zero spread.
+    return np.linalg.vector_norm(gaps, axis=axis, keepdims=keepdims) * (
+        1 / np.sqrt(as_dtype(freedom, np.finfo(gaps.dtype).dtype))
+    )
 
 
 def aligned_weights(weights: Any, a: Any, axis: Any) -> Any:

@@ -1,0 +1,75 @@
+"""Reductions that skip NaN. Each selects before it computes, so a NaN never meets a derivative."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from duals._array.dispatch import implements
+from duals._array.functions import reductions, statistics
+from duals._array.handle import as_array
+
+
+def _with_neutral(composite: Any, neutral: int) -> Any:
+    def skipping(a: Any, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **kw: Any) -> Any:
+        a = as_array(a)
+        return composite(np.where(np.isnan(a), a.dtype.type(neutral), a), axis, dtype, None, *args, **kw)
+
+    return skipping
+
+
+implements(np.nansum)(_with_neutral(reductions.total, 0))
+implements(np.nanprod)(_with_neutral(reductions.prod, 1))
+implements(np.nancumsum)(_with_neutral(reductions.cumsum, 0))
+implements(np.nancumprod)(_with_neutral(reductions.cumprod, 1))
+
+
+def _masked(composite: Any) -> Any:
+    def skipping(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        *args: Any,
+        where: Any = True,
+        **kw: Any,
+    ) -> Any:
+        a = as_array(a)
+        used = ~np.isnan(a) & as_array(where)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            result = composite(a, axis, dtype, None, *args, where=used, **kw)
+        if not np.all(np.any(used, axis)):
+            warnings.warn("A slice has no entries but NaN", RuntimeWarning, stacklevel=4)
+        return result
+
+    return skipping
+
+
+implements(np.nanmean)(_masked(statistics.mean))
+implements(np.nanvar)(_masked(statistics.var))
+implements(np.nanstd)(_masked(statistics.std))
+
+
+def _extreme(composite: Any, loser: float) -> Any:
+    def skipping(
+        a: Any,
+        axis: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        a = as_array(a)
+        if a.dtype.kind != "f":
+            return composite(a, axis, None, keepdims, initial, where)
+        missing = np.isnan(a)
+        result = composite(np.where(missing, loser, a), axis, None, keepdims, initial, where)
+        if initial is not None:
+            return result
+        return np.where(np.all(missing, axis, keepdims=keepdims), np.nan, result)
+
+    return skipping
+
+
+nanmax = implements(np.nanmax)(_extreme(reductions.amax, -np.inf))
+nanmin = implements(np.nanmin)(_extreme(reductions.amin, np.inf))
