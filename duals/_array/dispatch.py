@@ -43,6 +43,9 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], 
     """``__array_function__``, called on the handle `like`."""
     composite = FUNCTIONS.get(function)
     if composite is None:
+        if function.__module__.startswith("numpy.polynomial"):
+            # Plain arithmetic on their arguments. Naming them in the table would import the package.
+            return function.__wrapped__(*args, **kwargs)
         if like is None or function not in CREATORS:
             return call_unknown(function, f"{function.__module__}.{function.__name__}", args, kwargs)
         composite, args = CREATORS[function], (like, *args)

@@ -138,3 +138,25 @@ def real_if_close(a: Any, tol: float = 100) -> Any:
         return a
     limit = tol * np.finfo(a.dtype).eps if tol > 1 else tol
     return a.real if np.all(abs(a.imag) < limit) else a
+
+
+def _widened(x: Any, outside: Any) -> Any:
+    """`x`, made complex if any entry is `outside` the real domain, as np.emath does."""
+    x = as_array(x)
+    return as_dtype(x, np.result_type(x.dtype, 1j)) if x.dtype.kind != "c" and np.any(outside(x)) else x
+
+
+def _negative(x: Any) -> Any:
+    return x < 0
+
+
+def _continued(ufunc: Any, outside: Any) -> Any:
+    return lambda x: ufunc(_widened(x, outside))
+
+
+for _name in ("sqrt", "log", "log2", "log10"):
+    implements(getattr(np.emath, _name))(_continued(getattr(np, _name), _negative))
+for _name in ("arcsin", "arccos", "arctanh"):
+    implements(getattr(np.emath, _name))(_continued(getattr(np, _name), lambda x: abs(x) > 1))
+implements(np.emath.logn)(lambda n, x: np.log(_widened(x, _negative)) / np.log(_widened(n, _negative)))
+implements(np.emath.power)(lambda x, p: _widened(x, _negative) ** as_array(p))

@@ -65,7 +65,8 @@ def reduce(
     rows = np.moveaxis(wrap(lanes(as_value(a), axes)), -1, 0)
     initial, where = options.get("initial"), options.get("where", True)
     if initial is None and (where is not True or not len(rows) or ufunc is np.hypot):
-        if (initial := ufunc.identity) is None:
+        initial = ufunc.identity
+        if initial is None:
             raise DualsValueError(f"{ufunc.__name__} has no identity, so this reduction needs initial=.")
     if initial is not None:
         rows = np.concatenate([np.broadcast_to(as_dtype(initial, a.dtype), (1, *rows.shape[1:])), rows])
