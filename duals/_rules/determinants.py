@@ -11,6 +11,9 @@ from duals._rules.linalg import LinearInFirst, Tangents, aligned, inv, real_part
 from duals._rules.structure import Shapes, imag, swapped, total
 from duals._typing import Value
 
+# A matrix and the logarithm of a factor, kept apart since a determinant soon leaves the range of floats.
+Scaled = tuple[Value, Value]
+
 # The second derivative by way of the inverse loses about this factor in accuracy, at worst.
 _WELL_CONDITIONED = 1e3
 
@@ -26,43 +29,44 @@ def _adjugate_change(relative: list[Value], size: int) -> Value:
     return found[tuple(range(len(relative)))]
 
 
-def _diagonal_adjugate(sigma: Value, steps: list[Value]) -> Value:
+def _diagonal_adjugate(sigma: Value, steps: list[Value]) -> Scaled:
     """The derivative along `steps` of the adjugate of diag(sigma), whose entries fall.
 
     The determinant is a polynomial, so it is the mean of its values on a circle. Only the last
     ``len(steps) + 1`` entries go round one, as wide as keeps them clear of zero and no wider.
     """
     size, moved = sigma.shape[-1], len(steps) + 1
-    level = sigma[..., size - moved - 1, None] if size > moved else 1.0 + sigma[..., :1]
+    fixed = size - moved
+    level = sigma[..., fixed - 1, None] if fixed else 1.0 + sigma[..., :1]
     vanishes = level == 0
-    sigma = np.where(vanishes, 1.0, sigma)
-    radius = 2 * np.where(vanishes, 1.0, level) * (np.arange(size) >= size - moved)
+    sigma, level = np.where(vanishes, 1.0, sigma), np.where(vanishes, 1.0, level)
+    relative = sigma / level
     mean = 0.0
     for turn in np.exp(2j * np.pi * np.arange(moved + 1) / (moved + 1)):
-        diagonal = sigma + turn * radius
+        diagonal = relative + 2 * turn * (np.arange(size) >= fixed)
         change = _adjugate_change([step / diagonal[..., None] for step in steps], size)
-        mean += change * (diagonal.prod(-1, keepdims=True) / diagonal)[..., None, :] / (moved + 1)
-    return np.where(vanishes[..., None], 0.0, mean)
+        mean += change * (diagonal[..., fixed:].prod(-1, keepdims=True) / diagonal)[..., None, :]
+    return np.where(vanishes[..., None], 0.0, mean / (moved + 1)), np.log(sigma[..., :fixed]).sum(-1)
 
 
-def _adjugate_by_svd(a: Value, steps: list[Value]) -> Value:
+def _adjugate_by_svd(a: Value, steps: list[Value]) -> Scaled:
     u, sigma, vh = np.linalg.svd(a)
     uh, v = u.conj().mT, vh.conj().mT
-    rotated = _diagonal_adjugate(sigma, [uh @ step @ v for step in steps])
-    return np.linalg.det(u @ vh)[..., None, None] * (v @ rotated @ uh)
+    rotated, logarithm = _diagonal_adjugate(sigma, [uh @ step @ v for step in steps])
+    return np.linalg.det(u @ vh)[..., None, None] * (v @ rotated @ uh), logarithm
 
 
-def _adjugate_by_inverse(a: Value, steps: list[Value]) -> Value:
+def _adjugate_by_inverse(a: Value, steps: list[Value]) -> Scaled | None:
     """None where the inverse would lose accuracy. For the adjugate itself it never does."""
-    det = np.linalg.det(a)[..., None, None]
-    if np.any(abs(det) < np.finfo(a.dtype).tiny) or np.isinf(det).any():
+    sign, logarithm = np.linalg.slogdet(a)
+    if not sign.all():
         return None
     inverse = np.linalg.inv(a)
-    if not steps:
-        return det * inverse
-    if np.any(abs(inverse) > _WELL_CONDITIONED):  # the entries of `a` are of order 1
+    if not np.all(abs(inverse) < (_WELL_CONDITIONED if steps else np.inf)):  # `a` is of order 1
         return None
-    return det * (_adjugate_change([inverse @ step for step in steps], a.shape[-1]) @ inverse)
+    if steps:
+        inverse = _adjugate_change([inverse @ step for step in steps], a.shape[-1]) @ inverse
+    return sign[..., None, None] * inverse, logarithm
 
 
 def _cofactors(*operands: Value) -> Value:
@@ -77,9 +81,11 @@ def _cofactors(*operands: Value) -> Value:
     rows = np.frexp(abs(a).max(-1, keepdims=True))[1].clip(-1000, 1000)
     columns = np.frexp((abs(a) * np.exp2(-rows)).max(-2, keepdims=True))[1].clip(-1000, 1000)
     a, *steps = (x * np.exp2(-rows) * np.exp2(-columns) for x in (a, *steps))
-    adjugate = _adjugate_by_inverse(a, steps)
-    scaled = (_adjugate_by_svd(a, steps) if adjugate is None else adjugate).mT
+    adjugate, logarithm = _adjugate_by_inverse(a, steps) or _adjugate_by_svd(a, steps)
+    octaves, rest = np.divmod(logarithm[..., None, None], np.log(2))
+    scaled = adjugate.mT * np.exp(rest)
     exponents = rows.sum(-2, keepdims=True) + columns.sum(-1, keepdims=True) - rows - columns
+    exponents += octaves.astype(int)
     result = np.ldexp(scaled.real, exponents)
     if dtype.kind == "c":
         result = result + 1j * np.ldexp(scaled.imag, exponents)

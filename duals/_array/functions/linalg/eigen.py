@@ -90,10 +90,22 @@ def _nearly_dependent(v: Value) -> Value:
     return smallest < 16 * np.sqrt(np.finfo(v.dtype).eps)
 
 
-def _sound_basis(a: Value, w: Value, v: Value, together: Value) -> tuple[Value, Value]:
+def _nearly_merged(w: Value, v: Value, together: Value, order: int) -> Value:
+    """The values whose derivatives are so large, beside a neighbour's, that a sum keeps no digits.
+
+    The first is of the size of the value's condition number κ, and each further one κ / gap times more.
+    """
+    apart = np.where(together, np.inf, abs(w[..., None] - w[..., None, :])).min(-1, initial=np.inf)
+    gap = apart / abs(w).max(-1, keepdims=True, initial=0)
+    condition = np.linalg.norm(np.linalg.inv(v), axis=-1)
+    growth = condition * (condition / gap) ** (min(order, 3) - 1)
+    return (gap < 1e-2) & (condition > 10) & (growth * gaps.tolerance(w.dtype, 1) > 1)
+
+
+def _sound_basis(a: Value, w: Value, v: Value, together: Value, order: int) -> tuple[Value, Value]:
     """`v` with orthonormal vectors in each cluster, where LAPACK's may be all but parallel.
 
-    The second result marks the defective matrices, whose basis is replaced by one that can be inverted.
+    The second result marks the values of defective matrices, whose basis is replaced by an invertible one.
     """
     v, defective = v.copy(), np.zeros(w.shape, bool)
     for at in map(tuple, np.argwhere(gaps.crowded(together).any(-1))):
@@ -103,7 +115,8 @@ def _sound_basis(a: Value, w: Value, v: Value, together: Value) -> tuple[Value, 
             defective[at] |= residual > 16 * gaps.tolerance(w.dtype, 1) * abs(a[at]).max()
             v[at][:, cluster] = basis
     defective |= _nearly_dependent(v)[..., None]
-    return np.where(defective[..., None], np.eye(w.shape[-1], dtype=v.dtype), v), defective
+    v = np.where(defective[..., None], np.eye(w.shape[-1], dtype=v.dtype), v)
+    return v, defective | _nearly_merged(w, v, together, order)
 
 
 @functools.cache
@@ -119,7 +132,7 @@ def _eig(a: Value, vectors: bool) -> list[Any]:
     if not order:
         return [wrap(w), wrap(v)]
     ties = Ties(w, a, a, order)
-    basis, defective = quietly(_sound_basis, a, w, v, ties.together)
+    basis, defective = quietly(_sound_basis, a, w, v, ties.together, order=order)
     if decide(np.any, defective):
         ties.look_closer(defective)
     pivots = opaque(basis, function=_largest_real) if vectors else np.False_
