@@ -51,7 +51,7 @@ def hermitian_from(a: Value, triangle: str) -> Value:
 def _eigh(source: Value, triangle: str, vectors: bool) -> list[Any]:
     order = derivative_order(source)
     w, v = opaque(source, function=lambda a: tuple(np.linalg.eigh(a, triangle)))  # type: ignore[call-overload]
-    ties = Ties(w, hermitian_from(source, triangle), source, order)
+    ties = Ties(w, hermitian_from(source, triangle), source, order, basis=v)
     pivots = real_row(v, 0 if triangle.upper() == "L" else -1, order) if vectors else np.False_
     results = [ties.values(_attached(spectra.eigenvalues, ties, ties.split_values, v, pivots, True))]
     if vectors:
@@ -75,10 +75,19 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return _eigh(matrices(a, square=True), UPLO, vectors=False)[0]
 
 
-def _complex_eig(a: Value) -> tuple[Value, Value]:
-    """In a dtype that does not depend on the data."""
+def _complex_eig(a: Value, vectors: bool) -> tuple[Value, Value]:
+    """In a dtype that does not depend on the data, and without `vectors`, in the order of `eigvals`."""
     dtype = np.result_type(a, 1j)
     w, v = np.linalg.eig(a)
+    if not vectors:
+        wanted = np.linalg.eigvals(a)
+        for at in map(tuple, np.argwhere((wanted != w).any(-1))):
+            distances, order = abs(wanted[at][:, None] - w[at]), []
+            for row in distances:
+                order.append(row.argmin())
+                distances[:, order[-1]] = np.inf
+            v[at] = v[at][:, order]
+        w = wanted
     return w.astype(dtype), v.astype(dtype)
 
 
@@ -126,7 +135,7 @@ def _drops_zero_imaginary_parts() -> bool:
 
 def _eig(a: Value, vectors: bool) -> list[Any]:
     order = derivative_order(a)
-    w, v = opaque(a, function=_complex_eig)
+    w, v = opaque(a, function=lambda a: _complex_eig(a, vectors))
     if a.dtype.kind == "f" and _drops_zero_imaginary_parts() and not decide(lambda w: w.imag.any(), w):
         w, v = real_part(w), real_part(v)
     if not order:

@@ -75,7 +75,7 @@ def may_be_rounding(w: Value, a: Value) -> Value:
     """Whether `a` could as well be what rounding left of I − I as a matrix in small units."""
     largest, eps = _largest(w), np.finfo(w.dtype).eps
     hollow = ~np.diagonal(a, 0, -2, -1).any(-1, keepdims=True)
-    return hollow & (largest > eps / 256) & (largest < 4 * eps)
+    return hollow & (largest > eps * eps) & (largest < 4 * eps)
 
 
 def negligible(w: Value, size: Value) -> Value:

@@ -8,6 +8,7 @@
 | both               | split, by a rerun | raises            | raises |
 | some vectors       | raises            | raises            | raises |
 
+Where `coupling` finds that splitting is not needed, "split" is exact instead.
 A spectrum with no close values takes none of these paths, and `jit` guards on just that.
 """
 
@@ -19,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._array.functions.linalg import gaps
+from duals._array.functions.linalg.coupling import is_uncoupled
 from duals._array.functions.linalg.operands import decide
 from duals._array.functions.linalg.watched import numbered, watched
 from duals._array.handle import wrap
@@ -36,6 +38,9 @@ _PROBLEMS = {
     "repeated or this close. Write the function with trace, det or matrix_power, or move off this point.",
     "small": "These eigenvalues or singular values are repeated, and too small beside the rest of the "
     "problem for this derivative to be found. Rescale the matrix, or use slogdet, solve, pinv or trace.",
+    "doubtful": "This matrix is so small that it may be rounding error, as a strain is at a pure rotation, "
+    "and this derivative cannot be found from its spectrum. Decompose the matrix before the identity is "
+    "subtracted from it, or if the entries are meant, use larger units.",
     "close": "Derivatives beyond the first cannot be found from the vectors of eigenvalues or singular "
     "values that are this close. Write the function in terms of the values alone, or move off this point.",
     "null": "The singular vectors of a zero singular value are arbitrary, and have no derivative. "
@@ -56,6 +61,7 @@ class _Flags(NamedTuple):
     tied: Value  # too close to another for the first derivative of a matrix function
     moved: Value  # moved by splitting
     small: Value  # in need of splitting, and unfit for it
+    doubtful: Value  # of a matrix that may be nothing but rounding error
     zero: Value  # among several that are zero, in a matrix that is not
     higher: Value  # too close for its own derivative of this order
     close: Value  # too close to one that it does not equal, for its vector's derivative of this order
@@ -75,7 +81,8 @@ def _flags(w: Value, a: Value, together: Value, order: int, singular: bool) -> t
         equal=gaps.crowded(together),
         tied=tied,
         moved=moved,
-        small=(disturbed & gaps.too_small(w, size)) | doubtful,
+        small=disturbed & gaps.too_small(w, size),
+        doubtful=doubtful | never,
         zero=zero & ~zero.all(-1, keepdims=True),
         higher=gaps.crowded(gaps.close_pairs(w, size, order - 1)) | moved if order > 2 else never,
         close=(gaps.close_pairs(w, size, order) & ~together).any(-1) if order > 1 else never,
@@ -136,13 +143,15 @@ def _cuts_a_cluster(labels: Value, together: Value) -> Value:
 class Ties:
     """The close values in the spectrum `w` of `a`, under a derivative of this `order`.
 
-    `source` is the matrix as the user passed it.
+    `source` is the matrix as the user passed it, and `basis` has the eigenvectors of a Hermitian one.
     """
 
-    def __init__(self, w: Value, a: Value, source: Value, order: int, singular: bool = False) -> None:
+    def __init__(
+        self, w: Value, a: Value, source: Value, order: int, singular: bool = False, basis: Value = None
+    ) -> None:
         self.w, self.a, self.source, self.order, self.singular = w, a, source, order, singular
         self.together, unusual = quietly(_survey, w, a, order=order, singular=singular)
-        self.labels = numbered(w.shape)
+        self.labels, self.basis = numbered(w.shape), basis
         self.terms = 0
         self.unusual = self.split_values = self.split_vectors = False
         if pin(unusual):
@@ -155,8 +164,16 @@ class Ties:
         self.uses, self.rerunning = _uses_for(self.source), rerun.splitting and order == 1
         # Beside a zero singular value, the rule for unsplit vectors is of first order only.
         self.deficient = singular and order > 1 and decide(np.any, self.flags.null)
-        self.split_values = order == 2 or self.rerunning
-        self.split_vectors = self.rerunning or self.deficient
+        self.split_values = (order == 2 or self.rerunning) and not self._exact_unsplit
+        self.split_vectors = (self.rerunning and self.split_values) or self.deficient
+
+    @functools.cached_property
+    def _exact_unsplit(self) -> bool:
+        """This can cost a sweep of the tape, so it is asked only where splitting would be unsound."""
+        flags = self.flags
+        if self.basis is None or not decide(np.any, flags.small | (flags.zero & flags.moved)):
+            return False
+        return not decide(np.any, flags.doubtful) and is_uncoupled(self.a, self.w, self.basis, self.together)
 
     def spectrum(self, split: bool) -> tuple[Value, Value, int]:
         """The values, their equal pairs and the number of terms, for a rule."""
@@ -182,7 +199,8 @@ class Ties:
         self._refuse_defective(labels)
         if policy.strict and _hit(labels, flags.equal | flags.null):
             raise refusal("An eigenvalue or singular value is repeated, or a singular value is zero")
-        if self.order == 2:
+        if self.order == 2 and self.split_values:
+            _refuse(labels, flags.doubtful, "doubtful")
             _refuse(labels, flags.small, "small")
         if self.order > 2:
             _refuse(labels, flags.higher | self.deficient, "higher")
@@ -195,7 +213,7 @@ class Ties:
             raise refusal("The vectors of a repeated eigenvalue or singular value are arbitrary")
         _refuse(labels, flags.null & (flags.tied | arbitrary_if_null), "null")
         self._note(labels, "vectors")
-        if self.rerunning:
+        if self.rerunning and self.split_vectors:
             return
         if decide(functools.partial(_cuts_a_cluster, labels), self.together):
             raise SingularPointError(_PROBLEMS["part"])
@@ -214,6 +232,9 @@ class Ties:
             return
         if self.order > 1:
             raise SingularPointError(_PROBLEMS["both"])
+        if self._exact_unsplit:
+            return
+        _refuse(labels, flags.doubtful, "doubtful")
         _refuse(labels, flags.tied & (flags.small | flags.zero), "small")
         if not self.rerunning:
             raise NeedsSplitting(_PROBLEMS["rerun"])
