@@ -20,17 +20,30 @@ class NeedsSplitting(SingularPointError):
 
 class _Rerun(threading.local):
     splitting = False
+    checks: list[Callable[[], None]] | None = None  # to be made once the running `f` has returned
 
 
 rerun = _Rerun()
 
 
+def _checked(function: Callable[..., T], args: tuple[Any, ...]) -> T:
+    checks: list[Callable[[], None]] = []
+    outer, rerun.checks = rerun.checks, checks
+    try:
+        result = function(*args)
+    finally:
+        rerun.checks = outer
+    for check in checks:
+        check()
+    return result
+
+
 def splitting_if_needed(function: Callable[..., T], *args: Any) -> T:
     try:
-        return function(*args)
+        return _checked(function, args)
     except NeedsSplitting:
         before, rerun.splitting = rerun.splitting, True
     try:
-        return function(*args)
+        return _checked(function, args)
     finally:
         rerun.splitting = before

@@ -35,8 +35,8 @@ def _largest_real(v: Value) -> Value:
     return np.arange(v.shape[-1])[:, None] == rows
 
 
-def _attached(operation: Any, ties: Ties, split: bool, v: Value, pivots: Value, hermitian: bool) -> Value:
-    w, together, terms = ties.spectrum(split)
+def _attached(operation: Any, ties: Ties, v: Value, pivots: Value, hermitian: bool) -> Value:
+    w, together, terms = ties.spectrum(vectors=operation is spectra.eigenvectors)
     return operation(ties.a, w, v, together, pivots, hermitian=hermitian, terms=terms)
 
 
@@ -53,11 +53,9 @@ def _eigh(source: Value, triangle: str, vectors: bool) -> list[Any]:
     w, v = opaque(source, function=lambda a: tuple(np.linalg.eigh(a, triangle)))  # type: ignore[call-overload]
     ties = Ties(w, hermitian_from(source, triangle), source, order, basis=v)
     pivots = real_row(v, 0 if triangle.upper() == "L" else -1, order) if vectors else np.False_
-    results = [ties.values(_attached(spectra.eigenvalues, ties, ties.split_values, v, pivots, True))]
+    results = [ties.values(_attached(spectra.eigenvalues, ties, v, pivots, True))]
     if vectors:
-        results += [
-            _vectors(ties, _attached(spectra.eigenvectors, ties, ties.split_vectors, v, pivots, True))
-        ]
+        results += [_vectors(ties, _attached(spectra.eigenvectors, ties, v, pivots, True))]
     return results
 
 
@@ -143,11 +141,11 @@ def _eig(a: Value, vectors: bool) -> list[Any]:
     ties = Ties(w, a, a, order)
     basis, defective = quietly(_sound_basis, a, w, v, ties.together, order=order)
     if decide(np.any, defective):
-        ties.look_closer(defective)
+        ties.mark_defective(defective)
     pivots = opaque(basis, function=_largest_real) if vectors else np.False_
-    results = [ties.values(_attached(spectra.eigenvalues, ties, ties.split_values, basis, pivots, False))]
+    results = [ties.values(_attached(spectra.eigenvalues, ties, basis, pivots, False))]
     if vectors:
-        v = _attached(spectra.eigenvectors, ties, ties.split_vectors, basis, pivots, False)
+        v = _attached(spectra.eigenvectors, ties, basis, pivots, False)
         results += [_vectors(ties, v)]
     return results
 

@@ -29,7 +29,7 @@ def noise(w: Value, largest: Value = None) -> Value:
     return 8 * math.sqrt(w.shape[-1]) * np.finfo(w.dtype).eps * (_largest(w) if largest is None else largest)
 
 
-def _within(w: Value, reach: Value) -> Value:
+def within(w: Value, reach: Value) -> Value:
     """The pairs no further apart than the larger of their reaches, each value with itself included."""
     close = abs(w[..., None] - w[..., None, :]) <= np.maximum(reach[..., None], reach[..., None, :])
     return close | np.eye(w.shape[-1], dtype=bool)
@@ -42,7 +42,7 @@ def crowded(pairs: Value) -> Value:
 
 def equal_pairs(w: Value) -> Value:
     """The pairs that count as equal, which form whole clusters."""
-    pairs = _within(w, tolerance(w.dtype, 1) * abs(w) + noise(w))
+    pairs = within(w, tolerance(w.dtype, 1) * abs(w) + noise(w))
     while np.count_nonzero(pairs) > w.size:
         links = pairs.astype(np.float32)
         wider = links @ links > 0
@@ -96,7 +96,7 @@ def _units(w: Value, size: Value) -> Value:
 
 
 def close_pairs(w: Value, size: Value, depth: int) -> Value:
-    return _within(w, tolerance(w.dtype, depth) * _units(w, size) + noise(w))
+    return within(w, tolerance(w.dtype, depth) * _units(w, size) + noise(w))
 
 
 def steps(w: Value, size: Value) -> Value:
@@ -104,23 +104,27 @@ def steps(w: Value, size: Value) -> Value:
     return math.sqrt(np.finfo(w.dtype).eps) * _units(w, size)
 
 
-def too_close(w: Value, size: Value) -> Value:
-    """The values that splitting moves."""
-    return crowded(_within(w, steps(w, size)))
-
-
 def too_small(w: Value, size: Value) -> Value:
     return ~negligible(w, size) & (abs(w) < _TOO_SMALL * size)
 
 
-def split(w: Value, size: Value, singular: bool) -> Value:
-    """`w` with close values moved apart along the real axis, about their mean.
+def fine_steps(s: Value, size: Value) -> Value:
+    """Steps for a function of singular values alone, which is even in each and so has no scale near 0.
+
+    Zeros then stay at the level of rounding error, where a test of rank still finds them.
+    """
+    eps = np.finfo(s.dtype).eps
+    return math.sqrt(eps) * s + eps * size / (16 * max(s.shape[-1], 1))
+
+
+def split(w: Value, step: Value, singular: bool) -> Value:
+    """`w` with values that are within a `step` moved apart along the real axis, about their mean.
 
     Singular values also move away from 0, where they meet their own negatives.
     """
+    count = crowded(within(w, step)).sum(-1, keepdims=True)
     order = np.argsort(w.real, -1, kind="stable")
-    rising, step = (np.take_along_axis(x, order, -1).astype(float) for x in (w.real, steps(w, size)))
-    count = too_close(w, size).sum(-1, keepdims=True)
+    rising, step = (np.take_along_axis(x, order, -1).astype(float) for x in (w.real, step))
     step /= np.sqrt(np.maximum(count / 3, 1))  # the steps of a large cluster add up
     step[..., 1:] = np.maximum(step[..., 1:], step[..., :-1])
     slack = rising - step.cumsum(-1)  # this must not fall

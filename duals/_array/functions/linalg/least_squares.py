@@ -149,12 +149,11 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
         )
     dtype = np.result_type(a.dtype, b.dtype)
     a, right = converted(a, dtype), b if b.ndim == 2 else reshaped(b, (b.size, 1))
+    precise = converted(a, np.result_type(dtype, float))  # as NumPy solves, whatever the input
     if rcond is None:
-        rcond = _rounding_cutoff(a)
+        rcond = _rounding_cutoff(precise)
     elif not 0 < rcond < 1:  # LAPACK then takes the unit roundoff
         rcond = np.finfo(float).eps / 2
-    # NumPy solves in double precision whatever the input.
-    precise = converted(a, np.result_type(dtype, float))
     inverse, rank = _pseudoinverse(precise, as_value(rcond))
     x = matmul(inverse, right)
     # As P A P = P this adds nothing, but for the rounding error that an explicit inverse leaves in A x.

@@ -24,11 +24,10 @@ def _factors(a: Value, full: bool, hermitian: bool) -> tuple[Value, Value, Value
     return (s, u, vh.conj().mT) if a.shape[-2] >= a.shape[-1] else (s, vh.conj().mT, u)
 
 
-def _attached(operation: Any, ties: Ties, split: bool, u: Value, v: Value, pivots: Value) -> Value:
-    s, together, terms = ties.spectrum(split)
-    null = np.zeros(s.shape, bool)
-    if ties.unusual and (not split or ties.rerunning):
-        null = ties.flags.null
+def _attached(operation: Any, ties: Ties, u: Value, v: Value, pivots: Value) -> Value:
+    s, together, terms = ties.spectrum(vectors=operation is spectra.singular_vectors)
+    lifted = s is not ties.w and ties.order > 1
+    null = ties.flags.null if ties.unusual and not lifted else np.zeros(s.shape, bool)
     return operation(ties.a, s, u, v, together, pivots, null, terms=terms)
 
 
@@ -70,13 +69,11 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     ties = Ties(s, adjoint(a) if wide else a, source, order, singular=True)
     size = s.shape[-1]
     thin = spectra.columns(u, 0, size)
-    values = ties.values(_attached(spectra.singular_values, ties, ties.split_values, thin, v, np.False_))
+    values = ties.values(_attached(spectra.singular_values, ties, thin, v, np.False_))
     if not compute_uv:
         return values
     followed = u if u.shape[-1] == size + 1 else thin
-    long, short = _attached(
-        spectra.singular_vectors, ties, ties.split_vectors, followed, v, real_row(v, 0, order)
-    )
+    long, short = _attached(spectra.singular_vectors, ties, followed, v, real_row(v, 0, order))
     if long.shape != u.shape:
         long = concatenate(long, spectra.columns(u, size), axis=-1)
     long, short = _handle(ties, long, True, flip=wide), _handle(ties, short, False, flip=not wide)

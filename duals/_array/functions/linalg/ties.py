@@ -6,6 +6,7 @@
 | its values         | exact             | split             | raises |
 | all its vectors    | exact             | exact             | exact  |
 | both               | split, by a rerun | raises            | raises |
+| some values        | by convention     | raises            | raises |
 | some vectors       | raises            | raises            | raises |
 
 Where `coupling` finds that splitting is not needed, "split" is exact instead.
@@ -47,6 +48,8 @@ _PROBLEMS = {
     "Slice them off first, as in U[:, :rank], or use pinv or lstsq.",
     "part": "A single vector of a repeated eigenvalue or singular value is arbitrary, and has no derivative. "
     "Use all the vectors of that value at once, as in the projector V[:, :2] @ V[:, :2].T.",
+    "one": "This eigenvalue or singular value is repeated, so by itself it has no second derivative. "
+    "Use a symmetric function of all the equal values, such as their sum.",
     "both": "Second derivatives cannot be found through both a repeated eigenvalue or singular value and its "
     "vectors. Write the function in terms of the values alone, or of the vectors alone.",
     "rerun": "A function of both a repeated eigenvalue or singular value and its vectors has to be run "
@@ -73,7 +76,7 @@ def _flags(w: Value, a: Value, together: Value, order: int, singular: bool) -> t
     zero = gaps.negligible(w, size)
     null = (abs(w) <= gaps.noise(w, size)) & singular
     tied = gaps.crowded(gaps.close_pairs(w, size, 1) | together) | doubtful
-    moved = gaps.too_close(w, size) | tied | null
+    moved = gaps.crowded(gaps.within(w, gaps.steps(w, size))) | tied | null
     # Values that tail off towards moved zeros suggest a function that looks at that scale.
     disturbed = moved | (moved & zero).any(-1, keepdims=True)
     never = np.zeros(w.shape, bool)
@@ -97,6 +100,14 @@ def _survey(w: Value, a: Value, order: int, singular: bool) -> tuple[Value, Valu
     near = gaps.close_pairs(w, size, order)
     unusual = np.count_nonzero(near | together) > w.size or gaps.may_be_rounding(w, a).any()
     return together, np.bool_(unusual or (singular and (w <= gaps.noise(w, size)).any()))
+
+
+def _apart(w: Value, a: Value, singular: bool, fine: bool, zeros: bool) -> Value:
+    """The split spectrum. Without `zeros`, these stay, for code that drops them by a threshold."""
+    size = gaps.natural_size(w, a)
+    zero = gaps.negligible(w, size)
+    stays = zero & ~zero.all(-1, keepdims=True) & (not zeros)
+    return np.where(stays, w, gaps.split(w, (gaps.fine_steps if fine else gaps.steps)(w, size), singular))
 
 
 class _Uses:
@@ -134,10 +145,15 @@ def _refuse(labels: Value, flag: Value, problem: str) -> None:
         raise SingularPointError(_PROBLEMS[problem])
 
 
-def _cuts_a_cluster(labels: Value, together: Value) -> Value:
-    used = np.zeros(together.shape[:-1], bool)
+def _cuts(labels: Value, pairs: Value) -> Value:
+    """Whether `labels` name one of some pair and not the other."""
+    used = np.zeros(pairs.shape[:-1], bool)
     used.flat[labels] = True
-    return (together & used[..., None] & ~used[..., None, :]).any()
+    return (pairs & used[..., None] & ~used[..., None, :]).any()
+
+
+def _split_pairs(w: Value, a: Value, fine: bool) -> Value:
+    return gaps.within(w, (gaps.fine_steps if fine else gaps.steps)(w, gaps.natural_size(w, a)))
 
 
 class Ties:
@@ -153,19 +169,38 @@ class Ties:
         self.together, unusual = quietly(_survey, w, a, order=order, singular=singular)
         self.labels, self.basis = numbered(w.shape), basis
         self.terms = 0
+        self.defective: Value = None
         self.unusual = self.split_values = self.split_vectors = False
         if pin(unusual):
-            self.look_closer()
+            self._look_closer()
 
-    def look_closer(self, defective: Value = None) -> None:
+    def mark_defective(self, defective: Value) -> None:
+        self.defective = defective
+        if not self.unusual:
+            self._look_closer()
+
+    def _look_closer(self) -> None:
         order, singular = self.order, self.singular
-        self.unusual, self.defective, self.terms = True, defective, order - 1
+        self.unusual, self.terms = True, order - 1
         self.flags = _Flags(*quietly(_flags, self.w, self.a, self.together, order=order, singular=singular))
         self.uses, self.rerunning = _uses_for(self.source), rerun.splitting and order == 1
         # Beside a zero singular value, the rule for unsplit vectors is of first order only.
         self.deficient = singular and order > 1 and decide(np.any, self.flags.null)
         self.split_values = (order == 2 or self.rerunning) and not self._exact_unsplit
         self.split_vectors = (self.rerunning and self.split_values) or self.deficient
+        self.used: dict[str, list[Value]] = {"values": [], "vectors": []}
+        if self.split_values and rerun.checks is not None:
+            rerun.checks.append(self._refuse_partial_use)
+
+    def _refuse_partial_use(self) -> None:
+        """The large terms that splitting brings cancel only over a whole cluster."""
+        kind = "vectors" if self.rerunning else "values"
+        if not self.used[kind]:
+            return
+        pairs = quietly(_split_pairs, self.w, self.a, fine=self.singular and not self.rerunning)
+        cut = decide(functools.partial(_cuts, np.concatenate(self.used[kind])), pairs)
+        if cut and (self.basis is None or not is_uncoupled(self.a, self.w, self.basis, pairs)):
+            raise SingularPointError(_PROBLEMS["part" if self.rerunning else "one"])
 
     @functools.cached_property
     def _exact_unsplit(self) -> bool:
@@ -175,31 +210,24 @@ class Ties:
             return False
         return not decide(np.any, flags.doubtful) and is_uncoupled(self.a, self.w, self.basis, self.together)
 
-    def spectrum(self, split: bool) -> tuple[Value, Value, int]:
-        """The values, their equal pairs and the number of terms, for a rule."""
-        if not split:
+    def spectrum(self, vectors: bool) -> tuple[Value, Value, int]:
+        """The values, their equal pairs and the number of terms, for the rule of values or of `vectors`."""
+        if not (self.split_vectors if vectors else self.split_values):
             return self.w, self.together, self.terms
-        apart = quietly(self._apart, self.w, self.a, singular=self.singular, zeros=self.order > 1)
+        fine = self.singular and self.order > 1 and not vectors
+        apart = quietly(_apart, self.w, self.a, singular=self.singular, fine=fine, zeros=self.order > 1)
         return apart, np.eye(self.w.shape[-1], dtype=bool), 0
-
-    @staticmethod
-    def _apart(w: Value, a: Value, singular: bool, zeros: bool) -> Value:
-        """At first order zeros stay, since code that drops them by a threshold must still see them."""
-        size = gaps.natural_size(w, a)
-        zero = gaps.negligible(w, size)
-        stays = zero & ~zero.all(-1, keepdims=True) & (not zeros)
-        return np.where(stays, w, gaps.split(w, size, singular))
 
     def values(self, w: Value) -> Any:
         """The handle for the values."""
-        return watched(w, self.labels, self._use_values) if self.unusual else wrap(w)
+        return watched(w, self.labels, self._use_values, self.w) if self.unusual else wrap(w)
 
     def _use_values(self, labels: Value) -> None:
         flags = self.flags
         self._refuse_defective(labels)
         if policy.strict and _hit(labels, flags.equal | flags.null):
             raise refusal("An eigenvalue or singular value is repeated, or a singular value is zero")
-        if self.order == 2 and self.split_values:
+        if self.order == 2 and self.split_values and not self.singular:
             _refuse(labels, flags.doubtful, "doubtful")
             _refuse(labels, flags.small, "small")
         if self.order > 2:
@@ -215,7 +243,7 @@ class Ties:
         self._note(labels, "vectors")
         if self.rerunning and self.split_vectors:
             return
-        if decide(functools.partial(_cuts_a_cluster, labels), self.together):
+        if decide(functools.partial(_cuts, labels), self.together):
             raise SingularPointError(_PROBLEMS["part"])
         _refuse(labels, flags.close | ((flags.tied | (self.order > 2)) & self.deficient), "close")
 
@@ -225,6 +253,7 @@ class Ties:
 
     def _note(self, labels: Value, kind: str) -> None:
         flags = self.flags
+        self.used[kind].append(labels.ravel())
         if not _hit(labels, flags.tied):
             return
         self.uses.kinds.add(kind)

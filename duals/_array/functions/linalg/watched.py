@@ -8,7 +8,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,30 +22,46 @@ Report = Callable[[Value], None]
 _MOVES = {np.transpose, np.swapaxes, np.matrix_transpose, np.moveaxis, np.flip, np.fliplr, np.flipud}
 _MOVES |= {np.take, np.take_along_axis, np.real, np.copy}
 _MOVING_METHODS = ("__getitem__", "transpose", "swapaxes", "take", "conj", "conjugate", "copy")
+_COMPARISONS = {"__lt__": np.less, "__le__": np.less_equal, "__gt__": np.greater, "__ge__": np.greater_equal}
+
+
+class _Watch(NamedTuple):
+    inner: Any  # the ordinary handle
+    labels: Value
+    report: Report
+    unsplit: Any  # the entries as NumPy has them, or None
 
 
 def numbered(shape: Shape) -> Value:
     return np.arange(math.prod(shape)).reshape(shape)
 
 
-def watched(value: Value, labels: Value, report: Report) -> Any:
-    """A handle for `value`. When it is first used, or a part of it, `report` gets the part's `labels`."""
-    return _watching(wrap(value), np.broadcast_to(labels, value.shape), report)
+def watched(value: Value, labels: Value, report: Report, unsplit: Value = None) -> Any:
+    """A handle for `value`. When it is first used, or a part of it, `report` gets the part's `labels`.
+
+    Comparisons look at `unsplit`, if it is given, so that splitting moves no value across a threshold.
+    """
+    return _watching(_Watch(wrap(value), np.broadcast_to(labels, value.shape), report, wrap(unsplit)))
 
 
-def _watching(inner: Any, labels: Value, report: Report) -> Any:
-    if not isinstance(inner, Handle) or is_scalar(inner):
-        report(np.asarray(labels))
-        return inner
-    kind: Any = type(inner)
+def _watching(watch: _Watch) -> Any:
+    kind: Any = type(watch.inner)
+    if not issubclass(kind, Handle) or is_scalar(watch.inner):
+        watch.report(np.asarray(watch.labels))
+        return watch.inner
     handle: Any = object.__new__(_watched_kind(kind))
-    handle._watch = inner, labels, report
+    handle._watch = watch
     return handle
 
 
+def _unsplit(handle: Any) -> Any:
+    """None once the array has been written to."""
+    return None if view_of(handle._watch.inner).cell.version else handle._watch.unsplit
+
+
 def _moved(handle: Any, move: Callable[[Any], Any]) -> Any:
-    inner, labels, report = handle._watch
-    return _watching(move(inner), move(labels), report)
+    (inner, labels, report, _), unsplit = handle._watch, _unsplit(handle)
+    return _watching(_Watch(move(inner), move(labels), report, None if unsplit is None else move(unsplit)))
 
 
 @functools.cache
@@ -53,11 +69,11 @@ def _watched_kind(base: Any) -> type:
     """The subclass of a kind of handle that leaves its slots empty until something asks for them."""
 
     def fill(self: Any, name: str) -> Any:
+        watch = self._watch
         if name not in Handle.__slots__:
-            return getattr(self._watch[0], name)
-        inner, labels, report = self._watch
-        report(labels)
-        self._node, self._view = None, view_of(inner)  # shared, so writes reach the other views
+            return getattr(watch.inner, name)
+        watch.report(watch.labels)
+        self._node, self._view = None, view_of(watch.inner)  # shared, so writes reach the other views
         return getattr(self, name)
 
     def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -65,16 +81,30 @@ def _watched_kind(base: Any) -> type:
             return _moved(self, lambda x: function(x, *args[1:], **kwargs))
         return base.__array_function__(self, function, types, args, kwargs)
 
-    def method(name: str) -> Callable[..., Any]:
+    def array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "__call__" and not options and (unsplit := _unsplit(self)) is not None:
+            if ufunc in _COMPARISONS.values():
+                return ufunc(*(unsplit if x is self else x for x in inputs))
+            # A magnitude that is on its kink comes back with a mark, which watching would hide.
+            if ufunc is np.absolute and type(size := abs(self._watch.inner)) is base:
+                return _watching(self._watch._replace(inner=size, unsplit=abs(unsplit)))
+        return base.__array_ufunc__(self, ufunc, method, *inputs, **options)
+
+    def moving(name: str) -> Callable[..., Any]:
         return lambda self, *args, **kwargs: _moved(self, operator.methodcaller(name, *args, **kwargs))
 
+    def calling(ufunc: Any) -> Callable[..., Any]:
+        return lambda self, *others: array_ufunc(self, ufunc, "__call__", self, *others)
+
     members = {
-        **{name: method(name) for name in _MOVING_METHODS},
+        **{name: moving(name) for name in _MOVING_METHODS},
+        **{name: calling(ufunc) for name, ufunc in {**_COMPARISONS, "__abs__": np.absolute}.items()},
         "__slots__": ("_watch",),
         "__getattr__": fill,
         "__array_function__": array_function,
-        "shape": property(lambda self: self._watch[0].shape),
-        "dtype": property(lambda self: self._watch[0].dtype),
+        "__array_ufunc__": array_ufunc,
+        "shape": property(lambda self: self._watch.inner.shape),
+        "dtype": property(lambda self: self._watch.inner.dtype),
         "T": property(np.transpose),
         "mT": property(np.matrix_transpose),
         "real": property(np.real),
