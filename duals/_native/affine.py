@@ -58,6 +58,11 @@ def step_of(position: Position, loop: Loop) -> int:
     return 0 if isinstance(position, int) else dict(position.terms).get(loop, 0)
 
 
+def moved(position: Position, by: dict[Loop, int]) -> Position:
+    """`position` some passes further on."""
+    return scaled(position, 1, sum(step_of(position, loop) * passes for loop, passes in by.items()))
+
+
 def loops_of(position: Position) -> frozenset[Loop]:
     return frozenset() if isinstance(position, int) else frozenset(loop for loop, _ in position.terms)
 

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from duals._native.affine import Loop, step_of
 from duals._native.body import Body, Module, in_memory, literal
 from duals._native.buffers import Store
+from duals._native.nest import Nest, roots
 from duals._native.scalars import TYPES, Expr, reachable
-from duals._native.schedule import CHUNK, Block, Nest, Unit, roots
+from duals._native.schedule import CHUNK, Block, Unit
 
 GUARD_FAILED, SAW_NAN = 0, 1  # bytes of the arena's flags
 
@@ -104,17 +105,23 @@ class _NestBody(Body):
         if not depth and nest.chunks > 1:
             start = self.op(f"mul i64 %chunk, {nest.chunk_length}")
             end = self.op(f"add i64 {start}, {nest.chunk_length}")
-            stop = self.call("i64", "llvm.smin.i64", ("i64", end), ("i64", stop))
+            stop = self._least(end, loop.extent)
 
         def inside(counter: str, totals: Carried) -> Carried:
+            if loop in nest.tiled and loop.extent % nest.steps[loop]:
+                counter = self._least(counter, loop.extent - nest.steps[loop])
             self.counters[loop] = counter
             if loop != nest.vector:
                 return self._level(depth + 1, stores, totals)
             if nest.fast_stores is not None:
                 return self._either_body(depth, totals)
-            return self._vector_body(depth, stores, totals, masked=bool(loop.extent % self.lanes))
+            is_ragged = loop not in nest.tiled and loop.extent % self.lanes > 0
+            return self._vector_body(depth, stores, totals, masked=is_ragged)
 
-        return self._loop(start, stop, self.lanes if loop == nest.vector else 1, totals, inside)
+        return self._loop(start, stop, nest.steps[loop], totals, inside)
+
+    def _least(self, value: str, bound: int) -> str:
+        return self.call("i64", "llvm.smin.i64", ("i64", value), ("i64", str(bound)))
 
     def _loop(
         self, start: str, stop: str, step: int, carried: Carried, inside: Callable[[str, Carried], Carried]
@@ -184,7 +191,10 @@ class _NestBody(Body):
         term = self.use(store.value, wide=True)
         if store.value.type == "float":  # a long sum would lose most of float32's digits
             term = self.op(f"fpext {self.wide('float')} {term} to {type}")
-        if join.startswith("llvm."):
+        if join == "fadd" and store.value.op == "fmul" and store.value.loops and store.value.type == scalar:
+            factors = [(type, self.use(factor, wide=True)) for factor in store.value.args]
+            new = self.call(type, f"llvm.fmuladd.{self.suffix(scalar, True)}", *factors, (type, total))
+        elif join.startswith("llvm."):
             new = self.call(type, f"{join}.{self.suffix(scalar, True)}", (type, total), (type, term))
         else:
             new = self.op(f"{join} {type} {total}, {term}")
@@ -262,7 +272,7 @@ class _NestBody(Body):
         }
         count, first = str(self.lanes), self.counters[loop]
         if self.active is not None:
-            count = self.call("i64", "llvm.smin.i64", ("i64", self._remaining), ("i64", count))
+            count = self._least(self._remaining, self.lanes)
 
         def one_lane(lane: str, _: Carried) -> Carried:
             self.counters[loop] = self.op(f"add nsw i64 {first}, {lane}")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from duals._native import access
 from duals._native.access import FLAT, REDUCTIONS, WHOLE, Rules, Source
 from duals._native.affine import Index, Loop, is_fixed, variable
-from duals._native.buffers import Buffer, Constants, Kernel, Store
+from duals._native.buffers import Buffer, Constants, Kernel, Store, fastest_axis
 from duals._native.graph import Graph, Node
 from duals._native.pieces import Piece, pieces_of
 from duals._native.primitives import cost
@@ -24,6 +24,7 @@ from duals._native.scalars import TYPES, Expr, Pool
 from duals._typing import Shape
 
 SHORT_AXIS = 12
+_OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
 _VIEWS = ("index", "reshape", "transpose", "broadcast")
 # A NaN in an operand of these either reaches the result or is rightly discarded.
 _PASS_NAN = {*_VIEWS, "add", "subtract", "multiply", "chain", "negative", "square", "sum", "select", "patch"}
@@ -183,11 +184,13 @@ class Plan:
 
     def _fuses(self, node: Node, requests: dict[Index, set[Kernel]]) -> bool:
         """Whether computing entries again wherever they are needed is cheaper than storing them."""
+        work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
+        if node.name != "broadcast" and work >= _OFTEN * node.size and _reads_across_rows(node, requests):
+            return False
         if node.name in _VIEWS:
             return True
         if node.name == "concatenate" and self._costs[node] > 4:  # a loop across it would compute every part
             return all(type(index[node.params["axis"]]) is int for index in requests)
-        work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
         trip = _CACHED_TRIP if node.size <= _CACHE_ENTRIES else _FAR_TRIP
         return (work - node.size) * self._costs[node] <= trip * node.size + _KERNEL_START
 
@@ -338,6 +341,12 @@ class Plan:
                 loops[axis] = Loop(size, sum(loop.extent == size for loop in loops.values()))
         spans: Iterator[Any] = ([variable(loops[a])] if a in loops else range(n) for a, n in enumerate(shape))
         return loops, tuple(sorted(unrolled)), list(itertools.product(*spans))
+
+
+def _reads_across_rows(node: Node, requests: dict[Index, Any]) -> bool:
+    """Whether loops run down a long axis of a narrow array, which a buffer of ours would make contiguous."""
+    axis = fastest_axis(node.shape) if node.shape else -1
+    return axis != len(node.shape) - 1 and any(type(index[axis]) is not int for index in requests)
 
 
 def behind_views(node: Node) -> Node:

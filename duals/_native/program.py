@@ -13,15 +13,17 @@ from duals._native.body import Module
 from duals._native.buffers import Buffer
 from duals._native.emit import GUARD_FAILED, program_text
 from duals._native.graph import Graph, Node
+from duals._native.nest import Nest
 from duals._native.plan import Call, Plan, TooMuchCode, behind_views
 from duals._native.rewrites import is_native
 from duals._native.runtime import Item, Region
-from duals._native.schedule import Nest, Schedule, Unit
+from duals._native.schedule import Schedule, Unit
 from duals._native.trace import Untraceable
 from duals._typing import Value
 
 # How far to unroll, and the most entries to accept for it beyond what the graph needs anyway.
-_ATTEMPTS = ((150, 12_000), (16, 30_000), (1, 30_000))
+_ATTEMPTS = ((150, 3_000), (16, 30_000), (1, 30_000))
+_ENTRIES_FOR_A_SPARE = 20  # large arrays repay more code, up to the next attempt's allowance
 _MOST_LOOPS = 1500
 _STACK_BYTES = 1 << 16
 _GIL_WORK = 1_000_000
@@ -37,7 +39,9 @@ class NeedsCare(Miss):
 
 
 def _plan(graph: Graph, results: Sequence[Node], careful: bool) -> Plan:
-    for unroll, spare in _ATTEMPTS:
+    earned = min(max((node.size for node in graph.nodes), default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
+    for unroll, least in _ATTEMPTS:
+        spare = max(least, earned)
         try:
             plan = quiet().run(Plan, graph, results, unroll, spare + 6 * len(graph.nodes), careful)
         except TooMuchCode:

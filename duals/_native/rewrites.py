@@ -16,7 +16,8 @@ from duals._typing import Shape
 _BOOL, _INT = np.dtype(bool), np.dtype(np.int64)
 _AS_THEY_ARE = {"index", "update", "reshape", "transpose", "broadcast", "concatenate", "select", "sum"}
 # Up to this many multiplications, or with so short an inner axis, a fused loop beats a call of BLAS.
-_SMALL_PRODUCT, _SHORT_INNER_AXIS = 1 << 16, 6
+# Our loops add up float32 in double precision, so BLAS wins sooner there.
+_SMALL_PRODUCT, _SHORT_INNER_AXIS = {np.dtype(np.float64): 1 << 25, np.dtype(np.float32): 1 << 16}, 6
 
 
 def is_native(dtype: Any) -> bool:
@@ -63,7 +64,7 @@ def _without_empty_parts(
     return args[0] if name == "update" else None
 
 
-def _reshaped(graph: Graph, x: Node, shape: Shape) -> Node:
+def reshaped(graph: Graph, x: Node, shape: Shape) -> Node:
     return graph.add("reshape", [x], shape, x.dtype, ndim=len(x.shape), shape=shape)
 
 
@@ -77,9 +78,9 @@ def _product(graph: Graph, multiply: str, a: Node, b: Node, shape: Shape, dtype:
     inner = a.shape[-1]
     is_one_call = min(math.prod(a.shape[:-2]), math.prod(b.shape[:-2])) == 1
     work = inner * math.prod(shape if is_one_call else shape[-2:])
-    if dtype.kind != "f" or (work > _SMALL_PRODUCT and inner > _SHORT_INNER_AXIS):
+    if dtype.kind != "f" or (work > _SMALL_PRODUCT[dtype] and inner > _SHORT_INNER_AXIS):
         return None
-    rows, columns = _reshaped(graph, a, (*a.shape, 1)), _reshaped(graph, b, (*b.shape[:-2], 1, *b.shape[-2:]))
+    rows, columns = reshaped(graph, a, (*a.shape, 1)), reshaped(graph, b, (*b.shape[:-2], 1, *b.shape[-2:]))
     terms = graph.add(multiply, [rows, columns], (*shape[:-1], inner, shape[-1]), dtype)
     return graph.add("sum", [terms], shape, dtype, axes=(-2,))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._native.affine import Loop, Position, bounds, loops_of
+from duals._native.affine import Loop, Position, bounds, loops_of, moved
 
 # The dtypes that native code handles, and their LLVM types.
 TYPES: dict[Any, str] = {
@@ -178,6 +178,19 @@ class Pool:
         return self.make(
             "load", TYPES[buffer.dtype], mask, further, data=(buffer, offset), loops=loops_of(offset)
         )
+
+    def moved(self, roots: list[Expr], by: dict[Loop, int]) -> list[Expr]:
+        """`roots` some passes further on."""
+        new: dict[Expr, Expr] = {}
+        for expr in reachable(roots, looped=True):
+            data = expr.data
+            if expr.op == "load":
+                data = (data[0], moved(data[1], by))
+            elif expr.op == "inside":
+                data = (moved(data[0], by), *data[1:])
+            args = [new.get(arg, arg) for arg in expr.args]
+            new[expr] = self.make(expr.op, expr.type, *args, data=data, loops=expr.loops)
+        return [new.get(root, root) for root in roots]
 
     def assuming(self, roots: list[Expr], facts: dict[Expr, Expr]) -> list[Expr]:
         """`roots` again, with some conditions replaced by their known values."""

@@ -1,22 +1,18 @@
 """From a plan to an ordered list of units, each small enough for LLVM to compile quickly."""
 
 import heapq
-import math
-from typing import Any
 
 import numpy as np
 
-from duals._native.affine import Loop, linear, step_of, variable
+from duals._native.affine import Loop, variable
 from duals._native.buffers import Buffer, Kernel, Store
+from duals._native.nest import Nest, roots
 from duals._native.plan import Call, Plan
-from duals._native.scalars import Expr, Pool, reachable
+from duals._native.scalars import Expr, reachable
 
 CHUNK = Loop(0, -1)  # stands for the number of the chunk that a thread is working on
 FLAG_BYTES = 8  # the arena starts with the flags: a guard has failed, a result holds NaN
 _BLOCK = 400  # LLVM's time grows faster than the length of a straight block
-# Work is counted in multiplications of one entry.
-_THREADED_WORK, _CHUNK_WORK, _MOST_CHUNKS = 4_000_000, 500_000, 32
-_TWO_BODIES_TRIPS = 1024
 
 
 class Block:
@@ -26,81 +22,6 @@ class Block:
 
     def __init__(self, exprs: list[Expr], stores: list[Store]) -> None:
         self.exprs, self.stores = exprs, stores
-
-
-class Nest:
-    """A kernel, with its loops in order from the outermost, and one of them run in vectors.
-
-    Where every loop in `interior` is within its range, `fast_stores` do the same as `stores`
-    with no masks.
-    """
-
-    def __init__(self, kernel: Kernel, stores: list[Store], pool: Pool, lanes: int) -> None:
-        self.stores = stores
-        self.exprs = reachable(roots(stores), looped=True)
-        self.reduced = kernel.reduced if any(store.reduces for store in stores) else frozenset()
-        accesses = [(x.data[1], x.args[1]) for x in self.exprs if x.op == "load"]
-        accesses += [(store.offset, store.further) for store in stores if not store.reduces]
-        self.vector = min(kernel.loops, key=lambda loop: self._cost(loop, accesses, lanes))
-        self.order = sorted(
-            kernel.loops,
-            key=lambda loop: (
-                loop in self.reduced,
-                loop == self.vector,
-                -sum(abs(step_of(offset, loop)) for offset, _ in accesses),
-            ),
-        )
-        self.work = kernel.trips * (sum(map(_work, self.exprs)) + 4 * len(stores))
-        self.chunks, self.chunk_length = 1, self.order[0].extent
-        if self.work >= _THREADED_WORK and all(store.further is pool.zero for store in stores):
-            grain = lanes if self.order[0] == self.vector else 1
-            wanted = min(_MOST_CHUNKS, self.work // _CHUNK_WORK)
-            self.chunk_length = -(-self.order[0].extent // (wanted * grain)) * grain
-            self.chunks = -(-self.order[0].extent // self.chunk_length)
-        self.interior: dict[Loop, range] = {}
-        self.fast_stores: list[Store] | None = None
-        if kernel.trips >= _TWO_BODIES_TRIPS and self.vector.extent > 2 * lanes:
-            self._find_interior(pool, lanes)
-
-    def _cost(self, loop: Loop, accesses: list[Any], lanes: int) -> float:
-        """Of one entry, if `loop` is the one in vectors."""
-        steps = [2 if loop in further.loops else step_of(offset, loop) for offset, further in accesses]
-        work: float = sum(map(_work, self.exprs)) + sum(2 * lanes for step in steps if step not in (0, 1))
-        vectors = -(-loop.extent // lanes)
-        if loop in self.reduced:  # adding up the lanes at the end
-            work += 8 * len(self.stores) * loop.extent / vectors / math.prod(x.extent for x in self.reduced)
-        return work * vectors / loop.extent
-
-    def _find_interior(self, pool: Pool, lanes: int) -> None:
-        spans = {loop: range(loop.extent) for loop in self.order[: self.order.index(self.vector) + 1]}
-        facts = {}
-        for expr in self.exprs:
-            if expr.op == "inside" and len(expr.loops) == 1:
-                position, start, stop = expr.data
-                ((loop, step),) = position.terms
-                if loop in spans and abs(step) == 1:
-                    low, high = sorted(
-                        ((start - position.offset) * step, (stop - 1 - position.offset) * step)
-                    )
-                    span, middle = spans[loop], loop.extent // 2
-                    sides = (range(span.start, low), range(low, high + 1), range(high + 1, span.stop))
-                    side = next(side for side in sides if middle in side)
-                    spans[loop] = range(max(span.start, side.start), min(span.stop, side.stop))
-                    facts[expr] = pool.const(side is sides[1], "i1")
-        if facts or self.vector.extent % lanes:
-            self.interior = spans
-            values = iter(pool.assuming(roots(self.stores), facts))
-            self.fast_stores = [
-                store._replace(value=next(values), further=next(values)) for store in self.stores
-            ]
-
-
-def roots(stores: list[Store]) -> list[Expr]:
-    return [expr for store in stores for expr in (store.value, store.further)]
-
-
-def _work(expr: Expr) -> int:
-    return 25 if expr.op.startswith("libm.") else 5 if expr.op in ("fdiv", "llvm.sqrt") else 1
 
 
 Unit = Block | Nest
@@ -152,7 +73,7 @@ class Schedule:
                 )
                 finish.stores.append(store._replace(value=totals.load(self._pool, (variable(loop),))))
                 for stores in filter(None, (nest.stores, nest.fast_stores)):
-                    stores[at] = stores[at]._replace(buffer=totals, offset=linear([variable(CHUNK)], [1]))
+                    stores[at] = stores[at]._replace(buffer=totals, offset=variable(CHUNK))
         return finish
 
     def _add_blocks(self, needed: list[Expr], stores: list[Store]) -> None:

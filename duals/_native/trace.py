@@ -68,6 +68,10 @@ class Trace(Tag):
         primal = np.float64(value) if type(value) is float else value
         node = self.graph.input(primal.shape, primal.dtype)
         node.weak = type(value) is float
+        if primal.ndim > 1 and primal.size and rewrites.is_native(primal.dtype):
+            node = rewrites.reshaped(
+                self.graph, node, node.shape
+            )  # a view, which may get a layout of its own
         return Traced(self, primal, node)
 
     def node(self, x: Value) -> Node:
