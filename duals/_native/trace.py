@@ -1,6 +1,5 @@
 """The tracing interpreter: it runs each operation on real values, and records it in a graph."""
 
-import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
@@ -8,9 +7,11 @@ import numpy as np
 
 from duals._array.handle import unwrap, wrap
 from duals._array.tracked import hold
+from duals._core.conventions import quiet
 from duals._core.operations import Operation
-from duals._core.tags import Tag, Tracer
+from duals._core.tags import TABLE, Tag, Tracer
 from duals._native import rewrites
+from duals._native.formulas import FORMULAS
 from duals._native.graph import Graph, Node
 from duals._native.patches import Patches
 from duals._native.primitives import is_lowered
@@ -113,6 +114,10 @@ class Trace(Tag):
     def _record(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
         args = [self.node(x) for x in operands]  # first, since the operation may overwrite an operand
         y = self._evaluate(operation, operands, params)
+        if operation.name in FORMULAS and TABLE[operation.name] is operation:
+            formula = quiet().run(FORMULAS[operation.name], y, *operands, **params)
+            if formula is not None:
+                return Traced(self, y, self.node(formula))
         if isinstance(y, np.ndarray | np.generic) and not _is_call(operation):
             node = rewrites.lowered(self.graph, operation, args, params, y.shape, y.dtype)
             if node is not None:
@@ -185,7 +190,7 @@ def _identical(a: Value, b: Value) -> bool:
 
 
 def _item(parts: Any, *, at: int) -> Any:
-    return operator.getitem(parts, at)
+    return parts[at]
 
 
 class _Fresh:

@@ -36,3 +36,16 @@ def peak_bytes(call, *args):
 
 def geometric_mean(values):
     return math.exp(sum(map(math.log, values)) / len(values))
+
+
+def row(*cells, head=False):
+    """Print one line of a Markdown table, with floats to about three digits."""
+
+    def text(cell):
+        if not isinstance(cell, float):
+            return str(cell)
+        return "–" if math.isnan(cell) else f"{cell:,.{0 if cell >= 100 else 1 if cell >= 10 else 2}f}"
+
+    print("| " + " | ".join(map(text, cells)) + " |", flush=True)
+    if head:
+        print("|---" + "|--:" * (len(cells) - 1) + "|")

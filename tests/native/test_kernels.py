@@ -128,3 +128,32 @@ def test_time_stepping_that_fills_an_array(mode):
 
     gradient, p = duals.grad(history, mode=mode), np.array([0.2, 0.7])
     np.testing.assert_allclose(duals.jit(gradient)(p), gradient(p), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "sizes", [(37, 50, 41), (100, 3, 33), (13, 200, 10), (1, 300, 70), (90, 70, 1), (300, 300, 400)]
+)
+def test_matrix_products_of_ragged_sizes(either_machine, sizes):
+    rng, (n, m, p) = np.random.default_rng(0), sizes
+    a, b, c = rng.normal(size=(n, m)), rng.normal(size=(m, p)), rng.normal(size=(n, p))
+
+    def products(a, b, c):
+        return a @ b, a.T @ c, c @ b.T, np.max(a, axis=0), np.sum(c * c, axis=1)
+
+    for got, expected in zip(duals.jit(products)(a, b, c), products(a, b, c), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=0, atol=1e-11)
+
+
+def test_norms_fuse_and_keep_their_range():
+    compiled = duals.jit(lambda x: np.linalg.norm(x, axis=1))
+    x = np.tile([3.0, 4.0], (20, 1))
+    np.testing.assert_allclose(compiled(x), 5)
+    assert not duals.jit_report(compiled).numpy_calls
+    for scale in (1e-200, 1e200, 0, 1):
+        np.testing.assert_allclose(compiled(x * scale), 5 * scale, rtol=1e-15)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4])
+def test_determinants(size):
+    a = np.random.default_rng(0).normal(size=(30, size, size))
+    np.testing.assert_allclose(duals.jit(np.linalg.det)(a), np.linalg.det(a), rtol=1e-11)

@@ -1,0 +1,44 @@
+"""Times duals beside its peers, in one process.
+
+usage: python -m tests.benchmarks [SECTION ...] [--chart FILE]
+
+Each section prints a Markdown table and its targets. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import sys
+import warnings
+
+from tests.benchmarks import costs, races
+
+SECTIONS = {
+    "compiled": races.compiled,
+    "plain": races.plain,
+    "scalars": costs.scalars,
+    "memory": costs.memory,
+    "scaling": costs.scaling,
+    "import": costs.import_time,
+    "modes": costs.modes,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default, all")
+    parser.add_argument("--chart", help="where to save the chart of the compiled section")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    warnings.filterwarnings("error", "duals.jit runs")
+    missed = False
+    for name in options.sections or SECTIONS:
+        print(f"\n## {name}\n", flush=True)
+        targets = SECTIONS[name](options.chart) if name == "compiled" else SECTIONS[name]()
+        for what, value, limit in targets or ():
+            missed |= value > limit
+            print(
+                f"{'MISSED' if value > limit else 'met'}: {what} is {value:.2f}, at most {limit}", flush=True
+            )
+    return int(missed)
+
+
+sys.exit(main())
