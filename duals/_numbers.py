@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from duals._array.boundary import admit, detached, placement, release, settle
+from duals._array.boundary import admit, detached, placement, refuse_if_too_large, release, settle
 from duals._array.floats import add_float_operators
 from duals._array.handle import new_handle, unwrap, wrap
 from duals._array.tracked import Sized
@@ -61,8 +61,8 @@ class _Number(Sized):
             raise DualsTypeError("A number of another kind was written to this array. Read it by index.")
         return jet
 
-    def _fields(self) -> tuple[str, dict[str, Any]]:
-        """The public name, and each part under the prefix that it is printed with."""
+    def _texts(self, spec: str) -> list[str]:
+        """Each part, as it is printed."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -70,12 +70,8 @@ class _Number(Sized):
 
     def __format__(self, spec: str) -> str:
         """A format spec applies to every part."""
-        name, fields = self._fields()
-        return f"{name}({', '.join(prefix + _text(part, spec) for prefix, part in _labelled(fields))})"
-
-
-def _labelled(fields: dict[str, Any]) -> list[tuple[str, Any]]:
-    return [("partials=" if name == "partials" else "", part) for name, part in fields.items()]
+        parts = self._texts(spec) if unwrap(self).tag.alive else ["leaked from a finished transform"]
+        return f"{type(self).__name__}({', '.join(parts)})"
 
 
 def _text(part: Any, spec: str) -> str:
@@ -130,6 +126,7 @@ class Dual(_Number, Generic[T]):
         array([5., 2.])
         """
         value = detached(admit(x))
+        refuse_if_too_large(value.size, value.size)
         seeds = np.eye(value.size, dtype=value.dtype).reshape((value.size, *value.shape))
         number: Dual[Any] = wrap(Jet(_variables_tag(os.urandom(16), value.size, value), value, seeds))
         return number
@@ -156,9 +153,10 @@ class Dual(_Number, Generic[T]):
         partials: NDArray[Any] = release(transpose(jet.tangent, axes=(*range(-jet.ndim, 0), -1 - jet.ndim)))
         return partials
 
-    def _fields(self) -> tuple[str, dict[str, Any]]:
-        change = "partials" if self._jet(_hold_dual).tag.directions else "tangent"
-        return "Dual", {"value": self.value, change: getattr(self, change)}
+    def _texts(self, spec: str) -> list[str]:
+        if self._jet(_hold_dual).tag.directions:
+            return [_text(self.value, spec), f"partials={_text(self.partials, spec)}"]
+        return [_text(self.value, spec), _text(self.tangent, spec)]
 
     def __reduce__(self) -> Any:
         tag = self._jet(_hold_dual).tag
@@ -253,8 +251,8 @@ class HyperDual(_Number, Generic[T]):
     def eps12(self) -> T:
         return self._part(True, True)
 
-    def _fields(self) -> tuple[str, dict[str, Any]]:
-        return "HyperDual", {"value": self.value, "eps1": self.eps1, "eps2": self.eps2, "eps12": self.eps12}
+    def _texts(self, spec: str) -> list[str]:
+        return [_text(part, spec) for part in (self.value, self.eps1, self.eps2, self.eps12)]
 
     def __reduce__(self) -> Any:
         return HyperDual, (self.value, self.eps1, self.eps2, self.eps12)

@@ -33,6 +33,10 @@ class DualsTypeError(DualsError, TypeError):
     """A value of a kind that cannot be used here."""
 
 
+class NotNumericError(DualsTypeError):
+    """An object that is no number and no array of numbers. Operators leave it to the other operand."""
+
+
 class DualsValueError(DualsError, ValueError):
     """A value of the right kind that cannot be used here."""
 

@@ -1,5 +1,6 @@
 """Values as they enter and leave the library."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from duals._core.tags import OUTSIDE, Tag, Tracer, running
 from duals._rules.indexing import index
 from duals._rules.structure import cast, copy
 from duals._typing import Value
+from duals.errors import DualsMemoryError
 
 _FLOAT64 = np.dtype(np.float64)
 _LAYERS = 2  # tags that one hand-built number can need: a HyperDual has two
@@ -31,6 +33,19 @@ def detached(value: Value, order: str = "K") -> Value:
 def release(value: Value) -> Any:
     """`value` as a result that the caller owns."""
     return wrap(detached(value, "C"))
+
+
+def refuse_if_too_large(rows: int, columns: int) -> None:
+    """Raise, before anything is allocated, for a dense derivative beyond this machine's memory."""
+    needed = 2 * 8 * rows * columns  # the chunks, and the result that they are joined into
+    if needed > 2**30 and hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if needed > memory:
+            raise DualsMemoryError(
+                f"A dense {rows:,} x {columns:,} derivative needs {needed / 1e9:,.0f} GB, and this "
+                f"machine has {memory / 1e9:,.0f} GB. Use duals.hvp, duals.jvp or duals.vjp for products "
+                "with it, or duals.sparse_jacobian or duals.sparse_hessian."
+            )
 
 
 def placement(*values: Value) -> tuple[Tag, int]:

@@ -12,6 +12,7 @@ from duals._core.tags import Tracer
 from duals._rules.structure import reshaped, stack
 from duals._typing import Value
 from duals.errors import DualsTypeError, DualsValueError
+from duals.errors import NotNumericError as NotNumericError
 
 _PYTHON_NUMBERS = (float, int, bool, complex)
 _NUMERIC_KINDS = "biufc"
@@ -23,10 +24,6 @@ class Handle:
     __slots__ = ("_node", "_view")
     _node: Value
     _view: Any
-
-
-class NotNumericError(DualsTypeError):
-    """An object that is no number and no array of numbers. Operators leave it to the other operand."""
 
 
 def new_handle(kind: Any, node: Value) -> Any:

@@ -9,7 +9,7 @@ from duals._array.handle import Handle, as_value, wrap
 from duals._array.keys import Selection, parse
 from duals._array.views import View, derive, glance, view_of
 from duals._core.tags import Tracer, peek
-from duals._rules.constant import detach, floor_divide
+from duals._rules.constant import detach
 from duals._rules.indexing import index, scatter, update
 from duals._rules.structure import cast, copy, expanded, reshape, reshaped, where
 from duals._typing import Shape, Value
@@ -108,12 +108,7 @@ def _write_at(view: View, positions: Value, part: Value, add: bool) -> None:
         return
     if not shape:
         return view.cell.write(update, reshaped(part, ()), key=(...,), add=add)
-    coordinates = []
-    for size in shape[:0:-1]:
-        above = floor_divide(positions, size)
-        coordinates.append(positions - above * size)
-        positions = above
-    view.cell.write(scatter, part, positions, *reversed(coordinates), trailing=0, add=add)
+    view.cell.write(scatter, part, *view.cell.coordinates(positions), trailing=0, add=add)
 
 
 def _fitted(value: Value, shape: Shape, dtype: Any) -> Value:

@@ -16,10 +16,17 @@ from numpy.lib.stride_tricks import as_strided
 from duals._array.handle import Handle, wrap
 from duals._core.operations import Linear
 from duals._core.tags import peek
+from duals._rules.constant import floor_divide
+from duals._rules.indexing import gather
 from duals._rules.structure import copy
 from duals._typing import Shape, Value
 
 Step = tuple[Linear, dict[str, Any]]
+
+# A sliver is a small part of a large view, such as A.T[i]. Read through its steps, each one costs
+# reverse mode the size of the large view, so after a few they are gathered straight from the cell.
+_SLIVER_RATIO = 16
+_FEW_SLIVERS = 32
 
 
 class Cell:
@@ -29,7 +36,7 @@ class Cell:
     which keeps a loop that fills an array linear.
     """
 
-    __slots__ = ("mirrors", "node", "owned", "positions", "strides", "version")
+    __slots__ = ("mirrors", "node", "owned", "positions", "slivers", "strides", "version")
 
     def __init__(self, node: Value) -> None:
         self.node = node
@@ -37,6 +44,7 @@ class Cell:
         self.version = 0
         self.strides: Shape = peek(node).strides  # the layout that NumPy would have kept
         self.positions: Value = None
+        self.slivers = 0
         # Live object arrays from np.asarray, which must follow writes, and how to refill each.
         self.mirrors: list[tuple[weakref.ref[Any], Callable[[Any], None]]] = []
 
@@ -51,22 +59,53 @@ class Cell:
         for reference, refill in self.live_mirrors() if self.mirrors else ():
             refill(reference())
 
+    def layout(self) -> Value:
+        """An array with the strides that NumPy would have here. It has no memory: never read it."""
+        return as_strided(np.empty(1, self.node.dtype), self.node.shape, self.strides)
+
+    def coordinates(self, positions: Value) -> list[Value]:
+        """An index array for each axis, from flat C-order positions."""
+        inner = []
+        for size in self.node.shape[:0:-1]:
+            above = floor_divide(positions, size)
+            inner.append(positions - above * size)
+            positions = above
+        return [positions, *reversed(inner)]
+
     def live_mirrors(self) -> list[tuple[weakref.ref[Any], Callable[[Any], None]]]:
         self.mirrors = [mirror for mirror in self.mirrors if mirror[0]() is not None]
         return self.mirrors
 
 
 class View:
-    __slots__ = ("_node", "_positions", "_version", "cell", "dtype", "shape", "steps", "writable")
+    __slots__ = (
+        "_node",
+        "_positions",
+        "_version",
+        "cell",
+        "direct",
+        "dtype",
+        "reach",
+        "shape",
+        "steps",
+        "writable",
+    )
 
-    def __init__(self, cell: Cell, steps: tuple[Step, ...], node: Value, writable: bool = True) -> None:
+    def __init__(
+        self, cell: Cell, steps: tuple[Step, ...], node: Value, writable: bool = True, reach: int = 0
+    ) -> None:
         self.cell = cell
         self.steps = steps
         self.writable = writable
         self.shape: Shape = node.shape
         self.dtype = node.dtype
         self._positions: Value = None
-        keep = bool(steps) and not cell.owned
+        self.reach = reach  # entries in the largest view between the cell and this one
+        self.direct = False
+        if reach and writable and self.shape and reach > _SLIVER_RATIO * node.size > 0:
+            cell.slivers += 1
+            self.direct = cell.slivers > _FEW_SLIVERS
+        keep = bool(steps) and not cell.owned and not self.direct
         self._node: Value = node if keep else None
         self._version = cell.version if keep else -1
 
@@ -77,8 +116,11 @@ class View:
             cell.owned = False
             return cell.node
         if self._version != cell.version:
-            node = self._replay(cell.node)
-            self._node, self._version = copy(node) if cell.owned else node, cell.version
+            if self.direct:
+                node = gather(cell.node, *cell.coordinates(self.positions()), trailing=0)
+            else:
+                node = copy(self._replay(cell.node)) if cell.owned else self._replay(cell.node)
+            self._node, self._version = node, cell.version
         return self._node
 
     def glance(self) -> Value:
@@ -90,14 +132,14 @@ class View:
         if self._positions is None:
             cell = self.cell
             if cell.positions is None:
-                cell.positions = np.arange(cell.node.size).reshape(cell.node.shape)
+                # In the cell's layout, so that each step stays a view.
+                cell.positions = np.empty_like(cell.layout(), np.intp)
+                cell.positions[...] = np.arange(cell.node.size).reshape(cell.node.shape)
             self._positions = self._replay(cell.positions)
         return self._positions
 
     def layout(self) -> Value:
-        """An array with the strides that NumPy would have here. It has no memory: never read it."""
-        node = self.cell.node
-        return self._replay(as_strided(np.empty(1, node.dtype), node.shape, self.cell.strides))
+        return self._replay(self.cell.layout())
 
     def _replay(self, node: Value) -> Value:
         for operation, params in self.steps:
@@ -132,7 +174,8 @@ def derive(x: Handle, operation: Linear, *, writable: bool = True, **params: Any
     handle = wrap(node)
     if isinstance(handle, Handle) and not is_scalar(handle):
         steps = (*parent.steps, (operation, params))
-        handle._node, handle._view = None, View(parent.cell, steps, node, writable and parent.writable)
+        reach = parent.reach or (math.prod(parent.shape) if parent.steps else 0)
+        handle._node, handle._view = None, View(parent.cell, steps, node, writable and parent.writable, reach)
     return handle
 
 

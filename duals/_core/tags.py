@@ -55,8 +55,9 @@ class Tag:
             guest.alive = False
         self.guests.clear()
         # For `array[i] = number`, NumPy hides our error behind a ValueError about sequences.
-        if kind is ValueError and error is not None and isinstance(error.__cause__, DualsError):
-            raise error.__cause__.with_traceback(traceback) from None
+        cause = error.__cause__ if error is not None and kind is ValueError else None
+        if isinstance(cause, DualsError) and "with a sequence" in str(error):
+            raise cause.with_traceback(traceback) from None
 
     def owns(self, value: Value) -> bool:
         return isinstance(value, Tracer) and value.tag is self

@@ -1,6 +1,7 @@
 """Forward mode: each value carries its tangent, for one direction or for many at once."""
 
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,10 @@ from duals._rules.structure import broadcast, cast, reshape
 from duals._typing import Shape, Value
 
 Operands = tuple[Value, ...]
+
+# The most bytes in all the tangents that are alive at once in a pass with a budget.
+_LIVE_BYTES = 100_000_000
+_HEAVY = 4096  # entries from which a tangent is worth counting
 
 
 class Jet(Tracer):
@@ -31,14 +36,39 @@ class TooManyDirections(BaseException):
     """Abandons a pass whose tangents outgrow their budget. Not an Exception, so `f` won't catch it."""
 
 
+class _Scales:
+    """Adds up the memory of those arrays that are still alive, counting shared memory once."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[int, tuple[weakref.ref[Any], int]] = {}
+        self._bytes = 0  # an upper bound, made exact whenever it passes the budget
+
+    def add(self, array: Value) -> int:
+        buffer = array.base if type(array.base) is np.ndarray else array
+        reference, size = self._buffers.get(id(buffer), (None, 0))
+        if reference is None or reference() is not buffer:
+            self._buffers[id(buffer)] = weakref.ref(buffer), buffer.nbytes
+            self._bytes += buffer.nbytes - size
+        if self._bytes > _LIVE_BYTES:
+            self._buffers = {key: held for key, held in self._buffers.items() if held[0]() is not None}
+            self._bytes = sum(size for _, size in self._buffers.values())
+        return self._bytes
+
+
 class Forward(Tag):
-    """`directions` is ``()`` or ``(k,)``. A value of more than `limit` entries abandons the pass."""
+    """`directions` is ``()`` or ``(k,)``.
+
+    With a `limit`, the pass is abandoned at a value of more entries than that, or when too many
+    tangents are alive at once.
+    """
 
     def __init__(self, hold: Callable[[Any], Any], directions: Shape = (), limit: float = math.inf) -> None:
         super().__init__(hold)
         self.directions = directions
         self.limit = limit
         self.excess = 0  # the size that abandoned the pass
+        self._heavy = _HEAVY / math.prod(directions) if limit < math.inf else math.inf
+        self._live: _Scales | None = None
 
     def tangent(self, x: Value) -> Value:
         """The tangent of any value: fresh zeros for a constant."""
@@ -50,8 +80,11 @@ class Forward(Tag):
         primals = self.primals(operands)
         y = operation(*primals)
         if y.size > self.limit:
-            self._abandon(y)
-        return Jet(self, y, quiet().run(self._sum_of_partials, operation, y, primals, operands))
+            self._abandon(y.size)
+        tangent = quiet().run(self._sum_of_partials, operation, y, primals, operands)
+        if y.size > self._heavy:
+            self._weigh(tangent)
+        return Jet(self, y, tangent)
 
     def _sum_of_partials(
         self, operation: Elementwise, y: Value, primals: list[Value], operands: Operands
@@ -66,20 +99,27 @@ class Forward(Tag):
     def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> Jet:
         y = operation(*self.primals(operands), **params)
         if y.size > self.limit:
-            self._abandon(y)
+            self._abandon(y.size)
         varying = operands[: operation.arity]
         fixed = operands[len(varying) :]
         if operation.broadcasts:
             tangents = [self._aligned(x, y) if self.owns(x) else 0.0 for x in varying]
-            return Jet(self, y, self._fitted(quiet().run(operation, *tangents, *fixed, **params), y))
-        return Jet(self, y, quiet().run(operation, *map(self.tangent, varying), *fixed, **params))
+            tangent = self._fitted(quiet().run(operation, *tangents, *fixed, **params), y)
+        else:
+            tangent = quiet().run(operation, *map(self.tangent, varying), *fixed, **params)
+        if y.size > self._heavy:
+            self._weigh(tangent)
+        return Jet(self, y, tangent)
 
     def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> Jet:
         primals = self.primals(operands)
         y = operation(*primals, **params)
         if y.size > self.limit:
-            self._abandon(y)
-        return Jet(self, y, quiet().run(self._product_rule, operation.chained, y, primals, operands, params))
+            self._abandon(y.size)
+        tangent = quiet().run(self._product_rule, operation.chained, y, primals, operands, params)
+        if y.size > self._heavy:
+            self._weigh(tangent)
+        return Jet(self, y, tangent)
 
     def _product_rule(
         self, product: Bilinear, y: Value, primals: list[Value], operands: Operands, params: dict[str, Any]
@@ -98,9 +138,14 @@ class Forward(Tag):
         tangents = [x.tangent if self.owns(x) else None for x in operands]
         change = quiet().run(operation.jvp, y, primals, tangents, **params)
         if not isinstance(y, tuple):
-            return Jet(self, y, self._fitted(change, y))
-        pairs = zip(y, change, strict=True)
-        return tuple(part if t is None else Jet(self, part, self._fitted(t, part)) for part, t in pairs)
+            return self._joined(y, change)
+        return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))
+
+    def _joined(self, y: Value, change: Value) -> Jet:
+        tangent = self._fitted(change, y)
+        if y.size > self._heavy:
+            self._weigh(tangent)
+        return Jet(self, y, tangent)
 
     def _aligned(self, x: Jet, y: Value) -> Value:
         """The tangent of `x` padded to the rank of `y`, so that broadcasting misses the direction axis."""
@@ -124,6 +169,13 @@ class Forward(Tag):
             tangent = reshape(tangent, ndim=tangent.ndim, shape=padded)
         return broadcast(tangent, shape=shape)
 
-    def _abandon(self, y: Value) -> None:
-        self.excess = y.size
+    def _weigh(self, tangent: Value) -> None:
+        # A tracer's memory is an older tag's concern: smaller chunks here would not free it.
+        if type(tangent) is np.ndarray:
+            self._live = self._live or _Scales()
+            if self._live.add(tangent) > _LIVE_BYTES:
+                self._abandon(3 * int(self.limit))  # try again with a third of the directions
+
+    def _abandon(self, size: int) -> None:
+        self.excess = size
         raise TooManyDirections

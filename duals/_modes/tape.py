@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -56,6 +57,7 @@ class Tape(Tag):
     def __init__(self, hold: Callable[[Any], Any]) -> None:
         super().__init__(hold)
         self.largest = 1  # entries in the largest value, which bounds how many cotangents fit a sweep
+        self.entries = 0  # in all the values together
         self._copies: weakref.WeakValueDictionary[Any, Any] | None = None
 
     def leaf(self, x: Value) -> Taped:
@@ -64,8 +66,10 @@ class Tape(Tag):
     def record(
         self, y: Value, operation: Operation | None, parents: Sequence[Any], saved: Any, params: Any = None
     ) -> Taped:
-        if y.size > self.largest:
-            self.largest = y.size
+        size = y.size
+        self.entries += size
+        if size > self.largest:
+            self.largest = size
         return Taped(self, y, Node(y, operation, parents, saved, params))
 
     def _parents(self, operands: Operands) -> list[Node | None]:
@@ -127,6 +131,25 @@ class Tape(Tag):
 def _partials(operation: Elementwise, y: Value, primals: list[Value], parents: list[Any]) -> list[Value]:
     primals = operation.prepare(y, primals)
     return [parent and rule(y, *primals) for rule, parent in zip(operation.partials, parents, strict=False)]
+
+
+def widest(ends: Iterable[Node]) -> int:
+    """The most entries, for each direction, that a sweep from `ends` holds in cotangents at once."""
+    pending = set(ends)
+    waiting = sorted((node.turn, node) for node in pending)
+    most = held = sum(math.prod(node.shape) for node in pending)
+    while waiting:
+        node = heapq.heappop(waiting)[1]
+        for parent in node.parents:
+            if parent is not None and parent not in pending:
+                pending.add(parent)
+                heapq.heappush(waiting, (parent.turn, parent))
+                held += math.prod(parent.shape)
+        most = max(most, held)
+        if node.operation is not None:
+            pending.remove(node)
+            held -= math.prod(node.shape)
+    return most
 
 
 class Sweep:

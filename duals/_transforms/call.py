@@ -34,6 +34,8 @@ class Call:
         argnums: Argnums = 0,
         has_aux: bool = False,
     ) -> None:
+        if not callable(f):
+            raise DualsTypeError(f"{name} takes a function, not {type(f).__name__}.")
         self.name, self.f, self.has_aux = name, f, has_aux
         self.args, self.kwargs = args, kwargs
         self.scalar = False  # whether the result must be a real or complex scalar
@@ -81,7 +83,7 @@ class Call:
         if any(leaf is None for leaf in leaves):
             raise DualsTypeError(f"{self.name} needs a result to differentiate, but f returned None.")
         outputs = [self._checked(admit(leaf)) for leaf in leaves]
-        return [self._as_scalar(outputs)] if self.scalar else outputs, extras
+        return [self._as_scalar(outputs, result)] if self.scalar else outputs, extras
 
     def _checked(self, value: Value) -> Value:
         if isinstance(value, Tracer):
@@ -94,10 +96,11 @@ class Call:
                 )
         return value
 
-    def _as_scalar(self, outputs: Leaves) -> Value:
+    def _as_scalar(self, outputs: Leaves, result: Any) -> Value:
         if self.output_tree is not None or outputs[0].size != 1:
             got = f"a {self.output_tree.kind.__name__}" if self.output_tree else f"shape {outputs[0].shape}"
-            aux = ", or has_aux=True for (result, aux)" if self.output_tree and not self.has_aux else ""
+            is_pair = isinstance(result, tuple) and len(result) == 2 and not self.has_aux
+            aux = ", or has_aux=True for (result, aux)" if is_pair else ""
             raise DualsValueError(
                 f"{self.name} needs a function that returns a scalar, but it returned {got}. "
                 f"Use duals.jacobian{aux}."

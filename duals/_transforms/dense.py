@@ -2,20 +2,21 @@
 
 import itertools
 import math
-import os
 from typing import NamedTuple
 
 import numpy as np
 
+from duals._array.boundary import refuse_if_too_large as refuse_if_too_large
 from duals._rules.indexing import index
-from duals._rules.structure import along, concatenate, converted, reshaped, transpose
+from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
 from duals._transforms.call import Flat, Leaves
 from duals._transforms.passes import OverBudget, Recording, push
 from duals._typing import Mode, Value
-from duals.errors import DualsMemoryError
 
 # The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
 BUDGET = 1_250_000
+# The most in all the cotangents that a sweep holds at once.
+SWEEP_BUDGET = 10 * BUDGET
 
 # Up to these many inputs, mode="auto" is forward. docs/architecture.md has the measurements.
 FEW_FOR_A_SCALAR = 2
@@ -41,18 +42,6 @@ def unit_vectors(leaves: Leaves, start: int, stop: int) -> Leaves:
     return vectors
 
 
-def refuse_if_too_large(rows: int, columns: int) -> None:
-    needed = 2 * 8 * rows * columns  # the chunks, and the result that they are joined into
-    if needed > 2**30 and hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if needed > memory:
-            raise DualsMemoryError(
-                f"A dense {rows:,} x {columns:,} derivative needs {needed / 1e9:,.0f} GB, and this "
-                f"machine has {memory / 1e9:,.0f} GB. Use duals.hvp, duals.jvp or duals.vjp for products "
-                "with it, or duals.sparse_jacobian or duals.sparse_hessian."
-            )
-
-
 def jacobian(function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool = False) -> Jacobian:
     """`scalar` says that the function is known to return one number."""
     few = FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY
@@ -74,6 +63,7 @@ def by_columns(function: Flat, inputs: Leaves, chunk: int | None) -> Jacobian:
     while start < total or not passes:
         count = min(step, total - start)
         limit = BUDGET // count if count > 1 and chunk is None else math.inf
+        refuse_if_too_large(count, total)
         seeds = unit_vectors(inputs, start, start + count)
         try:
             outputs, extras, tangents = push(function, inputs, seeds, (count,), limit)
@@ -82,6 +72,8 @@ def by_columns(function: Flat, inputs: Leaves, chunk: int | None) -> Jacobian:
             continue
         if not passes:
             refuse_if_too_large(entries(outputs), total)
+        if count < total:
+            tangents = list(map(copy, tangents))  # a view would keep a larger buffer alive
         passes.append([transpose(t, axes=(*range(1 - t.ndim, 0), -t.ndim)) for t in tangents])
         start += count
     blocks = []
@@ -98,7 +90,8 @@ def _by_rows(recording: Recording, inputs: Leaves, chunk: int | None) -> Jacobia
         rows = recording.pull([np.ones(outputs[0].shape, outputs[0].dtype)[()]], last=True)
         blocks = [[_block(row, outputs[0], x) for row, x in zip(rows, inputs, strict=True)]]
         return Jacobian(outputs, recording.extras, blocks)
-    step = chunk or max(1, BUDGET // max(recording.largest, total))
+    step = max(1, min(total, BUDGET // max(recording.largest, total)))
+    step = chunk or recording.most_directions(step, SWEEP_BUDGET)
     sweeps = []
     for start in range(0, max(total, 1), step):
         stop = min(start + step, total)
@@ -107,7 +100,7 @@ def _by_rows(recording: Recording, inputs: Leaves, chunk: int | None) -> Jacobia
         if is_complex:  # the seed c gives Re(c J), so -i gives Im J
             imaginary = recording.pull([seed * -1j for seed in seeds], (stop - start,))
             rows = [real + 1j * imag for real, imag in zip(rows, imaginary, strict=True)]
-        sweeps.append(rows)
+        sweeps.append(rows if step >= total else list(map(copy, rows)))
     columns = []
     for at, x in enumerate(inputs):
         parts = _split(_joined([rows[at] for rows in sweeps], -1 - x.ndim), outputs, -1 - x.ndim)
@@ -134,4 +127,7 @@ def _block(part: Value, y: Value, x: Value) -> Value:
 
 def in_precision(derivative: Value, y: Value, x: Value) -> Value:
     """A derivative has the precision of its input in every mode, and is complex if its output is."""
-    return converted(derivative, np.result_type(x.dtype, 1j) if y.dtype.kind == "c" else x.dtype)
+    dtype = x.dtype
+    if dtype.kind != y.dtype.kind:
+        dtype = np.result_type(dtype, 1j) if y.dtype.kind == "c" else np.finfo(dtype).dtype
+    return converted(derivative, dtype)

@@ -25,8 +25,8 @@ def _along(call: Call, directions: list[Leaves]) -> Any:
     function: Flat = call
     for tangents in directions:
         function = pushed(function, tangents)
-    changes, extras = function(call.inputs) if directions else push(call, call.inputs, call.inputs)[:2]
-    if len(call.inputs) == 1 and directions:
+    changes, extras = function(call.inputs)
+    if len(call.inputs) == 1:
         changes = [dense.in_precision(change, change, call.inputs[0]) for change in changes]
     return call.with_aux(call.like_outputs(changes), extras)
 
@@ -62,7 +62,10 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
         ones = [
             np.broadcast_to(x.dtype.type(1), x.shape) if x.shape else x.dtype.type(1) for x in call.inputs
         ]
-        return _along(call, [ones] * order)
+        if order:
+            return _along(call, [ones] * order)
+        outputs, extras, _ = push(call, call.inputs, ones)  # still a pass, so that f cannot write to x
+        return call.with_aux(call.like_outputs(outputs), extras)
 
     return Transformed(derivative, f, run, order=order, argnums=argnums, has_aux=has_aux)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from duals._array.tracked import hold
 from duals._modes.forward import Forward, Jet, TooManyDirections
-from duals._modes.tape import Sweep, Tape
+from duals._modes.tape import Sweep, Tape, widest
 from duals._transforms.call import Flat, Leaves
 from duals._typing import Shape
 
@@ -52,9 +52,16 @@ class Recording:
             leaves = [tape.leaf(x) for x in inputs]
             outputs, extras = function(list(leaves))
         self.outputs, self.extras = tape.primals(tuple(outputs)), tape.primals(tuple(extras))
-        self.largest = tape.largest
+        self.largest, self._entries = tape.largest, tape.entries
         self._starts = [leaf.node for leaf in leaves]
         self._ends = [y.node if tape.owns(y) else None for y in outputs]
+
+    def most_directions(self, wanted: int, budget: int) -> int:
+        """How many of `wanted` directions a sweep can carry with `budget` entries in all its cotangents."""
+        if wanted * self._entries <= budget:
+            return wanted
+        width = widest(end for end in self._ends if end is not None)
+        return max(1, min(wanted, budget // max(width, 1)))
 
     def pull(self, cotangents: Leaves, directions: Shape = (), last: bool = False) -> Leaves:
         """The inputs' cotangents. The `last` pull frees the tape as it goes."""

@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -30,7 +31,14 @@ class Transformed:
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any]]:
+    def __reduce__(self) -> str | tuple[Callable[..., Any], tuple[Any]]:
+        # Used as a decorator, this has taken the name by which `f` would be pickled.
+        name = getattr(self, "__qualname__", "")
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if found is self:
+            return name
         return functools.partial(self._transform, **self._options), (self._f,)
 
     def __repr__(self) -> str:
