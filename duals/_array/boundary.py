@@ -22,6 +22,8 @@ def admit(x: Any) -> Value:
     dtype = value.dtype
     if dtype.kind not in "fc":
         return cast(value, dtype=_FLOAT64)
+    if getattr(value, "weak", False):  # under jit, a Python number, which would take any precision
+        return cast(value, dtype=dtype)
     return value if dtype.isnative else cast(value, dtype=dtype.newbyteorder("="))
 
 

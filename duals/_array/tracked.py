@@ -33,7 +33,7 @@ class Tracked(Methods):
         return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call_function(function, args, kwargs)
+        return call_function(function, args, kwargs, self)
 
     if not TYPE_CHECKING:  # a checker that sees this takes `ndarray * dual` for an ndarray
 

@@ -231,6 +231,6 @@ class Sweep:
             axes = tuple(axis for axis in range(-len(shape), 0) if padded[axis] != shape[axis])
             if axes:
                 term = total(term, axes=axes)
-            if len(shape) - len(axes) != len(node.shape):
+            if term.shape[len(self.directions) :] != node.shape:
                 term = reshape(term, ndim=len(shape) - len(axes), shape=node.shape)
         return term if term.dtype == node.dtype else cast(term, dtype=node.dtype)
