@@ -21,8 +21,8 @@ from duals._core.conventions import quiet
 from duals._core.tags import Tracer, pin
 from duals._modes.forward import Forward, Jet
 from duals._rules.arithmetic import chain
-from duals._rules.constant import opaque
-from duals._rules.structure import converted, expanded, where
+from duals._rules.piecewise import clip
+from duals._rules.structure import converted, expanded, total, where
 from duals._typing import Value
 from duals.errors import SingularPointError
 
@@ -44,7 +44,11 @@ def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any] = (), ho
 
     Two magnitudes `of` the same arguments, with the same hashable `how`, count as one.
     """
-    if not isinstance(result, Handle) or _order(value := unwrap(result)) < 2 or not _any(zero := value == 0):
+    if (
+        not isinstance(result, Handle)
+        or derivative_order(value := unwrap(result)) < 2
+        or not _any(zero := value == 0)
+    ):
         return result
     sources = [unwrap(x) for x in of] or [value]
     first = hash((how, *map(id, sources))) >> 2
@@ -104,13 +108,13 @@ def _expand(function: Callable[..., Value], y: Value, values: list[Value], kinks
     change = outer.tangent(function(*seeded))
     slope, curvature = inner.primals((change,))[0], inner.tangent(change)
     result = wrap(y + converted(chain(0.5 * curvature, square), y.dtype))
-    if _order(y) == 2 and not _any(slope != 0):
+    if derivative_order(y) == 2 and not _any(slope != 0):
         return result
     sources = own[0].sources if len(own) == 1 else [kink.sources for kink in own]
     return _marked(result, _Kink(slope, expanded(square, y.shape), expanded(label, y.shape), sources))
 
 
-def _order(value: Value) -> int:
+def derivative_order(value: Value) -> int:
     """The highest derivative being taken of `value`. A tag that takes several at once has a `degree`."""
     order = 0
     while isinstance(value, Tracer):
@@ -120,7 +124,9 @@ def _order(value: Value) -> int:
 
 
 def _any(mask: Value) -> bool:
-    return bool(pin(opaque(mask, function=np.any)))
+    """As a sum, which `jit` computes in native code."""
+    count = total(converted(mask, np.dtype(float)), axes=tuple(range(-mask.ndim, 0)))
+    return bool(pin(count > 0))
 
 
 def _refusal(step: str) -> SingularPointError:
@@ -175,6 +181,9 @@ def _array_function(base: Any, self: Any, function: Any, types: Any, args: Any, 
         inner = inner_product(args[-2], args[-1], function.__name__)
         if inner is not None and not kwargs:
             return inner
+    if function is np.clip and len(args) == 3 and not kwargs:
+        x, low, high = args
+        return through(clip, [x, -np.inf if low is None else low, np.inf if high is None else high])
     result = base.__array_function__(self, function, types, args, dict(kwargs))
     if not args or "out" in kwargs or "dtype" in kwargs:
         return result
@@ -204,6 +213,7 @@ def _kinked(base: Any) -> type:
         "__slots__": ("_kink", "_marked"),
         "__array_function__": lambda *call: _array_function(base, *call),
         "T": property(np.transpose),
+        "clip": lambda *args, **kwargs: np.clip(*args, **kwargs) if args[2:] else base.clip(*args, **kwargs),
         "dot": lambda *args, **kwargs: np.dot(*args, **kwargs),
     }
     kind = type(base.__name__, (base,), members)

@@ -94,10 +94,14 @@ def convert(x: Any, caller: FrameType) -> Any:
     while frame and (module := frame.f_globals.get("__name__", "")).startswith("scipy."):
         name = frame.f_code.co_name
         if module.startswith("scipy.sparse._"):
-            if name == "_matmul_dispatch":
+            if name == "_matmul_dispatch" and frame.f_locals.get("other") is x:
                 return _box(None)
             if is_active(unwrap(x)):
                 raise scipy_sparse.refusal()
+        if module.startswith("scipy.sparse.linalg._dsolve.") and is_active(unwrap(x)):
+            raise DerivativeLostError(
+                f"scipy.sparse.linalg.{name} would drop the derivative. Use np.linalg.solve(A.toarray(), b)."
+            )
         if module.startswith("scipy.special.") and name in COMPOSITES:
             return _stand_in(x, frame, name)
         frame = frame.f_back
@@ -110,11 +114,19 @@ def _stand_in(x: Any, frame: FrameType, name: str) -> Any:
         code, function = frame.f_code, frame.f_globals[name]
         arguments = {key: frame.f_locals[key] for key in code.co_varnames[: code.co_argcount]}
         if not any(argument is x for argument in arguments.values()):
+            items = arguments[code.co_varnames[0]]
+            # NumPy has no exp for a plain float in an object array.
+            if (
+                np.iterable(items)
+                and all(isinstance(item, Handle) for item in items)
+                and _takes_objects(function, x)
+            ):
+                return None
             raise _refusal(name, "a list of our numbers. Join them with np.stack first, or wrap")
         answers = COMPOSITES[name](**arguments)
         numbers = _rehearse(function, arguments)
         if numbers is None:
-            if _takes_objects(function, x, arguments):
+            if _takes_objects(function, x):
                 return None
             raise _refusal(name, "these arguments directly. Wrap")
         pairs = zip(numbers, answers if type(answers) is tuple else (answers,), strict=True)
@@ -140,11 +152,11 @@ def _rehearse(function: Callable[..., Any], arguments: dict[str, Any]) -> list[A
     return None if None in numbers else numbers
 
 
-def _takes_objects(function: Callable[..., Any], x: Handle, arguments: dict[str, Any]) -> bool:
+def _takes_objects(function: Callable[..., Any], x: Any) -> bool:
     """Whether the call works on an object array, one scalar at a time. Ties do no harm in softmax."""
     if function.__name__ == "softmax":
         with contextlib.suppress(TypeError, ValueError):
-            function(np.asarray(x[(slice(1),) * x.ndim]), arguments["axis"])  # type: ignore[index, attr-defined]
+            function(np.asarray(x.ravel()[:1]))
             return True
     return False
 

@@ -31,7 +31,8 @@ def operate(ufunc: Any, x: Any, other: Any, reflected: bool) -> Any:
 def refusal() -> DerivativeLostError:
     return DerivativeLostError(
         "A sparse matrix cannot hold derivatives. A constant one can multiply: write A @ x or x @ A, "
-        "k * (A @ x) for (A * k) @ x, and d * (A @ x) for diags(d) @ A @ x. Or use A.toarray()."
+        "k * (A @ x) for (A * k) @ x, and d * (A @ x) for diags(d) @ A @ x. Or use A.toarray(). "
+        "Join a list of scalars with np.stack first."
     )
 
 

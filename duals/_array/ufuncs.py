@@ -157,15 +157,14 @@ def _frexp(x: Value) -> Value:
 
 @implements(np.sinc)
 def _sinc(x: Any) -> Any:
-    return wrap(ladders.sinc(as_value(x)))
+    return magnitudes.through(ladders.sinc, [x])
 
 
 @implements(np.i0)
 def _i0(x: Any) -> Any:
-    value = as_value(x)
-    if value.dtype.kind == "c":
+    if x.dtype.kind == "c":
         raise DualsTypeError("np.i0 takes no complex numbers. Use scipy.special.iv(0, x).")
-    return wrap(ladders.i0(value))
+    return magnitudes.through(ladders.i0, [x])
 
 
 @implements_ufunc(np.matmul)

@@ -7,7 +7,7 @@ import numpy as np
 from duals._core.operations import Elementwise
 from duals._rules.arithmetic import chain
 from duals._rules.exponential import cosh, sech_squared, sinh
-from duals._rules.powers import sqrt
+from duals._rules.powers import sqrt, square
 from duals._rules.structure import real, where
 from duals._typing import Value
 
@@ -51,13 +51,9 @@ def _inversion(a: Value, b: Value) -> Value:
     return a / length / length
 
 
-def _difference_of_squares(a: Value, b: Value) -> Value:
-    return (a - b) * (a + b)
-
-
 inversion: Elementwise = Elementwise(
     _inversion,
-    lambda y, a, b: _difference_of_squares(inversion(b, a), y),
+    lambda y, a, b: square(inversion(b, a)) - square(y),
     lambda y, a, b: -2.0 * y * inversion(b, a),
 )
 arctan2 = Elementwise(np.arctan2, lambda y, a, b: inversion(b, a), lambda y, a, b: -inversion(a, b))

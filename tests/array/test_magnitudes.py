@@ -51,6 +51,11 @@ AT_ZERO = {
     "one entry on the kink": (lambda x: np.sum(abs(x + np.array([0, -1])) ** 2), 2 * EYE),
     "cosine": (lambda x: np.cos(np.hypot(x[0], x[1])), -EYE),
     "softplus": (lambda x: np.sum(np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))), EYE / 4),
+    "norm": (lambda x: np.linalg.norm(x) ** 2 + (np.linalg.norm(x) / 2) ** 2, 2.5 * EYE),
+    "norm twice": (lambda x: np.linalg.norm(x) * np.linalg.norm(x), 2 * EYE),
+    "norms of rows": (lambda x: np.mean(np.linalg.norm(x * EYE, axis=1, keepdims=True) ** 2), EYE),
+    "clipped": (lambda x: np.sum(np.clip(abs(x), 0, 1) ** 2 + abs(x).clip(None, 1) ** 2), 4 * EYE),
+    "sinc": (lambda x: np.sinc(np.linalg.norm(x) / np.pi), -EYE / 3),
     "in place": (in_place, EYE / 2),
     "overwritten": (overwritten, 18 * EYE),
     "huber": (huber, EYE),
@@ -65,6 +70,14 @@ def test_hessian_at_zero(name):
     for outer, inner in itertools.product(MODES, MODES):
         second = duals.jacobian(duals.grad(f, mode=inner), mode=outer)(np.zeros(2))
         np.testing.assert_allclose(second, expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize("name", ["norm", "scaled", "huber"])
+def test_compiled_on_and_off_the_kink(name):
+    f, expected = AT_ZERO[name]
+    compiled = duals.jit(duals.hessian(f))
+    for x in (np.full(2, 0.25), np.zeros(2), np.zeros(2), np.array([0, 0.5])):
+        np.testing.assert_allclose(compiled(x), expected, atol=1e-14)
 
 
 def test_hand_built_numbers():

@@ -11,8 +11,19 @@ def _real(function):
     return lambda *operands: mp.re(function(*operands))
 
 
+def _decay(x):
+    """exp(-x). Far below the range of floats, mpmath is slow or overflows."""
+    return mp.exp(-x) if x < 1e6 else mp.mpf(0)
+
+
+def _erfc(x):
+    return mp.erfc(x) if abs(x) < 1e3 else mp.mpf(2 * (x < 0))
+
+
 def _erfcx(x):
-    return mp.hyperu(0.5, 0.5, x * x) / mp.sqrt(mp.pi) if x > 1e4 else mp.exp(x * x) * mp.erfc(x)
+    if x > 500:
+        return mp.hyperu(0.5, 0.5, x * x) / mp.sqrt(mp.pi)
+    return mp.exp(x * x) * mp.erfc(x) if x > -1e3 else mp.inf
 
 
 def _inverse_mills(x):
@@ -20,7 +31,7 @@ def _inverse_mills(x):
 
 
 def _log_ndtr(x):
-    return mp.log1p(-mp.ncdf(-x)) if x > 0 else mp.log(_erfcx(-x / mp.sqrt(2)) / 2) - x * x / 2
+    return mp.log1p(-_erfc(x / mp.sqrt(2)) / 2) if x > 0 else mp.log(_erfcx(-x / mp.sqrt(2)) / 2) - x * x / 2
 
 
 def _erfcinv(x):
@@ -37,6 +48,11 @@ def _erfcinv(x):
 
 def _ndtri(p):
     return -mp.sqrt(2) * _erfcinv(2 * p)
+
+
+def _upper_gamma(a, x):
+    """mpmath's own is slow for small x, and the complement cancels for large x."""
+    return mp.gammainc(a, x, regularized=True) if x > 120 else 1 - mp.gammainc(a, 0, x, regularized=True)
 
 
 def _student(df, t):
@@ -57,12 +73,13 @@ def _kve(order, x):
 
 
 SPECIAL = {
-    **_same("erf", "erfc", "erfi", "erfinv", "gamma", "rgamma", "beta", "zeta", "hyp1f1", "hyp2f1"),
+    **_same("erf", "erfi", "erfinv", "gamma", "rgamma", "beta", "zeta", "hyp1f1", "hyp2f1"),
     **_same("ellipk", "ellipe"),
     "erfcx": _erfcx,
     "erfcinv": _erfcinv,
     "dawsn": lambda x: mp.sqrt(mp.pi) / 2 * mp.exp(-x * x) * mp.erfi(x),
-    "ndtr": mp.ncdf,
+    "erfc": _erfc,
+    "ndtr": lambda x: _erfc(-x / mp.sqrt(2)) / 2,
     "log_ndtr": _log_ndtr,
     "inverse_mills": _inverse_mills,
     "mills_excess": lambda x: x + _inverse_mills(x),
@@ -76,9 +93,9 @@ SPECIAL = {
     "betaln": lambda a, b: mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b),
     "poch": mp.rf,
     "gammainc": lambda a, x: mp.gammainc(a, 0, x, regularized=True),
-    "gammaincc": lambda a, x: mp.gammainc(a, x, regularized=True),
+    "gammaincc": _upper_gamma,
     "chdtr": lambda v, x: mp.gammainc(v / 2, 0, x / 2, regularized=True),
-    "chdtrc": lambda v, x: mp.gammainc(v / 2, x / 2, regularized=True),
+    "chdtrc": lambda v, x: _upper_gamma(v / 2, x / 2),
     "betainc": lambda a, b, x: mp.betainc(a, b, 0, x, regularized=True),
     "stdtr": _student,
     "expit": lambda x: 1 / (1 + mp.exp(-x)),
@@ -151,8 +168,8 @@ REFERENCES = {
     "log2": lambda x: mp.log(x, 2),
     "sech_squared": lambda x: mp.sech(x) ** 2,
     "logistic": lambda x: 1 / (1 + mp.exp(-x)),
-    "logaddexp": lambda a, b: mp.log(mp.exp(a) + mp.exp(b)),
-    "logaddexp2": lambda a, b: mp.log(2**a + 2**b, 2),
+    "logaddexp": lambda a, b: max(a, b) + mp.log1p(_decay(abs(a - b))),
+    "logaddexp2": lambda a, b: max(a, b) + mp.log1p(_decay(abs(a - b) * mp.ln2)) / mp.ln2,
     "square": lambda x: x * x,
     "power": lambda a, b: a**b,
     "fixed_power": lambda a, b: a**b,

@@ -1,6 +1,5 @@
 """Every elementwise operation in the registry, against mpmath."""
 
-import importlib
 import itertools
 
 import numpy as np
@@ -11,10 +10,10 @@ from hypothesis import strategies as st
 import duals
 from duals._array.handle import unwrap, wrap
 from duals._core.tags import TABLE
+from tests.rules import sweep
 from tests.rules.elementwise_references import REFERENCES
 from tests.witness import MODES, exact
 
-importlib.import_module("duals._rules.special")
 OPERATIONS = [
     operation
     for operation in TABLE.values()
@@ -48,7 +47,9 @@ def split(operation, point):
 
 
 def reference(operation, point, *wrt):
-    return exact(REFERENCES[operation.name], point, [wrt.count(at) for at in range(len(point))])
+    if wrt:
+        return float(sweep.exact(operation, point.tolist(), wrt))
+    return exact(REFERENCES[operation.name], point, [0] * len(point))
 
 
 @each_operation

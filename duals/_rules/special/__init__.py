@@ -5,14 +5,20 @@ from typing import Any
 
 from scipy import special
 
-from duals._core.tags import TABLE
+from duals._core.operations import Elementwise
 from duals._rules import arithmetic, exponential, ladders, powers
 from duals._rules.constant import trunc
 from duals._rules.special import bessel, error, gamma, logarithmic, transcendental
 from duals._typing import Value
 
-# Ufuncs that are another operation in disguise, or that are wrapped by a public Python function.
 _BY_NAME: dict[str, Callable[..., Value]] = {
+    **{
+        member.name: member
+        for family in (bessel, error, gamma, logarithmic, transcendental)
+        for member in vars(family).values()
+        if isinstance(member, Elementwise)
+    },
+    # Ufuncs that are another operation in disguise, or that are wrapped by a public Python function.
     "cbrt": powers.cbrt,
     "exp2": exponential.exp2,
     "expm1": exponential.expm1,
@@ -34,7 +40,4 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
 def find(ufunc: Any) -> Callable[..., Value] | None:
     """The function of values that stands for `ufunc`, if it is SciPy's and has a rule."""
     name = ufunc.__name__
-    if getattr(special._ufuncs, name, None) is not ufunc:
-        return None
-    operation = TABLE.get(name)
-    return _BY_NAME.get(name) or (operation if operation and operation.kind == "elementwise" else None)
+    return _BY_NAME.get(name) if getattr(special._ufuncs, name, None) is ufunc else None

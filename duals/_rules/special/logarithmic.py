@@ -51,11 +51,18 @@ _exprel_rung = ladder("exprel", lambda k, x: quotient_derivative(k, x, np.expm1(
 exprel = Elementwise(special.exprel, lambda y, x: _exprel_rung(1)(x))
 
 
-def _by_power(logarithm: Value, power: Value) -> Value:
+def _boxcox_slope(logarithm: Value, power: Value) -> Value:
     """The slope in λ of (x^λ - 1) / λ = log(x) exprel(λ log(x)), which is smooth through λ = 0."""
-    return logarithm * logarithm * _exprel_rung(1)(power * logarithm)
+    return logarithm * logarithm * _exprel_rung(1).evaluate(power * logarithm)
 
 
+_by_power = unlisted(
+    Elementwise(
+        _boxcox_slope,
+        lambda y, logarithm, power: logarithm * exp(power * logarithm),
+        lambda y, logarithm, power: logarithm * logarithm * logarithm * _exprel_rung(2)(power * logarithm),
+    )
+)
 boxcox = Elementwise(
     special.boxcox,
     lambda y, x, power: free_power(x, power - 1.0),
