@@ -43,9 +43,8 @@ def _fill(array: Any, value: Value) -> None:
 
 def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
     """``__array__``. Without a copy the result is read-only, since a write could not reach `x`."""
-    caller = sys._getframe(1).f_back  # of __array__
-    if caller and caller.f_globals.get("__name__", "").startswith("scipy.") and x.dtype.kind in "fc":
-        substitute = scipy_calls.convert(x, caller)
+    if x.dtype.kind in "fc":
+        substitute = scipy_calls.convert(x, sys._getframe(1).f_back)  # the caller of __array__
         if substitute is not None:
             return substitute
     as_objects = x.dtype.kind in "fc" if dtype is None else np.dtype(dtype) == object

@@ -23,6 +23,19 @@ from duals._core.conventions import quiet
 from duals._core.tags import is_active
 from duals.errors import DerivativeLostError
 
+_LIBRARIES = ("scipy.", "numpy.")  # SciPy may convert through a Python function of NumPy's
+
+# Code that would fail on an object array, with a message that is no help.
+_NO_OBJECTS = {
+    "scipy.sparse.linalg._dsolve.": "Use np.linalg.solve(A.toarray(), b).",
+    "scipy.stats._distn_infrastructure.": "Wrap your function in duals.adapt, which knows the normal "
+    "distribution, or write the formula with scipy.special.",
+    **dict.fromkeys(
+        ["scipy._lib._util._asarray_validated", "scipy.linalg._basic.", "scipy.linalg._decomp"],
+        "Wrap your function in duals.adapt, which knows the common solvers, or use np.linalg.",
+    ),
+}
+
 
 class _Run:
     """One call of a SciPy function on decoys. `answers` replace the results of the steps so numbered."""
@@ -88,20 +101,20 @@ def _box(x: Any) -> Any:
     return box.reshape(())
 
 
-def convert(x: Any, caller: FrameType) -> Any:
-    """What the SciPy code in `caller` gets for `x`, or None for the usual object array."""
-    frame: FrameType | None = caller
-    while frame and (module := frame.f_globals.get("__name__", "")).startswith("scipy."):
+def convert(x: Any, frame: FrameType | None) -> Any:
+    """What SciPy's code gets for `x`, if that is what `frame` runs, or None for the usual object array."""
+    while frame and (module := frame.f_globals.get("__name__", "")).startswith(_LIBRARIES):
         name = frame.f_code.co_name
+        if (module, name) == ("scipy._lib._util", "wrapper"):  # the decorator that batches scipy.linalg
+            module = getattr(frame.f_locals.get("f"), "__module__", module)
         if module.startswith("scipy.sparse._"):
             if name == "_matmul_dispatch" and frame.f_locals.get("other") is x:
                 return _box(None)
             if is_active(unwrap(x)):
                 raise scipy_sparse.refusal()
-        if module.startswith("scipy.sparse.linalg._dsolve.") and is_active(unwrap(x)):
-            raise DerivativeLostError(
-                f"scipy.sparse.linalg.{name} would drop the derivative. Use np.linalg.solve(A.toarray(), b)."
-            )
+        for prefix, way_out in _NO_OBJECTS.items():
+            if f"{module}.{name}".startswith(prefix) and is_active(unwrap(x)):
+                raise DerivativeLostError(f"This SciPy function would drop the derivative. {way_out}")
         if module.startswith("scipy.special.") and name in COMPOSITES:
             return _stand_in(x, frame, name)
         frame = frame.f_back

@@ -8,7 +8,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 import scipy
-from scipy import sparse, special
+from scipy import linalg, sparse, special, stats
 
 import duals
 from duals._array.scipy_special import COMPOSITES
@@ -189,6 +189,9 @@ def test_polygamma():
         lambda x: special.polygamma(1, x),
         lambda x: special.logsumexp([x, 2 * x]),
         lambda x: special.softmax([x, 1.0]),
+        stats.norm.cdf,
+        lambda x: linalg.solve(x * np.eye(2), [1, 1]),
+        lambda x: linalg.det(x * np.eye(2)),
     ],
 )
 def test_what_cannot_be_reached_names_adapt(f):
