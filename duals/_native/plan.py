@@ -29,8 +29,8 @@ _VIEWS = ("index", "reshape", "transpose", "broadcast")
 # A NaN in an operand of these either reaches the result or is rightly discarded.
 _PASS_NAN = {*_VIEWS, "add", "subtract", "multiply", "chain", "negative", "square", "sum", "select", "patch"}
 _PASS_NAN |= {"update", "concatenate", "gather", "scatter", "divide", "matmul", "chain_matmul"}
-# In multiplications: a trip through memory for one entry, in cache and beyond it, and starting a kernel.
-_CACHED_TRIP, _FAR_TRIP, _CACHE_ENTRIES, _KERNEL_START = 3, 12, 1 << 15, 400
+# In multiplications: a trip through memory for one entry, and starting a kernel.
+_MEMORY_TRIP, _KERNEL_START = 12, 400
 
 
 class TooMuchCode(Exception):
@@ -191,8 +191,7 @@ class Plan:
             return True
         if node.name == "concatenate" and self._costs[node] > 4:  # a loop across it would compute every part
             return all(type(index[node.params["axis"]]) is int for index in requests)
-        trip = _CACHED_TRIP if node.size <= _CACHE_ENTRIES else _FAR_TRIP
-        return (work - node.size) * self._costs[node] <= trip * node.size + _KERNEL_START
+        return (work - node.size) * self._costs[node] <= _MEMORY_TRIP * node.size + _KERNEL_START
 
     def _fuse(self, node: Node, requests: dict[Index, set[Kernel]], formulas: list[Any]) -> None:
         for kernels, (sources, _) in zip(requests.values(), formulas, strict=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,6 +39,11 @@ class Expr:
     def is_float(self) -> bool:
         return self.type in ("double", "float")
 
+    @property
+    def scales_exactly(self) -> bool:
+        """Whether this is a modest power of two, by which multiplying does not round."""
+        return self.op == "const" and 1e-9 < abs(self.data) < 1e9 and abs(math.frexp(self.data)[0]) == 0.5
+
     def holds(self, value: float) -> bool:
         return self.op == "const" and bool(self.data == value)
 
@@ -71,13 +77,21 @@ class Expr:
         for a, b in ((self, other), (other, self)):
             if a.holds(1) or a.holds(-1):
                 return b if a.holds(1) else -b
+            if a.op == "fneg":  # outwards, where a constant or a sum absorbs it
+                return a.args[0] * -b if b.op == "const" else -(a.args[0] * b)
+            if a.op == "const" and b.op == "fmul":
+                for inner, rest in (b.args, b.args[::-1]):
+                    if inner.op == "const" and (a.scales_exactly or inner.scales_exactly):
+                        merged = a * inner
+                        if 1e-30 < abs(merged.data) < 1e30:
+                            return merged * rest
         first, second = (self, other) if self.turn < other.turn else (other, self)
         return first._binary("fmul", "mul", second)
 
     def __truediv__(self, other: Expr | float) -> Expr:
         other = self.like(other)
-        if other.op == "const" and abs(np.frexp(other.data)[0]) == 0.5 and np.isfinite(1 / other.data):
-            return self * self.like(1 / other.data)  # exact for a power of two
+        if other.scales_exactly:
+            return self * self.like(1 / other.data)
         return self.pool.make("fdiv", self.type, self, other)
 
     def __neg__(self) -> Expr:
