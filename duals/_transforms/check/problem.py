@@ -1,0 +1,116 @@
+"""A user's function seen as a map between real vectors, with a name for each entry."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from duals._array.boundary import admit
+from duals._array.handle import wrap
+from duals._core.tags import Tracer
+from duals._transforms.check.differences import Array
+from duals._transforms.trees import Tree, flatten, leaves_like, unflatten
+from duals.errors import DualsTypeError, DualsValueError
+
+
+def _paths(tree: Tree | None, prefix: str) -> Iterator[str]:
+    if tree is None:
+        yield prefix
+    else:
+        for key, child in zip(tree.keys or range(len(tree.children)), tree.children, strict=True):
+            yield from _paths(child, f"{prefix}[{key!r}]")
+
+
+class Layout:
+    """Where the leaves of a container lie in one vector."""
+
+    def __init__(self, name: str, container: Any) -> None:
+        leaves, self.tree = flatten(container)
+        self.leaves = [admit(leaf) for leaf in leaves]
+        if any(isinstance(leaf, Tracer) for leaf in self.leaves):
+            raise DualsTypeError(f"check needs plain values, but {name} carries a derivative already.")
+        self.paths = list(_paths(self.tree, name))
+        self.starts = np.cumsum([0, *(leaf.size for leaf in self.leaves)]).tolist()
+        self.size: int = self.starts[-1]
+        self.is_complex = any(leaf.dtype.kind == "c" for leaf in self.leaves)
+        if not self.size:
+            raise DualsValueError(f"There is nothing to check: {name} has no entries.")
+
+    def label(self, at: int) -> str:
+        leaf = int(np.searchsorted(self.starts, at, "right")) - 1
+        place = np.unravel_index(at - self.starts[leaf], self.leaves[leaf].shape)
+        return self.paths[leaf] + (f"[{', '.join(map(str, place))}]" if place else "")
+
+
+class Problem:
+    """``f(x, *args)`` on vectors of float64. A complex result is its real part, then its imaginary part."""
+
+    def __init__(self, f: Callable[..., Any], x: Any, args: tuple[Any, ...]) -> None:
+        self.f, self.args = f, args
+        self.inputs = Layout("x", x)
+        if self.inputs.is_complex:
+            raise DualsTypeError(
+                "check needs real inputs. Pass the real and imaginary parts, and join them inside f."
+            )
+        self.point: Array = np.concatenate([np.ravel(leaf) for leaf in self.inputs.leaves], dtype=float)
+        if not np.isfinite(self.point).all():
+            at = int(np.argmin(np.isfinite(self.point)))
+            raise DualsValueError(
+                f"check needs a finite point, but {self.inputs.label(at)} is {self.point[at]}."
+            )
+        result = f(self._argument(self.point), *args)
+        if result is None:
+            raise DualsTypeError("check needs a result to differentiate, but f returned None.")
+        self.outputs = Layout("f", result)
+        self.size = self.outputs.size * (1 + self.outputs.is_complex)
+        self.eps = max(float(np.finfo(leaf.dtype).eps) for leaf in self.inputs.leaves + self.outputs.leaves)
+
+    def _argument(self, point: Any, widened: bool = False) -> Any:
+        parts = []
+        for start, leaf in zip(self.inputs.starts, self.inputs.leaves, strict=False):
+            part = point[start : start + leaf.size].reshape(leaf.shape) if leaf.shape else point[start]
+            parts.append(part.astype(np.float64 if widened else leaf.dtype))  # a copy, which f may write to
+        return unflatten(self.inputs.tree, parts)
+
+    def evaluate(self, point: Any, widened: bool = False) -> Any:
+        """With `widened`, `f` gets float64 whatever the dtype of `x`."""
+        leaves, _ = flatten(self.f(self._argument(point, widened), *self.args))
+        vector = np.concatenate([np.ravel(wrap(admit(leaf))) for leaf in leaves])
+        if self.outputs.is_complex:
+            return np.concatenate([np.real(vector), np.imag(vector)])
+        return vector
+
+    def output_label(self, at: int) -> str:
+        part, at = divmod(at, self.outputs.size)
+        return self.outputs.label(at) + ((".real", ".imag")[part] if self.outputs.is_complex else "")
+
+    def given(self, against: Any, point: Array, order: int) -> Array:
+        """The user's derivative, with one axis for the output and one for each order."""
+        derivative = against(self._argument(point), *self.args) if callable(against) else against
+        layouts = [self.outputs] + [self.inputs] * order
+
+        def blocks(part: Any, depth: int, shape: tuple[int, ...], sizes: tuple[int, ...]) -> Any:
+            if depth == len(layouts):
+                return self._block(part, shape).reshape(sizes)
+            layout = layouts[depth]
+            pairs = zip(
+                leaves_like(layout.tree, part, "The derivative in against="), layout.leaves, strict=True
+            )
+            return [blocks(item, depth + 1, shape + leaf.shape, (*sizes, leaf.size)) for item, leaf in pairs]
+
+        table = np.block(blocks(derivative, 0, (), ()))
+        if self.outputs.is_complex:
+            return np.concatenate([table.real, table.imag])
+        if table.dtype.kind == "c":
+            raise DualsTypeError("The derivative in against= is complex, but f is real.")
+        return table
+
+    def _block(self, part: Any, shape: tuple[int, ...]) -> Array:
+        block = np.asarray(admit(part.toarray() if hasattr(part, "toarray") else part))
+        if block.squeeze().shape != tuple(size for size in shape if size != 1):
+            raise DualsValueError(
+                f"The derivative in against= has the shape {block.shape}, where {shape} is needed: "
+                "the shape of f(x), then that of x for each order."
+            )
+        self.eps = max(self.eps, float(np.finfo(block.dtype).eps))
+        return block

@@ -1,0 +1,37 @@
+"""The result of `check`."""
+
+import dataclasses
+
+VERDICTS = ("agree", "differences unreliable here", "near a kink", "wrong")  # from best to worst
+AGREE, UNRELIABLE, KINK, WRONG = range(4)
+
+_MEANINGS = (
+    "All methods agree.",
+    "Unconfirmed: differences unreliable here. f is too noisy, steep or flat for them, or is not finite.",
+    "Unconfirmed: near a kink. The slopes on the two sides differ, or f jumps or is infinitely steep.",
+    "A derivative is wrong.",
+)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Report:
+    """True when all methods agree, and a table when printed. `check` describes the attributes."""
+
+    verdict: str
+    worst: str
+    alone: str | None
+    _table: list[list[str]]
+    _notes: list[str]
+
+    def __bool__(self) -> bool:
+        return self.verdict == VERDICTS[AGREE]
+
+    def __repr__(self) -> str:
+        headline = _MEANINGS[VERDICTS.index(self.verdict)]
+        if not self:
+            headline += f"\nWorst entry: {self.worst}"
+        if self.alone:
+            headline += f", where '{self.alone}' stands alone."
+        widths = [max(map(len, column)) for column in zip(*self._table, strict=True)]
+        table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in self._table]
+        return "\n".join([headline, *table, *self._notes])
