@@ -152,6 +152,7 @@ def test_against_may_be_sparse():
     [
         (lambda x: x * stop_gradient(x), 3.0, 1),
         (lambda x: stop_gradient(np.exp(x.astype("f4"))), 0.3, 1),
+        (lambda t: stop_gradient(np.sin(t)), 1.7e9, 1),
         (lambda x: stop_gradient(x) ** 2, 0.0, 2),
         (lambda x: x * stop_gradient(x), 0.0, 2),
         (lambda x: np.cos(np.sqrt(x)), 0.0, 1),

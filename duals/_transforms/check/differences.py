@@ -122,8 +122,7 @@ def _diverges(changes: Array, steps: Array, noise: Array) -> Array:
 
 def _extrapolated(chords: Array, steps: Array, power: int, noise: Array, claim: Array) -> Slopes:
     """The limit of `chords`, whose error is a series in the step to the `power`."""
-    table, candidates, bounds = chords, [], []
-    variation = np.zeros(noise.shape)
+    table, candidates = chords, []
     for depth in range(1, _DEPTH + 1):
         table = table[:-1] + (table[:-1] - table[1:]) / (_RATIO ** (power * depth) - 1)
         finest = steps[: len(table) - 1]
@@ -131,20 +130,20 @@ def _extrapolated(chords: Array, steps: Array, power: int, noise: Array, claim: 
         misfit = np.maximum.accumulate(np.abs(np.diff(table, axis=0)) * finest)
         bound = _SAFETY * np.maximum(np.maximum(misfit, misfit[2]), noise) / finest
         chord = np.maximum(np.abs(chords[: len(bound)]), np.abs(chords[depth:-1]))
-        variation = np.maximum(variation, np.where(bound < RESOLUTION * chord, chord, 0).max(axis=0))
-        candidates.append(table[:-1])
-        bounds.append(np.where(np.isnan(bound), np.inf, bound))
-    values, errors = np.concatenate(candidates), np.concatenate(bounds)
+        clear = np.where(bound < RESOLUTION * chord, chord, 0)
+        candidates.append((table[:-1], np.where(np.isnan(bound), np.inf, bound), clear))
+    values, errors, variations = map(np.concatenate, zip(*candidates, strict=True))
 
-    def best(errors: Array) -> tuple[Array, Array]:
+    def best(errors: Array) -> list[Array]:
         at = errors.argmin(axis=0)[None]
-        return np.take_along_axis(values, at, 0)[0], np.take_along_axis(errors, at, 0)[0]
+        return [np.take_along_axis(field, at, 0)[0] for field in (values, errors, variations)]
 
-    value, error = best(errors)
-    # f can have two slopes at two scales, as when small steps round away. Either confirms a claim.
+    value, error, variation = best(errors)
+    # f can have two slopes at two scales: small steps may round away, and large ones stride over a
+    # wave. A rival wins if the first estimate saw only noise, or if it is much nearer to the claim.
     is_rival = (np.abs(values - value) > errors + error) & (errors <= 0.05 * np.abs(values))
-    rival, rival_error = best(np.where(is_rival & (np.abs(values - claim) <= errors), errors, np.inf))
-    chosen = np.isfinite(rival_error) & (np.abs(value - claim) > error)
-    return Slopes(
-        np.where(chosen, rival, value), np.where(chosen, rival_error, error), np.zeros_like(chosen), variation
-    )
+    is_rival &= (np.abs(values - claim) < 0.5 * np.abs(value - claim)) | ((variation == 0) & (variations > 0))
+    rival, rival_error, _ = best(np.where(is_rival, errors, np.inf))
+    wins = is_rival.any(axis=0)
+    value, error = np.where(wins, rival, value), np.where(wins, rival_error, error)
+    return Slopes(value, error, np.zeros_like(wins), variations.max(axis=0))
