@@ -1,0 +1,139 @@
+"""Misuse gets an error that says what to do, and nothing is lost or left behind."""
+
+import copy
+import math
+import pickle
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import duals
+from tests.witness import MODES
+
+each_mode = pytest.mark.parametrize("mode", MODES)
+X = np.array([1.0, 2.0])
+MASKED, MATRIX = np.ma.array(X, mask=[0, 1]), np.eye(2).view(np.matrix)
+total = duals.grad(np.sum)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "kind", "words"),
+    [
+        (lambda: duals.grad(np.sin)(X), ValueError, "duals.jacobian"),
+        (lambda: duals.grad(lambda x: (x, x))(1), ValueError, "has_aux"),
+        (lambda: duals.grad(lambda x: None)(X), TypeError, "returned None"),
+        (lambda: duals.grad(np.sum, has_aux=True)(X), TypeError, "pair"),
+        (lambda: total("1.5"), TypeError, "text"),
+        (lambda: total([[1, 2], [3]]), ValueError, "ragged"),
+        (lambda: total(1j), TypeError, "real"),
+        (lambda: total(MASKED), TypeError, "MaskedArray"),
+        (lambda: total(MATRIX), TypeError, "matrix"),
+        (lambda: duals.jacobian(lambda x: MASKED * x)(X), TypeError, "MaskedArray"),
+        (lambda: duals.jacobian(lambda x: x * MATRIX)(X), TypeError, "matrix"),
+        (lambda: duals.jvp(np.sin, X, [1]), ValueError, "shape"),
+        (lambda: duals.jvp(np.sin, {"a": 1}, {"b": 1}), ValueError, "structure"),
+        (lambda: duals.jvp(3, X, X), TypeError, "function"),
+        (lambda: duals.vjp(np.sin, X)[1](1), ValueError, "shape"),
+        (lambda: duals.Dual(X, 1), ValueError, "shape"),
+        (lambda: duals.grad(lambda x: x, 1)(X), IndexError, "argnums"),
+        (lambda: duals.grad(np.sum, "x"), TypeError, "argnums"),
+        (lambda: duals.grad(np.sum, mode="back"), ValueError, "mode"),
+        (lambda: duals.grad(np.sum, chunk=0), ValueError, "chunk"),
+        (lambda: duals.derivative(np.sin, -1), ValueError, "order"),
+        (lambda: duals.jacobian_column(np.sin, 2)(X), IndexError, "j=2"),
+        (lambda: duals.hessian(np.sum)(np.ones(10**6)), MemoryError, "hvp.*sparse"),
+        (lambda: duals.jacobian(np.sin)(np.ones(10**6)), MemoryError, "hvp.*sparse"),
+        (lambda: duals.jacobian(np.sin, mode="forward")(np.ones(10**6)), MemoryError, "hvp.*sparse"),
+        (lambda: duals.Dual.variables(np.ones(10**6)), MemoryError, "hvp.*sparse"),
+    ],
+)
+def test_misuse(misuse, kind, words):
+    with pytest.raises(kind, match=words) as caught:
+        misuse()
+    assert isinstance(caught.value, duals.DualsError)
+    assert b"duals._" not in pickle.dumps(caught.value)
+
+
+@each_mode
+@pytest.mark.parametrize(
+    "leave",
+    [
+        lambda x: float(x[0]),
+        lambda x: math.sin(x[0]),
+        lambda x: np.float64(x[0]),
+        lambda x: np.asarray(x, dtype=float),
+        lambda x: np.array([x[0], 1], dtype=float),
+        lambda x: np.zeros(2).__setitem__(0, x[0]),
+        lambda x: np.zeros(2).__setitem__(slice(None), x),
+        lambda x: np.zeros(2).__iadd__(x),
+        pickle.dumps,
+    ],
+)
+def test_leaving_the_system_raises_at_the_users_line(leave, mode):
+    def f(x):
+        return leave(x)
+
+    with pytest.raises(duals.DerivativeLostError, match="stop_gradient") as caught:
+        duals.jacobian(f, mode=mode)(X)
+    assert "return leave(x)" in "".join(traceback.format_exception(caught.value))
+
+
+@each_mode
+@pytest.mark.parametrize("use", [np.sin, float, bool, total, lambda x: duals.grad(lambda y: x)(1)])
+def test_leaked_numbers_raise(use, mode):
+    kept = []
+    duals.grad(lambda x: kept.extend([x, duals.Dual(1, 1)]) or x, mode=mode)(1)
+    for number in kept:
+        assert "leaked" in repr(number)
+        with pytest.raises(duals.DualsError, match="already returned"):
+            use(number)
+
+
+@each_mode
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, ValueError])
+def test_an_interruption_leaves_the_library_and_the_input_intact(kind, mode):
+    def f(x):
+        x[0] = 9
+        raise kind
+
+    before, x = duals.Dual(2, 1), X.copy()
+    with pytest.raises(kind) as caught:
+        duals.hessian(f, mode=mode)(x)
+    assert caught.traceback[-1].name == "f"
+    assert x.tolist() == [1, 2] and total(x).tolist() == [1, 1]
+    assert (before * duals.Dual(3, 1)).tangent == 5
+
+
+def test_eight_threads_of_nested_transforms():
+    def slope(n):
+        def f(x):
+            inner = duals.grad(lambda y: sum(x * y**2 for _ in range(30)), mode=MODES[n % 2])
+            return inner(x) + (x * duals.Dual(x, 1.0)).tangent
+
+        return duals.grad(f, mode=MODES[n // 2 % 2])(n)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(slope, range(64))) == [120 * n + 1 for n in range(64)]
+
+
+@duals.grad
+def decorated(x):
+    return np.sum(x**2)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        decorated,
+        duals.jacobian(total, chunk=1),
+        duals.derivative(np.sin, 2),
+        duals.hessian_entry(np.sin, 0, 0),
+    ],
+    ids=repr,
+)
+def test_transforms_survive_pickle_and_deepcopy(transform):
+    assert b"duals._" not in pickle.dumps(transform)
+    for twin in (pickle.loads(pickle.dumps(transform)), copy.deepcopy(transform)):
+        np.testing.assert_array_equal(twin(X), transform(X))
