@@ -108,6 +108,7 @@ def _call_with(
 
 
 UFUNCS[np.power] = powers.power
+UFUNCS[np.ldexp] = piecewise.ldexp
 UFUNCS[np.degrees] = arithmetic.rad2deg
 UFUNCS[np.radians] = arithmetic.deg2rad
 
