@@ -14,7 +14,7 @@ from duals._array.indexing import fresh
 from duals._array.objects import object_array, plain
 from duals._array.operators import Operators
 from duals._array.ufuncs import UFUNCS
-from duals._array.views import is_scalar, layout_of, view_of
+from duals._array.views import View, is_scalar, layout_of, view_of
 from duals._typing import Shape
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
 
@@ -126,6 +126,7 @@ class Methods(Operators):
     var = _method(np.var)
 
     tobytes, tofile = _on_plain("tobytes"), _on_plain("tofile")
+    byteswap, getfield = _on_plain("byteswap"), _on_plain("getfield")
     dump, dumps = _on_plain("dump"), _on_plain("dumps")
 
     def astype(
@@ -152,6 +153,31 @@ class Methods(Operators):
         if type is np.ndarray and (dtype is np.ndarray or dtype == self.dtype):
             return self.reshape(self.shape)
         return np.array(plain(self, "A view as another type")).view(dtype, type)
+
+    def resize(self: Any, *shape: Any, refcheck: bool = True) -> None:
+        order: Any = "F" if layout_of(self).flags.fnc else "C"  # entries keep their order in memory
+        resized = np.zeros_like(self, shape=_gathered(shape), order=order)
+        kept = min(self.size, resized.size)
+        if self._view and self._view.steps and resized.size != self.size:
+            raise DualsValueError("A view cannot be resized. Use np.resize, which makes a new array.")
+        if resized.size == self.size:
+            resized = self.reshape(resized.shape, order=order)
+        else:
+            resized.ravel(order)[:kept] = self.ravel(order)[:kept]
+        self._node, self._view = None, view_of(resized)
+
+    def setflags(self, write: bool | None = None, align: None = None, uic: None = None) -> None:
+        if write is not None and not is_scalar(self):
+            view_of(self).writable = write
+
+    @property
+    def base(self) -> Any:
+        if not self._view or not self._view.steps:
+            return None
+        cell = self._view.cell
+        owner = wrap(cell.node)
+        owner._node, owner._view = None, View(cell, (), cell.node)
+        return owner
 
     def to_device(self, device: Any, *, stream: None = None) -> Self:
         np.empty(0).to_device(device, stream=stream)

@@ -36,8 +36,8 @@ def inner(a: Any, b: Any) -> Any:
 
 @implements(np.outer)
 def outer(a: Any, b: Any, out: None = None) -> Any:
-    x, y = as_value(a), as_value(b)
-    return wrap(structure.reshaped(x, (x.size, 1))) * wrap(structure.reshaped(y, (y.size,)))
+    a, b = as_array(a), as_array(b)
+    return a.reshape(a.size, 1) * (b if b.ndim == 1 else b.reshape(b.size))
 
 
 @implements(np.tensordot)

@@ -26,6 +26,7 @@ def where(condition: Any, *branches: Any) -> Any:
 
 
 implements_ufunc(clip_ufunc)(piecewise.clip)
+implements_ufunc(np.ldexp)(piecewise.ldexp)
 
 
 @implements(np.clip)

@@ -13,7 +13,11 @@ from duals._array.functions.reductions import total
 from duals._array.handle import as_array, as_value, wrap
 from duals._rules.indexing import scatter
 from duals._rules.structure import blank
-from duals.errors import DualsTypeError, DualsValueError
+from duals.errors import DualsError, DualsTypeError, DualsValueError
+
+
+class ZeroWeightError(DualsError, ZeroDivisionError):
+    """An average whose weights cancel."""
 
 
 def _count(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
@@ -125,7 +129,7 @@ def average(
         weights = aligned_weights(weights, a, axis)
         weight = total(weights, axis, np.result_type(a.dtype, weights.dtype), keepdims=keepdims)
         if np.any(weight == 0):
-            raise ZeroDivisionError("The weights sum to zero.")
+            raise ZeroWeightError("The weights sum to zero, so they give no average.")
         result = total(a * weights, axis, keepdims=keepdims) / weight
     return (result, weight) if returned else result
 

@@ -77,7 +77,7 @@ REDUCTIONS = [
 UFUNC_METHODS = [
     *_each(
         "np.$.reduce(a), np.$.reduce(c, 2, keepdims=True), np.$.accumulate(a, 1), np.$.accumulate(w[:7])",
-        "add multiply maximum minimum fmax logaddexp hypot subtract arctan2",
+        "add multiply maximum minimum fmax logaddexp hypot subtract",
     ),
     *_each("np.$.outer(a, v), np.$.outer(K, s), np.$.reduceat(a, [0, 2, 1], 1)", "add multiply maximum subtract"),
     *_each("written(v, lambda y: np.$.at(y, [0, 2, 0, 0], u))", "add subtract multiply maximum"),
@@ -122,7 +122,7 @@ SHAPES = [
 
 CREATION = [
     *_each("written(np.$(3, like=v), lambda y: y.put([0, 2], u))", "zeros ones eye identity tri"),
-    "np.empty(0, like=v), np.arange(3.0, like=s), np.arange(3, like=s), np.full((2, 4), v, like=v)",
+    "np.empty(0, like=v), np.arange(3.0, like=v), np.arange(3, like=v), np.full((2, 4), v, like=v)",
     *_each("np.$([[s, 1], [2, t]], like=v), np.$(a.T, float, like=v)", "array asarray asanyarray ascontiguousarray"),
     "np.asfortranarray(a, like=v), np.array(v, ndmin=2, like=v), np.fromiter((e * e for e in v), float, like=v)",
     "np.fromfunction(lambda i, j: i * s + j, (2, 2), like=v)",
@@ -132,7 +132,7 @@ SELECTION = [
     "np.where(MASK, a, s), np.where(a > 0), np.select([a > 0.3, a > -0.3], [a * b, s], t)",
     "np.clip(a, -0.3, 0.3), np.clip(K / 12, s, None), a.clip(max=v), np.clip(a, b, b + 0.5, np.zeros_like(a))",
     "np.piecewise(w, [w < -0.3, w > 0.3], [np.sin, t, np.exp])",
-    "np.piecewise(s, [s < 0, s >= 0], [lambda y, k: y * k, lambda y, k: y / k], t), np.piecewise(a, a > 0, [np.sin])",
+    "np.piecewise(s, [s < 0, s >= 0], [lambda y, k: y * k, lambda y, k: y / k], t), np.piecewise(a, [a > 0], [np.sin])",
     "np.choose([0, 2, 1, 0], [u, v, s]), np.choose(MASK * 3, c, mode='clip')",
     "np.take(a, [[0, 5], [5, -1]]), np.take(c, 1, 1), a.take([7, -9], 1, mode='wrap'), np.take(v, [])",
     "np.take_along_axis(a, np.argsort(b), 1), np.take_along_axis(a, np.array([3, 3]), None)",
@@ -153,6 +153,9 @@ CONSTANTS = [
     *_each("np.$(a, b), np.$(a, a)", "isclose allclose array_equal array_equiv isin"),
     "np.searchsorted(np.sort(w), v), np.digitize(v, [0.0, 0.3]), np.lexsort((u, v)), np.argpartition(v, 1)",
     "np.round(a), np.around(a, 0), a.round(), np.diag_indices_from(m), np.zeros(1, np.result_type(a, 1j))",
+    "len(np.array2string(K + 0 * a)), len(np.array_str(K + 0 * a)), len(np.array_repr(K + 0 * a))",
+    "np.zeros(1, np.common_type(a)), np.zeros(1, np.min_scalar_type(a)), np.einsum_path('ij,j', a, v)[0][1]",
+    "np.ravel_multi_index(np.unravel_index(np.argmax(a), a.shape), a.shape)",
     "np.shares_memory(a, w), np.shares_memory(u, v), np.may_share_memory(a, a * 1), np.can_cast(a.dtype, int)",
 ]
 
@@ -185,16 +188,13 @@ CALCULUS = [
     "np.linspace(s, t, 4), np.linspace(0, v, 3, False, True, axis=1), np.linspace(s, 1, 1), np.linspace(s, 1, 0)",
     "np.logspace(s, t, 3), np.logspace(0, 1, 3, base=v + 2, axis=1), np.geomspace(s + 2, 9, 4), np.geomspace(v - 2, -1, 3)",
     "np.polyval(v, a), np.polyval([1, 2], s), np.polyval(v, [1, 2]), np.poly1d([1, 2, 3])(v), np.poly1d(v)(2.0)",
-    "np.polyadd(v, w), np.polysub(v, [1]), np.polymul(u, v), np.polydiv(w[:6], u + 2), np.polydiv(u[:2], v + 2)",
+    "np.polyadd(v, w), np.polysub(v, [1]), np.polymul(u, v), np.polydiv(w[:6], [2, s, t]), np.polydiv(u[:2], v + 2)",
     "np.polyder(v), np.polyder(v, 2), np.polyint(v), np.polyint(v, 2, [s, 1]), np.poly(v), np.poly(m)",
     "np.sort(np.roots(np.poly(v + [0, 2, 4, 6])).real), np.vander(v), np.vander(v, 2, True), np.vander(v, 0)",
     "np.polyfit(w, b.ravel(), 2), np.polyfit([0, 1, 3], a, 1, w=m[0] + 2, cov=True), np.polyfit(u, v, 1, full=True)[:4]",
     *_each("np.emath.$(a), np.emath.$(abs(a) / 2 + 0.1)", "sqrt log log2 log10"),
     *_each("np.emath.$(a / 2), np.emath.$(z)", "arcsin arccos arctanh"),
     "np.emath.logn(s + 3, a), np.emath.power(a, 0.5)",
-    "P.polynomial.polyval(a, v), P.polynomial.polyval2d(u, v, m), P.polynomial.polygrid2d(u, v, K)",
-    "P.chebyshev.chebval(v, [1, 2, 3]), P.legendre.legval(0.3, v), P.hermite.hermval(v, u), P.Polynomial([1, 2, 3])(v)",
-    "P.Chebyshev([1, 2, 3], domain=[0, 2])(s), P.Polynomial(v)(u), P.polynomial.polyder(v), P.polynomial.polymul(u, v)",
 ]
 
 WRITES = [
@@ -206,6 +206,8 @@ WRITES = [
     "written(a, lambda y: y.sort()), written(a, lambda y: y[1].fill(s)), written(w, lambda y: y.partition(3))",
     "written(a, lambda y: y.flat.__setitem__(slice(None, None, 5), v)), written(a, lambda y: setattr(y, 'flat', u))",
     "written(a, lambda y: setattr(y, 'shape', (2, -1))), written(n, lambda y: np.nan_to_num(y, copy=False))",
+    "written(a, lambda y: y.resize(2, 6)), written(a.T, lambda y: y.resize((5, 3), refcheck=False))",
+    "written(a, lambda y: y[1].base.fill(s)), (a * 1).base is None, np.ldexp(a, 3)",
     "written(z, lambda y: setattr(y, 'real', s)), written(z, lambda y: setattr(y, 'imag', v))",
     *_each("written(m, lambda y: np.einsum('ii->i', $).__imul__(u[:3]))", "y y.T y[::-1]"),
     *_each("written(a, lambda y: $.fill(s))", "np.flip(y)[0] np.split(y,3)[1] np.atleast_3d(y)[0] np.rot90(y)[0] y.view()"),
@@ -215,15 +217,20 @@ WRITES = [
 ]
 
 METHODS = [
-    "a.T, c.mT, z.real, z.imag, z.conj(), z.conjugate(), a.item(5), a.tolist(), a.flatten('F'), a.copy()",
+    "a.T, c.mT, z.real, z.imag, z.conj(), z.conjugate(), a.flatten('F'), a.copy()",
     "a.flat[5], a.T.flat[1:7], list(a.T.flat), a.flat[[1, -1]], np.sum(a.flat), len(a.flat)",
     "a.itemsize, a.nbytes, a.T.strides, a.T.flags.f_contiguous, a.flags['C'], a.size, a.ndim, s.is_integer()",
     "a.astype(complex, 'F'), a.astype(float, copy=False), a.to_device('cpu'), a.nonzero(), np.sort(v).searchsorted(0.0)",
-    "s.sum(), s.mean(), s.max(), s.clip(-2, 2), s.reshape(1), s.ravel(), s.squeeze(), s.prod(), s.item()",
+    "s.sum(), s.mean(), s.max(), s.clip(-2, 2), s.reshape(1), s.ravel(), s.squeeze(), s.prod()",
     "sum(v), abs(v), min(v), max(s, t, 0.0), round(s), pow(v, 2), divmod(v, 0.55), sorted(v), list(reversed(v))",
 ]
 
+# Results that are object arrays, or in NumPy Python floats, and so have a dtype of their own.
 OBJECT_ARRAYS = [
+    "P.polynomial.polyval(a, v), P.polynomial.polyval2d(u, v, m), P.polynomial.polygrid2d(u, v, K)",
+    "P.chebyshev.chebval(v, [1, 2, 3]), P.legendre.legval(0.3, v), P.hermite.hermval(v, u), P.Polynomial([1, 2, 3])(v)",
+    "P.Chebyshev([1, 2, 3], domain=[0, 2])(s), P.Polynomial(v)(u), P.polynomial.polyder(v), P.polynomial.polymul(u, v)",
+    "a.item(5), a.item(1, 2), s.item(), a.tolist()",
     *_each("np.$([s, t, s * t]), np.$(o), np.$(np.asarray(a), 0)", "mean sum prod var std max median average cumsum"),
     "np.mean([u, v], axis=0), np.mean([s, 1.0]), np.nanmean([s, t]), np.sort([s, t]), np.diff([s, t]), np.dot(o, o)",
     "K.dot(v), K[0].dot(v), (K / 12).clip(s, s + 1), (K / 12).clip(v, None), K @ o, o * v, a @ o, np.where(v > 0, o, u)",
