@@ -20,7 +20,13 @@ def written(target, write):
 def names(x):
     a, b = x[:12].reshape(3, 4), x[12:].reshape(3, 4)
     return {
-        **{"np": np, "P": np.polynomial, "MASK": MASK, "written": written, "K": np.arange(12.0).reshape(3, 4)},
+        **{
+            "np": np,
+            "P": np.polynomial,
+            "MASK": MASK,
+            "written": written,
+            "K": np.arange(12.0).reshape(3, 4),
+        },
         **{"windows": np.lib.stride_tricks.sliding_window_view, "a": a, "b": b, "c": x.reshape(2, 3, 4)},
         **{"m": x[:9].reshape(3, 3), "u": x[16:20], "v": x[20:], "w": x[:12], "s": x[0], "t": x[1]},
         **{"z": a + 1j * b, "n": np.where(MASK, a, np.nan), "o": np.array(list(x[20:]))},
@@ -36,7 +42,11 @@ def results(call, x):
     """Each array that `call` gives."""
 
     def leaves(result):
-        return [leaf for part in result for leaf in leaves(part)] if isinstance(result, tuple | list) else [result]
+        return (
+            [leaf for part in result for leaf in leaves(part)]
+            if isinstance(result, tuple | list)
+            else [result]
+        )
 
     return leaves(eval(_compiled(call), names(x)))
 
@@ -51,9 +61,13 @@ REDUCTIONS = [
     *_each("np.$(n, 1, where=MASK), np.$(z, 0), np.$(s)", "mean var std sum prod"),
     *_each("np.$(a, 0, None, np.zeros_like(v)), np.$(a, 0, out=np.zeros_like(v))", "sum prod mean std"),
     *_each("np.$(a, 0, None, None, 1, True), np.$(a, correction=1, mean=t)", "var std"),
-    *_each("np.$(a), np.$(c, 1), a.$(-1), np.$(z, 0), np.$(s), np.$(a[:0], 1), np.$(w[:7])", "cumsum cumprod"),
+    *_each(
+        "np.$(a), np.$(c, 1), a.$(-1), np.$(z, 0), np.$(s), np.$(a[:0], 1), np.$(w[:7])", "cumsum cumprod"
+    ),
     *_each("np.$(a, axis=1, include_initial=True), np.$(v)", "cumulative_sum cumulative_prod"),
-    *_each("np.$(n), np.$(n, 1), np.$(n, axis=0, keepdims=True)", "nansum nanprod nanmean nanvar nanmax nanmin"),
+    *_each(
+        "np.$(n), np.$(n, 1), np.$(n, axis=0, keepdims=True)", "nansum nanprod nanmean nanvar nanmax nanmin"
+    ),
     *_each("np.$(n), np.$(n, 1)", "nancumsum nancumprod nanstd nanmedian nanargmax nanargmin"),
     "np.nanvar(n, 1, ddof=1), np.nanquantile(n, [0.2, 0.9], 1), np.nanpercentile(n, 30, method='lower')",
     "np.max(a, 0, np.zeros_like(v), False), np.ptp(a), np.ptp(c, (0, 1), keepdims=True)",
@@ -79,7 +93,9 @@ UFUNC_METHODS = [
         "np.$.reduce(a), np.$.reduce(c, 2, keepdims=True), np.$.accumulate(a, 1), np.$.accumulate(w[:7])",
         "add multiply maximum minimum fmax logaddexp hypot subtract",
     ),
-    *_each("np.$.outer(a, v), np.$.outer(K, s), np.$.reduceat(a, [0, 2, 1], 1)", "add multiply maximum subtract"),
+    *_each(
+        "np.$.outer(a, v), np.$.outer(K, s), np.$.reduceat(a, [0, 2, 1], 1)", "add multiply maximum subtract"
+    ),
     *_each("written(v, lambda y: np.$.at(y, [0, 2, 0, 0], u))", "add subtract multiply maximum"),
     "written(a, lambda y: np.sin.at(y, ([0, 0], [1, 1]))), written(a, lambda y: np.add.at(y.T, [1, 1], s))",
     "np.logaddexp.reduce(a, None), np.logaddexp.reduce(a, 1, where=MASK), np.hypot.reduce(v[:1])",
@@ -92,7 +108,9 @@ SHAPES = [
     "np.squeeze(a[:1]), np.broadcast_to(v, (2, 4)), np.broadcast_arrays(s, a, K[0]), np.copy(a)",
     "np.astype(a, complex), np.real(z), np.imag(z), np.imag(a), np.real_if_close(a + 0j), np.real_if_close(z)",
     *_each("np.$(s), np.$(v, a, 1.0, c)", "atleast_1d atleast_2d atleast_3d"),
-    *_each("np.$([a, K, b]), np.$((u, v)), np.$([u, [s, t, 1, 2]])", "concatenate stack hstack vstack dstack"),
+    *_each(
+        "np.$([a, K, b]), np.$((u, v)), np.$([u, [s, t, 1, 2]])", "concatenate stack hstack vstack dstack"
+    ),
     "np.hstack([s, v, 1]), np.vstack([s, t]), np.column_stack([v, a.T]), np.concatenate([a, v], None)",
     "np.concatenate([u, v], 0, np.zeros_like(w[:8])), np.stack([u, v], 1, dtype=complex, casting='safe')",
     "np.block([[m, a], [v[:3], u]]), np.block([s, v, 1]), np.block([[[s]], [[t]]])",
@@ -108,7 +126,10 @@ SHAPES = [
         "np.pad(a, ((1, 2), (0, 9)), '$'), np.pad(v, 1, mode='$'), np.pad(v[:1], 2, '$')",
         "constant edge wrap reflect symmetric maximum minimum mean median linear_ramp",
     ),
-    *_each("np.pad(a, (2, 9), '$', reflect_type='odd'), np.pad(v[:1], 2, '$', reflect_type='odd')", "reflect symmetric"),
+    *_each(
+        "np.pad(a, (2, 9), '$', reflect_type='odd'), np.pad(v[:1], 2, '$', reflect_type='odd')",
+        "reflect symmetric",
+    ),
     "np.pad(a, 1, constant_values=(s, 2)), np.pad(v, 2, 'linear_ramp', end_values=(s, t))",
     "np.pad(a, 2, 'mean', stat_length=2)",
     "np.diag(v), np.diag(v, -2), np.diag(a, 1), np.diag(a.T, 1), np.diag(a, -5), np.diagflat(a[:2, :2], 1)",
@@ -123,7 +144,10 @@ SHAPES = [
 CREATION = [
     *_each("written(np.$(3, like=v), lambda y: y.put([0, 2], u))", "zeros ones eye identity tri"),
     "np.empty(0, like=v), np.arange(3.0, like=v), np.arange(3, like=v), np.full((2, 4), v, like=v)",
-    *_each("np.$([[s, 1], [2, t]], like=v), np.$(a.T, float, like=v)", "array asarray asanyarray ascontiguousarray"),
+    *_each(
+        "np.$([[s, 1], [2, t]], like=v), np.$(a.T, float, like=v)",
+        "array asarray asanyarray ascontiguousarray",
+    ),
     "np.asfortranarray(a, like=v), np.array(v, ndmin=2, like=v), np.fromiter((e * e for e in v), float, like=v)",
     "np.fromfunction(lambda i, j: i * s + j, (2, 2), like=v)",
 ]
@@ -210,10 +234,22 @@ WRITES = [
     "written(a, lambda y: y[1].base.fill(s)), (a * 1).base is None, np.ldexp(a, 3)",
     "written(z, lambda y: setattr(y, 'real', s)), written(z, lambda y: setattr(y, 'imag', v))",
     *_each("written(m, lambda y: np.einsum('ii->i', $).__imul__(u[:3]))", "y y.T y[::-1]"),
-    *_each("written(a, lambda y: $.fill(s))", "np.flip(y)[0] np.split(y,3)[1] np.atleast_3d(y)[0] np.rot90(y)[0] y.view()"),
-    *_each("written(a, lambda y: $.fill(s))", "np.roll(y,0) np.tile(y,1) y.repeat(1) np.pad(y,0) y.flat[:] y.cumsum(0)"),
-    *_each("written(a, lambda y: $.fill(s))", "y.take([0]) np.sort(y) y.flatten() np.hstack([y]) np.block([y]) np.block(y)"),
-    *_each("(lambda y: (lambda view: (y.fill(s), view)[1])($))(a * 1)", "y.diagonal() y.T.diagonal(1) windows(y,2,1)"),
+    *_each(
+        "written(a, lambda y: $.fill(s))",
+        "np.flip(y)[0] np.split(y,3)[1] np.atleast_3d(y)[0] np.rot90(y)[0] y.view()",
+    ),
+    *_each(
+        "written(a, lambda y: $.fill(s))",
+        "np.roll(y,0) np.tile(y,1) y.repeat(1) np.pad(y,0) y.flat[:] y.cumsum(0)",
+    ),
+    *_each(
+        "written(a, lambda y: $.fill(s))",
+        "y.take([0]) np.sort(y) y.flatten() np.hstack([y]) np.block([y]) np.block(y)",
+    ),
+    *_each(
+        "(lambda y: (lambda view: (y.fill(s), view)[1])($))(a * 1)",
+        "y.diagonal() y.T.diagonal(1) windows(y,2,1)",
+    ),
 ]
 
 METHODS = [
@@ -231,7 +267,10 @@ OBJECT_ARRAYS = [
     "P.chebyshev.chebval(v, [1, 2, 3]), P.legendre.legval(0.3, v), P.hermite.hermval(v, u), P.Polynomial([1, 2, 3])(v)",
     "P.Chebyshev([1, 2, 3], domain=[0, 2])(s), P.Polynomial(v)(u), P.polynomial.polyder(v), P.polynomial.polymul(u, v)",
     "a.item(5), a.item(1, 2), s.item(), a.tolist()",
-    *_each("np.$([s, t, s * t]), np.$(o), np.$(np.asarray(a), 0)", "mean sum prod var std max median average cumsum"),
+    *_each(
+        "np.$([s, t, s * t]), np.$(o), np.$(np.asarray(a), 0)",
+        "mean sum prod var std max median average cumsum",
+    ),
     "np.mean([u, v], axis=0), np.mean([s, 1.0]), np.nanmean([s, t]), np.sort([s, t]), np.diff([s, t]), np.dot(o, o)",
     "K.dot(v), K[0].dot(v), (K / 12).clip(s, s + 1), (K / 12).clip(v, None), K @ o, o * v, a @ o, np.where(v > 0, o, u)",
     "np.concatenate([o, v]), np.outer(o, u), np.r_[s, v, 0], np.c_[u, v], np.full(2, s), np.interp(o, [-1, 1], u[:2])",

@@ -22,7 +22,9 @@ def flattened(call):
 
     def f(t):
         shift = BASIS @ t
-        parts = np.concatenate([np.ravel(part) for part in results(call, POINT + shift + shift**2)] + [t * 0j])
+        parts = np.concatenate(
+            [np.ravel(part) for part in results(call, POINT + shift + shift**2)] + [t * 0j]
+        )
         return np.nan_to_num(np.concatenate([parts.real, parts.imag]))
 
     return f
@@ -53,7 +55,10 @@ def test_values_and_derivatives_are_numpys(call):
 @pytest.mark.parametrize("call", NUMPY_DTYPES)
 def test_shapes_and_dtypes_are_numpys(call, dtype):
     def outlines(x):
-        plain = [np.asarray(duals.stop_gradient(part) if hasattr(part, "value") else part) for part in results(call, x)]
+        plain = [
+            np.asarray(duals.stop_gradient(part) if hasattr(part, "value") else part)
+            for part in results(call, x)
+        ]
         return [(part.shape, part.dtype) for part in plain]
 
     x, seen = POINT.astype(dtype), []

@@ -35,7 +35,9 @@ STEPS = [
     "np.interp(a, [-9, 0.05, 9], np.resize(b, 3))",
     "np.take(a, [0, -1, 0], k) * np.trapezoid(b.ravel())",
 ]
-programs = st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 5), st.integers(0, 1)), min_size=2, max_size=6)
+programs = st.lists(
+    st.tuples(st.sampled_from(STEPS), st.integers(0, 5), st.integers(0, 1)), min_size=2, max_size=6
+)
 
 
 @settings(max_examples=60)

@@ -46,14 +46,18 @@ def full_name(function):
 
 def unsupported_functions():
     # By name, since NumPy lists a wrapper of its own for some functions that take like=.
-    supported = {full_name(function) for function in (*FUNCTIONS, *CREATORS) if hasattr(function, "__module__")}
+    supported = {
+        full_name(function) for function in (*FUNCTIONS, *CREATORS) if hasattr(function, "__module__")
+    }
     functions = overrides.get_overridable_numpy_array_functions()
     return [f for f in functions if full_name(f) not in supported and "polynomial" not in f.__module__]
 
 
 def unsupported_ufuncs():
     """Those outside NumPy's main namespace are private, or take text."""
-    return [f for f in overrides.get_overridable_numpy_ufuncs() if f not in UFUNCS and hasattr(np, f.__name__)]
+    return [
+        f for f in overrides.get_overridable_numpy_ufuncs() if f not in UFUNCS and hasattr(np, f.__name__)
+    ]
 
 
 def test_each_function_is_supported_or_has_a_reason():
@@ -102,7 +106,9 @@ def listed(names):
 
 
 def current_page():
-    supported = "\n\n".join(textwrap.fill(f"**{title}:** {listed(names)}", 100) for title, names in families().items())
+    supported = "\n\n".join(
+        textwrap.fill(f"**{title}:** {listed(names)}", 100) for title, names in families().items()
+    )
     rows = [f"| {listed(names.split())} | {reason} |" for reason, names in REFUSED.items()]
     refused = "\n".join(["| Refused | Why |", "|---|---|", *rows])
     page = PAGE.read_text(encoding="utf-8")
