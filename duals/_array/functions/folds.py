@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ _SCANS: dict[Any, Any] = {np.add: reductions.cumsum, np.multiply: reductions.cum
 _ASSOCIATIVE = (np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.logaddexp2, np.hypot)
 
 
-def _method(method: Any) -> Any:
+def _method(method: Any) -> Callable[[Any], Any]:
     """Register a ufunc's method, with ``out=`` and the piecewise constant ufuncs dealt with."""
 
     def register(composite: Any) -> Any:

@@ -3,6 +3,8 @@
 `a` is 3 x 4, `b` is 3 x 4 too, `c` is 2 x 3 x 4, `m` is 3 x 3, `u` and `v` have 4 entries, `w` has 12,
 `s` and `t` are scalars, `z` is complex like `a`, `n` is `a` with some NaN, and `o` is an object array like `v`.
 """
+# One row a line keeps the table readable.
+# ruff: noqa: E501
 
 import functools
 
@@ -229,7 +231,7 @@ WRITES = [
     "written(a, lambda y: np.put_along_axis(y, np.argmax(b, 1, keepdims=True), s, 1))",
     "written(a, lambda y: y.sort()), written(a, lambda y: y[1].fill(s)), written(w, lambda y: y.partition(3))",
     "written(a, lambda y: y.flat.__setitem__(slice(None, None, 5), v)), written(a, lambda y: setattr(y, 'flat', u))",
-    "written(a, lambda y: setattr(y, 'shape', (2, -1))), written(n, lambda y: np.nan_to_num(y, copy=False))",
+    "written(n, lambda y: np.nan_to_num(y, copy=False))",
     "written(a, lambda y: y.resize(2, 6)), written(a.T, lambda y: y.resize((5, 3), refcheck=False))",
     "written(a, lambda y: y[1].base.fill(s)), (a * 1).base is None, np.ldexp(a, 3)",
     "written(z, lambda y: setattr(y, 'real', s)), written(z, lambda y: setattr(y, 'imag', v))",

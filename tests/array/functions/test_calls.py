@@ -30,7 +30,7 @@ def flattened(call):
     return f
 
 
-@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call[:40])
 def test_values_and_derivatives_are_numpys(call):
     f = flattened(call)
     expected = differences(f, ORIGIN, STEP)
@@ -52,7 +52,7 @@ def test_values_and_derivatives_are_numpys(call):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("call", NUMPY_DTYPES)
+@pytest.mark.parametrize("call", NUMPY_DTYPES, ids=lambda call: call[:40])
 def test_shapes_and_dtypes_are_numpys(call, dtype):
     def outlines(x):
         plain = [

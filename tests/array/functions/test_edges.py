@@ -183,3 +183,12 @@ def test_what_numpy_refuses_is_refused_alike(f, kind):
 def test_mean_of_a_list_of_hand_built_numbers():
     mean = np.mean([duals.Dual(1.0, 1.0), duals.Dual(3.0, 0.0)])
     assert (mean.value, mean.tangent) == (2.0, 0.5)
+
+
+def test_setting_the_shape_keeps_the_memory():
+    x = duals.Dual(np.arange(4.0), np.ones(4))
+    alias = x[:]
+    x.shape = (2, -1)
+    x[1] *= 3
+    assert (x.shape, alias.shape) == ((2, 2), (4,))
+    np.testing.assert_array_equal(alias.tangent, [1, 1, 3, 3])
