@@ -120,6 +120,7 @@ def test_hessian_of_a_squared_norm_at_the_origin(nesting):
     x = np.array([[0.0, 0], [3, 4]])
     expected = 2 * np.eye(4).reshape(2, 2, 2, 2)
     assert_near(second(lambda x: linalg.norm(x) ** 2, 0 * x, *nesting), expected, 1e-15)
+    assert_near(second(lambda x: linalg.norm(abs(x)) ** 2, 0 * x, *nesting), expected, 1e-15)
     for keepdims in (False, True):
         got = second(lambda x, k=keepdims: np.sum(linalg.norm(1j * x, axis=1, keepdims=k) ** 2), x, *nesting)
         assert_near(got, expected, 1e-15)

@@ -10,7 +10,6 @@ from duals._array.functions.linalg.eigen import hermitian_from
 from duals._array.functions.linalg.operands import (
     DualsLinAlgError,
     decide,
-    derivative_order,
     inexact,
     matrices,
     named,
@@ -18,6 +17,7 @@ from duals._array.functions.linalg.operands import (
 from duals._array.functions.linalg.singular import svdvals
 from duals._array.functions.linalg.watched import watched
 from duals._array.handle import as_value, unwrap, wrap
+from duals._array.magnitudes import derivative_order
 from duals._core.tags import pin
 from duals._rules import least_squares
 from duals._rules.constant import opaque

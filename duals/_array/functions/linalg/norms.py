@@ -14,7 +14,7 @@ from duals._array.magnitudes import magnitude
 from duals._rules import determinants, norms
 from duals._rules.constant import opaque
 from duals._rules.linalg import conjugated, real_part
-from duals._rules.structure import reshaped, total
+from duals._rules.structure import reshaped
 from duals._typing import Shape
 from duals.errors import DualsValueError
 
@@ -28,7 +28,8 @@ def _euclidean(x: Any, axes: Shape, keepdims: bool) -> Any:
     result = norms.norm(value, axes=last)
 
     def square() -> Any:
-        return wrap(total(real_part(conjugated(value) * value), axes=last, keepdims=keepdims))
+        squares = np.square(x) if x.dtype.kind == "f" else wrap(real_part(conjugated(value) * value))
+        return np.sum(squares, axes, keepdims=keepdims)
 
     result = reshaped(result, _kept_shape(x.shape, axes)) if keepdims else result
     return magnitude(wrap(result), square, of=(x,), how=("norm", last))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import as_value, wrap
-from duals._core.tags import Tracer, pin
+from duals._core.tags import pin
 from duals._rules.constant import opaque
 from duals._rules.structure import converted
 from duals._typing import Value
@@ -42,15 +42,6 @@ def _result_class(function: Any) -> Any:
 def named(function: Any, *values: Value) -> Any:
     """`values`, or their handles, in the named tuple that `function` returns."""
     return _result_class(function)(*map(wrap, values))
-
-
-def derivative_order(value: Value) -> int:
-    """The highest derivative being taken of `value`."""
-    order = 0
-    while isinstance(value, Tracer):
-        order += getattr(value.tag, "degree", value.tag.differentiates)
-        value = value.primal
-    return order
 
 
 def decide(test: Callable[..., Any], *values: Value) -> bool:

@@ -6,10 +6,11 @@ import numpy as np
 
 from duals._array.dispatch import implements, on_values
 from duals._array.functions.linalg.eigen import hermitian_from, real_row
-from duals._array.functions.linalg.operands import decide, derivative_order, matrices, named
+from duals._array.functions.linalg.operands import decide, matrices, named
 from duals._array.functions.linalg.ties import Ties
 from duals._array.functions.linalg.watched import watched
 from duals._array.handle import unwrap, wrap
+from duals._array.magnitudes import derivative_order
 from duals._rules import spectra
 from duals._rules.constant import opaque
 from duals._rules.linalg import adjoint
