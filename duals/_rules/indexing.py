@@ -56,7 +56,7 @@ def _gather(x: Value, *indices: Value, trailing: int) -> Value:
     if len(indices) == 1 and x.flags.c_contiguous and indices[0].flags.c_contiguous:
         return x.take(indices[0], -1 - trailing)
     part = x[_array_key(indices, trailing)]
-    return part if indices[0].ndim else part.copy()[()]
+    return part if any(positions.ndim for positions in indices) else part.copy()[()]
 
 
 def _gather_back(cotangent: Value, shapes: Shapes, *indices: Value, trailing: int) -> list[Increment]:
