@@ -106,11 +106,14 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     if len(xp) > 1:
         piece = on_values(np.searchsorted)(xp[1:-1], x, "right")
         with np.errstate(all="ignore"):
-            start, slope = picked(xp, piece), picked(diff(fp) / diff(xp), piece)
-            result = slope * (x - start) + picked(fp, piece)
-        # On a knot the value is its own, even if a neighbour is NaN or the piece has no width.
-        result = np.where((x == start) & ~np.isfinite(slope), picked(fp, piece), result)
-        result = np.where((x == xp[-1]) & ~np.isfinite(slope), fp[-1], result)
+            slopes, start, low = diff(fp) / diff(xp), picked(xp, piece), picked(fp, piece)
+            result = picked(slopes, piece) * (x - start) + low
+            if not np.all(np.isfinite(slopes)):
+                # A knot keeps its own value beside a NaN, an infinity or a piece of no width.
+                high = picked(fp, piece + 1)
+                beside = np.where(np.isinf(low + high), low + high, result)
+                beside = np.where(x == xp[-1], high, np.where(x == start, low, beside))
+                result = np.where(np.isfinite(picked(slopes, piece)), result, beside)
     result = np.where(x < xp[0], fp[0] if left is None else left, result)
     return np.where(x > xp[-1], fp[-1] if right is None else right, result)[()]
 

@@ -1,5 +1,6 @@
 """What the composites share."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -20,6 +21,7 @@ def as_shape(shape: Any) -> Shape:
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
 
+@functools.lru_cache(maxsize=256)
 def hollow(shape: Shape, dtype: Any = bool) -> Any:
     """An array with no memory behind it, on which NumPy can check arguments and work out shapes."""
     return np.broadcast_to(np.zeros((), dtype), shape)

@@ -52,6 +52,8 @@ def diag(v: Any, k: int = 0) -> Any:
 
 @implements(np.diagflat)
 def diagflat(v: Any, k: int = 0) -> Any:
+    if not k:
+        return np.where(np.eye(v.size, dtype=bool), v if v.ndim == 1 else np.ravel(v), v.dtype.type(0))
     size = v.size + abs(k)
     flat = np.zeros_like(v, shape=size * size)
     start = k if k >= 0 else -k * size

@@ -45,9 +45,28 @@ def _masked(composite: Any) -> Any:
     return skipping
 
 
+def _spread(composite: Any) -> Any:
+    def skipping(
+        a: Any,
+        axis: Any,
+        dtype: Any,
+        out: None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any,
+        **kw: Any,
+    ) -> Any:
+        result = composite(a, axis, dtype, out, ddof, keepdims, where=where, **kw)
+        lost = ddof or kw.get("correction")
+        return np.where(np.sum(where, axis, keepdims=keepdims) <= lost, np.nan, result) if lost else result
+
+    return skipping
+
+
 implements(np.nanmean)(_masked(statistics.mean))
-implements(np.nanvar)(_masked(statistics.var))
-implements(np.nanstd)(_masked(statistics.std))
+implements(np.nanvar)(_masked(_spread(statistics.var)))
+implements(np.nanstd)(_masked(_spread(statistics.std)))
 
 
 def _extreme(composite: Any, loser: float) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.dispatch import implements
-from duals._array.functions.common import as_dtype, inexact
+from duals._array.functions.common import as_dtype, inexact, picked
 from duals._array.handle import as_array
 from duals.errors import DualsTypeError, DualsValueError
 
@@ -28,6 +28,8 @@ def _keeping_poly1d(composite: Any) -> Any:
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
+    if isinstance(x, np.poly1d):  # a composition
+        return functools.reduce(lambda outer, term: outer * x + np.poly1d([term]), p, np.poly1d([0.0]))
     p, x = _coefficients(p), as_array(x)
     result = np.zeros(x.shape, x.dtype)[()]
     for coefficient in p:
@@ -84,7 +86,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
 
 @implements(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
-    a = np.atleast_1d(seq_of_zeros)
+    a = np.atleast_1d(as_array(seq_of_zeros))
     if a.ndim == 2:
         # By Faddeev and LeVerrier, so that repeated eigenvalues do no harm.
         terms, product = [np.ones((), a.dtype)[()]], np.zeros(a.shape, a.dtype)
@@ -101,12 +103,14 @@ def poly(seq_of_zeros: Any) -> Any:
 @implements(np.roots)
 def roots(p: Any) -> Any:
     """A zero constant term stays in the companion matrix, since the root at zero moves with it."""
+    p = _coefficients(p)
     if p.ndim != 1:
         raise DualsValueError(f"roots needs a vector of coefficients, not shape {p.shape}.")
     p = np.trim_zeros(p, "f")
     if len(p) < 2:
         return np.zeros(0)
-    return np.linalg.eigvals(np.vstack([-p[1:] / p[0], np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)]))
+    found = np.linalg.eigvals(np.vstack([-p[1:] / p[0], np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)]))
+    return picked(found, np.argsort(found == 0, stable=True))  # NumPy lists zeros last
 
 
 @implements(np.vander)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.dispatch import implements, on_values
 from duals._array.functions.common import (
@@ -47,6 +48,8 @@ def _in_order(a: Any, order: Any, axis: int | None) -> Any:
 def sort(a: Any, axis: int | None = -1, kind: Any = None, order: None = None, **options: Any) -> Any:
     # Stable whatever was asked, so that tied entries get the same slopes on every machine.
     options["stable"] = True
+    if axis is not None:
+        normalize_axis_index(axis, a.ndim)
     return _in_order(a, np.argsort(a, axis, order=order, **options), axis)
 
 
@@ -118,6 +121,8 @@ def quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, weights: A
     below = as_dtype(np.floor(rank), np.intp)
     # Between two entries only if it must be, so that an unused neighbour is no tie and no infinity.
     moves = is_active(unwrap(fractions))
+    if moves and policy.strict and np.any(rank == below):
+        raise refusal("A quantile that varies is exactly on an entry")
     above = np.minimum(below + ((rank > below) | moves), np.maximum(count - 1, 0))
     low, high = (_in_order(rows, take_along_axis(order, at), -1) for at in (below, above))
     # The dtype of NumPy's result depends on its version, and on the types of `a` and `q`.
@@ -157,12 +162,22 @@ def _quantile_family(skip_nan: bool, whole: int) -> Any:
 
 
 def _median_family(skip_nan: bool) -> Any:
+    def middle(rows: Any) -> Any:
+        """The positions of the two middle entries, which may be one entry, or of a NaN that decides."""
+        size, count = rows.shape[-1], np.sum(~np.isnan(rows), -1, keepdims=True)
+        ranks = np.where(count < (1 if skip_nan else size), size - 1, (count - [1, 0]) // 2)
+        return np.take_along_axis(np.argsort(rows, stable=True), ranks, -1)
+
     def composite(
         a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
     ) -> Any:
         if not np.size(a):
             return np.mean(a, axis, keepdims=keepdims)
-        return as_dtype(quantiles(a, 0.5, axis, "linear", keepdims, None, skip_nan), inexact(a).dtype)
+        a = inexact(a)
+        axes = reduced_axes(axis, a.ndim)
+        rows = wrap(lanes(as_value(a), axes))
+        result = np.mean(_in_order(rows, on_values(middle)(rows), -1), -1)
+        return result.reshape(kept_shape(a.shape, axes)) if keepdims else result
 
     return composite
 

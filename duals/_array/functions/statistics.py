@@ -98,9 +98,8 @@ def std(
 ) -> Any:
     gaps, freedom = _deviations(a, axis, dtype, ddof, keepdims, where, mean, correction)
     # Through the norm, which has the convention for zero spread.
-    return np.linalg.vector_norm(gaps, axis=axis, keepdims=keepdims) * (
-        1 / np.sqrt(as_dtype(freedom, np.finfo(gaps.dtype).dtype))
-    )
+    length = np.linalg.vector_norm(gaps, axis=axis, keepdims=keepdims)
+    return length / np.sqrt(as_dtype(freedom, length.dtype))
 
 
 def aligned_weights(weights: Any, a: Any, axis: Any) -> Any:

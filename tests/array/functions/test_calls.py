@@ -64,3 +64,16 @@ def test_shapes_and_dtypes_are_numpys(call, dtype):
     x, seen = POINT.astype(dtype), []
     duals.jvp(lambda x: seen.extend(outlines(x)) or x, x, x)
     assert seen == outlines(x)
+
+
+@pytest.mark.parametrize("call", CALLS[::12], ids=lambda call: call[:40])
+def test_jit_follows_data_that_changes_order(call):
+    pytest.importorskip("llvmlite")
+
+    def f(x):
+        parts = np.nan_to_num(np.concatenate([np.ravel(part) for part in results(call, x)] + [x * 0j]))
+        return np.cos(np.arange(len(parts))) @ (parts.real + 2 * parts.imag)
+
+    compiled = duals.jit(duals.grad(f))
+    for x in (POINT, POINT[::-1]):
+        np.testing.assert_allclose(compiled(x), duals.grad(f)(x), rtol=1e-9, atol=1e-10)

@@ -56,7 +56,9 @@ def unsupported_functions():
 def unsupported_ufuncs():
     """Those outside NumPy's main namespace are private, or take text."""
     return [
-        f for f in overrides.get_overridable_numpy_ufuncs() if f not in UFUNCS and hasattr(np, f.__name__)
+        f
+        for f in overrides.get_overridable_numpy_ufuncs()
+        if f not in UFUNCS and vars(np).get(f.__name__) is f
     ]
 
 

@@ -192,3 +192,19 @@ def test_setting_the_shape_keeps_the_memory():
     x[1] *= 3
     assert (x.shape, alias.shape) == ((2, 2), (4,))
     np.testing.assert_array_equal(alias.tangent, [1, 1, 3, 3])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.interp([0, 0.5, 1, 1.5, 2.5, 3], [0, 1, 2, 3], x * [1, np.inf, np.inf, 1]),
+        lambda x: np.interp([0, 0.5, 1, 3], [0, 1, 2, 3], x * DATA),
+        lambda x: np.interp([1, 2], [0, 1, 2, 2], x),
+        lambda x: np.median(x * [1, 1, np.inf, np.inf]),
+        lambda x: np.nanvar(x * DATA, ddof=3),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Degrees of freedom")
+def test_values_beside_infinities_and_nan_are_numpys(f):
+    x = np.array([1.0, 2.0, 4.0, 8.0])
+    np.testing.assert_array_equal(duals.jvp(f, x, x)[0], f(x))
