@@ -1,0 +1,386 @@
+"""Float arrays that adapted code has made, which can later take our numbers.
+
+A `Buffer` passes all its work to a real array. The first write of one of our numbers turns it, and
+every view of it, into an ordinary handle. That is sound only if no plain alias of the memory
+exists, which reference counts tell us.
+"""
+
+import collections
+import functools
+import gc
+import operator
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duals._array.dispatch import FUNCTIONS, call_function
+from duals._array.handle import Handle, as_array, unwrap, wrap
+from duals._array.tracked import TrackedArray
+from duals._array.views import view_of
+from duals._core.tags import OUTSIDE, Tracer, running
+from duals.errors import DerivativeLostError, DualsError
+
+Function = Callable[..., Any]
+_DEPTH = 8  # how far to look into nested lists, which may contain themselves
+_ATOMS = frozenset({float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64})
+_WRITE_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
+_TAKE_SEQUENCES = {np.block, np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
+_TAKE_SEQUENCES |= {np.linalg.multi_dot, np.select, np.choose, np.piecewise, np.pad, np.einsum}
+
+
+class _Session(threading.local):
+    depth = 0  # how many adapted calls are open in this thread
+
+
+session = _Session()
+
+
+def _holders(box: Any, at: int) -> int:
+    return sys.getrefcount(box[at])
+
+
+_ALONE = _holders([object()], 0)
+
+
+class _Slots(Handle):
+    __slots__ = ("__weakref__", "_array", "_origin", "_root", "_views")
+    _array: Any
+    _origin: Any  # for a view, the step that makes it from its parent
+    _root: Any  # for a view, the buffer that owns the memory
+    _views: Any  # for an owner, its live views in order of birth
+
+
+class Filled(_Slots, TrackedArray):
+    """What a buffer becomes once it holds our numbers."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        """The parts of a hand-built number, such as `tangent`."""
+        return object.__getattribute__(self if name.startswith("_") else wrap(unwrap(self)), name)
+
+
+class _AnyArray(np.ndarray[Any, Any]):
+    """What `isinstance` takes a buffer for."""
+
+
+class Buffer(_Slots):
+    """A constant array. Its methods and operators are added below."""
+
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
+    __class__ = property(lambda self: _AnyArray)
+    __array_priority__ = __pandas_priority__ = 10_000
+
+    # To the rest of the package this is a handle with a plain value, which only we may write to.
+    _node = property(operator.attrgetter("_array"), lambda self, node: None)
+    _view = property(lambda self: None, lambda self, view: setattr(view, "writable", False))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._array, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is int and self._array.ndim == 1:
+            return self._array[key]
+        return call(take, (self, key), {})
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        if (model := find((key, item))) is None:
+            self._array[lend(key)] = lend(item)
+        else:
+            _fill(self, model)[key] = item
+
+    def __iter__(self) -> Any:
+        return (self[at] for at in range(len(self._array)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._array, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return call_numpy(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if find((args, kwargs)) is None and lend(args) is args and lend(kwargs) is kwargs:
+            return function._implementation(*args, **kwargs)  # we are in a container that `lend` skips
+        return call_numpy(function, *args, **kwargs)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._array.__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return adopt([self._array.copy("K")])
+
+    def _set_shape(self, shape: Any) -> None:
+        if self._root is not None or self._views:
+            self._origin = self._array.view()  # replaying would now go wrong, so count as aliased
+        self._array.shape = shape
+
+    shape = property(lambda self: self._array.shape, _set_shape)
+    flat = property(lambda self: _Flat(self))
+
+
+class _Flat:
+    """``buffer.flat``, as in ``A.flat[:: n + 1] += x``."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(lend(self._owner).flat, name)
+
+    def __len__(self) -> int:
+        return int(self._owner.size)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._owner.flat[key] if type(self._owner) is Filled else self._owner._array.flat[key]
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        if type(self._owner) is Buffer and (model := find((key, item))) is not None:
+            _fill(self._owner, model)
+        lend(self._owner).flat[key] = item
+
+
+def _new(array: Any, root: Any = None, origin: Any = None) -> Any:
+    buffer: Any = object.__new__(Buffer)
+    buffer._array, buffer._root, buffer._origin, buffer._views = array, root, origin, None
+    if root is not None:
+        if root._views is None:
+            root._views = weakref.WeakValueDictionary()
+        root._views[id(buffer)] = buffer
+    return buffer
+
+
+def adopt(box: Any, at: int = 0) -> Any:
+    """``box[at]``, as a buffer if it is a float array that nothing but the box refers to."""
+    if type(box[at]) is not np.ndarray or _holders(box, at) != _ALONE:
+        return box[at]
+    array = box[at]
+    if array.dtype.kind not in "fc" or not (session.depth or running.tag is not OUTSIDE):
+        return array
+    if array.base is None:
+        return _new(array)
+    is_private = type(array.base) is np.ndarray and array.base.base is None and array.flags.writeable
+    return _new(array) if is_private and _holders([array.base], 0) == _ALONE + 1 else array
+
+
+def _owner(array: Any) -> Any:
+    return array if array.base is None else array.base
+
+
+def _is_aliased(members: list[Any]) -> bool:
+    arrays = [member._array for member in members]
+    expected = collections.Counter(map(id, arrays))
+    expected.update(id(array.base) for array in arrays if array.base is not None)
+    if arrays[0].base is not None:
+        arrays.append(arrays[0].base)
+    return any(_holders(arrays, at) != _ALONE + expected[id(arrays[at])] for at in range(len(arrays)))
+
+
+def _fill(buffer: Any, model: Any) -> Any:
+    """Turn `buffer` and all that share its memory into handles with the tags of `model`."""
+    root = buffer if buffer._root is None else buffer._root
+    members = [root, *(root._views.values() if root._views else ())]
+    if _is_aliased(members):
+        gc.collect()  # the alias may be garbage in a cycle
+    if _is_aliased(members) or not buffer._array.flags.writeable:
+        raise DerivativeLostError(
+            "This array is read-only, or code that duals.adapt does not follow still holds it and would "
+            "miss the derivative. Write to a copy, or hand that code a copy."
+        )
+    array = root._array
+    axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    shape = tuple(array.shape[axis] for axis in axes)
+    handle = FUNCTIONS[np.zeros_like](model * 1.0, array.dtype, "C", shape=shape)
+    if axes != sorted(axes):
+        handle = np.transpose(handle, np.argsort(axes).tolist())
+    handle[...] = array
+    cell = view_of(handle).cell
+    for member in members:
+        if member is not root:
+            handle = member._origin()
+            if not isinstance(handle, Handle) or view_of(handle).cell is not cell:
+                raise DerivativeLostError(
+                    "This array has a view that duals.adapt cannot follow. Make that view a copy."
+                )
+        vars(object)["__class__"].__set__(member, Filled)
+        member._node, member._view = None, view_of(handle)
+        member._array = member._origin = member._root = member._views = None
+    return buffer
+
+
+def find(x: Any, depth: int = _DEPTH) -> Any:
+    """One of our numbers in `x`, through lists, tuples, dicts and object arrays; or else None."""
+    kind = type(x)
+    if kind is Buffer:
+        return None
+    if issubclass(kind, Handle):
+        return x
+    if kind is dict:
+        x = x.values()
+    elif kind is np.ndarray and x.dtype.kind == "O":
+        x = x.flat
+    elif not issubclass(kind, list | tuple | collections.deque):
+        return None
+    for item in x if depth else ():
+        if type(item) not in _ATOMS and (found := find(item, depth - 1)) is not None:
+            return found
+    return None
+
+
+def lend(x: Any, lent: list[Any] | None = None, depth: int = _DEPTH) -> Any:
+    """`x` with real arrays for its buffers, which go to `lent`. A container with none is not copied."""
+    kind = type(x)
+    if kind is Buffer:
+        if lent is not None:
+            lent.append(x)
+        return x._array
+    if kind not in (tuple, list, dict) or not depth:
+        return x
+    items = x.values() if kind is dict else x
+    if _ATOMS.issuperset(map(type, items)):
+        return x
+    plain = [lend(item, lent, depth - 1) for item in items]
+    if all(map(operator.is_, plain, items)):
+        return x
+    return dict(zip(x, plain, strict=True)) if kind is dict else kind(plain)
+
+
+def call(function: Function, args: Any, kwargs: dict[str, Any], views: bool = True) -> Any:
+    """Call library code on real arrays. With `views`, it is safe to call again to remake a view."""
+    lent: list[Any] = []
+    box = [function(*lend(args, lent), **(lend(kwargs, lent) if kwargs else kwargs))]
+    kind = type(box[0])
+    if kind is np.ndarray:
+        return _received(box, 0, lent, (lambda: function(*args, **kwargs)) if views else None)
+    if kind not in (tuple, list) or _holders(box, 0) != _ALONE or np.ndarray not in map(type, box[0]):
+        return box[0]
+
+    def part(at: int) -> Any:
+        return function(*args, **kwargs)[at]
+
+    return kind(
+        _received(box[0], at, lent, functools.partial(part, at) if views else None)
+        for at in range(len(box[0]))
+    )
+
+
+def _received(box: Any, at: int, lent: list[Any], origin: Any) -> Any:
+    for buffer in lent if type(box[at]) is np.ndarray else ():
+        if box[at] is buffer._array:
+            return buffer
+        if origin and type(buffer) is Buffer and box[at].base is _owner(buffer._array):
+            return _new(box[at], buffer if buffer._root is None else buffer._root, origin)
+    return adopt(box, at)
+
+
+def take(array: Any, key: Any) -> Any:
+    """``array[key]``, where under `jit` the key may be traced."""
+    model = find(key)
+    if model is None or isinstance(array, Handle) or array.dtype.kind not in "fc":
+        return array[key]
+    traced = FUNCTIONS[np.zeros_like](model * 1.0, array.dtype, "C", shape=array.shape)
+    traced[...] = array
+    result = traced[key]
+    is_view = isinstance(result, Handle) and result._view is not None
+    return array[key] if is_view else result  # a view must be of the array itself
+
+
+def packed(x: Any) -> Any:
+    """`x` as one of our arrays if it is a list or object array of our numbers, and otherwise as it is."""
+    if isinstance(x, Handle) or type(x) is dict or find(x) is None:
+        return x
+    try:
+        return as_array(list(x) if isinstance(x, collections.deque) else x)
+    except DualsError:
+        return x  # not an array: ragged, say
+
+
+def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A NumPy function, ufunc or ufunc method, on any mixture of buffers, lists and our numbers."""
+    model = find(args)
+    if model is None and (model := find(kwargs)) is None:
+        return call(function, args, kwargs)
+    out = kwargs.get("out")
+    targets = list(out) if type(out) is tuple else [out]
+    is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
+    writes_first = function in _WRITE_TO_FIRST or (is_ufunc and function.__name__ == "at")
+    targets += args[:1] if writes_first else args[getattr(function, "nin", len(args)) :]
+    for at in range(len(targets)):
+        if type(targets[at]) is Buffer and isinstance(unwrap(model), Tracer):
+            _fill(targets[at], model)
+    if (is_ufunc or function in FUNCTIONS) and function not in _TAKE_SEQUENCES:
+        args = tuple(x if any(x is target for target in targets) else packed(x) for x in args)
+    if function in FUNCTIONS:
+        return call(lambda *args, **kwargs: call_function(function, args, kwargs), args, kwargs, views=False)
+    return call(function, args, kwargs, views=False)
+
+
+def call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A method of a buffer or a plain array, which NumPy would not dispatch on its arguments."""
+    if type(array) is np.ndarray and array.dtype.kind == "O" and name == "astype":
+        array = packed(array)
+    elif type(array) is not Filled and (model := find((args, kwargs))) is not None:
+        if name in ("fill", "put") and type(array) is Buffer:
+            _fill(array, model)
+        elif name in ("dot", "clip", "take", "searchsorted", "repeat"):
+            return call_numpy(getattr(np, name), array, *args, **kwargs)
+    return call(lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs), (array, *args), kwargs)
+
+
+def _method(name: str) -> Function:
+    return lambda self, /, *args, **kwargs: call_method(name, self, *args, **kwargs)
+
+
+def _attribute(name: str) -> property:
+    def put(self: Any, item: Any) -> None:
+        getattr(self, name)[...] = item
+
+    return property(lambda self: call(operator.attrgetter(name), (self,), {}), put)
+
+
+def _direct(name: str) -> Function:
+    method = getattr(np.ndarray, name)
+    return lambda self, *args: adopt([method(self._array, *args)])
+
+
+def _binary(function: Function, reflected: bool = False) -> Function:
+    def method(self: Any, other: Any) -> Any:
+        if type(other) is Buffer:
+            other = other._array
+        elif type(other) not in _ATOMS:
+            other = packed(other)
+        return adopt([function(other, self._array) if reflected else function(self._array, other)])
+
+    return method
+
+
+def _in_place(function: Function) -> Function:
+    def method(self: Any, other: Any) -> Any:
+        if (model := find(other)) is not None:
+            return function(_fill(self, model), other)
+        function(self._array, lend(other))
+        return self
+
+    return method
+
+
+for _name, _member in vars(np.ndarray).items():
+    if callable(_member) and not _name.startswith("_"):
+        setattr(Buffer, _name, _method(_name))
+for _name in ("T", "mT", "real", "imag"):
+    setattr(Buffer, _name, _attribute(_name))
+for _name in ("neg", "pos", "abs", "copy", "len", "bool", "int", "float", "complex", "contains"):
+    setattr(Buffer, f"__{_name}__", _direct(f"__{_name}__"))
+for _name in ("repr", "str", "format", "divmod", "rdivmod"):
+    setattr(Buffer, f"__{_name}__", _direct(f"__{_name}__"))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"):
+    setattr(Buffer, f"__{_name}__", _binary(getattr(operator, _name)))
+    setattr(Buffer, f"__r{_name}__", _binary(getattr(operator, _name), reflected=True))
+    setattr(Buffer, f"__i{_name}__", _in_place(getattr(operator, f"i{_name}")))
+for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
+    setattr(Buffer, f"__{_name}__", _binary(getattr(operator, _name)))
+setattr(Buffer, "__buffer__", lambda self, flags: memoryview(self._array))  # noqa: B010

@@ -1,0 +1,61 @@
+"""Putting real arrays in place of the buffers that outlive an adapted call."""
+
+import functools
+import types
+from typing import Any
+
+from duals._array.handle import unwrap, wrap
+from duals._transforms.adapt.buffers import Buffer, Filled
+
+_BUDGET = 2000  # objects visited in one sweep; a buffer that is missed still behaves as an array
+_NUMBERS = frozenset({float, int, bool, complex, str, type(None)})
+
+
+class Sweep:
+    """Visits results, and the objects that a call could have stored to, changing them in place."""
+
+    def __init__(self, is_users: Any) -> None:
+        self._is_users = is_users
+        self._seen: dict[int, Any] = {}
+
+    def __call__(self, x: Any, depth: int = 8) -> Any:
+        kind = type(x)
+        if kind is Buffer:
+            return x._array
+        if kind is Filled:
+            value = unwrap(x)
+            return x if value.tag.scope is None else wrap(value)  # hand-built numbers have their own class
+        if kind in _NUMBERS or not depth or id(x) in self._seen:
+            return x
+        if issubclass(kind, tuple):
+            items = [self(item, depth - 1) for item in x]
+            same = all(new is old for new, old in zip(items, x, strict=True))
+            return x if same else tuple.__new__(kind, items)
+        if len(self._seen) < _BUDGET:
+            self._seen[id(x)] = x
+            self._enter(x, kind, depth - 1)
+        return x
+
+    def _enter(self, x: Any, kind: type, depth: int) -> None:
+        if issubclass(kind, list):
+            if not _NUMBERS.issuperset(map(type, x)):
+                self._entries(x, range(len(x)), depth)
+        elif issubclass(kind, dict):
+            self._entries(x, list(x), depth)
+        elif kind is types.MethodType:
+            self((x.__self__, x.__func__), depth)
+        elif kind is functools.partial:
+            self((x.func, x.args), depth)
+        elif kind is types.FunctionType:
+            if self._is_users(x.__globals__.get("__name__")):
+                self._entries(x.__globals__, [n for n in x.__code__.co_names if n in x.__globals__], depth)
+        elif kind is types.SimpleNamespace or self._is_users(kind.__module__):
+            attributes = getattr(x, "__dict__", None)
+            if type(attributes) is dict:
+                self._entries(attributes, list(attributes), depth)
+
+    def _entries(self, container: Any, keys: Any, depth: int) -> None:
+        for key in keys:
+            old = container[key]
+            if (new := self(old, depth)) is not old:
+                container[key] = new

@@ -1,0 +1,289 @@
+"""What rewritten code calls: `callee`, `indexed` and `adopt`."""
+
+import contextlib
+import functools
+import itertools
+import math
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from duals._array.dispatch import FUNCTIONS
+from duals._array.handle import Handle, as_array
+from duals._transforms.adapt import scipy_substitutes
+from duals._transforms.adapt.buffers import (
+    Buffer,
+    Function,
+    adopt,
+    call,
+    call_method,
+    call_numpy,
+    find,
+    lend,
+    session,
+    take,
+)
+from duals._transforms.adapt.release import Sweep
+from duals._transforms.adapt.source import twin_of
+from duals._transforms.adapt.substitutes import SUBSTITUTES
+from duals.errors import DerivativeLostError, DualsValueError
+
+__all__ = ["Adapted", "adopt", "callee", "indexed"]
+
+_THIS = sys.modules[__name__]
+# Packages that get real arrays and are never rewritten. Any other Python code counts as the user's.
+_LIBRARIES = frozenset(
+    {"duals", "numpy", "scipy", "pandas", "matplotlib", "sklearn", "sympy", "mpmath", "numba", "llvmlite"}
+    | {"jax", "jaxlib", "torch", "autograd", "casadi", "xarray", "h5py", "astropy", "statsmodels", "tqdm"}
+    | {"pytest", "_pytest", "hypothesis", "IPython", "_hashlib", "_struct", "zlib"}
+)
+_CALL_BACK = {id(f) for f in (map, filter, sorted, min, max, functools.reduce)}
+_CALL_BACK |= {id(f) for f in (itertools.starmap, itertools.accumulate)}
+_NUMPY_CALLS_BACK = {id(f) for f in (np.apply_along_axis, np.fromfunction, np.piecewise)}
+_DISPATCHER = type(np.concatenate)
+_LIMITS = (
+    "This happened inside duals.adapt, which does not follow properties, operators, code without source, "
+    "callbacks run by a library, or arrays made outside the call (write to a copy of those)."
+)
+
+
+@functools.cache
+def _home(module: str | None) -> str:
+    package = (module or "").partition(".")[0]
+    if package in _LIBRARIES:
+        return "library"
+    if package not in sys.stdlib_module_names:
+        return "user"
+    # The user's own signal.py or code.py has the name of a standard module, but not its place.
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    is_standard = not file.endswith(".py") or file.startswith(functools.__file__.removesuffix("functools.py"))
+    return "standard" if is_standard else "user"
+
+
+def _is_users(module: str | None) -> bool:
+    return _home(module) == "user"
+
+
+class Adapted:
+    """``adapt(f)``."""
+
+    def __init__(self, f: Function) -> None:
+        functools.update_wrapper(self, f, updated=())
+        self._adapted = f
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        f, result = self._adapted, None
+        if type(f) is types.FunctionType and _is_users(f.__globals__.get("__name__")):
+            _require_unedited(f)
+        session.depth += 1
+        try:
+            result = callee(f)(*args, **kwargs)
+        except (DerivativeLostError, ValueError) as error:
+            cause = error if isinstance(error, DerivativeLostError) else error.__cause__
+            if isinstance(cause, DerivativeLostError) and _LIMITS not in getattr(cause, "__notes__", ()):
+                cause.add_note(_LIMITS)
+            raise
+        finally:
+            session.depth -= 1
+        if session.depth:
+            return result
+        sweep = Sweep(_is_users)
+        result = sweep(result)
+        sweep((f, args, kwargs))
+        return result
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        import duals
+
+        name = getattr(self, "__qualname__", "")
+        home = sys.modules.get(self.__module__)
+        if functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), home) is self:
+            return name  # used as a decorator, so the name no longer leads to f
+        return duals.adapt, (self._adapted,)
+
+    def __repr__(self) -> str:
+        return f"duals.adapt({getattr(self._adapted, '__name__', self._adapted)})"
+
+
+def _require_unedited(f: Any) -> None:
+    if twin_of(f.__code__, f.__globals__, _THIS) == "edited":
+        raise DualsValueError(
+            f"The source of {f.__qualname__} in {f.__code__.co_filename} is not the code that is running, "
+            "so duals.adapt cannot use it. If the file was edited, reload its module."
+        )
+
+
+def callee(f: Any) -> Any:
+    """What adapted code calls in place of `f`."""
+    kind = type(f)
+    if (substitute := SUBSTITUTES.get(id(f))) is not None:
+        return functools.partial(_substituted, f, substitute)
+    if kind is types.FunctionType and _is_users(f.__globals__.get("__name__")):
+        twin = twin_of(f.__code__, f.__globals__, _THIS)
+        return f if isinstance(twin, str) else _rebuilt(f, twin, f.__closure__)
+    if id(f) in _CALL_BACK:
+        return functools.partial(_with_callbacks, f)
+    if id(f) in _NUMPY_CALLS_BACK:
+        return functools.partial(_with_callbacks, functools.partial(call_numpy, f))
+    owner = getattr(f, "__self__", None) if kind is types.BuiltinFunctionType else None
+    if kind is np.ufunc or kind is _DISPATCHER or type(owner) is np.ufunc:
+        return functools.partial(call_numpy, f)
+    if type(owner) is np.ndarray:
+        return functools.partial(call_method, f.__name__, owner)
+    if kind is Adapted:
+        return callee(f._adapted)
+    if kind is functools.partial:
+        return functools.partial(callee(f.func), *f.args, **f.keywords)
+    if kind is np.vectorize:
+        return functools.partial(_vectorized, f)
+    if kind is types.MethodType:
+        return _method(f)
+    if isinstance(f, type):
+        return _class(f)
+    if kind is types.FunctionType:
+        return _foreign(_undecorated(f), f.__globals__.get("__name__"))
+    if kind is types.BuiltinFunctionType:
+        return _foreign(f, f.__module__ or type(owner).__module__)
+    if kind.__module__.startswith("duals") and hasattr(f, "_f"):
+        return _transformed(f)
+    if _is_users(kind.__module__) and callable(f) and type(kind.__call__) is types.FunctionType:
+        return callee(f.__call__)
+    return _foreign(f, kind.__module__) if callable(f) else f
+
+
+def _rebuilt(f: Any, code: types.CodeType, closure: Any) -> Any:
+    function = types.FunctionType(code, f.__globals__, f.__name__, f.__defaults__, closure)
+    function.__kwdefaults__ = f.__kwdefaults__
+    return function
+
+
+def _undecorated(f: Any) -> Any:
+    """A library's wrapper, such as that of ``@np.errstate``, around the adapted function."""
+    inner = getattr(f, "__wrapped__", None)
+    if not f.__closure__ or not callable(inner) or not _is_users(getattr(inner, "__module__", None)):
+        return f
+    cells = list(f.__closure__)
+    for at, cell in enumerate(cells):
+        with contextlib.suppress(ValueError):  # an empty cell
+            if cell.cell_contents is inner:
+                cells[at] = types.CellType(callee(inner))
+    return _rebuilt(f, f.__code__, tuple(cells))
+
+
+def _method(f: Any) -> Any:
+    module = getattr(f.__func__, "__module__", None)
+    if isinstance(f.__self__, Handle):
+        return f
+    if module in ("concurrent.futures._base", "concurrent.futures.thread") and f.__name__ in ("map", "submit"):
+        return lambda task, /, *args, **kwargs: f(Adapted(task), *args, **kwargs)
+    if type(f.__func__) is types.FunctionType and not _is_users(module):
+        return _foreign(f, module)
+    return types.MethodType(callee(f.__func__), f.__self__)
+
+
+def _class(kind: Any) -> Any:
+    if type(kind).__call__ is not type.__call__ or not _is_users(kind.__module__):
+        return kind if kind is np.vectorize else _foreign(kind, kind.__module__)
+    if type(kind.__init__) is not types.FunctionType:
+        return kind
+
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        instance = kind.__new__(kind, *args, **kwargs)
+        if isinstance(instance, kind):
+            callee(instance.__init__)(*args, **kwargs)
+        return instance
+
+    return construct
+
+
+def _transformed(f: Any) -> Any:
+    """A transform of the adapted function. It is kept, since `jit` would otherwise compile again."""
+    if "_of_adapted" not in vars(f):
+        recipe = f.__reduce__()
+        f._of_adapted = f if isinstance(recipe, str) else recipe[0](Adapted(f._f), *recipe[1][1:])
+    return functools.partial(_library, f._of_adapted)
+
+
+def _foreign(f: Any, module: str | None) -> Any:
+    """Python's own functions and containers take buffers as they are; a library gets real arrays."""
+    if _home(module) == "standard" or module is None:
+        return f
+    if module.startswith("scipy") and (substitute := scipy_substitutes.substitute_for(f)):
+        return functools.partial(_substituted, f, substitute)
+    if module.startswith("numpy") and type(f) is types.FunctionType and f in FUNCTIONS:
+        return functools.partial(call_numpy, f)
+    if module.startswith("duals") and getattr(f, "__name__", "") in ("jvp", "vjp", "root", "check"):
+        return functools.partial(_with_callbacks, functools.partial(_library, f))
+    return functools.partial(_library, f)
+
+
+def _library(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return call(f, args, kwargs, views=False)
+
+
+def _substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if (original is math.fsum or original is np.fromiter) and args and isinstance(args[0], Iterator):
+        count = kwargs.get("count", args[2] if len(args) > 2 else -1)
+        args = (list(itertools.islice(args[0], count if count >= 0 else None)), *args[1:])
+    if find(args) is None and find(kwargs) is None:
+        return call(original, args, kwargs, views=False)
+    return call(substitute, args, kwargs, views=False)
+
+
+def _with_callbacks(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def adapted(x: Any) -> Any:
+        return callee(x) if callable(x) else x
+
+    return f(*map(adapted, args), **{name: adapted(x) for name, x in kwargs.items()})
+
+
+def _vectorized(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if find(args) is None or kwargs or f.excluded or f.signature:
+        return call(f, args, kwargs, views=False)
+    arrays = [as_array(lend(x)) for x in args]
+    shape = np.broadcast_shapes(*(x.shape for x in arrays))
+    columns = [np.broadcast_to(x, shape).ravel() for x in arrays]
+    results = list(map(callee(f.pyfunc), *columns))
+    # As in NumPy, the first result sets the dtype unless `otypes` does.
+    dtype = f.otypes[0] if f.otypes else as_array(results[0]).dtype
+    if isinstance(results[0], tuple):
+        return tuple(as_array(list(part)).reshape(shape) for part in zip(*results, strict=True))
+    return as_array(results).astype(dtype).reshape(shape)
+
+
+class _Indexed:
+    """A plain array or a library's object, as adapted code indexes it."""
+
+    __slots__ = ("_target",)
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def __getitem__(self, key: Any) -> Any:
+        target = self._target
+        if type(target) is np.ndarray:
+            return target[key] if type(key) is int else adopt([take(target, key)])
+        if (target is np.r_ or target is np.c_) and type(key) is tuple and find(key) is not None:
+            parts = [np.r_[x] if type(x) is slice else as_array(lend(x)) for x in key]
+            return np.hstack(parts) if target is np.r_ else np.column_stack(parts)
+        return adopt([target[lend(key)]])
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        self._target[lend(key)] = lend(item)
+
+    def __delitem__(self, key: Any) -> None:
+        del self._target[key]
+
+
+def indexed(x: Any) -> Any:
+    """What adapted code indexes in place of `x`."""
+    kind = type(x)
+    if kind is Buffer or issubclass(kind, Handle) or _home(kind.__module__) != "library":
+        return x
+    return _Indexed(x)
