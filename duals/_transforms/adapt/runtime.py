@@ -29,6 +29,7 @@ from duals._transforms.adapt.buffers import (
 from duals._transforms.adapt.release import Sweep
 from duals._transforms.adapt.source import twin_of
 from duals._transforms.adapt.substitutes import SUBSTITUTES
+from duals._transforms.transformed import Transformed
 from duals.errors import DerivativeLostError, DualsValueError
 
 __all__ = ["Adapted", "adopt", "callee", "indexed"]
@@ -205,8 +206,8 @@ def _class(kind: Any) -> Any:
 def _transformed(f: Any) -> Any:
     """A transform of the adapted function. It is kept, since `jit` would otherwise compile again."""
     if "_of_adapted" not in vars(f):
-        recipe = f.__reduce__()
-        f._of_adapted = f if isinstance(recipe, str) else recipe[0](Adapted(f._f), *recipe[1][1:])
+        inner = Adapted(f._f)
+        f._of_adapted = f._transform(inner, **f._options) if isinstance(f, Transformed) else type(f)(inner)
     return functools.partial(_library, f._of_adapted)
 
 
