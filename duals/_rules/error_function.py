@@ -7,6 +7,7 @@ import numpy as np
 
 from duals._core.operations import Elementwise
 from duals._rules.exponential import exp
+from duals._rules.ladders import unlisted
 from duals._typing import Value
 
 _PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
@@ -17,5 +18,6 @@ def _each(function: Callable[[float], float]) -> Callable[[Value], Value]:
     return lambda x: np.asarray(loop(x), np.result_type(x, 1.0))[()]
 
 
-math_erf = Elementwise(_each(math.erf), lambda y, x: _PEAK * exp(-x * x), name="math_erf")
-math_erfc = Elementwise(_each(math.erfc), lambda y, x: -_PEAK * exp(-x * x), name="math_erfc")
+# The registry lists SciPy's versions of these.
+math_erf = unlisted(Elementwise(_each(math.erf), lambda y, x: _PEAK * exp(-x * x), name="math_erf"))
+math_erfc = unlisted(Elementwise(_each(math.erfc), lambda y, x: -_PEAK * exp(-x * x), name="math_erfc"))

@@ -57,7 +57,7 @@ def kalman_filter(p):
 
 def hidden_markov(p):
     stay = expit(p[0])
-    transitions = np.log([[stay, 1 - stay], [0.3, 0.7]])
+    transitions = np.log(np.array([[stay, 1 - stay], [0.3, 0.7]], dtype=float))
     alpha = np.log(np.full(2, 0.5))
     for y in Y:
         alpha = logsumexp(alpha[:, None] + transitions, axis=0) + norm.logpdf(y, [0, p[1]], p[2])

@@ -13,6 +13,7 @@ import numpy as np
 
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, as_array
+from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._transforms.adapt import scipy_substitutes
 from duals._transforms.adapt.buffers import (
     Buffer,
@@ -32,7 +33,7 @@ from duals._transforms.adapt.substitutes import SUBSTITUTES
 from duals._transforms.transformed import Transformed
 from duals.errors import DerivativeLostError, DualsValueError
 
-__all__ = ["Adapted", "adopt", "callee", "indexed"]
+__all__ = ["Adapted", "adopt", "callee", "indexed", "type_of"]
 
 _THIS = sys.modules[__name__]
 # Packages that get real arrays and are never rewritten. Any other Python code counts as the user's.
@@ -100,13 +101,11 @@ class Adapted:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        import duals
-
         name = getattr(self, "__qualname__", "")
-        home = sys.modules.get(self.__module__)
+        home: Any = sys.modules.get(self.__module__)
         if functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), home) is self:
             return name  # used as a decorator, so the name no longer leads to f
-        return duals.adapt, (self._adapted,)
+        return sys.modules[__package__].adapt, (self._adapted,)
 
     def __repr__(self) -> str:
         return f"duals.adapt({getattr(self._adapted, '__name__', self._adapted)})"
@@ -158,6 +157,18 @@ def callee(f: Any) -> Any:
     return _foreign(f, kind.__module__) if callable(f) else f
 
 
+def type_of(f: Any) -> Any:
+    """`callee`, for the name `type` called with one argument."""
+    return _type if f is type else callee(f)
+
+
+def _type(x: Any) -> Any:
+    kind = type(x)
+    if issubclass(kind, Buffer | TrackedArray):
+        return np.ndarray
+    return x.__class__ if kind is TrackedScalar else kind
+
+
 def _rebuilt(f: Any, code: types.CodeType, closure: Any) -> Any:
     function = types.FunctionType(code, f.__globals__, f.__name__, f.__defaults__, closure)
     function.__kwdefaults__ = f.__kwdefaults__
@@ -181,7 +192,10 @@ def _method(f: Any) -> Any:
     module = getattr(f.__func__, "__module__", None)
     if isinstance(f.__self__, Handle):
         return f
-    if module in ("concurrent.futures._base", "concurrent.futures.thread") and f.__name__ in ("map", "submit"):
+    if module in ("concurrent.futures._base", "concurrent.futures.thread") and f.__name__ in (
+        "map",
+        "submit",
+    ):
         return lambda task, /, *args, **kwargs: f(Adapted(task), *args, **kwargs)
     if type(f.__func__) is types.FunctionType and not _is_users(module):
         return _foreign(f, module)
@@ -189,6 +203,8 @@ def _method(f: Any) -> Any:
 
 
 def _class(kind: Any) -> Any:
+    if kind is memoryview or kind is bytes:
+        return functools.partial(_library, kind)
     if type(kind).__call__ is not type.__call__ or not _is_users(kind.__module__):
         return kind if kind is np.vectorize else _foreign(kind, kind.__module__)
     if type(kind.__init__) is not types.FunctionType:

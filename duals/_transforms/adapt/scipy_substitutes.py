@@ -92,7 +92,9 @@ def _solve_triangular(
     a = _triangle(as_array(a), lower, int(unit_diagonal))
     if unit_diagonal:
         a = a + np.eye(a.shape[-1], dtype=a.dtype)
-    return np.linalg.solve(a.mT if trans in (1, "T") else _adjoint(a) if trans in (2, "C") else a, as_array(b))
+    return np.linalg.solve(
+        a.mT if trans in (1, "T") else _adjoint(a) if trans in (2, "C") else a, as_array(b)
+    )
 
 
 def _cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
@@ -150,7 +152,7 @@ def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
     return y @ np.concatenate([simpson(units, x=x) for units in rows]) * (dx if x is None else 1.0)
 
 
-_BY_NAME: dict[str, dict[str, Function]] = {
+_BY_NAME: dict[str, dict[str, Any]] = {
     "scipy.special": COMPOSITES,
     "scipy.integrate": {"trapezoid": functools.partial(call_numpy, np.trapezoid), "simpson": _simpson},
     "scipy.linalg": {
@@ -164,7 +166,7 @@ def substitute_for(function: Any) -> Function | None:
     name = getattr(function, "__name__", "")
     for module, table in _BY_NAME.items():
         if name in table and getattr(sys.modules.get(module), name, None) is function:
-            return table[name]
+            return table[name]  # type: ignore[no-any-return]
     norm = getattr(sys.modules.get("scipy.stats"), "norm", None)
     owner: Any = getattr(function, "__self__", None)
     if function is norm:

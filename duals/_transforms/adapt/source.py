@@ -52,7 +52,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
-        node.func = _hook("callee", node.func, node.func)
+        asks_type = getattr(node.func, "id", None) == "type" and len(node.args) == 1
+        node.func = _hook("type_of" if asks_type else "callee", node.func, node.func)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:

@@ -97,8 +97,8 @@ for _name, _formula in (_SHARED | _REAL).items():
 for _name, _formula in (_SHARED | {"phase": np.angle}).items():
     _mimic(getattr(cmath, _name), _formula, complex)
 for _module in (math, cmath):
-    for _name in ("isnan", "isinf", "isfinite"):
-        _replaces(getattr(_module, _name))(lambda x, test=getattr(np, _name): bool(test(x)))
+    for _test in (np.isnan, np.isinf, np.isfinite):
+        _replaces(getattr(_module, _test.__name__))(lambda x, test=_test: bool(test(x)))
     _replaces(_module.isclose)(lambda *a, test=_module.isclose, **k: bool(on_values(test)(*a, **k)))
 for _kind in (float, np.float64, np.float32, np.complex128, np.complex64):
     _replaces(_kind)(

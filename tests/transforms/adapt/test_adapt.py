@@ -167,7 +167,9 @@ def test_an_array_that_a_library_holds_refuses_our_numbers():
 def test_math_raises_as_on_floats_and_shows_the_users_line():
     with pytest.raises(ValueError, match=r"math domain|nonnegative") as caught:
         duals.grad(duals.adapt(lambda x: math.sqrt(-x)))(1.0)
-    assert any(frame.name == "<lambda>" and "sqrt(-x)" in frame.line for frame in traceback.extract_tb(caught.tb))
+    assert any(
+        frame.name == "<lambda>" and "sqrt(-x)" in frame.line for frame in traceback.extract_tb(caught.tb)
+    )
 
 
 def test_an_edited_file_raises(tmp_path, monkeypatch):
