@@ -110,6 +110,8 @@ def roots(p: Any) -> Any:
     if len(p) < 2:
         return np.zeros(0)
     found = np.linalg.eigvals(np.vstack([-p[1:] / p[0], np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)]))
+    if p.dtype.kind != "c" and not np.any(found.imag):
+        found = found.real
     return picked(found, np.argsort(found == 0, stable=True))  # NumPy lists zeros last
 
 
