@@ -26,7 +26,7 @@ from duals.errors import DerivativeLostError, DualsError
 
 Function = Callable[..., Any]
 _DEPTH = 8  # how far to look into nested lists, which may contain themselves
-_ATOMS = frozenset({float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64})
+ATOMS = frozenset({float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64})
 _WRITE_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
 _TAKE_SEQUENCES = {np.block, np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
 _TAKE_SEQUENCES |= {np.linalg.multi_dot, np.select, np.choose, np.piecewise, np.pad, np.einsum}
@@ -86,10 +86,14 @@ class Buffer(_Slots):
     def __getitem__(self, key: Any) -> Any:
         if type(key) is int and self._array.ndim == 1:
             return self._array[key]
+        if type(key) is slice and self._array.ndim:
+            return _new(self._array[key], self if self._root is None else self._root, lambda: self[key])
         return call(take, (self, key), {})
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        if (model := find((key, item))) is None:
+        if type(key) in ATOMS and (type(item) in ATOMS or type(item) is Buffer):
+            self._array[key] = lend(item)
+        elif (model := find((key, item))) is None:
             self._array[lend(key)] = lend(item)
         else:
             _fill(self, model)[key] = item
@@ -226,7 +230,7 @@ def find(x: Any, depth: int = _DEPTH) -> Any:
     elif not issubclass(kind, list | tuple | collections.deque):
         return None
     for item in x if depth else ():
-        if type(item) not in _ATOMS and (found := find(item, depth - 1)) is not None:
+        if type(item) not in ATOMS and (found := find(item, depth - 1)) is not None:
             return found
     return None
 
@@ -241,7 +245,7 @@ def lend(x: Any, lent: list[Any] | None = None, depth: int = _DEPTH) -> Any:
     if kind not in (tuple, list, dict) or not depth:
         return x
     items = x.values() if kind is dict else x
-    if _ATOMS.issuperset(map(type, items)):
+    if ATOMS.issuperset(map(type, items)):
         return x
     plain = [lend(item, lent, depth - 1) for item in items]
     if all(map(operator.is_, plain, items)):
@@ -319,6 +323,15 @@ def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call(function, args, kwargs, views=False)
 
 
+def call_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`call_numpy`, with a short cut for the commonest call."""
+    if len(args) == 1 and not kwargs and ufunc.nout == 1:
+        x = args[0]
+        if type(x) in ATOMS or isinstance(x, Handle):
+            return adopt([ufunc(x._array if type(x) is Buffer else x)])
+    return call_numpy(ufunc, *args, **kwargs)
+
+
 def call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A method of a buffer or a plain array, which NumPy would not dispatch on its arguments."""
     if type(array) is np.ndarray and array.dtype.kind == "O" and name == "astype":
@@ -351,7 +364,7 @@ def _binary(function: Function, reflected: bool = False) -> Function:
     def method(self: Any, other: Any) -> Any:
         if type(other) is Buffer:
             other = other._array
-        elif type(other) not in _ATOMS:
+        elif type(other) not in ATOMS:
             other = packed(other)
         return adopt([function(other, self._array) if reflected else function(self._array, other)])
 

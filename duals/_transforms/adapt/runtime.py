@@ -1,6 +1,7 @@
 """What rewritten code calls: `callee`, `indexed` and `adopt`."""
 
 import contextlib
+import copy
 import functools
 import itertools
 import math
@@ -16,12 +17,14 @@ from duals._array.handle import Handle, as_array
 from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._transforms.adapt import scipy_substitutes
 from duals._transforms.adapt.buffers import (
+    ATOMS,
     Buffer,
     Function,
     adopt,
     call,
     call_method,
     call_numpy,
+    call_ufunc,
     find,
     lend,
     session,
@@ -127,12 +130,16 @@ def callee(f: Any) -> Any:
     if kind is types.FunctionType and _is_users(f.__globals__.get("__name__")):
         twin = twin_of(f.__code__, f.__globals__, _THIS)
         return f if isinstance(twin, str) else _rebuilt(f, twin, f.__closure__)
+    if kind is np.ufunc:
+        return functools.partial(call_ufunc, f)
+    if f is copy.copy or f is copy.deepcopy:
+        return lambda *args: adopt([f(*args)])
     if id(f) in _CALL_BACK:
         return functools.partial(_with_callbacks, f)
     if id(f) in _NUMPY_CALLS_BACK:
         return functools.partial(_with_callbacks, functools.partial(call_numpy, f))
     owner = getattr(f, "__self__", None) if kind is types.BuiltinFunctionType else None
-    if kind is np.ufunc or kind is _DISPATCHER or type(owner) is np.ufunc:
+    if kind is _DISPATCHER or type(owner) is np.ufunc:
         return functools.partial(call_numpy, f)
     if type(owner) is np.ndarray:
         return functools.partial(call_method, f.__name__, owner)
@@ -245,6 +252,8 @@ def _library(f: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if not kwargs and ATOMS.issuperset(map(type, args)):
+        return adopt([original(*args)])
     if (original is math.fsum or original is np.fromiter) and args and isinstance(args[0], Iterator):
         count = kwargs.get("count", args[2] if len(args) > 2 else -1)
         args = (list(itertools.islice(args[0], count if count >= 0 else None)), *args[1:])

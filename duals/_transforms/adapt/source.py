@@ -13,6 +13,7 @@ import dis
 import functools
 import inspect
 import linecache
+import threading
 import warnings
 import weakref
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ _MARKER = "<the runtime of duals.adapt>"
 
 Twin = CodeType | Literal["missing", "edited", "rewritten"]
 _twins: dict[int, Twin] = {}  # by identity, since equal code objects can come from different files
+_compiling = threading.RLock()  # two threads in `catch_warnings` would corrupt the filters
 
 
 def _hook(name: str, argument: ast.expr, at: ast.expr) -> ast.expr:
@@ -185,7 +187,7 @@ def twin_of(code: CodeType, namespace: dict[str, Any], runtime: ModuleType) -> T
     twin = "missing"
     for text in filter(None, _texts(code, namespace)):
         twin = "edited"
-        with contextlib.suppress(SyntaxError):
+        with _compiling, contextlib.suppress(SyntaxError):
             if rewritten := _rewrite(code, text):
                 return _remember(code, _linked(rewritten, runtime))
     return _remember(code, twin)

@@ -1,4 +1,5 @@
 import cmath
+import copy
 import functools
 import importlib
 import math
@@ -46,6 +47,21 @@ def written_by_numpy(x):
     return a + b @ c
 
 
+def read_then_written(x):
+    a = np.ones(3)
+    y = a * x + x / a
+    a[np.argmax(x)] = x[1]
+    return y * a + TABLE[np.argsort(x)] * (type(a) is np.ndarray)
+
+
+def written_by_rows(x):
+    grid, _ = np.meshgrid(TABLE, TABLE)
+    for row, entry in zip(grid, x, strict=True):
+        row[1:] = entry**2
+    np.fill_diagonal(grid, x**3)
+    return grid
+
+
 class Base:
     def __init__(self, k):
         self.row = np.zeros(2)
@@ -74,6 +90,9 @@ IDIOMS = [
     *map(filled, [lambda: np.zeros(3), lambda: 300 * np.ones(3), lambda: np.zeros(6).reshape(3, 2)]),
     *map(filled, [lambda: np.linspace(0, 1, 3), lambda: np.arange(3) * 0.5, lambda: TABLE.copy()]),
     *map(filled, [lambda: -TABLE, lambda: np.eye(3).T, lambda: np.ones((3, 2), order="F")]),
+    filled(lambda: copy.deepcopy(TABLE)),
+    read_then_written,
+    written_by_rows,
     written_by_numpy,
     decorated,
     threaded,
