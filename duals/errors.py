@@ -29,6 +29,14 @@ class DerivativeLostError(DualsError, TypeError):
     """
 
 
+class ReverseOnlyError(DerivativeLostError):
+    """Forward mode met an operation that has only a VJP. With mode="auto", a transform turns to reverse."""
+
+
+class ConvergenceError(DualsError, RuntimeError):
+    """An iteration did not find what it was looking for."""
+
+
 class DualsTypeError(DualsError, TypeError):
     """A value of a kind that cannot be used here."""
 

@@ -5,9 +5,11 @@ import itertools
 import numpy as np
 
 from duals._core.operations import General
+from duals._core.tags import Tracer
 from duals._rules.arithmetic import add_term, chain
 from duals._rules.indexing import gather
 from duals._rules.linalg import LinearInFirst, Tangents, aligned, inv, real_part
+from duals._rules.minors import cofactors_by_minors
 from duals._rules.structure import Shapes, imag, swapped, total
 from duals._typing import Value
 
@@ -109,11 +111,15 @@ def _cofactors_jvp(y: Value, primals: list[Value], tangents: Tangents) -> Value:
 cofactors_along: LinearInFirst = LinearInFirst(_cofactors, _cofactors_back, _cofactors_jvp, name="cofactors")
 
 
+def _is_long_series(a: Value) -> bool:
+    return isinstance(a, Tracer) and (getattr(a.tag, "degree", 1) > 3 or _is_long_series(a.primal))
+
+
 def _cofactor_matrix(a: Value) -> Value:
     """Up to 3 x 3 the cofactors are written out, which is exact and which `jit` can unroll."""
     size = a.shape[-1]
     if size > 3:
-        return cofactors_along.general(a)
+        return cofactors_by_minors(a, slogdet) if _is_long_series(a) else cofactors_along.general(a)
     if size < 2:
         return np.ones(a.shape, a.dtype)
     rows, columns = np.indices((size, size))

@@ -1,0 +1,202 @@
+"""Roots and their derivatives, against closed forms and mpmath."""
+
+import functools
+import itertools
+import math
+import types
+
+import mpmath as mp
+import numpy as np
+import pytest
+from scipy import optimize
+
+import duals
+from tests.witness import MODES, differences, exact
+
+
+def kepler(anomaly, e, mean):
+    return anomaly - e * np.sin(anomaly) - mean
+
+
+def by_params(e, mean):
+    return duals.root(kepler, mean, e, mean)
+
+
+def by_closure(e, mean):
+    return duals.root(lambda z: kepler(z, e, mean), mean)
+
+
+def by_partial(e, mean):
+    return duals.root(functools.partial(kepler, e=e, mean=mean), mean)
+
+
+def by_container(e, mean):
+    return duals.root(lambda z, p, name: kepler(z, p[name][0], mean), mean, {"e": [e, None]}, "e")
+
+
+def reference(e, mean):
+    return mp.findroot(lambda z: z - e * mp.sin(z) - mean, mean)
+
+
+each_form = pytest.mark.parametrize("form", [by_params, by_closure, by_partial, by_container])
+
+
+@each_form
+@pytest.mark.parametrize("mode", MODES)
+def test_kepler(form, mode):
+    assert duals.grad(form, mode=mode)(0.0, 1.2) == pytest.approx(math.sin(1.2), rel=1e-15)
+    expected = [[exact(reference, (0.4, 1.2), (2 - i - j, i + j)) for j in (0, 1)] for i in (0, 1)]
+    for outer in MODES:
+        found = duals.jacobian(duals.grad(lambda p: form(*p), mode=mode), mode=outer)([0.4, 1.2])
+        np.testing.assert_allclose(found, expected, rtol=1e-13)
+
+
+@each_form
+def test_compiles_once_whatever_the_iteration_count(form):
+    compiled, value = duals.jit(duals.value_and_grad(form)), duals.jit(form)
+    for e, mean in itertools.product([0.0, 0.1, 0.6, 0.95], [0.1, 1.2, 3.0]):
+        z, slope = compiled(e, mean)
+        assert kepler(z, e, mean) == pytest.approx(0, abs=1e-15)
+        assert value(e, mean) == z
+        assert slope == pytest.approx(math.sin(z) / (1 - e * math.cos(z)), rel=1e-13)
+    assert duals.jit_report(compiled).variants == duals.jit_report(value).variants == 1
+
+
+def test_series_of_lamberts_function():
+    found = duals.taylor(lambda x: duals.root(lambda w: w * np.exp(w) - x, 0.5), 20)(0.0)
+    expected = [0] + [(-n) ** (n - 1) / math.factorial(n) for n in range(1, 21)]
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-100)
+
+
+def test_hand_built_numbers():
+    cube_root = lambda a: duals.root(lambda z: z**3 - a, 1, )  # noqa: E731
+    assert cube_root(duals.Dual(8.0, 1.0)).tangent == pytest.approx(1 / 12)
+    assert cube_root(duals.HyperDual(8.0, 1.0, 1.0, 0.0)).eps12 == pytest.approx(-2 / 9 / 32)
+    a = duals.reverse.Var(8.0)
+    cube_root(a).backward()
+    assert a.grad == pytest.approx(1 / 12)
+
+
+def matrix_root(a):
+    return duals.root(lambda x, a: x @ x - a, np.eye(2), a)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("compile_", [lambda f: f, duals.jit])
+def test_array_of_unknowns(mode, compile_):
+    def closed_form(a):
+        s = np.sqrt(np.linalg.det(a))
+        return (a + s * np.eye(2)) / np.sqrt(np.trace(a) + 2 * s)
+
+    a = np.array([[4.0, 1.0], [0.5, 3.0]])
+    value, slope = compile_(duals.value_and_jacobian(matrix_root, mode=mode))(a)
+    np.testing.assert_allclose(value, closed_form(a), rtol=1e-14)
+    np.testing.assert_allclose(slope, differences(closed_form, a), atol=1e-10)
+
+
+def test_closures_made_in_a_loop_compile():
+    def implicit_euler(rate):
+        y = 1.0
+        for k in range(1, 4):
+            y = duals.root(lambda z: z - y + k * rate * z, y)  # noqa: B023
+        return y
+
+    compiled = duals.jit(duals.grad(implicit_euler))
+    for rate in (0.1, 0.7):
+        assert compiled(rate) == pytest.approx(exact(lambda r: 1 / ((1 + r) * (1 + 2 * r) * (1 + 3 * r)), [rate], [1]))
+    assert duals.jit_report(compiled).variants == 1
+
+
+def test_number_hidden_in_an_object_is_right_and_not_compiled():
+    def f(a):
+        model = types.SimpleNamespace(a=a)
+        return duals.root(lambda z: z * z - model.a, 1.0)
+
+    compiled = duals.jit(duals.grad(f))
+    with pytest.warns(UserWarning, match="params"):
+        assert [compiled(4.0), compiled(16.0)] == pytest.approx([1 / 4, 1 / 8])
+
+
+def test_root_inside_a_residual():
+    def f(a):
+        return duals.root(lambda y: duals.root(lambda z: z * z - y, 1.0) - a, 1.0)
+
+    assert duals.derivative(f, 2)(3.0) == pytest.approx(2)
+    assert duals.jit(duals.grad(f))(3.0) == pytest.approx(6)
+
+
+@pytest.mark.parametrize(
+    ("residual", "guess", "expected"),
+    [
+        (np.arctan, 30.0, 0.0),  # plain Newton diverges
+        (lambda z: np.log(z) + 3, 10.0, math.exp(-3)),  # it leaves the domain
+        (lambda z: z * z - 4, 0, 2.0),  # it starts on a stationary point
+        (lambda z: z * z - 1e-20, 1.0, 1e-10),
+        (lambda z: np.exp(z) - 1e6, 0.0, math.log(1e6)),
+        (lambda z: z + 0.1 + 0.2 - 0.3, 0.0, 0.0),
+        (lambda z: 1e-30 * (z - 3e12), 0.0, 3e12),
+        (lambda z: [1e9 * (z[1] - z[0] ** 2), 1e-9 * (1 - z[0])], [-1.2, 1], [1, 1]),
+        (lambda z: [z[0] * z[1] - 2, z[0] + 2 * z[1] - 5], [0, 0], [1, 2]),
+    ],
+)
+def test_safeguards(residual, guess, expected):
+    np.testing.assert_allclose(duals.root(residual, guess), expected, rtol=1e-14, atol=1e-16)
+
+
+def test_single_precision_stays():
+    found = duals.root(lambda z: z * z - 2, np.float32(1))
+    assert found.dtype == np.float32
+    assert found == pytest.approx(math.sqrt(2), rel=2e-7)
+
+
+@pytest.mark.parametrize(
+    "solver",
+    [
+        lambda f, guess: optimize.brentq(f, 0, 4),
+        lambda f, guess: optimize.brentq(f, 0, 4, full_output=True),
+        lambda f, guess: optimize.bisect(f, 0, 4, xtol=1e-4),
+        lambda f, guess: optimize.root_scalar(f, bracket=(0, 4)),
+        optimize.root,
+        optimize.fsolve,
+        optimize.newton,
+        optimize.least_squares,
+    ],
+)
+def test_scipys_solvers(solver):
+    slope = duals.grad(lambda e: duals.root(kepler, 1.0, e, 1.2, solver=solver))
+    expected = exact(reference, (0.4, 1.2), (1, 0))
+    assert [slope(0.4), duals.jit(slope)(0.4)] == pytest.approx([expected] * 2, rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("residual", "guess", "solver", "message"),
+    [
+        (lambda z: z * z + 1, 1.0, None, "did not converge"),
+        (np.exp, 1.0, None, "did not converge"),
+        (lambda z: np.sign(z - 1) + 0.5, 0.0, None, "did not converge"),
+        (np.log, -1.0, None, "not finite at the guess"),
+        (lambda z: z * z, 0.0, None, "singular"),
+        (lambda z: z * z, 1.0, None, "singular"),
+        (lambda z: (z - 1) ** 2, 3.0, None, "singular"),
+        (lambda z: z * z - 2 * z + 1, 3.3, None, "singular"),
+        (lambda z: (z - 1) ** 3, 3.0, None, "singular"),
+        (lambda z: [z[0] + z[1] - 1, 2 * z[0] + 2 * z[1] - 2], [0, 0], None, "singular"),
+        (lambda z: z * z + 1, 1.0, optimize.root, "solver did not converge"),
+        (lambda z: z - 5, 1.0, lambda f, guess: guess, "no root"),
+        (lambda z: z - 5, 1.0, lambda f, guess: None, "must return the root"),
+        (np.sum, [1, 2], None, "as many equations"),
+        (np.sin, 1j, None, "real"),
+        (np.sin, {"a": 1.0}, None, "one real number or array"),
+    ],
+)
+def test_failures_raise(residual, guess, solver, message):
+    with pytest.raises(duals.DualsError, match=message):
+        duals.root(residual, guess, solver=solver)
+
+
+def test_failure_raises_from_compiled_code_too():
+    compiled = duals.jit(duals.grad(lambda a: duals.root(lambda z: z * z - a, 1.0)))
+    assert compiled(4.0) == 0.25
+    with pytest.raises(duals.DualsError, match="did not converge"):
+        compiled(-4.0)
+    assert compiled(16.0) == 0.125

@@ -1,0 +1,195 @@
+"""Taylor mode, against mpmath, closed forms and nested first derivatives."""
+
+import importlib
+import math
+import pickle
+
+import mpmath as mp
+import numpy as np
+import pytest
+
+import duals
+from duals._array.handle import unwrap, wrap
+from duals._core.tags import TABLE
+from duals._modes.taylor import Series
+from tests.rules.elementwise_references import REFERENCES
+from tests.rules.examples import EXAMPLES
+from tests.witness import MODES
+
+importlib.import_module("duals._rules.special")
+ORDER = 30
+
+
+def exact(f, x, order=ORDER):
+    """The coefficients of the polynomial through order + 1 very close points."""
+    with mp.workprec(56 * (order + 3)):
+        step = mp.ldexp(1, -56)
+        values, terms = [f(mp.mpf(x) + k * step) for k in range(order + 1)], []
+        for k in range(order + 1):
+            terms.append(float(values[0] / step**k / mp.factorial(k)))
+            values = [b - a for a, b in zip(values, values[1:], strict=False)]
+    return np.array(terms)
+
+
+def assert_series(found, expected, rtol=1e-10):
+    """A coefficient that happens to be near zero is judged by its neighbours."""
+    size = np.abs(expected)
+    size[1:-1] = np.maximum(size[1:-1], np.sqrt(size[:-2] * size[2:]))
+    assert np.all(np.abs(found - expected) <= rtol * size + 1e-50), np.abs(found - expected) / size
+
+
+@pytest.mark.parametrize("name", sorted(REFERENCES))
+def test_every_elementwise_operation_at_order_30(name):
+    operation, rng = TABLE[name], np.random.default_rng(3)
+    point = [rng.uniform(max(low, -2) + 0.3, min(high, 3) - 0.3) for low, high in operation.domains]
+    slopes = [able * (1 - 0.375 * at) for at, able in enumerate(operation.differentiable)]
+
+    def along(function, t):
+        return function(*(x + slope * t if slope else x for x, slope in zip(point, slopes, strict=True)))
+
+    found = duals.taylor(lambda t: wrap(along(operation, unwrap(t))), ORDER)(0.0)
+    expected = exact(lambda t: along(lambda *xs: REFERENCES[name](*map(mp.mpf, xs)), t), 0)
+    assert_series(found, expected)
+
+
+def nested(f, order):
+    return f if not order else nested(duals.derivative(f), order - 1)
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES))
+def test_every_other_operation_agrees_with_nesting(name):
+    rng = np.random.default_rng(0)
+    x, v, w = rng.uniform(-1, 1, (3, 3, 3, 3))
+
+    def f(t):
+        return EXAMPLES[name](x + v * t + w * np.sin(t) ** 2)
+
+    for k, term in enumerate(duals.taylor(f, 4)(0.0)):
+        expected = nested(f, k)(0.0) / math.factorial(k)
+        np.testing.assert_allclose(term, expected, rtol=1e-8, atol=1e-10 * np.abs(expected).max())
+
+
+def pencil(size, deficiency=0):
+    rng = np.random.default_rng(size)
+    root, b = rng.integers(-3, 4, (2, size, size)) / 4
+    a = root @ root.T + np.eye(size)
+    a[:deficiency] = a[size - deficiency :]
+    return a, (b + b.T) / 2
+
+
+MATRIX_FUNCTIONS = {
+    "solve": (lambda a: np.linalg.solve(a, np.ones(4))[1], lambda a: mp.lu_solve(a, mp.ones(4, 1))[1]),
+    "inv": (lambda a: np.linalg.inv(a)[1, 2], lambda a: (a**-1)[1, 2]),
+    "pinv": (lambda a: np.linalg.pinv(a)[1, 2], lambda a: (a**-1)[1, 2]),
+    "cholesky": (lambda a: np.linalg.cholesky(a)[3, 2], lambda a: mp.cholesky(a)[3, 2]),
+    "det": (np.linalg.det, mp.det),
+    "slogdet": (lambda a: np.linalg.slogdet(a)[1], lambda a: mp.log(mp.det(a))),
+    "qr": (lambda a: np.linalg.qr(a)[1][3, 3] ** 2, lambda a: mp.cholesky(a.T * a)[3, 3] ** 2),
+    "eigvalsh": (lambda a: np.linalg.eigvalsh(a)[3], lambda a: mp.eigsy(a, eigvals_only=True)[3]),
+    "svdvals": (lambda a: np.linalg.svdvals(a)[0], lambda a: mp.eigsy(a, eigvals_only=True)[3]),
+    "prod": (np.prod, mp.fprod),
+    "norm": (np.linalg.norm, lambda a: mp.mnorm(a, "f")),
+}
+
+
+@pytest.mark.parametrize("name", MATRIX_FUNCTIONS)
+def test_general_operations_at_order_30(name):
+    (ours, theirs), (a, b) = MATRIX_FUNCTIONS[name], pencil(4)
+    found = duals.taylor(lambda t: ours(a + b * np.log1p(t)), ORDER)(0.0)
+    assert_series(found, exact(lambda t: theirs(mp.matrix(a) + mp.matrix(b) * mp.log1p(t)), 0), 1e-8)
+
+
+@pytest.mark.parametrize(("size", "deficiency"), [(4, 0), (5, 2), (7, 1), (10, 0), (10, 3)])
+def test_determinant_of_any_rank(size, deficiency):
+    a, b = pencil(size, deficiency)
+    found = duals.taylor(lambda t: np.linalg.det(a + b * t), 12)(0.0)
+    expected = exact(lambda t: mp.det(mp.matrix(a) + mp.matrix(b) * t), 0, 12)
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-13 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x**x / np.hypot(x, np.arctan2(x, 2.0)),
+        lambda x: np.linalg.solve(np.eye(4) + x * pencil(4)[0], np.ones(4)),
+        lambda x: np.linalg.det(np.eye(9) + np.sin(x) * pencil(9)[0]),
+        lambda x: np.prod(x + np.arange(5.0)),
+    ],
+)
+def test_work_is_polynomial_in_the_order(f, monkeypatch):
+    made, append = [], Series.append
+    monkeypatch.setattr(Series, "append", lambda *args: made.append(1) or append(*args))
+    duals.taylor(f, 10)(0.5)
+    count = len(made)
+    duals.taylor(f, 20)(0.5)
+    assert len(made) - count <= 9 * count
+
+
+def filled(x):
+    z = np.zeros_like(x, shape=4)
+    view = z[1:]
+    z[0] = 1.0
+    for k in range(3):
+        view[k] = z[k] * x
+    before = z.copy()
+    z[[0, 0, 2]] += x
+    view *= 2
+    return z + before
+
+
+@pytest.mark.parametrize("compile_", [lambda f: f, duals.jit])
+def test_writes_and_views(compile_):
+    expected = [[2, 0, 0, 0], [1, 3, 2, 0], [0, 0, 3, 0], [0, 0, 0, 3], [0, 0, 0, 0]]
+    np.testing.assert_array_equal(compile_(duals.taylor(filled, 4))(0.0), expected)
+
+
+def test_powers_at_zero_and_the_unused_branch():
+    np.testing.assert_array_equal(duals.taylor(lambda x: x**3 + x**0, 5)(0), [1, 0, 0, 1, 0, 0])
+    found = duals.taylor(lambda x: np.where(x > 1, np.sqrt(x), x * x), 4)(0.0)
+    np.testing.assert_array_equal(found, [0, 0, 1, 0, 0])
+    np.testing.assert_array_equal(duals.taylor(lambda x: abs(x) ** 2, 3)(0.0), [0, 0, 1, 0])
+    with pytest.raises(duals.DualsError, match="kink"), duals.strict():
+        duals.taylor(abs, 3)(0.0)
+
+
+def test_arguments_and_results():
+    def f(scale, x):
+        return {"y": scale * x**2, "c": 7}, x + 1
+
+    series, aux = duals.taylor(f, 2, argnums=1, has_aux=True)(2, [1, 3])
+    np.testing.assert_array_equal(series["y"], [[2, 18], [4, 12], [2, 2]])
+    np.testing.assert_array_equal(series["c"], [7, 0, 0])
+    np.testing.assert_array_equal(aux, [2, 4])
+    assert duals.taylor(np.exp, 0)(0.0).tolist() == [1]
+    assert duals.taylor(np.tanh, 5)(np.ones(2, np.float32)).dtype == np.float32
+    assert pickle.loads(pickle.dumps(duals.taylor(np.exp, 2)))(0.0).tolist() == [1, 1, 0.5]
+    np.testing.assert_allclose(duals.taylor(lambda x: np.exp(1j * x), 2)(0.0), [1, 1j, -0.5])
+    with pytest.raises(duals.DualsError, match="at least 0"):
+        duals.taylor(np.exp, -1)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_nests_either_way(mode):
+    def f(x):
+        return np.sum(np.exp(np.sin(x * np.ones(2)))[[0, 0]]) / (2 + x)
+
+    terms = exact(lambda x: 2 * mp.exp(mp.sin(x)) / (2 + x), 0.4, 7)
+    slopes = terms[1:] * np.arange(1, 8)
+    assert_series(duals.taylor(duals.grad(f, mode=mode), 6)(0.4), slopes)
+    assert_series(duals.jacobian(duals.taylor(f, 6), mode=mode)(0.4), slopes)
+    assert_series(duals.taylor(duals.taylor(f, 6), 1)(0.4)[1], slopes)
+
+
+def test_compiles_once():
+    compiled = duals.jit(duals.taylor(lambda x: np.exp(np.sin(x)) / (2 + x), 10))
+    for x in (0.3, 1.1):
+        assert_series(compiled(x), exact(lambda x: mp.exp(mp.sin(x)) / (2 + x), x, 10))
+    report = duals.jit_report(compiled)
+    assert (report.variants, report.numpy_calls) == (1, ())
+
+
+@pytest.mark.parametrize(("order", "dtype"), [(4, float), (40, float), (200, float), (40, np.float32)])
+def test_derivative_of_high_order(order, dtype):
+    found = duals.derivative(lambda x: x * np.exp(x), order)(dtype(0.5))
+    assert found.dtype == dtype
+    assert found == pytest.approx((0.5 + order) * math.exp(0.5), rel=200 * np.finfo(dtype).eps)
