@@ -8,7 +8,7 @@ import numpy as np
 from duals._array.boundary import detached
 from duals._array.handle import Handle, unwrap, wrap
 from duals._rules.constant import detach
-from duals._transforms import dense
+from duals._transforms import dense, series
 from duals._transforms.call import Call, Flat, Leaves, matching
 from duals._transforms.matrices import gradient_of
 from duals._transforms.passes import Recording, push, pushed
@@ -18,6 +18,9 @@ from duals._typing import Argnums, Mode
 from duals.errors import DualsIndexError
 
 Function = Callable[..., Any]
+
+# Nesting costs 2ⁿ, but has less overhead than a series up to this order.
+_MOST_NESTED = 3
 
 
 def _along(call: Call, directions: list[Leaves]) -> Any:
@@ -49,7 +52,7 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
     f, argnums, has_aux
         As for `grad`, but `f` may return anything.
     order
-        How many times to differentiate.
+        How many times to differentiate. The time is polynomial in the order, as for `taylor`.
 
     Examples
     --------
@@ -59,6 +62,8 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
 
     def run(*args: Any, **kwargs: Any) -> Any:
         call = Call("derivative", f, args, kwargs, argnums, has_aux)
+        if order > _MOST_NESTED:
+            return series.high_derivative(call, int(order))
         ones = [
             np.broadcast_to(x.dtype.type(1), x.shape) if x.shape else x.dtype.type(1) for x in call.inputs
         ]
