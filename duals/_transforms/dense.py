@@ -12,6 +12,7 @@ from duals._rules.structure import along, concatenate, converted, copy, reshaped
 from duals._transforms.call import Flat, Leaves
 from duals._transforms.passes import OverBudget, Recording, push
 from duals._typing import Mode, Value
+from duals.errors import ReverseOnlyError
 
 # The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
 BUDGET = 1_250_000
@@ -44,6 +45,15 @@ def unit_vectors(leaves: Leaves, start: int, stop: int) -> Leaves:
 
 def jacobian(function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool = False) -> Jacobian:
     """`scalar` says that the function is known to return one number."""
+    try:
+        return _in_mode(function, inputs, mode, chunk, scalar)
+    except ReverseOnlyError:
+        if mode != "auto":
+            raise
+    return _in_mode(function, inputs, "reverse", chunk, scalar)
+
+
+def _in_mode(function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool) -> Jacobian:
     few = FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY
     if mode == "forward" or (mode == "auto" and entries(inputs) <= few):
         return by_columns(function, inputs, chunk)
