@@ -109,17 +109,20 @@ def by_partials(function: Rule, partials: Sequence[Rule | None], name: str) -> O
 
 
 class _ByMode(General):
-    """A tape, which runs a rule at zero and transposes it, gets the twin `taped`."""
+    """A tape runs a rule at zero and transposes it, so it gets a rule of its own, in a twin."""
 
-    def __init__(self, evaluate: Rule, jvp: Rule, taped_jvp: Rule, name: str) -> None:
-        super().__init__(evaluate, jvp, name=name)
-        self.taped = _unlisted(General(evaluate, taped_jvp, name=name))
+    twins: tuple["_ByMode", "_ByMode"]
 
     def __call__(self, *operands: Value, **params: Any) -> Value:
         tags = [x.tag for x in operands if isinstance(x, Tracer)]
-        if tags and isinstance(max(tags, key=lambda tag: tag.order), Tape):
-            return self.taped(*operands)
-        return super().__call__(*operands)
+        is_taped = isinstance(max(tags, key=lambda tag: tag.order, default=None), Tape)
+        return General.__call__(self.twins[is_taped], *operands)
+
+
+def _by_mode(evaluate: Rule, jvp: Rule, taped_jvp: Rule, name: str) -> Operation:
+    first, second = (_unlisted(_ByMode(evaluate, rule, name=name)) for rule in (jvp, taped_jvp))
+    first.twins = second.twins = first, second
+    return first
 
 
 def _like(y: Value, parts: Values) -> Value:
@@ -169,9 +172,7 @@ def by_jvp(function: Rule, jvp: Rule, name: str) -> Operation:
             return _varying(y, along(y, primals, tangents))
         if not math.prod(lead):
             return _varying(y, [np.zeros(lead + part.shape, part.dtype) for part in _parts(y)])
-        rows = [
-            along(y, primals, [_row(t, at) for t in tangents]) for at in np.ndindex(lead)
-        ]
+        rows = [along(y, primals, [_row(t, at) for t in tangents]) for at in np.ndindex(lead)]
         joined = [stack(*row, axis=-1 - row[0].ndim) for row in zip(*rows, strict=True)]
         return _varying(y, [reshaped(change, lead + change.shape[1:]) for change in joined])
 
@@ -186,7 +187,7 @@ def by_jvp(function: Rule, jvp: Rule, name: str) -> Operation:
                 tag.refuse("is not zero when they are")
         return _varying(y, changes)
 
-    return _unlisted(_ByMode(_evaluator(function, name), forward, taped, name))
+    return _by_mode(_evaluator(function, name), forward, taped, name)
 
 
 def _row(tangent: Value, at: Shape) -> Value:
@@ -243,7 +244,7 @@ def by_vjp(function: Rule, vjp: Rule, name: str) -> Operation:
             changes.append(step(*(tangents[k] for k in wanted), *primals, *_parts(y), layout=layout))
         return _varying(y, changes)
 
-    return _unlisted(_ByMode(_evaluator(function, name), refuse, taped, name))
+    return _by_mode(_evaluator(function, name), refuse, taped, name)
 
 
 def _zeros_like(y: Value) -> Callable[..., Value]:

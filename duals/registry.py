@@ -139,7 +139,9 @@ def _positional(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[st
     return args
 
 
-def _decorator(kind: str, make: Callable[[Any, str], Operation], arity: int | None = None) -> Callable[[F], F]:
+def _decorator(
+    kind: str, make: Callable[[Any, str], Operation], arity: int | None = None
+) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         if not callable(function):
             raise DualsTypeError(

@@ -49,7 +49,9 @@ def lifted(thing: Any, values: list[Value], deep: bool, within: tuple[Any, ...] 
 
         def build(new: Iterator[Any]) -> Any:
             closure = tuple(cell(new) for cell in cells)
-            copy = types.FunctionType(thing.__code__, thing.__globals__, thing.__name__, defaults(new), closure)
+            copy = types.FunctionType(
+                thing.__code__, thing.__globals__, thing.__name__, defaults(new), closure
+            )
             copy.__kwdefaults__ = keywords(new)
             return copy
 

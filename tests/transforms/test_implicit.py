@@ -69,7 +69,10 @@ def test_series_of_lamberts_function():
 
 
 def test_hand_built_numbers():
-    cube_root = lambda a: duals.root(lambda z: z**3 - a, 1, )  # noqa: E731
+    cube_root = lambda a: duals.root(
+        lambda z: z**3 - a,
+        1,
+    )  # noqa: E731
     assert cube_root(duals.Dual(8.0, 1.0)).tangent == pytest.approx(1 / 12)
     assert cube_root(duals.HyperDual(8.0, 1.0, 1.0, 0.0)).eps12 == pytest.approx(-2 / 9 / 32)
     a = duals.reverse.Var(8.0)
@@ -103,7 +106,9 @@ def test_closures_made_in_a_loop_compile():
 
     compiled = duals.jit(duals.grad(implicit_euler))
     for rate in (0.1, 0.7):
-        assert compiled(rate) == pytest.approx(exact(lambda r: 1 / ((1 + r) * (1 + 2 * r) * (1 + 3 * r)), [rate], [1]))
+        assert compiled(rate) == pytest.approx(
+            exact(lambda r: 1 / ((1 + r) * (1 + 2 * r) * (1 + 3 * r)), [rate], [1])
+        )
     assert duals.jit_report(compiled).variants == 1
 
 
