@@ -6,9 +6,10 @@ import numpy as np
 
 from duals._array.dispatch import implements, map_handles, on_values
 from duals._array.functions.common import hollow
-from duals._array.handle import Handle, unwrap
+from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import is_scalar, layout_of, view_of
 from duals._core.tags import pin
+from duals._rules.constant import opaque
 
 _function: Any
 for _function in (
@@ -21,6 +22,8 @@ for _function in (
 
 def _along_axis(function: Any) -> Any:
     def composite(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, **options: Any) -> Any:
+        if axis is None and not keepdims and not options:  # by its own name, which jit can compile
+            return wrap(opaque(unwrap(a), function=function))
         return on_values(function)(a, axis, keepdims=keepdims, **options)
 
     return composite
