@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from duals._array.boundary import refuse_if_too_large as refuse_if_too_large
+from duals._core.tags import Tracer
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
+from duals._transforms import batches
 from duals._transforms.call import Flat, Leaves
 from duals._transforms.passes import OverBudget, Recording, push
-from duals._typing import Mode, Value
+from duals._transforms.workers import SILENT, Progress, Workers
+from duals._typing import Mode, Shape, Value
 from duals.errors import ReverseOnlyError
 
 # The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
@@ -30,51 +33,97 @@ class Jacobian(NamedTuple):
     blocks: list[Leaves]  # blocks[i][j] is the derivative of output i by input j
 
 
-def entries(leaves: Leaves) -> int:
-    return sum(leaf.size for leaf in leaves)
+class Job(NamedTuple):
+    """What a Jacobian may have besides its mode and chunks."""
+
+    batch: Shape = ()  # leading axes of independent points, which each direction moves together
+    probe: bool = False  # whether their independence is still to be shown
+    workers: Workers | None = None
+    progress: bool = False
 
 
-def unit_vectors(leaves: Leaves, start: int, stop: int) -> Leaves:
+_PLAIN = Job()
+
+
+def entries(leaves: Leaves, batch: Shape = ()) -> int:
+    """For each point, if there is a `batch`."""
+    return sum(math.prod(leaf.shape[len(batch) :]) if batch else leaf.size for leaf in leaves)
+
+
+def unit_vectors(leaves: Leaves, start: int, stop: int, batch: Shape = ()) -> Leaves:
     """Rows `start` to `stop` of the identity, in the shapes of `leaves`, after a direction axis."""
     vectors, count = [], stop - start
     for leaf in leaves:
-        vectors.append(np.eye(count, leaf.size, start, leaf.dtype).reshape((count, *leaf.shape)))
-        start -= leaf.size
+        own = leaf.shape[len(batch) :]
+        size = math.prod(own)
+        vector = np.eye(count, size, start, leaf.dtype).reshape((count,) + (1,) * len(batch) + own)
+        vectors.append(np.broadcast_to(vector, (count, *leaf.shape)) if batch else vector)
+        start -= size
     return vectors
 
 
-def jacobian(function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool = False) -> Jacobian:
-    """`scalar` says that the function is known to return one number."""
+def jacobian(
+    function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool = False, job: Job = _PLAIN
+) -> Jacobian:
+    """`scalar` says that the function is known to return one number, or one for each point."""
     try:
-        return _in_mode(function, inputs, mode, chunk, scalar)
+        return _in_mode(function, inputs, mode, chunk, scalar, job)
     except ReverseOnlyError:
         if mode != "auto":
             raise
-    return _in_mode(function, inputs, "reverse", chunk, scalar)
+    return _in_mode(function, inputs, "reverse", chunk, scalar, job)
 
 
-def _in_mode(function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool) -> Jacobian:
-    few = FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY
-    if mode == "forward" or (mode == "auto" and entries(inputs) <= few):
-        return by_columns(function, inputs, chunk)
+def _in_mode(
+    function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool, job: Job
+) -> Jacobian:
+    columns = entries(inputs, job.batch)
+    if mode == "forward" or (
+        mode == "auto" and columns <= (FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY)
+    ):
+        return by_columns(function, inputs, chunk, job)
     recording = Recording(function, inputs)
-    refuse_if_too_large(entries(recording.outputs), entries(inputs))
-    if mode == "reverse" or entries(recording.outputs) <= entries(inputs):
-        return _by_rows(recording, inputs, chunk)
+    refuse_if_too_large(entries(recording.outputs), columns)
+    if mode == "reverse" or entries(recording.outputs, job.batch) <= columns:
+        return _by_rows(recording, inputs, chunk, job)
     del recording
-    return by_columns(function, inputs, chunk)
+    return by_columns(function, inputs, chunk, job)
 
 
-def by_columns(function: Flat, inputs: Leaves, chunk: int | None) -> Jacobian:
-    total = entries(inputs)
-    step = chunk or max(1, BUDGET // max(total, 1))
-    start = 0
+def by_columns(function: Flat, inputs: Leaves, chunk: int | None, job: Job = _PLAIN) -> Jacobian:
+    batch, total = job.batch, entries(inputs, job.batch)
+    if job.probe:
+        batches.refuse_mixing(batches.pushing(function, inputs), inputs, batch)
+    with Progress(total, job.progress) as progress:
+        passes = None
+        if job.workers and total > 1:
+            with job.workers.start(_pushes_elsewhere, total, chunk, inputs, chunk, batch) as chunks:
+                # Meanwhile one column here gives the value, aux, and the structure of the result.
+                outputs, extras, (first,) = _pushes(function, inputs, chunk, batch, range(1))
+                if not _carry_derivatives(first + outputs):
+                    passes = chunks.gathered(progress)
+        if passes is None:
+            outputs, extras, passes = _pushes(function, inputs, chunk, batch, range(total), progress)
+    blocks = []
+    for at, y in enumerate(outputs):
+        parts = _split(_joined([tangents[at] for tangents in passes], -1), inputs, -1, batch)
+        blocks.append([_block(part, y, x, batch) for part, x in zip(parts, inputs, strict=True)])
+    return Jacobian(outputs, extras, blocks)
+
+
+def _pushes(
+    function: Flat, inputs: Leaves, chunk: int | None, batch: Shape, span: range, progress: Progress = SILENT
+) -> tuple[Leaves, Leaves, list[Leaves]]:
+    """The outputs, the extras, and the tangents of each pass over `span`, with their directions last."""
+    size, total = entries(inputs), entries(inputs, batch)
+    step = chunk or max(1, BUDGET // max(size, 1))
+    start = span.start
     passes: list[Leaves] = []
-    while start < total or not passes:
-        count = min(step, total - start)
+    while start < span.stop or not passes:
+        count = min(step, span.stop - start)
         limit = BUDGET // count if count > 1 and chunk is None else math.inf
-        refuse_if_too_large(count, total)
-        seeds = unit_vectors(inputs, start, start + count)
+        refuse_if_too_large(count, size)
+        seeds = unit_vectors(inputs, start, start + count, batch)
         try:
             outputs, extras, tangents = push(function, inputs, seeds, (count,), limit)
         except OverBudget as over:
@@ -85,54 +134,94 @@ def by_columns(function: Flat, inputs: Leaves, chunk: int | None) -> Jacobian:
         if count < total:
             tangents = list(map(copy, tangents))  # a view would keep a larger buffer alive
         passes.append([transpose(t, axes=(*range(1 - t.ndim, 0), -t.ndim)) for t in tangents])
+        progress.advance(count)
         start += count
-    blocks = []
-    for at, y in enumerate(outputs):
-        parts = _split(_joined([tangents[at] for tangents in passes], -1), inputs, -1)
-        blocks.append([_block(part, y, x) for part, x in zip(parts, inputs, strict=True)])
-    return Jacobian(outputs, extras, blocks)
+    return outputs, extras, passes
 
 
-def _by_rows(recording: Recording, inputs: Leaves, chunk: int | None) -> Jacobian:
-    outputs, total = recording.outputs, entries(recording.outputs)
-    is_complex = any(y.dtype.kind == "c" for y in outputs)
-    if total == 1 == len(outputs) and not is_complex:  # a gradient needs no direction axis
+def _pushes_elsewhere(
+    function: Flat, inputs: Leaves, chunk: int | None, batch: Shape, span: range
+) -> list[Leaves]:
+    return _pushes(function, inputs, chunk, batch, span)[2]
+
+
+def _by_rows(recording: Recording, inputs: Leaves, chunk: int | None, job: Job) -> Jacobian:
+    batch, outputs = job.batch, recording.outputs
+    total = entries(outputs, batch)
+    if job.probe:
+        batches.refuse_mixing(lambda seeds, count: recording.pull(seeds, (count,)), outputs, batch)
+    if total == 1 == len(outputs) and outputs[0].dtype.kind != "c":  # a gradient needs no direction axis
         rows = recording.pull([np.ones(outputs[0].shape, outputs[0].dtype)[()]], last=True)
-        blocks = [[_block(row, outputs[0], x) for row, x in zip(rows, inputs, strict=True)]]
+        blocks = [[_block(row, outputs[0], x, batch) for row, x in zip(rows, inputs, strict=True)]]
         return Jacobian(outputs, recording.extras, blocks)
-    step = max(1, min(total, BUDGET // max(recording.largest, total)))
-    step = chunk or recording.most_directions(step, SWEEP_BUDGET)
-    sweeps = []
-    for start in range(0, max(total, 1), step):
-        stop = min(start + step, total)
-        seeds = unit_vectors(outputs, start, stop)
-        rows = recording.pull(seeds, (stop - start,), last=stop == total and not is_complex)
-        if is_complex:  # the seed c gives Re(c J), so -i gives Im J
-            imaginary = recording.pull([seed * -1j for seed in seeds], (stop - start,))
-            rows = [real + 1j * imag for real, imag in zip(rows, imaginary, strict=True)]
-        sweeps.append(rows if step >= total else list(map(copy, rows)))
+    with Progress(total, job.progress) as progress:
+        if job.workers and total > 1 and not _carry_derivatives(outputs):
+            with job.workers.start(_sweeps_elsewhere, total, chunk, inputs, chunk, batch) as chunks:
+                sweeps = chunks.gathered(progress)
+        else:
+            sweeps = _sweeps(recording, chunk, batch, range(total), progress)
     columns = []
     for at, x in enumerate(inputs):
-        parts = _split(_joined([rows[at] for rows in sweeps], -1 - x.ndim), outputs, -1 - x.ndim)
-        columns.append([_block(part, y, x) for part, y in zip(parts, outputs, strict=True)])
+        axis = len(batch) - 1 - x.ndim
+        parts = _split(_joined([rows[at] for rows in sweeps], axis), outputs, axis, batch)
+        columns.append([_block(part, y, x, batch) for part, y in zip(parts, outputs, strict=True)])
     return Jacobian(
         outputs, recording.extras, [[column[at] for column in columns] for at in range(len(outputs))]
     )
+
+
+def _sweeps(
+    recording: Recording, chunk: int | None, batch: Shape, span: range, progress: Progress = SILENT
+) -> list[Leaves]:
+    """For each sweep over the rows in `span`, cotangents with their directions after the batch axes."""
+    outputs, total = recording.outputs, entries(recording.outputs, batch)
+    is_complex = any(y.dtype.kind == "c" for y in outputs)
+    step = max(1, min(len(span), BUDGET // max(recording.largest, entries(outputs))))
+    step = chunk or recording.most_directions(step, SWEEP_BUDGET)
+    sweeps = []
+    for start in range(span.start, max(span.stop, 1), step):
+        stop = min(start + step, span.stop)
+        seeds = unit_vectors(outputs, start, stop, batch)
+        rows = recording.pull(seeds, (stop - start,), last=stop == span.stop and not is_complex)
+        if is_complex:  # the seed c gives Re(c J), so -i gives Im J
+            imaginary = recording.pull([seed * -1j for seed in seeds], (stop - start,))
+            rows = [real + 1j * imag for real, imag in zip(rows, imaginary, strict=True)]
+        if step < total:
+            rows = list(map(copy, rows))
+        sweeps.append([_after_batch(row, len(batch)) for row in rows] if batch else rows)
+        progress.advance(stop - start)
+    return sweeps
+
+
+def _sweeps_elsewhere(
+    function: Flat, inputs: Leaves, chunk: int | None, batch: Shape, span: range
+) -> list[Leaves]:
+    return _sweeps(Recording(function, inputs), chunk, batch, span)
+
+
+def _carry_derivatives(leaves: Leaves) -> bool:
+    """As when `f` closes over a `Dual`, whose perturbation means nothing to another process."""
+    return any(isinstance(leaf, Tracer) for leaf in leaves)
+
+
+def _after_batch(row: Value, ndim: int) -> Value:
+    first, *rest = range(-row.ndim, 0)
+    return transpose(row, axes=(*rest[:ndim], first, *rest[ndim:]))
 
 
 def _joined(parts: Leaves, axis: int) -> Value:
     return parts[0] if len(parts) == 1 else concatenate(*parts, axis=axis)
 
 
-def _split(table: Value, leaves: Leaves, axis: int) -> Leaves:
+def _split(table: Value, leaves: Leaves, axis: int, batch: Shape) -> Leaves:
     if len(leaves) == 1:
         return [table]
-    ends = itertools.accumulate((leaf.size for leaf in leaves), initial=0)
+    ends = itertools.accumulate((entries([leaf], batch) for leaf in leaves), initial=0)
     return [index(table, key=along(axis, slice(*span))) for span in itertools.pairwise(ends)]
 
 
-def _block(part: Value, y: Value, x: Value) -> Value:
-    return in_precision(reshaped(part, y.shape + x.shape), y, x)
+def _block(part: Value, y: Value, x: Value, batch: Shape) -> Value:
+    return in_precision(reshaped(part, y.shape + x.shape[len(batch) :]), y, x)
 
 
 def in_precision(derivative: Value, y: Value, x: Value) -> Value:

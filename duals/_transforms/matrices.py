@@ -1,25 +1,45 @@
 """Whole derivatives: gradients, Jacobians and Hessians."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
 
-from duals._transforms import dense
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from duals._transforms import batches, dense
 from duals._transforms.call import Call, Flat, Leaves
 from duals._transforms.transformed import Transformed
 from duals._transforms.trees import unflatten
-from duals._typing import Argnums, Mode
+from duals._transforms.workers import Workers, portable
+from duals._typing import Argnums, Mode, Shape
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 Function = Callable[..., Any]
+
+
+def _begin(
+    name: str, f: Function, args: Any, kwargs: Any, options: dict[str, Any], scalar: bool
+) -> tuple[Call, Shape]:
+    """The call, and its batch shape."""
+    given = name, f, args, kwargs, options["argnums"], options["has_aux"]
+    call = batches.BatchCall(*given, options["batch_ndim"]) if options["batch_ndim"] else Call(*given)
+    call.require_real()
+    call.scalar = scalar
+    return call, getattr(call, "batch", ())
 
 
 def _first_order(
     transform: Function, f: Function, scalar: bool, with_value: bool, **options: Any
 ) -> Function:
+    mode, chunk, executor = options["mode"], options["chunk"], options.get("executor")
+
     def run(*args: Any, **kwargs: Any) -> Any:
-        call = Call(transform.__name__, f, args, kwargs, options["argnums"], options["has_aux"])
-        call.require_real()
-        call.scalar = scalar
-        outputs, extras, blocks = dense.jacobian(call, call.inputs, options["mode"], options["chunk"], scalar)
+        call, batch = _begin(transform.__name__, f, args, kwargs, options, scalar)
+        workers = None if executor is None else Workers.usable(executor, portable(call), call.inputs)
+        job = dense.Job(batch, bool(batch), workers, options.get("progress", False))
+        outputs, extras, blocks = dense.jacobian(call, call.inputs, mode, chunk, scalar, job)
         derivative = unflatten(call.output_tree, map(call.like_inputs, blocks))
         if with_value:
             return call.with_aux(call.like_outputs(outputs), extras), derivative
@@ -29,7 +49,13 @@ def _first_order(
 
 
 def grad(
-    f: Function, argnums: Argnums = 0, *, mode: Mode = "auto", has_aux: bool = False, chunk: int | None = None
+    f: Function,
+    argnums: Argnums = 0,
+    *,
+    mode: Mode = "auto",
+    has_aux: bool = False,
+    chunk: int | None = None,
+    batch_ndim: int = 0,
 ) -> Function:
     """The gradient of a function that returns a scalar.
 
@@ -45,6 +71,9 @@ def grad(
         Whether `f` returns ``(result, aux)``. You then get ``(gradient, aux)``.
     chunk
         How many directions go through `f` at once. By default, as many as fit a memory budget.
+    batch_ndim
+        How many leading axes of `x` and ``f(x)`` index independent points. They appear once in the
+        result, and `f` returns one number for each point. An `f` that mixes the points is refused.
 
     Returns
     -------
@@ -56,11 +85,18 @@ def grad(
     >>> duals.grad(lambda x: np.sum(x**2))([1.0, 2.0])
     array([2., 4.])
     """
-    return _first_order(grad, f, True, False, argnums=argnums, mode=mode, has_aux=has_aux, chunk=chunk)
+    options = {"argnums": argnums, "mode": mode, "has_aux": has_aux, "chunk": chunk, "batch_ndim": batch_ndim}
+    return _first_order(grad, f, True, False, **options)
 
 
 def value_and_grad(
-    f: Function, argnums: Argnums = 0, *, mode: Mode = "auto", has_aux: bool = False, chunk: int | None = None
+    f: Function,
+    argnums: Argnums = 0,
+    *,
+    mode: Mode = "auto",
+    has_aux: bool = False,
+    chunk: int | None = None,
+    batch_ndim: int = 0,
 ) -> Function:
     """Like `grad`, but gives ``(value, gradient)``, or with `has_aux`, ``((value, aux), gradient)``.
 
@@ -71,17 +107,33 @@ def value_and_grad(
     >>> duals.value_and_grad(lambda x: np.sum(x**2))([1.0, 2.0])
     (np.float64(5.0), array([2., 4.]))
     """
-    return _first_order(
-        value_and_grad, f, True, True, argnums=argnums, mode=mode, has_aux=has_aux, chunk=chunk
-    )
+    options = {"argnums": argnums, "mode": mode, "has_aux": has_aux, "chunk": chunk, "batch_ndim": batch_ndim}
+    return _first_order(value_and_grad, f, True, True, **options)
 
 
 def jacobian(
-    f: Function, argnums: Argnums = 0, *, mode: Mode = "auto", has_aux: bool = False, chunk: int | None = None
+    f: Function,
+    argnums: Argnums = 0,
+    *,
+    mode: Mode = "auto",
+    has_aux: bool = False,
+    chunk: int | None = None,
+    batch_ndim: int = 0,
+    executor: Executor | None = None,
+    progress: bool = False,
 ) -> Function:
-    """The Jacobian, of shape ``f(x).shape + x.shape``. The parameters are those of `grad`.
+    """The Jacobian, of shape ``f(x).shape + x.shape``.
 
     With containers, the structure of the output is outside that of the input.
+
+    Parameters
+    ----------
+    f, argnums, mode, has_aux, chunk, batch_ndim
+        As for `grad`, but `f` may return anything.
+    executor
+        A `concurrent.futures.Executor`, which gets a task for each chunk of directions.
+    progress
+        Whether to show a bar that counts directions. It needs the extra ``progress``.
 
     Examples
     --------
@@ -89,11 +141,20 @@ def jacobian(
     array([[3., 2.],
            [0., 6.]])
     """
-    return _first_order(jacobian, f, False, False, argnums=argnums, mode=mode, has_aux=has_aux, chunk=chunk)
+    options = {"argnums": argnums, "mode": mode, "has_aux": has_aux, "chunk": chunk, "batch_ndim": batch_ndim}
+    return _first_order(jacobian, f, False, False, **options, executor=executor, progress=progress)
 
 
 def value_and_jacobian(
-    f: Function, argnums: Argnums = 0, *, mode: Mode = "auto", has_aux: bool = False, chunk: int | None = None
+    f: Function,
+    argnums: Argnums = 0,
+    *,
+    mode: Mode = "auto",
+    has_aux: bool = False,
+    chunk: int | None = None,
+    batch_ndim: int = 0,
+    executor: Executor | None = None,
+    progress: bool = False,
 ) -> Function:
     """Like `jacobian`, but gives ``(value, jacobian)``, or with `has_aux`, ``((value, aux), jacobian)``.
 
@@ -102,28 +163,39 @@ def value_and_jacobian(
     >>> duals.value_and_jacobian(np.square)([3.0])
     (array([9.]), array([[6.]]))
     """
-    options = {"argnums": argnums, "mode": mode, "has_aux": has_aux, "chunk": chunk}
-    return _first_order(value_and_jacobian, f, False, True, **options)
+    options = {"argnums": argnums, "mode": mode, "has_aux": has_aux, "chunk": chunk, "batch_ndim": batch_ndim}
+    return _first_order(value_and_jacobian, f, False, True, **options, executor=executor, progress=progress)
 
 
 def gradient_of(call: Call, mode: Mode, chunk: int | None = None) -> Flat:
     """The gradient of a scalar `call`, to be differentiated again."""
     call.require_real()
     call.scalar = True
+    return functools.partial(_gradient, call, mode, chunk, ())
 
-    def gradient(inputs: Leaves) -> tuple[Leaves, Leaves]:
-        _, extras, blocks = dense.jacobian(call, inputs, mode, chunk, scalar=True)
-        return blocks[0], extras
 
-    return gradient
+def _gradient(
+    function: Flat, mode: Mode, chunk: int | None, batch: Shape, inputs: Leaves
+) -> tuple[Leaves, Leaves]:
+    _, extras, blocks = dense.jacobian(function, inputs, mode, chunk, True, dense.Job(batch))
+    return blocks[0], extras
 
 
 def hessian(
-    f: Function, argnums: Argnums = 0, *, mode: Mode = "auto", has_aux: bool = False, chunk: int | None = None
+    f: Function,
+    argnums: Argnums = 0,
+    *,
+    mode: Mode = "auto",
+    has_aux: bool = False,
+    chunk: int | None = None,
+    batch_ndim: int = 0,
+    executor: Executor | None = None,
+    progress: bool = False,
 ) -> Function:
-    """The Hessian of a scalar function, of shape ``x.shape + x.shape``. The parameters are those of `grad`.
+    """The Hessian of a scalar function, of shape ``x.shape + x.shape``.
 
-    ``mode="forward"`` uses hyper-dual numbers, and ``mode="reverse"`` is forward over reverse.
+    The parameters are those of `jacobian`. ``mode="forward"`` uses hyper-dual numbers, and
+    ``mode="reverse"`` is forward over reverse.
 
     Examples
     --------
@@ -131,11 +203,20 @@ def hessian(
     array([[6., 2.],
            [2., 0.]])
     """
+    options = {"argnums": argnums, "mode": mode, "has_aux": has_aux, "chunk": chunk, "batch_ndim": batch_ndim}
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        call = Call("hessian", f, args, kwargs, argnums, has_aux)
-        dense.refuse_if_too_large(dense.entries(call.inputs), dense.entries(call.inputs))
-        _, extras, blocks = dense.by_columns(gradient_of(call, mode, chunk), call.inputs, chunk)
+        call, batch = _begin("hessian", f, args, kwargs, options, scalar=True)
+        dense.refuse_if_too_large(dense.entries(call.inputs), dense.entries(call.inputs, batch))
+        workers = None
+        if executor is not None:
+            elsewhere = functools.partial(_gradient, portable(call), mode, chunk, batch)
+            workers = Workers.usable(executor, elsewhere, call.inputs)
+        if batch:
+            batches.refuse_mixing_to_second_order(call, call.inputs, batch)
+        gradient = functools.partial(_gradient, call, mode, chunk, batch)
+        job = dense.Job(batch, workers=workers, progress=progress)
+        _, extras, blocks = dense.by_columns(gradient, call.inputs, chunk, job)
         return call.with_aux(unflatten(call.input_tree, map(call.like_inputs, blocks)), extras)
 
-    return Transformed(hessian, f, run, argnums=argnums, mode=mode, has_aux=has_aux, chunk=chunk)
+    return Transformed(hessian, f, run, **options, executor=executor, progress=progress)

@@ -56,9 +56,17 @@ def _check(name: str, value: Any) -> None:
         items = value if isinstance(value, tuple | list) else [value]
         if not items or not all(map(is_integer, items)):
             raise DualsTypeError(f"argnums must be an int or a tuple of ints, not {value!r}.")
-    if name in ("i", "j", "order") or (name == "chunk" and value is not None):
+    if name == "executor" and value is not None:
+        from concurrent.futures import Executor  # slow to import, and loaded by whoever has one
+
+        if not isinstance(value, Executor):
+            raise DualsTypeError(
+                f"executor must be a concurrent.futures.Executor, such as ProcessPoolExecutor() or a Dask "
+                f"client's get_executor(), not {value!r}."
+            )
+    if name in ("i", "j", "order", "batch_ndim") or (name == "chunk" and value is not None):
         if not is_integer(value):
             raise DualsTypeError(f"{name} must be an int, not {value!r}.")
-        least = {"order": 0, "chunk": 1}.get(name, value)
+        least = {"order": 0, "batch_ndim": 0, "chunk": 1}.get(name, value)
         if value < least:
             raise DualsValueError(f"{name} must be at least {least}, not {value}.")

@@ -9,7 +9,7 @@ import argparse
 import sys
 import warnings
 
-from tests.benchmarks import costs, races
+from tests.benchmarks import costs, models, races
 
 SECTIONS = {
     "compiled": races.compiled,
@@ -19,6 +19,8 @@ SECTIONS = {
     "scaling": costs.scaling,
     "import": costs.import_time,
     "modes": costs.modes,
+    "batched": models.batched,
+    "workers": models.workers,
 }
 
 
@@ -41,4 +43,5 @@ def main():
     return int(missed)
 
 
-sys.exit(main())
+if __name__ == "__main__":  # worker processes import this module too
+    sys.exit(main())

@@ -53,7 +53,7 @@ def test_misuse(misuse, kind, words):
     with pytest.raises(kind, match=words) as caught:
         misuse()
     assert isinstance(caught.value, duals.DualsError)
-    assert b"duals._" not in pickle.dumps(caught.value)
+    assert b"duals._" not in pickle.dumps(caught.value.__reduce__())  # Dask would add the traceback
 
 
 @each_mode

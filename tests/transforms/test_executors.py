@@ -1,0 +1,184 @@
+import multiprocessing
+import os
+import threading
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import duals
+
+MODES = ["forward", "reverse"]
+X = np.linspace(0.5, 2, 7)
+JACOBIAN = np.diag(np.cos(X) * X.sum()) + np.sin(X)[:, None]
+HESSIAN = np.diag(-np.sin(X) * X.sum()) + np.cos(X) + np.cos(X)[:, None]
+
+
+def field(x):
+    return np.sin(x) * x.sum()
+
+
+def total(x):
+    return field(x).sum()
+
+
+def structured(scale, p):
+    return {"y": scale * p["a"] * p["b"], "z": p["b"] ** 2}, {"mean": p["a"].mean(), "name": "run"}
+
+
+def elsewhere(home):
+    return home != (os.getpid(), threading.get_ident())
+
+
+def here():
+    return os.getpid(), threading.get_ident()
+
+
+def fails_elsewhere(x, home):
+    if elsewhere(home):
+        raise TypeError("the mesh is tangled")
+    return x**2
+
+
+def kink_elsewhere(x, home):
+    return abs(x - x[0] * elsewhere(home))
+
+
+def divides_elsewhere(x, home):
+    return x + 1 / np.exp(1 / np.float64(not elsewhere(home)))
+
+
+@pytest.fixture(scope="module")
+def threads():
+    with ThreadPoolExecutor(2) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def processes():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def dask():
+    distributed = pytest.importorskip("distributed")
+    no_dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # 0: no fixed port to collide on
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": no_dashboard}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client.get_executor()
+
+
+@pytest.fixture(params=["threads", "processes", "dask"])
+def executor(request):
+    return request.getfixturevalue(request.param)
+
+
+class Held(Executor):
+    """Runs its first `running` tasks at once, and leaves the others waiting."""
+
+    def __init__(self, running=np.inf):
+        self.running, self.futures = running, []
+
+    def submit(self, task):
+        self.futures.append(future := Future())
+        if len(self.futures) <= self.running:
+            with ThreadPoolExecutor(1) as pool:
+                done = pool.submit(task)
+            future.set_exception(done.exception()) if done.exception() else future.set_result(done.result())
+        return future
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("chunk", [None, 3])
+def test_results(executor, mode, chunk):
+    options = {"mode": mode, "chunk": chunk, "executor": executor}
+    np.testing.assert_allclose(duals.jacobian(field, **options)(X), JACOBIAN, rtol=1e-13)
+    np.testing.assert_allclose(duals.hessian(total, **options)(X), HESSIAN, rtol=1e-13)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_containers_aux_and_batches(executor, mode):
+    transform = duals.value_and_jacobian(structured, 1, mode=mode, has_aux=True, chunk=1, executor=executor)
+    (value, aux), found = transform(2, {"a": X, "b": 3.0})
+    assert (value["z"], aux, found["z"]["b"]) == (9, {"mean": X.mean(), "name": "run"}, 6)
+    np.testing.assert_allclose(found["y"]["a"], 6 * np.eye(7))
+    np.testing.assert_allclose(found["y"]["b"], 2 * X)
+    x = X[:6].reshape(2, 3).astype(np.float32)
+    batched = duals.jacobian(np.square, mode=mode, batch_ndim=1, executor=executor)(x)
+    np.testing.assert_array_equal(batched, 2 * x[:, None] * np.eye(3, dtype=np.float32), strict=True)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_error_of_f_reaches_the_caller_as_it_is(executor, mode):
+    with pytest.raises(TypeError, match="tangled") as caught:
+        duals.jacobian(fails_elsewhere, mode=mode, executor=executor)(X, here())
+    assert type(caught.value) is TypeError
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_failure_cancels_the_rest(mode):
+    held = Held(running=1)
+    with pytest.raises(TypeError, match="tangled"):
+        duals.jacobian(fails_elsewhere, mode=mode, chunk=2, executor=held)(X, here())
+    assert [future.cancelled() for future in held.futures] == [False, True, True, True]
+
+
+def test_a_failure_in_the_caller_cancels_all():
+    held = Held(running=0)
+    with pytest.raises(ValueError, match="returns a scalar"):
+        duals.hessian(field, chunk=4, executor=held)(X)
+    assert [future.cancelled() for future in held.futures] == [True, True]
+
+
+def test_what_does_not_pickle(threads, processes, dask):
+    lock = threading.Lock()
+    for pool, f in [(processes, lambda x: x**2), (dask, lambda x: x * lock.locked())]:
+        with pytest.raises(duals.DualsError, match="top level of a module"):
+            duals.jacobian(f, executor=pool)(X)
+    for pool in (threads, dask):
+        np.testing.assert_array_equal(duals.jacobian(lambda x: x**2, executor=pool)(X), np.diag(2 * X))
+
+
+def test_strict_and_errstate_carry_to_workers_and_end_there(executor):
+    kinked = duals.jacobian(kink_elsewhere, executor=executor)
+    with duals.strict(), pytest.raises(duals.DualsError, match="kink"):
+        kinked(X, here())
+    assert kinked(X, here())[0, 0] == 0
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError, match="divide"):
+        duals.jacobian(divides_elsewhere, executor=executor)(X, here())
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_under_jit_and_inside_a_transform_the_work_stays_here(mode):
+    held = Held(running=0)
+    shared = duals.jacobian(field, mode=mode, executor=held)
+    np.testing.assert_allclose(duals.jit(shared)(X), JACOBIAN, rtol=1e-13)
+    np.testing.assert_allclose(duals.jacobian(lambda x: shared(x).sum(0))(X), HESSIAN, rtol=1e-13)
+    np.testing.assert_allclose(shared(duals.Dual(X, np.ones(7))).tangent.sum(0), HESSIAN.sum(1), rtol=1e-13)
+    assert not held.futures
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_dual_among_the_other_arguments_keeps_its_tangent(executor, mode):
+    found = duals.jacobian(np.multiply, mode=mode, executor=executor)(X, duals.Dual(2.0, 3.0))
+    np.testing.assert_array_equal(found.tangent, 3 * np.eye(7))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("pool", [None, Held()])
+def test_progress(mode, pool, capsys):
+    for transform, f in ((duals.jacobian, field), (duals.hessian, total)):
+        transform(f, mode=mode, chunk=2, executor=pool)(X)
+        assert not capsys.readouterr().err
+        transform(f, mode=mode, chunk=2, executor=pool, progress=True)(X)
+        assert "7/7" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("wrong", [4, ThreadPoolExecutor, "threads"])
+def test_what_is_no_executor(wrong):
+    with pytest.raises(duals.DualsError, match="get_executor"):
+        duals.jacobian(field, executor=wrong)
