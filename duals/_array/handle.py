@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer
 from duals._rules.structure import reshaped, stack
 from duals._typing import Value
 from duals.errors import DualsTypeError, DualsValueError
 from duals.errors import NotNumericError as NotNumericError
 
-_PYTHON_NUMBERS = (float, int, bool, complex)
 _NUMERIC_KINDS = "biufc"
 
 
@@ -44,7 +44,7 @@ def unwrap(x: Any) -> Value:
         view = x._view
         return x._node if view is None else view.read()
     kind = type(x)
-    if kind in _PYTHON_NUMBERS:
+    if kind in PYTHON_NUMBERS:
         return x
     if (kind is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in _NUMERIC_KINDS:
         return x
@@ -54,7 +54,7 @@ def unwrap(x: Any) -> Value:
 def as_value(x: Any) -> Value:
     """`unwrap`, with a Python number made a NumPy scalar, so that the result has a shape and a dtype."""
     value = unwrap(x)
-    if type(value) not in _PYTHON_NUMBERS:
+    if type(value) not in PYTHON_NUMBERS:
         return value
     array = np.array(value)
     return np.float64(value) if array.dtype == object else array[()]  # an int beyond 64 bits

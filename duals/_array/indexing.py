@@ -17,10 +17,12 @@ from duals.errors import DualsValueError
 
 
 def getitem(x: Any, key: Any) -> Any:
+    if type(key) is int and x._view is None and x._node.ndim == 1:
+        return wrap(index(x._node, key=(..., key)))
     selection = parse(key, x.shape)
     if selection.arrays:
         return wrap(selection.take(glance(x)))
-    if not selection.is_entry:
+    if type(key) is slice or not selection.is_entry:
         return derive(x, index, key=selection.basic)
     if key is ... or (type(key) is tuple and any(item is ... for item in key)):
         # With an ellipsis, NumPy gives a 0-d view rather than a scalar.

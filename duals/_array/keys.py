@@ -14,6 +14,7 @@ from duals._typing import Shape, Value
 from duals.errors import DualsIndexError
 
 _ALL = slice(None)
+_PLAIN_ENDS = frozenset((int, type(None)))
 
 
 class Selection(NamedTuple):
@@ -52,8 +53,8 @@ class Selection(NamedTuple):
 
 
 def parse(key: Any, shape: Shape) -> Selection:
-    if type(key) is int and shape:
-        return Selection((..., key) + (_ALL,) * (len(shape) - 1))
+    if shape and type(key) in (int, slice):
+        return Selection((..., _item(key)) + (_ALL,) * (len(shape) - 1))
     items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
     spare = len(shape) - sum(map(_axes_used, items))
     ellipses = sum(item is ... for item in items)
@@ -120,9 +121,10 @@ def _item(item: Any) -> Any:
     if item is None or item is ... or type(item) is int:
         return item
     if type(item) is slice:
-        return slice(
-            *(end if end is None else operator.index(end) for end in (item.start, item.stop, item.step))
-        )
+        ends = (item.start, item.stop, item.step)
+        if _PLAIN_ENDS.issuperset(map(type, ends)):
+            return item
+        return slice(*(end if end is None else operator.index(end) for end in ends))
     value = as_value(item)
     if not value.size and not isinstance(item, np.ndarray | Handle):
         return value.astype(np.intp)  # an empty list

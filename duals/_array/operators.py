@@ -11,6 +11,7 @@ from duals._array.handle import Handle, NotNumericError, unwrap, wrap
 from duals._array.magnitudes import KINKED, carry
 from duals._array.ufuncs import UFUNCS, call_near_kink
 from duals._array.views import is_scalar
+from duals._core.tags import Tracer
 
 Method = Callable[[Any, Any], Any]
 
@@ -25,12 +26,14 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
 
     def method(self: Handle, other: Any) -> Any:
         try:
-            operand = unwrap(other)
+            operand = other if type(other) is float else unwrap(other)
         except NotNumericError:
             return scipy_sparse.operate(ufunc, self, other, reflected)
         if KINKED and (type(self) in KINKED or type(other) in KINKED):
             return call_near_kink(ufunc, *((other, self) if reflected else (self, other)))
-        return wrap(function(operand, unwrap(self)) if reflected else function(unwrap(self), operand))
+        value = self._node if self._view is None else self._view.read()
+        result = function(operand, value) if reflected else function(value, operand)
+        return result.tag.hold(result) if isinstance(result, Tracer) else result
 
     return method
 

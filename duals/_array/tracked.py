@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from duals._array.dispatch import call_function
-from duals._array.handle import new_handle, unwrap, wrap
+from duals._array.handle import unwrap, wrap
 from duals._array.indexing import getitem, setitem
 from duals._array.methods import Methods
 from duals._array.objects import plain, to_ndarray
@@ -23,8 +23,7 @@ class Tracked(Methods):
 
     __slots__ = ()
 
-    def __getitem__(self, key: Any) -> Any:
-        return getitem(self, key)
+    __getitem__ = getitem
 
     def __setitem__(self, key: Any, item: Any) -> None:
         setitem(self, key, item)
@@ -142,5 +141,10 @@ class TrackedScalar(_Argument):
 
 def hold(tracer: Tracer) -> Any:
     """The handle for a tracer of a transform."""
-    is_array = tracer.shape or type(peek(tracer)) is np.ndarray
-    return new_handle(TrackedArray if is_array else TrackedScalar, tracer)
+    kind = type(tracer.primal)
+    is_array = kind is np.ndarray or (
+        kind is not np.float64 and (tracer.shape or type(peek(tracer)) is np.ndarray)
+    )
+    handle = TrackedArray() if is_array else TrackedScalar()
+    handle._node, handle._view = tracer, None
+    return handle

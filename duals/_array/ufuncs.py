@@ -170,6 +170,8 @@ def _i0(x: Any) -> Any:
 
 @implements_ufunc(np.matmul)
 def _matmul(a: Value, b: Value) -> Value:
+    if len(structure.shape_of(a)) == len(structure.shape_of(b)) == 2 and a.shape[1] == b.shape[0]:
+        return products.matmul(a, b)
     if not structure.shape_of(a) or not structure.shape_of(b):
         raise DualsValueError("matmul needs arrays on both sides. Use * to multiply by a scalar.")
     left = a if a.ndim > 1 else reshaped(a, (1, a.size))

@@ -60,7 +60,10 @@ class Cell:
             refill(reference())
 
     def layout(self) -> Value:
-        """An array with the strides that NumPy would have here. It has no memory: never read it."""
+        """An array with the strides that NumPy would have here. It may have no memory: never read it."""
+        plain = peek(self.node)
+        if type(plain) is np.ndarray and plain.strides == self.strides:
+            return plain
         return as_strided(np.empty(1, self.node.dtype), self.node.shape, self.strides)
 
     def coordinates(self, positions: Value) -> list[Value]:
@@ -167,12 +170,12 @@ def is_scalar(x: Handle) -> bool:
 
 def derive(x: Handle, operation: Linear, *, writable: bool = True, **params: Any) -> Any:
     """``operation(x, **params)`` as a view of `x`."""
-    if is_scalar(x):
+    if x._view is None and is_scalar(x):
         return wrap(operation(x._node, **params))
-    parent = view_of(x)
+    parent = x._view or view_of(x)
     node = operation(parent.glance(), **params)
     handle = wrap(node)
-    if isinstance(handle, Handle) and not is_scalar(handle):
+    if isinstance(handle, Handle) and (node.shape or not is_scalar(handle)):
         steps = (*parent.steps, (operation, params))
         reach = parent.reach or (math.prod(parent.shape) if parent.steps else 0)
         handle._node, handle._view = None, View(parent.cell, steps, node, writable and parent.writable, reach)

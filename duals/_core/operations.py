@@ -1,12 +1,13 @@
 """The five classes of operation. An interpreter has one method for each, never one per operation."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from duals._core.conventions import policy, refusal
+from duals._core.conventions import policy, quiet, refusal
 from duals._core.tags import TABLE, Tracer, leaked, pin
 from duals._typing import Value
 from duals.errors import DerivativeLostError, DualsTypeError
@@ -15,6 +16,18 @@ Rule = Callable[..., Any]
 Interval = tuple[float, float]
 REALS: Interval = (-math.inf, math.inf)
 POSITIVE: Interval = (0.0, math.inf)
+
+# On scalars an operator gives what its ufunc gives, in a tenth of the time.
+_OPERATORS: dict[Any, Rule] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.negative: operator.neg,
+    np.square: lambda x: x * x,
+}
+_FLOAT = np.float64
+PYTHON_NUMBERS = frozenset((float, int, bool, complex))
 
 
 class Operation:
@@ -52,7 +65,7 @@ class Operation:
 
     def check_kink(self, y: Value, operands: Sequence[Value], params: dict[str, Any]) -> None:
         """Inside `strict`, refuse a point where this operation has no slope."""
-        if self.kink is not None and policy.strict and np.any(pin(self.kink(y, *operands, **params))):
+        if self.kink and policy.strict and np.any(pin(quiet().run(self.kink, y, *operands, **params))):
             raise refusal(f"{self.name} is exactly on a kink")
 
 
@@ -84,6 +97,7 @@ class Elementwise(Operation):
         self.differentiable = tuple(partial is not None for partial in partials)
         self.domains: Any = domain if isinstance(domain[0], tuple) else (domain,) * len(partials)
         self.kink = kink
+        self.on_floats = _OPERATORS.get(evaluate, evaluate)  # `evaluate` for np.float64 operands
 
     def _refuse(self, *_: Value) -> Value:
         allowed = ", ".join(str(at + 1) for at, able in enumerate(self.differentiable) if able)
@@ -92,13 +106,28 @@ class Elementwise(Operation):
             "If the other is meant as a constant, pass it through duals.stop_gradient."
         )
 
+    def apply(self, primals: list[Value]) -> Value:
+        """The result for `primals`, which are then left as the partials want them."""
+        floats = plain = True
+        for x in primals:
+            kind = type(x)
+            if kind is not float and kind is not _FLOAT:
+                floats = False
+                plain = plain and not isinstance(x, Tracer)
+        if floats and self.kink is None:
+            primals[:] = map(_FLOAT, primals)
+            return self.on_floats(*primals)
+        y = self.evaluate(*primals) if plain else self(*primals)
+        self.prepare(y, primals)
+        return y
+
     def prepare(self, y: Value, primals: list[Value]) -> list[Value]:
         """The operands as partials want them: in the dtype of `y`, so that `n - 1` or `log(c)` is exact."""
         dtype = y.dtype
         for at, x in enumerate(primals):
-            if type(x) in (float, int, bool, complex):
+            if type(x) in PYTHON_NUMBERS:
                 primals[at] = dtype.type(x)
-            elif x.dtype != dtype:
+            elif x.dtype is not dtype and x.dtype != dtype:
                 primals[at] = TABLE["cast"](x, dtype=dtype)
         if self.kink is not None:
             self.check_kink(y, primals, {})

@@ -64,7 +64,10 @@ class Tag:
 
     def primals(self, operands: tuple[Value, ...]) -> list[Value]:
         """The operands with this tag's layer taken off."""
-        return [x.primal if isinstance(x, Tracer) and x.tag is self else x for x in operands]
+        primals = []
+        for x in operands:  # before Python 3.12, a comprehension costs a call
+            primals.append(x.primal if isinstance(x, Tracer) and x.tag is self else x)
+        return primals
 
     def constant(self, operation: Any, operands: tuple[Value, ...], params: dict[str, Any]) -> Value:
         return operation(*self.primals(operands), **params)

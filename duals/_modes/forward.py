@@ -78,38 +78,54 @@ class Forward(Tag):
 
     def elementwise(self, operation: Elementwise, operands: Operands, params: dict[str, Any]) -> Jet:
         primals = self.primals(operands)
-        y = operation(*primals)
-        if y.size > self.limit:
-            self._abandon(y.size)
+        y = operation.apply(primals)
+        size = y.size
+        if size > self.limit:
+            self._abandon(size)
         tangent = quiet().run(self._sum_of_partials, operation, y, primals, operands)
-        if y.size > self._heavy:
+        if size > self._heavy:
             self._weigh(tangent)
         return Jet(self, y, tangent)
 
     def _sum_of_partials(
         self, operation: Elementwise, y: Value, primals: list[Value], operands: Operands
     ) -> Value:
-        primals = operation.prepare(y, primals)
-        tangent = None
-        for partial, x in zip(operation.partials, operands, strict=False):
+        tangent, shape = None, y.shape
+        for at, x in enumerate(operands):
             if type(x) is Jet and x.tag is self:
-                tangent = add_term(tangent, partial(y, *primals), self._aligned(x, y))
+                change = self._aligned(x, y) if shape else x.tangent
+                tangent = add_term(tangent, operation.partials[at](y, *primals), change)
+        if tangent is not None and tangent.dtype is y.dtype and tangent.shape == self.directions + shape:
+            return tangent
         return self._fitted(tangent, y)
 
     def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> Jet:
-        y = operation(*self.primals(operands), **params)
-        if y.size > self.limit:
-            self._abandon(y.size)
-        varying = operands[: operation.arity]
-        fixed = operands[len(varying) :]
-        if operation.broadcasts:
-            tangents = [self._aligned(x, y) if self.owns(x) else 0.0 for x in varying]
-            tangent = self._fitted(quiet().run(operation, *tangents, *fixed, **params), y)
+        x = operands[0]
+        # The commonest step, such as x[i], has one operand and no older tag to go through.
+        is_plain = len(operands) == 1 and type(x.primal) is type(x.tangent) is np.ndarray
+        y = (
+            operation.evaluate(x.primal, **params)
+            if is_plain
+            else operation(*self.primals(operands), **params)
+        )
+        size = y.size
+        if size > self.limit:
+            self._abandon(size)
+        if is_plain:
+            tangent = quiet().run(operation.evaluate, x.tangent, **params)
         else:
-            tangent = quiet().run(operation, *map(self.tangent, varying), *fixed, **params)
-        if y.size > self._heavy:
+            tangent = quiet().run(self._mapped, operation, y, operands, params)
+        if size > self._heavy:
             self._weigh(tangent)
         return Jet(self, y, tangent)
+
+    def _mapped(self, operation: Linear, y: Value, operands: Operands, params: dict[str, Any]) -> Value:
+        varying = operands[: operation.arity]
+        fixed = operands[len(varying) :]
+        if not operation.broadcasts:
+            return operation(*map(self.tangent, varying), *fixed, **params)
+        tangents = [self._aligned(x, y) if self.owns(x) else 0.0 for x in varying]
+        return self._fitted(operation(*tangents, *fixed, **params), y)
 
     def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> Jet:
         primals = self.primals(operands)
@@ -153,6 +169,8 @@ class Forward(Tag):
         missing = y.ndim - len(shape)
         if not missing or not self.directions:
             return x.tangent
+        if type(x.tangent) is np.ndarray:
+            return x.tangent.reshape(self.directions + (1,) * missing + shape)
         return reshape(x.tangent, ndim=len(shape), shape=(1,) * missing + shape)
 
     def _fitted(self, tangent: Value, y: Value) -> Value:

@@ -1,5 +1,6 @@
 """Reverse mode: record the linear map of each operation, then sweep the transposes backwards."""
 
+import functools
 import heapq
 import itertools
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Increment, Linear, Operation
 from duals._core.tags import Tag, Tracer
-from duals._rules.arithmetic import add_term
+from duals._rules.arithmetic import LONG, add_term, has_nan
 from duals._rules.structure import cast, copy, reshape, shape_of, total
 from duals._typing import Shape, Value
 
@@ -72,8 +73,15 @@ class Tape(Tag):
             self.largest = size
         return Taped(self, y, Node(y, operation, parents, saved, params))
 
-    def _parents(self, operands: Operands) -> list[Node | None]:
-        return [x.node if type(x) is Taped and x.tag is self else None for x in operands]
+    def _opened(self, operands: Operands) -> tuple[list[Value], list[Node | None]]:
+        """The primal and the node, or None, of each operand."""
+        primals: list[Value] = []
+        parents: list[Node | None] = []
+        for x in operands:
+            mine = type(x) is Taped and x.tag is self
+            primals.append(x.primal if mine else x)
+            parents.append(x.node if mine else None)
+        return primals, parents
 
     def _kept(self, x: Value) -> Value:
         """A constant that is safe from later writes. A matrix used in a loop is copied once."""
@@ -90,22 +98,26 @@ class Tape(Tag):
         return kept
 
     def elementwise(self, operation: Elementwise, operands: Operands, params: dict[str, Any]) -> Taped:
-        primals, parents = self.primals(operands), self._parents(operands)
-        y = operation(*primals)
+        primals, parents = self._opened(operands)
+        y = operation.apply(primals)
         partials = quiet().run(_partials, operation, y, primals, parents)
         for constant in operands:
             if type(constant) is np.ndarray:
                 partials = [self._kept(p) if p is constant else p for p in partials]
-        return self.record(y, operation, parents, partials)
+        return self.record(y, operation, tuple(parents), tuple(partials))
 
     def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> Taped:
-        varying = operands[: operation.arity]
-        saved = ([shape_of(x) for x in varying], *map(self._kept, operands[len(varying) :]))
-        y = operation(*self.primals(operands), **params)
-        return self.record(y, operation, self._parents(varying), saved, params)
+        x = operands[0]
+        if len(operands) == 1 and type(x.primal) is np.ndarray:  # the commonest step, such as x[i]
+            y = operation.evaluate(x.primal, **params)
+            return self.record(y, operation, (x.node,), ((x.primal.shape,),), params)
+        primals, parents = self._opened(operands)
+        parents = parents[: operation.arity]
+        saved = (tuple(map(shape_of, primals[: len(parents)])), *map(self._kept, operands[len(parents) :]))
+        return self.record(operation(*primals, **params), operation, parents, saved, params)
 
     def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> Taped:
-        (a, b), (left, right) = self.primals(operands), self._parents(operands)
+        (a, b), (left, right) = self._opened(operands)
         saved = (left and (b if right else self._kept(b)), right and (a if left else self._kept(a)))
         return self.record(operation(a, b, **params), operation, (left, right), saved, params)
 
@@ -129,8 +141,18 @@ class Tape(Tag):
 
 
 def _partials(operation: Elementwise, y: Value, primals: list[Value], parents: list[Any]) -> list[Value]:
-    primals = operation.prepare(y, primals)
-    return [parent and rule(y, *primals) for rule, parent in zip(operation.partials, parents, strict=False)]
+    partials = parents.copy()
+    for at, parent in enumerate(parents):
+        if parent is not None:
+            partials[at] = operation.partials[at](y, *primals)
+    return partials
+
+
+@functools.lru_cache(256)
+def _stretched(shape: Shape, full: Shape) -> Shape:
+    """The axes along which `shape` broadcasts to `full`."""
+    padded = (1,) * (len(full) - len(shape)) + shape
+    return tuple(axis for axis in range(-len(full), 0) if padded[axis] != full[axis])
 
 
 def widest(ends: Iterable[Node]) -> int:
@@ -186,20 +208,37 @@ class Sweep:
         if owned:
             self._owned.remove(node)
         if operation.kind == "elementwise":
-            for parent, partial in zip(node.parents, node.saved, strict=False):
-                if parent is not None:
-                    self._add(parent, add_term(None, partial, cotangent))
+            for at, parent in enumerate(node.parents):
+                if parent is None:
+                    continue
+                if parent.shape == node.shape:
+                    self._add(parent, add_term(None, node.saved[at], cotangent))
+                else:
+                    self._add(parent, self._summed_term(node.saved[at], cotangent, parent))
         elif operation.kind == "bilinear":
-            for parent, transpose, other in zip(node.parents, operation.transposes, node.saved, strict=True):
+            for at, parent in enumerate(node.parents):
                 if parent is not None:
-                    self._add(parent, transpose(cotangent, other, **node.params))
+                    self._add(parent, operation.transposes[at](cotangent, node.saved[at], **node.params))
         else:
             if operation.writes and not owned:
                 cotangent = copy(cotangent)
             terms = operation.transpose(cotangent, *node.saved, **node.params)
-            for at, (parent, term) in enumerate(zip(node.parents, terms, strict=True)):
+            for at, parent in enumerate(node.parents):
                 if parent is not None:
-                    self._add(parent, term, fresh=operation.writes and at == 0)
+                    self._add(parent, terms[at], operation.writes and at == 0)
+
+    def _summed_term(self, partial: Value, cotangent: Value, parent: Node) -> Value:
+        """``partial * cotangent`` for an operand that was broadcast, with no product of the full size."""
+        if type(partial) is float:
+            return add_term(None, partial, self._fitted(cotangent, parent))
+        if type(partial) is type(cotangent) is np.ndarray and partial.size >= LONG:
+            axes = _stretched(parent.shape, cotangent.shape[len(self.directions) :])
+            kept = [axis for axis in range(cotangent.ndim) if axis - cotangent.ndim not in axes]
+            every = list(range(cotangent.ndim))
+            term = np.einsum(partial, every[len(every) - partial.ndim :], cotangent, every, kept)
+            if not has_nan(term):  # otherwise zero may have met infinity
+                return term.reshape(self.directions + parent.shape)
+        return add_term(None, partial, cotangent)
 
     def _add(self, node: Node, term: Value, fresh: bool = False) -> None:
         if term is None:
@@ -214,7 +253,7 @@ class Sweep:
                 so_far = copy(so_far)
             term, fresh = term.add_to(so_far), True
         else:
-            if term.dtype != node.dtype or term.shape != self.directions + node.shape:
+            if term.dtype is not node.dtype or term.shape != self.directions + node.shape:
                 term, fresh = self._fitted(term, node), False
             if so_far is not None:
                 term, fresh = so_far + term, False
@@ -227,8 +266,7 @@ class Sweep:
         """Undo the broadcasting and the promotion that `node` went through as an operand."""
         shape = term.shape[len(self.directions) :]
         if shape != node.shape:
-            padded = (1,) * (len(shape) - len(node.shape)) + node.shape
-            axes = tuple(axis for axis in range(-len(shape), 0) if padded[axis] != shape[axis])
+            axes = _stretched(node.shape, shape)
             if axes:
                 term = total(term, axes=axes)
             if term.shape[len(self.directions) :] != node.shape:

@@ -8,6 +8,8 @@ from duals._core.conventions import policy, refusal
 from duals._core.operations import POSITIVE, REALS, Elementwise
 from duals._typing import Value
 
+LONG = 8192  # entries from which a pass over an array costs more than the Python around it
+
 add = Elementwise(np.add, lambda y, a, b: 1.0, lambda y, a, b: 1.0)
 subtract = Elementwise(np.subtract, lambda y, a, b: 1.0, lambda y, a, b: -1.0)
 multiply = Elementwise(np.multiply, lambda y, a, b: b, lambda y, a, b: a)
@@ -26,14 +28,21 @@ def has_nan(x: Value) -> bool:
         return bool(x != x)
     flat = x.ravel("K")
     # A dot product has the least overhead, but on long arrays BLAS would wake its threads.
-    summary = flat.dot(flat) if flat.size < 8192 and flat.dtype.kind == "f" else flat.max(initial=0)
+    summary = flat.dot(flat) if flat.size < LONG and flat.dtype.kind == "f" else flat.max(initial=0)
     return bool(summary != summary)
+
+
+def _is_tame(factor: Value, product: Value) -> bool:
+    """Whether `factor` is a few numbers, broadcast, none of them zero, infinite or NaN."""
+    factor = np.asarray(factor)
+    distinct = factor[tuple(slice(None if step else 1) for step in factor.strides)]
+    return bool(8 * distinct.size <= product.size and distinct.all() and np.isfinite(distinct).all())
 
 
 def _chain(a: Value, b: Value) -> Value:
     """The product in which an exact zero beats inf and NaN."""
     product = np.multiply(a, b)
-    if not has_nan(product):
+    if (product.size >= LONG and (_is_tame(b, product) or _is_tame(a, product))) or not has_nan(product):
         return product
     rescued = np.isnan(product) & ((a == 0) | (b == 0))
     if policy.strict and rescued.any():
@@ -46,14 +55,14 @@ chain = Elementwise(_chain, lambda y, a, b: b, lambda y, a, b: a)
 
 def add_term(total: Value, partial: Value, change: Value) -> Value:
     """``total + partial * change`` by the chain rule's product. None stands for zero."""
-    if not isinstance(partial, float) or not 0.0 < abs(partial) < math.inf:
-        if (
-            type(partial) is float and partial == 0.0
-        ):  # a literal in the rule, not a value that happens to be 0
+    factor = float(partial) if isinstance(partial, float) else 0.0
+    if factor == 0.0 or factor - factor != 0.0:  # an array, or a number that may meet zero or infinity
+        if type(partial) is float and partial == 0.0:  # the rule's literal, not a value that happens to be 0
             return total
-        change = chain(partial, change)
-    elif partial == -1.0 and total is not None:
+        is_plain = type(partial) is type(change) is np.ndarray
+        change = _chain(partial, change) if is_plain else chain(partial, change)
+    elif factor == -1.0 and total is not None:
         return total - change
-    elif partial != 1.0:
+    elif factor != 1.0:
         change = change * partial
     return change if total is None else total + change

@@ -39,8 +39,10 @@ def _sech_squared(x: Value) -> Value:
     if x.dtype.kind == "c":  # the reciprocal of a complex infinity is NaN
         decay = np.exp(np.where(np.real(x) < 0, x, -x))
         return np.square(2.0 * decay / (1.0 + decay * decay))
-    sech = 1.0 / np.cosh(x)
-    return sech * sech
+    sech = np.cosh(x)
+    sech **= -1  # in place: a fresh array costs more than the arithmetic
+    sech *= sech
+    return sech
 
 
 sinh: Elementwise = Elementwise(np.sinh, lambda y, x: cosh(x))

@@ -1,6 +1,7 @@
 """Linear operations that rearrange, join, select or add up entries."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from duals._core.operations import Linear
 from duals._core.tags import TABLE
 from duals._typing import Shape, Value
 
-Shapes = list[Shape]
+Shapes = Sequence[Shape]
+_SHORT_ROW = 128  # NumPy sums pairwise only beyond this, so any order is as accurate
 
 
 def shape_of(x: Value) -> Shape:
@@ -84,6 +86,9 @@ def _broadcast(x: Value, *, shape: Shape) -> Value:
 
 
 def _total(x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
+    if axes == (-1,) and x.dtype == np.float64 and 0 < x.shape[-1] <= _SHORT_ROW < x.size // x.shape[-1]:
+        sums = np.einsum("...i->...", x)  # add.reduce starts its loop afresh for each row
+        return sums[..., None] if keepdims else sums
     return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
 
 
@@ -161,4 +166,4 @@ def converted(x: Value, dtype: Any) -> Value:
 
 def swapped(x: Value) -> Value:
     """The transpose of each matrix in a stack."""
-    return transpose(x, axes=(-1, -2))
+    return x.mT if type(x) is np.ndarray else transpose(x, axes=(-1, -2))

@@ -40,15 +40,22 @@ class Call:
         self.name, self.f, self.has_aux = name, f, has_aux
         self.args, self.kwargs = args, kwargs
         self.scalar = False  # whether the result must be a real or complex scalar
-        several = isinstance(argnums, tuple | list)
-        self.places = [self._place(int(at)) for at in (argnums if several else (argnums,))]  # type: ignore[union-attr, arg-type]
-        if len(set(self.places)) < len(self.places):
-            raise DualsValueError(f"argnums={argnums} names an argument twice.")
-        parts = [flatten(args[at] if isinstance(at, int) else self.kwargs[at]) for at in self.places]
-        self.inputs = [admit(leaf) for leaves, _ in parts for leaf in leaves]
-        self._arguments = Tree(tuple, None, tuple(tree for _, tree in parts))
-        self.input_tree = self._arguments if several else parts[0][1]
+        self._several = isinstance(argnums, (tuple, list))
+        if isinstance(argnums, (tuple, list)):
+            self.places = [self._place(int(at)) for at in argnums]
+            if len(set(self.places)) < len(self.places):
+                raise DualsValueError(f"argnums={argnums} names an argument twice.")
+            parts = [flatten(self._argument(at)) for at in self.places]
+            leaves = [leaf for found, _ in parts for leaf in found]
+            self.input_tree: Tree | None = Tree(tuple, None, tuple(tree for _, tree in parts))
+        else:
+            self.places = [self._place(int(argnums))]
+            leaves, self.input_tree = flatten(self._argument(self.places[0]))
+        self.inputs = list(map(admit, leaves))
         self.output_tree: Tree | None = None
+
+    def _argument(self, place: int | str) -> Any:
+        return self.args[place] if isinstance(place, int) else self.kwargs[place]
 
     def _place(self, at: int) -> int | str:
         """Where argument number `at` is: a position, or a name if it came by keyword or default."""
@@ -74,7 +81,8 @@ class Call:
 
     def _run(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
         args, kwargs = list(self.args), dict(self.kwargs)
-        for at, argument in zip(self.places, unflatten(self._arguments, map(wrap, inputs)), strict=True):
+        given = unflatten(self.input_tree, map(wrap, inputs))
+        for at, argument in zip(self.places, given if self._several else (given,), strict=True):
             (args if isinstance(at, int) else kwargs)[at] = argument  # type: ignore[index]
         result, extras = self.f(*args, **kwargs), []
         if self.has_aux:
@@ -84,9 +92,11 @@ class Call:
             self._aux, self._aux_tree = flatten(aux, None)
             extras = [self._checked(as_value(leaf)) for leaf in self._aux if _is_ours(leaf)]
         leaves, self.output_tree = flatten(result)
-        if any(leaf is None for leaf in leaves):
-            raise DualsTypeError(f"{self.name} needs a result to differentiate, but f returned None.")
-        outputs = [self._checked(admit(leaf)) for leaf in leaves]
+        outputs = []
+        for leaf in leaves:
+            if leaf is None:
+                raise DualsTypeError(f"{self.name} needs a result to differentiate, but f returned None.")
+            outputs.append(self._checked(admit(leaf)))
         return [self._as_scalar(outputs, result)] if self.scalar else outputs, extras
 
     def _checked(self, value: Value) -> Value:
@@ -112,10 +122,12 @@ class Call:
         return reshaped(outputs[0], ())
 
     def require_real(self) -> None:
-        if any(x.dtype.kind == "c" for x in self.inputs):
-            raise DualsTypeError(
-                f"{self.name} needs real inputs. Pass the real and imaginary parts, and join them inside f."
-            )
+        for x in self.inputs:
+            if x.dtype.kind == "c":
+                raise DualsTypeError(
+                    f"{self.name} needs real inputs. "
+                    "Pass the real and imaginary parts, and join them inside f."
+                )
 
     def like_inputs(self, leaves: Sequence[Value]) -> Any:
         return unflatten(self.input_tree, map(release, leaves))

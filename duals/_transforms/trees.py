@@ -10,6 +10,8 @@ import numpy as np
 from duals._array.handle import Handle
 from duals.errors import DualsValueError
 
+_CONTAINERS = (dict, list, tuple)
+
 
 class Tree(NamedTuple):
     """A container without its leaves. A leaf's own tree is None."""
@@ -33,6 +35,8 @@ def _is_number(x: Any) -> bool:
 def flatten(
     x: Any, is_leaf: Callable[[Any], bool] | None = is_array_literal
 ) -> tuple[list[Any], Tree | None]:
+    if not isinstance(x, _CONTAINERS):
+        return [x], None
     leaves: list[Any] = []
     return leaves, _walk(x, is_leaf, leaves)
 
@@ -48,7 +52,7 @@ def _walk(x: Any, is_leaf: Callable[[Any], bool] | None, leaves: list[Any]) -> T
 
 
 def unflatten(tree: Tree | None, leaves: Iterable[Any]) -> Any:
-    return _build(tree, iter(leaves))
+    return next(iter(leaves)) if tree is None else _build(tree, iter(leaves))
 
 
 def _build(tree: Tree | None, leaves: Iterator[Any]) -> Any:

@@ -28,7 +28,31 @@ WELL_CONDITIONED = 100
 SMALLEST, LARGEST = 1e-300, 1e300
 
 _TINY = [1e-300, 1e-200, 1e-150, 1e-90, 1e-30, 1e-15, 1e-8, 1e-4, 0.01]
-_MIDDLE = [0.1, 0.3, 0.5, 0.8, 0.95, 1.1, 1.5, 1.9, 2.3, 3, 4.5, 6, 7, 10, 15, 19, 23, 26, 36, 50, 100, 300, 650]
+_MIDDLE = [
+    0.1,
+    0.3,
+    0.5,
+    0.8,
+    0.95,
+    1.1,
+    1.5,
+    1.9,
+    2.3,
+    3,
+    4.5,
+    6,
+    7,
+    10,
+    15,
+    19,
+    23,
+    26,
+    36,
+    50,
+    100,
+    300,
+    650,
+]
 _HUGE = [1e4, 1e8, 1e15, 1e30, 1e90, 1e150, 1e200, 1e300]
 _SPARSE = [1e-300, 1e-160, 1e-90, 1e-9, 0.3, 0.9, 2.5, 30, 400, 1e9, 1e90, 1e160, 1e300]
 
@@ -54,7 +78,9 @@ GRIDS = {
     "kve": ([0.5, 2.3, -1.5], _up_to(1e300)),
     **dict.fromkeys(["j0", "j1", "sinc", "sine_integral"], (_signed(_up_to(1e15)),)),
     **dict.fromkeys(["y0", "y1", "cosine_integral"], (_up_to(1e15),)),
-    **dict.fromkeys([name for name in SPECIAL if name.startswith(("airy", "fresnel"))], (_signed(_up_to(1e4)),)),
+    **dict.fromkeys(
+        [name for name in SPECIAL if name.startswith(("airy", "fresnel"))], (_signed(_up_to(1e4)),)
+    ),
     **dict.fromkeys(["gamma", "gammaln", "psi"], (_up_to(1e300) + [-x for x in _up_to(100)],)),
     **dict.fromkeys(["gammainc", "gammaincc", "chdtr", "chdtrc"], (_SHAPES, _up_to(1e4))),
     **dict.fromkeys(["beta", "betaln", "poch"], (_WIDE, _WIDE)),
@@ -97,7 +123,10 @@ EXCEPTIONS = {
     "poch": (lambda x, m: x < 1e-3, "`x` below 0.001: the poles of digamma and its slope cancel"),
     **dict.fromkeys(
         ["ellipk", "ellipe"],
-        (lambda m: not -1e5 < m < 1 - 1e-13, "Below -1e5 or within 1e-13 of 1: SciPy's `hyp2f1` loses digits"),
+        (
+            lambda m: not -1e5 < m < 1 - 1e-13,
+            "Below -1e5 or within 1e-13 of 1: SciPy's `hyp2f1` loses digits",
+        ),
     ),
     **dict.fromkeys(
         ["i1", "iv"],
@@ -105,7 +134,10 @@ EXCEPTIONS = {
     ),
     **dict.fromkeys(
         ["ive", "kve", "k1e"],
-        (lambda *point: 5 < point[-1] < 30, "`x` from 5 to 30: neighbouring orders cancel, too soon for the series"),
+        (
+            lambda *point: 5 < point[-1] < 30,
+            "`x` from 5 to 30: neighbouring orders cancel, too soon for the series",
+        ),
     ),
     **dict.fromkeys(
         ["inverse_mills", "mills_excess"],
@@ -245,10 +277,18 @@ def report():
     versions = f"NumPy {np.__version__}, SciPy {scipy.__version__} and mpmath {mp.__version__}"
     lines = ["", "", f"Measured with {versions} on {platform.system()} {platform.machine()}."]
     for title, names in (("NumPy", set(REFERENCES) - set(SPECIAL)), ("scipy.special", SPECIAL)):
-        lines += ["", f"### {title}", "", "| Operation | Points | First | Second | Exception |", "|---" * 5 + "|"]
+        lines += [
+            "",
+            f"### {title}",
+            "",
+            "| Operation | Points | First | Second | Exception |",
+            "|---" * 5 + "|",
+        ]
         lines += map(row, sorted(names))
     page, heading = pathlib.Path(__file__).parents[2] / "docs" / "accuracy.md", "## Worst errors"
-    page.write_text(page.read_text("utf-8").partition(heading)[0] + heading + "\n".join(lines) + "\n", "utf-8")
+    page.write_text(
+        page.read_text("utf-8").partition(heading)[0] + heading + "\n".join(lines) + "\n", "utf-8"
+    )
 
 
 if __name__ == "__main__":
