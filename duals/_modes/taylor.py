@@ -16,7 +16,7 @@ import numpy as np
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear, Operation
 from duals._core.tags import Tag, Tracer
-from duals._rules.arithmetic import add_term
+from duals._rules.arithmetic import add_term, divide, reciprocal
 from duals._rules.structure import converted, copy, expanded
 from duals._typing import Value
 
@@ -63,6 +63,9 @@ class Taylor(Tag):
         return Series(self, x, slope, *[None] * (self.degree - 1))
 
     def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Value:
+        if operation is divide and self._step.calls is not None and self.owns(operands[1]):
+            # A quotient's rule makes another quotient, without end. A reciprocal's closes the cycle.
+            return operands[0] * reciprocal(operands[1])
         return self._apply(self._by_partials, operation, operands, params)
 
     def linear(self, operation: Linear, operands: Operands, params: Params) -> Value:

@@ -155,8 +155,8 @@ def _solution(result: Any, start: Value) -> Value:
     found = getattr(result, "x", getattr(result, "root", result))
     if found is None or flatten(found)[1] is not None or np.size(found) != start.size:
         raise DualsValueError(
-            f"The solver must return the root, in the shape {start.shape} of the guess, or an object that has "
-            "it as .x or .root."
+            f"The solver must return the root, in the shape {start.shape} of the guess, or an object "
+            "that has it as .x or .root."
         )
     return pin(admit(found)) if isinstance(found, Handle) else found
 

@@ -19,7 +19,7 @@ def size_of(x: Array) -> Any:
 
 def tolerance(z: Array, eps: float) -> Any:
     """How long a step may be that rounding in the residual accounts for."""
-    return np.sqrt(eps) * size_of(z) + 64 * eps
+    return np.sqrt(eps) * max(size_of(z), 1)
 
 
 def singular() -> SingularPointError:
@@ -77,20 +77,27 @@ def newton(f: Callable[[Array], Array], jacobian: Callable[[Array], Array], z: A
         if not r.any() or np.all(abs(step) <= eps * abs(z)):
             break
         is_near = size_of(step) <= tolerance(z, eps)
-        found = _search(f, z, r, slope, step, bracket, 2 if is_near else _MOST_HALVINGS)
-        if found is None and is_near:
+        found = _search(f, z, r, slope, step, bracket, 2) if is_near else None
+        # A step fails by rounding only if `f` is straight along it. Else the unknowns are in small units.
+        if found is None and is_near and _drift(slope, jacobian(z + step), step) < 0.1:
             break
+        found = found or _search(f, z, r, slope, step, bracket, _MOST_HALVINGS)
         if found is None:
             raise _failure("no step reduces the residual", r)
         change, before = found[0] - z, slope
         (z, r), slope, moved = found, jacobian(found[0]), size_of(change)
-        drifts.append(size_of(newton_step(slope, before @ change) + change) / moved)
+        drifts.append(_drift(before, slope, change))
     else:
         raise _failure(f"{_MOST_STEPS} steps did not remove the residual", r)
     # Near a simple root the Jacobian settles. Near a multiple one, it halves or more at each tiny step.
     if min(drifts[-2:]) > 0.1 and moved < eps**0.2 * size_of(z):
         raise singular()
     return z
+
+
+def _drift(before: Array, after: Array, step: Array) -> Any:
+    """The relative change in the Jacobian along `step`."""
+    return size_of(newton_step(after, before @ step) + step) / size_of(step)
 
 
 def _search(

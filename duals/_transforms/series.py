@@ -36,9 +36,10 @@ def _result(call: Call, leaves: Leaves, extras: Leaves) -> Any:
 
 def high_derivative(call: Call, order: int) -> Any:
     """The derivative of f(x + t) of this order, as the caller gets it."""
-    factorial, octaves = math.factorial(order), 0
-    if any(factorial**2 > int(np.finfo(x.dtype).max) for x in call.inputs):
-        octaves = round(math.log2(factorial) / order)  # a longer step, or dividing by order! would underflow
+    # Dividing by order! may use up half the range of floats. A longer step makes up for the rest.
+    factorial = math.factorial(order)
+    room = min((np.finfo(x.dtype).maxexp for x in call.inputs), default=1024) / 2
+    octaves = max(0, math.ceil((math.log2(factorial) - room) / order))
     series, extras = _expansion(call, order, 2.0**octaves)
     factor: Value = float(Fraction(factorial, 2 ** (octaves * order)))
     return _result(call, [terms[order] * factor for terms in series], extras)

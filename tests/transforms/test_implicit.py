@@ -69,10 +69,9 @@ def test_series_of_lamberts_function():
 
 
 def test_hand_built_numbers():
-    cube_root = lambda a: duals.root(
-        lambda z: z**3 - a,
-        1,
-    )  # noqa: E731
+    def cube_root(a):
+        return duals.root(lambda z: z**3 - a, 1)
+
     assert cube_root(duals.Dual(8.0, 1.0)).tangent == pytest.approx(1 / 12)
     assert cube_root(duals.HyperDual(8.0, 1.0, 1.0, 0.0)).eps12 == pytest.approx(-2 / 9 / 32)
     a = duals.reverse.Var(8.0)
@@ -146,6 +145,18 @@ def test_root_inside_a_residual():
 )
 def test_safeguards(residual, guess, expected):
     np.testing.assert_allclose(duals.root(residual, guess), expected, rtol=1e-14, atol=1e-16)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e-12, 1e20])
+def test_units_of_the_unknown_do_not_matter(unit):
+    assert duals.root(lambda z: np.log(z / unit), 10 * unit) / unit == pytest.approx(1, rel=1e-14)
+    assert duals.root(lambda z: np.arctan(z / unit - 2), 30 * unit) / unit == pytest.approx(2, rel=1e-14)
+    with pytest.raises(duals.DualsError, match="did not converge"):
+        duals.root(lambda z: z * z + unit**2, 3 * unit)
+
+
+def test_noise_in_the_residual_is_no_failure():
+    assert duals.root(lambda z: (z + 1e6 + 0.1) - 1e6 - 0.1, 1.0) == pytest.approx(0, abs=1e-9)
 
 
 def test_single_precision_stays():

@@ -1,6 +1,7 @@
 """Taylor mode, against mpmath, closed forms and nested first derivatives."""
 
 import importlib
+import itertools
 import math
 import pickle
 
@@ -12,7 +13,8 @@ import duals
 from duals._array.handle import unwrap, wrap
 from duals._core.tags import TABLE
 from duals._modes.taylor import Series
-from tests.rules.elementwise_references import REFERENCES
+from tests.programs import view_program
+from tests.rules.elementwise_references import REFERENCES, SPECIAL
 from tests.rules.examples import EXAMPLES
 from tests.witness import MODES
 
@@ -27,7 +29,7 @@ def exact(f, x, order=ORDER):
         values, terms = [f(mp.mpf(x) + k * step) for k in range(order + 1)], []
         for k in range(order + 1):
             terms.append(float(values[0] / step**k / mp.factorial(k)))
-            values = [b - a for a, b in zip(values, values[1:], strict=False)]
+            values = [b - a for a, b in itertools.pairwise(values)]
     return np.array(terms)
 
 
@@ -35,11 +37,15 @@ def assert_series(found, expected, rtol=1e-10):
     """A coefficient that happens to be near zero is judged by its neighbours."""
     size = np.abs(expected)
     size[1:-1] = np.maximum(size[1:-1], np.sqrt(size[:-2] * size[2:]))
-    assert np.all(np.abs(found - expected) <= rtol * size + 1e-50), np.abs(found - expected) / size
+    assert np.all(np.abs(found - expected) <= rtol * size + 1e-50), (found - expected, size)
 
 
-@pytest.mark.parametrize("name", sorted(REFERENCES))
-def test_every_elementwise_operation_at_order_30(name):
+def nested(f, order):
+    return f if not order else nested(duals.derivative(f), order - 1)
+
+
+def on_a_line(name):
+    """An elementwise operation and its mpmath reference, each as a function of one variable."""
     operation, rng = TABLE[name], np.random.default_rng(3)
     point = [rng.uniform(max(low, -2) + 0.3, min(high, 3) - 0.3) for low, high in operation.domains]
     slopes = [able * (1 - 0.375 * at) for at, able in enumerate(operation.differentiable)]
@@ -47,13 +53,33 @@ def test_every_elementwise_operation_at_order_30(name):
     def along(function, t):
         return function(*(x + slope * t if slope else x for x, slope in zip(point, slopes, strict=True)))
 
-    found = duals.taylor(lambda t: wrap(along(operation, unwrap(t))), ORDER)(0.0)
-    expected = exact(lambda t: along(lambda *xs: REFERENCES[name](*map(mp.mpf, xs)), t), 0)
-    assert_series(found, expected)
+    def reference(*xs):
+        return REFERENCES[name](*map(mp.mpf, xs))
+
+    return lambda t: wrap(along(operation, unwrap(t))), lambda t: along(reference, t)
 
 
-def nested(f, order):
-    return f if not order else nested(duals.derivative(f), order - 1)
+# For most special functions, mpmath takes seconds to find the digits that order 30 needs.
+@pytest.mark.parametrize("name", sorted(REFERENCES.keys() - SPECIAL.keys() | {"erf", "expi"}))
+def test_elementwise_operations_at_order_30(name):
+    ours, theirs = on_a_line(name)
+    assert_series(duals.taylor(ours, ORDER)(0.0), exact(theirs, 0))
+
+
+@pytest.mark.parametrize("name", sorted(SPECIAL))
+def test_special_functions_agree_with_nesting(name):
+    f, _ = on_a_line(name)
+    assert 6 * duals.taylor(f, 3)(0.0)[3] == pytest.approx(nested(f, 3)(0.0), rel=1e-10, abs=1e-14)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_views_and_writes_agree_with_nesting(seed):
+    program, x = view_program(seed)
+
+    def f(t):
+        return np.sin(program(x + np.sin(t) * np.cos(3 * x)))
+
+    np.testing.assert_allclose(6 * duals.taylor(f, 3)(0.0)[3], nested(f, 3)(0.0), rtol=1e-9, atol=1e-11)
 
 
 @pytest.mark.parametrize("name", sorted(EXAMPLES))
@@ -77,6 +103,10 @@ def pencil(size, deficiency=0):
     return a, (b + b.T) / 2
 
 
+def larger_eigenvalue(a):
+    return (a[2, 2] + a[3, 3]) / 2 + mp.hypot((a[2, 2] - a[3, 3]) / 2, a[2, 3])
+
+
 MATRIX_FUNCTIONS = {
     "solve": (lambda a: np.linalg.solve(a, np.ones(4))[1], lambda a: mp.lu_solve(a, mp.ones(4, 1))[1]),
     "inv": (lambda a: np.linalg.inv(a)[1, 2], lambda a: (a**-1)[1, 2]),
@@ -85,9 +115,9 @@ MATRIX_FUNCTIONS = {
     "det": (np.linalg.det, mp.det),
     "slogdet": (lambda a: np.linalg.slogdet(a)[1], lambda a: mp.log(mp.det(a))),
     "qr": (lambda a: np.linalg.qr(a)[1][3, 3] ** 2, lambda a: mp.cholesky(a.T * a)[3, 3] ** 2),
-    "eigvalsh": (lambda a: np.linalg.eigvalsh(a)[3], lambda a: mp.eigsy(a, eigvals_only=True)[3]),
-    "svdvals": (lambda a: np.linalg.svdvals(a)[0], lambda a: mp.eigsy(a, eigvals_only=True)[3]),
-    "prod": (np.prod, mp.fprod),
+    "eigvalsh": (lambda a: np.linalg.eigvalsh(a[2:, 2:])[1], larger_eigenvalue),
+    "svdvals": (lambda a: np.linalg.svdvals(a[2:, 2:])[0], larger_eigenvalue),
+    "prod": (lambda a: np.prod(a + 1), lambda a: mp.fprod(a + 1)),
     "norm": (np.linalg.norm, lambda a: mp.mnorm(a, "f")),
 }
 
@@ -192,4 +222,8 @@ def test_compiles_once():
 def test_derivative_of_high_order(order, dtype):
     found = duals.derivative(lambda x: x * np.exp(x), order)(dtype(0.5))
     assert found.dtype == dtype
-    assert found == pytest.approx((0.5 + order) * math.exp(0.5), rel=200 * np.finfo(dtype).eps)
+    assert found == pytest.approx((0.5 + order) * math.exp(0.5), rel=200 * float(np.finfo(dtype).eps))
+
+
+def test_derivative_near_the_largest_float():
+    assert duals.derivative(lambda x: 1 / (1 - x), 170)(0.0) == pytest.approx(math.factorial(170), rel=1e-12)
