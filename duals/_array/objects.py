@@ -9,7 +9,7 @@ import numpy as np
 from duals._array import scipy_calls
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import glance, is_scalar, view_of
-from duals._core.tags import is_active, pin
+from duals._core.tags import is_active, pin, running
 from duals._rules.indexing import index
 from duals._typing import Value
 from duals.errors import DerivativeLostError
@@ -48,6 +48,7 @@ def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
         if substitute is not None:
             return substitute
     as_objects = x.dtype.kind in "fc" if dtype is None else np.dtype(dtype) == object
+    running.tag.gave_objects |= as_objects
     if not as_objects:
         array = np.array(plain(x, f"Conversion to an array of {np.dtype(dtype or x.dtype)}"), dtype)
     elif is_scalar(x):

@@ -8,6 +8,7 @@ operands, and that tag treats every older tracer as a constant.
 from __future__ import annotations
 
 import itertools
+import re
 import threading
 from collections.abc import Callable
 from operator import attrgetter
@@ -15,7 +16,7 @@ from types import TracebackType
 from typing import Any, ClassVar, Self
 
 from duals._typing import Value
-from duals.errors import DualsError, DualsTypeError, LeakedNumberError
+from duals.errors import DerivativeLostError, DualsError, DualsTypeError, LeakedNumberError
 
 # Every operation by name. It is here so that the operators of a tracer can find theirs.
 TABLE: dict[str, Any] = {}
@@ -23,6 +24,12 @@ TABLE: dict[str, Any] = {}
 # Transforms are this far apart, which leaves room after each for its hand-built numbers.
 _SPACING = 1 << 20
 _orders = itertools.count(_SPACING, _SPACING)
+
+# How NumPy and SciPy refuse an array of objects.
+_REFUSED = re.compile(
+    r"dtype\('O'\)|not supported for the input types|loop of ufunc does not support|[Oo]bject arrays are not"
+    r"|^'(float|int|numpy\.\w+)' object has no attribute '(arctan2|hypot|fmod)'"
+)
 
 
 class Tag:
@@ -33,6 +40,7 @@ class Tag:
 
     # False for an interpreter whose tracers carry no derivative.
     differentiates: ClassVar[bool] = True
+    gave_objects = False  # whether an array of dtype object was made while this was the running tag
 
     def __init__(self, hold: Callable[[Any], Any]) -> None:
         self.hold = hold  # makes the object that users hold from a tracer
@@ -54,10 +62,24 @@ class Tag:
         for guest in self.guests.values():
             guest.alive = False
         self.guests.clear()
-        # For `array[i] = number`, NumPy hides our error behind a ValueError about sequences.
-        cause = error.__cause__ if error is not None and kind is ValueError else None
-        if isinstance(cause, DualsError) and "with a sequence" in str(error):
-            raise cause.with_traceback(traceback) from None
+        if error is not None and not isinstance(error, DualsError):
+            self._explain(error, traceback)
+
+    def _explain(self, error: BaseException, traceback: TracebackType | None) -> None:
+        """Raise our own error in place of one from NumPy that hides its cause."""
+        cause = error.__cause__
+        if type(error) is ValueError and isinstance(cause, DualsError) and "with a sequence" in str(error):
+            raise cause.with_traceback(traceback) from None  # from `array[i] = number`
+        if (
+            self.gave_objects
+            and isinstance(error, TypeError | AttributeError)
+            and _REFUSED.search(str(error))
+        ):
+            raise DerivativeLostError(
+                "np.array([a, b]) and np.asarray(x) hold derivatives in an array of objects, which this "
+                "function refuses. Wrap your function in duals.adapt, or build the array with "
+                f"np.stack([a, b]) or np.array([a, b], like=x). NumPy said: {error}"
+            ).with_traceback(traceback) from None
 
     def owns(self, value: Value) -> bool:
         return isinstance(value, Tracer) and value.tag is self

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import duals
-from tests.witness import MODES
+from tests.witness import MODES, differences
 
 each_mode = pytest.mark.parametrize("mode", MODES)
 X = np.array([1.0, 2.0])
@@ -78,6 +78,33 @@ def test_leaving_the_system_raises_at_the_users_line(leave, mode):
     with pytest.raises(duals.DerivativeLostError, match="stop_gradient") as caught:
         duals.jacobian(f, mode=mode)(X)
     assert "return leave(x)" in "".join(traceback.format_exception(caught.value))
+
+
+@each_mode
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda a, b: np.linalg.det(np.array([[a, 1], [2, b]])),
+        lambda a, b: np.linalg.solve(np.array([[a, 1], [3, b]]), [1, 2]),
+        lambda a, b: np.log([a, 0.3]),
+        lambda a, b: np.arctan2(np.array([1.0, a]), 2.0),
+        lambda a, b: a * np.isnan(np.array([a, b])),
+        lambda a, b: np.fft.rfft(np.array([a, b])).real,
+    ],
+)
+def test_an_object_array_that_numpy_refuses_names_adapt_which_works(use, mode):
+    def f(x):
+        return use(*x)
+
+    with pytest.raises(duals.DerivativeLostError, match="adapt") as caught:
+        duals.jacobian(f, mode=mode)(X)
+    assert "return use(*x)" in "".join(traceback.format_exception(caught.value))
+    np.testing.assert_allclose(duals.jacobian(duals.adapt(f), mode=mode)(X), differences(f, X), atol=1e-9)
+
+
+def test_the_users_own_type_error_is_left_alone():
+    with pytest.raises(TypeError, match=r"^ufunc 'isnan'"):
+        duals.grad(lambda x: x * np.isnan("text"))(1.0)
 
 
 @each_mode
