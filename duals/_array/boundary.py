@@ -18,6 +18,8 @@ _LAYERS = 2  # tags that one hand-built number can need: a HyperDual has two
 
 def admit(x: Any) -> Value:
     """`x` as a floating-point value. It may share memory with `x`."""
+    if type(x) is np.ndarray and x.dtype is _FLOAT64:
+        return x
     value = as_value(x)
     dtype = value.dtype
     if dtype.kind not in "fc":
@@ -34,6 +36,8 @@ def detached(value: Value, order: str = "K") -> Value:
 
 def release(value: Value) -> Any:
     """`value` as a result that the caller owns."""
+    if type(value) is np.ndarray and value.ndim:
+        return value.copy()
     return wrap(detached(value, "C"))
 
 

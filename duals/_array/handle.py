@@ -53,6 +53,8 @@ def unwrap(x: Any) -> Value:
 
 def as_value(x: Any) -> Value:
     """`unwrap`, with a Python number made a NumPy scalar, so that the result has a shape and a dtype."""
+    if isinstance(x, Handle) and x._view is None:
+        return x._node
     value = unwrap(x)
     if type(value) not in PYTHON_NUMBERS:
         return value

@@ -26,7 +26,6 @@ _OPERATORS: dict[Any, Rule] = {
     np.negative: operator.neg,
     np.square: lambda x: x * x,
 }
-_FLOAT = np.float64
 PYTHON_NUMBERS = frozenset((float, int, bool, complex))
 
 
@@ -108,14 +107,13 @@ class Elementwise(Operation):
 
     def apply(self, primals: list[Value]) -> Value:
         """The result for `primals`, which are then left as the partials want them."""
-        floats = plain = True
+        doubles = plain = True
         for x in primals:
-            kind = type(x)
-            if kind is not float and kind is not _FLOAT:
-                floats = False
+            if type(x) is not np.float64 and type(x) is not float:
+                doubles = False
                 plain = plain and not isinstance(x, Tracer)
-        if floats and self.kink is None:
-            primals[:] = map(_FLOAT, primals)
+        if doubles and self.kink is None:
+            primals[:] = map(np.float64, primals)
             return self.on_floats(*primals)
         y = self.evaluate(*primals) if plain else self(*primals)
         self.prepare(y, primals)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from types import TracebackType
 from typing import Any, ClassVar, Self
@@ -59,9 +59,8 @@ class Tag:
     ) -> None:
         running.tag = self._outer
         self.alive = False
-        for guest in self.guests.values():
-            guest.alive = False
-        self.guests.clear()
+        while self.guests:
+            self.guests.popitem()[1].alive = False
         if error is not None and not isinstance(error, DualsError):
             self._explain(error, traceback)
 
@@ -84,7 +83,7 @@ class Tag:
     def owns(self, value: Value) -> bool:
         return isinstance(value, Tracer) and value.tag is self
 
-    def primals(self, operands: tuple[Value, ...]) -> list[Value]:
+    def primals(self, operands: Iterable[Value]) -> list[Value]:
         """The operands with this tag's layer taken off."""
         primals = []
         for x in operands:  # before Python 3.12, a comprehension costs a call

@@ -10,7 +10,7 @@ import numpy as np
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear
 from duals._core.tags import Tag, Tracer
-from duals._rules.arithmetic import add_term
+from duals._rules.arithmetic import add, add_term, divide, multiply, subtract
 from duals._rules.structure import broadcast, cast, reshape
 from duals._typing import Shape, Value
 
@@ -19,6 +19,8 @@ Operands = tuple[Value, ...]
 # The most bytes in all the tangents that are alive at once in a pass with a budget.
 _LIVE_BYTES = 100_000_000
 _HEAVY = 4096  # entries from which a tangent is worth counting
+_ARITHMETIC = frozenset((add, subtract, multiply, divide))
+_DOUBLE = np.float64
 
 
 class Jet(Tracer):
@@ -55,6 +57,12 @@ class _Scales:
         return self._bytes
 
 
+def _two_terms(operation: Elementwise, y: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
+    by_a, by_b = operation.partials
+    tangent = None if da is None else add_term(None, by_a(y, a, b), da)
+    return tangent if db is None else add_term(tangent, by_b(y, a, b), db)
+
+
 class Forward(Tag):
     """`directions` is ``()`` or ``(k,)``.
 
@@ -77,6 +85,15 @@ class Forward(Tag):
         return np.zeros(self.directions + x.shape, x.dtype)
 
     def elementwise(self, operation: Elementwise, operands: Operands, params: dict[str, Any]) -> Jet:
+        if operation in _ARITHMETIC and self._heavy >= 1:
+            # Scalar code is mostly these steps, and on two doubles they need no care for shapes or dtypes.
+            a, b = operands
+            a, da = (a.primal, a.tangent) if type(a) is Jet and a.tag is self else (a, None)
+            b, db = (b.primal, b.tangent) if type(b) is Jet and b.tag is self else (b, None)
+            a, b = _DOUBLE(a) if type(a) is float else a, _DOUBLE(b) if type(b) is float else b
+            if type(a) is type(b) is _DOUBLE:
+                y = operation.on_floats(a, b)
+                return Jet(self, y, quiet().run(_two_terms, operation, y, a, b, da, db))
         primals = self.primals(operands)
         y = operation.apply(primals)
         size = y.size

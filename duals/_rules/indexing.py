@@ -18,6 +18,8 @@ Key = tuple[Any, ...]
 
 def _index(x: Value, *, key: Key) -> Value:
     """A view, except that a single entry is a copy, so it survives a later write."""
+    if x.ndim == 1 and len(key) == 2 and type(key[1]) is int:
+        return x[key[1]]
     part = x[key]
     if part.ndim == 0:
         return part[()]

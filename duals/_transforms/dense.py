@@ -1,8 +1,9 @@
 """Dense Jacobians of flat functions: the choice of mode, the seeds, and chunks that fit in memory."""
 
+import functools
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ BUDGET = 1_250_000
 # The most in all the cotangents that a sweep holds at once.
 SWEEP_BUDGET = 10 * BUDGET
 
-# Up to these many inputs, mode="auto" is forward. docs/architecture.md has the measurements.
+# Up to these many inputs, mode="auto" is forward. docs/performance.md has the measurements.
 FEW_FOR_A_SCALAR = 2
 FEW_FOR_AN_ARRAY = 32
 
@@ -47,7 +48,19 @@ _PLAIN = Job()
 
 def entries(leaves: Leaves, batch: Shape = ()) -> int:
     """For each point, if there is a `batch`."""
-    return sum(math.prod(leaf.shape[len(batch) :]) if batch else leaf.size for leaf in leaves)
+    count = 0
+    for leaf in leaves:
+        count += math.prod(leaf.shape[len(batch) :]) if batch else leaf.size
+    return count
+
+
+def _rows(count: int, size: int, start: int, dtype: Any) -> Value:
+    rows = np.eye(count, size, start, dtype)
+    rows.flags.writeable = False
+    return rows
+
+
+_few_rows = functools.lru_cache(64)(_rows)
 
 
 def unit_vectors(leaves: Leaves, start: int, stop: int, batch: Shape = ()) -> Leaves:
@@ -56,7 +69,8 @@ def unit_vectors(leaves: Leaves, start: int, stop: int, batch: Shape = ()) -> Le
     for leaf in leaves:
         own = leaf.shape[len(batch) :]
         size = math.prod(own)
-        vector = np.eye(count, size, start, leaf.dtype).reshape((count,) + (1,) * len(batch) + own)
+        rows = (_few_rows if count * size <= 1024 else _rows)(count, size, start, leaf.dtype)
+        vector = rows.reshape((count,) + (1,) * len(batch) + own)
         vectors.append(np.broadcast_to(vector, (count, *leaf.shape)) if batch else vector)
         start -= size
     return vectors

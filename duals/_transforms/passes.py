@@ -1,5 +1,6 @@
 """One forward pass, and one recorded pass with its sweeps. Every transform is built from these."""
 
+import itertools
 import math
 
 import numpy as np
@@ -25,13 +26,13 @@ def push(
     tag = Forward(hold, directions, limit)
     try:
         with tag:
-            outputs, extras = function([Jet(tag, x, t) for x, t in zip(inputs, tangents, strict=True)])
+            outputs, extras = function(list(map(Jet, itertools.repeat(tag), inputs, tangents)))
     except TooManyDirections:
         if not tag.excess:
             raise  # it is for an outer pass
     if tag.excess:  # also when f has swallowed the signal
         raise OverBudget(tag.excess)
-    return tag.primals(tuple(outputs)), tag.primals(tuple(extras)), [tag.tangent(y) for y in outputs]
+    return tag.primals(outputs), tag.primals(extras), list(map(tag.tangent, outputs))
 
 
 def pushed(function: Flat, tangents: Leaves) -> Flat:
@@ -51,7 +52,7 @@ class Recording:
         with Tape(hold) as tape:
             leaves = [tape.leaf(x) for x in inputs]
             outputs, extras = function(list(leaves))
-        self.outputs, self.extras = tape.primals(tuple(outputs)), tape.primals(tuple(extras))
+        self.outputs, self.extras = tape.primals(outputs), tape.primals(extras)
         self.largest, self._entries = tape.largest, tape.entries
         self._starts = [leaf.node for leaf in leaves]
         self._ends = [y.node if tape.owns(y) else None for y in outputs]
