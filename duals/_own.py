@@ -19,7 +19,13 @@ from duals._modes.tape import Tape
 from duals._rules.indexing import index
 from duals._rules.structure import Shapes, converted, leading, reshaped, stack, total
 from duals._typing import Shape, Value
-from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError, ReverseOnlyError
+from duals.errors import (
+    DerivativeLostError,
+    DualsTypeError,
+    DualsValueError,
+    ForwardOnlyError,
+    ReverseOnlyError,
+)
 
 Values = Sequence[Value]
 Op = TypeVar("Op", bound=Operation)
@@ -177,9 +183,16 @@ def by_jvp(function: Rule, jvp: Rule, name: str) -> Operation:
         return _varying(y, [reshaped(change, lead + change.shape[1:]) for change in joined])
 
     def taped(y: Value, primals: Values, tangents: Values) -> Value:
-        with Linearity(hold, name) as tag:
-            marked = [None if t is None else Tangent(tag, t) for t in tangents]
-            changes = along(y, primals, marked)
+        try:
+            with Linearity(hold, name) as tag:
+                marked = [None if t is None else Tangent(tag, t) for t in tangents]
+                changes = along(y, primals, marked)
+        except DerivativeLostError as error:
+            raise ForwardOnlyError(
+                f"Reverse mode cannot follow the JVP of {name}, which may call compiled code. Use "
+                "mode='forward', write the JVP in NumPy, or give a VJP with duals.registry.black_box. "
+                f"The cause: {error}"
+            ) from error
         changes = tag.primals(tuple(changes))
         for change in changes:
             offset = (change != 0) & (change == change)  # a NaN is zero times an infinite slope

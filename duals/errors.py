@@ -33,6 +33,10 @@ class ReverseOnlyError(DerivativeLostError):
     """Forward mode met an operation that has only a VJP. With mode="auto", a transform turns to reverse."""
 
 
+class ForwardOnlyError(DerivativeLostError):
+    """Reverse mode met a JVP that it cannot transpose. With mode="auto", a transform turns to forward."""
+
+
 class ConvergenceError(DualsError, RuntimeError):
     """An iteration did not find what it was looking for."""
 

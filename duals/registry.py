@@ -17,12 +17,14 @@ from duals._array import magnitudes
 from duals._array.handle import Handle, unwrap, wrap
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
-from duals.errors import DualsTypeError
+from duals.errors import DualsTypeError, NotNumericError
 
 __all__ = ["black_box", "elementwise", "general", "operations"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 _Rule = Callable[..., Any]
+# An operation gets a zero for each argument that is no number. This puts those arguments back.
+_Restorer = Callable[[tuple[Any, ...]], tuple[Any, ...]]
 
 _KINDS: weakref.WeakKeyDictionary[Callable[..., Any], tuple[str, str]] = weakref.WeakKeyDictionary()
 
@@ -61,11 +63,20 @@ def elementwise(*partials: _Rule | None) -> Callable[[F], F]:
     0.25
     """
     _require_rules("elementwise", [partial for partial in partials if partial is not None])
-    return _decorator("elementwise", lambda f, name: _own.by_partials(f, partials, name), len(partials))
+
+    def make(function: _Rule, name: str, whole: _Restorer) -> Operation:
+        def given_all(partial: _Rule) -> _Rule:
+            return lambda y, *args: partial(y, *whole(args))
+
+        return _own.by_partials(function, [partial and given_all(partial) for partial in partials], name)
+
+    return _decorator("elementwise", make, len(partials))
 
 
 def general(jvp: _Rule) -> Callable[[F], F]:
     """Define a function of whole arrays by its Jacobian-vector product. It works in every mode and order.
+
+    A rule that calls compiled code gives first derivatives in forward mode, which ``mode="auto"`` chooses.
 
     Parameters
     ----------
@@ -83,7 +94,7 @@ def general(jvp: _Rule) -> Callable[[F], F]:
     array([0.6, 0.8])
     """
     _require_rules("general", [jvp])
-    return _decorator("general", lambda f, name: _own.by_jvp(f, jvp, name))
+    return _decorator("general", lambda f, name, whole: _own.by_jvp(f, _given_all(jvp, whole), name))
 
 
 def black_box(vjp: _Rule) -> Callable[[F], F]:
@@ -107,7 +118,11 @@ def black_box(vjp: _Rule) -> Callable[[F], F]:
            [1., 1.]])
     """
     _require_rules("black_box", [vjp])
-    return _decorator("black_box", lambda f, name: _own.by_vjp(f, vjp, name))
+    return _decorator("black_box", lambda f, name, whole: _own.by_vjp(f, _given_all(vjp, whole), name))
+
+
+def _given_all(rule: _Rule, whole: _Restorer) -> _Rule:
+    return lambda y, args, change: rule(y, whole(args), change)
 
 
 def _require_rules(kind: str, rules: list[Any]) -> None:
@@ -122,6 +137,13 @@ def _is_ours(x: Any) -> bool:
     if isinstance(x, np.ndarray) and x.dtype == object:
         return any(map(_is_ours, x.flat))
     return isinstance(x, list | tuple) and any(map(_is_ours, x))
+
+
+def _is_numeric(x: Any) -> bool:
+    try:
+        return _is_ours(x) or unwrap(x) is not None
+    except NotNumericError:
+        return False
 
 
 def _positional(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -140,7 +162,7 @@ def _positional(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[st
 
 
 def _decorator(
-    kind: str, make: Callable[[Any, str], Operation], arity: int | None = None
+    kind: str, make: Callable[[_Rule, str, _Restorer], Operation], arity: int | None = None
 ) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         if not callable(function):
@@ -150,13 +172,27 @@ def _decorator(
             )
         label = getattr(function, "__name__", type(function).__name__)
         name = f"{getattr(function, '__module__', None) or 'user'}.{label}"
-        operation = make(function, name)
+
+        def holding(objects: dict[int, Any]) -> Operation:
+            def whole(args: tuple[Any, ...]) -> tuple[Any, ...]:
+                return tuple(objects.get(at, x) for at, x in enumerate(args))
+
+            return make(lambda *args: function(*whole(args)), name, whole)
+
+        numeric = holding({})
+        # A rule that calls its own function must meet the same operation, or a series would branch.
+        others: weakref.WeakValueDictionary[Any, Operation] = weakref.WeakValueDictionary()
 
         @functools.wraps(function, updated=())
         def defined(*args: Any, **kwargs: Any) -> Any:
             if not _is_ours([*args, *kwargs.values()]):
                 return function(*args, **kwargs)
             args = _positional(function, name, args, kwargs)
+            operation = numeric
+            if objects := {at: x for at, x in enumerate(args) if not _is_numeric(x)}:
+                key = tuple((at, id(x)) for at, x in objects.items())
+                operation = others.get(key) or others.setdefault(key, holding(objects))
+                args = tuple(0.0 if at in objects else x for at, x in enumerate(args))
             if arity is None:
                 y = operation(*map(unwrap, args))
                 return tuple(map(wrap, y)) if isinstance(y, tuple) else wrap(y)

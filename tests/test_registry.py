@@ -9,7 +9,7 @@ import pickle
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import linalg
+from scipy import linalg, sparse
 
 import duals
 from duals import registry
@@ -117,7 +117,7 @@ def test_black_box(mode, compile_):
     for f, x in [
         (lambda x: expm(x, 0.5), X),
         (lambda t: expm(t * X, 2), 0.3),
-        (lambda x: expm(x.mean() * X, 1)[0] * x[:, None], np.linspace(0, 1, 40)),
+        (lambda x: np.append(x, pair(x)[1] ** 2), np.linspace(0, 1, 33)),  # "auto" tapes this first
         (lambda x: np.prod(pair(x)[0]) * pair(x * x)[1], X[0]),
     ]:
         jacobian = compile_(duals.jacobian(f, mode=mode))
@@ -176,6 +176,46 @@ def test_names_do_not_clash_and_can_be_redefined(compile_):
     assert after[f"{__name__}.sin"] == "elementwise"
     assert after[f"{__name__}.expm"] == "black_box"
     assert {name for name in after if "." not in name} == {name for name in before if "." not in name}
+
+
+@each_way
+def test_a_jvp_that_calls_compiled_code_works_forwards(compile_):
+    exponential = registry.general(lambda y, args, tangents: linalg.expm_frechet(*args, *tangents)[1])(
+        linalg.expm
+    )
+
+    def f(x):
+        return exponential(x)[0, 1]
+
+    np.testing.assert_allclose(compile_(duals.grad(f))(X), differences(f, X), atol=1e-10)
+    with pytest.raises(duals.DerivativeLostError, match="mode='forward'"):
+        compile_(duals.grad(f, mode="reverse"))(X)
+
+
+class Spring:
+    stiffness = 3.0
+
+    @registry.elementwise(None, lambda y, self, x, law: self.force(x, law) + self.force(x, law), None)
+    def force(self, x, law="exponential"):
+        return self.stiffness * {"exponential": np.exp}[law](2 * x)
+
+
+@each_way
+def test_arguments_that_are_no_numbers_pass_through(compile_):
+    @registry.black_box(lambda y, args, u: (None, sparse.linalg.spsolve(args[0].T, u), None))
+    def spsolve(a, b, order=None):
+        return sparse.linalg.spsolve(a, b, order)
+
+    a = sparse.csr_array(X)
+    np.testing.assert_allclose(compile_(duals.jacobian(lambda b: spsolve(a, b)))(X[0]), np.linalg.inv(X))
+    spring = Spring()
+    assert compile_(duals.derivative(lambda x: spring.force(x), 25))(0.0) == pytest.approx(3 * 2**25)
+
+
+def test_a_number_hidden_in_an_argument_is_not_dropped():
+    scaled = registry.elementwise(lambda y, x, p: 1.0, None)(lambda x, p: x + p["shift"])
+    with pytest.raises(duals.DerivativeLostError, match="Pass that number as an argument"):
+        duals.grad(lambda x: scaled(x, {"shift": x}))(1.0)
 
 
 def test_pickles_by_name():

@@ -16,7 +16,7 @@ from duals._transforms.call import Flat, Leaves
 from duals._transforms.passes import OverBudget, Recording, push
 from duals._transforms.workers import SILENT, Progress, Workers
 from duals._typing import Mode, Shape, Value
-from duals.errors import ReverseOnlyError
+from duals.errors import ForwardOnlyError, ReverseOnlyError
 
 # The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
 BUDGET = 1_250_000
@@ -82,10 +82,11 @@ def jacobian(
     """`scalar` says that the function is known to return one number, or one for each point."""
     try:
         return _in_mode(function, inputs, mode, chunk, scalar, job)
-    except ReverseOnlyError:
+    except (ForwardOnlyError, ReverseOnlyError) as error:
         if mode != "auto":
             raise
-    return _in_mode(function, inputs, "reverse", chunk, scalar, job)
+        mode = "forward" if isinstance(error, ForwardOnlyError) else "reverse"
+    return _in_mode(function, inputs, mode, chunk, scalar, job)
 
 
 def _in_mode(

@@ -6,6 +6,7 @@ ordinary operations, so they serve every mode, and whatever the residual closes 
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -22,14 +23,17 @@ from duals._rules.structure import converted, copy, reshaped
 from duals._transforms import newton
 from duals._transforms.closures import Builder, lifted
 from duals._transforms.matrices import jacobian
+from duals._transforms.transformed import is_integer
 from duals._transforms.trees import flatten
-from duals._typing import Value
+from duals._typing import Shape, Value
 from duals.errors import ConvergenceError, DualsTypeError, DualsValueError
 
 Function = Callable[..., Any]
 
 
-def root(residual: Function, guess: Any, *params: Any, solver: Function | None = None) -> Any:
+def root(
+    residual: Function, guess: Any, *params: Any, solver: Function | None = None, batch_ndim: int = 0
+) -> Any:
     """The `z` for which ``residual(z, *params)`` is zero, differentiable in every mode and order.
 
     The derivatives are those of the exact root, not of the iteration that finds it.
@@ -45,6 +49,8 @@ def root(residual: Function, guess: Any, *params: Any, solver: Function | None =
     solver
         ``solver(f, guess)`` finds a zero of the plain function ``f(z)``, in place of Newton's method
         with a line search. It returns the zero, or the result object of one of SciPy's solvers.
+    batch_ndim
+        That many leading axes of `guess` and of the residual index independent systems.
 
     Raises
     ------
@@ -62,21 +68,26 @@ def root(residual: Function, guess: Any, *params: Any, solver: Function | None =
         raise DualsTypeError("root takes functions as its residual and its solver: root(residual, guess).")
     if flatten(guess)[1] is not None or (start := detach(admit(guess))).dtype.kind == "c":
         raise DualsTypeError("root takes one real number or array as its guess. Join the unknowns in one.")
+    if not is_integer(batch_ndim) or not 0 <= batch_ndim <= start.ndim:
+        raise DualsValueError(
+            f"batch_ndim={batch_ndim!r} must count leading axes of the guess, whose shape is {start.shape}."
+        )
     if not start.size:
         return release(start)
+    rows = math.prod(start.shape[:batch_ndim]), math.prod(start.shape[batch_ndim:])
     # jit will search again on new values, so there, those in closures must be operands as well.
     trace = _running_trace()
     values: list[Value] = []
     build = lifted((residual, solver, params), values, deep=trace is not None)
     values = [detach(x) if isinstance(x, Tracer) else x for x in values]
-    z = opaque(start, *values, function=functools.partial(_search, build, trace))
+    z = opaque(start, *values, function=functools.partial(_search, build, trace, batch_ndim, rows))
 
     constant, _, constants = build(map(_lent, values))
-    slope = detach(admit(jacobian(lambda z: constant(z, *constants))(wrap(z))))
-    slope = reshaped(slope, (z.size, z.size))
+    slope = detach(admit(jacobian(constant, batch_ndim=batch_ndim)(wrap(z), *constants)))
+    slope = reshaped(slope, (*rows, rows[1]))
 
     def equations(z: Value) -> Value:
-        return reshaped(_equations(residual(_lent(z), *params), z), (z.size, 1))
+        return reshaped(_equations(residual(_lent(z), *params), z), (*rows, 1))
 
     r = equations(z)
     # jit checks each call, in case the search has seen something else than the traced residual does.
@@ -115,9 +126,9 @@ def _precision(*values: Value) -> float:
     return max(float(np.finfo(x.dtype).eps) for x in values)
 
 
-def _search(build: Builder, trace: Any, start: Value, *values: Value) -> Value:
+def _search(build: Builder, trace: Any, batch_ndim: int, rows: Shape, start: Value, *values: Value) -> Value:
     residual, solver, params = build(map(_lent, values))
-    start = np.asarray(start)
+    start, slopes = np.asarray(start), jacobian(residual, batch_ndim=batch_ndim)
 
     def plain(result: Value) -> Value:
         if isinstance(result, Tracer) and trace is not None and trace.alive:
@@ -131,16 +142,16 @@ def _search(build: Builder, trace: Any, start: Value, *values: Value) -> Value:
         return np.array(plain(_equations(residual(shaped(z), *params), start))).reshape(np.shape(z))[()]
 
     def slope(z: Value) -> Value:
-        return plain(admit(jacobian(residual)(shaped(z), *params))).reshape(z.size, z.size)
+        return plain(admit(slopes(shaped(z), *params))).reshape(*rows, -1)
 
     found = start if solver is None else _solution(solver(f, start.copy()[()]), start)
-    first = shaped(found).ravel()
+    first = shaped(found).reshape(rows)
     eps = _precision(start, quiet().run(f, first))
     z = quiet().run(newton.newton, f, slope, first, eps)
-    if solver is not None and newton.size_of(z - first) > 1e-2 * newton.size_of(z) + eps**0.25:
+    if solver is not None and np.any(newton.size_of(z - first) > 1e-2 * newton.size_of(z) + eps**0.25):
         raise ConvergenceError(
             f"The solver returned a point that is no root: the residual there is "
-            f"{newton.size_of(f(first)):.3g}. Tighten its tolerance, or start it closer."
+            f"{abs(f(first)).max():.3g}. Tighten its tolerance, or start it closer."
         )
     return shaped(z)
 
@@ -166,7 +177,8 @@ def _verify(z: Value, r: Value, slope: Value) -> Value:
         eps = _precision(z, r)
         if newton.is_singular(slope, eps):
             raise newton.singular()
-        if not newton.size_of(newton.newton_step(slope, r)) <= 2 * newton.tolerance(z, eps):
+        step = (newton.inverted(slope) @ r)[..., 0]
+        if not np.all(newton.size_of(step) <= 2 * newton.tolerance(z.reshape(step.shape), eps)):
             raise ConvergenceError(
                 "The residual is no longer zero at the root that was found. It must be deterministic."
             )

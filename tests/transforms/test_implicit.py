@@ -96,6 +96,45 @@ def test_array_of_unknowns(mode, compile_):
     np.testing.assert_allclose(slope, differences(closed_form, a), atol=1e-10)
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("compile_", [lambda f: f, duals.jit])
+def test_a_batch_of_equations(mode, compile_):
+    mean = np.linspace(0, 6, 20_000).reshape(2, -1)  # one dense Jacobian would take 3 GB
+
+    def total(e):
+        z = duals.root(kepler, mean, e, mean, batch_ndim=2)
+        return z.sum(), z
+
+    slope, z = compile_(duals.grad(total, mode=mode, has_aux=True))(0.9)
+    np.testing.assert_allclose(kepler(z, 0.9, mean), 0, atol=4e-15)
+    assert slope == pytest.approx(np.sum(np.sin(z) / (1 - 0.9 * np.cos(z))), rel=1e-11)
+
+
+def test_each_system_of_a_batch_has_its_own_safeguards():
+    def residual(z):
+        return np.array([np.arctan(z[0]), np.log(z[1]) + 3, z[2] ** 2 - 4, z[3] - 1, np.log(z[4] * 1e30)])
+
+    found = duals.root(residual, [30, 10, 0, 1, 1e-29], batch_ndim=1)
+    np.testing.assert_allclose(found, [0, math.exp(-3), 2, 1, 1e-30], rtol=1e-14, atol=1e-50)
+    a = np.array([[[4.0, 1.0], [0.5, 3.0]], [[9.0, 0.0], [2.0, 1.0]]])
+    found = duals.root(lambda x: x @ x - a, np.array([np.eye(2)] * 2), batch_ndim=1)
+    np.testing.assert_allclose(found @ found, a, atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("residual", "ndim", "message"),
+    [
+        (lambda z: z * z - [4, -1, 9], 1, "point 1 of the batch"),
+        (lambda z: z * z - [4, 0, 9], 1, "singular"),
+        (lambda z: z + z.sum() - 1, 1, "mixes"),
+        (np.sin, 2, "leading axes"),
+    ],
+)
+def test_failures_in_a_batch_raise(residual, ndim, message):
+    with pytest.raises(duals.DualsError, match=message):
+        duals.root(residual, np.ones(3), batch_ndim=ndim)
+
+
 def test_closures_made_in_a_loop_compile():
     def implicit_euler(rate):
         y = 1.0
