@@ -1,0 +1,101 @@
+"""Jacobians and Hessians as sparse matrices, from a few coloured directions."""
+
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec
+
+import numpy as np
+
+from duals._transforms.call import Call, Flat, Leaves
+from duals._transforms.passes import Recording
+from duals._transforms.sparse import given
+from duals._transforms.sparse.plans import Plans
+from duals._transforms.sparse.sets import scipy_sparse
+from duals._transforms.transformed import Transformed
+from duals._transforms.trees import unflatten
+from duals._typing import Argnums, Mode
+
+P = ParamSpec("P")
+Function = Callable[..., Any]
+
+
+def _gradient(call: Call) -> Flat:
+    call.scalar = True
+
+    def gradient(inputs: Leaves) -> tuple[Leaves, Leaves]:
+        recording = Recording(call, inputs)
+        one = np.ones((), recording.outputs[0].dtype)[()]
+        if one.dtype.kind != "c":
+            return recording.pull([one], last=True), recording.extras
+        parts = zip(recording.pull([one]), recording.pull([one * -1j]), strict=True)
+        return [real + 1j * imag for real, imag in parts], recording.extras
+
+    return gradient
+
+
+def _sparse(transform: Function, f: Function, second: bool, **options: Any) -> Function:
+    scipy_sparse()
+    if options["sparsity"] is not None:
+        options["sparsity"] = given.admitted(options["sparsity"])
+    plans = Plans(options.get("mode", "forward"), options["sparsity"], symmetric=second)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        call = Call(transform.__name__, f, args, kwargs, options["argnums"], options["has_aux"])
+        call.require_real()
+        extras, blocks = plans.derivative(_gradient(call) if second else call, call.inputs)
+        rows = (unflatten(call.input_tree, row) for row in blocks)
+        return call.with_aux(unflatten(call.input_tree if second else call.output_tree, rows), extras)
+
+    return Transformed(transform, f, run, **options)
+
+
+def sparse_jacobian(
+    f: Callable[Concatenate[Any, P], Any],
+    argnums: Argnums = 0,
+    *,
+    sparsity: Any = None,
+    mode: Mode = "auto",
+    has_aux: bool = False,
+) -> Callable[Concatenate[Any, P], Any]:
+    """The Jacobian as a `scipy.sparse.csr_array`, of shape ``(f(x).size, x.size)``.
+
+    The first call finds the pattern and colours it. Later calls reuse both for as long as `f` takes
+    the same steps, so keep the function that this returns. It needs the extra ``scipy``.
+
+    Parameters
+    ----------
+    f, argnums, has_aux
+        As for `jacobian`. With containers there is a matrix for each pair of leaves.
+    sparsity
+        A sparse or dense matrix to use as the pattern. A random probe checks it in every call.
+    mode
+        ``"forward"`` colours the columns, ``"reverse"`` the rows, and ``"auto"`` either or both.
+
+    Examples
+    --------
+    >>> duals.sparse_jacobian(lambda x: np.diff(x**2))([1.0, 2.0, 3.0]).toarray()
+    array([[-2.,  4.,  0.],
+           [ 0., -4.,  6.]])
+    """
+    return _sparse(sparse_jacobian, f, False, argnums=argnums, sparsity=sparsity, mode=mode, has_aux=has_aux)
+
+
+def sparse_hessian(
+    f: Callable[Concatenate[Any, P], Any],
+    argnums: Argnums = 0,
+    *,
+    sparsity: Any = None,
+    has_aux: bool = False,
+) -> Callable[Concatenate[Any, P], Any]:
+    """The Hessian of a scalar function as a `scipy.sparse.csr_array`, of shape ``(x.size, x.size)``.
+
+    It is exactly symmetric. The parameters are those of `sparse_jacobian`, and one triangle is
+    enough for `sparsity`.
+
+    Examples
+    --------
+    >>> duals.sparse_hessian(lambda x: x[0] * x[1] + x[2] ** 3)([1.0, 2.0, 3.0]).toarray()
+    array([[ 0.,  1.,  0.],
+           [ 1.,  0.,  0.],
+           [ 0.,  0., 18.]])
+    """
+    return _sparse(sparse_hessian, f, True, argnums=argnums, sparsity=sparsity, has_aux=has_aux)

@@ -1,0 +1,232 @@
+"""From the outline of a call to the pattern of its Jacobian.
+
+Each value is an array of the numbers of sets: the inputs on which each entry depends. An operation
+that only moves entries is applied to those numbers as it is. Any other takes unions, and one with
+no rule here makes every result depend on every operand, so no entry is ever missed.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duals._core.tags import TABLE
+from duals._modes.sparsity import Outline, Step
+from duals._transforms.sparse.sets import Sets, pattern_of, ranges, refuse_if_too_dense, starts_of
+from duals._typing import Shape, Value
+
+
+class _Case(NamedTuple):
+    sets: Sets
+    step: Step
+    operands: list[Value]  # None for a constant
+    indices: tuple[Value, ...]
+    mask: Value
+
+    @property
+    def varying(self) -> list[Value]:
+        return [x for x in self.operands if x is not None]
+
+    def filled(self, count: int | None) -> list[Value]:
+        """The first operands, with zeros for constants."""
+        pairs = zip(self.operands[:count], self.step.shapes, strict=False)
+        return [np.zeros(shape, np.int64) if x is None else x for x, shape in pairs]
+
+
+def pattern(outline: Outline) -> Any:
+    """A boolean CSR array, with a row for each entry of the results and a column for each of the inputs."""
+    steps = outline.steps
+    sets = Sets(sum(math.prod(step.shape) for step in steps if step.name == "input"))
+    last_use = {parent: at for at, step in enumerate(steps) for parent in step.parents}
+    last_use |= {end: len(steps) for end, _ in outline.ends}
+    values: dict[int | None, Value] = {}
+    first = 1
+    for at, step in enumerate(steps):
+        if step.name == "input":
+            values[at] = np.arange(first, first := first + math.prod(step.shape)).reshape(step.shape)
+            continue
+        mask = outline.masks[at].entries if at in outline.masks else None
+        case = _Case(sets, step, [*map(values.get, step.parents)], outline.indices.get(at, ()), mask)
+        values[at] = np.asarray(_RULES.get(step.name, _couple_all)(case))
+        for parent in step.parents:
+            if last_use[parent] == at:
+                values.pop(parent, None)
+        sets.tidy(values.values())
+    ends = [np.broadcast_to(values.get(end, 0), shape).ravel() for end, shape in outline.ends]
+    found = sets.spelt_out(np.concatenate([np.zeros(0, np.int64), *ends]))
+    found.sort_indices()
+    return found
+
+
+def _joined(sets: Sets, parts: list[Value], shape: Shape, brief: bool = False) -> Value:
+    """The union of `parts`, entry by entry, as a new array."""
+    if math.prod(shape) == 1:
+        return np.full(shape, sets.union([part.item() for part in parts]))
+    result = np.array(np.broadcast_to(parts[0], shape), order="C")
+    for part in parts[1:]:
+        part = np.broadcast_to(part, shape)
+        np.copyto(result, part, where=result == 0)
+        both = (result != part) & (part != 0)
+        if both.any():
+            pairs = np.stack([result[both], part[both]], -1).ravel()
+            result[both] = sets.unions(pairs, np.arange(0, len(pairs) + 1, 2), brief)
+    return result
+
+
+def _reduced(sets: Sets, x: Value, axes: Shape) -> Value:
+    """The union over `axes`, which stay as unit axes."""
+    axes = tuple(axis % x.ndim for axis in axes)
+    kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    starts = np.arange(math.prod(kept) + 1) * math.prod(x.shape[axis] for axis in axes)
+    return sets.unions(np.moveaxis(x, axes, range(-len(axes), 0)).ravel(), starts).reshape(kept)
+
+
+def _mapped(sets: Sets, x: Value, places: Value, starts: Value) -> Value:
+    """Along the last axis, the union over each run of `places`."""
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    refuse_if_too_dense(len(rows) * len(places) // 2)
+    everywhere = starts_of(np.tile(np.diff(starts), len(rows)))
+    return sets.unions(rows[:, places].ravel(), everywhere).reshape(*x.shape[:-1], len(starts) - 1)
+
+
+def _elementwise(case: _Case) -> Value:
+    return _joined(case.sets, case.varying, case.step.shape)
+
+
+def _chain(case: _Case) -> Value:
+    return _elementwise(case) if case.mask is None else _elementwise(case) * case.mask
+
+
+def _select(case: _Case) -> Value:
+    branches = case.filled(2)
+    parts = branches if case.mask is None else [np.where(case.mask, *branches)]
+    return _joined(case.sets, parts, case.step.shape)
+
+
+def _move(case: _Case) -> Value:
+    operation = TABLE[case.step.name]
+    return operation.evaluate(*case.filled(operation.arity), *case.indices, **case.step.params)
+
+
+def _update(case: _Case) -> Value:
+    (base, part), key = case.filled(2), case.step.params["key"]
+    if case.step.params.get("add"):
+        part = _joined(case.sets, [base[key], part], base[key].shape)
+    base[key] = part
+    return base
+
+
+def _scatter(case: _Case) -> Value:
+    if not case.step.params.get("add"):
+        return _move(case)
+    base, part = case.filled(2)
+    if not part.size:
+        return base
+    trailing = case.step.params["trailing"]
+    key = (..., *case.indices, *[slice(None)] * trailing)
+    # Coordinates from views, so that a small write into a large array stays cheap.
+    grid = [np.broadcast_to(axis, base.shape)[key] for axis in np.indices(base.shape, sparse=True)]
+    places = np.ravel_multi_index(grid, base.shape)
+    targets, groups = np.unique(places.ravel(), return_inverse=True)
+    where = np.unravel_index(targets, base.shape)
+    groups = np.concatenate([np.arange(len(targets)), groups])
+    terms = np.concatenate([base[where], np.broadcast_to(part, places.shape).ravel()])
+    base[where] = case.sets.unions(terms[np.argsort(groups, kind="stable")], starts_of(np.bincount(groups)))
+    return base
+
+
+def _reduction(case: _Case) -> Value:
+    return _reduced(case.sets, case.operands[0], case.step.params.get("axes", (-1,))).reshape(case.step.shape)
+
+
+def _along_an_axis(case: _Case) -> Value:
+    # A solve with a constant matrix mixes each column of the right-hand side.
+    mixed = _reduced(case.sets, case.operands[0], (case.step.params.get("axis", -2),))
+    return _joined(case.sets, [mixed], case.step.shape)
+
+
+def _scan(case: _Case) -> Value:
+    x, reach = np.array(case.operands[0]), 1
+    while reach < x.shape[-1]:
+        later = x[..., reach:]
+        later[...] = _joined(case.sets, [later, x[..., :-reach]], later.shape, brief=True)
+        reach *= 2
+    return x
+
+
+def _matmul(case: _Case) -> Value:
+    (a, b), sets = case.operands, case.sets
+    if case.mask is None:
+        parts = [_reduced(sets, x, (axis,)) for x, axis in ((a, -1), (b, -2)) if x is not None]
+        return _joined(sets, parts, case.step.shape)
+    mask = case.mask.any(tuple(range(case.mask.ndim - 2)))
+    mask = mask if a is None else mask.T
+    runs = np.nonzero(mask)[1], starts_of(mask.sum(1))
+    product = _mapped(sets, b.mT, *runs).mT if a is None else _mapped(sets, a, *runs)
+    return _joined(sets, [product], case.step.shape)
+
+
+def _sparse_product(case: _Case) -> Value:
+    starts, places = case.indices
+    if case.step.params["transposed"]:
+        columns = pattern_of(places, starts, case.step.shape[-1]).tocsc()
+        starts, places = columns.indptr, columns.indices
+    return _mapped(case.sets, case.operands[0], places, starts)
+
+
+def _convolve(case: _Case) -> Value:
+    signal, kernel = (shape[-1] for shape in case.step.shapes)
+    at = np.arange(case.step.shape[-1])
+    if case.step.params["full"]:
+        spans = [(at - kernel + 1, at + 1), (at - signal + 1, at + 1)]
+    else:
+        spans = [(at, at + kernel), (0 * at, 0 * at + kernel)]
+    parts = []
+    for x, span in zip(case.operands, spans, strict=True):
+        if x is not None:
+            low, high = np.clip(span, 0, x.shape[-1])
+            refuse_if_too_dense(int((high - low).sum()) // 2)
+            parts.append(_mapped(case.sets, x, *ranges(low, high - low)))
+    return _joined(case.sets, parts, case.step.shape)
+
+
+def _each_matrix(case: _Case) -> Value:
+    """Operands are stacks of matrices, and each result has the stack's axes first."""
+    parts = [_reduced(case.sets, x, (-2, -1)) for x in case.varying]
+    return _joined(case.sets, parts, case.step.shape)
+
+
+def _factor(case: _Case) -> Value:
+    """A function of the matrices in the first operand. Other operands hold what LAPACK found for them."""
+    x, shape = case.operands[0], case.step.shape
+    if x is None or len(case.varying) > 1 or shape[: x.ndim - 2] != x.shape[:-2]:
+        return _couple_all(case)
+    each = _reduced(case.sets, x, (-2, -1)).reshape(x.shape[:-2] + (1,) * (len(shape) + 2 - x.ndim))
+    return _joined(case.sets, [each], shape)
+
+
+def _couple_all(case: _Case) -> Value:
+    everything = np.concatenate([x.ravel() for x in case.varying])
+    return np.full(case.step.shape, _reduced(case.sets, everything, (0,)).item())
+
+
+_FAMILIES: dict[Callable[[_Case], Value], str] = {
+    _elementwise: "elementwise cast copy conjugate real imag",
+    _chain: "chain",
+    _select: "select",
+    _move: "index gather reshape transpose broadcast concatenate stack diagonal windows",
+    _update: "update",
+    _scatter: "scatter",
+    lambda case: np.zeros(case.step.shape, np.int64): "blank",
+    _reduction: "sum amax amin norm prod",
+    _along_an_axis: "fft rfft irfft linear_solve",
+    _scan: "cumsum cumprod",
+    _matmul: "matmul chain_matmul",
+    _sparse_product: "sparse_product",
+    _convolve: "convolve chain_convolve",
+    _each_matrix: "solve cofactors linear_cofactors",
+    _factor: "inv inverse_or_nan det slogdet cholesky qr pinv eigenvalues eigenvectors singular_values "
+    "singular_vectors",
+}
+_RULES = {name: rule for rule, names in _FAMILIES.items() for name in names.split()}

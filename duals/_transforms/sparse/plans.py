@@ -1,0 +1,121 @@
+"""Reusing a pattern between calls.
+
+A call assumes that the last pattern still holds, and notes the outline of `f` in its first pass.
+If that is not the outline that the pattern came from, the pass is thrown away.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duals._array.tracked import hold
+from duals._modes.sparsity import Outline, Sparsity
+from duals._transforms.call import Flat, Leaves
+from duals._transforms.passes import Recording, push
+from duals._transforms.sparse import colouring, given
+from duals._transforms.sparse.assembly import Assembly, like
+from duals._transforms.sparse.pattern import pattern
+from duals._typing import Mode, Shape
+from duals.errors import DualsValueError, ReverseOnlyError
+
+_MOST_PLANS = 8
+_MOST_TRIES = 4
+
+
+class _Plan(NamedTuple):
+    inputs: list[Shape]
+    outline: Outline
+    mode: Mode
+    assembly: Assembly
+
+
+class _Unforeseen(Exception):
+    """A pass has met an outline that it was not planned for."""
+
+    def __init__(self, outline: Outline, largest: int) -> None:
+        self.outline, self.largest = outline, largest
+
+
+class Plans:
+    """The latest few plans of one function. Threads may race to add one, and at worst repeat work."""
+
+    def __init__(self, mode: Mode, sparsity: Any, symmetric: bool) -> None:
+        self._mode, self._symmetric = mode, symmetric
+        self._given = sparsity + sparsity.T if symmetric and _is_square(sparsity) else sparsity
+        self.recent: tuple[_Plan, ...] = ()
+
+    def derivative(self, function: Flat, inputs: Leaves) -> tuple[Leaves, list[list[Any]]]:
+        """The extras, and a matrix for each leaf of the result and each of the input."""
+        shapes, mode = [x.shape for x in inputs], self._mode
+        plan = next((plan for plan in self.recent if plan.inputs == shapes), None)
+        for _ in range(_MOST_TRIES):
+            try:
+                return self._attempt(plan, mode, function, inputs)
+            except _Unforeseen as met:
+                plan = self._plan(shapes, met.outline, mode, met.largest)
+            except ReverseOnlyError:
+                if mode != "auto":
+                    raise
+                plan, mode = None, "reverse"
+        raise DualsValueError(
+            "f takes different steps each time that it runs at the same point, so it has no one pattern. "
+            "It must be deterministic: draw any random indices outside, and pass them in."
+        )
+
+    def _attempt(
+        self, plan: _Plan | None, mode: Mode, function: Flat, inputs: Leaves
+    ) -> tuple[Leaves, list[list[Any]]]:
+        def outlined(leaves: Leaves) -> tuple[Leaves, Leaves]:
+            with Sparsity(hold) as tag:
+                outputs, extras = function([tag.leaf(x) for x in leaves])
+            if self._given is None:
+                outline = tag.outline(outputs)
+            else:
+                outline = Outline([], [(None, y.shape) for y in outputs], {}, {})
+            if plan is None or not plan.outline.covers(outline):
+                raise _Unforeseen(outline, tag.largest)
+            outline.pinned(plan.outline)
+            return tag.primals(tuple(outputs)), tag.primals(tuple(extras))
+
+        if plan is None:  # a pass only to see the outline, which it raises
+            if mode == "reverse":
+                Recording(outlined, inputs)
+            push(outlined, inputs, like(np.zeros(sum(x.size for x in inputs)), inputs))
+        assert plan is not None
+        assembly = plan.assembly
+        outputs, extras, entries = assembly.entries(function, outlined, inputs)
+        matrices = assembly.matrices(entries, outputs, inputs)
+        if self._given is not None:
+            given.verify(assembly.pattern, entries, function, inputs, plan.mode != "reverse")
+        return extras, matrices
+
+    def _plan(self, inputs: list[Shape], outline: Outline, mode: Mode, largest: int) -> _Plan:
+        recent = self.recent
+        for plan in recent:
+            if plan.inputs == inputs and mode in (plan.mode, "auto") and plan.outline.covers(outline):
+                break
+        else:
+            for earlier in recent:
+                outline = outline.widened(earlier.outline)
+            outline = outline.pinned(outline)
+            plan = _Plan(inputs, outline, mode, self._assembly(inputs, outline, mode, largest))
+        self.recent = (plan, *(other for other in recent if other is not plan))[:_MOST_PLANS]
+        return plan
+
+    def _assembly(self, inputs: list[Shape], outline: Outline, mode: Mode, largest: int) -> Assembly:
+        outputs, found = [shape for _, shape in outline.ends], self._given
+        needed = sum(map(math.prod, outputs)), sum(map(math.prod, inputs))
+        if found is None:
+            found = pattern(outline)
+            if self._symmetric:  # the true pattern lies within both
+                found = found.multiply(found.T).tocsr()
+                found.sort_indices()
+        elif found.shape != needed:
+            raise DualsValueError(f"sparsity has the shape {found.shape}, but the derivative has {needed}.")
+        colours = colouring.for_hessian(found) if self._symmetric else colouring.for_jacobian(found, mode)
+        return Assembly(found, colours, outputs, inputs, largest)
+
+
+def _is_square(sparsity: Any) -> bool:
+    return sparsity is not None and bool(sparsity.shape[0] == sparsity.shape[1])
