@@ -51,6 +51,16 @@ from duals._transforms.matrices import grad, hessian, jacobian, value_and_grad, 
 from duals._typing import Numeric
 from duals.errors import DerivativeLostError, DualsError
 
+if _typing_module.TYPE_CHECKING:
+    from duals import nn, registry, reverse
+    from duals._native.compiled import jit, jit_report
+    from duals._transforms.adapt import adapt
+    from duals._transforms.check import check
+    from duals._transforms.curves import curve_jacobian
+    from duals._transforms.implicit import root
+    from duals._transforms.series import taylor
+    from duals._transforms.sparse import sparse_hessian, sparse_jacobian
+
 __all__ = [
     "DerivativeLostError",
     "Dual",
@@ -58,6 +68,7 @@ __all__ = [
     "HyperDual",
     "Numeric",
     "abs",
+    "adapt",
     "arccos",
     "arccosh",
     "arcsin",
@@ -66,8 +77,10 @@ __all__ = [
     "arctan2",
     "arctanh",
     "cbrt",
+    "check",
     "cos",
     "cosh",
+    "curve_jacobian",
     "derivative",
     "exp",
     "exp2",
@@ -79,6 +92,8 @@ __all__ = [
     "hypot",
     "jacobian",
     "jacobian_column",
+    "jit",
+    "jit_report",
     "jvp",
     "log",
     "log1p",
@@ -87,9 +102,15 @@ __all__ = [
     "logaddexp",
     "maximum",
     "minimum",
+    "nn",
     "power",
+    "registry",
+    "reverse",
+    "root",
     "sin",
     "sinh",
+    "sparse_hessian",
+    "sparse_jacobian",
     "sqrt",
     "square",
     "stop_gradient",
@@ -97,6 +118,7 @@ __all__ = [
     "sum",
     "tan",
     "tanh",
+    "taylor",
     "value_and_grad",
     "value_and_jacobian",
     "vjp",
@@ -133,6 +155,9 @@ if not _typing_module.TYPE_CHECKING:
             raise AttributeError(f"module 'duals' has no attribute {name!r}")
         _publish(name, getattr(_importlib.import_module(_LAZY[name]), name))
         return globals()[name]
+
+    def __dir__():
+        return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})
 
 
 for _name in set(__all__) & set(globals()):

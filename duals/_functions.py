@@ -1,17 +1,23 @@
 """Elementary functions that keep their argument's type for a type checker, which NumPy's cannot."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duals._array.handle import Handle, as_array
 from duals._typing import Numeric
 
 T = TypeVar("T", bound=Numeric)
+F = TypeVar("F", bound=np.floating[Any])
+Axes = int | tuple[int, ...] | None
 
 
 class _Unary(Protocol):
+    @overload
+    def __call__(self, x: int, /) -> float: ...
+    @overload
     def __call__(self, x: T, /) -> T: ...
 
 
@@ -79,7 +85,11 @@ def where(condition: Any, if_true: T | float, if_false: T | float, /) -> T:
     return chosen if chosen.ndim else chosen[()]  # type: ignore[attr-defined, index]
 
 
-def sum(x: T | Sequence[T], /, axis: int | tuple[int, ...] | None = None, *, keepdims: bool = False) -> T:
+@overload
+def sum(x: NDArray[F], /, axis: None = None, *, keepdims: Literal[False] = False) -> F: ...
+@overload
+def sum(x: T | Sequence[T], /, axis: Axes = None, *, keepdims: bool = False) -> T: ...
+def sum(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """`numpy.sum`, typed to return what it is given.
 
     Examples
@@ -87,5 +97,4 @@ def sum(x: T | Sequence[T], /, axis: int | tuple[int, ...] | None = None, *, kee
     >>> duals.sum(duals.Dual([1.0, 2.0], [1.0, 0.0]) ** 2)
     Dual(5.0, 2.0)
     """
-    total: T = np.sum(_operand(x), axis, keepdims=keepdims)
-    return total
+    return np.sum(_operand(x), axis, keepdims=keepdims)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -52,6 +52,19 @@ class _Number(Sized):
     """What `Dual` and `HyperDual` have in common."""
 
     __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __add__(self, other: float | Self, /) -> Self: ...
+        @overload
+        def __add__(self, other: Any, /) -> Any: ...  # an array would change the type of the parts
+        def __add__(self, other: Any, /) -> Any: ...
+        def __abs__(self) -> Self: ...
+        def __neg__(self) -> Self: ...
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __add__
+        __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __add__
 
     def _jet(self, hold: Any) -> Any:
         jet = unwrap(self)
@@ -104,7 +117,15 @@ class Dual(_Number, Generic[T]):
 
     __slots__ = ()
 
-    def __new__(cls, value: T, tangent: Any) -> Dual[T]:
+    @overload
+    def __new__(cls, value: float, tangent: Any) -> Dual[float]: ...
+    @overload
+    def __new__(
+        cls, value: list[Any] | tuple[Any, ...] | NDArray[np.integer[Any]], tangent: Any
+    ) -> Dual[NDArray[np.float64]]: ...
+    @overload
+    def __new__(cls, value: T, tangent: Any) -> Dual[T]: ...
+    def __new__(cls, value: Any, tangent: Any) -> Dual[Any]:
         primal, change = _parts("Dual", value=value, tangent=tangent)
         number: Dual[T] = wrap(Jet(_shared_tag(_hold_dual, *placement(primal, change)), primal, change))
         return number
@@ -221,7 +242,15 @@ class HyperDual(_Number, Generic[T]):
 
     __slots__ = ()
 
-    def __new__(cls, value: T, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[T]:
+    @overload
+    def __new__(cls, value: float, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[float]: ...
+    @overload
+    def __new__(
+        cls, value: list[Any] | tuple[Any, ...] | NDArray[np.integer[Any]], eps1: Any, eps2: Any, eps12: Any
+    ) -> HyperDual[NDArray[np.float64]]: ...
+    @overload
+    def __new__(cls, value: T, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[T]: ...
+    def __new__(cls, value: Any, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[Any]:
         parts = _parts("HyperDual", value=value, eps1=eps1, eps2=eps2, eps12=eps12)
         scope, order = placement(*parts)
         first, second = (_shared_tag(_hold_hyper_dual, scope, at) for at in (order, order + 1))

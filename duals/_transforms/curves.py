@@ -1,7 +1,8 @@
 """The Jacobian of a model in the form that `scipy.optimize.curve_fit` takes."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from duals._transforms.transformed import Transformed
 from duals._typing import Mode
 from duals.errors import DualsTypeError, DualsValueError
 
+if TYPE_CHECKING:
+    from duals._transforms.signatures import Array, P, Returns
 
-def curve_jacobian(model: Callable[..., Any], *, mode: Mode = "auto") -> Callable[..., Any]:
+
+def curve_jacobian(model: Returns[P, object], *, mode: Mode = "auto") -> Returns[P, Array]:
     """The ``jac=`` of `scipy.optimize.curve_fit`, for ``model(xdata, *params)``.
 
     Returns

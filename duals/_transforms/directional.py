@@ -1,7 +1,9 @@
 """Derivatives along given directions, which form no whole Jacobian."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Concatenate, TypeVarTuple, overload
 
 import numpy as np
 
@@ -17,7 +19,31 @@ from duals._transforms.trees import flatten, unflatten
 from duals._typing import Argnums, Mode
 from duals.errors import DualsIndexError
 
+if TYPE_CHECKING:
+    from duals._transforms.signatures import (
+        AFloat,
+        Array,
+        Arrays,
+        ArraysOfArrays,
+        Entry,
+        First,
+        LikeX,
+        Many,
+        No,
+        Numbers,
+        OnArray,
+        P,
+        Plain,
+        Real,
+        Reals,
+        Returns,
+        Scalar,
+        T,
+        Unknown,
+    )
+
 Function = Callable[..., Any]
+Rest = TypeVarTuple("Rest")
 
 # Nesting costs 2ⁿ, but has less overhead than a series up to this order.
 _MOST_NESTED = 3
@@ -41,6 +67,22 @@ def _unit(call: Call, name: str, at: int) -> Leaves:
     return [vector[0] for vector in dense.unit_vectors(call.inputs, at % total, at % total + 1)]
 
 
+@overload
+def derivative(
+    f: Returns[P, Unknown], order: int = 1, *, argnums: First = 0, has_aux: No = False
+) -> LikeX[P]: ...
+@overload
+def derivative(
+    f: Returns[P, Many], order: int = 1, *, argnums: First = 0, has_aux: No = False
+) -> Arrays[P]: ...
+@overload
+def derivative(
+    f: Callable[Concatenate[AFloat, P], Scalar], order: int = 1, *, argnums: First = 0, has_aux: No = False
+) -> LikeX[P]: ...
+@overload
+def derivative(
+    f: Returns[P, T], order: int = 1, *, argnums: Argnums = 0, has_aux: bool = False
+) -> Returns[P, Any]: ...
 def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The derivative of ``f(x + t)`` by the scalar `t`, at ``t = 0``.
 
@@ -75,6 +117,16 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
     return Transformed(derivative, f, run, order=order, argnums=argnums, has_aux=has_aux)
 
 
+@overload
+def jacobian_column(f: OnArray[P, float], j: int, *, argnums: First = 0, has_aux: No = False) -> Entry[P]: ...
+@overload
+def jacobian_column(
+    f: OnArray[P, Many], j: int, *, argnums: First = 0, has_aux: No = False
+) -> ArraysOfArrays[P]: ...
+@overload
+def jacobian_column(
+    f: Returns[P, T], j: int, *, argnums: Argnums = 0, has_aux: bool = False
+) -> Returns[P, Any]: ...
 def jacobian_column(f: Function, j: int, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The derivative of `f` by entry `j` of `x`, counted in flat C order. It takes one dual pass.
 
@@ -92,6 +144,18 @@ def jacobian_column(f: Function, j: int, *, argnums: Argnums = 0, has_aux: bool 
     return Transformed(jacobian_column, f, run, j=j, argnums=argnums, has_aux=has_aux)
 
 
+@overload
+def hessian_entry(
+    f: OnArray[P, float], i: int, j: int, *, argnums: First = 0, has_aux: No = False
+) -> Entry[P]: ...
+@overload
+def hessian_entry(
+    f: OnArray[P, Many], i: int, j: int, *, argnums: First = 0, has_aux: No = False
+) -> ArraysOfArrays[P]: ...
+@overload
+def hessian_entry(
+    f: Returns[P, T], i: int, j: int, *, argnums: Argnums = 0, has_aux: bool = False
+) -> Returns[P, Any]: ...
 def hessian_entry(f: Function, i: int, j: int, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The second derivative by entries `i` and `j` of `x`, in flat C order. It takes one hyper-dual pass.
 
@@ -109,6 +173,22 @@ def hessian_entry(f: Function, i: int, j: int, *, argnums: Argnums = 0, has_aux:
     return Transformed(hessian_entry, f, run, i=i, j=j, argnums=argnums, has_aux=has_aux)
 
 
+@overload
+def jvp(
+    f: Callable[[float, *Rest], Plain], x: float, v: float, *args: *Rest, has_aux: No = False
+) -> tuple[Plain, Plain]: ...
+@overload
+def jvp(
+    f: Callable[[Array, *Rest], Plain],
+    x: Array | Numbers,
+    v: Reals | Numbers,
+    *args: *Rest,
+    has_aux: No = False,
+) -> tuple[Plain, Plain]: ...
+@overload
+def jvp(
+    f: Callable[[Any, *Rest], object], x: Any, v: Any, *args: *Rest, has_aux: bool = False
+) -> tuple[Any, Any]: ...
 def jvp(f: Function, x: Any, v: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Any]:
     """``f(x, *args)`` and the product of its Jacobian with `v`, in one forward pass.
 
@@ -126,6 +206,18 @@ def jvp(f: Function, x: Any, v: Any, *args: Any, has_aux: bool = False) -> tuple
     return call.with_aux(call.like_outputs(outputs), extras), call.like_outputs(changes)
 
 
+@overload
+def vjp(
+    f: Callable[[float, *Rest], Plain], x: float, *args: *Rest, has_aux: No = False
+) -> tuple[Plain, Callable[[Any], float]]: ...
+@overload
+def vjp(
+    f: Callable[[Array, *Rest], Plain], x: Array | Numbers, *args: *Rest, has_aux: No = False
+) -> tuple[Plain, Callable[[Any], Array]]: ...
+@overload
+def vjp(
+    f: Callable[[Any, *Rest], object], x: Any, *args: *Rest, has_aux: bool = False
+) -> tuple[Any, Callable[[Any], Any]]: ...
 def vjp(f: Function, x: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Callable[[Any], Any]]:
     """``f(x, *args)`` and its pullback, the function from `u` to the product of `u` with the Jacobian.
 
@@ -149,6 +241,12 @@ def vjp(f: Function, x: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Ca
     return call.with_aux(call.like_outputs(recording.outputs), recording.extras), pullback
 
 
+@overload
+def hvp(f: Returns[P, Real], *, mode: Mode = "auto", has_aux: No = False) -> LikeX[Concatenate[Any, P]]: ...
+@overload
+def hvp(
+    f: Returns[P, T], *, mode: Mode = "auto", has_aux: bool = False
+) -> Callable[Concatenate[Any, Any, P], Any]: ...
 def hvp(f: Function, *, mode: Mode = "auto", has_aux: bool = False) -> Function:
     """The product of the Hessian with a vector, at a few times the cost of `f`.
 
@@ -171,6 +269,10 @@ def hvp(f: Function, *, mode: Mode = "auto", has_aux: bool = False) -> Function:
     return product  # type: ignore[no-any-return]
 
 
+@overload
+def stop_gradient(x: Plain) -> Plain: ...
+@overload
+def stop_gradient(x: T) -> Any: ...
 def stop_gradient(x: Any) -> Any:
     """The plain value of `x`, which every transform then treats as a constant.
 

@@ -5,10 +5,12 @@ on our numbers leaves the value alone and makes one more order of derivatives ri
 ordinary operations, so they serve every mode, and whatever the residual closes over.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -28,9 +30,28 @@ from duals._transforms.trees import flatten
 from duals._typing import Shape, Value
 from duals.errors import ConvergenceError, DualsTypeError, DualsValueError
 
+if TYPE_CHECKING:
+    from duals._transforms.signatures import Array, Numbers
+
 Function = Callable[..., Any]
 
 
+@overload
+def root(
+    residual: Function, guess: float, *params: float | Array, solver: Function | None = None
+) -> float: ...
+@overload
+def root(
+    residual: Function,
+    guess: Array | Numbers,
+    *params: float | Array,
+    solver: Function | None = None,
+    batch_ndim: int = 0,
+) -> Array: ...
+@overload
+def root(
+    residual: Function, guess: Any, *params: Any, solver: Function | None = None, batch_ndim: int = 0
+) -> Any: ...
 def root(
     residual: Function, guess: Any, *params: Any, solver: Function | None = None, batch_ndim: int = 0
 ) -> Any:

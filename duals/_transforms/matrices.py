@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from duals._transforms import batches, dense
 from duals._transforms.call import Call, Flat, Leaves
@@ -15,6 +15,26 @@ from duals._typing import Argnums, Mode, Shape
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+    from duals._transforms.signatures import (
+        Array,
+        Arrays,
+        ArraysOfArrays,
+        First,
+        LikeX,
+        Many,
+        No,
+        Options,
+        P,
+        Real,
+        Returns,
+        Scalar,
+        Shaped,
+        SharedOptions,
+        T,
+        Unknown,
+        WithValue,
+    )
 
 Function = Callable[..., Any]
 
@@ -48,6 +68,10 @@ def _first_order(
     return Transformed(transform, f, run, **options)
 
 
+@overload
+def grad(f: Returns[P, Real], argnums: First = 0, **options: Unpack[Options[No]]) -> LikeX[P]: ...
+@overload
+def grad(f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[Options[bool]]) -> Returns[P, Any]: ...
 def grad(
     f: Function,
     argnums: Argnums = 0,
@@ -89,6 +113,18 @@ def grad(
     return _first_order(grad, f, True, False, **options)
 
 
+@overload
+def value_and_grad(
+    f: Returns[P, Scalar], argnums: First = 0, **options: Unpack[Options[No]]
+) -> WithValue[P, Scalar, float]: ...
+@overload
+def value_and_grad(
+    f: Returns[P, Real], argnums: First = 0, **options: Unpack[Options[No]]
+) -> WithValue[P, Any, float]: ...
+@overload
+def value_and_grad(
+    f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[Options[bool]]
+) -> Returns[P, tuple[Any, Any]]: ...
 def value_and_grad(
     f: Function,
     argnums: Argnums = 0,
@@ -111,6 +147,18 @@ def value_and_grad(
     return _first_order(value_and_grad, f, True, True, **options)
 
 
+@overload
+def jacobian(
+    f: Returns[P, Unknown], argnums: First = 0, **options: Unpack[SharedOptions[No]]
+) -> ArraysOfArrays[P]: ...
+@overload
+def jacobian(f: Returns[P, Scalar], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> LikeX[P]: ...
+@overload
+def jacobian(f: Returns[P, Many], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> Arrays[P]: ...
+@overload
+def jacobian(
+    f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[SharedOptions[bool]]
+) -> Returns[P, Any]: ...
 def jacobian(
     f: Function,
     argnums: Argnums = 0,
@@ -145,6 +193,22 @@ def jacobian(
     return _first_order(jacobian, f, False, False, **options, executor=executor, progress=progress)
 
 
+@overload
+def value_and_jacobian(
+    f: Returns[P, Unknown], argnums: First = 0, **options: Unpack[SharedOptions[No]]
+) -> WithValue[P, Any, Any]: ...
+@overload
+def value_and_jacobian(
+    f: Returns[P, Shaped], argnums: First = 0, **options: Unpack[SharedOptions[No]]
+) -> WithValue[P, Shaped, Array]: ...
+@overload
+def value_and_jacobian(
+    f: Returns[P, Real], argnums: First = 0, **options: Unpack[SharedOptions[No]]
+) -> WithValue[P, Any, Any]: ...
+@overload
+def value_and_jacobian(
+    f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[SharedOptions[bool]]
+) -> Returns[P, tuple[Any, Any]]: ...
 def value_and_jacobian(
     f: Function,
     argnums: Argnums = 0,
@@ -181,6 +245,12 @@ def _gradient(
     return blocks[0], extras
 
 
+@overload
+def hessian(f: Returns[P, Real], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> LikeX[P]: ...
+@overload
+def hessian(
+    f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[SharedOptions[bool]]
+) -> Returns[P, Any]: ...
 def hessian(
     f: Function,
     argnums: Argnums = 0,

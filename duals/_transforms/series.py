@@ -1,9 +1,11 @@
 """Taylor coefficients, and the derivatives of high order that come from them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from duals._transforms import dense
 from duals._transforms.call import Call, Leaves
 from duals._transforms.transformed import Transformed
 from duals._typing import Argnums, Value
+
+if TYPE_CHECKING:
+    from duals._transforms.signatures import Arrays, First, No, P, Real, Returns, T
 
 
 def _expansion(call: Call, order: int, step: float = 1.0) -> tuple[list[Leaves], Leaves]:
@@ -45,6 +50,12 @@ def high_derivative(call: Call, order: int) -> Any:
     return _result(call, [terms[order] * factor for terms in series], extras)
 
 
+@overload
+def taylor(f: Returns[P, Real], order: int, *, argnums: First = 0, has_aux: No = False) -> Arrays[P]: ...
+@overload
+def taylor(
+    f: Returns[P, T], order: int, *, argnums: Argnums = 0, has_aux: bool = False
+) -> Returns[P, Any]: ...
 def taylor(
     f: Callable[..., Any], order: int, *, argnums: Argnums = 0, has_aux: bool = False
 ) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVarTuple
 
 import numpy as np
 
@@ -17,11 +17,15 @@ from duals._transforms.directional import jvp, vjp
 from duals._typing import Mode
 from duals.errors import DualsError, DualsTypeError, DualsValueError, SingularPointError
 
+Rest = TypeVarTuple("Rest")
+
 _RANDOM_DIRECTIONS = 3
 _SMALLEST = 1e-280  # below this, the steps would underflow
 
 
-def check(f: Callable[..., Any], x: Any, *args: Any, order: int = 1, against: Any = None) -> Report:
+def check(
+    f: Callable[[Any, *Rest], object], x: Any, *args: *Rest, order: int = 1, against: Any = None
+) -> Report:
     """Compare forward mode, reverse mode and extrapolated finite differences at `x`.
 
     A small derivative is compared entry by entry, and a large one along seeded random directions.

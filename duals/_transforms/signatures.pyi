@@ -1,0 +1,98 @@
+# What the transforms return, as a type checker sees it. Nothing here exists at run time.
+#
+# A transform is overloaded on what `f` returns, and its result on `x`. Where nothing fits, the
+# type is Any. So is mypy's answer if an argument has an Any inside, as a lambda or `np.array([1.0])`
+# does, and fits overloads that ask for different types. That is why the overloads ask through
+# bounded type variables: once solved, they ask for the same.
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeAlias, TypedDict, overload
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import TypeVar
+
+from duals._typing import Mode
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_V = TypeVar("_V", covariant=True)
+_S = TypeVar("_S", covariant=True)
+_S32 = TypeVar("_S32", covariant=True)
+_Float = TypeVar("_Float", bound=np.floating[Any], default=np.float64)
+
+class Numbers(Protocol):
+    """A list of numbers, or of such lists. Not a Sequence, since a namedtuple keeps its structure."""
+
+    def pop(self) -> float | Numbers: ...
+    def reverse(self) -> None: ...
+
+class _Unknowable:
+    """Nothing is one of these, so only Any fits."""
+
+Array: TypeAlias = NDArray[np.float64]
+Reals: TypeAlias = NDArray[np.floating[Any] | np.integer[Any]]
+_Becomes64: TypeAlias = NDArray[np.integer[Any]] | Numbers
+
+# What `f` returns. A generic `f`, like one with no annotations, is taken to return Any.
+Unknown = TypeVar("Unknown", bound=_Unknowable)
+Scalar = TypeVar("Scalar", bound=float | np.floating[Any])
+Shaped = TypeVar("Shaped", bound=Reals)
+Many = TypeVar("Many", bound=Reals | Numbers)
+Real = TypeVar("Real", bound=float | np.floating[Any] | Reals | Numbers)
+Plain = TypeVar("Plain", bound=float | np.floating[Any] | Reals)
+AFloat = TypeVar("AFloat", bound=float)
+
+Returns: TypeAlias = Callable[Concatenate[Any, P], T]
+OnArray: TypeAlias = Callable[Concatenate[Array, P], T]
+First: TypeAlias = Literal[0]
+No: TypeAlias = Literal[False]
+
+class Options(TypedDict, Generic[T], total=False):
+    mode: Mode
+    has_aux: T
+    chunk: int | None
+    batch_ndim: int
+
+class SharedOptions(Options[T], total=False):
+    executor: Executor | None
+    progress: bool
+
+class Derivative(Generic[P, _S, _S32]):
+    """An array gives an array of its precision. A float gives `_S`, and a float32 `_S32`."""
+
+    @overload
+    def __call__(self, x: float, /, *args: P.args, **kwargs: P.kwargs) -> _S: ...
+    @overload
+    def __call__(self, x: np.float32, /, *args: P.args, **kwargs: P.kwargs) -> _S32: ...
+    @overload
+    def __call__(
+        self, x: NDArray[_Float] | _Becomes64, /, *args: P.args, **kwargs: P.kwargs
+    ) -> NDArray[_Float]: ...
+    @overload
+    def __call__(self, x: T | _Becomes64, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+
+LikeX: TypeAlias = Derivative[P, float, np.float32]
+Arrays: TypeAlias = Derivative[P, Array, NDArray[np.float32]]
+ArraysOfArrays: TypeAlias = Derivative[P, Any, Any]
+
+class WithValue(Generic[P, _V, _S]):
+    """The value `_V`, beside a derivative that is `_S` at a float."""
+
+    @overload
+    def __call__(self, x: float, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, _S]: ...
+    @overload
+    def __call__(
+        self, x: NDArray[_Float] | _Becomes64, /, *args: P.args, **kwargs: P.kwargs
+    ) -> tuple[_V, NDArray[_Float]]: ...
+    @overload
+    def __call__(self, x: T | _Becomes64, /, *args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any]: ...
+
+class Entry(Generic[P]):
+    """One number, whatever the shape of `x`."""
+
+    @overload
+    def __call__(self, x: float | Array | _Becomes64, /, *args: P.args, **kwargs: P.kwargs) -> float: ...
+    @overload
+    def __call__(self, x: object, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
