@@ -176,7 +176,8 @@ class Sparsity(Tag):
         return self._record(chain.name, operation, operands, params, mask=mask)
 
     def linear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
-        indices, mask = (), None
+        indices: tuple[Value, ...] = ()
+        mask = None
         if operation is gather or operation is scatter:
             given = operands[1 if operation is gather else 2 :]
             indices = tuple(x if isinstance(x, Tracer) else np.array(x) for x in given)

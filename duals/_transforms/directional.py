@@ -189,7 +189,7 @@ def jvp(
 def jvp(
     f: Callable[[Any, *Rest], object], x: Any, v: Any, *args: *Rest, has_aux: bool = False
 ) -> tuple[Any, Any]: ...
-def jvp(f: Function, x: Any, v: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Any]:
+def jvp(f: Any, x: Any, v: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Any]:
     """``f(x, *args)`` and the product of its Jacobian with `v`, in one forward pass.
 
     `v` has the shape and structure of `x`. With `has_aux`, the result is ``((y, aux), Jv)``.
@@ -218,7 +218,7 @@ def vjp(
 def vjp(
     f: Callable[[Any, *Rest], object], x: Any, *args: *Rest, has_aux: bool = False
 ) -> tuple[Any, Callable[[Any], Any]]: ...
-def vjp(f: Function, x: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Callable[[Any], Any]]:
+def vjp(f: Any, x: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Callable[[Any], Any]]:
     """``f(x, *args)`` and its pullback, the function from `u` to the product of `u` with the Jacobian.
 
     `u` has the structure of the result, and the product that of `x`. The pullback can be called

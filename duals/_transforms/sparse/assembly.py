@@ -57,7 +57,8 @@ class Assembly:
 
     def entries(self, function: Flat, first: Flat, inputs: Leaves) -> tuple[Leaves, Leaves, Value]:
         """The outputs, the extras, and the pattern's entries. The first pass runs `first` for `function`."""
-        pieces, recording = [], None
+        pieces: Leaves = []
+        recording = None
         for chunk in self._chunks:
             directions, run = (len(chunk.colours),), function if pieces else first
             if chunk.forward:
@@ -111,7 +112,7 @@ def called(function: Callable[..., Any], inputs: Leaves, *values: Value) -> Any:
 
 def _matrix(block: _Block, data: Value) -> Any:
     # Compiled code shares equal small arrays between results. A large one is this matrix's alone.
-    data = np.require(data, requirements="OWC") if data.size > 4096 else np.array(data)
+    data = np.require(data, requirements=["O", "W", "C"]) if data.size > 4096 else np.array(data)
     matrix = scipy_sparse().csr_array((data, block.indices.copy(), block.indptr.copy()), block.shape)
     matrix.has_canonical_format = True
     return matrix
