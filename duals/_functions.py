@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duals._array.handle import Handle, as_array
+from duals._numbers import Dual, HyperDual
 from duals._typing import Numeric
 
 T = TypeVar("T", bound=Numeric)
@@ -87,6 +88,12 @@ def where(condition: Any, if_true: T | float, if_false: T | float, /) -> T:
 
 @overload
 def sum(x: NDArray[F], /, axis: None = None, *, keepdims: Literal[False] = False) -> F: ...
+@overload
+def sum(x: Dual[NDArray[F]], /, axis: None = None, *, keepdims: Literal[False] = False) -> Dual[F]: ...
+@overload
+def sum(
+    x: HyperDual[NDArray[F]], /, axis: None = None, *, keepdims: Literal[False] = False
+) -> HyperDual[F]: ...
 @overload
 def sum(x: T | Sequence[T], /, axis: Axes = None, *, keepdims: bool = False) -> T: ...
 def sum(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Any:

@@ -12,7 +12,6 @@ import numpy as np
 
 from duals._core.operations import Operation
 from duals._core.tags import TABLE, Tag, Tracer, peek, pin
-from duals._rules.arithmetic import chain
 from duals._rules.indexing import gather, scatter
 from duals._rules.products import chain_matmul, matmul
 from duals._rules.sparse import sparse_product
@@ -24,7 +23,7 @@ _turns = itertools.count()
 
 
 class Step(NamedTuple):
-    name: str  # of an operation in the table, or else "input", "elementwise" or "unknown"
+    name: str  # of an operation in the table, or else "input", "seed", "elementwise" or "unknown"
     shape: Shape
     shapes: tuple[Shape, ...]  # of the operands
     params: dict[str, Any]
@@ -94,11 +93,12 @@ def _same(a: Value, b: Value) -> bool:
 class _Note:
     """A step as it is recorded. Nothing lists the notes, so those that lead nowhere are freed."""
 
-    __slots__ = ("head", "indices", "mask", "parents", "turn")
+    __slots__ = ("head", "indices", "is_cotangent", "mask", "parents", "turn")
 
     def __init__(self, head: Any, parents: Sequence["_Note | None"], indices: Any, mask: Mask | None) -> None:
         self.turn = next(_turns)
         self.head, self.parents, self.indices, self.mask = head, parents, indices, mask
+        self.is_cotangent: bool = head[0] == "seed" or any(note and note.is_cotangent for note in parents)
 
 
 class Noted(Tracer):
@@ -127,6 +127,10 @@ class Sparsity(Tag):
         self.largest = max(self.largest, x.size)
         self._inputs.append(_Note(("input", x.shape, (), {}), (), (), None))
         return Noted(self, x, self._inputs[-1])
+
+    def seed(self, cotangent: Value) -> Noted:
+        """The start of a sweep. Following it shows which cotangents are zero at every point."""
+        return Noted(self, cotangent, _Note(("seed", cotangent.shape, (), {}), (), (), None))
 
     def outline(self, outputs: Sequence[Value]) -> Outline:
         ends = [y.note if self.owns(y) else None for y in outputs]
@@ -161,19 +165,16 @@ class Sparsity(Tag):
         simple = {key: value for key, value in params.items() if isinstance(value, int | tuple)}
 
         def noted(part: Value) -> Value:
-            if not self._below.owns(part):
+            note = _Note((name, shape_of(part), shapes, simple), parents, indices, mask)
+            if not (note.is_cotangent or self._below.owns(part)):
                 return part
             self.largest = max(self.largest, part.size)
-            return Noted(self, part, _Note((name, part.shape, shapes, simple), parents, indices, mask))
+            return Noted(self, part, note)
 
         return tuple(map(noted, y)) if isinstance(y, tuple) else noted(y)
 
     def elementwise(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
-        if operation is not chain or self.owns(change := operands[1]):
-            return self._record("elementwise", operation, operands, params)
-        # A cotangent that is constant is zero at the entries that the result never reads.
-        mask = _ANYTHING if self._has_looked or isinstance(change, Tracer) else self._nonzeros(change)
-        return self._record(chain.name, operation, operands, params, mask=mask)
+        return self._record("elementwise", operation, operands, params)
 
     def linear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
         indices: tuple[Value, ...] = ()

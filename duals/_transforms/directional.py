@@ -118,8 +118,6 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
 
 
 @overload
-def jacobian_column(f: OnArray[P, float], j: int, *, argnums: First = 0, has_aux: No = False) -> Entry[P]: ...
-@overload
 def jacobian_column(
     f: OnArray[P, Many], j: int, *, argnums: First = 0, has_aux: No = False
 ) -> ArraysOfArrays[P]: ...
@@ -144,6 +142,10 @@ def jacobian_column(f: Function, j: int, *, argnums: Argnums = 0, has_aux: bool 
     return Transformed(jacobian_column, f, run, j=j, argnums=argnums, has_aux=has_aux)
 
 
+@overload
+def hessian_entry(
+    f: ArraysOfArrays[P], i: int, j: int, *, argnums: First = 0, has_aux: No = False
+) -> ArraysOfArrays[P]: ...
 @overload
 def hessian_entry(
     f: OnArray[P, float], i: int, j: int, *, argnums: First = 0, has_aux: No = False
@@ -189,7 +191,7 @@ def jvp(
 def jvp(
     f: Callable[[Any, *Rest], object], x: Any, v: Any, *args: *Rest, has_aux: bool = False
 ) -> tuple[Any, Any]: ...
-def jvp(f: Any, x: Any, v: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Any]:
+def jvp(f: Callable[[Any, *Rest], Any], x: Any, v: Any, *args: *Rest, has_aux: bool = False) -> Any:
     """``f(x, *args)`` and the product of its Jacobian with `v`, in one forward pass.
 
     `v` has the shape and structure of `x`. With `has_aux`, the result is ``((y, aux), Jv)``.
@@ -218,7 +220,7 @@ def vjp(
 def vjp(
     f: Callable[[Any, *Rest], object], x: Any, *args: *Rest, has_aux: bool = False
 ) -> tuple[Any, Callable[[Any], Any]]: ...
-def vjp(f: Any, x: Any, *args: Any, has_aux: bool = False) -> tuple[Any, Callable[[Any], Any]]:
+def vjp(f: Callable[[Any, *Rest], Any], x: Any, *args: *Rest, has_aux: bool = False) -> Any:
     """``f(x, *args)`` and its pullback, the function from `u` to the product of `u` with the Jacobian.
 
     `u` has the structure of the result, and the product that of `x`. The pullback can be called

@@ -7,11 +7,21 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeAlias, TypedDict, overload
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    overload,
+)
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import TypeVar
 
 from duals._typing import Mode
 
@@ -20,7 +30,6 @@ T = TypeVar("T")
 _V = TypeVar("_V", covariant=True)
 _S = TypeVar("_S", covariant=True)
 _S32 = TypeVar("_S32", covariant=True)
-_Float = TypeVar("_Float", bound=np.floating[Any], default=np.float64)
 
 class Numbers(Protocol):
     """A list of numbers, or of such lists. Not a Sequence, since a namedtuple keeps its structure."""
@@ -33,7 +42,10 @@ class _Unknowable:
 
 Array: TypeAlias = NDArray[np.float64]
 Reals: TypeAlias = NDArray[np.floating[Any] | np.integer[Any]]
-_Becomes64: TypeAlias = NDArray[np.integer[Any]] | Numbers
+
+# What `x` is. An array whose dtype the checker does not know counts as float64.
+Doubles = TypeVar("Doubles", bound=Array | NDArray[np.integer[Any]] | Numbers)
+_Singles = TypeVar("_Singles", bound=NDArray[np.float32])
 
 # What `f` returns. A generic `f`, like one with no annotations, is taken to return Any.
 Unknown = TypeVar("Unknown", bound=_Unknowable)
@@ -67,11 +79,11 @@ class Derivative(Generic[P, _S, _S32]):
     @overload
     def __call__(self, x: np.float32, /, *args: P.args, **kwargs: P.kwargs) -> _S32: ...
     @overload
-    def __call__(
-        self, x: NDArray[_Float] | _Becomes64, /, *args: P.args, **kwargs: P.kwargs
-    ) -> NDArray[_Float]: ...
+    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> Array: ...  # type: ignore[overload-overlap]
     @overload
-    def __call__(self, x: T | _Becomes64, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+    def __call__(self, x: _Singles, /, *args: P.args, **kwargs: P.kwargs) -> NDArray[np.float32]: ...
+    @overload
+    def __call__(self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
 
 LikeX: TypeAlias = Derivative[P, float, np.float32]
 Arrays: TypeAlias = Derivative[P, Array, NDArray[np.float32]]
@@ -83,16 +95,20 @@ class WithValue(Generic[P, _V, _S]):
     @overload
     def __call__(self, x: float, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, _S]: ...
     @overload
-    def __call__(
-        self, x: NDArray[_Float] | _Becomes64, /, *args: P.args, **kwargs: P.kwargs
-    ) -> tuple[_V, NDArray[_Float]]: ...
+    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, Array]: ...  # type: ignore[overload-overlap]
     @overload
-    def __call__(self, x: T | _Becomes64, /, *args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any]: ...
+    def __call__(
+        self, x: _Singles, /, *args: P.args, **kwargs: P.kwargs
+    ) -> tuple[Any, NDArray[np.float32]]: ...
+    @overload
+    def __call__(self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any]: ...
 
 class Entry(Generic[P]):
     """One number, whatever the shape of `x`."""
 
     @overload
-    def __call__(self, x: float | Array | _Becomes64, /, *args: P.args, **kwargs: P.kwargs) -> float: ...
+    def __call__(self, x: float, /, *args: P.args, **kwargs: P.kwargs) -> float: ...
     @overload
-    def __call__(self, x: object, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> float: ...
+    @overload
+    def __call__(self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...

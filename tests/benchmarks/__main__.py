@@ -9,7 +9,7 @@ import argparse
 import sys
 import warnings
 
-from tests.benchmarks import costs, models, races
+from tests.benchmarks import costs, models, races, sparse
 
 SECTIONS = {
     "compiled": races.compiled,
@@ -19,6 +19,7 @@ SECTIONS = {
     "scaling": costs.scaling,
     "import": costs.import_time,
     "modes": costs.modes,
+    "sparse": sparse.bratu,
     "batched": models.batched,
     "workers": models.workers,
 }

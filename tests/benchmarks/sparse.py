@@ -44,7 +44,7 @@ def _repeated_calls(f, x):
     return best_times(calls, x, rounds=6, budget=0.1)
 
 
-def report():
+def bratu():
     heads = "f, ms", "Plain / f", "jit / f", "SciPy's differences / f", "Set-up, s", "Set-up at 10⁶, s"
     row("Bratu, 10⁵ unknowns", *heads, head=True)
     targets = []

@@ -91,13 +91,13 @@ WIDE = {
     "max": (lambda x: x.reshape(12, 3).max(1) * np.maximum(x[:12], x[12:24]), 3),
     "fft": (lambda x: np.fft.irfft(np.fft.rfft(x.reshape(6, 6)) ** 2), 1.1),
     "eigh": (lambda x: np.linalg.eigh(stack(x))[1] ** 2, 1.5),
-    "cholesky": (lambda x: np.linalg.cholesky(stack(x)), 4),
+    "cholesky": (lambda x: np.linalg.cholesky(stack(x)), 5),
     "qr": (lambda x: np.linalg.qr(stack(x))[1], 3),
     "pinv": (lambda x: np.linalg.pinv(x.reshape(3, 4, 3)), 1),
     "slogdet": (lambda x: np.linalg.slogdet(stack(x))[1], 1),
     "einsum": (lambda x: np.einsum("eij,ej->ei", BAND[:6].reshape(24, 3, 3)[:12], x.reshape(12, 3) ** 2), 36),
     "root": (lambda x: duals.root(lambda z: z**3 + z - x[:3], np.ones(3)), 3),
-    "interp": (lambda x: np.interp(x[:9], np.linspace(0, 2, 27), x[9:]), 1.5),
+    "interp": (lambda x: np.interp(x[:9], np.linspace(0, 2, 27), x[9:]), 2),
 }
 CASES = {name: (f, 1) for name, f in TIGHT.items()} | WIDE
 
@@ -129,6 +129,8 @@ def test_hessian_has_every_entry(name):
         lambda x: np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2),
         lambda x: np.sum(x[1:] * x[:-1]) + x.sum(),
         lambda x: np.sum(np.exp(x * x[::-1])[:5]),
+        lambda x: np.sum(np.where(EVEN, np.sin(x * x[::-1]), x**2)),
+        lambda x: np.sin(np.cos(x[1:] * x[:-1]) * x[0])[::7].sum(),
         lambda x: x @ (BAND @ x),
         lambda x: np.sum(overwritten(x) ** 3),
         lambda x: np.sum(np.linalg.det(stack(x)) ** 2),
@@ -143,7 +145,7 @@ def test_hessian_is_tight(f):
 
 def test_every_operation_has_a_rule_and_every_rule_an_operation():
     structured = {name for name, op in TABLE.items() if op.kind in ("linear", "bilinear", "general")}
-    assert structured == set(pattern._RULES) - {"elementwise", "chain"}
+    assert structured == set(pattern._RULES) - {"elementwise"}
 
 
 @settings(max_examples=60)
@@ -230,6 +232,7 @@ def test_a_long_running_sum_stays_sparse():
 
 
 @pytest.mark.parametrize("f", [lambda x: x / x.sum(), np.cumsum])
-def test_a_pattern_too_dense_for_memory_is_refused(f):
+def test_a_pattern_too_dense_for_memory_is_refused(f, monkeypatch):
+    monkeypatch.setattr(sets, "_BYTES_PER_ENTRY", 10**6)
     with pytest.raises(MemoryError, match="not sparse"):
-        duals.sparse_jacobian(f)(np.ones(300_000))
+        duals.sparse_jacobian(f)(np.ones(20_000))

@@ -4,7 +4,7 @@ A line marked `type: ignore` is an expected error: mypy reports the mark if ther
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, assert_type
+from typing import Any, NamedTuple, TypeVar, assert_type
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +34,7 @@ def field(x: Array) -> Array:
 
 
 def loose(x: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    return x**2
+    return x[::-1]
 
 
 def curve(t: float) -> Array:
@@ -47,6 +47,10 @@ def listed(x: Array) -> list[float]:
 
 def second(t: float, y: Array) -> float:
     return t * duals.sum(y**2)
+
+
+def model(t: Array, rate: float) -> Array:
+    return duals.exp(-rate * t)
 
 
 def with_aux(x: Array) -> tuple[float, str]:
@@ -85,7 +89,8 @@ assert_type(Dual(1, 0).value, float)
 assert_type(Dual([1, 2], [0, 1]).value, Array)
 assert_type(duals.sqrt(2), float)
 assert_type(duals.sum(x), np.float64)
-assert_type(duals.sum(Dual(x, x), 0), Dual[Array])
+assert_type(duals.sum(Dual(x, x)), Dual[np.float64])
+assert_type(duals.sum(Dual(x, x), 0, keepdims=True), Dual[Array])
 
 # A float gives a float, and an array or a list gives an array.
 assert_type(duals.derivative(generic)(0.5), float)
@@ -100,7 +105,7 @@ assert_type(duals.grad(loss)(x), Array)
 assert_type(duals.grad(loss, 0, mode="reverse", has_aux=False)(whole, weight=2.0), Array)
 assert_type(duals.grad(loss)([1, 2.0]), Array)
 assert_type(duals.grad(loss)([[1, 2], [3, 4]]), Array)
-assert_type(duals.grad(loss)(untyped), NDArray[Any])
+assert_type(duals.grad(loss)(untyped), Array)
 assert_type(duals.grad(lambda x: np.sum(x**2))(x), Array)
 assert_type(duals.grad(field, batch_ndim=1)(x), Array)
 assert_type(duals.hessian(loss, executor=None)(x, 2.0), Array)
@@ -117,16 +122,19 @@ assert_type(duals.value_and_jacobian(field)(x), tuple[Array, Array])
 assert_type(duals.hvp(loss)(x, x, 2.0), Array)
 assert_type(duals.hessian_entry(loss, 0, 1)(x), float)
 assert_type(duals.jacobian_column(field, 0)(x), Array)
-assert_type(duals.jacobian_column(duals.grad(loss), 0)(x), Array)
+assert_type(duals.hessian_entry(duals.grad(loss), 0, 1)(x), Array)
 assert_type(duals.jvp(loss, x, x), tuple[float, float])
 assert_type(duals.jvp(loss, x, [1, 0], 2.0), tuple[float, float])
 assert_type(duals.jvp(generic, 0.5, 1.0), tuple[float, float])
 assert_type(duals.jvp(duals.grad(loss), x, x), tuple[Array, Array])
 assert_type(duals.vjp(field, x)[1](x), Array)
+assert_type(duals.sparse_jacobian(field)(x), Any)  # SciPy ships no types
 assert_type(duals.taylor(generic, 3)(0.5), Array)
 assert_type(duals.root(lambda z, a: z**2 - a, 1.0, 2.0), float)
 assert_type(duals.root(lambda z, a: z**2 - a, [1, 1], x), Array)
-assert_type(duals.curve_jacobian(second)(1.0, x) if TYPE_CHECKING else x, Array)
+assert_type(duals.curve_jacobian(model)(x, 2.0), Array)
+assert_type(duals.jacobian(field)(np.array([1.0, 2.0])), Array)
+assert_type(duals.value_and_grad(loss)(untyped), tuple[float, Array])
 assert_type(duals.stop_gradient(x), Array)
 assert_type(duals.check(loss, x).verdict, str)
 assert_type(duals.jit(duals.grad(duals.adapt(loss)))(x, 2.0), Array)
@@ -163,6 +171,7 @@ assert_type(duals.grad(generic)(d), Any)
 assert_type(duals.value_and_jacobian(duals.grad(loss))(x), tuple[Any, Array])
 assert_type(duals.root(lambda z, a: z**2 - a, 1.0, d), Any)
 assert_type(duals.stop_gradient(d), Any)
+assert_type(duals.jacobian_column(duals.grad(loss), 0)(x), Any)
 
 
 def mistakes() -> None:

@@ -5,6 +5,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
+from duals._modes.sparsity import Noted
 from duals._transforms.call import Call, Flat, Leaves
 from duals._transforms.passes import Recording
 from duals._transforms.sparse import given
@@ -24,6 +25,8 @@ def _gradient(call: Call) -> Flat:
     def gradient(inputs: Leaves) -> tuple[Leaves, Leaves]:
         recording = Recording(call, inputs)
         one = np.ones((), recording.outputs[0].dtype)[()]
+        if inputs and isinstance(inputs[0], Noted):
+            one = inputs[0].tag.seed(one)
         if one.dtype.kind != "c":
             return recording.pull([one], last=True), recording.extras
         parts = zip(recording.pull([one]), recording.pull([one * -1j]), strict=True)

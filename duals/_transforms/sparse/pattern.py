@@ -37,26 +37,49 @@ class _Case(NamedTuple):
 def pattern(outline: Outline) -> Any:
     """A boolean CSR array, with a row for each entry of the results and a column for each of the inputs."""
     steps = outline.steps
-    sets = Sets(sum(math.prod(step.shape) for step in steps if step.name == "input"))
     last_use = {parent: at for at, step in enumerate(steps) for parent in step.parents}
     last_use |= {end: len(steps) for end, _ in outline.ends}
-    values: dict[int | None, Value] = {}
+    by_inputs = _Flow(outline, sum(math.prod(step.shape) for step in steps if step.name == "input"))
+    by_seed = _Flow(outline, 1)
     first = 1
     for at, step in enumerate(steps):
         if step.name == "input":
-            values[at] = np.arange(first, first := first + math.prod(step.shape)).reshape(step.shape)
-            continue
-        mask = outline.masks[at].entries if at in outline.masks else None
-        case = _Case(sets, step, [*map(values.get, step.parents)], outline.indices.get(at, ()), mask)
+            by_inputs.values[at] = np.arange(first, first := first + math.prod(step.shape)).reshape(
+                step.shape
+            )
+        elif step.name == "seed":
+            by_inputs.values[at], by_seed.values[at] = np.zeros((), np.int64), np.ones((), np.int64)
+        else:
+            cotangents = [parent in by_seed.values for parent in step.parents if parent is not None]
+            by_inputs.take(at, last_use)
+            if any(cotangents):
+                by_seed.take(at, last_use)
+                if not all(
+                    cotangents
+                ):  # a cotangent that the seed never reaches is zero, whatever its factor
+                    by_inputs.values[at] = np.where(by_seed.values[at], by_inputs.values[at], 0)
+    ends = [np.broadcast_to(by_inputs.values.get(end, 0), shape).ravel() for end, shape in outline.ends]
+    found = by_inputs.sets.spelt_out(np.concatenate([np.zeros(0, np.int64), *ends]))
+    found.sort_indices()
+    return found
+
+
+class _Flow:
+    """The sets of the values that are still needed, as the steps of an outline are taken in turn."""
+
+    def __init__(self, outline: Outline, sources: int) -> None:
+        self._outline, self.sets = outline, Sets(sources)
+        self.values: dict[int | None, Value] = {}
+
+    def take(self, at: int, last_use: dict[int | None, int]) -> None:
+        outline, values = self._outline, self.values
+        step, mask = outline.steps[at], outline.masks[at].entries if at in outline.masks else None
+        case = _Case(self.sets, step, [*map(values.get, step.parents)], outline.indices.get(at, ()), mask)
         values[at] = np.asarray(_RULES.get(step.name, _couple_all)(case))
         for parent in step.parents:
             if last_use[parent] == at:
                 values.pop(parent, None)
-        sets.tidy(values.values())
-    ends = [np.broadcast_to(values.get(end, 0), shape).ravel() for end, shape in outline.ends]
-    found = sets.spelt_out(np.concatenate([np.zeros(0, np.int64), *ends]))
-    found.sort_indices()
-    return found
+        self.sets.tidy(values.values())
 
 
 def _joined(sets: Sets, parts: list[Value], shape: Shape, brief: bool = False) -> Value:
@@ -92,10 +115,6 @@ def _mapped(sets: Sets, x: Value, places: Value, starts: Value) -> Value:
 
 def _elementwise(case: _Case) -> Value:
     return _joined(case.sets, case.varying, case.step.shape)
-
-
-def _chain(case: _Case) -> Value:
-    return _elementwise(case) if case.mask is None else _elementwise(case) * case.mask
 
 
 def _select(case: _Case) -> Value:
@@ -213,7 +232,6 @@ def _couple_all(case: _Case) -> Value:
 
 _FAMILIES: dict[Callable[[_Case], Value], str] = {
     _elementwise: "elementwise cast copy conjugate real imag",
-    _chain: "chain",
     _select: "select",
     _move: "index gather reshape transpose broadcast concatenate stack diagonal windows",
     _update: "update",

@@ -18,6 +18,7 @@ from duals.errors import DualsMemoryError
 _LONG, _OFTEN = 32, 32  # members and uses, from which a set becomes a symbol
 _LONG_ALONE = 256  # members, from which it does so in a scalar step: a running sum would be quadratic
 _SLACK = 1 << 22  # members that may be dead before any are dropped
+_SAMPLE = 15  # rows from which the size of a large pattern is foreseen
 _BYTES_PER_ENTRY = 64  # at the peak of colouring and assembly
 
 
@@ -94,6 +95,10 @@ class Sets:
 
     def spelt_out(self, numbers: Value) -> Any:
         """The matrix with a row for each of `numbers`, and a column for each input."""
+        if self._meanings and len(numbers) > 100 * _SAMPLE:
+            # Half the rows are as long as the median one, and a few dense rows do not move it.
+            sample = self.spelt_out(np.random.default_rng(0).choice(numbers, _SAMPLE))
+            refuse_if_too_dense(int(np.median(np.diff(sample.indptr))) * len(numbers) // 2)
         table, inputs = self._table(), self._inputs
         rows = _product(pattern_of(numbers, np.arange(len(numbers) + 1), self._count), table)
         if not self._meanings:

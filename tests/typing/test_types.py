@@ -1,0 +1,42 @@
+"""The types that a user's checker sees are precise, and true."""
+
+import runpy
+import typing
+from pathlib import Path
+
+import mypy.api
+import numpy as np
+
+import duals
+
+SAMPLE = Path(__file__).with_name("sample.py")
+
+
+def test_mypy_finds_the_stated_types_and_the_expected_errors(tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(duals.__file__).parents[1])
+    output, _, status = mypy.api.run(
+        ["--strict", "--config-file=", "--follow-imports=silent", f"--cache-dir={tmp_path}", str(SAMPLE)]
+    )
+    assert status == 0, output
+
+
+def fits(value, annotation):
+    kind, parts = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if annotation is typing.Any:
+        return True
+    if kind is tuple:
+        return type(value) is tuple and len(value) == len(parts) and all(map(fits, value, parts))
+    if kind in (duals.Dual, duals.HyperDual):
+        return isinstance(value, kind) and fits(value.value, parts[0])
+    if isinstance(value, np.ndarray) and parts:
+        dtype = parts[-1] if len(parts) == 1 else typing.get_args(parts[1])[0]
+        return value.dtype == dtype
+    return isinstance(value, kind)
+
+
+def test_each_stated_type_is_that_of_the_value(monkeypatch):
+    claims = []
+    monkeypatch.setattr(typing, "assert_type", lambda *claim: claims.append(claim))
+    runpy.run_path(str(SAMPLE))
+    assert len(claims) > 50
+    assert [claim for claim in claims if not fits(*claim)] == []
