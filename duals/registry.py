@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from duals import _own
-from duals._array import magnitudes
 from duals._array.handle import Handle, unwrap, wrap
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
@@ -193,15 +192,13 @@ def _decorator(
                 key = tuple((at, id(x)) for at, x in objects.items())
                 operation = others.get(key) or others.setdefault(key, holding(objects))
                 args = tuple(0.0 if at in objects else x for at, x in enumerate(args))
-            if arity is None:
-                y = operation(*map(unwrap, args))
-                return tuple(map(wrap, y)) if isinstance(y, tuple) else wrap(y)
-            if len(args) != arity:
+            if arity not in (None, len(args)):
                 raise DualsTypeError(
                     f"{name} was given {len(args)} arguments but has {arity} partials. "
                     "Give one for each argument, or None for one that is never differentiated."
                 )
-            return magnitudes.through(operation, args)
+            y = operation(*map(unwrap, args))
+            return tuple(map(wrap, y)) if isinstance(y, tuple) else wrap(y)
 
         _KINDS[defined] = name, kind
         return defined  # type: ignore[return-value]

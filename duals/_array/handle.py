@@ -12,8 +12,7 @@ from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer
 from duals._rules.structure import reshaped, stack
 from duals._typing import Value
-from duals.errors import DualsTypeError, DualsValueError
-from duals.errors import NotNumericError as NotNumericError
+from duals.errors import DualsTypeError, DualsValueError, NotNumericError
 
 _NUMERIC_KINDS = "biufc"
 

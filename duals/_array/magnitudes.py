@@ -1,33 +1,49 @@
 """Second derivatives through `abs`, `hypot` and `norm` at 0.
 
 Slope 0 on the kink loses the curvature of ``r**2``, which is smooth. So when a magnitude is exactly
-zero under a second derivative, its handle keeps what was lost: it stands for ``value + slope·ρ``,
+zero under a second derivative, its tracer keeps what was lost: it stands for ``value + slope·ρ``,
 where ρ is the magnitude and ρ² is known as a smooth `square`. An elementwise step g is expanded in ρ:
 
     g(value + slope·ρ) = [g(value) + ½ g'' slope² square] + g' slope·ρ
 
-That makes ``(r / s)**2``, ``cos(r)`` and ``log1p(exp(-r))`` right alike. Such handles are of a
-subclass made for the purpose, so ordinary numbers pay nothing.
+That makes ``(r / s)**2``, ``cos(r)`` and ``log1p(exp(-r))`` right alike. An entry has room for one ρ.
+Where two different ones meet, as in ``abs(x) + abs(y)``, the kink is a true one and gets slope 0.
+
+A tag's operations go through a `_Follower` only from its first such magnitude, so others pay nothing.
 """
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._array.handle import Handle, as_value, new_handle, unwrap, wrap
+from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._core.conventions import quiet
-from duals._core.tags import Tracer, pin
+from duals._core.operations import Bilinear, Elementwise, General, Linear
+from duals._core.tags import Tag, Tracer, derivative_order, pin
 from duals._modes.forward import Forward, Jet
-from duals._rules.arithmetic import chain
-from duals._rules.piecewise import clip
-from duals._rules.structure import converted, expanded, total, where
-from duals._typing import Value
+from duals._rules import norms, products, reductions, structure, windows
+from duals._rules.arithmetic import chain, multiply
+from duals._rules.constant import detach, floor_divide
+from duals._rules.indexing import gather, index, scatter, update
+from duals._rules.powers import sqrt
+from duals._rules.structure import converted, copy, expanded, kept_shape, reshaped, shape_of, total, where
+from duals._typing import Shape, Value
 from duals.errors import SingularPointError
 
-# The subclasses made so far. Operators test ``type(x) in KINKED``, which is quicker than isinstance.
-KINKED: set[type] = set()
+Operands = tuple[Value, ...]
+Params = dict[str, Any]
+
+_LABELS = np.dtype(np.int64)
+_MOST_TERMS = 1 << 22  # in a product of two matrices that is written out term by term
+
+_ENTRYWISE = {structure.cast, structure.conjugate, structure.real, structure.imag}
+_MOVES = {index, gather, update, scatter, windows.diagonal, windows.windows, structure.select, copy}
+_MOVES |= {structure.reshape, structure.transpose, structure.broadcast}
+_MOVES |= {structure.concatenate, structure.stack}
+_FOLLOWED = _ENTRYWISE | _MOVES | {total, reductions.cumsum}
 
 
 class _Kink(NamedTuple):
@@ -39,7 +55,7 @@ class _Kink(NamedTuple):
     sources: Any  # labels come from the identities of these, so they must stay alive
 
 
-def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any] = (), how: Any = None) -> Any:
+def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any], how: Any = None) -> Any:
     """`result`, a magnitude, made to remember its smooth `square` if it is on its kink.
 
     Two magnitudes `of` the same arguments, with the same hashable `how`, count as one.
@@ -50,42 +66,46 @@ def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any] = (), ho
         or not _any(zero := value == 0)
     ):
         return result
-    sources = [unwrap(x) for x in of] or [value]
-    first = hash((how, *map(id, sources))) >> 2
+    sources = [unwrap(x) for x in of]
     smooth = expanded(converted(as_value(quiet().run(square)), value.dtype), value.shape)
-    label = first + np.arange(value.size).reshape(value.shape)
-    return _marked(result, _Kink(converted(zero, value.dtype), where(zero, smooth, 0.0), label, sources))
+    # 40 bits, so that a sum of labels does not overflow.
+    label = (hash((how, *map(id, sources))) >> 24) + np.arange(value.size).reshape(value.shape)
+    slope, others, earlier, older = getattr(value, "kink", (0.0, 0.0, 0, None))
+    slope = converted(where(zero, 1.0, slope), value.dtype)
+    value.kink = _Kink(slope, where(zero, smooth, others), where(zero, label, earlier), (sources, older))
+    if "elementwise" not in vars(value.tag):
+        _Follower().follow(value.tag)
+    return result
 
 
-def through(function: Callable[..., Value], inputs: Sequence[Any]) -> Any:
-    """An elementwise `function` of `inputs`, some of which may be on a kink."""
-    values = [unwrap(x) for x in inputs]
-    y, kinks = function(*values), [_kink_of(x) for x in inputs]
-    if not isinstance(y, Tracer) or y.dtype.kind not in "fc" or not any(kinks):
-        return tuple(map(wrap, y)) if type(y) is tuple else wrap(y)
-    return quiet().run(_expand, function, y, values, kinks)
+class _Follower(threading.local):
+    """Stands before the methods of a tag, and gives each result the kink that its operands imply."""
+
+    busy = False  # with a step, whose own arithmetic is to ignore kinks
+
+    def follow(self, tag: Tag) -> None:
+        for kind in ("elementwise", "linear", "bilinear", "general"):
+            setattr(tag, kind, functools.partial(self._step, tag, getattr(tag, kind)))
+
+    def _step(self, tag: Tag, method: Any, operation: Any, operands: Operands, params: Params) -> Value:
+        kinks = [getattr(x, "kink", None) if tag.owns(x) else None for x in operands]
+        if self.busy or not any(kinks):
+            return method(operation, operands, params)
+        self.busy = True
+        try:
+            y = method(operation, operands, params)
+            if operation.kind == "elementwise":
+                return quiet().run(_elementwise, operation, y, operands, kinks)
+            if operation.kind == "linear":
+                return quiet().run(_linear, operation, y, operands, kinks, params)
+            if operation.kind == "bilinear" and not all(kinks):
+                return quiet().run(_bilinear, operation, y, operands, kinks, params)
+        finally:
+            self.busy = False
+        return quiet().run(_spelled_out, operation, y, operands, params)
 
 
-def inner_product(a: Any, b: Any, name: str) -> Any:
-    """The inner product of two vectors that are both on a kink, or None if they are not."""
-    kinks = _kink_of(a), _kink_of(b)
-    if not all(kinks):
-        return None
-    if name != "einsum" and a.ndim <= 1 and a.shape == b.shape and a.dtype.kind == b.dtype.kind == "f":
-        return np.sum(a * b)
-    if all(_any((x._kink.slope != 0) & (unwrap(x) == 0)) for x in (a, b)):
-        raise _refusal(name)
-    return None
-
-
-def carry(target: Any, source: Any) -> None:
-    """After ``target[...] = source``, let `target` keep the kink of `source` if it can."""
-    kink = _kink_of(source)
-    if kink and type(target) in KINKED and target.shape == source.shape and target.dtype == source.dtype:
-        target._kink, target._marked = kink, unwrap(target)
-
-
-def _expand(function: Callable[..., Value], y: Value, values: list[Value], kinks: list[Any]) -> Any:
+def _elementwise(operation: Elementwise, y: Value, operands: Operands, kinks: list[Any]) -> Value:
     own = [kink for kink in kinks if kink]
     square, label, taken, clash = own[0].square, own[0].label, own[0].slope != 0, np.False_
     for kink in own[1:]:
@@ -93,34 +113,121 @@ def _expand(function: Callable[..., Value], y: Value, values: list[Value], kinks
         square, label = where(taken, square, kink.square), where(taken, label, kink.label)
         taken = taken | (kink.slope != 0)
     if len(own) > 1 and _any(clash):
-        if getattr(function, "name", None) == "multiply" and _any(
-            clash & (values[0] == 0) & (values[1] == 0)
-        ):
-            raise _refusal("A product")
-        # Between two different magnitudes the kink is a true one, and the convention applies.
+        if operation is multiply and _any(clash & (operands[0] == 0) & (operands[1] == 0)):
+            raise _refusal()
         kinks = [kink and kink._replace(slope=where(clash, 0.0, kink.slope)) for kink in kinks]
 
     inner, outer = Forward(wrap), Forward(wrap)
     seeded = [
         Jet(outer, Jet(inner, x, kink.slope), kink.slope) if kink else x
-        for x, kink in zip(values, kinks, strict=True)
+        for x, kink in zip(operands, kinks, strict=True)
     ]
-    change = outer.tangent(function(*seeded))
+    change = outer.tangent(operation(*seeded))
     slope, curvature = inner.primals((change,))[0], inner.tangent(change)
-    result = wrap(y + converted(chain(0.5 * curvature, square), y.dtype))
-    if derivative_order(y) == 2 and not _any(slope != 0):
-        return result
-    sources = own[0].sources if len(own) == 1 else [kink.sources for kink in own]
-    return _marked(result, _Kink(slope, expanded(square, y.shape), expanded(label, y.shape), sources))
+    y = y + converted(chain(0.5 * curvature, square), y.dtype)
+    if derivative_order(y) > 2 or _any(slope != 0):
+        y.kink = _Kink(slope, expanded(square, y.shape), expanded(label, y.shape), _sources(own))
+    return y
 
 
-def derivative_order(value: Value) -> int:
-    """The highest derivative being taken of `value`. A tag that takes several at once has a `degree`."""
-    order = 0
-    while isinstance(value, Tracer):
-        order += getattr(value.tag, "degree", value.tag.differentiates)
-        value = value.primal
-    return order
+def _linear(operation: Linear, y: Value, operands: Operands, kinks: list[Any], params: Params) -> Value:
+    varying = operands[: operation.arity]
+    own = [kink for kink in kinks if kink]
+
+    def mapped(field: Callable[[_Kink], Value]) -> Value:
+        parts = [kink and field(kink) for kink in kinks[: len(varying)]]
+        dtype = next(part.dtype for part in parts if part is not None)
+        pairs = zip(varying, parts, strict=True)
+        parts = [np.zeros(shape_of(x), dtype) if part is None else part for x, part in pairs]
+        if params.get("add"):  # which would overwrite slopes that are read again
+            parts[0] = copy(parts[0])
+        return operation(*parts, *operands[len(varying) :], **params)
+
+    if not isinstance(y, Tracer) or operation not in _FOLLOWED:
+        return y
+    slope = converted(mapped(lambda kink: kink.slope), y.dtype)
+    if operation in _ENTRYWISE:
+        y.kink = own[0]._replace(slope=slope)
+    elif operation not in _MOVES or params.get("add"):
+        _mark_sum(y, slope, mapped, _sources(own))
+        if operation.writes and hasattr(y, "kink"):  # the next write will overwrite these
+            y.kink = _Kink._make((*map(copy, y.kink[:3]), y.kink.sources))
+    elif operation.writes or _any(slope != 0):  # a loop of writes must not look at the whole array
+        y.kink = _Kink(slope, mapped(lambda k: k.square), mapped(lambda k: k.label), _sources(own))
+    return y
+
+
+def _bilinear(operation: Bilinear, y: Value, operands: Operands, kinks: list[Any], params: Params) -> Value:
+    """A product with one kinked operand, which the other one weights and sums."""
+    kink, other = (kinks[0], operands[1]) if kinks[0] else (kinks[1], operands[0])
+
+    def product(field: Value, weights: Value) -> Value:
+        return operation.chained(*((field, weights) if kinks[0] else (weights, field)), **params)
+
+    def summed(field: Callable[[_Kink], Value]) -> Value:
+        part = field(kink)
+        return product(part, converted(other != 0, part.dtype))
+
+    _mark_sum(y, product(kink.slope, other), summed, kink.sources)
+    return y
+
+
+def _mark_sum(y: Value, slope: Value, summed: Callable[[Any], Value], sources: Any) -> None:
+    """Keep the kink of each entry of `y` whose terms have just one ρ among them."""
+
+    def over_kinked(field: Callable[[_Kink], Value]) -> Value:
+        return summed(lambda kink: where(kink.slope != 0, field(kink), 0))
+
+    count = summed(lambda kink: converted(kink.slope != 0, _LABELS))
+    divisor = where(count == 0, 1, count)
+    label = floor_divide(over_kinked(lambda kink: kink.label), divisor)
+    # The labels are equal if they have no variance, which overflow leaves exactly zero.
+    single = over_kinked(lambda kink: kink.label * kink.label) == count * label * label
+    slope = where(single, slope, 0.0)
+    if _any(slope != 0):
+        square = over_kinked(lambda kink: kink.square)
+        y.kink = _Kink(slope, square / converted(divisor, square.dtype), label, sources)
+
+
+def _spelled_out(operation: Bilinear | General, y: Value, operands: Operands, params: Params) -> Value:
+    """`y` again, from steps that follow kinks. A factorisation or a solve has no such form."""
+    x = operands[0]
+    if operation is products.matmul and y.size * x.shape[-1] <= _MOST_TERMS:
+        b = operands[1]
+        left, right = reshaped(x, (*x.shape, 1)), reshaped(b, (*b.shape[:-2], 1, *b.shape[-2:]))
+        return total(left * right, axes=(-2,))
+    if operation.kind == "bilinear" and all(_any((z.kink.slope != 0) & (z == 0)) for z in operands):
+        raise _refusal()
+    if operation is norms.norm:
+        return _norm(y, x, **params)
+    if operation in (reductions.amax, reductions.amin):
+        nothing = structure.blank(x, ndim=x.ndim, shape=x.shape, dtype=x.dtype)
+        nothing.kink = x.kink
+        return y + operation.jvp(y, [x], [nothing], **params)
+    if operation is reductions.cumprod:
+        return _running_product(x)
+    return index(_running_product(x), key=(..., -1)) if operation is reductions.prod and x.size else y
+
+
+def _norm(y: Value, x: Value, axes: Shape) -> Value:
+    """Where the norm is zero too, it is a magnitude of its own."""
+    scale = where(y == 0, 1.0, detach(y))
+    unit = x / reshaped(scale, kept_shape(x.shape, axes))
+    squares = total(structure.real_part(structure.conjugated(unit) * unit), axes=axes)
+    return where(y == 0, y, scale * sqrt(where(y == 0, 1.0, squares)))
+
+
+def _running_product(x: Value) -> Value:
+    reach = 1
+    while reach < x.shape[-1]:
+        ones = np.ones((*x.shape[:-1], reach), x.dtype)
+        x = x * structure.concatenate(ones, index(x, key=(..., slice(-reach))), axis=-1)
+        reach *= 2
+    return x
+
+
+def _sources(kinks: list[_Kink]) -> Any:
+    return kinks[0].sources if len(kinks) == 1 else [kink.sources for kink in kinks]
 
 
 def _any(mask: Value) -> bool:
@@ -129,93 +236,8 @@ def _any(mask: Value) -> bool:
     return bool(pin(count > 0))
 
 
-def _refusal(step: str) -> SingularPointError:
+def _refusal() -> SingularPointError:
     return SingularPointError(
-        f"{step} of two magnitudes (abs, hypot or norm) that are exactly zero has a second derivative only "
+        "A product of two magnitudes (abs, hypot or norm) that are exactly zero has a second derivative only "
         "if they are the same, which duals cannot tell here. For a square, write r**2 or np.sum(r**2)."
     )
-
-
-def _kink_of(x: Any) -> _Kink | None:
-    """A write gives the handle another value, of which nothing is known."""
-    return x._kink if type(x) in KINKED and unwrap(x) is x._marked else None
-
-
-def _marked(x: Any, kink: _Kink) -> Any:
-    kind: Any = type(x)
-    handle = new_handle(kind if kind in KINKED else _kinked(kind), x._node)
-    handle._view = x._view
-    handle._kink, handle._marked = kink, unwrap(handle)
-    return handle
-
-
-def _rearranged(result: Any, function: Callable[..., Any], parts: Sequence[Any]) -> Any:
-    """`result` is ``function(*parts)``, which only moves entries: move the kinks of `parts` likewise."""
-    kinks = [_kink_of(part) for part in parts]
-    if not any(kinks) or not isinstance(result, Handle):
-        return result
-
-    def moved(field: int, dtype: Any) -> Value:
-        fields = (
-            wrap(kink[field]) if kink else np.zeros(as_value(part).shape, dtype)
-            for part, kink in zip(parts, kinks, strict=True)
-        )
-        return as_value(function(*fields))
-
-    dtype = unwrap(result).dtype
-    slope = converted(moved(0, dtype), dtype)
-    if not _any(slope != 0):
-        return result
-    sources = [kink.sources for kink in kinks if kink]
-    return _marked(result, _Kink(slope, moved(1, dtype), moved(2, np.int64), sources))
-
-
-_MOVES = {np.reshape, np.ravel, np.transpose, np.squeeze, np.expand_dims, np.broadcast_to, np.copy, np.take}
-_MOVES |= {np.swapaxes, np.moveaxis, np.flip, np.roll, np.repeat, np.tile, np.diag, np.triu, np.tril}
-_JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack}
-_PRODUCTS = {np.dot, np.vdot, np.inner, np.einsum}
-
-
-def _array_function(base: Any, self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    if function in _PRODUCTS and len(args) >= 2:
-        inner = inner_product(args[-2], args[-1], function.__name__)
-        if inner is not None and not kwargs:
-            return inner
-    if function is np.clip and len(args) == 3 and not kwargs:
-        x, low, high = args
-        return through(clip, [x, -np.inf if low is None else low, np.inf if high is None else high])
-    result = base.__array_function__(self, function, types, args, dict(kwargs))
-    if not args or "out" in kwargs or "dtype" in kwargs:
-        return result
-    if function in _MOVES:
-        return _rearranged(result, lambda x: function(x, *args[1:], **kwargs), args[:1])
-    if function in _JOINS:
-        return _rearranged(result, lambda *parts: function(parts, *args[1:], **kwargs), args[0])
-    if function is np.where and len(args) == 3:
-        return _rearranged(result, functools.partial(np.where, args[0]), args[1:])
-    return result
-
-
-@functools.cache
-def _kinked(base: Any) -> type:
-    """The subclass of a kind of handle that carries a kink through indexing and changes of shape."""
-
-    def moving(name: str) -> Callable[..., Any]:
-        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-            result = getattr(base, name)(self, *args, **kwargs)
-            return _rearranged(result, lambda x: getattr(x, name)(*args, **kwargs), [self])
-
-        return method
-
-    names = ("__getitem__", "reshape", "ravel", "flatten", "transpose", "squeeze", "swapaxes", "copy")
-    members = {
-        **{name: moving(name) for name in names},
-        "__slots__": ("_kink", "_marked"),
-        "__array_function__": lambda *call: _array_function(base, *call),
-        "T": property(np.transpose),
-        "clip": lambda *args, **kwargs: np.clip(*args, **kwargs) if args[2:] else base.clip(*args, **kwargs),
-        "dot": lambda *args, **kwargs: np.dot(*args, **kwargs),
-    }
-    kind = type(base.__name__, (base,), members)
-    KINKED.add(kind)
-    return kind

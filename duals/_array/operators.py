@@ -7,18 +7,18 @@ import numpy as np
 
 from duals._array import scipy_sparse
 from duals._array.dispatch import store
-from duals._array.handle import Handle, NotNumericError, unwrap, wrap
-from duals._array.magnitudes import KINKED, carry
-from duals._array.ufuncs import UFUNCS, call_near_kink
+from duals._array.handle import Handle, unwrap, wrap
+from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import is_scalar
 from duals._core.tags import Tracer
+from duals.errors import NotNumericError
 
 Method = Callable[[Any, Any], Any]
 
 
 def _unary(ufunc: Any) -> Callable[[Any], Any]:
     function = UFUNCS[ufunc]
-    return lambda self: call_near_kink(ufunc, self) if type(self) in KINKED else wrap(function(unwrap(self)))
+    return lambda self: wrap(function(unwrap(self)))
 
 
 def _binary(ufunc: Any, reflected: bool = False) -> Method:
@@ -29,8 +29,6 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
             operand = other if type(other) is float else unwrap(other)
         except NotNumericError:
             return scipy_sparse.operate(ufunc, self, other, reflected)
-        if KINKED and (type(self) in KINKED or type(other) in KINKED):
-            return call_near_kink(ufunc, *((other, self) if reflected else (self, other)))
         value = self._node if self._view is None else self._view.read()
         result = function(operand, value) if reflected else function(value, operand)
         return result.tag.hold(result) if isinstance(result, Tracer) else result
@@ -44,10 +42,6 @@ def _in_place(ufunc: Any) -> Method:
     def method(self: Handle, other: Any) -> Any:
         if is_scalar(self):
             return NotImplemented  # Python then rebinds the name, as for a float
-        if KINKED and (type(self) in KINKED or type(other) in KINKED):
-            result = call_near_kink(ufunc, self, other)
-            carry(store(self, unwrap(result)), result)
-            return self
         return store(self, function(unwrap(self), unwrap(other)))
 
     return method
@@ -85,7 +79,7 @@ class Operators(Handle):
     __invert__ = _unary(np.invert)
 
     def __abs__(self) -> Any:
-        return call_near_kink(np.absolute, self)
+        return call_magnitude(np.absolute, self)
 
     def __divmod__(self, other: Any) -> tuple[Any, Self]:
         return self // other, self % other

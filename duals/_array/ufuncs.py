@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from duals._array import magnitudes
 from duals._array.dispatch import FUNCTIONS, call_unknown, implements, store
 from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._array.indexing import in_dtype
-from duals._array.magnitudes import KINKED
+from duals._array.magnitudes import magnitude
 from duals._core.tags import TABLE
 from duals._rules import arithmetic, constant, ladders, piecewise, powers, products, structure, trigonometric
 from duals._rules.structure import reshaped, where
@@ -44,8 +43,8 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
         return composite(ufunc, *inputs, **options)
     if options:
         return _call_with(function, ufunc, inputs, **options)
-    if ufunc in _MAGNITUDES or (KINKED and not KINKED.isdisjoint(map(type, inputs))):
-        return call_near_kink(ufunc, *inputs)
+    if ufunc in _MAGNITUDES:
+        return call_magnitude(ufunc, *inputs)
     result = function(*map(unwrap, inputs))
     return tuple(map(wrap, result)) if type(result) is tuple else wrap(result)
 
@@ -61,16 +60,9 @@ def _from_scipy(ufunc: Any) -> Callable[..., Value] | None:
 _MAGNITUDES = {np.absolute, np.fabs, np.hypot}
 
 
-def call_near_kink(ufunc: Any, *inputs: Any) -> Any:
-    """A plain call of a ufunc that makes a magnitude, or that is given one which is on its kink."""
-    function = UFUNCS[ufunc]
-    if ufunc.signature:
-        inner = magnitudes.inner_product(inputs[0], inputs[1], ufunc.__name__)
-        return wrap(function(*map(unwrap, inputs))) if inner is None else inner
-    result = magnitudes.through(function, inputs) if KINKED else wrap(function(*map(unwrap, inputs)))
-    if ufunc not in _MAGNITUDES:
-        return result
-    return magnitudes.magnitude(result, lambda: sum(map(_squared_modulus, inputs)), inputs)
+def call_magnitude(ufunc: Any, *inputs: Any) -> Any:
+    result = wrap(UFUNCS[ufunc](*map(unwrap, inputs)))
+    return magnitude(result, lambda: sum(map(_squared_modulus, inputs)), inputs)
 
 
 def _squared_modulus(x: Any) -> Any:
@@ -90,20 +82,27 @@ def _call_with(
 ) -> Any:
     mask = unwrap(options.pop("where", True))
     params = {"axis": options.pop("axis")} if ufunc is np.vecdot and "axis" in options else {}
-    if options.pop("order", "K") != "K" or options:
+    order = options.pop("order", "K")
+    if options:
         raise DerivativeLostError(
-            f"duals cannot differentiate {ufunc.__name__} with the keyword {next(iter(options), 'order')!r}. "
+            f"duals cannot differentiate {ufunc.__name__} with the keyword {next(iter(options))!r}. "
             "Leave it out, or pass the inputs through duals.stop_gradient."
         )
     values = [unwrap(x) if dtype is None else in_dtype(as_value(x), np.dtype(dtype)) for x in inputs]
     with np.errstate(**({} if mask is True else {"all": "ignore"})):  # type: ignore[arg-type]
-        result = function(*values, **params)
+        if ufunc in _MAGNITUDES:
+            result = unwrap(call_magnitude(ufunc, *map(wrap, values)))
+        else:
+            result = function(*values, **params)
     results = []
     for at, value in enumerate(result if type(result) is tuple else (result,)):
         target = out[at] if out else None
         if mask is not True:
             value = where(mask, value, np.zeros((), value.dtype) if target is None else unwrap(target))
-        results.append(wrap(value) if target is None else store(target, value, casting))
+        if target is not None:
+            results.append(store(target, value, casting))
+        else:
+            results.append(wrap(structure.copy(value, order=order) if order != "K" and value.ndim else value))
     return tuple(results) if type(result) is tuple else results[0]
 
 
@@ -158,14 +157,14 @@ def _frexp(x: Value) -> Value:
 
 @implements(np.sinc)
 def _sinc(x: Any) -> Any:
-    return magnitudes.through(ladders.sinc, [x])
+    return wrap(ladders.sinc(unwrap(x)))
 
 
 @implements(np.i0)
 def _i0(x: Any) -> Any:
     if x.dtype.kind == "c":
         raise DualsTypeError("np.i0 takes no complex numbers. Use scipy.special.iv(0, x).")
-    return magnitudes.through(ladders.i0, [x])
+    return wrap(ladders.i0(unwrap(x)))
 
 
 @implements_ufunc(np.matmul)
@@ -184,10 +183,6 @@ def _matmul(a: Value, b: Value) -> Value:
     return reshaped(product, shape) if shape else TABLE["index"](product, key=(..., 0, 0))
 
 
-def _conjugate(x: Value) -> Value:
-    return structure.conjugate(x) if x.dtype.kind == "c" else x
-
-
 @implements_ufunc(np.matvec)
 def _matvec(a: Value, x: Value) -> Value:
     product = _matmul(a, reshaped(x, (*x.shape, 1)))
@@ -196,7 +191,7 @@ def _matvec(a: Value, x: Value) -> Value:
 
 @implements_ufunc(np.vecmat)
 def _vecmat(x: Value, a: Value) -> Value:
-    return _matvec(structure.swapped(a), _conjugate(x))
+    return _matvec(structure.swapped(a), structure.conjugated(x))
 
 
 @implements_ufunc(np.vecdot)
@@ -204,4 +199,4 @@ def _vecdot(a: Value, b: Value, axis: int = -1) -> Value:
     a, b = (unwrap(np.moveaxis(wrap(x), axis, -1)) for x in (a, b))
     if a.shape[-1] != b.shape[-1]:
         raise DualsValueError(f"vecdot needs vectors of one length, not {a.shape[-1]} and {b.shape[-1]}.")
-    return structure.total(_conjugate(a) * b, axes=(-1,))
+    return structure.total(structure.conjugated(a) * b, axes=(-1,))

@@ -120,9 +120,10 @@ def _reflected(name: str) -> Callable[..., Any]:
 class Tracer:
     """An immutable value that belongs to a tag. Rules compute with these; users never see one."""
 
-    __slots__ = ("primal", "tag")
+    __slots__ = ("kink", "primal", "tag")
     primal: Value
     tag: Any
+    kink: Any  # set only on what comes of a magnitude that is exactly zero: see `_array.magnitudes`
 
     shape: Any = property(attrgetter("primal.shape"))
     ndim: Any = property(attrgetter("primal.ndim"))
@@ -159,6 +160,15 @@ def is_active(value: Value) -> bool:
             return True
         value = value.primal
     return False
+
+
+def derivative_order(value: Value) -> int:
+    """The highest derivative being taken of `value`. A tag that takes several at once has a `degree`."""
+    order = 0
+    while isinstance(value, Tracer):
+        order += getattr(value.tag, "degree", value.tag.differentiates)
+        value = value.primal
+    return order
 
 
 def pin(value: Value) -> Value:

@@ -8,9 +8,9 @@ from duals._core.operations import General
 from duals._core.tags import Tracer
 from duals._rules.arithmetic import add_term, chain
 from duals._rules.indexing import gather
-from duals._rules.linalg import LinearInFirst, Tangents, aligned, inv, real_part
+from duals._rules.linalg import LinearInFirst, Tangents, aligned, inv
 from duals._rules.minors import cofactors_by_minors
-from duals._rules.structure import Shapes, imag, swapped, total
+from duals._rules.structure import Shapes, imag, real_part, swapped, total
 from duals._typing import Value
 
 # A matrix and the logarithm of a factor, kept apart since a determinant soon leaves the range of floats.

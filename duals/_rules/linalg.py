@@ -9,7 +9,7 @@ from duals._core.operations import General, Linear, Rule
 from duals._core.tags import Tracer
 from duals._rules.arithmetic import add_term
 from duals._rules.products import chain_matmul
-from duals._rules.structure import Shapes, conjugate, real, reshape, swapped, where
+from duals._rules.structure import Shapes, conjugated, real, reshape, swapped, where
 from duals._typing import Value
 
 Tangents = list[Value]
@@ -31,14 +31,6 @@ class LinearInFirst(Linear):
         if first > max(others):
             return super().__call__(*operands, **params)
         return self.general(*operands, **params)
-
-
-def conjugated(x: Value) -> Value:
-    return conjugate(x) if x.dtype.kind == "c" else x
-
-
-def real_part(x: Value) -> Value:
-    return real(x) if x.dtype.kind == "c" else x
 
 
 def adjoint(x: Value) -> Value:

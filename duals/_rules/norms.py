@@ -4,8 +4,8 @@ import numpy as np
 
 from duals._core.operations import General
 from duals._rules.arithmetic import chain
-from duals._rules.linalg import Tangents, conjugated, real_part
-from duals._rules.structure import reshaped, total, where
+from duals._rules.linalg import Tangents
+from duals._rules.structure import conjugated, kept_shape, real_part, reshaped, total, where
 from duals._typing import Shape, Value
 
 
@@ -25,7 +25,7 @@ def _norm(x: Value, *, axes: Shape) -> Value:
 def _norm_jvp(y: Value, primals: list[Value], tangents: Tangents, *, axes: Shape) -> Value:
     """The component of the tangent along x / ‖x‖, and 0 at the origin."""
     (x,), (dx,) = primals, tangents
-    length = reshaped(y, tuple(1 if axis in axes else size for axis, size in enumerate(x.shape, -x.ndim)))
+    length = reshaped(y, kept_shape(x.shape, axes))
     unit = conjugated(x) / where(length == 0, np.inf, length)
     return real_part(total(chain(unit, dx), axes=axes))
 

@@ -9,7 +9,17 @@ from duals._rules.arithmetic import chain
 from duals._rules.constant import detach, isnan
 from duals._rules.indexing import index
 from duals._rules.piecewise import absolute
-from duals._rules.structure import Shapes, concatenate, converted, reshape, reshaped, stack, total, where
+from duals._rules.structure import (
+    Shapes,
+    concatenate,
+    converted,
+    kept_shape,
+    reshape,
+    reshaped,
+    stack,
+    total,
+    where,
+)
 from duals._typing import Shape, Value
 
 
@@ -22,8 +32,7 @@ def _amin(x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
 
 
 def _winners(y: Value, x: Value, axes: Shape) -> Value:
-    kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape, -x.ndim))
-    return (x == reshaped(y, kept)) | isnan(x)
+    return (x == reshaped(y, kept_shape(x.shape, axes))) | isnan(x)
 
 
 def _extreme_jvp(

@@ -15,9 +15,9 @@ import numpy as np
 from duals._core.operations import General
 from duals._rules.arithmetic import chain
 from duals._rules.indexing import index
-from duals._rules.linalg import Tangents, adjoint, conjugated, inv, real_part, sandwich
+from duals._rules.linalg import Tangents, adjoint, inv, sandwich
 from duals._rules.products import chain_matmul
-from duals._rules.structure import concatenate, imag, reshaped, swapped, total, where
+from duals._rules.structure import concatenate, conjugated, imag, real_part, reshaped, swapped, total, where
 from duals._typing import Value
 
 

@@ -25,6 +25,11 @@ def leading(x: Value, ndim: int) -> Shape:
     return shape[: len(shape) - ndim]
 
 
+def kept_shape(shape: Shape, axes: Shape) -> Shape:
+    """The shape of a reduction over the negative `axes` with ``keepdims=True``."""
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape, -len(shape)))
+
+
 def _unchanged(cotangent: Value, shapes: Shapes, **params: Any) -> list[Value]:
     return [cotangent]
 
@@ -95,8 +100,7 @@ def _total(x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
 def _spread(cotangent: Value, shapes: Shapes, *, axes: Shape, keepdims: bool = False) -> list[Value]:
     shape = shapes[0]
     if not keepdims:
-        kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape, -len(shape)))
-        cotangent = reshape(cotangent, ndim=len(shape) - len(axes), shape=kept)
+        cotangent = reshape(cotangent, ndim=len(shape) - len(axes), shape=kept_shape(shape, axes))
     return [broadcast(cotangent, shape=shape)]
 
 
@@ -162,6 +166,14 @@ def expanded(x: Value, shape: Shape) -> Value:
 
 def converted(x: Value, dtype: Any) -> Value:
     return x if x.dtype == dtype else cast(x, dtype=dtype)
+
+
+def conjugated(x: Value) -> Value:
+    return conjugate(x) if x.dtype.kind == "c" else x
+
+
+def real_part(x: Value) -> Value:
+    return real(x) if x.dtype.kind == "c" else x
 
 
 def swapped(x: Value) -> Value:

@@ -16,9 +16,8 @@ import numpy as np
 
 from duals._array.boundary import admit, release
 from duals._array.handle import Handle, wrap
-from duals._array.magnitudes import derivative_order
 from duals._core.conventions import quiet
-from duals._core.tags import OUTSIDE, Tracer, pin, running
+from duals._core.tags import OUTSIDE, Tracer, derivative_order, pin, running
 from duals._rules.constant import detach, opaque
 from duals._rules.linalg import solve
 from duals._rules.structure import converted, copy, reshaped

@@ -1,6 +1,7 @@
 """Second derivatives of smooth functions of a magnitude that is exactly zero."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -34,6 +35,29 @@ def matern(x):
     return (1 + r) * np.exp(-r)
 
 
+def stored(x):
+    lengths = np.zeros_like(x)
+    for at in range(2):
+        lengths[at] = np.linalg.norm(x * (at + 1))
+    lengths[:1] *= 2
+    return lengths @ lengths
+
+
+def through_a_view(x):
+    grid = np.zeros_like(x, shape=(2, 2))
+    grid.T[0] = abs(x)
+    np.add.at(grid, ([0, 0], [1, 1]), abs(x[0]))
+    grid[1, 1] = x[1]
+    return np.sum(grid**2)
+
+
+@duals.adapt
+def in_a_buffer(x):
+    r = np.zeros(2)
+    r[0], r[1] = math.hypot(x[0], x[1]), abs(x[1])
+    return np.sum(np.array([r[0], r[1], 1.0]) ** 2)
+
+
 AT_ZERO = {
     "power": (lambda x: np.sum(abs(x) ** 2), 2 * EYE),
     "float power": (lambda x: np.sum(np.power(np.fabs(x), 2.0)), 2 * EYE),
@@ -58,6 +82,28 @@ AT_ZERO = {
     "sinc": (lambda x: np.sinc(np.linalg.norm(x) / np.pi), -EYE / 3),
     "in place": (in_place, EYE / 2),
     "overwritten": (overwritten, 18 * EYE),
+    "stored": (stored, 16 * EYE),
+    "stored through a view": (through_a_view, np.diag([10, 4])),
+    "stored in a buffer": (in_a_buffer, np.diag([2, 4])),
+    "out": (lambda x: np.sum(np.abs(x, out=np.zeros_like(x)) ** 2), 2 * EYE),
+    "list": (lambda x: np.sum(np.multiply([abs(x[0]), abs(x[1])], 2 + x) ** 2), 8 * EYE),
+    "object array": (lambda x: np.sum(np.asarray(abs(x)) ** 2), 2 * EYE),
+    "sum of one": (lambda x: np.sum(abs(x[:1])) ** 2, np.diag([2, 0])),
+    "sum of the same": (lambda x: np.mean(np.linalg.norm(x) * np.array([1, 3])) ** 2, 8 * EYE),
+    "sum of each row": (lambda x: np.sum(np.sum(EYE * abs(x), 1) ** 2), 2 * EYE),
+    "running sum": (lambda x: np.cumsum(abs(x))[0] ** 2, np.diag([2, 0])),
+    "largest": (lambda x: np.max(abs(x) - [0, 1]) ** 2 + np.min(abs(x) + [1, 0]) ** 2, 2 * EYE),
+    "sorted": (lambda x: np.sum(np.sort(abs(x)) ** 2), 2 * EYE),
+    "product": (lambda x: np.prod(abs(x + [0, 3])) ** 2 + np.prod(np.tile(abs(x[1]), 2)), np.diag([18, 2])),
+    "weighted": (lambda x: np.sum((np.diag([1, 2]) @ abs(x)) ** 2), np.diag([2, 8])),
+    "matrix product": (lambda x: np.sum(abs(x)[None] @ abs(x)[:, None]), 2 * EYE),
+    "einsum": (lambda x: np.einsum("i,i", *[abs(x)] * 2), 2 * EYE),
+    "convolved": (lambda x: np.sum(np.convolve(np.pad(abs(x[:1]), 3), np.ones(6)) ** 2), np.diag([12, 0])),
+    "norm of sizes": (lambda x: np.linalg.norm(abs(x + [0, 2])), np.diag([0.5, 0])),
+    "norm of norms": (lambda x: np.linalg.norm(np.linalg.norm(x * EYE, axis=0)) ** 2, 2 * EYE),
+    "made complex": (lambda x: np.sum(abs(abs(x).astype(complex) * 1j) ** 2), 2 * EYE),
+    "spread": (lambda x: np.std(x) ** 2, EYE - 0.5),
+    "two different": (lambda x: np.sum(abs(x)) ** 2, 0 * EYE),
     "huber": (huber, EYE),
     "matern": (matern, -3 * EYE),
     "the kink itself": (lambda x: np.sum(abs(x)) + np.hypot(x[0], x[1]) + x[0] * abs(x[0]), 0 * EYE),
@@ -72,7 +118,7 @@ def test_hessian_at_zero(name):
         np.testing.assert_allclose(second, expected, rtol=1e-14)
 
 
-@pytest.mark.parametrize("name", ["norm", "scaled", "huber"])
+@pytest.mark.parametrize("name", ["norm", "scaled", "huber", "stored", "sum of the same", "weighted"])
 def test_compiled_on_and_off_the_kink(name):
     f, expected = AT_ZERO[name]
     compiled = duals.jit(duals.hessian(f))
@@ -91,7 +137,7 @@ def test_third_derivative():
 
 
 @pytest.mark.parametrize(
-    "f", [lambda x: abs(x[0] - 0.0) * abs(x[0] + 0.0), lambda x: np.sum(abs(x)[None] @ abs(x)[:, None])]
+    "f", [lambda x: abs(x[0] - 0.0) * abs(x[0] + 0.0), lambda x: abs(x - 0.0) @ abs(x + 0.0)]
 )
 def test_a_product_that_may_be_a_square_is_refused(f):
     with pytest.raises(duals.DualsError, match=r"r\*\*2"):

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from duals._array.dispatch import implements, on_values
-from duals._array.functions.common import as_dtype, inexact, kept_shape, picked, reduced_axes, sliced
+from duals._array.functions.common import as_dtype, inexact, picked, reduced_axes, sliced
 from duals._array.handle import as_array, unwrap
 from duals._core.conventions import policy, refusal
 from duals._core.tags import is_active
+from duals._rules.structure import kept_shape
 from duals.errors import DualsTypeError, DualsValueError
 
 

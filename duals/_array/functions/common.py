@@ -54,11 +54,6 @@ def reduced_axes(axis: Any, ndim: int) -> Shape:
     return tuple(sorted(at - ndim for at in normalize_axis_tuple(axis, ndim)))
 
 
-def kept_shape(shape: Shape, axes: Shape) -> Shape:
-    """The shape of a reduction with ``keepdims=True``."""
-    return tuple(1 if axis in axes else size for axis, size in enumerate(shape, -len(shape)))
-
-
 def lanes(x: Value, axes: Shape) -> Value:
     """`x` with the negative `axes` merged into one, which comes last."""
     others = tuple(axis for axis in range(-x.ndim, 0) if axis not in axes)

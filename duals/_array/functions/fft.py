@@ -12,8 +12,7 @@ from duals._array.functions.linalg.operands import inexact
 from duals._array.handle import as_value, wrap
 from duals._rules import fourier
 from duals._rules.indexing import index
-from duals._rules.linalg import conjugated
-from duals._rules.structure import along, concatenate
+from duals._rules.structure import along, concatenate, conjugated
 from duals._typing import Value
 from duals.errors import DualsTypeError, DualsValueError
 

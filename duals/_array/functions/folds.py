@@ -10,11 +10,12 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.dispatch import implements, on_values, store
 from duals._array.functions import nans, reductions
-from duals._array.functions.common import as_dtype, kept_shape, lanes, reduced_axes, sliced
+from duals._array.functions.common import as_dtype, lanes, reduced_axes, sliced
 from duals._array.functions.writing import write
 from duals._array.handle import as_array, as_value, wrap
 from duals._array.ufuncs import UFUNCS
 from duals._core.operations import Constant
+from duals._rules.structure import kept_shape
 from duals.errors import DualsIndexError, DualsValueError
 
 _REDUCTIONS: dict[Any, Any] = {

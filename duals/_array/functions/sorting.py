@@ -6,20 +6,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.dispatch import implements, on_values
-from duals._array.functions.common import (
-    as_dtype,
-    inexact,
-    kept_shape,
-    lanes,
-    picked,
-    reduced_axes,
-    scalar_if_0d,
-)
+from duals._array.functions.common import as_dtype, inexact, lanes, picked, reduced_axes, scalar_if_0d
 from duals._array.functions.selection import take_along_axis
 from duals._array.functions.statistics import aligned_weights
 from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._core.conventions import policy, refusal
 from duals._core.tags import is_active
+from duals._rules.structure import kept_shape
 from duals.errors import DualsValueError
 
 

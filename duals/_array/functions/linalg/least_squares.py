@@ -17,15 +17,14 @@ from duals._array.functions.linalg.operands import (
 from duals._array.functions.linalg.singular import svdvals
 from duals._array.functions.linalg.watched import watched
 from duals._array.handle import as_value, unwrap, wrap
-from duals._array.magnitudes import derivative_order
-from duals._core.tags import pin
+from duals._core.tags import derivative_order, pin
 from duals._rules import least_squares
 from duals._rules.constant import opaque
 from duals._rules.indexing import index
-from duals._rules.linalg import adjoint, conjugated, real_part, solve
+from duals._rules.linalg import adjoint, solve
 from duals._rules.products import matmul
 from duals._rules.spectra import columns
-from duals._rules.structure import along, concatenate, converted, reshaped, total
+from duals._rules.structure import along, concatenate, conjugated, converted, real_part, reshaped, total
 from duals._typing import Value
 from duals.errors import DerivativeLostError, SingularPointError
 

@@ -7,31 +7,27 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from duals._array.dispatch import implements
+from duals._array.functions.common import reduced_axes
 from duals._array.functions.linalg.operands import DualsLinAlgError, inexact, matrices
 from duals._array.functions.linalg.singular import svdvals
 from duals._array.handle import unwrap, wrap
 from duals._array.magnitudes import magnitude
 from duals._rules import determinants, norms
 from duals._rules.constant import opaque
-from duals._rules.linalg import conjugated, real_part
-from duals._rules.structure import reshaped
+from duals._rules.structure import conjugated, kept_shape, real_part, reshaped
 from duals._typing import Shape
 from duals.errors import DualsValueError
 
 
-def _kept_shape(shape: Shape, axes: Shape) -> Shape:
-    return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
-
-
 def _euclidean(x: Any, axes: Shape, keepdims: bool) -> Any:
-    value, last = inexact(x), tuple(sorted(axis - x.ndim for axis in axes))
+    value, last = inexact(x), reduced_axes(axes, x.ndim)
     result = norms.norm(value, axes=last)
 
     def square() -> Any:
         squares = np.square(x) if x.dtype.kind == "f" else wrap(real_part(conjugated(value) * value))
         return np.sum(squares, axes, keepdims=keepdims)
 
-    result = reshaped(result, _kept_shape(x.shape, axes)) if keepdims else result
+    result = reshaped(result, kept_shape(x.shape, last)) if keepdims else result
     return magnitude(wrap(result), square, of=(x,), how=("norm", last))
 
 
@@ -85,7 +81,7 @@ def _norm(x: Any, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> Any:
         return _euclidean(x, axes, keepdims)
     x = x if x.dtype.kind in "fc" else wrap(inexact(x))
     result = (_of_matrices if matrix else _of_vectors)(x, ord, axes)
-    return np.reshape(result, _kept_shape(x.shape, axes)) if keepdims else result
+    return np.reshape(result, kept_shape(x.shape, reduced_axes(axes, x.ndim))) if keepdims else result
 
 
 def _axes(axis: Any, ndim: int) -> Shape:

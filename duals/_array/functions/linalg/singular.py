@@ -10,7 +10,7 @@ from duals._array.functions.linalg.operands import decide, matrices, named
 from duals._array.functions.linalg.ties import Ties
 from duals._array.functions.linalg.watched import watched
 from duals._array.handle import unwrap, wrap
-from duals._array.magnitudes import derivative_order
+from duals._core.tags import derivative_order
 from duals._rules import spectra
 from duals._rules.constant import opaque
 from duals._rules.linalg import adjoint

@@ -85,9 +85,8 @@ def _watched_kind(base: Any) -> type:
         if method == "__call__" and not options and (unsplit := _unsplit(self)) is not None:
             if ufunc in _COMPARISONS.values():
                 return ufunc(*(unsplit if x is self else x for x in inputs))
-            # A magnitude that is on its kink comes back with a mark, which watching would hide.
-            if ufunc is np.absolute and type(size := abs(self._watch.inner)) is base:
-                return _watching(self._watch._replace(inner=size, unsplit=abs(unsplit)))
+            if ufunc is np.absolute:
+                return _watching(self._watch._replace(inner=abs(self._watch.inner), unsplit=abs(unsplit)))
         return base.__array_ufunc__(self, ufunc, method, *inputs, **options)
 
     def moving(name: str) -> Callable[..., Any]:
