@@ -33,9 +33,13 @@ def _operand(x: Any) -> Any:
 
 
 def _typed(ufunc: np.ufunc) -> Any:
-    def function(*operands: Any) -> Any:
-        return ufunc(*map(_operand, operands))
+    def unary(x: Any, /) -> Any:
+        return ufunc(_operand(x))
 
+    def binary(a: Any, b: Any, /) -> Any:
+        return ufunc(_operand(a), _operand(b))
+
+    function = unary if ufunc.nin == 1 else binary
     function.__name__ = function.__qualname__ = ufunc.__name__
     function.__doc__ = f"`numpy.{ufunc.__name__}`, typed to return what it is given."
     return function

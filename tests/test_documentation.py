@@ -1,7 +1,6 @@
 """Every example that a user can read runs as it stands."""
 
 import doctest
-import importlib.util
 import inspect
 import os
 import re
@@ -19,13 +18,9 @@ NIST = ROOT.parent / "shared" / "data" / "nist-strd"
 
 
 def public_objects():
-    found = {name: getattr(duals, name) for name in duals.__all__ if name not in duals._LAZY}
-    for name, home in duals._LAZY.items():
-        if importlib.util.find_spec(home):
-            found[name] = getattr(duals, name)
-    for name in duals._SUBMODULES:
-        if importlib.util.find_spec(f"duals.{name}"):
-            module = found[name] = getattr(duals, name)
+    found = {name: getattr(duals, name) for name in duals.__all__}
+    for name, module in list(found.items()):
+        if inspect.ismodule(module):
             found |= {f"{name}.{member}": getattr(module, member) for member in module.__all__}
     for name, kind in list(found.items()):
         if inspect.isclass(kind):
@@ -45,6 +40,18 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 def test_docstring_example(name):
     test = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], {"np": np, "duals": duals}, name, None, 0)
     assert doctest.DocTestRunner(verbose=False).run(test).failed == 0
+
+
+def test_the_api_page_has_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    named = {*re.findall(r"^::: duals\.(.*)", page, re.MULTILINE), *re.findall(r"`(\w+)`", page)}
+    members = {name for name, x in public_objects().items() if not inspect.ismodule(x)}
+    assert {name for name in members if name.rpartition(".")[0] not in members} <= named
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
 def run(script, *args):

@@ -1,0 +1,62 @@
+site_name: duals
+use_directory_urls: false
+validation:
+  anchors: warn
+  omitted_files: warn
+
+nav:
+  - Getting started: index.md
+  - How it works: how-it-works.md
+  - Coming from other libraries: coming-from.md
+  - Your code:
+      - NumPy: numpy.md
+      - Linear algebra: linear-algebra.md
+      - SciPy's functions: scipy.md
+      - adapt: adapt.md
+      - Your own operations: own-operations.md
+      - Types: types.md
+  - Derivatives:
+      - SciPy's solvers: solvers.md
+      - jit: jit.md
+      - Reverse mode: reverse-mode.md
+      - Sparse: sparse.md
+      - Batches: batches.md
+      - High order: high-order.md
+      - Roots: implicit.md
+      - Several cores or machines: executors.md
+      - Checking: checking.md
+      - Small networks: networks.md
+  - Reference:
+      - Conventions: conventions.md
+      - Accuracy: accuracy.md
+      - Performance: performance.md
+      - API: api.md
+      - Operations: operations.md
+      - Architecture: architecture.md
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: { warn_missing_types: false, warnings: false }
+            docstring_section_style: list
+            heading_level: 3
+            filters: ["!^_"]
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_overloads: false
+            show_root_heading: true
+            show_source: false
