@@ -39,7 +39,7 @@ class Nest:
                 self._find_interior(pool, lanes)
         outer = self.order[0]
         self.chunks, self.chunk_length = 1, outer.extent
-        if self.work >= _THREADED_WORK and all(store.further is pool.zero for store in stores):
+        if self.work >= _THREADED_WORK and all(_splits(store, outer) for store in stores):
             wanted, grain = min(_MOST_CHUNKS, self.work // _CHUNK_WORK), self.steps[outer]
             self.chunk_length = -(-outer.extent // (wanted * grain)) * grain
             self.chunks = -(-outer.extent // self.chunk_length)
@@ -114,6 +114,11 @@ class Nest:
 
 def roots(stores: list[Store]) -> list[Expr]:
     return [expr for store in stores for expr in (store.value, store.further)]
+
+
+def _splits(store: Store, loop: Loop) -> bool:
+    """Whether different passes of `loop` keep to different places."""
+    return store.reduces or (store.further.holds(0) and step_of(store.offset, loop) != 0)
 
 
 def _work(expr: Expr) -> int:

@@ -157,3 +157,11 @@ def test_norms_fuse_and_keep_their_range():
 def test_determinants(size):
     a = np.random.default_rng(0).normal(size=(30, size, size))
     np.testing.assert_allclose(duals.jit(np.linalg.det)(a), np.linalg.det(a), rtol=1e-11)
+
+
+def test_threads_never_add_into_one_place(monkeypatch):
+    monkeypatch.setenv("DUALS_NUM_THREADS", "4")
+    group, weights = np.zeros(500_000, int), np.random.default_rng(0).random(500_000)
+    compiled = duals.jit(duals.grad(lambda x: np.sum(np.sin(x[group] * weights))))
+    for _ in range(5):
+        np.testing.assert_allclose(compiled(np.ones(2)), [np.sum(np.cos(weights) * weights), 0], rtol=1e-11)
