@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import os
+import sys
 import threading
+import time
 import types
 import warnings
 import weakref
@@ -15,8 +17,11 @@ from duals._array.handle import wrap
 from duals._core.conventions import policy
 from duals._core.tags import running
 from duals._extras import require
-from duals._native.signature import CarriesDerivative, Signature, signature
-from duals._native.trace import Trace, Untraceable
+from duals._native import script
+from duals._native.misses import CarriesDerivative, NeedsCare, Untraceable
+from duals._native.recording import record
+from duals._native.signature import Signature, signature
+from duals._native.trace import Trace
 from duals._transforms.transformed import Transformed
 from duals._transforms.trees import flatten, unflatten
 from duals.errors import DualsTypeError
@@ -40,7 +45,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Compiled:
-    """``jit(f)``. Its ``__call__`` is a slot, which holds the native entry of the variant last used."""
+    """``jit(f)``. Its ``__call__`` is a slot, which holds the entry of the variant last used."""
 
     __slots__ = ("__call__", "__dict__", "__weakref__")
 
@@ -58,7 +63,11 @@ class Compiled:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        return jit, (self._f,)
+        # Used as a decorator, this has taken the name by which `f` would be pickled.
+        name = getattr(self, "__qualname__", "")
+        module = sys.modules.get(self.__module__)
+        found: Any = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+        return name if found is self else (jit, (self._f,))
 
     def __repr__(self) -> str:
         return f"duals.jit({self._f!r})"
@@ -66,39 +75,35 @@ class Compiled:
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if policy.strict or isinstance(running.tag, Trace):
             return self._f(*args, **kwargs)
-        call: Signature | None
-        reason: str | None
+        key = reason = None
         try:
-            admitted = _admitted(self._f, args)
-            call = signature(admitted, kwargs)
+            call = signature(_admitted(self._f, args), kwargs)
+            key, result = call.key, self._run(call)
+            if result is not _NOTHING:
+                return result
         except CarriesDerivative:
-            return self._f(*args, **kwargs)
+            pass
         except Untraceable as error:
-            call, reason = None, str(error)
-        else:
-            result = self._run_known(call)
-            if result is not _NOTHING:
-                return result
-            if call.key in self._plain:
-                return self._f(*args, **kwargs)
-            result, reason = self._run_new(call, admitted if not kwargs else None)
-            if result is not _NOTHING:
-                return result
+            reason = str(error)
         result = self._f(*args, **kwargs)  # if f is at fault, this raises its own error
         if reason:
-            if call is not None and self._traces < MOST_VARIANTS:
-                self._plain.add(call.key)
-                self._traces += 1
-            self._fall_back(reason)
+            self._note_fallback(key, reason)
+        return result
+
+    def _run(self, call: Signature) -> Any:
+        result = self._run_known(call)
+        while result is _NOTHING and call.key not in self._plain:
+            variant = self._add_variant(call)
+            result = self._run_known(call)
+            if variant is not None and not variant.needs_care:
+                break  # with no result, rounding has flipped a branch that was on its edge
         return result
 
     def _run_known(self, call: Signature) -> Any:
-        from duals._native.program import NeedsCare
-
         variants = self._variants.get(call.key, [])
         for variant in variants:
             try:
-                result = variant(call.inputs)
+                result = variant.run(*call.inputs)
             except NeedsCare:
                 variant.needs_care = True
                 break
@@ -106,49 +111,55 @@ class Compiled:
                 continue
             if variant is not variants[0]:
                 self._variants[call.key] = [variant, *(other for other in variants if other is not variant)]
-            self.__call__ = variant.entry or self._general
+            self.__call__ = variant.entry
             return result
         return _NOTHING
 
-    def _run_new(self, call: Signature, args: tuple[Any, ...] | None) -> tuple[Any, str | None]:
-        """The result by a new variant, or why there is none."""
+    def _add_variant(self, call: Signature) -> Any:
+        """The new variant, or None if another thread has just added one. Raises `Untraceable`."""
         from duals._native.variant import Variant
 
-        with _compiling:
-            result = self._run_known(call)  # another thread may have been here first
-            while result is _NOTHING:
-                if self._traces >= MOST_VARIANTS:
-                    return (
-                        result,
-                        f"it has needed more than {MOST_VARIANTS} variants, for shapes, ints or branches",
-                    )
-                known = self._variants.get(call.key, [])
-                if sum(variant.pins_floats for variant in known) >= MOST_PINNED:
-                    return result, _PINNED
-                careful = any(variant.careful or variant.needs_care for variant in known)
-                try:
-                    variant = Variant(self._f, call, careful)
-                except Exception as error:
-                    return result, str(error) if isinstance(
-                        error, Untraceable
-                    ) else f"tracing it raised {error!r}"
-                self._traces += 1
-                self._seconds += variant.seconds
-                if args is not None:
-                    variant.make_entry(args, self._general)
+        known, start = self._variants.get(call.key, []), time.perf_counter()
+        if self._traces >= MOST_VARIANTS:
+            raise Untraceable(
+                f"it has needed more than {MOST_VARIANTS} variants, for shapes, ints or branches"
+            )
+        if sum(variant.pins_floats for variant in known) >= MOST_PINNED:
+            raise Untraceable(_PINNED)
+        careful = any(variant.careful or variant.needs_care for variant in known)
+        try:
+            recording = record(self._f, call)  # not under the lock: f may wait for a thread that compiles
+            with _compiling:
+                if set(known) != set(self._variants.get(call.key, [])):
+                    return None
+                variant = Variant(call, recording, careful, self._general)
                 self._variants[call.key] = [variant, *(other for other in known if not other.needs_care)]
-                result = self._run_known(call)
-                if not variant.needs_care:
-                    break  # with no result, rounding has flipped a branch that was on its edge
-            return result, None
+                self._traces += 1
+                self._seconds += time.perf_counter() - start
+        except Untraceable:
+            raise
+        except Exception as error:
+            raise Untraceable(f"tracing it raised {error!r}") from error
+        return variant
 
-    def _fall_back(self, reason: str) -> None:
-        if not self._fallbacks:
+    def _note_fallback(self, key: Any, reason: str) -> None:
+        if key is not None and self._traces < MOST_VARIANTS:
+            self._plain.add(key)
+            self._traces += 1
+        is_first = not self._fallbacks
+        self._fallbacks[reason] = None
+        if is_first:
             name = getattr(self._f, "__name__", "this function")
             message = f"duals.jit runs {name} as a plain call, since {reason}. See duals.jit_report."
-            self._fallbacks[reason] = None
-            warnings.warn(message, stacklevel=4)
-        self._fallbacks[reason] = None
+            warnings.warn(message, stacklevel=_caller_level())
+
+
+def _caller_level() -> int:
+    """The `stacklevel` of the first frame that is neither here nor in a generated entry."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename in (__file__, script.FILENAME):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def _admitted(f: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -158,9 +169,9 @@ def _admitted(f: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
         return args
     admitted = list(args)
     for at in argnums if isinstance(argnums, tuple | list) else (argnums,):
-        if -len(args) <= at < len(args) and type(args[at]) is not float:
+        if -len(args) <= at < len(args):
             leaves, tree = flatten(args[at])
-            admitted[at] = unflatten(tree, (wrap(admit(leaf)) for leaf in leaves))
+            admitted[at] = unflatten(tree, (x if type(x) is float else wrap(admit(x)) for x in leaves))
     return tuple(admitted)
 
 

@@ -26,6 +26,10 @@ class Node:
         self.evaluate: Any = None
         self.weak = False  # whether it is a Python number, which takes the precision of what it meets
 
+    @property
+    def python_type(self) -> type:
+        return type(self.dtype.type(0).item())
+
 
 class Graph:
     def __init__(self) -> None:

@@ -48,6 +48,8 @@ class Patches:
         dtype = self.base.dtype
         if not part.size:
             return
+        if part.weak:  # what is read back is NumPy's
+            part = self.graph.add("cast", [part], (), dtype)
         if rest is not None:
             part = self.graph.add(
                 "update", [self._part(place), part], self.part_shape, dtype, key=rest, add=add

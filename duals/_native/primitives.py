@@ -159,7 +159,7 @@ def compute_dtype(name: str, args: Sequence[Node], result: Any) -> Any:
     """The dtype that the primitive `name` works in, or None if it cannot."""
     dtype = result
     if name in _COMPARISONS or name in _FLOAT_TESTS:
-        dtype = np.result_type(*(arg.dtype.type(0).item() if arg.weak else arg.dtype for arg in args))
+        dtype = np.result_type(*(arg.python_type() if arg.weak else arg.dtype for arg in args))
     kinds = (
         "fib" if name in _COMPARISONS else "fi" if name in _FLOAT_OR_INT else "ib" if name in _BITS else "f"
     )

@@ -13,12 +13,13 @@ from duals._native.body import Module
 from duals._native.buffers import Buffer
 from duals._native.emit import GUARD_FAILED, program_text
 from duals._native.graph import Graph, Node
+from duals._native.misses import Miss, NeedsCare, Untraceable
 from duals._native.nest import Nest
 from duals._native.plan import Call, Plan, TooMuchCode, behind_views
 from duals._native.rewrites import is_native
 from duals._native.runtime import Item, Region
 from duals._native.schedule import Schedule, Unit
-from duals._native.trace import Untraceable
+from duals._native.script import Script
 from duals._typing import Value
 
 # How far to unroll, and the most entries to accept for it beyond what the graph needs anyway.
@@ -28,14 +29,6 @@ _MOST_LOOPS = 1500
 _STACK_BYTES = 1 << 16
 _GIL_WORK = 1_000_000
 _GUARD_FLAG = int.from_bytes(bytes(at == GUARD_FAILED for at in range(2)), sys.byteorder)
-
-
-class Miss(Exception):
-    """The program does not hold for these inputs."""
-
-
-class NeedsCare(Miss):
-    """A result holds a NaN, which may be a zero times infinity."""
 
 
 def _plan(graph: Graph, results: Sequence[Node], careful: bool) -> Plan:
@@ -67,12 +60,12 @@ class Program:
         code = target.compile(program_text(module, regions, runtime.thread_limit()))
         keep = (code, [buffer.data for buffer in touched])
         # Calls between regions need the arena to outlast each.
-        self._on_stack = len(regions) == 1 and schedule.arena_bytes <= _STACK_BYTES
+        self.on_stack = len(regions) == 1 and schedule.arena_bytes <= _STACK_BYTES
         self._regions = [
             Region(
                 code.address(f"region{number}"),
                 len(arrays) + 2,  # the last place takes what no unit reads
-                schedule.arena_bytes if self._on_stack else 0,
+                schedule.arena_bytes if self.on_stack else 0,
                 sum(unit.work for unit in units) >= _GIL_WORK,
                 keep,
             )
@@ -80,21 +73,20 @@ class Program:
         ]
         self._inputs = [plan.buffers.get(node) for node in graph.inputs]
         self._results = plan.results
-        self.is_direct = self._on_stack and not plan.calls and len(plan.results) == len(results)
+        self.is_direct = self.on_stack and not plan.calls and len(plan.results) == len(results)
         self.calls = sorted({call.node.name for call in plan.calls} - {"_item", "_identical"})
-        self.loops = sum(isinstance(unit, Nest) for unit in schedule.touched)
-        self.run = _Driver(self, plan, schedule).function(graph.inputs, results)
+        self.run = _Driver(self, plan, schedule).write(graph.inputs, results)
 
     def region(self, number: int, buffers: Sequence[Buffer], arena_bytes: int) -> Callable[..., int]:
         """Takes the arena, unless that is on the stack, and then `buffers`."""
         items = [Item(runtime.BYTES, self._frame[x], np.ndarray, nbytes=x.nbytes) for x in buffers]
-        arena = [] if self._on_stack else [Item(runtime.BYTES, 0, np.ndarray, nbytes=arena_bytes)]
+        arena = [] if self.on_stack else [Item(runtime.BYTES, 0, np.ndarray, nbytes=arena_bytes)]
         return runtime.builtin(self._regions[number], arena + items)
 
     def direct(
-        self, arguments: Sequence[Item], makers: Sequence[Any], is_tuple: bool, otherwise: Callable[..., Any]
+        self, arguments: Sequence[Item], types: Sequence[Any], is_tuple: bool, otherwise: Callable[..., Any]
     ) -> Callable[..., Any]:
-        """The whole call as one builtin. `makers` has ndarray, float64 or float for each result."""
+        """The whole call as one builtin. `types` has ndarray, float64 or float for each result."""
         inputs, spare = iter(self._inputs), len(self._frame) + 1
         placed = [
             item._replace(place=spare if item.kind == runtime.FIXED else self._frame.get(next(inputs), spare))  # type: ignore[arg-type]
@@ -102,9 +94,9 @@ class Program:
         ]
         results = [
             Item(runtime.ARRAY, self._frame[buffer], np.empty, (buffer.shape, buffer.dtype))
-            if maker is np.ndarray
-            else Item(runtime.FLOAT, self._frame[buffer], None if maker is float else maker)
-            for buffer, maker in zip(self._results, makers, strict=True)
+            if kind is np.ndarray
+            else Item(runtime.FLOAT, self._frame[buffer], None if kind is float else kind)
+            for buffer, kind in zip(self._results, types, strict=True)
         ]
         return runtime.builtin(self._regions[0], placed, results, is_tuple, otherwise)
 
@@ -131,17 +123,17 @@ def _new_arena(size: int) -> Value:
     return room[start : start + size]
 
 
-class _Driver:
-    """Writes the Python function that runs a program's steps. Only names of ours go into its source."""
+class _Driver(Script):
+    """Writes the Python function that runs a program's steps."""
 
     def __init__(self, program: Program, plan: Plan, schedule: Schedule) -> None:
+        super().__init__()
         self.program, self.plan, self.schedule = program, plan, schedule
-        self.objects: dict[str, Any] = {}
         self.names: dict[Any, str] = {}  # of the nodes and buffers that are local variables
         self.lines: list[tuple[str, set[str]]] = []  # each with the variables that it uses
         self.used: set[str] = set()
 
-    def function(self, inputs: Sequence[Node], results: Sequence[Node]) -> Callable[..., list[Any]]:
+    def write(self, inputs: Sequence[Node], results: Sequence[Node]) -> Callable[..., list[Any]]:
         parameters = [self._define(node) for node in inputs]
         regions = 0
         for step in self.schedule.steps:
@@ -157,14 +149,12 @@ class _Driver:
         ]
         self._line(f"results = [{', '.join(returned)}]")
         body = self._freeing()
-        if regions and not self.program._on_stack:
+        if regions and not self.program.on_stack:
             # Arenas are kept for the next call, since fresh pages cost more than most kernels.
-            spare, size = self._refer([]), self.schedule.arena_bytes
+            spare, size = self.refer([]), self.schedule.arena_bytes
             taken = ["try:", f"    arena = {spare}.pop()", "except IndexError:"]
-            body = [*taken, f"    arena = {self._refer(_new_arena)}({size})", *body, f"{spare}.append(arena)"]
-        exec("\n    ".join([f"def run({', '.join(parameters)}):", *body, "return results"]), self.objects)
-        run: Callable[..., list[Any]] = self.objects.pop("run")
-        return run
+            body = [*taken, f"    arena = {self.refer(_new_arena)}({size})", *body, f"{spare}.append(arena)"]
+        return self.function(parameters, [*body, "return results"])
 
     def _freeing(self) -> list[str]:
         """The lines, with each variable deleted after its last use."""
@@ -178,11 +168,6 @@ class _Driver:
     def _line(self, text: str) -> None:
         self.lines.append((text, self.used))
         self.used = set()
-
-    def _refer(self, thing: Any) -> str:
-        name = f"g{len(self.objects)}"
-        self.objects[name] = thing
-        return name
 
     def _define(self, key: Any) -> str:
         name = self.names[key] = f"v{len(self.names)}"
@@ -198,41 +183,41 @@ class _Driver:
         if buffer not in self.names:
             waiting, self.used = self.used, set()
             if (buffer, "source") in self.names:
-                made = f"{self._refer(_contiguous)}({self._use((buffer, 'source'))})"
+                made = f"{self.refer(_contiguous)}({self._use((buffer, 'source'))})"
             else:
-                made = f"{self._refer(np.empty)}({buffer.shape}, {self._refer(buffer.dtype)})"
+                made = f"{self.refer(np.empty)}({buffer.shape}, {self.refer(buffer.dtype)})"
             self._line(f"{self._define(buffer)} = {made}")
             self.used = waiting
         return self._use(buffer)
 
     def _value(self, node: Node) -> str:
         if node.name == "constant":
-            return self._refer(node.params["value"])
+            return self.refer(node.params["value"])
         if node in self.names:
             return self._use(node)
         if behind_views(node) is node:
             array = self._array(self.plan.buffers[node])
-            return f"float({array})" if node.weak else array
+            return f"{array}.item()" if node.weak else array
         return self._applied(
-            TABLE[node.name].evaluate, node, [f"{self._refer(np.asarray)}({self._value(node.args[0])})"]
+            TABLE[node.name].evaluate, node, [f"{self.refer(np.asarray)}({self._value(node.args[0])})"]
         )
 
     def _applied(self, function: Any, node: Node, args: list[str]) -> str:
-        keywords = [f"**{self._refer(node.params)}"] if node.params else []
-        return f"{self._refer(function)}({', '.join(args + keywords)})"
+        keywords = [f"**{self.refer(node.params)}"] if node.params else []
+        return f"{self.refer(function)}({', '.join(args + keywords)})"
 
     def _unshared(self, node: Node) -> str:
-        return self._value(node) if node.dtype is None else f"{self._refer(np.array)}({self._value(node)})"
+        return self._value(node) if node.dtype is None else f"{self.refer(np.array)}({self._value(node)})"
 
     def _call(self, node: Node) -> None:
         function = TABLE["matmul"].evaluate if node in self.plan.plain_products else node.evaluate
         text = self._applied(function, node, [self._value(arg) for arg in node.args])
         if node.dtype is not None:
-            text = f"{self._refer(_checked)}({text}, {node.shape}, {self._refer(node.dtype)})"
-        self._line(f"{self._define(node)} = {f'float({text})' if node.weak else text}")
+            text = f"{self.refer(_checked)}({text}, {node.shape}, {self.refer(node.dtype)})"
+        self._line(f"{self._define(node)} = {text}{'.item()' * node.weak}")
 
     def _region(self, number: int, units: list[Unit]) -> None:
         buffers = list({x for unit in units for x in self.schedule.touched[unit] if x.kind == "array"})
-        function = self._refer(self.program.region(number, buffers, self.schedule.arena_bytes))
-        args = ["arena"] * (not self.program._on_stack) + [self._array(buffer) for buffer in buffers]
-        self._line(f"if flags := {function}({', '.join(args)}): {self._refer(_stop)}(flags)")
+        function = self.refer(self.program.region(number, buffers, self.schedule.arena_bytes))
+        args = ["arena"] * (not self.program.on_stack) + [self._array(buffer) for buffer in buffers]
+        self._line(f"if flags := {function}({', '.join(args)}): {self.refer(_stop)}(flags)")

@@ -1,5 +1,6 @@
 """Which parts of a call are inputs to compiled code, and which select a specialisation."""
 
+import collections
 import enum
 import hashlib
 import io
@@ -10,16 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._array.handle import Handle
-from duals._native.trace import Untraceable
-from duals._transforms.trees import Tree, flatten
+from duals._native.misses import CarriesDerivative, Untraceable
+from duals._transforms.trees import Tree, flatten, unflatten
 
 # Immutable, and equal only to values that behave the same.
 SIMPLE = (type(None), bool, int, str, bytes, type(...))
 _BY_IDENTITY = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, np.ufunc, type, enum.Enum)
-
-
-class CarriesDerivative(Exception):
-    """An argument is one of our numbers, so an outer transform needs to see each step."""
+_INTEGERS = (np.integer, np.bool_)
+_CONTAINERS = (dict, list, tuple)
 
 
 class Signature(NamedTuple):
@@ -27,6 +26,14 @@ class Signature(NamedTuple):
     leaves: list[Any]
     tree: Tree | None
     inputs: list[Any]
+
+    @property
+    def has_objects(self) -> bool:
+        return any(map(_is_object, self.leaves))
+
+    def with_copied_objects(self) -> "Signature":
+        leaves = (_State(leaf).copy() if _is_object(leaf) else leaf for leaf in self.leaves)
+        return signature(*unflatten(self.tree, leaves))
 
 
 def is_input(leaf: Any) -> bool:
@@ -39,48 +46,86 @@ def is_input(leaf: Any) -> bool:
 
 def signature(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Signature:
     leaves, tree = flatten((args, kwargs), None)
-    key, inputs = [tree], []
-    for leaf in leaves:
-        if is_input(leaf):
-            inputs.append(leaf)
-            # The layout decides whether a reshape is a view.
-            layout = (
-                None
-                if type(leaf) is float
-                else (leaf.shape, leaf.dtype, leaf.flags.c_contiguous or leaf.strides)
-            )
-            key.append((type(leaf), layout))  # type: ignore[arg-type]
-        else:
-            key.append(_fixed(leaf))
-    return Signature(tuple(key), leaves, tree, inputs)
+    key = (tree, key_types((args, kwargs)), *map(_key, leaves))
+    return Signature(key, leaves, tree, list(filter(is_input, leaves)))
 
 
-def _fixed(leaf: Any) -> Any:
+def key_types(x: Any) -> tuple[Any, ...]:
+    """What tells ``{1: a}`` from ``{1.0: a}``. Refuses a container that is more than its items."""
+    if has_own_state(x):
+        raise Untraceable(f"it takes or returns a {type(x).__name__}, which holds more than its items")
+    found = tuple(map(type, x)) if isinstance(x, dict) else ()
+    for item in x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple) else ():
+        if isinstance(item, _CONTAINERS):
+            found += key_types(item)
+    return found
+
+
+def has_own_state(x: Any) -> bool:
+    if type(x) in _CONTAINERS or not isinstance(x, _CONTAINERS):
+        return False
+    attributes = getattr(x, "__dict__", None)  # a dict may be its own, to offer its items as attributes
+    return isinstance(x, collections.defaultdict) or (attributes is not x and bool(attributes))
+
+
+def _is_object(leaf: Any) -> bool:
+    """Whether `leaf` may have been changed since the last call, so that its whole state is its key."""
+    return not (is_input(leaf) or type(leaf) in SIMPLE or isinstance(leaf, _INTEGERS) or _is_unique(leaf))
+
+
+def _is_unique(thing: Any) -> bool:
+    return type(thing) is object or isinstance(thing, _BY_IDENTITY)
+
+
+def _key(leaf: Any) -> Any:
+    if type(leaf) is float:
+        return float
     if isinstance(leaf, Handle):
         raise CarriesDerivative
-    if type(leaf) in SIMPLE or isinstance(leaf, (*_BY_IDENTITY, np.integer, np.bool_)):
-        return type(leaf), leaf
-    # Any other object may have been changed since the last call, so its whole state is the key.
-    state = _State()
-    try:
-        state.dump(leaf)
-    except CarriesDerivative:
-        raise
-    except Exception as error:
-        raise Untraceable(f"it cannot tell when an argument of type {type(leaf).__name__} changes") from error
-    return type(leaf), hashlib.blake2b(state.stream.getbuffer()).digest(), tuple(state.functions)
+    if is_input(leaf):  # its layout decides whether a reshape is a view
+        return type(leaf), leaf.shape, leaf.dtype, leaf.flags.c_contiguous or leaf.strides
+    return type(leaf), _State(leaf).key() if _is_object(leaf) else leaf
 
 
-class _State(pickle.Pickler):
-    def __init__(self) -> None:
-        self.stream = io.BytesIO()
-        self.functions: list[Any] = []
-        super().__init__(self.stream)
+class _State:
+    """An object pickled, but for the things in it that count by identity."""
+
+    def __init__(self, thing: Any) -> None:
+        self._stream = io.BytesIO()
+        self._unique: list[Any] = []
+        pickler = _Pickler(self._stream)
+        pickler.unique = self._unique
+        try:
+            pickler.dump(thing)
+        except CarriesDerivative:
+            raise
+        except Exception as error:
+            name = type(thing).__name__
+            raise Untraceable(f"it cannot tell when an argument of type {name} changes") from error
+
+    def key(self) -> Any:
+        return hashlib.blake2b(self._stream.getbuffer()).digest(), tuple(self._unique)
+
+    def copy(self) -> Any:
+        unpickler = _Unpickler(io.BytesIO(self._stream.getvalue()))
+        unpickler.unique = self._unique
+        return unpickler.load()
+
+
+class _Pickler(pickle.Pickler):
+    unique: list[Any]
 
     def persistent_id(self, thing: Any) -> int | None:
         if isinstance(thing, Handle):
             raise CarriesDerivative
-        if not isinstance(thing, _BY_IDENTITY):
+        if not _is_unique(thing):
             return None
-        self.functions.append(thing)
-        return len(self.functions)
+        self.unique.append(thing)
+        return len(self.unique) - 1
+
+
+class _Unpickler(pickle.Unpickler):
+    unique: list[Any]
+
+    def persistent_load(self, at: int) -> Any:
+        return self.unique[at]

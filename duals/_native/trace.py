@@ -13,6 +13,7 @@ from duals._core.tags import TABLE, Tag, Tracer
 from duals._native import rewrites
 from duals._native.formulas import FORMULAS
 from duals._native.graph import Graph, Node
+from duals._native.misses import Untraceable
 from duals._native.patches import Patches
 from duals._native.primitives import is_lowered
 from duals._typing import Value
@@ -20,13 +21,12 @@ from duals._typing import Value
 Operands = tuple[Value, ...]
 
 MOST_NODES = 300_000  # beyond this, compiling takes longer than it is likely to save
-# Python computes these on its own floats, and the result is again a Python float.
+# Python computes these on its own numbers, and the result is again a Python number.
 _PYTHON_ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "positive", "absolute", "square"}
-_PYTHON_ARITHMETIC |= {"fixed_power", "floor_divide", "remainder"}
-
-
-class Untraceable(Exception):
-    """This call cannot be compiled faithfully. The message says why."""
+_PYTHON_ARITHMETIC |= {"fixed_power", "power", "floor_divide", "remainder"}
+_PYTHON_LOGIC = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+_PYTHON_LOGIC |= {"bitwise_and", "bitwise_or", "bitwise_xor"}
+_ROUNDINGS = ("trunc", "floor", "ceil", "rint")
 
 
 class Traced(Tracer):
@@ -67,12 +67,12 @@ class Trace(Tag):
 
     def input(self, value: Value) -> Traced:
         primal = np.float64(value) if type(value) is float else value
+        primal = np.asarray(primal) if isinstance(primal, np.memmap) else primal
         node = self.graph.input(primal.shape, primal.dtype)
         node.weak = type(value) is float
         if primal.ndim > 1 and primal.size and rewrites.is_native(primal.dtype):
-            node = rewrites.reshaped(
-                self.graph, node, node.shape
-            )  # a view, which may get a layout of its own
+            # A view, which may get a layout of its own.
+            node = rewrites.reshaped(self.graph, node, node.shape)
         return Traced(self, primal, node)
 
     def node(self, x: Value) -> Node:
@@ -87,9 +87,10 @@ class Trace(Tag):
     def pin(self, tracer: Tracer) -> Value:
         """The value, with a guard that later calls have the same one."""
         graph, node, value = self.graph, self.node(tracer), tracer.primal
+        is_whole = node.dtype.kind == "i" or (node.name in _ROUNDINGS and not node.shape and value == value)
         if node.dtype == bool and not node.shape:
             guard = node if value else graph.add("logical_not", [node], (), node.dtype)
-        elif node.dtype == np.int64 and not node.shape:
+        elif is_whole and not node.shape and rewrites.is_native(node.dtype):
             guard = graph.add("equal", [node, graph.constant(value)], (), np.dtype(bool))
         else:
             self.pins_floats |= node.dtype.kind in "fc"
@@ -103,7 +104,7 @@ class Trace(Tag):
         values = self.primals(operands)
         if operation.kind != "linear" or operation.name == "select":
             values = [
-                float(v) if type(x) is Traced and x.weak else v for x, v in zip(operands, values, strict=True)
+                v.item() if type(x) is Traced and x.weak else v for x, v in zip(operands, values, strict=True)
             ]
         try:
             return operation.evaluate(*values, **params)
@@ -140,17 +141,34 @@ class Trace(Tag):
             return TracedObject(whole, y)
         return tuple(self._called(_item, [whole], {"at": at}, part) for at, part in enumerate(y))
 
-    constant = bilinear = general = _record
+    bilinear = general = _record
+
+    def constant(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
+        """Record a step. Where Python itself would take it, the result is a Python number."""
+        is_arithmetic = operation.name in _PYTHON_ARITHMETIC
+        is_pythons = is_arithmetic or operation.name in _PYTHON_LOGIC
+        if not is_pythons or not all(self.node(x).weak for x in operands):
+            return self._record(operation, operands, params)
+        y = self._record(
+            operation, tuple(map(self._counted, operands)) if is_arithmetic else operands, params
+        )
+        y.node.weak = rewrites.is_native(y.dtype)
+        return y
+
+    def _counted(self, x: Value) -> Value:
+        """To Python, True + True is 2."""
+        if type(x) is not Traced or x.dtype != bool:
+            return x
+        node = self.graph.add("cast", [x.node], (), np.dtype(np.int64), weak=True)
+        node.weak = True
+        return Traced(self, np.int64(x.primal), node)
 
     def elementwise(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
         if not is_lowered(operation) and not isinstance(operation.evaluate, np.ufunc):
             expansion = self._expanded(operation, operands)
             if expansion is not None:
                 return expansion
-        y = self._record(operation, operands, params)
-        if operation.name in _PYTHON_ARITHMETIC and all(self.node(x).weak for x in operands):
-            y.node.weak = y.dtype == np.float64
-        return y
+        return self.constant(operation, operands, params)
 
     def _expanded(self, operation: Operation, operands: Operands) -> Value:
         """Trace an operation's own NumPy code, if that needs no guard. Its steps then compile."""

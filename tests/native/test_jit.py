@@ -1,6 +1,7 @@
 """What `jit` does with arguments, results, branches and code that it cannot compile."""
 
 import collections
+import concurrent.futures
 import copy
 import dataclasses
 import gc
@@ -331,3 +332,138 @@ def test_missing_llvmlite_names_the_extra(monkeypatch):
     with pytest.raises(ImportError, match=r"\.\[jit\]") as caught:
         duals.jit(energy)
     assert isinstance(caught.value, duals.DualsError)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda t: (t > 0) + (t > 1),
+        lambda t: (t > 0) - (t < 0),
+        lambda t: ((t > 0) & (t < 2)) + (t > -3),
+        lambda t: t > 0,
+        lambda t: (t > 0) * t // 0.4,
+        lambda t: np.ones(2, np.float32) * (t * (t > 0)),
+        lambda t: np.ones(2, np.float32) * 2**t,
+    ],
+)
+def test_arithmetic_on_python_floats_and_their_comparisons_is_pythons(f):
+    compiled = duals.jit(f)
+    for t in (1.5, -1.0, 0.5):
+        assert type(compiled(t)) is type(f(t))
+        np.testing.assert_allclose(compiled(t), f(t), rtol=1e-7, strict=True)
+    assert variants(compiled) == 1
+
+
+def test_int_of_a_float_is_an_ordinary_guard():
+    compiled = duals.jit(lambda t: t * [1, 2, 3, 4, 5, 6, 7][int(t)])
+    for t in np.arange(0, 7, 0.25).tolist():
+        assert compiled(t) == t * (int(t) + 1)
+    assert variants(compiled) == 7
+
+
+class Counter:
+    total = 0
+
+    def count(self, x):
+        self.total += 1
+        return self.total * x
+
+    def add(self, x):
+        self.total += x
+        return self.total
+
+
+@pytest.mark.parametrize("method", [Counter.count, Counter.add])
+def test_an_object_that_f_changes_is_changed_once_a_call(method):
+    compiled, counter = duals.jit(method), Counter()
+
+    def call():
+        assert [compiled(counter, 2.0) for _ in range(3)] == [2, 4, 6]
+
+    fell_back(compiled, "changes one of its arguments", call)
+
+
+def test_a_generator_argument_gives_the_plain_calls_draws():
+    compiled, rng = duals.jit(lambda x, rng: x + rng.normal()), np.random.default_rng(0)
+
+    def call():
+        assert [compiled(0.0, rng) for _ in range(3)] == list(np.random.default_rng(0).normal(size=3))
+
+    fell_back(compiled, "changes one of its arguments", call)
+
+
+def test_sentinels_and_equal_keys_are_told_apart():
+    up, down = object(), object()
+    signed = duals.jit(lambda x, way: x if way is up else -x)
+    assert [signed(1.0, way) for way in (up, down, up)] == [1, -1, 1]
+    named = duals.jit(lambda table: [str(key) for key in table])
+    assert [named({key: 0.5}) for key in (1, 1.0, True)] == [["1"], ["1.0"], ["True"]]
+
+
+def test_a_container_with_attributes_runs_the_plain_call():
+    class Settings(dict):
+        gain = 1.0
+
+    compiled, settings = duals.jit(lambda s: s["x"] * s.gain), Settings(x=2.0)
+    assert compiled(settings) == compiled(settings) == 2
+    settings.gain = 3.0
+
+    def call():
+        assert compiled(settings) == 6
+
+    fell_back(compiled, "holds more than its items", call)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"w": [np.ones(2), 2.0], "n": 3},
+        {"w": [np.ones(3), 2.0], "n": 2},
+        {"w": [np.ones(2, np.float32), 2.0], "n": 2},
+        {"w": [np.arange(4.0)[::2], 2.0], "n": 2},
+        {"w": [np.ones(2), 2], "n": 2},
+        {"w": (np.ones(2), 2.0), "n": 2},
+        {"w": [np.ones(2), 2.0, 5.0], "n": 2},
+        {"n": 2, "w": [np.ones(2), 2.0]},
+    ],
+)
+def test_other_containers_after_the_first(other):
+    def f(p, *, shift=0.0):
+        return [(p["w"][0] * p["w"][-1]) ** p["n"] + shift, isinstance(p["w"], list), *p]
+
+    compiled = duals.jit(f)
+    for p, keywords in [({"w": [np.ones(2), 2.0], "n": 2}, {}), (other, {}), (other, {"shift": 1.0})] * 2:
+        got, expected = compiled(p, **keywords), f(p, **keywords)
+        np.testing.assert_array_equal(got[0], expected[0], strict=True)
+        assert got[1:] == expected[1:]
+
+
+def test_strict_applies_to_a_call_with_containers():
+    compiled = duals.jit(duals.grad(lambda p: abs(p["x"])))
+    assert compiled({"x": 0.0}) == compiled({"x": 0.0}) == {"x": 0}
+    with duals.strict(), pytest.raises(duals.DualsError, match="kink"):
+        compiled({"x": 0.0})
+
+
+@duals.jit
+def decorated(x):
+    return 2 * x
+
+
+@duals.jit
+@duals.grad
+def decorated_twice(x):
+    return x**2
+
+
+@pytest.mark.parametrize("compiled", [decorated, decorated_twice])
+def test_a_decorated_function_pickles(compiled):
+    assert pickle.loads(pickle.dumps(compiled))(3.0) == 6
+
+
+def test_f_may_wait_for_a_thread_that_compiles():
+    inner = duals.jit(lambda x: x + 1)
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        outer = duals.jit(lambda x: x * pool.submit(inner, 1.0).result(timeout=30))
+        assert outer(3.0) == 6
+    assert variants(outer) == 1

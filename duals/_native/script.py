@@ -1,0 +1,23 @@
+"""Python functions written at run time. Objects go in by reference, so no user's text is ever executed."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+FILENAME = "<duals.jit>"
+
+
+class Script:
+    def __init__(self) -> None:
+        self._objects: dict[str, Any] = {}
+
+    def refer(self, thing: Any) -> str:
+        """The name by which the function knows `thing`."""
+        name = f"g{len(self._objects)}"
+        self._objects[name] = thing
+        return name
+
+    def function(self, parameters: Iterable[str], body: Iterable[str]) -> Callable[..., Any]:
+        source = "\n    ".join([f"def run({', '.join(parameters)}):", *body])
+        exec(compile(source, FILENAME, "exec"), self._objects)
+        run: Callable[..., Any] = self._objects.pop("run")  # no cycle, so it is freed at once
+        return run
