@@ -91,8 +91,8 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
 
     Parameters
     ----------
-    f, argnums, has_aux
-        As for `grad`, but `f` may return anything.
+    f
+        It may return anything. `argnums` and `has_aux` are as for `grad`.
     order
         How many times to differentiate. The time is polynomial in the order, as for `taylor`.
 

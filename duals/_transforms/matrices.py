@@ -176,8 +176,8 @@ def jacobian(
 
     Parameters
     ----------
-    f, argnums, mode, has_aux, chunk, batch_ndim
-        As for `grad`, but `f` may return anything.
+    f
+        It may return anything. `argnums`, `mode`, `has_aux`, `chunk` and `batch_ndim` are as for `grad`.
     executor
         A `concurrent.futures.Executor`, which gets a task for each chunk of directions.
     progress

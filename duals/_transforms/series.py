@@ -65,8 +65,8 @@ def taylor(
 
     Parameters
     ----------
-    f, argnums, has_aux
-        As for `grad`, but `f` may return anything.
+    f
+        It may return anything. `argnums` and `has_aux` are as for `grad`.
     order
         The highest power of `t`.
 

@@ -138,8 +138,8 @@ def train(
         Any scalar function of ``(outputs, targets)`` for a batch.
     optimizer
         By default, a new `Adam`.
-    epochs, batch_size, seed
-        Each epoch goes through all examples, in batches, in an order drawn from `seed`.
+    epochs
+        Each goes through all examples, `batch_size` at a time, in an order drawn from `seed`.
     progress
         Whether to show a bar. It needs the extra ``progress``.
 

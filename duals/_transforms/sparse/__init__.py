@@ -66,8 +66,9 @@ def sparse_jacobian(
 
     Parameters
     ----------
-    f, argnums, has_aux
-        As for `jacobian`. With containers there is a matrix for each pair of leaves.
+    f
+        As for `jacobian`, and so are `argnums` and `has_aux`. With containers there is a matrix for
+        each pair of leaves.
     sparsity
         A sparse or dense matrix to use as the pattern. A random probe checks it in every call.
     mode
