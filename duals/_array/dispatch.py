@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 
 # Where a composite's signature has `out`, so that `call_function` can find one passed by position.
-_OUT_AT: dict[Any, int] = {}
+OUT_AT: dict[Any, int] = {}
 
 # Functions that make an array ``like=`` a handle. Their composites take that handle first.
 CREATORS: dict[Any, Callable[..., Any]] = {}
@@ -33,7 +33,7 @@ def implements(*functions: Any) -> Callable[[F], F]:
         FUNCTIONS.update(dict.fromkeys(functions, composite))
         code = getattr(composite, "__code__", None)
         if code and "out" in code.co_varnames[: code.co_argcount]:
-            _OUT_AT[composite] = code.co_varnames.index("out")
+            OUT_AT[composite] = code.co_varnames.index("out")
         return composite
 
     return register
@@ -50,7 +50,7 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], 
             return call_unknown(function, f"{function.__module__}.{function.__name__}", args, kwargs)
         composite, args = CREATORS[function], (like, *args)
     out = kwargs.pop("out", None) if kwargs else None
-    if len(args) > 1 and (at := _OUT_AT.get(composite, len(args))) < len(args):
+    if len(args) > 1 and (at := OUT_AT.get(composite, len(args))) < len(args):
         out, args = args[at], (*args[:at], None, *args[at + 1 :])
     try:
         result = composite(*args, **kwargs)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.operations import PYTHON_NUMBERS
-from duals._core.tags import Tracer
+from duals._core.tags import PANDAS, Tracer, running
 from duals._rules.structure import reshaped, stack
 from duals._typing import Value
 from duals.errors import DualsTypeError, DualsValueError, NotNumericError
@@ -85,6 +85,8 @@ def _convert(x: Any) -> Value:
         return _stacked(x)
     if isinstance(x, numbers.Real):
         return float(x)
+    if hasattr(type(x), "iloc"):
+        running.tag.doubt = running.tag.doubt or PANDAS
     try:
         array = np.asarray(x)
     except ValueError as error:
@@ -93,6 +95,7 @@ def _convert(x: Any) -> Value:
         return array
     if array.dtype != object or (not array.ndim and array[()] is x):
         text = " (text)" if array.dtype.kind in "SUT" else ""
+        text += ". Multiply a sparse matrix with @" if hasattr(x, "tocsr") else ""
         raise NotNumericError(f"Expected a number or an array of numbers, but got {type(x).__name__}{text}.")
     entries = _stacked(array.ravel().tolist())
     if entries.ndim != 1:

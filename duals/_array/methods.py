@@ -187,7 +187,7 @@ class Methods(Operators):
         return bool(np.isfinite(self) & (np.floor(self) == self))
 
     def conj(self) -> Any:
-        return np.conjugate(self)  # type: ignore[call-overload]
+        return np.conjugate(self) if self.dtype.kind == "c" else self  # type: ignore[call-overload]
 
     def copy(self, order: str = "C") -> Self:
         copied: Self = self if is_scalar(self) else fresh(self, order)

@@ -9,7 +9,7 @@ import numpy as np
 from duals._array import scipy_calls
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import glance, is_scalar, view_of
-from duals._core.tags import is_active, pin, running
+from duals._core.tags import COMPLEX_OBJECTS, is_active, pin, running
 from duals._rules.indexing import index
 from duals._typing import Value
 from duals.errors import DerivativeLostError
@@ -20,6 +20,7 @@ def plain(x: Handle, step: str) -> Value:
     value = unwrap(x)
     if is_active(value):
         pin(value)  # a leaked number has a message of its own
+        scipy_calls.refuse_conversion(sys._getframe())
         raise DerivativeLostError(
             f"{step} would drop the derivative. This happens in float(x), math.sin(x), "
             "np.asarray(x, dtype=float), and when storing into an array from np.zeros(n). "
@@ -31,9 +32,16 @@ def plain(x: Handle, step: str) -> Value:
 
 def object_array(value: Value) -> Any:
     """An array of dtype object with a scalar for each entry of `value`."""
+    _note_objects(value)
     array = np.empty(value.shape, object)
     _fill(array, value)
     return array
+
+
+def _note_objects(x: Any) -> None:
+    running.tag.gave_objects = True
+    if x.dtype.kind == "c":
+        running.tag.doubt = COMPLEX_OBJECTS
 
 
 def _fill(array: Any, value: Value) -> None:
@@ -44,14 +52,17 @@ def _fill(array: Any, value: Value) -> None:
 def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
     """``__array__``. Without a copy the result is read-only, since a write could not reach `x`."""
     if x.dtype.kind in "fc":
-        substitute = scipy_calls.convert(x, sys._getframe(1).f_back)  # the caller of __array__
+        caller = sys._getframe(1).f_back  # of __array__
+        if caller is not None and caller.f_code.co_name == "as_strided":
+            _require_same_memory(x)
+        substitute = scipy_calls.convert(x, caller)
         if substitute is not None:
             return substitute
     as_objects = x.dtype.kind in "fc" if dtype is None else np.dtype(dtype) == object
-    running.tag.gave_objects |= as_objects
     if not as_objects:
         array = np.array(plain(x, f"Conversion to an array of {np.dtype(dtype or x.dtype)}"), dtype)
     elif is_scalar(x):
+        _note_objects(unwrap(x))
         array = np.empty((), object)
         array[()] = x
         return array
@@ -61,6 +72,16 @@ def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
         array.flags.writeable = False
         _mirror(x, array)
     return array
+
+
+def _require_same_memory(x: Any) -> None:
+    """Strides meant for `x` would lead outside an array of objects that is laid out in another way."""
+    is_whole = x._view is None or x._view.cell.node.size == x.size
+    if not (is_whole and x.itemsize == np.dtype(object).itemsize and x.flags.c_contiguous):
+        raise DerivativeLostError(
+            "as_strided reads raw memory, which duals follows only for a whole C-contiguous float64 array. "
+            "Use np.lib.stride_tricks.sliding_window_view, or index with an array of integers."
+        )
 
 
 def _mirror(x: Handle, array: Any) -> None:

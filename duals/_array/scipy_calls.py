@@ -121,6 +121,23 @@ def convert(x: Any, frame: FrameType | None) -> Any:
     return None
 
 
+def refuse_conversion(frame: FrameType | None) -> None:
+    """Name the SciPy function, if it is one that wants plain floats: the user has no line to rewrite."""
+    name = None
+    while frame and (module := frame.f_globals.get("__name__", "")).startswith(
+        (*_LIBRARIES, "duals._array.")
+    ):
+        if module.startswith("scipy.") and not module.startswith("scipy._"):
+            owner = frame.f_code.co_qualname.partition(".")[0]
+            name = f"{'.'.join(module.split('.')[:2])}'s {owner}"
+        frame = frame.f_back
+    if name:
+        raise DerivativeLostError(
+            f"{name} converts to plain floats, which would drop the derivative. duals.adapt knows a few of "
+            "SciPy's functions. Write others with NumPy, or give them a rule in duals.registry."
+        )
+
+
 def _stand_in(x: Any, frame: FrameType, name: str) -> Any:
     run = _current.run
     if run is None or run.frame not in (frame, None):

@@ -13,7 +13,7 @@ from duals._array.methods import Methods
 from duals._array.objects import plain, to_ndarray
 from duals._array.ufuncs import call_ufunc
 from duals._array.views import glance
-from duals._core.tags import Tracer, peek, pin
+from duals._core.tags import COMPLEX_OBJECTS, Tracer, peek, pin, running
 from duals._rules import constant
 from duals.errors import DerivativeLostError, DualsTypeError
 
@@ -124,13 +124,13 @@ class _Argument(Tracked):
         )
 
 
-class _AnyArray(np.ndarray[Any, Any]):
+class AnyArray(np.ndarray[Any, Any]):
     """Not ndarray itself, since libraries take ``x.__class__ is np.ndarray`` as leave to call C."""
 
 
 class TrackedArray(_Argument, Sized):
     __slots__ = ()
-    __class__ = property(lambda self: _AnyArray)
+    __class__ = property(lambda self: AnyArray)
 
 
 class TrackedScalar(_Argument):
@@ -142,9 +142,11 @@ class TrackedScalar(_Argument):
 def hold(tracer: Tracer) -> Any:
     """The handle for a tracer of a transform."""
     kind = type(tracer.primal)
-    is_array = kind is np.ndarray or (
-        kind is not np.float64 and (tracer.shape or type(peek(tracer)) is np.ndarray)
-    )
+    is_array = kind is np.ndarray
+    if not is_array and kind is not np.float64:
+        is_array = tracer.shape or type(peek(tracer)) is np.ndarray
+        if not is_array and running.tag.gave_objects and tracer.dtype.kind == "c":
+            running.tag.doubt = COMPLEX_OBJECTS  # this may be an entry, as in np.asarray(x) * 1j
     handle = TrackedArray() if is_array else TrackedScalar()
     handle._node, handle._view = tracer, None
     return handle

@@ -16,7 +16,13 @@ from types import TracebackType
 from typing import Any, ClassVar, Self
 
 from duals._typing import Value
-from duals.errors import DerivativeLostError, DualsError, DualsTypeError, LeakedNumberError
+from duals.errors import (
+    DerivativeLostError,
+    DualsAttributeError,
+    DualsError,
+    DualsTypeError,
+    LeakedNumberError,
+)
 
 # Every operation by name. It is here so that the operators of a tracer can find theirs.
 TABLE: dict[str, Any] = {}
@@ -28,7 +34,19 @@ _orders = itertools.count(_SPACING, _SPACING)
 # How NumPy and SciPy refuse an array of objects.
 _REFUSED = re.compile(
     r"dtype\('O'\)|not supported for the input types|loop of ufunc does not support|[Oo]bject arrays are not"
-    r"|^'(float|int|numpy\.\w+)' object has no attribute '(arctan2|hypot|fmod)'"
+    r"|^'(float|int|numpy\.\w+)' object has no attribute '(arctan2|hypot|fmod|shape)'"
+    r"|Unsupported (dtype|data type).* object|input type 'object'|ObjectDType"
+)
+
+# Reasons to doubt that `f` computes on our numbers what it does on plain floats.
+COMPLEX_OBJECTS = (
+    "np.array([a, b]) and np.asarray(x) give an array of objects, which NumPy takes to be real, so that "
+    ".real, .imag and np.linalg.norm go wrong on complex entries. Wrap your function in duals.adapt, or "
+    "build the array with np.stack([a, b]) or np.array([a, b], like=x)."
+)
+PANDAS = (
+    "Arithmetic with a pandas Series or DataFrame gives an array here, without pandas' methods, alignment "
+    "by label, skipping of NaN, or defaults for axis and ddof. Convert your data with .to_numpy() first."
 )
 
 
@@ -41,6 +59,7 @@ class Tag:
     # False for an interpreter whose tracers carry no derivative.
     differentiates: ClassVar[bool] = True
     gave_objects = False  # whether an array of dtype object was made while this was the running tag
+    doubt: str | None = None  # why the result should be compared with that of a plain call
 
     def __init__(self, hold: Callable[[Any], Any]) -> None:
         self.hold = hold  # makes the object that users hold from a tracer
@@ -69,15 +88,18 @@ class Tag:
         cause = error.__cause__
         if type(error) is ValueError and isinstance(cause, DualsError) and "with a sequence" in str(error):
             raise cause.with_traceback(traceback) from None  # from `array[i] = number`
+        if self.doubt is PANDAS and type(error) is AttributeError and str(error).startswith("'Tracked"):
+            raise DualsAttributeError(f"{error}. {PANDAS}").with_traceback(traceback) from None
         if (
             self.gave_objects
-            and isinstance(error, TypeError | AttributeError)
+            and isinstance(error, TypeError | AttributeError | ValueError | RuntimeError)
             and _REFUSED.search(str(error))
         ):
             raise DerivativeLostError(
                 "np.array([a, b]) and np.asarray(x) hold derivatives in an array of objects, which this "
                 "function refuses. Wrap your function in duals.adapt, or build the array with "
-                f"np.stack([a, b]) or np.array([a, b], like=x). NumPy said: {error}"
+                "np.stack([a, b]) or np.array([a, b], like=x). If it has no rule even then, give it one in "
+                f"duals.registry. It said: {error}"
             ).with_traceback(traceback) from None
 
     def owns(self, value: Value) -> bool:

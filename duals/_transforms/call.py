@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from duals._array.boundary import admit, release
+from duals._array.crosscheck import cross_checked
 from duals._array.handle import Handle, as_value, wrap
-from duals._core.reruns import splitting_if_needed
 from duals._core.tags import Tracer, leaked, running
 from duals._rules.structure import converted, reshaped
 from duals._transforms.trees import Tree, flatten, leaves_like, unflatten
@@ -77,7 +77,7 @@ class Call:
         )
 
     def __call__(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
-        return splitting_if_needed(self._run, inputs)
+        return cross_checked(self._run, inputs)
 
     def _run(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
         args, kwargs = list(self.args), dict(self.kwargs)

@@ -282,3 +282,17 @@ def test_compiled(name):
     for x in (*GRID, 4 * GRID[1]):
         np.testing.assert_allclose(value(x), f(x), rtol=1e-12)
         np.testing.assert_allclose(jacobian(x), differences(f, x), rtol=1e-8, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("f", "words"),
+    [
+        (lambda x: scipy.integrate.quad(lambda t: t * x[0], 0, 1)[0], "scipy.integrate's quad"),
+        (lambda x: scipy.interpolate.CubicSpline([0, 1, 2], x)(0.5), "scipy.interpolate's CubicSpline"),
+        (lambda x: scipy.spatial.distance.pdist(x[:, None]), "duals.registry"),
+        (lambda x: scipy.linalg.circulant(x), "as_strided"),
+    ],
+)
+def test_a_function_without_a_rule_says_so(f, words):
+    with pytest.raises(duals.DerivativeLostError, match=words):
+        duals.jacobian(f)(np.arange(3.0))

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.dispatch import FUNCTIONS, call_function
+from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function
 from duals._array.handle import Handle, as_array, unwrap, wrap
-from duals._array.tracked import TrackedArray
+from duals._array.tracked import AnyArray, TrackedArray
 from duals._array.views import view_of
 from duals._core.tags import OUTSIDE, Tracer, running
 from duals.errors import DerivativeLostError, DualsError
@@ -64,16 +64,12 @@ class Filled(_Slots, TrackedArray):
         return object.__getattribute__(self if name.startswith("_") else wrap(unwrap(self)), name)
 
 
-class _AnyArray(np.ndarray[Any, Any]):
-    """What `isinstance` takes a buffer for."""
-
-
 class Buffer(_Slots):
     """A constant array. Its methods and operators are added below."""
 
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]
-    __class__ = property(lambda self: _AnyArray)
+    __class__ = property(lambda self: AnyArray)
     __array_priority__ = __pandas_priority__ = 10_000
 
     # To the rest of the package this is a handle with a plain value, which only we may write to.
@@ -216,6 +212,11 @@ def _fill(buffer: Any, model: Any) -> Any:
     return buffer
 
 
+def _make_writable(target: Any, model: Any) -> None:
+    if type(target) is Buffer and isinstance(unwrap(model), Tracer):
+        _fill(target, model)
+
+
 def find(x: Any, depth: int = _DEPTH) -> Any:
     """One of our numbers in `x`, through lists, tuples, dicts and object arrays; or else None."""
     kind = type(x)
@@ -313,9 +314,10 @@ def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
     writes_first = function in _WRITE_TO_FIRST or (is_ufunc and function.__name__ == "at")
     targets += args[:1] if writes_first else args[getattr(function, "nin", len(args)) :]
-    for at in range(len(targets)):
-        if type(targets[at]) is Buffer and isinstance(unwrap(model), Tracer):
-            _fill(targets[at], model)
+    if (place := OUT_AT.get(FUNCTIONS.get(function))) is not None:
+        targets += args[place : place + 1]
+    for target in targets:
+        _make_writable(target, model)
     if (is_ufunc or function in FUNCTIONS) and function not in _TAKE_SEQUENCES:
         args = tuple(x if any(x is target for target in targets) else packed(x) for x in args)
     if function in FUNCTIONS:
@@ -344,13 +346,23 @@ def call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call(lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs), (array, *args), kwargs)
 
 
+def call_own_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A method of one of our arrays, which may write its result to a buffer."""
+    if kwargs:
+        _make_writable(kwargs.get("out"), method.__self__)
+    return method(*args, **kwargs)
+
+
 def _method(name: str) -> Function:
     return lambda self, /, *args, **kwargs: call_method(name, self, *args, **kwargs)
 
 
 def _attribute(name: str) -> property:
     def put(self: Any, item: Any) -> None:
-        getattr(self, name)[...] = item
+        if (model := find(item)) is None:
+            getattr(self, name)[...] = item
+        else:
+            setattr(_fill(self, model), name, item)
 
     return property(lambda self: call(operator.attrgetter(name), (self,), {}), put)
 

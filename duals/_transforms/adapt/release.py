@@ -7,11 +7,11 @@ from typing import Any
 from duals._array.handle import unwrap, wrap
 from duals._transforms.adapt.buffers import Buffer, Filled
 
-_BUDGET = 2000  # objects visited in one sweep; a buffer that is missed still behaves as an array
+_BUDGET = 2000  # objects visited after one call; a buffer that is missed still behaves as an array
 _NUMBERS = frozenset({float, int, bool, complex, str, type(None)})
 
 
-class Sweep:
+class Releaser:
     """Visits results, and the objects that a call could have stored to, changing them in place."""
 
     def __init__(self, is_users: Any) -> None:

@@ -24,13 +24,14 @@ from duals._transforms.adapt.buffers import (
     call,
     call_method,
     call_numpy,
+    call_own_method,
     call_ufunc,
     find,
     lend,
     session,
     take,
 )
-from duals._transforms.adapt.release import Sweep
+from duals._transforms.adapt.release import Releaser
 from duals._transforms.adapt.source import twin_of
 from duals._transforms.adapt.substitutes import SUBSTITUTES
 from duals._transforms.transformed import Transformed
@@ -95,9 +96,9 @@ class Adapted:
             session.depth -= 1
         if session.depth:
             return result
-        sweep = Sweep(_is_users)
-        result = sweep(result)
-        sweep((f, args, kwargs))
+        release = Releaser(_is_users)
+        result = release(result)
+        release((f, args, kwargs))
         return result
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -198,7 +199,7 @@ def _undecorated(f: Any) -> Any:
 def _method(f: Any) -> Any:
     module = getattr(f.__func__, "__module__", None)
     if isinstance(f.__self__, Handle):
-        return f
+        return functools.partial(call_own_method, f)
     if module in ("concurrent.futures._base", "concurrent.futures.thread") and f.__name__ in (
         "map",
         "submit",

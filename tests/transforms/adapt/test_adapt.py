@@ -216,3 +216,27 @@ def test_scripts_and_notebook_cells(tmp_path, notebook):
     (tmp_path / "run.py").write_text(text if notebook else text + CELL)
     done = subprocess.run([sys.executable, tmp_path / "run.py"], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["3.0", "True", "False"]
+
+
+def out_by_position(x):
+    z = np.zeros(2)
+    np.cumsum(x, 0, None, z)
+    return z
+
+
+def out_of_a_method(x):
+    z = np.zeros(2)
+    x.cumsum(out=z)
+    return z
+
+
+def parts_of_a_complex_buffer(x):
+    z = np.zeros(2, complex)
+    z.real, z.imag = x[0], x * [0, 1]
+    return z.real + z.imag
+
+
+@pytest.mark.parametrize("f", [out_by_position, out_of_a_method, parts_of_a_complex_buffer])
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_other_ways_to_write_to_a_buffer(f, mode):
+    np.testing.assert_array_equal(duals.jacobian(duals.adapt(f), mode=mode)([2.0, 3.0]), np.tri(2))

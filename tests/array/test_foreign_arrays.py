@@ -1,0 +1,88 @@
+"""Arrays whose behaviour is not that of a float ndarray: objects, pandas and raw strides."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided
+
+import duals
+from tests.witness import MODES, differences
+
+X = np.array([0.3, 0.7, 1.4])
+
+TAKEN_FOR_REAL = {
+    "imag": lambda x: np.array([x[0] * 1j, x[1] + 2j * x[2]]).imag,
+    "real": lambda x: np.real(np.asarray(x * (1 + 2j))) ** 2,
+    "made complex later": lambda x: np.exp(1j * np.asarray(x)).imag,
+    "norm": lambda x: abs(np.linalg.norm(np.array([x[0] + 1j, 2 + x[1] * 1j]))),
+}
+
+
+@pytest.mark.parametrize("x", [X, np.zeros(3)])
+@pytest.mark.parametrize("name", TAKEN_FOR_REAL)
+def test_complex_objects_taken_for_real_are_refused(name, x):
+    f = TAKEN_FOR_REAL[name]
+    for transform in (duals.jacobian(f, mode="forward"), duals.jacobian(f, mode="reverse")):
+        for call in (transform, duals.jacobian(transform), duals.jit(transform)):
+            with pytest.raises(duals.DerivativeLostError, match="takes to be real"):
+                call(x)
+    np.testing.assert_allclose(duals.jacobian(duals.adapt(f))(x), differences(f, x), atol=1e-9)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_complex_objects_that_are_read_by_entry_work(mode):
+    def transmitted(x):
+        layer = np.array([[np.cos(x[0]), 1j * np.sin(x[0]) / x[1]], [1j * x[1], x[2]]])
+        return abs((layer @ layer)[0, 1]) ** 2
+
+    slope, aux = duals.grad(lambda x: (transmitted(x), duals.stop_gradient(x)), mode=mode, has_aux=True)(X)
+    np.testing.assert_allclose(slope, differences(transmitted, X))
+    np.testing.assert_array_equal(aux, X)
+
+
+@pytest.fixture
+def table():
+    return pytest.importorskip("pandas").DataFrame({"t": [1.0, 2, 4], "y": [2.0, np.nan, 1]})
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, table: (table.t * x).std(),
+        lambda x, table: (table.y * x).sum(),
+        lambda x, table: (table * x[0]).mean(),
+        lambda x, table: table.t * x * table.t[::-1],
+        lambda x, table: (table.t * x).to_numpy(),
+    ],
+)
+@pytest.mark.parametrize("mode", MODES)
+def test_what_pandas_does_differently_is_refused(f, mode, table):
+    with pytest.raises(duals.DualsError, match="Convert your data"):
+        duals.jacobian(f, mode=mode)(X, table)
+
+
+def test_plain_arithmetic_on_columns_works(table):
+    def fit(x):
+        return np.sum((x[0] * np.exp(-table.t * x[1]) - x[2]) ** 2), 2 * x
+
+    for transform in (duals.grad(fit, has_aux=True), duals.jit(duals.grad(fit, has_aux=True))):
+        for x in (X, 2 * X):
+            slope, aux = transform(x)
+            np.testing.assert_allclose(slope, differences(lambda x: fit(x)[0], x), atol=1e-9)
+            np.testing.assert_array_equal(aux, 2 * x)
+
+
+def test_random_batches_are_not_taken_for_a_difference(table):
+    random = np.random.default_rng(0)
+    slope = duals.grad(lambda x: np.sum(table.t * x) + random.normal(), mode="reverse")(X)
+    np.testing.assert_array_equal(slope, table.t)
+
+
+def test_strides_of_a_whole_array():
+    jacobian = duals.jacobian(lambda x: as_strided(x, (2, 2), 2 * x.strides))(X)
+    np.testing.assert_array_equal(jacobian, np.eye(3)[[[0, 1], [1, 2]]])
+
+
+@pytest.mark.parametrize("part", [lambda x: x[1:], lambda x: x[::-1], lambda x: x.astype(np.float32)])
+def test_strides_that_would_leave_the_object_array_are_refused(part):
+    with pytest.raises(duals.DerivativeLostError, match="sliding_window_view"):
+        duals.jacobian(lambda x: as_strided(part(x), (2,), (-x.itemsize,)))(X)
