@@ -27,6 +27,7 @@ Formula = tuple[Sequence[Source], Callable[..., Expr]]  # what an entry needs, a
 Rule = Callable[[Index], Formula | None]  # None: not at this index, so the node needs a buffer
 
 REDUCTIONS = {"sum": "add", "amax": "maximum", "amin": "minimum"}
+SCANS = {"cumsum": "add", "cumprod": "multiply"}  # along the last axis
 _FEW_BRANCHES = 4
 
 
@@ -37,7 +38,7 @@ class Rules:
         self.pool, self.careful, self.short = pool, careful, short
 
     def of(self, node: Node) -> Rule:
-        name = "reduction" if node.name in REDUCTIONS else node.name
+        name = "reduction" if node.name in REDUCTIONS else "scan" if node.name in SCANS else node.name
         rule: Rule = getattr(self, f"_{name}", self._elementwise)(node)
         return rule
 
@@ -77,6 +78,9 @@ class Rules:
         where = key_map(node.params["key"], node.args[0].shape)
         return lambda index: ([(node.args[0], where(index))], _same)
 
+    def _windows(self, node: Node) -> Rule:
+        return lambda index: ([(node.args[0], (*index[:-2], linear(index[-2:], (1, 1))))], _same)
+
     def _reshape(self, node: Node) -> Rule:
         (x,), groups = node.args, _reshape_groups(node.args[0].shape, node.shape)
 
@@ -106,6 +110,18 @@ class Rules:
             kept = iter(p for at, p in enumerate(index) if not (node.params.get("keepdims") and at in axes))
             spans = [range(size) if axis in axes else [next(kept)] for axis, size in enumerate(x.shape)]
             return [(x, source) for source in itertools.product(*spans)], combine
+
+        return rule
+
+    def _scan(self, node: Node) -> Rule:
+        convert, join = _converter(node), PRIMITIVES[SCANS[node.name]]
+
+        def rule(index: Index) -> Formula | None:
+            last = index[-1]
+            if not isinstance(last, int) or node.shape[-1] > self.short:
+                return None
+            sources = [(node.args[0], (*index[:-1], at)) for at in range(last + 1)]
+            return sources, lambda *terms: functools.reduce(join, map(convert, terms))
 
         return rule
 

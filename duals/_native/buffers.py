@@ -105,7 +105,9 @@ class Constants:
 
 
 class Store(NamedTuple):
-    """`mode` is set or add; or sum, amax or amin over the reduced loops; or guard, with no buffer."""
+    """`mode` is set or add; or sum, amax or amin over the reduced loops; or cumsum or cumprod along the
+    scanned loop; or guard, with no buffer.
+    """
 
     buffer: Any
     offset: Position
@@ -125,4 +127,5 @@ class Kernel:
     def __init__(self, stage: int, loops: tuple[Loop, ...], reduced: frozenset[Loop] = frozenset()) -> None:
         self.stage, self.loops, self.reduced = stage, loops, reduced
         self.trips = math.prod(loop.extent for loop in loops)
+        self.scanned: Loop | None = None  # each of its passes needs the one before
         self.stores: list[Store] = []

@@ -21,6 +21,7 @@ _REDUCERS = {
     ("amax", "double"): (-math.inf, "llvm.maximum", "fmaximum"),
     ("amin", "double"): (math.inf, "llvm.minimum", "fminimum"),
 }
+_SCANNERS = {"cumsum": (-0.0, "fadd"), "cumprod": (1.0, "fmul")}
 
 
 def program_text(module: Module, regions: list[list[Unit]], threads: int) -> str:
@@ -228,6 +229,8 @@ class _NestBody(Body):
         scattered, nans, mask = [], None, self.wide("i1")
         for store, value in stores:
             type = TYPES[store.buffer.dtype]
+            if store.mode in _SCANNERS:
+                value = self._scanned(store, value, type)
             if self.is_watched(store):
                 found = self.op(f"fcmp uno {self.wide(type)} {value}, {value}")
                 nans = found if nans is None else self.op(f"or {mask} {nans}, {found}")
@@ -242,6 +245,22 @@ class _NestBody(Body):
             if self.active is not None:
                 nans = self.op(f"and {mask} {nans}, {self.active}")
             self.raise_flag(SAW_NAN, self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", (mask, nans)))
+
+    def _scanned(self, store: Store, terms: str, scalar: str) -> str:
+        """Running totals, lane by lane in NumPy's order, from the total that the pass before stored."""
+        (start, join), loop, type = _SCANNERS[store.mode], self.nest.vector, self.wide(scalar)
+        is_first = self.op(f"icmp eq i64 {self.counters[loop]}, 0")
+        back = self.op(f"select i1 {is_first}, i64 0, i64 {step_of(store.offset, loop)}")
+        before = self.address(store.buffer, self.op(f"sub i64 {self.position(store.offset)}, {back}"))
+        total = self.op(f"load {scalar}, ptr {before}, align 1")
+        total = self.op(f"select i1 {is_first}, {scalar} {literal(start, scalar)}, {scalar} {total}")
+        totals = "poison"
+        for lane in range(self.lanes):
+            total = self.op(
+                f"{join} {scalar} {total}, {self.op(f'extractelement {type} {terms}, i64 {lane}')}"
+            )
+            totals = self.op(f"insertelement {type} {totals}, {scalar} {total}, i64 {lane}")
+        return totals
 
     def _store_contiguous(self, store: Store, value: str, scalar: str) -> None:
         type, address = self.wide(scalar), self.address(store.buffer, self.position(store.offset))

@@ -3,17 +3,34 @@
 Each takes the traced operands and the result that NumPy gave, and returns None where it does not apply.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from duals._core.tags import pin
-from duals._rules.constant import logical_not
+from duals._core.tags import peek, pin
+from duals._rules.arithmetic import chain, multiply
+from duals._rules.constant import isfinite
 from duals._rules.indexing import index
+from duals._rules.piecewise import absolute
 from duals._rules.powers import sqrt
-from duals._rules.structure import total
+from duals._rules.reductions import amax, cumprod
+from duals._rules.structure import concatenate, converted, reshaped, stack, total, where
+from duals._rules.windows import windows
 from duals._typing import Shape, Value
+
+_SMALL_MATRIX = 6  # the code for an elimination grows as the cube of this
+_ALL = slice(None)
+
+
+def _holds(condition: Value) -> bool:
+    """Whether `condition` is true throughout. If so, a guard keeps it so."""
+    return bool(np.all(peek(condition)) and pin(_count(~condition) == 0))
+
+
+def _are_floats(y: Value, *operands: Value) -> bool:
+    return all(x.size for x in (y, *operands)) and y.dtype.char in "fd"
 
 
 def _count(mask: Value) -> Value:
@@ -32,11 +49,8 @@ def _norm(y: Value, x: Value, *, axes: Shape) -> Value:
         return None
     limits = np.finfo(x.dtype)
     low, high = np.sqrt(limits.tiny) / limits.eps, np.sqrt(limits.max) / 2
-    if not np.all((y > 2 * low) & (y < high / 2)):
-        return None
     length = sqrt(total(x * x, axes=axes))
-    pin(_count(logical_not((length > low) & (length < high))) == 0)
-    return length
+    return length if _holds((length > low) & (length < high)) else None
 
 
 def _det(y: Value, a: Value) -> Value:
@@ -56,4 +70,95 @@ def _det(y: Value, a: Value) -> Value:
     return minor(0, list(range(size)))
 
 
-FORMULAS: dict[str, Callable[..., Value]] = {"opaque": _any_or_all, "norm": _norm, "det": _det}
+def _prod(y: Value, x: Value) -> Value:
+    return index(cumprod(x), key=(..., -1)) if _are_floats(y, x) else None
+
+
+def _convolve(product: Callable[..., Value], y: Value, a: Value, b: Value, *, full: bool) -> Value:
+    if not _are_floats(y, a, b):
+        return None
+    a, b = converted(a, y.dtype), converted(b, y.dtype)
+    if full:
+        a, b = (a, b) if a.shape[-1] >= b.shape[-1] else (b, a)
+        if product is multiply and not _holds(isfinite(b)):  # or the padding would make NaN
+            return None
+        padding = np.zeros((*a.shape[:-1], b.shape[-1] - 1), a.dtype)
+        a, b = concatenate(padding, a, padding, axis=-1), index(b, key=(..., slice(None, None, -1)))
+    terms = product(windows(a, size=b.shape[-1]), index(b, key=(..., None, _ALL)))
+    return total(terms, axes=(-1,))
+
+
+def _solve(y: Value, b: Value, a: Value) -> Value:
+    """Elimination with partial pivoting. A matrix that may be singular is LAPACK's to judge."""
+    size = a.shape[-1]
+    if size > _SMALL_MATRIX or not _are_floats(y, a, b):
+        return None
+    a, b = converted(a, y.dtype), converted(b, y.dtype)
+    least = amax(absolute(a), axes=(-2, -1), keepdims=True) * np.finfo(a.dtype).eps ** (2 / 3)
+    # Each row of the system is a list: its coefficients, and last its right-hand sides.
+    rows = [
+        [index(a, key=(..., slice(i, i + 1), slice(j, j + 1))) for j in range(size)]
+        + [index(b, key=(..., slice(i, i + 1), _ALL))]
+        for i in range(size)
+    ]
+    for k, pivot in enumerate(rows):
+        for row in rows[k + 1 :]:
+            swap = absolute(row[k]) > absolute(pivot[k])
+            for j in range(k, size + 1):
+                pivot[j], row[j] = where(swap, row[j], pivot[j]), where(swap, pivot[j], row[j])
+        if not _holds(absolute(pivot[k]) > least):
+            return None
+        for row in rows[k + 1 :]:
+            factor = row[k] / pivot[k]
+            for j in range(k + 1, size + 1):
+                row[j] = row[j] - factor * pivot[j]
+    x: list[Value] = []
+    for k, row in reversed(list(enumerate(rows))):
+        x.insert(0, _less_products(row[size], row[k + 1 : size], x) * (1 / row[k]))
+    return stack(*(index(row, key=(..., 0, _ALL)) for row in x), axis=-2)
+
+
+def _inv(y: Value, a: Value) -> Value:
+    size = a.shape[-1]
+    if size > _SMALL_MATRIX:
+        return None
+    return _solve(y, reshaped(np.eye(size, dtype=y.dtype), (1,) * (a.ndim - 2) + (size, size)), a)
+
+
+def _cholesky(y: Value, a: Value) -> Value:
+    size = a.shape[-1]
+    if size > _SMALL_MATRIX or not _are_floats(y, a):
+        return None
+    a = converted(a, y.dtype)
+    margin, zero = np.finfo(a.dtype).eps ** (2 / 3), np.zeros(a.shape[:-2], a.dtype)
+    rows: list[list[Value]] = []
+    for i in range(size):
+        row: list[Value] = []
+        for j, above in enumerate(rows):
+            row.append(_less_products(index(a, key=(..., i, j)), row, above[:j]) / above[j])
+        entry = index(a, key=(..., i, i))
+        square = _less_products(entry, row, row)
+        if not _holds(square > margin * absolute(entry)):
+            return None
+        rows.append([*row, sqrt(square)])
+    return stack(*(stack(*row, *[zero] * (size - len(row)), axis=-1) for row in rows), axis=-2)
+
+
+def _less_products(start: Value, first: list[Value], second: list[Value]) -> Value:
+    for a, b in zip(first, second, strict=True):
+        start = start - a * b
+    return start
+
+
+FORMULAS: dict[str, Callable[..., Value]] = {
+    "opaque": _any_or_all,
+    "norm": _norm,
+    "det": _det,
+    "prod": _prod,
+    "convolve": functools.partial(_convolve, multiply),
+    "chain_convolve": functools.partial(_convolve, chain),
+    "solve": _solve,
+    "linear_solve": _solve,
+    "inv": _inv,
+    "cholesky": _cholesky,
+}

@@ -28,7 +28,7 @@ class Nest:
         self.reduced = kernel.reduced if any(store.reduces for store in stores) else frozenset()
         self._body_work = sum(map(_work, self.exprs))
         self.work = kernel.trips * (self._body_work + sum(1 if store.reduces else 4 for store in stores))
-        self._choose_order(kernel.loops, lanes)
+        self._choose_order(kernel, lanes)
         self.steps = {loop: lanes if loop == self.vector else 1 for loop in self.order}
         self.tiled: set[Loop] = set()
         self.interior: dict[Loop, range] = {}
@@ -39,21 +39,22 @@ class Nest:
                 self._find_interior(pool, lanes)
         outer = self.order[0]
         self.chunks, self.chunk_length = 1, outer.extent
-        if self.work >= _THREADED_WORK and all(_splits(store, outer) for store in stores):
+        is_parallel = outer != kernel.scanned and all(_splits(store, outer) for store in stores)
+        if self.work >= _THREADED_WORK and is_parallel:
             wanted, grain = min(_MOST_CHUNKS, self.work // _CHUNK_WORK), self.steps[outer]
             self.chunk_length = -(-outer.extent // (wanted * grain)) * grain
             self.chunks = -(-outer.extent // self.chunk_length)
 
-    def _choose_order(self, loops: tuple[Loop, ...], lanes: int) -> None:
+    def _choose_order(self, kernel: Kernel, lanes: int) -> None:
         accesses = [(x.data[1], x.args[1]) for x in self.exprs if x.op == "load"]
         accesses += [(store.offset, store.further) for store in self.stores if not store.reduces]
-        self.vector = min(loops, key=lambda loop: self._cost(loop, accesses, lanes))
+        self.vector = kernel.scanned or min(kernel.loops, key=lambda loop: self._cost(loop, accesses, lanes))
 
         def depth(loop: Loop) -> Any:
             reach = sum(abs(step_of(offset, loop)) for offset, _ in accesses)
             return loop in self.reduced, loop == self.vector, -reach
 
-        self.order = sorted(loops, key=depth)
+        self.order = sorted(kernel.loops, key=depth)
 
     def _cost(self, loop: Loop, accesses: list[Any], lanes: int) -> float:
         """Of one entry, if `loop` is the one in vectors."""

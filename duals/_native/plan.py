@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from duals._native import access
-from duals._native.access import FLAT, REDUCTIONS, WHOLE, Rules, Source
+from duals._native.access import FLAT, REDUCTIONS, SCANS, WHOLE, Rules, Source
 from duals._native.affine import Index, Loop, is_fixed, variable
 from duals._native.buffers import Buffer, Constants, Kernel, Store, fastest_axis
 from duals._native.graph import Graph, Node
@@ -25,10 +25,10 @@ from duals._typing import Shape
 
 SHORT_AXIS = 12
 _OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
-_VIEWS = ("index", "reshape", "transpose", "broadcast")
+_VIEWS = ("index", "reshape", "transpose", "broadcast", "windows")
 # A NaN in an operand of these either reaches the result or is rightly discarded.
 _PASS_NAN = {*_VIEWS, "add", "subtract", "multiply", "chain", "negative", "square", "sum", "select", "patch"}
-_PASS_NAN |= {"update", "concatenate", "gather", "scatter", "divide", "matmul", "chain_matmul"}
+_PASS_NAN |= {"update", "concatenate", "gather", "scatter", "divide", "matmul", "chain_matmul", *SCANS}
 # In multiplications: a trip through memory for one entry, and starting a kernel.
 _MEMORY_TRIP, _KERNEL_START = 12, 400
 
@@ -109,6 +109,8 @@ class Plan:
         if node.name in REDUCTIONS:
             terms = node.args[0].size / node.size
             return terms * (1 + self._costs[node.args[0]]) if terms <= 16 else 0
+        if node.name in SCANS:
+            return min(100, node.shape[-1] * (1 + self._costs[node.args[0]]))
         own = 0 if node.name in _VIEWS else cost(node.name)
         return min(100, own + sum(self._costs[x] * min(1, x.size / node.size) for x in set(node.args)))
 
@@ -242,6 +244,8 @@ class Plan:
                 self._store(kernel, node, buffer, index, formula, "set")
         elif node.name in REDUCTIONS:
             self._reduce(node, buffer, after)
+        elif node.name in SCANS:
+            self._write(buffer, Piece(node.args[0], lambda index: index, node.name), after)
         else:
             base, pieces = pieces_of(node)
             stage = max(self._write(buffer, piece, after) for piece in pieces)
@@ -288,7 +292,10 @@ class Plan:
     def _write(self, buffer: Buffer, piece: Piece, after: int) -> int:
         """Plan one piece, and return its stage."""
         loops, _, indices = self._nest(piece.source.shape)
-        kernel = self._kernel(after, tuple(loops.values()), alone=buffer if piece.lookups else None)
+        is_ordered = piece.lookups is not None or piece.mode in SCANS  # which would hold others to one thread
+        kernel = self._kernel(after, tuple(loops.values()), alone=buffer if is_ordered else None)
+        if piece.mode in SCANS:
+            kernel.scanned = loops[len(piece.source.shape) - 1]
         for index in indices:
 
             def store(value: Expr, *positions: Expr, index: Index = index) -> Store:

@@ -15,6 +15,8 @@ from duals._typing import Shape
 
 _BOOL, _INT = np.dtype(bool), np.dtype(np.int64)
 _AS_THEY_ARE = {"index", "update", "reshape", "transpose", "broadcast", "concatenate", "select", "sum"}
+_AS_THEY_ARE |= {"windows"}
+_FOR_FLOATS = {"amax", "amin", "cumsum", "cumprod"}
 # Up to this many multiplications, or with so short an inner axis, a fused loop beats a call of BLAS.
 # Our loops add up float32 in double precision, so BLAS wins sooner there.
 _SMALL_PRODUCT, _SHORT_INNER_AXIS = {np.dtype(np.float64): 1 << 25, np.dtype(np.float32): 1 << 16}, 6
@@ -49,7 +51,7 @@ def lowered(
         return _product(graph, "multiply" if name == "matmul" else "chain", args[0], args[1], shape, dtype)
     if name == "stack":
         return _stack(graph, args, shape, dtype, params["axis"])
-    if name in _AS_THEY_ARE or (name in ("amax", "amin") and dtype.kind == "f"):
+    if name in _AS_THEY_ARE or (name in _FOR_FLOATS and dtype.kind == "f"):
         return graph.add(name, args, shape, dtype, **params)
     if is_lowered(operation) and compute_dtype(name, args, dtype) is not None:
         return graph.add(name, args, shape, dtype)

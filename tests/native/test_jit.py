@@ -285,7 +285,7 @@ def test_an_error_in_f_is_its_own_and_is_not_remembered():
 
 def test_report_names_the_calls_left_to_numpy():
     compiled = duals.jit(lambda a: np.linalg.solve(a, a[0]) + 1)
-    np.testing.assert_allclose(compiled(np.eye(2)), [2, 1])
+    np.testing.assert_allclose(compiled(np.eye(20)), [2] + [1] * 19)
     report = duals.jit_report(compiled)
     assert report.numpy_calls == ("solve",)
     assert report.compile_time > 0

@@ -144,21 +144,6 @@ def test_matrix_products_of_ragged_sizes(either_machine, sizes):
         np.testing.assert_allclose(got, expected, rtol=0, atol=1e-11)
 
 
-def test_norms_fuse_and_keep_their_range():
-    compiled = duals.jit(lambda x: np.linalg.norm(x, axis=1))
-    x = np.tile([3.0, 4.0], (20, 1))
-    np.testing.assert_allclose(compiled(x), 5)
-    assert not duals.jit_report(compiled).numpy_calls
-    for scale in (1e-200, 1e200, 0, 1):
-        np.testing.assert_allclose(compiled(x * scale), 5 * scale, rtol=1e-15)
-
-
-@pytest.mark.parametrize("size", [1, 2, 3, 4])
-def test_determinants(size):
-    a = np.random.default_rng(0).normal(size=(30, size, size))
-    np.testing.assert_allclose(duals.jit(np.linalg.det)(a), np.linalg.det(a), rtol=1e-11)
-
-
 def test_threads_never_add_into_one_place(monkeypatch):
     monkeypatch.setenv("DUALS_NUM_THREADS", "4")
     group, weights = np.zeros(500_000, int), np.random.default_rng(0).random(500_000)

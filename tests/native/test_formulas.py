@@ -1,0 +1,85 @@
+"""Library routines that compile to loops and formulas."""
+
+import numpy as np
+import pytest
+
+import duals
+
+
+def assert_native_and_plain(f, *inputs, tolerance=1e-10):
+    compiled, expected = duals.jit(f), f(*inputs)
+    atol = tolerance * np.abs(expected).max()
+    np.testing.assert_allclose(compiled(*inputs), expected, rtol=tolerance, atol=atol, strict=True)
+    assert duals.jit_report(compiled).variants == 1
+    assert not duals.jit_report(compiled).numpy_calls
+
+
+@pytest.mark.parametrize("scan", [np.cumsum, np.cumprod, np.prod])
+@pytest.mark.parametrize("shape", [(1,), (5,), (14,), (2003,), (3, 41), (41, 3), (11, 12, 12), (900, 700)])
+def test_scans_take_numpys_order(scan, shape):
+    x = np.random.default_rng(0).uniform(0.9, 1.1, shape)
+    for axis, dtype in ((0, np.float64), (-1, np.float32)):
+        tolerance = 1e-4 if scan is np.prod else 0
+        assert_native_and_plain(lambda x, axis=axis: scan(x, axis), x.astype(dtype), tolerance=tolerance)
+
+
+@pytest.mark.parametrize("transform", [duals.grad, duals.hessian])
+def test_derivatives_of_scans(transform):
+    x = np.random.default_rng(0).normal(size=19)
+    x[3] = 0
+    assert_native_and_plain(transform(lambda x: np.sum(np.sin(np.cumsum(x)) * np.cumprod(x)) + np.prod(x)), x)
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize("sizes", [(4, 1), (5, 3), (20, 50), (3000, 31)])
+def test_convolutions(mode, sizes):
+    def f(x):
+        return np.sum(np.sin(np.convolve(x[: sizes[0]], x[sizes[0] :], mode)))
+
+    assert_native_and_plain(duals.grad(f), np.random.default_rng(0).normal(size=sum(sizes)))
+
+
+def test_an_infinite_weight_does_not_meet_the_padding():
+    compiled, x = duals.jit(np.convolve), np.ones(20)
+    for weights in (np.ones(3), np.array([1, np.inf, 1])):
+        np.testing.assert_array_equal(compiled(x, weights), np.convolve(x, weights))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (3, 3), (6, 6), (30, 4, 4)])
+@pytest.mark.parametrize(
+    "f",
+    [
+        np.linalg.inv,
+        lambda a: np.linalg.solve(a, np.arange(1.0, a.shape[-1] + 1)),
+        lambda a: np.linalg.cholesky(a @ a.mT + np.eye(a.shape[-1])),
+    ],
+)
+def test_small_systems(f, shape):
+    a = np.random.default_rng(0).normal(size=shape)
+    a[..., 0, :-1] = 0  # so that it needs pivoting
+    assert_native_and_plain(f, a)
+    assert_native_and_plain(f, a.astype(np.float32), tolerance=1e-3)
+    assert_native_and_plain(duals.grad(lambda a: np.sum(f(a) ** 2)), a)
+
+
+def test_singular_and_badly_scaled_systems_are_lapacks():
+    compiled = duals.jit(np.linalg.inv)
+    for a in (np.eye(2), np.diag([1, 1e-30])):
+        np.testing.assert_allclose(compiled(a), np.linalg.inv(a), rtol=1e-15)
+    with pytest.raises(np.linalg.LinAlgError):
+        compiled(np.array([[1.0, 2], [2, 4]]))
+
+
+def test_norms_fuse_and_keep_their_range():
+    compiled = duals.jit(lambda x: np.linalg.norm(x, axis=1))
+    x = np.tile([3.0, 4.0], (20, 1))
+    np.testing.assert_allclose(compiled(x), 5)
+    assert not duals.jit_report(compiled).numpy_calls
+    for scale in (1e-200, 1e200, 0, 1):
+        np.testing.assert_allclose(compiled(x * scale), 5 * scale, rtol=1e-15)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4])
+def test_determinants(size):
+    a = np.random.default_rng(0).normal(size=(30, size, size))
+    np.testing.assert_allclose(duals.jit(np.linalg.det)(a), np.linalg.det(a), rtol=1e-11)
