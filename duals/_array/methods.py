@@ -11,10 +11,13 @@ from duals._array.dispatch import call_function
 from duals._array.functions.writing import Flat
 from duals._array.handle import unwrap, wrap
 from duals._array.indexing import fresh
+from duals._array.magnitudes import magnitude
 from duals._array.objects import object_array, plain
 from duals._array.operators import Operators
-from duals._array.ufuncs import UFUNCS
+from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import View, is_scalar, layout_of, view_of
+from duals._rules.powers import sqrt
+from duals._rules.structure import where
 from duals._typing import Shape
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
 
@@ -218,11 +221,32 @@ class Methods(Operators):
         return object_array(unwrap(self)).tolist()
 
 
-def _ufunc_method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _ufunc_method(ufunc: Any) -> Callable[..., Any]:
+    function = UFUNCS[ufunc]
     return lambda *operands: wrap(function(*map(unwrap, operands)))
 
 
-# On an object array, NumPy computes np.sin by calling each entry's sin method.
-for _ufunc, _function in UFUNCS.items():
-    if "O->O" in _ufunc.types or "OO->O" in _ufunc.types:
-        setattr(Methods, _ufunc.__name__, _ufunc_method(_function))
+def _magnitude_method(ufunc: Any) -> Callable[..., Any]:
+    return lambda *operands: call_magnitude(ufunc, *operands)
+
+
+def _sqrt(self: Any) -> Any:
+    """For np.linalg.norm of an object array, the root is the norm, and has its convention at 0."""
+    value = unwrap(self)
+    if sys._getframe(1).f_globals.get("__name__") != "numpy.linalg._linalg":
+        return wrap(sqrt(value))
+    norm = where(value == 0, 0.0, sqrt(value))
+    return magnitude(wrap(norm), lambda: self, of=[self])
+
+
+# On an object array, NumPy computes np.sin by calling each entry's sin method. Other ufuncs use operators.
+for _ufunc in (
+    *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2),
+    *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh),
+    *(np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.cbrt),
+    *(np.degrees, np.radians, np.deg2rad, np.rad2deg, np.conjugate, np.rint, np.fmod, np.logical_xor),
+):
+    setattr(Methods, _ufunc.__name__, _ufunc_method(_ufunc))
+for _ufunc in (np.fabs, np.hypot):
+    setattr(Methods, _ufunc.__name__, _magnitude_method(_ufunc))
+setattr(Methods, "sqrt", _sqrt)  # noqa: B010

@@ -5,6 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import duals
+from duals._array.ufuncs import UFUNCS
 from tests.witness import MODES, differences
 
 X = np.array([0.3, 0.7, 1.4])
@@ -86,3 +87,31 @@ def test_strides_of_a_whole_array():
 def test_strides_that_would_leave_the_object_array_are_refused(part):
     with pytest.raises(duals.DerivativeLostError, match="sliding_window_view"):
         duals.jacobian(lambda x: as_strided(part(x), (2,), (-x.itemsize,)))(X)
+
+
+def test_jit_alone_leaves_complex_objects_to_the_plain_call():
+    f = TAKEN_FOR_REAL["made complex later"]
+    with pytest.warns(UserWarning, match="takes to be real"):
+        np.testing.assert_allclose(duals.jit(f)(X), np.sin(X))
+
+
+OBJECT_UFUNCS = [u for u in UFUNCS if {"O->O", "OO->O"} & set(u.types) and {"d->d", "dd->d"} & set(u.types)]
+
+
+@pytest.mark.parametrize("ufunc", OBJECT_UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_each_ufunc_finds_what_it_needs_on_an_entry(ufunc):
+    def f(x):
+        entries = np.asarray(x)
+        return ufunc(*(entries, entries[::-1])[: ufunc.nin])
+
+    x = np.array([0.3, 0.7]) + (ufunc is np.arccosh)
+    np.testing.assert_allclose(duals.jacobian(f)(x), differences(f, x), atol=1e-9)
+
+
+def test_the_conjugate_of_a_real_array_is_that_array():
+    def f(x):
+        x = x.copy()
+        x.conj()[0] = 1
+        return x
+
+    np.testing.assert_allclose(duals.jacobian(f)(X), differences(f, X), atol=1e-9)
