@@ -4,6 +4,7 @@ from typing import Any, Literal, Protocol, Self, TypeAlias
 
 # What operations take and return: a NumPy array or scalar, a Python number, or a Tracer.
 Value: TypeAlias = Any
+Operands: TypeAlias = tuple[Value, ...]
 Shape: TypeAlias = tuple[int, ...]
 Mode: TypeAlias = Literal["auto", "forward", "reverse"]
 Argnums: TypeAlias = int | tuple[int, ...]

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from duals import _own
 from duals._array.handle import Handle, unwrap, wrap
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
+from duals._user_operations import by_jvp, by_partials, by_vjp
 from duals.errors import DualsTypeError, NotNumericError
 
 __all__ = ["black_box", "elementwise", "general", "operations"]
@@ -34,6 +34,7 @@ def operations() -> dict[str, str]:
     Ours are ``"elementwise"``, ``"linear"``, ``"bilinear"``, ``"general"`` or ``"constant"``; functions such
     as `numpy.mean` are made of these, and are not listed. Yours are named ``module.function``, and have
     the name of their decorator as their kind. Those for SciPy appear once one of them has been used.
+    Ours that are no ufunc of NumPy or SciPy are internal, and may change between versions.
 
     Examples
     --------
@@ -67,7 +68,7 @@ def elementwise(*partials: _Rule | None) -> Callable[[F], F]:
         def given_all(partial: _Rule) -> _Rule:
             return lambda y, *args: partial(y, *whole(args))
 
-        return _own.by_partials(function, [partial and given_all(partial) for partial in partials], name)
+        return by_partials(function, [partial and given_all(partial) for partial in partials], name)
 
     return _decorator("elementwise", make, len(partials))
 
@@ -93,7 +94,7 @@ def general(jvp: _Rule) -> Callable[[F], F]:
     array([0.6, 0.8])
     """
     _require_rules("general", [jvp])
-    return _decorator("general", lambda f, name, whole: _own.by_jvp(f, _given_all(jvp, whole), name))
+    return _decorator("general", lambda f, name, whole: by_jvp(f, _given_all(jvp, whole), name))
 
 
 def black_box(vjp: _Rule) -> Callable[[F], F]:
@@ -117,7 +118,7 @@ def black_box(vjp: _Rule) -> Callable[[F], F]:
            [1., 1.]])
     """
     _require_rules("black_box", [vjp])
-    return _decorator("black_box", lambda f, name, whole: _own.by_vjp(f, _given_all(vjp, whole), name))
+    return _decorator("black_box", lambda f, name, whole: by_vjp(f, _given_all(vjp, whole), name))
 
 
 def _given_all(rule: _Rule, whole: _Restorer) -> _Rule:

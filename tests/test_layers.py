@@ -10,7 +10,7 @@ LAYERS = [
     ("_rules",),
     ("_modes",),
     ("_array",),
-    ("_numbers", "_functions", "_drawing", "_history", "_own", "reverse", "registry"),
+    ("_numbers", "_functions", "_drawing", "_history", "_user_operations", "reverse", "registry"),
     ("_transforms",),
     ("_native",),
     ("nn",),

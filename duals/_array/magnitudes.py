@@ -30,10 +30,9 @@ from duals._rules.constant import detach, floor_divide
 from duals._rules.indexing import gather, index, scatter, update
 from duals._rules.powers import sqrt
 from duals._rules.structure import converted, copy, expanded, kept_shape, reshaped, shape_of, total, where
-from duals._typing import Shape, Value
+from duals._typing import Operands, Shape, Value
 from duals.errors import SingularPointError
 
-Operands = tuple[Value, ...]
 Params = dict[str, Any]
 
 _LABELS = np.dtype(np.int64)

@@ -11,13 +11,10 @@ from duals._array.dispatch import call_function
 from duals._array.functions.writing import Flat
 from duals._array.handle import unwrap, wrap
 from duals._array.indexing import fresh
-from duals._array.magnitudes import magnitude
 from duals._array.objects import object_array, plain
 from duals._array.operators import Operators
-from duals._array.ufuncs import UFUNCS, call_magnitude
+from duals._array.ufuncs import UFUNCS, call_magnitude, call_sqrt
 from duals._array.views import View, is_scalar, layout_of, view_of
-from duals._rules.powers import sqrt
-from duals._rules.structure import where
 from duals._typing import Shape
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
 
@@ -189,6 +186,9 @@ class Methods(Operators):
     def is_integer(self: Any) -> bool:
         return bool(np.isfinite(self) & (np.floor(self) == self))
 
+    def sqrt(self) -> Any:
+        return call_sqrt(self, sys._getframe(1))
+
     def conj(self) -> Any:
         return np.conjugate(self) if self.dtype.kind == "c" else self  # type: ignore[call-overload]
 
@@ -230,16 +230,8 @@ def _magnitude_method(ufunc: Any) -> Callable[..., Any]:
     return lambda *operands: call_magnitude(ufunc, *operands)
 
 
-def _sqrt(self: Any) -> Any:
-    """For np.linalg.norm of an object array, the root is the norm, and has its convention at 0."""
-    value = unwrap(self)
-    if sys._getframe(1).f_globals.get("__name__") != "numpy.linalg._linalg":
-        return wrap(sqrt(value))
-    norm = where(value == 0, 0.0, sqrt(value))
-    return magnitude(wrap(norm), lambda: self, of=[self])
-
-
 # On an object array, NumPy computes np.sin by calling each entry's sin method. Other ufuncs use operators.
+_ufunc: Any
 for _ufunc in (
     *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2),
     *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh),
@@ -249,4 +241,3 @@ for _ufunc in (
     setattr(Methods, _ufunc.__name__, _ufunc_method(_ufunc))
 for _ufunc in (np.fabs, np.hypot):
     setattr(Methods, _ufunc.__name__, _magnitude_method(_ufunc))
-setattr(Methods, "sqrt", _sqrt)  # noqa: B010

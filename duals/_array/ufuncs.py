@@ -3,6 +3,7 @@
 import importlib
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
         return composite(ufunc, *inputs, **options)
     if options:
         return _call_with(function, ufunc, inputs, **options)
+    if ufunc is np.sqrt:
+        return call_sqrt(inputs[0], sys._getframe(1).f_back)  # the caller of __array_ufunc__
     if ufunc in _MAGNITUDES:
         return call_magnitude(ufunc, *inputs)
     result = function(*map(unwrap, inputs))
@@ -63,6 +66,14 @@ _MAGNITUDES = {np.absolute, np.fabs, np.hypot}
 def call_magnitude(ufunc: Any, *inputs: Any) -> Any:
     result = wrap(UFUNCS[ufunc](*map(unwrap, inputs)))
     return magnitude(result, lambda: sum(map(_squared_modulus, inputs)), inputs)
+
+
+def call_sqrt(x: Any, caller: FrameType | None) -> Any:
+    """When NumPy's own code takes the norm of an object array, its root has the norm's convention at 0."""
+    value = unwrap(x)
+    if caller is None or caller.f_globals.get("__name__") != "numpy.linalg._linalg":
+        return wrap(powers.sqrt(value))
+    return magnitude(wrap(where(value == 0, 0.0, powers.sqrt(value))), lambda: x, of=[x])
 
 
 def _squared_modulus(x: Any) -> Any:

@@ -12,9 +12,7 @@ from duals._core.operations import Bilinear, Elementwise, General, Linear
 from duals._core.tags import Tag, Tracer
 from duals._rules.arithmetic import add, add_term, divide, multiply, subtract
 from duals._rules.structure import broadcast, cast, reshape
-from duals._typing import Shape, Value
-
-Operands = tuple[Value, ...]
+from duals._typing import Operands, Shape, Value
 
 # The most bytes in all the tangents that are alive at once in a pass with a budget.
 _LIVE_BYTES = 100_000_000

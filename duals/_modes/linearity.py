@@ -6,10 +6,8 @@ from typing import Any, NoReturn
 from duals._core.operations import Bilinear, Elementwise, Linear, Operation
 from duals._core.tags import Tag, Tracer
 from duals._rules import arithmetic
-from duals._typing import Value
+from duals._typing import Operands, Value
 from duals.errors import DualsTypeError
-
-Operands = tuple[Value, ...]
 
 _AFFINE = {arithmetic.add, arithmetic.subtract, arithmetic.negative, arithmetic.positive}
 _AFFINE |= {arithmetic.deg2rad, arithmetic.rad2deg}

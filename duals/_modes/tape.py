@@ -15,9 +15,8 @@ from duals._core.operations import Bilinear, Elementwise, General, Increment, Li
 from duals._core.tags import Tag, Tracer
 from duals._rules.arithmetic import LONG, add_term, has_nan
 from duals._rules.structure import cast, copy, reshape, shape_of, total
-from duals._typing import Shape, Value
+from duals._typing import Operands, Shape, Value
 
-Operands = tuple[Value, ...]
 _turns = itertools.count(0, -1)  # falling, so that a heap gives the newest node first
 _SMALL = 4096  # bytes up to which copying a constant is cheaper than looking for an earlier copy
 

@@ -18,9 +18,8 @@ from duals._core.operations import Bilinear, Elementwise, General, Linear, Opera
 from duals._core.tags import Tag, Tracer
 from duals._rules.arithmetic import add_term, divide, reciprocal
 from duals._rules.structure import converted, copy, expanded
-from duals._typing import Value
+from duals._typing import Operands, Value
 
-Operands = tuple[Value, ...]
 Params = dict[str, Any]
 # Appends a coefficient to its series, then yields None. To wait for another's, it yields (series, k).
 Recurrence = Generator[tuple["Series", int] | None, None, None]

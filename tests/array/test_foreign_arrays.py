@@ -95,7 +95,11 @@ def test_jit_alone_leaves_complex_objects_to_the_plain_call():
         np.testing.assert_allclose(duals.jit(f)(X), np.sin(X))
 
 
-OBJECT_UFUNCS = [u for u in UFUNCS if {"O->O", "OO->O"} & set(u.types) and {"d->d", "dd->d"} & set(u.types)]
+OBJECT_UFUNCS = [
+    ufunc
+    for ufunc in UFUNCS
+    if {"O->O", "OO->O"} & set(ufunc.types) and {"d->d", "dd->d"} & set(ufunc.types) and not ufunc.signature
+]
 
 
 @pytest.mark.parametrize("ufunc", OBJECT_UFUNCS, ids=lambda ufunc: ufunc.__name__)

@@ -26,7 +26,6 @@ def where(condition: Any, *branches: Any) -> Any:
 
 
 implements_ufunc(clip_ufunc)(piecewise.clip)
-implements_ufunc(np.ldexp)(piecewise.ldexp)
 
 
 @implements(np.clip)

@@ -17,7 +17,7 @@ from duals._core.tags import TABLE, Tracer, pin
 from duals._modes.linearity import Linearity, Tangent
 from duals._modes.tape import Tape
 from duals._rules.indexing import index
-from duals._rules.structure import Shapes, converted, leading, reshaped, stack, total
+from duals._rules.structure import Shapes, converted, leading, reshaped, shape_of, stack, total
 from duals._typing import Shape, Value
 from duals.errors import (
     DerivativeLostError,
@@ -143,7 +143,7 @@ def _matched(result: Any, models: Values, several: bool, what: str) -> list[Valu
         raise DualsTypeError(f"{what} returned None.")
     values = []
     for part, model in zip(result if several else (result,), models, strict=True):
-        shape = np.shape(model) if not isinstance(model, Tracer) else model.shape
+        shape = shape_of(model)
         value = np.zeros(shape) if part is None else as_value(part)
         if value.shape != shape:
             raise DualsValueError(f"{what} returned shape {value.shape}, where {shape} is needed.")
