@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from duals._core.operations import Operation
-from duals._core.tags import TABLE
 from duals._native.graph import Graph, Node
 from duals._native.primitives import compute_dtype, is_lowered
 from duals._native.scalars import TYPES
@@ -17,9 +16,10 @@ _BOOL, _INT = np.dtype(bool), np.dtype(np.int64)
 _AS_THEY_ARE = {"index", "update", "reshape", "transpose", "broadcast", "concatenate", "select", "sum"}
 _AS_THEY_ARE |= {"windows"}
 _FOR_FLOATS = {"amax", "amin", "cumsum", "cumprod"}
-# Up to this many multiplications, or with so short an inner axis, a fused loop beats a call of BLAS.
+# Up to this many multiplications, by the lanes of a vector, a fused loop beats a call of BLAS.
 # Our loops add up float32 in double precision, so BLAS wins sooner there.
-_SMALL_PRODUCT, _SHORT_INNER_AXIS = {np.dtype(np.float64): 1 << 25, np.dtype(np.float32): 1 << 16}, 6
+_SMALL_PRODUCT, _SMALL_FLOAT32_PRODUCT = {2: 1 << 20, 4: 1 << 25, 8: 1 << 28}, 1 << 16
+_SHORT_INNER_AXIS = 6  # with which it does at any size
 
 
 def is_native(dtype: Any) -> bool:
@@ -31,8 +31,6 @@ def lowered(
 ) -> Node | None:
     """The native form of one step, or None if it has none."""
     name = operation.name
-    if TABLE.get(name) is not operation:
-        return None
     if name == "blank" or 0 in shape:
         return graph.constant(np.broadcast_to(dtype.type(0), shape))
     if name in ("copy", "detach", "cast") and args[0].dtype == dtype and not args[0].weak:
@@ -77,10 +75,13 @@ def _stack(graph: Graph, parts: list[Node], shape: Shape, dtype: Any, axis: int)
 
 
 def _product(graph: Graph, multiply: str, a: Node, b: Node, shape: Shape, dtype: Any) -> Node | None:
+    from duals._native import machine  # not before jit has checked that llvmlite is there
+
     inner = a.shape[-1]
     is_one_call = min(math.prod(a.shape[:-2]), math.prod(b.shape[:-2])) == 1
     work = inner * math.prod(shape if is_one_call else shape[-2:])
-    if dtype.kind != "f" or (work > _SMALL_PRODUCT[dtype] and inner > _SHORT_INNER_AXIS):
+    limit = _SMALL_PRODUCT[machine.current().lanes] if dtype == np.float64 else _SMALL_FLOAT32_PRODUCT
+    if dtype.kind != "f" or (work > limit and inner > _SHORT_INNER_AXIS):
         return None
     rows, columns = reshaped(graph, a, (*a.shape, 1)), reshaped(graph, b, (*b.shape[:-2], 1, *b.shape[-2:]))
     terms = graph.add(multiply, [rows, columns], (*shape[:-1], inner, shape[-1]), dtype)

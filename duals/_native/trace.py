@@ -10,7 +10,7 @@ from duals._array.tracked import hold
 from duals._core.conventions import quiet
 from duals._core.operations import Operation
 from duals._core.tags import TABLE, Tag, Tracer
-from duals._native import rewrites
+from duals._native import factors, rewrites
 from duals._native.formulas import FORMULAS
 from duals._native.graph import Graph, Node
 from duals._native.misses import Untraceable
@@ -115,14 +115,10 @@ class Trace(Tag):
     def _record(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
         args = [self.node(x) for x in operands]  # first, since the operation may overwrite an operand
         y = self._evaluate(operation, operands, params)
-        if operation.name in FORMULAS and TABLE[operation.name] is operation:
-            formula = quiet().run(FORMULAS[operation.name], y, *operands, **params)
-            if formula is not None:
-                return Traced(self, y, self.node(formula))
-        if isinstance(y, np.ndarray | np.generic) and not _is_call(operation):
-            node = rewrites.lowered(self.graph, operation, args, params, y.shape, y.dtype)
-            if node is not None:
-                return Traced(self, y, node)
+        if TABLE.get(operation.name) is operation:
+            replacement = self._replacement(operation, operands, args, params, y)
+            if replacement is not None:
+                return replacement
         if getattr(operation, "writes", False):
             args[0] = self.graph.add(_Fresh(), args[:1], args[0].shape, args[0].dtype)
         result = self._called(operation, args, params, y)
@@ -130,6 +126,26 @@ class Trace(Tag):
             parts = result if isinstance(y, tuple) else (result,)
             self.graph.checked += [part.node for part in parts]
         return result
+
+    def _replacement(
+        self, operation: Operation, operands: Operands, args: list[Node], params: dict[str, Any], y: Value
+    ) -> Value:
+        """`y` traced as a formula, as steps of LAPACK, or as a native node. None if it stays a call."""
+        name = operation.name
+        if name in FORMULAS:
+            # Constants are traced too, or a view of one would become a constant of its own.
+            traced = [Traced(self, x, node) for x, node in zip(self.primals(operands), args, strict=True)]
+            formula = quiet().run(FORMULAS[name], y, *traced, **params)
+            if formula is not None:
+                return Traced(self, y, self.node(formula))
+        if name in factors.NAMES and (nodes := factors.factored(self.graph, name, args, y)):
+            if isinstance(y, tuple):
+                return tuple(Traced(self, part, node) for part, node in zip(y, nodes, strict=True))
+            return Traced(self, y, nodes[0])
+        if not isinstance(y, np.ndarray | np.generic) or _is_call(operation):
+            return None
+        node = rewrites.lowered(self.graph, operation, args, params, y.shape, y.dtype)
+        return None if node is None else Traced(self, y, node)
 
     def _called(self, function: Any, args: list[Node], params: dict[str, Any], y: Any) -> Any:
         if type(y) in (bool, int, float):

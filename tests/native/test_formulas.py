@@ -83,3 +83,32 @@ def test_norms_fuse_and_keep_their_range():
 def test_determinants(size):
     a = np.random.default_rng(0).normal(size=(30, size, size))
     np.testing.assert_allclose(duals.jit(np.linalg.det)(a), np.linalg.det(a), rtol=1e-11)
+
+
+def likelihood(p, size=9):
+    t = np.linspace(0, 3, size)
+    covariance = p[0] * np.exp(-((t[:, None] - t) ** 2) / p[1]) + p[2] * np.eye(size)
+    factor, skewed = np.linalg.cholesky(covariance), covariance[::-1] + p[1] * np.tri(size)
+    sign, logarithm = np.linalg.slogdet(skewed.T)
+    weights = np.linalg.solve(factor.T, np.linalg.solve(factor, t)) + np.linalg.solve(skewed, t)
+    return t @ weights + sign * logarithm + t @ (np.linalg.inv(skewed.T) + np.linalg.inv(factor.T))[0]
+
+
+@pytest.mark.parametrize("transform", [duals.grad, duals.derivative, duals.hessian])
+def test_each_matrix_is_factored_once(transform):
+    f = transform(likelihood)
+    compiled = duals.jit(f)
+    for p in (np.array([1.0, 0.5, 0.1]), np.array([2.0, 3.0, 0.4])):
+        np.testing.assert_allclose(compiled(p), f(p), rtol=1e-9)
+    calls = set(duals.jit_report(compiled).numpy_calls)
+    assert {"lu", "triangular_solve"} <= calls
+    assert not calls & {"solve", "linear_solve", "inv", "slogdet"}
+
+
+def test_a_matrix_that_turns_singular_gets_the_plain_calls_answer():
+    logdet, inverse = duals.jit(lambda a: tuple(np.linalg.slogdet(a))), duals.jit(np.linalg.inv)
+    assert logdet(-np.eye(9)) == (-1, 0)
+    assert logdet(np.ones((9, 9))) == (0, -np.inf)
+    np.testing.assert_array_equal(inverse(np.eye(9)), np.eye(9))
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        inverse(np.ones((9, 9)))

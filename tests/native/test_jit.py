@@ -287,7 +287,7 @@ def test_report_names_the_calls_left_to_numpy():
     compiled = duals.jit(lambda a: np.linalg.solve(a, a[0]) + 1)
     np.testing.assert_allclose(compiled(np.eye(20)), [2] + [1] * 19)
     report = duals.jit_report(compiled)
-    assert report.numpy_calls == ("solve",)
+    assert report.numpy_calls == ("lu", "lu_solve")
     assert report.compile_time > 0
 
 
