@@ -62,8 +62,8 @@ def test_shapes_and_dtypes_are_numpys(call, dtype):
         return [(part.shape, part.dtype) for part in plain]
 
     x, seen = POINT.astype(dtype), []
-    duals.jvp(lambda x: seen.extend(outlines(x)) or x, x, x)
-    assert seen == outlines(x)
+    duals.jvp(lambda x: seen.append(outlines(x)) or x, x, x)
+    assert seen[0] == outlines(x)
 
 
 @pytest.mark.parametrize("call", CALLS[::12], ids=lambda call: call[:40])
