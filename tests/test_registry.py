@@ -179,6 +179,7 @@ def test_names_do_not_clash_and_can_be_redefined(compile_):
 
 
 @each_way
+@pytest.mark.filterwarnings("ignore:Calling .* with arguments of dtype=object")
 def test_a_jvp_that_calls_compiled_code_works_forwards(compile_):
     exponential = registry.general(lambda y, args, tangents: linalg.expm_frechet(*args, *tangents)[1])(
         linalg.expm

@@ -26,7 +26,7 @@ def scalar(x: float) -> float:
 
 
 def loss(x: Array, weight: float = 1.0) -> float:
-    return weight * duals.sum(x**3)
+    return weight * duals.sum(duals.power(x, 3))
 
 
 def field(x: Array) -> Array:
@@ -46,11 +46,11 @@ def listed(x: Array) -> list[float]:
 
 
 def second(t: float, y: Array) -> float:
-    return t * duals.sum(y**2)
+    return t * duals.sum(duals.square(y))
 
 
 def model(t: Array, rate: float) -> Array:
-    return duals.exp(-rate * t)
+    return duals.power(t, rate)
 
 
 def with_aux(x: Array) -> tuple[float, str]:
@@ -58,7 +58,7 @@ def with_aux(x: Array) -> tuple[float, str]:
 
 
 def named(x: Array) -> dict[str, Array]:
-    return {"y": x**2}
+    return {"y": duals.square(x)}
 
 
 def wave(t: float) -> complex:

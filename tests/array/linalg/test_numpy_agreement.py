@@ -42,7 +42,7 @@ SQUARE = {
     "svd_hermitian": lambda a: unsigned(linalg.svd(a, hermitian=True)),
     "pinv_hermitian": lambda a: linalg.pinv(a, hermitian=True),
     "matrix_power": lambda a: tuple(linalg.matrix_power(a / 2, n) for n in (-2, 0, 1, 2, 5)),
-    "cond": lambda a: tuple(linalg.cond(a, p) for p in (None, -2, "fro", 1)),
+    "cond": lambda a: tuple(linalg.cond(a, p).real for p in (None, -2, "fro", 1)),  # complex in NumPy 2.2
     "multi_dot": lambda a: (
         linalg.multi_dot([a[0, 0], a[0, :, :2], a[1, :2], a[1], a[1, 0]]),
         linalg.multi_dot([a[0], a[1], a[1, 0]]),
