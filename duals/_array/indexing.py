@@ -36,7 +36,10 @@ def getitem(x: Any, key: Any) -> Any:
 
 def setitem(x: Handle, key: Any, item: Any, *, add: bool = False) -> None:
     """``x[key] = item``, or with `add`, ``np.add.at(x, key, item)``."""
-    view, part = _writable(x), as_value(item)
+    view = _writable(x)
+    if not add and _is_that_part(item, view, key):  # the last step of ``x[key] += y``
+        return None
+    part = as_value(item)
     if not add and part.size == 1 and _is_mask(key, view.shape):
         # No shape depends on the mask in this form, so `jit` can keep it as data.
         return assign(x, where(as_value(key), _fitted(part, (), view.dtype), view.read()))
@@ -93,6 +96,13 @@ def _writable(x: Handle) -> View:
     if not view.writable:
         raise DualsValueError("This view is read-only. Write to a copy of it, or build a new array.")
     return view
+
+
+def _is_that_part(item: Any, view: View, key: Any) -> bool:
+    if not isinstance(item, Handle) or item._view is None or item._view.cell is not view.cell:
+        return False
+    selection = parse(key, view.shape)
+    return not selection.arrays and item._view.steps == (*view.steps, (index, {"key": selection.basic}))
 
 
 def _is_mask(key: Any, shape: Shape) -> bool:

@@ -119,6 +119,8 @@ class View:
             cell.owned = False
             return cell.node
         if self._version != cell.version:
+            if 2 * math.prod(self.shape) > cell.node.size:
+                cell.owned = False  # another write may never come, and then nothing is copied
             if self.direct:
                 node = gather(cell.node, *cell.coordinates(self.positions()), trailing=0)
             else:
