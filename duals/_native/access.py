@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.tags import TABLE
-from duals._native.affine import Index, Position, bounds, is_fixed, linear, scaled
+from duals._native.affine import Index, Position, bounds, divided, is_fixed, linear, scaled
 from duals._native.graph import Node
 from duals._native.patches import full_key
 from duals._native.primitives import PRIMITIVES, chain, compute_dtype
@@ -173,48 +173,37 @@ class Rules:
                 return [(parts[place], rest) if place in parts else (base, index)], _converter(node)
             if len(parts) > _FEW_BRANCHES:
                 return None
-            branches = [
-                (self._within(place, [range(at, at + 1) for at in spot]), (part, rest))
-                for spot, part in parts.items()
-            ]
+            branches = [(self._is_at(place, spot), (part, rest)) for spot, part in parts.items()]
             return self._either(node, branches, (base, index))
 
         return rule
 
-    def _within(self, index: Index, spans: Sequence[range]) -> Expr:
-        condition = self.pool.true
-        for position, span in zip(index, spans, strict=True):
-            if isinstance(position, int):
-                condition &= self.pool.const(position in span, "i1")
-            else:
-                condition &= self.pool.inside(position, min(span[0], span[-1]), max(span[0], span[-1]) + 1)
-        return condition
+    def _is_at(self, index: Index, place: Shape) -> Expr:
+        tests = (self.pool.inside(position, at, at + 1) for position, at in zip(index, place, strict=True))
+        return functools.reduce(Expr.__and__, tests)
 
     def _update(self, node: Node) -> Rule:
         base, part = node.args
         items = key_items(node.params["key"], base.shape)
-        spans = [
-            range(item, item + 1) if isinstance(item, int) else item for item in items if item is not None
-        ]
         convert = _converter(node)
 
         def rule(index: Index) -> Formula | None:
-            moving = [span for span, position in zip(spans, index, strict=True) if type(position) is not int]
-            if any(abs(span.step) > 1 for span in moving) or (moving and 8 * part.size < base.size):
+            if 8 * part.size < base.size and not is_fixed(index):
                 return None
-            condition = self._within(index, spans)
-            if condition.holds(False):
-                return [(base, index)], _same
-            positions = iter(index)
+            positions, condition = iter(index), self.pool.true
             source: list[Position] = []
             for item in items:
-                position = 0 if item is None else next(positions)
-                if isinstance(item, range) and isinstance(position, int):
-                    source.append(item.index(position))
-                elif isinstance(item, range):  # its step is ±1
-                    source.append(scaled(position, item.step, -item.start * item.step))
-                elif item is None:
+                if item is None:
                     source.append(0)
+                    continue
+                span = item if isinstance(item, range) else range(item, item + 1)
+                found = _place_in(span, next(positions))
+                if found is None:
+                    return None
+                condition &= self.pool.inside(found, 0, len(span))
+                source += [found] * isinstance(item, range)
+            if condition.holds(False):
+                return [(base, index)], _same
             if not node.params.get("add"):
                 return self._either(node, [(condition, (part, tuple(source)))], (base, index))
             return [
@@ -243,6 +232,15 @@ class Rules:
 
     def _scatter(self, node: Node) -> Rule:
         return lambda index: None
+
+
+def _place_in(span: range, position: Position) -> Position | None:
+    """Which item of `span` is at `position`: out of range for none, and None if that is not affine."""
+    distance = scaled(position, 1, -span.start)
+    split = divmod(distance, span.step) if isinstance(distance, int) else divided(distance, span.step)
+    if split is None:
+        return None
+    return -1 if split[1] else split[0]
 
 
 def indexed(

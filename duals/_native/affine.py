@@ -44,6 +44,14 @@ def linear(positions: Iterable[Position], factors: Iterable[int], offset: int = 
     return Affine(offset, kept) if kept else offset
 
 
+def divided(position: Affine, divisor: int) -> tuple[Position, int] | None:
+    """The quotient and the remainder, if the remainder is the same in every pass."""
+    if any(step % divisor for _, step in position.terms):
+        return None
+    offset, remainder = divmod(position.offset, divisor)
+    return Affine(offset, tuple((loop, step // divisor) for loop, step in position.terms)), remainder
+
+
 def bounds(position: Position) -> tuple[int, int]:
     """The least and the greatest value."""
     if isinstance(position, int):

@@ -1,15 +1,16 @@
 """LLVM text for expressions and stores, on scalars or on vectors. No user's text ever gets into it."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from duals._native.affine import Loop, Position, step_of
+from duals._native.affine import Loop, Position, scaled, step_of
 from duals._native.buffers import Buffer, Store
 from duals._native.machine import Machine
 from duals._native.scalars import TYPES, Expr
 
 _SUFFIXES = {"double": "f64", "float": "f32", "i64": "i64", "i8": "i8"}
+_SHORT_STEP = 4  # up to which loading a whole stretch beats a gather
 _CASTS = ("fpext", "fptrunc", "zext", "sitofp", "uitofp")
 
 
@@ -220,8 +221,12 @@ class Body:
         if not mask.holds(True):
             wanted = self.use(mask, wide=True)
             lanes = wanted if lanes is None else self.op(f"and {self.wide('i1')} {lanes}, {wanted}")
-        if step_of(offset, self.vector) == 1 and self.vector not in further.loops:
+        step = 0 if self.vector in further.loops else step_of(offset, self.vector)
+        if step == 1:
             return self.load_lanes(self.address(buffer, self.scalar_offset(offset, further)), type, lanes)
+        if 0 < abs(step) <= _SHORT_STEP:
+            least = self.scalar_offset(scaled(offset, 1, min(0, step * (self.lanes - 1))), further)
+            return self._load_spaced(self.address(buffer, least), type, step, lanes)
         offsets = self.positions(offset)
         if not further.holds(0):
             offsets = self.op(f"add {self.wide('i64')} {offsets}, {self.use(further, wide=True)}")
@@ -234,11 +239,36 @@ class Body:
             return self.op(f"load {self.wide(type)}, ptr {address}, align 1")
         return self._masked(f"llvm.masked.load.{self.suffix(type, True)}.p0", ("ptr", address), type, lanes)
 
-    def _masked(self, function: str, source: tuple[str, str], type: str, lanes: str) -> str:
-        wide, alignment = self.wide(type), ("i32", "1" if type == "i8" else "4" if type == "float" else "8")
-        return self.call(
-            wide, function, source, alignment, (self.wide("i1"), lanes), (wide, "zeroinitializer")
+    def _load_spaced(self, address: str, type: str, step: int, lanes: str | None) -> str:
+        """Load the stretch from `address` that holds the lanes, and pick them out of it."""
+        length = abs(step) * self.lanes
+        places = range(0, length, abs(step))[:: 1 if step > 0 else -1]
+        owners = [places.index(at) if at in places else self.lanes for at in range(length)]
+        wanted = self.shuffle(self.lanes, "i1", owners, lanes or "splat (i1 true)")
+        function = f"llvm.masked.load.v{length}{_SUFFIXES[type]}.p0"
+        return self.shuffle(
+            length, type, places, self._masked(function, ("ptr", address), type, wanted, length)
         )
+
+    def _masked(self, function: str, source: tuple[str, str], type: str, lanes: str, length: int = 0) -> str:
+        wide, mask = (f"<{length or self.lanes} x {scalar}>" for scalar in (type, "i1"))
+        alignment = ("i32", "1" if type == "i8" else "4" if type == "float" else "8")
+        return self.call(wide, function, source, alignment, (mask, lanes), (wide, "zeroinitializer"))
+
+    def store_lanes(self, address: str, type: str, value: str, lanes: str | None, length: int) -> None:
+        wide = f"<{length} x {type}>"
+        if lanes is None:
+            self.lines.append(f"store {wide} {value}, ptr {address}, align 1")
+            return
+        function, mask = f"llvm.masked.store.v{length}{_SUFFIXES[type]}.p0", f"<{length} x i1>"
+        self.call("void", function, (wide, value), ("ptr", address), ("i32", "1"), (mask, lanes))
+
+    def shuffle(
+        self, length: int, type: str, picks: Sequence[int], first: str, second: str = "zeroinitializer"
+    ) -> str:
+        """The entries `picks` of two vectors of this `length` laid end to end."""
+        wide, order = f"<{length} x {type}>", ", ".join(f"i32 {pick}" for pick in picks)
+        return self.op(f"shufflevector {wide} {first}, {wide} {second}, <{len(picks)} x i32> <{order}>")
 
     def stored(self, value: str, type: str, wide: bool) -> str:
         """`value` in the form that memory holds."""

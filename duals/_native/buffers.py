@@ -39,7 +39,7 @@ class Buffer:
         self.strides = [steps[axis] for axis in range(len(shape))]
         self.data: Value = None
         self.is_result = False
-        self.is_overwritten = False  # whether it holds one node and then, updated in place, another
+        self.is_written_once = True  # whether one store fills each place on the unrolled axes
         # Where a loop nest unrolled `unrolled_axes`, the places on them at which it stores a constant.
         self.unrolled_axes: Shape = ()
         self.uniform: dict[Index, Expr] = {}

@@ -1,9 +1,10 @@
 """LLVM text for blocks, loop nests, and the regions that run them in order."""
 
+import itertools
 import math
 from collections.abc import Callable
 
-from duals._native.affine import Loop, step_of
+from duals._native.affine import Loop, scaled, step_of
 from duals._native.body import Body, Module, in_memory, literal
 from duals._native.buffers import Store
 from duals._native.nest import Nest, roots
@@ -21,6 +22,7 @@ _REDUCERS = {
     ("amax", "double"): (-math.inf, "llvm.maximum", "fmaximum"),
     ("amin", "double"): (math.inf, "llvm.minimum", "fminimum"),
 }
+_SHORT_ROW = 4
 _SCANNERS = {"cumsum": (-0.0, "fadd"), "cumprod": (1.0, "fmul")}
 
 
@@ -239,7 +241,7 @@ class _NestBody(Body):
                 self._store_contiguous(store, value, in_memory(type))
             else:
                 scattered.append((store, value))
-        if scattered:
+        if scattered := self._store_interleaved(scattered):
             self._store_by_lane(scattered)
         if nans is not None:
             if self.active is not None:
@@ -267,18 +269,37 @@ class _NestBody(Body):
         if store.mode == "add":
             old = self.load_lanes(address, scalar, self.active)
             value = self.op(f"{'fadd' if store.value.is_float else 'add'} {type} {old}, {value}")
-        if self.active is None:
-            self.lines.append(f"store {type} {value}, ptr {address}, align 1")
-        else:
-            function = f"llvm.masked.store.{self.suffix(scalar, True)}.p0"
-            self.call(
-                "void",
-                function,
-                (type, value),
-                ("ptr", address),
-                ("i32", "1"),
-                (self.wide("i1"), self.active),
+        self.store_lanes(address, scalar, value, self.active, self.lanes)
+
+    def _store_interleaved(self, stores: list[tuple[Store, str]]) -> list[tuple[Store, str]]:
+        """Stores that together fill short rows become one wide store. Returns the others."""
+        waiting = {(store.buffer, store.offset): value for store, value in stores if _is_plain(store)}
+        done = set()
+        for store, _ in stores:
+            width = step_of(store.offset, self.nest.vector)
+            if not 1 < width <= _SHORT_ROW:
+                continue
+            row = [(store.buffer, scaled(store.offset, 1, at)) for at in range(width)]
+            if not all(place in waiting for place in row):
+                continue
+            done.update(row)
+            scalar, length = in_memory(TYPES[store.buffer.dtype]), self.lanes
+            parts = [waiting.pop(place) for place in row]
+            while len(parts) > 1:
+                pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue="poison")
+                parts = [self.shuffle(length, scalar, range(2 * length), *pair) for pair in pairs]
+                length *= 2
+            entries = list(itertools.product(range(self.lanes), range(width)))
+            rows = self.shuffle(length, scalar, [at * self.lanes + lane for lane, at in entries], parts[0])
+            mask = self.active and self.shuffle(self.lanes, "i1", [lane for lane, _ in entries], self.active)
+            self.store_lanes(
+                self.address(store.buffer, self.position(store.offset)), scalar, rows, mask, len(entries)
             )
+        return [
+            (store, value)
+            for store, value in stores
+            if not _is_plain(store) or (store.buffer, store.offset) not in done
+        ]
 
     def _store_by_lane(self, stores: list[tuple[Store, str]]) -> None:
         """Through the stack, a lane at a time: faster than a scatter, and right for repeated places."""
@@ -314,6 +335,10 @@ class _NestBody(Body):
 
     def _from_tile(self, tile: str, scalar: str, lane: str) -> str:
         return self.op(f"load {scalar}, ptr {self.op(f'getelementptr {scalar}, ptr {tile}, i64 {lane}')}")
+
+
+def _is_plain(store: Store) -> bool:
+    return store.mode == "set" and store.further.holds(0)
 
 
 def _total_type(store: Store) -> str:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from duals._native import access
 from duals._native.access import FLAT, REDUCTIONS, SCANS, WHOLE, Rules, Source
-from duals._native.affine import Index, Loop, is_fixed, variable
+from duals._native.affine import Index, Loop, is_fixed, scaled, variable
 from duals._native.buffers import Buffer, Constants, Kernel, Store, fastest_axis
 from duals._native.graph import Graph, Node
 from duals._native.pieces import Piece, pieces_of
@@ -24,6 +24,7 @@ from duals._native.scalars import TYPES, Expr, Pool
 from duals._typing import Shape
 
 SHORT_AXIS = 12
+_SHORT_PERIOD = 4
 _OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
 _VIEWS = ("index", "reshape", "transpose", "broadcast", "windows")
 # A NaN in an operand of these either reaches the result or is rightly discarded.
@@ -241,25 +242,46 @@ class Plan:
             kernel = self._kernel(after, tuple(loops.values()))
             buffer.unrolled_axes = unrolled
             for index, formula in zip(indices, formulas, strict=True):
-                self._store(kernel, node, buffer, index, formula, "set")
+                self._store(kernel, buffer, index, formula, "set")
         elif node.name in REDUCTIONS:
             self._reduce(node, buffer, after)
         elif node.name in SCANS:
             self._write(buffer, Piece(node.args[0], lambda index: index, node.name), after)
+        elif not self._interleave(node, rule, buffer, after):
+            self._assemble(node, buffer, after)
+
+    def _interleave(self, node: Node, rule: access.Rule, buffer: Buffer, after: int) -> bool:
+        """Fill an update of every few entries, as of ``x[::2]``, by a loop that does one period a pass."""
+        items = access.key_items(node.params["key"], node.shape) if node.name == "update" else []
+        steps = [abs(item.step) if isinstance(item, range) else 1 for item in items if item is not None]
+        if not 1 < max(steps, default=1) <= _SHORT_PERIOD:
+            return False
+        period = max(steps)
+        axis, entries = steps.index(period), []
+        size = node.shape[axis]
+        whole = size // period
+        for count, starts in ((whole, range(period)), (1, range(whole * period, size))):
+            loops, _, indices = self._nest((*node.shape[:axis], count, *node.shape[axis + 1 :]))
+            for index, start in itertools.product(indices, starts):
+                index = access.replaced(index, axis, scaled(index[axis], period, start))
+                entries.append((tuple(loops.values()), index, rule(index)))
+        if any(formula is None for _, _, formula in entries):
+            return False
+        buffer.is_written_once = False
+        for nest, index, formula in entries:
+            self._store(self._kernel(after, nest), buffer, index, formula, "set")
+        return True
+
+    def _assemble(self, node: Node, buffer: Buffer, after: int) -> None:
+        base, pieces = pieces_of(node)
+        stage = max(self._write(buffer, piece, after) for piece in pieces)
+        if base is None:
+            return
+        if base.native and base.args and self._uses[base] == 1 and base.dtype == node.dtype:
+            self._destinations[base] = (buffer, stage)
+            buffer.is_written_once = False
         else:
-            base, pieces = pieces_of(node)
-            stage = max(self._write(buffer, piece, after) for piece in pieces)
-            if (
-                base is not None
-                and base.native
-                and base.args
-                and self._uses[base] == 1
-                and base.dtype == node.dtype
-            ):
-                self._destinations[base] = (buffer, stage)
-                buffer.is_overwritten = True
-            elif base is not None:
-                self._write(buffer, Piece(base, lambda index: index), stage)
+            self._write(buffer, Piece(base, lambda index: index), stage)
 
     def _reduce(self, node: Node, buffer: Buffer, after: int) -> None:
         (x,), axes = node.args, access.reduced_axes(node)
@@ -273,16 +295,14 @@ class Plan:
             terms[tuple(0 if axis in axes else index[axis] for axis in kept)].append((x, index))
         for target, sources in terms.items():
             self._store(
-                kernel, node, buffer, target, (sources, access.folder(node)), node.name if reduced else "set"
+                kernel, buffer, target, (sources, access.folder(node)), node.name if reduced else "set"
             )
 
-    def _store(
-        self, kernel: Kernel, node: Node, buffer: Buffer, index: Index, formula: Any, mode: str
-    ) -> None:
+    def _store(self, kernel: Kernel, buffer: Buffer, index: Index, formula: Any, mode: str) -> None:
         def store(*operands: Any) -> Store:
             value: Expr = formula[1](*operands)
             is_uniform = value.holds(0) if mode == "sum" else value.op == "const"
-            if is_uniform and not buffer.is_overwritten:
+            if is_uniform and buffer.is_written_once:
                 buffer.uniform[tuple(index[axis] for axis in buffer.unrolled_axes)] = value
                 return Store(buffer, buffer.offset(index), self.pool.zero, value, mode, optional=True)
             return Store(buffer, buffer.offset(index), self.pool.zero, value, mode)
@@ -327,9 +347,10 @@ class Plan:
 
         Loops have odd stages and straight code even ones, so that a sum which is only returned still
         shares its loop with an array that is. A loop that reduces nothing can join one that reduces all.
+        The loops must come in the same order, or one of the two would run across its rows.
         """
         stage = after + 1 + (after + 1 + bool(loops)) % 2
-        key = (stage, tuple(sorted(loops)), frozenset(loops) if reduced is None else reduced, alone)
+        key = (stage, loops, frozenset(loops) if reduced is None else reduced, alone)
         if key not in self.kernels:
             self.kernels[key] = Kernel(*key[:3])
             self._budget -= 50 * bool(loops)

@@ -11,7 +11,10 @@ def _pick(rng, *choices):
 
 def _span(rng, size):
     start, stop = sorted(rng.choice(size + 1, 2, replace=False).tolist())
-    return _pick(rng, slice(None), slice(start, stop), slice(start, stop, 2), slice(None, None, -1), start)
+    spaced = slice(start % 2, None, 2), slice(start, None, 3), slice(None, None, -2)
+    return _pick(
+        rng, slice(None), slice(start, stop), slice(start, stop, 2), slice(None, None, -1), start, *spaced
+    )
 
 
 def _key(rng, a):
@@ -45,8 +48,8 @@ def _make(rng, a, b):
         lambda: np.sin(a @ _fitted(b, (a.shape[-1], _pick(rng, *SIZES)))),
         lambda: np.concatenate([a, np.exp(-same * same), a][: rng.integers(2, 4)], axis),
         lambda: np.stack([a, same, a * same, a - 1, 2 * a][: rng.integers(2, 6)], axis),
-        lambda: np.sin(np.cumsum(a, axis)),
-        lambda: np.cumprod(1 + 0.01 * np.sin(a), axis),
+        lambda: np.sin(np.cumsum(a, axis) / a.shape[axis]),
+        lambda: np.cumprod(1 + np.sin(a) / (2 * a.shape[axis]), axis),
         lambda: np.sin(np.convolve(a.ravel(), b.ravel()[:15], _pick(rng, "full", "same", "valid"))),
         lambda: a[..., None] * constant[:3],
         lambda: np.zeros_like(a) + constant,

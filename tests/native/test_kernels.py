@@ -150,3 +150,15 @@ def test_threads_never_add_into_one_place(monkeypatch):
     compiled = duals.jit(duals.grad(lambda x: np.sum(np.sin(x[group] * weights))))
     for _ in range(5):
         np.testing.assert_allclose(compiled(np.ones(2)), [np.sum(np.cos(weights) * weights), 0], rtol=1e-11)
+
+
+@pytest.mark.parametrize("shape", [(5,), (41,), (3001,), (50, 3), (2, 64)])
+@pytest.mark.parametrize("step", [2, 3, -1, -4])
+def test_evenly_spaced_entries(either_machine, shape, step):
+    def f(x):
+        y = np.zeros_like(x)
+        y[1::step] = np.sin(x[1::step])
+        return np.sum(x[::step] ** 3) + np.sum(x[..., ::step] ** 2) + np.sum(x * y)
+
+    x = np.random.default_rng(0).normal(size=shape)
+    np.testing.assert_allclose(duals.jit(duals.grad(f))(x), duals.grad(f)(x), rtol=1e-12, atol=1e-14)
