@@ -35,14 +35,15 @@ class Module:
 
 
 class Body:
-    """One function, ``void(ptr frame, i64 chunk)``. The frame holds pointers: the arena, then arrays.
+    """The code of one unit. Its frame holds pointers: the arena, then arrays.
 
     Inside the loop over `vector`, whatever depends on it is a vector, of which `active` lanes count.
     """
 
     def __init__(self, module: Module) -> None:
         self.module, self.lanes = module, module.machine.lanes
-        self.head = ["%arena = load ptr, ptr %frame"]  # runs first, so all later code can use its values
+        self.pointers: dict[str, str] = {}  # names and instructions: all that ties the code to its data
+        self.head: list[str] = []  # runs first, so all later code can use its values
         self.lines: list[str] = []
         self.label = "start"
         self.values: dict[Any, str] = {}
@@ -52,9 +53,14 @@ class Body:
         self._early: dict[Any, str] = {}
         self._count = 0
 
-    def text(self, name: str) -> str:
-        body = "\n".join([*self.head, "br label %start", "start:", *self.lines])
-        return f"define internal void @{name}(ptr %frame, i64 %chunk) #0 {{\n{body}\nret void\n}}"
+    def text(self) -> str:
+        """The instructions, which need ``%arena``, ``%chunk`` and the `pointers`."""
+        return "\n".join([*self.head, "br label %start", "start:", *self.lines])
+
+    def pointer(self, instruction: str) -> str:
+        name = "%" + self.name()
+        self.pointers[name] = instruction
+        return name
 
     def name(self) -> str:
         self._count += 1
@@ -119,18 +125,19 @@ class Body:
         return made[expr, "wide"]
 
     def slot(self, expr: Expr, early: bool = False) -> str:
-        return self.op(f"getelementptr i8, ptr %arena, i64 {self.module.slots[expr]}", early)
+        instruction = f"getelementptr i8, ptr %arena, i64 {self.module.slots[expr]}"
+        return self.pointer(instruction) if early else self.op(instruction)
 
     def base(self, buffer: Buffer) -> str:
-        if buffer.kind == "constant":
-            return f"inttoptr (i64 {buffer.data.ctypes.data} to ptr)"
         if buffer not in self._early:
-            if buffer.kind == "scratch":
-                found = self.op(f"getelementptr i8, ptr %arena, i64 {self.module.offsets[buffer]}", True)
+            if buffer.kind == "constant":
+                instruction = f"inttoptr i64 {buffer.data.ctypes.data} to ptr"
+            elif buffer.kind == "scratch":
+                instruction = f"getelementptr i8, ptr %arena, i64 {self.module.offsets[buffer]}"
             else:
-                place = self.op(f"getelementptr ptr, ptr %frame, i64 {self.module.frame[buffer]}", True)
-                found = self.op(f"load ptr, ptr {place}", True)
-            self._early[buffer] = found
+                place = self.pointer(f"getelementptr ptr, ptr %frame, i64 {self.module.frame[buffer]}")
+                instruction = f"load ptr, ptr {place}"
+            self._early[buffer] = self.pointer(instruction)
         return self._early[buffer]
 
     def position(self, position: Position) -> str:

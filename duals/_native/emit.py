@@ -1,8 +1,9 @@
 """LLVM text for blocks, loop nests, and the regions that run them in order."""
 
+import collections
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from duals._native.affine import Loop, scaled, step_of
 from duals._native.body import Body, Module, in_memory, literal
@@ -29,13 +30,12 @@ _SCANNERS = {"cumsum": (-0.0, "fadd"), "cumprod": (1.0, "fmul")}
 def program_text(module: Module, regions: list[list[Unit]], threads: int) -> str:
     """Each region becomes ``i16 region<n>(ptr frame)``, which returns the flags."""
     functions = []
+    bodies: dict[str, Body] = {}
     for number, units in enumerate(regions):
         lines = ["%arena = load ptr, ptr %frame", "store i16 0, ptr %arena"]
         for at, unit in enumerate(units):
             name = f"unit{number}.{at}"
-            functions.append(
-                (_block(module, unit) if isinstance(unit, Block) else _NestBody(module, unit)).text(name)
-            )
+            bodies[name] = _block(module, unit) if isinstance(unit, Block) else _NestBody(module, unit)
             if isinstance(unit, Nest) and unit.chunks > 1:
                 module.declarations.add("declare void @duals_parallel(ptr, ptr, i64, i64)")
                 arguments = f"ptr @{name}, ptr %frame, i64 {unit.chunks}, i64 {min(threads, unit.chunks)}"
@@ -48,7 +48,29 @@ def program_text(module: Module, regions: list[list[Unit]], threads: int) -> str
         'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }',
         "attributes #1 = { nounwind }",
     ]
-    return "\n".join([*sorted(module.declarations), *functions, *attributes])
+    return "\n".join([*sorted(module.declarations), *_unit_functions(bodies), *functions, *attributes])
+
+
+def _unit_functions(bodies: dict[str, Body]) -> Iterator[str]:
+    """A ``void(ptr frame, i64 chunk)`` for each. Those that differ only in their data share their code.
+
+    So the steps of a Python loop over arrays are compiled once.
+    """
+    alike = collections.defaultdict(list)
+    for name, body in bodies.items():
+        alike[body.text(), tuple(body.pointers)].append(name)
+    for (text, pointers), names in alike.items():
+        if len(names) > 1:
+            shared = f"@{names[0]}.shared({', '.join(f'ptr {x}' for x in ('%arena', *pointers))}, i64 %chunk)"
+            yield f"define internal void {shared} #0 {{\n{text}\nret void\n}}"
+            text = f"call void {shared}"
+        for name in names:
+            lines = [
+                f"define internal void @{name}(ptr %frame, i64 %chunk) #0 {{",
+                "%arena = load ptr, ptr %frame",
+            ]
+            lines += [f"{pointer} = {instruction}" for pointer, instruction in bodies[name].pointers.items()]
+            yield "\n".join([*lines, text, "ret void", "}"])
 
 
 def _block(module: Module, block: Block) -> Body:
@@ -237,7 +259,7 @@ class _NestBody(Body):
                 found = self.op(f"fcmp uno {self.wide(type)} {value}, {value}")
                 nans = found if nans is None else self.op(f"or {mask} {nans}, {found}")
             value = self.stored(value, type, True)
-            if step_of(store.offset, self.nest.vector) == 1 and store.further.holds(0):
+            if step_of(store.offset, self.nest.vector) == 1 and self.vector not in store.further.loops:
                 self._store_contiguous(store, value, in_memory(type))
             else:
                 scattered.append((store, value))
@@ -265,7 +287,8 @@ class _NestBody(Body):
         return totals
 
     def _store_contiguous(self, store: Store, value: str, scalar: str) -> None:
-        type, address = self.wide(scalar), self.address(store.buffer, self.position(store.offset))
+        type = self.wide(scalar)
+        address = self.address(store.buffer, self.scalar_offset(store.offset, store.further))
         if store.mode == "add":
             old = self.load_lanes(address, scalar, self.active)
             value = self.op(f"{'fadd' if store.value.is_float else 'add'} {type} {old}, {value}")

@@ -12,6 +12,7 @@ import numpy as np
 from duals._core.tags import peek, pin
 from duals._rules.arithmetic import chain, multiply
 from duals._rules.constant import isfinite
+from duals._rules.exponential import log
 from duals._rules.indexing import index
 from duals._rules.piecewise import absolute
 from duals._rules.powers import sqrt
@@ -88,34 +89,59 @@ def _convolve(product: Callable[..., Value], y: Value, a: Value, b: Value, *, fu
     return total(terms, axes=(-1,))
 
 
-def _solve(y: Value, b: Value, a: Value) -> Value:
-    """Elimination with partial pivoting. A matrix that may be singular is LAPACK's to judge."""
-    size = a.shape[-1]
-    if size > _SMALL_MATRIX or not _are_floats(y, a, b):
-        return None
-    a, b = converted(a, y.dtype), converted(b, y.dtype)
-    least = amax(absolute(a), axes=(-2, -1), keepdims=True) * np.finfo(a.dtype).eps ** (2 / 3)
-    # Each row of the system is a list: its coefficients, and last its right-hand sides.
+def _eliminated(a: Value, *right: Value) -> tuple[list[list[Value]], Value] | None:
+    """Elimination with partial pivoting: rows of coefficients and right-hand sides, and the swaps' sign.
+
+    None for a matrix that may be singular, which is LAPACK's to judge.
+    """
+    size, sign = a.shape[-1], a.dtype.type(1)
+    least = amax(absolute(a), axes=(-2, -1), keepdims=True) * _margin(a)
     rows = [
         [index(a, key=(..., slice(i, i + 1), slice(j, j + 1))) for j in range(size)]
-        + [index(b, key=(..., slice(i, i + 1), _ALL))]
+        + [index(b, key=(..., slice(i, i + 1), _ALL)) for b in right]
         for i in range(size)
     ]
     for k, pivot in enumerate(rows):
         for row in rows[k + 1 :]:
             swap = absolute(row[k]) > absolute(pivot[k])
-            for j in range(k, size + 1):
+            sign = where(swap, -sign, sign)
+            for j in range(k, len(row)):
                 pivot[j], row[j] = where(swap, row[j], pivot[j]), where(swap, pivot[j], row[j])
         if not _holds(absolute(pivot[k]) > least):
             return None
         for row in rows[k + 1 :]:
             factor = row[k] / pivot[k]
-            for j in range(k + 1, size + 1):
+            for j in range(k + 1, len(row)):
                 row[j] = row[j] - factor * pivot[j]
+    return rows, sign
+
+
+def _margin(a: Value) -> Value:
+    """A pivot of this relative size is far from one that rounding could make zero."""
+    return np.finfo(a.dtype).eps ** (2 / 3)
+
+
+def _solve(y: Value, b: Value, a: Value) -> Value:
+    size = a.shape[-1]
+    if size > _SMALL_MATRIX or not _are_floats(y, a, b):
+        return None
+    if (eliminated := _eliminated(converted(a, y.dtype), converted(b, y.dtype))) is None:
+        return None
     x: list[Value] = []
-    for k, row in reversed(list(enumerate(rows))):
+    for k, row in reversed(list(enumerate(eliminated[0]))):
         x.insert(0, _less_products(row[size], row[k + 1 : size], x) * (1 / row[k]))
     return stack(*(index(row, key=(..., 0, _ALL)) for row in x), axis=-2)
+
+
+def _slogdet(y: Value, a: Value) -> Value:
+    if a.shape[-1] > _SMALL_MATRIX or not _are_floats(y[0], a):
+        return None
+    if (eliminated := _eliminated(converted(a, y[0].dtype))) is None:
+        return None
+    (rows, sign), logarithm = eliminated, 0.0
+    for k, row in enumerate(rows):
+        sign, logarithm = where(row[k] < 0, -sign, sign), logarithm + log(absolute(row[k]))
+    return index(sign, key=(..., 0, 0)), index(logarithm, key=(..., 0, 0))
 
 
 def _inv(y: Value, a: Value) -> Value:
@@ -130,7 +156,7 @@ def _cholesky(y: Value, a: Value) -> Value:
     if size > _SMALL_MATRIX or not _are_floats(y, a):
         return None
     a = converted(a, y.dtype)
-    margin, zero = np.finfo(a.dtype).eps ** (2 / 3), np.zeros(a.shape[:-2], a.dtype)
+    margin, zero = _margin(a), np.zeros(a.shape[:-2], a.dtype)
     rows: list[list[Value]] = []
     for i in range(size):
         row: list[Value] = []
@@ -160,5 +186,7 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "solve": _solve,
     "linear_solve": _solve,
     "inv": _inv,
+    "inverse_or_nan": _inv,
+    "slogdet": _slogdet,
     "cholesky": _cholesky,
 }

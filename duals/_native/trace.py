@@ -1,6 +1,6 @@
 """The tracing interpreter: it runs each operation on real values, and records it in a graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -137,15 +137,19 @@ class Trace(Tag):
             traced = [Traced(self, x, node) for x, node in zip(self.primals(operands), args, strict=True)]
             formula = quiet().run(FORMULAS[name], y, *traced, **params)
             if formula is not None:
-                return Traced(self, y, self.node(formula))
+                return self._traced(y, map(self.node, formula if type(formula) is tuple else [formula]))
         if name in factors.NAMES and (nodes := factors.factored(self.graph, name, args, y)):
-            if isinstance(y, tuple):
-                return tuple(Traced(self, part, node) for part, node in zip(y, nodes, strict=True))
-            return Traced(self, y, nodes[0])
+            return self._traced(y, nodes)
         if not isinstance(y, np.ndarray | np.generic) or _is_call(operation):
             return None
         node = rewrites.lowered(self.graph, operation, args, params, y.shape, y.dtype)
         return None if node is None else Traced(self, y, node)
+
+    def _traced(self, y: Value, nodes: Iterable[Node]) -> Value:
+        if isinstance(y, tuple):
+            return tuple(Traced(self, part, node) for part, node in zip(y, nodes, strict=True))
+        (node,) = nodes
+        return Traced(self, y, node)
 
     def _called(self, function: Any, args: list[Node], params: dict[str, Any], y: Any) -> Any:
         if type(y) in (bool, int, float):

@@ -50,6 +50,7 @@ def test_an_infinite_weight_does_not_meet_the_padding():
     "f",
     [
         np.linalg.inv,
+        lambda a: np.multiply(*np.linalg.slogdet(2 * a)),
         lambda a: np.linalg.solve(a, np.arange(1.0, a.shape[-1] + 1)),
         lambda a: np.linalg.cholesky(a @ a.mT + np.eye(a.shape[-1])),
     ],

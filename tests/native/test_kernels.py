@@ -162,3 +162,17 @@ def test_evenly_spaced_entries(either_machine, shape, step):
 
     x = np.random.default_rng(0).normal(size=shape)
     np.testing.assert_allclose(duals.jit(duals.grad(f))(x), duals.grad(f)(x), rtol=1e-12, atol=1e-14)
+
+
+def test_repeated_steps_keep_their_own_data():
+    rng = np.random.default_rng(0)
+    batches, rows = rng.normal(size=(5, 20, 16)), rng.integers(0, 16, 20)
+
+    def loss(weights):
+        state = weights[rows]
+        for batch in batches:
+            state = np.tanh(state @ weights + batch) / np.sum(state**2)
+        return np.sum(state)
+
+    weights, gradient = rng.normal(size=(16, 16)), duals.grad(loss)
+    np.testing.assert_allclose(duals.jit(gradient)(weights), gradient(weights), rtol=1e-9, atol=1e-13)
