@@ -113,7 +113,12 @@ class Plan:
         if node.name in SCANS:
             return min(100, node.shape[-1] * (1 + self._costs[node.args[0]]))
         own = 0 if node.name in _VIEWS else cost(node.name)
-        return min(100, own + sum(self._costs[x] * min(1, x.size / node.size) for x in set(node.args)))
+        return min(100, own + sum(self._share(x) * min(1, x.size / node.size) for x in set(node.args)))
+
+    def _share(self, node: Node) -> float:
+        """The cost of `node` to one of its users. Several can share one buffer."""
+        uses = self._uses[node]
+        return self._costs[node] if uses == 1 else min(self._costs[node], 1 + _MEMORY_TRIP / uses)
 
     def _ask(self, source: Source, kernels: set[Kernel]) -> None:
         requests = self._requests[source[0]]
@@ -174,7 +179,8 @@ class Plan:
                     return
             if buffer is None:
                 kind = "array" if node in self._for_python else "scratch"
-                buffer = Buffer(kind, node.shape, node.dtype, c_order=FLAT in requests or kind == "array")
+                is_by_rows = FLAT in requests or WHOLE in requests or kind == "array" or node.name == "scatter"
+                buffer = Buffer(kind, node.shape, node.dtype, c_order=is_by_rows)
             self._builders.append(lambda: self._read(node, requests))
             self._fill(node, rule, buffer, after)
         else:
