@@ -13,25 +13,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from duals._native import access
-from duals._native.access import FLAT, REDUCTIONS, SCANS, WHOLE, Rules, Source
+from duals._native.access import FLAT, REDUCTIONS, SCANS, VIEWS, WHOLE, Rules, Source
 from duals._native.affine import Index, Loop, is_fixed, scaled, variable
 from duals._native.buffers import Buffer, Constants, Kernel, Store, fastest_axis
 from duals._native.graph import Graph, Node
 from duals._native.pieces import Piece, pieces_of
-from duals._native.primitives import cost
 from duals._native.rewrites import is_native
 from duals._native.scalars import TYPES, Expr, Pool
+from duals._native.survey import MEMORY_TRIP, Survey
 from duals._typing import Shape
 
 SHORT_AXIS = 12
 _SHORT_PERIOD = 4
 _OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
-_VIEWS = ("index", "reshape", "transpose", "broadcast", "windows")
-# A NaN in an operand of these either reaches the result or is rightly discarded.
-_PASS_NAN = {*_VIEWS, "add", "subtract", "multiply", "chain", "negative", "square", "sum", "select", "patch"}
-_PASS_NAN |= {"update", "concatenate", "gather", "scatter", "divide", "matmul", "chain_matmul", *SCANS}
-# In multiplications: a trip through memory for one entry, and starting a kernel.
-_MEMORY_TRIP, _KERNEL_START = 12, 400
+_KERNEL_START = 400  # in multiplications
 
 
 class TooMuchCode(Exception):
@@ -69,7 +64,8 @@ class Plan:
         self._values: dict[Source, Any] = {}
         self._constants = Constants(self.pool)
 
-        nodes = self._survey(graph.nodes, results, [*graph.guards, *graph.checked])
+        self._survey = Survey(graph, results)
+        nodes = self._survey.live
         self._careful = careful
         self._rules = Rules(self.pool, self._is_careful, min(unroll, 16))
         self.watches = any(n.name in ("chain", "chain_matmul") and not self._is_careful(n) for n in nodes)
@@ -86,39 +82,7 @@ class Plan:
         del self._values, self._rules
 
     def _is_careful(self, node: Node) -> bool:
-        return self._careful or node in self._exposed
-
-    def _survey(self, nodes: list[Node], results: Sequence[Node], others: list[Node]) -> list[Node]:
-        """The live nodes. Counts their uses, and finds their costs and where a NaN could go unseen."""
-        self._uses = collections.Counter([*results, *others])
-        self._exposed = {*others, *(node for node in results if not is_native(node.dtype))}
-        for node in reversed(nodes):
-            if node in self._uses:
-                self._uses.update(node.args)
-                if node in self._exposed or node.name not in _PASS_NAN:
-                    self._exposed.update(node.args)
-        live = [node for node in nodes if node in self._uses]
-        self._costs: dict[Node, float] = {}
-        for node in live:
-            self._costs[node] = self._cost(node)
-        return live
-
-    def _cost(self, node: Node) -> float:
-        """The work for one entry, if all that comes before is fused into it."""
-        if not node.native or not node.args:
-            return 0
-        if node.name in REDUCTIONS:
-            terms = node.args[0].size / node.size
-            return terms * (1 + self._costs[node.args[0]]) if terms <= 16 else 0
-        if node.name in SCANS:
-            return min(100, node.shape[-1] * (1 + self._costs[node.args[0]]))
-        own = 0 if node.name in _VIEWS else cost(node.name)
-        return min(100, own + sum(self._share(x) * min(1, x.size / node.size) for x in set(node.args)))
-
-    def _share(self, node: Node) -> float:
-        """The cost of `node` to one of its users. Several can share one buffer."""
-        uses = self._uses[node]
-        return self._costs[node] if uses == 1 else min(self._costs[node], 1 + _MEMORY_TRIP / uses)
+        return self._careful or node in self._survey.hidden
 
     def _ask(self, source: Source, kernels: set[Kernel]) -> None:
         requests = self._requests[source[0]]
@@ -156,30 +120,21 @@ class Plan:
         buffer, after = self._destinations.get(node, (None, -1))
         if not requests and buffer is None:
             return
-        after = max(
-            [
-                after,
-                *(kernel.stage for kernels in set(map(frozenset, requests.values())) for kernel in kernels),
-            ]
-        )
+        after = max([after, *(kernel.stage for kernels in requests.values() for kernel in kernels)])
         if node.name == "constant":
             self._builders.append(lambda: self._read_constant(node, requests))
             return
         if node.native and node.args:
             rule = self._rules.of(node)
-            if (
-                buffer is None
-                and WHOLE not in requests
-                and FLAT not in requests
-                and self._fuses(node, requests)
-            ):
+            needs_memory = buffer is not None or WHOLE in requests or FLAT in requests
+            if not needs_memory and self._fuses(node, requests):
                 formulas = [rule(index) for index in requests]
                 if None not in formulas:
                     self._fuse(node, requests, formulas)
                     return
             if buffer is None:
                 kind = "array" if node in self._for_python else "scratch"
-                is_by_rows = FLAT in requests or WHOLE in requests or kind == "array" or node.name == "scatter"
+                is_by_rows = needs_memory or kind == "array" or node.name == "scatter"
                 buffer = Buffer(kind, node.shape, node.dtype, c_order=is_by_rows)
             self._builders.append(lambda: self._read(node, requests))
             self._fill(node, rule, buffer, after)
@@ -196,11 +151,13 @@ class Plan:
         work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
         if node.name != "broadcast" and work >= _OFTEN * node.size and _reads_across_rows(node, requests):
             return False
-        if node.name in _VIEWS:
+        if node.name in VIEWS:
             return True
-        if node.name == "concatenate" and self._costs[node] > 4:  # a loop across it would compute every part
+        if (
+            node.name == "concatenate" and self._survey.costs[node] > 4
+        ):  # a loop across it would compute every part
             return all(type(index[node.params["axis"]]) is int for index in requests)
-        return (work - node.size) * self._costs[node] <= _MEMORY_TRIP * node.size + _KERNEL_START
+        return (work - node.size) * self._survey.costs[node] <= MEMORY_TRIP * node.size + _KERNEL_START
 
     def _fuse(self, node: Node, requests: dict[Index, set[Kernel]], formulas: list[Any]) -> None:
         for kernels, (sources, _) in zip(requests.values(), formulas, strict=True):
@@ -283,7 +240,7 @@ class Plan:
         stage = max(self._write(buffer, piece, after) for piece in pieces)
         if base is None:
             return
-        if base.native and base.args and self._uses[base] == 1 and base.dtype == node.dtype:
+        if base.native and base.args and self._survey.uses[base] == 1 and base.dtype == node.dtype:
             self._destinations[base] = (buffer, stage)
             buffer.is_written_once = False
         else:
@@ -384,6 +341,6 @@ def _reads_across_rows(node: Node, requests: dict[Index, Any]) -> bool:
 
 def behind_views(node: Node) -> Node:
     """Python takes views for free, so a call needs only the array behind them."""
-    while node.native and node.name in _VIEWS:
+    while node.native and node.name in VIEWS:
         node = node.args[0]
     return node
