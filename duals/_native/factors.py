@@ -96,8 +96,8 @@ def lu_solve(factors: Any, b: Value, *, transposed: bool) -> Value:
 
 def lu_sign(factors: Any) -> Value:
     packed, pivots = factors
-    sign = np.prod(np.sign(packed.diagonal()))
-    return -sign if np.count_nonzero(pivots != np.arange(len(pivots))) % 2 else sign
+    flips = np.count_nonzero(packed.diagonal() < 0) + np.count_nonzero(pivots != np.arange(len(pivots)))
+    return packed.dtype.type(-1 if flips % 2 else 1)
 
 
 def lu_logdet(factors: Any) -> Value:

@@ -21,6 +21,7 @@ from duals._typing import Value
 Operands = tuple[Value, ...]
 
 MOST_NODES = 300_000  # beyond this, compiling takes longer than it is likely to save
+_ELIMINATION_NODES = 2_500  # a long loop of small solves turns to LAPACK after this many
 # Python computes these on its own numbers, and the result is again a Python number.
 _PYTHON_ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "positive", "absolute", "square"}
 _PYTHON_ARITHMETIC |= {"fixed_power", "power", "floor_divide", "remainder"}
@@ -59,6 +60,7 @@ class Trace(Tag):
         super().__init__(hold)
         self.graph = Graph()
         self.pins_floats = False  # whether the graph holds for just one value of some float
+        self._elimination_nodes = 0
         self.refusal: str | None = None  # kept here as well, in case f catches the exception
 
     def refuse(self, reason: str) -> NoReturn:
@@ -131,14 +133,17 @@ class Trace(Tag):
         self, operation: Operation, operands: Operands, args: list[Node], params: dict[str, Any], y: Value
     ) -> Value:
         """`y` traced as a formula, as steps of LAPACK, or as a native node. None if it stays a call."""
-        name = operation.name
-        if name in FORMULAS:
+        name, before = operation.name, len(self.graph.nodes)
+        eliminates = name in factors.NAMES
+        if name in FORMULAS and not (eliminates and self._elimination_nodes > _ELIMINATION_NODES):
             # Constants are traced too, or a view of one would become a constant of its own.
             traced = [Traced(self, x, node) for x, node in zip(self.primals(operands), args, strict=True)]
             formula = quiet().run(FORMULAS[name], y, *traced, **params)
+            if eliminates:
+                self._elimination_nodes += len(self.graph.nodes) - before
             if formula is not None:
                 return self._traced(y, map(self.node, formula if type(formula) is tuple else [formula]))
-        if name in factors.NAMES and (nodes := factors.factored(self.graph, name, args, y)):
+        if eliminates and (nodes := factors.factored(self.graph, name, args, y)):
             return self._traced(y, nodes)
         if not isinstance(y, np.ndarray | np.generic) or _is_call(operation):
             return None

@@ -113,3 +113,15 @@ def test_a_matrix_that_turns_singular_gets_the_plain_calls_answer():
     np.testing.assert_array_equal(inverse(np.eye(9)), np.eye(9))
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):
         inverse(np.ones((9, 9)))
+
+
+def test_a_long_loop_of_small_solves_turns_to_lapack():
+    def iterate(a):
+        x = np.ones(6)
+        for step in range(15):
+            x = np.linalg.solve(a + step * np.eye(6), x)
+        return x
+
+    compiled, a = duals.jit(iterate), np.random.default_rng(0).normal(size=(6, 6))
+    np.testing.assert_allclose(compiled(a), iterate(a), rtol=1e-10)
+    assert duals.jit_report(compiled).numpy_calls == ("lu", "lu_solve")
