@@ -12,13 +12,13 @@ from duals._native.primitives import compute_dtype, is_lowered
 from duals._native.scalars import TYPES
 from duals._typing import Shape
 
-_BOOL, _INT = np.dtype(bool), np.dtype(np.int64)
+_BOOL, _INT, _DOUBLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _AS_THEY_ARE = {"index", "update", "reshape", "transpose", "broadcast", "concatenate", "select", "sum"}
 _AS_THEY_ARE |= {"windows"}
 _FOR_FLOATS = {"amax", "amin", "cumsum", "cumprod"}
 # Up to this many multiplications, by the lanes of a vector, a fused loop beats a call of BLAS.
-# Our loops add up float32 in double precision, so BLAS wins sooner there.
-_SMALL_PRODUCT, _SMALL_FLOAT32_PRODUCT = {2: 1 << 20, 4: 1 << 25, 8: 1 << 28}, 1 << 16
+# Our loops work on float32 in double precision, so BLAS wins sooner there.
+_SMALL_PRODUCT, _FLOAT32_HANDICAP = {2: 1 << 20, 4: 1 << 25, 8: 1 << 28}, 64
 _SHORT_INNER_AXIS = 6  # with which it does at any size
 
 
@@ -80,12 +80,13 @@ def _product(graph: Graph, multiply: str, a: Node, b: Node, shape: Shape, dtype:
     inner = a.shape[-1]
     is_one_call = min(math.prod(a.shape[:-2]), math.prod(b.shape[:-2])) == 1
     work = inner * math.prod(shape if is_one_call else shape[-2:])
-    limit = _SMALL_PRODUCT[machine.current().lanes] if dtype == np.float64 else _SMALL_FLOAT32_PRODUCT
+    limit = _SMALL_PRODUCT[machine.current().lanes] // (1 if dtype == _DOUBLE else _FLOAT32_HANDICAP)
     if dtype.kind != "f" or (work > limit and inner > _SHORT_INNER_AXIS):
         return None
     rows, columns = reshaped(graph, a, (*a.shape, 1)), reshaped(graph, b, (*b.shape[:-2], 1, *b.shape[-2:]))
-    terms = graph.add(multiply, [rows, columns], (*shape[:-1], inner, shape[-1]), dtype)
-    return graph.add("sum", [terms], shape, dtype, axes=(-2,))
+    terms = graph.add(multiply, [rows, columns], (*shape[:-1], inner, shape[-1]), _DOUBLE)
+    total = graph.add("sum", [terms], shape, _DOUBLE, axes=(-2,))
+    return total if dtype == _DOUBLE else graph.add("cast", [total], shape, dtype)
 
 
 def _positions(graph: Graph, indices: list[Node], base: Node, trailing: int) -> list[Node]:
