@@ -63,6 +63,11 @@ class Rules:
 
     _broadcast = _cast
 
+    def _unfolded(self, node: Node) -> Rule:
+        """A cast that hides a constant from folding."""
+        convert = _converter(node)
+        return _broadcasting(node, lambda x: convert(x).unfolded())
+
     def _select(self, node: Node) -> Rule:
         result = TYPES[node.dtype]
         return _broadcasting(

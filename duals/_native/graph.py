@@ -81,7 +81,8 @@ def distinct_part(array: Value) -> Value:
     part = array[(..., *(slice(None) if step else slice(1) for step in array.strides))]
     first = part[(..., *(slice(1),) * part.ndim)]
     if part.size > 1 and part.flat[0] == part.flat[-1] and (part == first).all():
-        return first
+        zeros_differ = part.dtype.kind in "fc" and part.tobytes() != first.tobytes() * part.size
+        return part if zeros_differ else first
     return part
 
 

@@ -139,6 +139,9 @@ class Expr:
             return self.to("double").call(function, *(x.to("double") for x in others)).to("float")
         return self.pool.make(function, self.type, self, *others)
 
+    def unfolded(self) -> Expr:
+        return self.pool.make("freeze", self.type, self) if self.op == "const" else self
+
     def to(self, type: str) -> Expr:
         if type == self.type:
             return self

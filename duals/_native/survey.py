@@ -12,6 +12,7 @@ MEMORY_TRIP = 12  # in multiplications, for one entry
 # A NaN in an operand of these either reaches the result or is rightly discarded.
 _PASS_NAN = {*VIEWS, *SCANS, "add", "subtract", "multiply", "divide", "chain", "negative", "square", "sum"}
 _PASS_NAN |= {"select", "patch", "update", "concatenate", "gather", "scatter", "matmul", "chain_matmul"}
+_PASS_NAN |= {"unfolded"}
 
 
 class Survey:
@@ -24,7 +25,7 @@ class Survey:
         for node in reversed(graph.nodes):
             if node in self.uses:
                 self.uses.update(node.args)
-                if node in self.hidden or node.name not in _PASS_NAN:
+                if node in self.hidden or not _passes_nan(node):
                     self.hidden.update(node.args)
         self.live = [node for node in graph.nodes if node in self.uses]
         self.costs: dict[Node, float] = {}
@@ -47,3 +48,7 @@ class Survey:
         """The cost of `node` to one of its users. Several can share one buffer."""
         uses = self.uses[node]
         return self.costs[node] if uses == 1 else min(self.costs[node], 1 + MEMORY_TRIP / uses)
+
+
+def _passes_nan(node: Node) -> bool:
+    return node.name in _PASS_NAN or (node.name == "cast" and node.dtype.kind == "f")

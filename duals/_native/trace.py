@@ -10,7 +10,7 @@ from duals._array.tracked import hold
 from duals._core.conventions import quiet
 from duals._core.operations import Operation
 from duals._core.tags import TABLE, Tag, Tracer
-from duals._native import factors, rewrites
+from duals._native import complexes, factors, rewrites
 from duals._native.formulas import FORMULAS
 from duals._native.graph import Graph, Node
 from duals._native.misses import Untraceable
@@ -145,10 +145,24 @@ class Trace(Tag):
                 return self._traced(y, map(self.node, formula if type(formula) is tuple else [formula]))
         if eliminates and (nodes := factors.factored(self.graph, name, args, y)):
             return self._traced(y, nodes)
+        if complexes.applies(name, args) and np.size(y):
+            return self._by_parts(operation, operands, args, params, y)
         if not isinstance(y, np.ndarray | np.generic) or _is_call(operation):
             return None
         node = rewrites.lowered(self.graph, operation, args, params, y.shape, y.dtype)
         return None if node is None else Traced(self, y, node)
+
+    def _by_parts(
+        self, operation: Operation, operands: Operands, args: list[Node], params: dict[str, Any], y: Value
+    ) -> Traced:
+        pairs = []
+        for value, node in zip(self.primals(operands), args, strict=True):
+            z, (real, imag) = np.asarray(value, complex)[()], complexes.split(self.graph, node)
+            pairs.append(complexes.Parts(Traced(self, z.real, real), Traced(self, z.imag, imag)))
+        result = quiet().run(complexes.by_parts, operation, pairs, params)
+        if not isinstance(result, complexes.Parts):
+            return Traced(self, y, self.node(result))
+        return Traced(self, y, self.graph.add(complexes.join, list(map(self.node, result)), y.shape, y.dtype))
 
     def _traced(self, y: Value, nodes: Iterable[Node]) -> Value:
         if isinstance(y, tuple):

@@ -125,3 +125,45 @@ def test_a_long_loop_of_small_solves_turns_to_lapack():
     compiled, a = duals.jit(iterate), np.random.default_rng(0).normal(size=(6, 6))
     np.testing.assert_allclose(compiled(a), iterate(a), rtol=1e-10)
     assert duals.jit_report(compiled).numpy_calls == ("lu", "lu_solve")
+
+
+@pytest.mark.parametrize(
+    "transform", [lambda f: f, duals.jacobian, lambda f: duals.hessian(lambda p: f(p).sum())]
+)
+def test_complex_intermediates(transform):
+    frequency = np.logspace(-1, 2, 15)
+
+    def spectrum(p):
+        z = p[0] + p[1] / (1 + 1j * frequency * p[2]) + np.exp(-1j * frequency * p[0]) * (1j * p[1]) ** 2
+        z = z - np.conj(z[::-1]) * np.sum(z)
+        return np.concatenate([z.real, z.imag, np.abs(z)])
+
+    compiled, p = duals.jit(transform(spectrum)), np.array([0.3, 0.8, 0.5])
+    np.testing.assert_allclose(compiled(p), transform(spectrum)(p), rtol=1e-10, atol=1e-12)
+    assert not {"divide", "multiply", "exp"} & set(duals.jit_report(compiled).numpy_calls)
+
+
+@pytest.mark.parametrize("f", [np.add, np.multiply, np.divide, lambda a, b: np.exp(a) - b.real])
+def test_complex_arithmetic_keeps_its_range(f):
+    values = np.array([0, 1, -2j, 3 - 4j, 1e-200 + 2e-200j, -3e150 + 1e150j])
+    with np.errstate(all="ignore"):
+        got, expected = duals.jit(f)(values[:, None], values), f(values[:, None], values)
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(np.isfinite(got), is_finite)
+    np.testing.assert_allclose(got[is_finite], expected[is_finite], rtol=1e-14, strict=True)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: 1 - (x + 0j) * (x + 0j),
+        lambda x: -1 + (x + 0j) * (x + 0j) * x,
+        lambda x: -(x + 0j),
+        lambda x: x - np.conj(x + 0j) / (x - 0j) * 4,
+        lambda x: x - 9 * np.exp(np.conj(x + 0j)),
+        lambda x: np.conj(x * 0j) + np.array([complex(-1, 0.0), complex(-1, -0.0)] * 8),
+    ],
+)
+def test_zero_imaginary_parts_keep_their_side_of_a_branch_cut(f):
+    x = np.linspace(-3, 3, 16)
+    np.testing.assert_allclose(duals.jit(lambda x: np.sqrt(f(x)))(x), np.sqrt(f(x)), rtol=1e-13)
