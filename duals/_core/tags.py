@@ -82,8 +82,6 @@ class Tag:
             self.guests.popitem()[1].alive = False
         if error is not None and not isinstance(error, DualsError):
             self._explain(error, traceback)
-        if error is None and self.doubt is COMPLEX_OBJECTS and not self.differentiates:
-            raise DualsTypeError(self.doubt)  # no transform compares this run, so `jit` must fall back
 
     def _explain(self, error: BaseException, traceback: TracebackType | None) -> None:
         """Raise our own error in place of one from NumPy that hides its cause."""

@@ -46,6 +46,8 @@ def _record(f: Callable[..., Any], call: Signature) -> Recording:
         result = f(*args, **kwargs)
         if trace.refusal:
             raise Untraceable(trace.refusal)
+        if trace.doubt:  # outside any transform, which would have compared it with a plain call
+            raise Untraceable(f"it might give another result when compiled. {trace.doubt.rstrip('.')}")
         if _is_changed(call, given, arguments):
             raise Untraceable("it changes one of its arguments")
         key_types(result)  # refuses a container that cannot be rebuilt

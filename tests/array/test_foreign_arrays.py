@@ -119,3 +119,9 @@ def test_the_conjugate_of_a_real_array_is_that_array():
         return x
 
     np.testing.assert_allclose(duals.jacobian(f)(X), differences(f, X), atol=1e-9)
+
+
+def test_jit_leaves_pandas_its_own_meanings(table):
+    compiled = duals.jit(lambda k: (table["t"] * k).std())
+    with pytest.warns(UserWarning, match="to_numpy"):
+        assert compiled(2.0) == pytest.approx(np.std([2, 4, 8], ddof=1))

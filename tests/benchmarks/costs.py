@@ -100,7 +100,7 @@ def scaling():
         "jit, mlp": (_of(duals.grad, workloads.mlp, "batch"), 256, 10),
         "jit, helmholtz (a Hessian)": (_of(duals.hessian, workloads.helmholtz, "n"), 20, 1000),
         "jit, scalar loop from 100 steps": (_steps, 100, 10),
-        "plain reverse, fill loop from 10⁵ steps": (_fill, 20_000, 10),
+        "plain reverse, fill loop from 10⁵ steps": (_fill, 100_000, 10),
     }
     for name, (make, size, work) in cases.items():
         figures = []
