@@ -2,6 +2,9 @@
 
 No hook sees ``.imag`` of an array of objects, which NumPy answers with zeros, and nothing here follows
 the labels of a pandas Series. So the step that leads there leaves a `doubt` on the running tag.
+
+An `f` that keeps its last result, and returns it when it sees the same point, would have no derivative.
+A call at another point makes it forget.
 """
 
 from collections.abc import Callable
@@ -24,10 +27,14 @@ Flat = Callable[[Leaves], tuple[Leaves, Leaves]]  # from inputs to outputs and e
 def cross_checked(function: Flat, inputs: Leaves) -> tuple[Leaves, Leaves]:
     """``function(inputs)``, unless that turns out to compute something else than on plain floats."""
     outputs, extras = splitting_if_needed(function, inputs)
-    doubt = running.tag.doubt
-    if doubt is None or not any(isinstance(x, Tracer) for x in inputs):
+    doubt, is_suspect = running.tag.doubt, _may_be_stored(outputs)
+    if not (doubt or is_suspect) or not any(isinstance(x, Tracer) for x in inputs):
         return outputs, extras
     point = [peek(x) for x in inputs]
+    if is_suspect:
+        outputs, extras = _refuse_a_cache(function, inputs, [_nudged(x) for x in point])
+    if doubt is None:
+        return outputs, extras
     # An imaginary part can be zero at a special point, such as the origin, while its slope is not.
     if doubt is not COMPLEX_OBJECTS and _agree(outputs, _outputs(function, point)):
         if not extras:
@@ -35,6 +42,27 @@ def cross_checked(function: Flat, inputs: Leaves) -> tuple[Leaves, Leaves]:
     elif _differs(function, [_nudged(x) for x in point]):  # at a root, rounding alone would differ
         raise DerivativeLostError(f"f gives another value on plain floats than under duals. {doubt}")
     return splitting_if_needed(function, inputs)  # `function` remembers its last call
+
+
+def _may_be_stored(outputs: Leaves) -> bool:
+    for y in outputs:
+        if isinstance(y, Tracer):
+            return running.tag.matched_an_array
+    return True
+
+
+def _refuse_a_cache(function: Flat, inputs: Leaves, elsewhere: Leaves) -> tuple[Leaves, Leaves]:
+    _outputs(function, elsewhere)
+    running.tag.matched_an_array = False
+    outputs, extras = splitting_if_needed(function, inputs)
+    if not _may_be_stored(outputs):
+        _outputs(function, elsewhere)  # so that it keeps none of our numbers
+        raise DerivativeLostError(
+            "f used a result that it had stored in an earlier call at the same point, and that has no "
+            "derivative. Differentiate the function behind the cache. To get the value and the derivative "
+            "from one run, use duals.value_and_grad or duals.value_and_jacobian."
+        )
+    return outputs, extras
 
 
 def _nudged(x: Value) -> Value:

@@ -125,6 +125,10 @@ def _item(item: Any) -> Any:
         if _PLAIN_ENDS.issuperset(map(type, ends)):
             return item
         return slice(*(end if end is None else operator.index(end) for end in ends))
+    if isinstance(item, str):
+        raise DualsIndexError(
+            f"f gets an array, which has no label {item!r}. To keep labels, pass a dict: series.to_dict()."
+        )
     value = as_value(item)
     if not value.size and not isinstance(item, np.ndarray | Handle):
         return value.astype(np.intp)  # an empty list

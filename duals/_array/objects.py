@@ -20,6 +20,7 @@ def plain(x: Handle, step: str) -> Value:
     value = unwrap(x)
     if is_active(value):
         pin(value)  # a leaked number has a message of its own
+        running.tag.refused_a_float = True
         scipy_calls.refuse_conversion(sys._getframe())
         raise DerivativeLostError(
             f"{step} would drop the derivative. This happens in float(x), math.sin(x), "

@@ -1,7 +1,10 @@
 """The numbers that user code computes with, and the ones that a transform passes to `f`."""
 
+import opcode
 import operator
+import sys
 from collections.abc import Iterator
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +19,13 @@ from duals._array.views import glance
 from duals._core.tags import COMPLEX_OBJECTS, Tracer, peek, pin, running
 from duals._rules import constant
 from duals.errors import DerivativeLostError, DualsTypeError
+
+_PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])  # the instruction for a % b
+
+
+def _is_formatting(frame: FrameType | None) -> bool:
+    """Whether `frame` is at ``"%.3f" % x``, which makes text. On numbers, % comes to our own operator."""
+    return frame is not None and frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] == _PERCENT
 
 
 class Tracked(Methods):
@@ -40,6 +50,8 @@ class Tracked(Methods):
             return to_ndarray(self, dtype, copy)
 
     def __float__(self) -> float:
+        if _is_formatting(sys._getframe().f_back):
+            return float(pin(unwrap(self)))
         return float(plain(self, "Conversion to a float"))
 
     def __complex__(self) -> complex:

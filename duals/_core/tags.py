@@ -59,6 +59,8 @@ class Tag:
     # False for an interpreter whose tracers carry no derivative.
     differentiates: ClassVar[bool] = True
     gave_objects = False  # whether an array of dtype object was made while this was the running tag
+    refused_a_float = False  # whether a conversion has raised, which compiled code may have hidden
+    matched_an_array = False  # whether np.array_equal has found one of our arrays equal to a plain one
     doubt: str | None = None  # why the result should be compared with that of a plain call
 
     def __init__(self, hold: Callable[[Any], Any]) -> None:
@@ -80,6 +82,11 @@ class Tag:
         self.alive = False
         while self.guests:
             self.guests.popitem()[1].alive = False
+        if isinstance(error, Exception) and self.refused_a_float and _is_in_a_solver(traceback):
+            raise DerivativeLostError(
+                "SciPy's solvers work on plain floats, and would drop the derivative. For a root, or a "
+                "minimum as the root of a gradient, use duals.root, which can run this solver for you."
+            ).with_traceback(traceback) from None
         if error is not None and not isinstance(error, DualsError):
             self._explain(error, traceback)
 
@@ -118,6 +125,12 @@ class Tag:
     def pin(self, tracer: Tracer) -> Value:
         """The primal of `tracer`, on which Python code is about to base a decision."""
         return tracer.primal
+
+
+def _is_in_a_solver(traceback: TracebackType | None) -> bool:
+    while traceback and not traceback.tb_frame.f_globals.get("__name__", "").startswith("scipy.optimize"):
+        traceback = traceback.tb_next
+    return traceback is not None
 
 
 OUTSIDE = Tag(lambda tracer: tracer)

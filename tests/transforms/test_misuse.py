@@ -1,6 +1,7 @@
 """Misuse gets an error that says what to do, and nothing is lost or left behind."""
 
 import copy
+import logging
 import math
 import pickle
 import traceback
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import duals
 from tests.witness import MODES, differences
@@ -164,3 +166,68 @@ def test_transforms_survive_pickle_and_deepcopy(transform):
     assert b"duals._" not in pickle.dumps(transform)
     for twin in (pickle.loads(pickle.dumps(transform)), copy.deepcopy(transform)):
         np.testing.assert_array_equal(twin(X), transform(X))
+
+
+class Cached:
+    def __init__(self, is_same):
+        self.is_same, self.x, self.y = is_same, None, None
+
+    def __call__(self, x):
+        if self.x is None or not self.is_same(x, self.x):
+            self.x, self.y = x.copy(), np.sum(x**3)
+        return self.y
+
+
+@each_mode
+@pytest.mark.parametrize(
+    ("is_same", "weight"),
+    [(np.array_equal, 0), (np.array_equal, 1), (np.allclose, 0), (lambda a, b: np.all(a == b), 0)],
+)
+def test_a_cached_result_is_refused(is_same, weight, mode):
+    cached = Cached(is_same)
+    cached(X)
+    with pytest.raises(duals.DerivativeLostError, match="cache"):
+        duals.grad(lambda x: cached(x) + x @ x if weight else cached(x), mode=mode)(X)
+    assert cached(X) == 9
+    with pytest.warns(UserWarning, match="cache"):  # and the plain call then finds it empty
+        np.testing.assert_array_equal(duals.jit(duals.grad(cached, mode=mode))(X), 3 * X**2)
+
+
+@each_mode
+def test_a_branch_at_one_point_is_no_cache(mode):
+    slope, aux = duals.grad(lambda x: (0.0 if np.array_equal(x, X) else x @ x, x), mode=mode, has_aux=True)(X)
+    np.testing.assert_array_equal([slope, aux], [0 * X, X])
+    slope = duals.grad(lambda x: x @ x if np.array_equal(x, X) else 0.0, mode=mode)(X)
+    np.testing.assert_array_equal(slope, 2 * X)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda p: optimize.brentq(lambda z: z * z - p, 0, 3),
+        lambda p: optimize.fsolve(lambda z: z * z - p, 1.0)[0],
+        lambda p: optimize.minimize(lambda z: (z[0] - p) ** 2, [0.0]).x[0],
+    ],
+)
+def test_a_solver_inside_f_names_root(solve):
+    with pytest.raises(duals.DerivativeLostError, match=r"duals\.root"):
+        duals.grad(solve)(2.0)
+
+
+@each_mode
+def test_a_number_can_be_logged_with_percent(mode, caplog):
+    def f(x):
+        logging.getLogger().warning("x is %.2f", x[0])
+        assert "%.1f and %g" % (x[0], x[1]) == "1.0 and 2"  # noqa: UP031
+        with pytest.raises(duals.DerivativeLostError):
+            float(x[0]) % 2
+        return 7.0 % x[1] + x[0] % 5
+
+    assert duals.grad(f, mode=mode)(X).tolist() == [1, -3]
+    assert caplog.records[0].message == "x is 1.00"
+
+
+def test_a_label_as_an_index_names_the_way_out():
+    with pytest.raises(duals.DualsError, match="to_dict"):
+        duals.grad(lambda p: p["rate"])(X)

@@ -8,7 +8,7 @@ from duals._array.dispatch import implements, map_handles, on_values
 from duals._array.functions.common import hollow
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import is_scalar, layout_of, view_of
-from duals._core.tags import pin
+from duals._core.tags import pin, running
 from duals._rules.constant import opaque
 
 _function: Any
@@ -43,8 +43,16 @@ def _verdict(function: Any) -> Any:
     return lambda *args, **kwargs: bool(test(*args, **kwargs))
 
 
-for _function in (np.allclose, np.array_equal, np.array_equiv):
-    implements(_function)(_verdict(_function))
+implements(np.allclose)(_verdict(np.allclose))
+implements(np.array_equiv)(_verdict(np.array_equiv))
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    is_equal: bool = _verdict(np.array_equal)(a1, a2, equal_nan)
+    if is_equal and np.ndarray in (type(a1), type(a2)):  # as a cache does, on seeing its last argument
+        running.tag.matched_an_array = True
+    return is_equal
 
 
 def _on_stand_ins(function: Any, stand_in: Any) -> Any:

@@ -51,8 +51,9 @@ _CALL_BACK |= {id(f) for f in (itertools.starmap, itertools.accumulate)}
 _NUMPY_CALLS_BACK = {id(f) for f in (np.apply_along_axis, np.fromfunction, np.piecewise)}
 _DISPATCHER = type(np.concatenate)
 _LIMITS = (
-    "This happened inside duals.adapt, which does not follow properties, operators, code without source, "
-    "callbacks run by a library, or arrays made outside the call (write to a copy of those)."
+    "This happened inside duals.adapt, so adapting again will not help. It does not follow properties, "
+    "operators, __post_init__ or callbacks run by a library (put @duals.adapt on those), code without "
+    "source, arrays made outside the call (write to a copy), or most of SciPy (see duals.registry)."
 )
 
 
