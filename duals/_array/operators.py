@@ -10,6 +10,7 @@ from duals._array.dispatch import store
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import is_scalar
+from duals._core.operations import Elementwise
 from duals._core.tags import Tracer
 from duals.errors import NotNumericError
 
@@ -23,6 +24,7 @@ def _unary(ufunc: Any) -> Callable[[Any], Any]:
 
 def _binary(ufunc: Any, reflected: bool = False) -> Method:
     function = UFUNCS[ufunc]
+    is_elementwise = type(function) is Elementwise
 
     def method(self: Handle, other: Any) -> Any:
         try:
@@ -30,7 +32,12 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
         except NotNumericError:
             return scipy_sparse.operate(ufunc, self, other, reflected)
         value = self._node if self._view is None else self._view.read()
-        result = function(operand, value) if reflected else function(value, operand)
+        operands = (operand, value) if reflected else (value, operand)
+        tag = getattr(value, "tag", None) if is_elementwise else None
+        if tag and tag.alive and getattr(operand, "tag", tag) is tag:
+            result = tag.elementwise(function, operands, {})  # there is no other tag to choose from
+        else:
+            result = function(*operands)
         return result.tag.hold(result) if isinstance(result, Tracer) else result
 
     return method

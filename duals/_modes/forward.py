@@ -11,6 +11,7 @@ from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear
 from duals._core.tags import Tag, Tracer
 from duals._rules.arithmetic import add, add_term, divide, multiply, subtract
+from duals._rules.indexing import index
 from duals._rules.structure import broadcast, cast, reshape
 from duals._typing import Operands, Shape, Value
 
@@ -118,6 +119,11 @@ class Forward(Tag):
         x = operands[0]
         # The commonest step, such as x[i], has one operand and no older tag to go through.
         is_plain = len(operands) == 1 and type(x.primal) is type(x.tangent) is np.ndarray
+        if is_plain and operation is index and x.primal.ndim == 1 and self._heavy >= 1:
+            key = params["key"]
+            if len(key) == 2 and type(key[1]) is int:  # one entry, copied so that it survives a later write
+                change = x.tangent[key].copy() if self.directions else x.tangent[key[1]]
+                return Jet(self, x.primal[key[1]], change)
         y = (
             operation.evaluate(x.primal, **params)
             if is_plain
