@@ -11,6 +11,11 @@ from duals._modes.tape import Sweep, Tape, widest
 from duals._transforms.call import Flat, Leaves
 from duals._typing import Shape
 
+# glibc gives memory back to the system once twice the largest block yet freed lies unused. In a new
+# process that happens after nearly every step on a tangent, and the page faults then cost three times the
+# arithmetic. Freeing one large block, never touched, moves that bound to 64 MB.
+np.empty(32_000_000, np.uint8)
+
 
 class OverBudget(Exception):
     """A pass met a value of `size` entries, too large for its number of directions."""

@@ -57,10 +57,12 @@ def reaction_and_diffusion(u):
 
 def workers():
     """A 512 x 512 Jacobian through 400 time steps, in the same 8 chunks each time."""
+    import dask
     from distributed import Client, LocalCluster
 
     x = np.linspace(0, 1, 512)
     with (
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
         ThreadPoolExecutor(2) as threads,
         ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes,
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
