@@ -96,6 +96,7 @@ def scaling():
     row("Ten times the size", "Work", "Run time", "First call", "Memory", head=True)
     cases = {
         "jit, rosenbrock from 10⁶": (_of(duals.grad, workloads.rosenbrock, "n"), 10**6, 10),
+        "np.copy alone, from 10⁶": (lambda size: (np.copy, np.ones(size)), 10**6, 10),
         "jit, mixture": (_of(duals.grad, workloads.mixture, "n"), 1000, 10),
         "jit, mlp": (_of(duals.grad, workloads.mlp, "batch"), 256, 10),
         "jit, helmholtz (a Hessian)": (_of(duals.hessian, workloads.helmholtz, "n"), 20, 1000),
@@ -107,7 +108,7 @@ def scaling():
         for f, x in (make(size), make(10 * size)):
             call = duals.jit(f) if name.startswith("jit") else f
             first = once(call, x)
-            run = best_times({name: call}, x, rounds=3)[name] if call is not f else first
+            run = best_times({name: call}, x, rounds=3)[name] if first < 1 or call is not f else first
             figures.append(np.array([run, first, peak_bytes(call, x)]))
         row(name, work, *figures[1] / figures[0])
 
