@@ -32,7 +32,8 @@ _NO_OBJECTS = {
     "distribution, or write the formula with scipy.special.",
     **dict.fromkeys(
         ["scipy._lib._util._asarray_validated", "scipy.linalg._basic.", "scipy.linalg._decomp"],
-        "Wrap your function in duals.adapt, which knows the common solvers, or use np.linalg.",
+        "Wrap your function in duals.adapt, which knows the common solvers, or use np.linalg. Write any "
+        "other function with NumPy, or give it a rule in duals.registry.",
     ),
 }
 

@@ -41,8 +41,8 @@ _REFUSED = re.compile(
 # Reasons to doubt that `f` computes on our numbers what it does on plain floats.
 COMPLEX_OBJECTS = (
     "np.array([a, b]) and np.asarray(x) give an array of objects, which NumPy takes to be real, so that "
-    ".real, .imag and np.linalg.norm go wrong on complex entries. Wrap your function in duals.adapt, or "
-    "build the array with np.stack([a, b]) or np.array([a, b], like=x)."
+    "np.linalg.norm, and .real and .imag before NumPy 2.5, go wrong on complex entries. Wrap your function "
+    "in duals.adapt, or build the array with np.stack([a, b]) or np.array([a, b], like=x)."
 )
 PANDAS = (
     "Arithmetic with a pandas Series or DataFrame gives an array here, without pandas' methods, alignment "

@@ -10,6 +10,8 @@ from tests.witness import MODES, differences
 
 X = np.array([0.3, 0.7, 1.4])
 
+PARTS_BY_ENTRY = np.array([1j], object).imag[0] == 1  # from NumPy 2.5
+
 TAKEN_FOR_REAL = {
     "imag": lambda x: np.array([x[0] * 1j, x[1] + 2j * x[2]]).imag,
     "real": lambda x: np.real(np.asarray(x * (1 + 2j))) ** 2,
@@ -20,12 +22,15 @@ TAKEN_FOR_REAL = {
 
 @pytest.mark.parametrize("x", [X, np.zeros(3)])
 @pytest.mark.parametrize("name", TAKEN_FOR_REAL)
-def test_complex_objects_taken_for_real_are_refused(name, x):
+def test_complex_objects_are_refused_where_numpy_takes_them_for_real(name, x):
     f = TAKEN_FOR_REAL[name]
     for transform in (duals.jacobian(f, mode="forward"), duals.jacobian(f, mode="reverse")):
-        for call in (transform, duals.jacobian(transform), duals.jit(transform)):
-            with pytest.raises(duals.DerivativeLostError, match="takes to be real"):
-                call(x)
+        for call, of in ((transform, f), (duals.jacobian(transform), transform), (duals.jit(transform), f)):
+            if PARTS_BY_ENTRY and name != "norm":
+                np.testing.assert_allclose(call(x), differences(of, x), atol=1e-9)
+            else:
+                with pytest.raises(duals.DerivativeLostError, match="takes to be real"):
+                    call(x)
     np.testing.assert_allclose(duals.jacobian(duals.adapt(f))(x), differences(f, x), atol=1e-9)
 
 
