@@ -100,7 +100,7 @@ def sum(
 ) -> HyperDual[F]: ...
 @overload
 def sum(x: T | Sequence[T], /, axis: Axes = None, *, keepdims: bool = False) -> T: ...
-def sum(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Any:
+def sum(x: Any, /, axis: Axes = None, *, keepdims: Any = False) -> Any:
     """`numpy.sum`, typed to return what it is given.
 
     Examples

@@ -52,7 +52,7 @@ def _spread(composite: Any) -> Any:
         dtype: Any,
         out: None,
         ddof: float = 0,
-        keepdims: bool = False,
+        keepdims: Any = False,
         *,
         where: Any,
         **kw: Any,
@@ -74,7 +74,7 @@ def _extreme(composite: Any, loser: float) -> Any:
         a: Any,
         axis: Any = None,
         out: None = None,
-        keepdims: bool = False,
+        keepdims: Any = False,
         initial: Any = None,
         where: Any = True,
     ) -> Any:

@@ -162,7 +162,7 @@ def _median_family(skip_nan: bool) -> Any:
         return np.take_along_axis(np.argsort(rows, stable=True), ranks, -1)
 
     def composite(
-        a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
+        a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: Any = False
     ) -> Any:
         if not np.size(a):
             return np.mean(a, axis, keepdims=keepdims)

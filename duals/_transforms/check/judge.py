@@ -119,7 +119,7 @@ class Judgement:
 
     def ranking(self) -> list[tuple[int, int]]:
         """The worst few (direction, output), worst first."""
-        gaps = np.max(list(self.gaps.values()), axis=0)
+        gaps: Array = np.max(list(self.gaps.values()), axis=0)
         order = np.lexsort((-gaps.ravel(), -self.verdicts.ravel()))[:_SHOWN]
         return [divmod(int(at), self.centre.size) for at in order]
 

@@ -19,7 +19,7 @@ from duals._typing import Shape
 from duals.errors import DualsValueError
 
 
-def _euclidean(x: Any, axes: Shape, keepdims: bool) -> Any:
+def _euclidean(x: Any, axes: Shape, keepdims: Any) -> Any:
     value, last = inexact(x), reduced_axes(axes, x.ndim)
     result = norms.norm(value, axes=last)
 
