@@ -17,19 +17,16 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function
-from duals._array.handle import Handle, as_array, unwrap, wrap
+from duals._array.dispatch import FUNCTIONS
+from duals._array.handle import Handle, unwrap, wrap
 from duals._array.tracked import AnyArray, TrackedArray
 from duals._array.views import view_of
-from duals._core.tags import OUTSIDE, Tracer, running
-from duals.errors import DerivativeLostError, DualsError
+from duals._core.tags import OUTSIDE, running
+from duals.errors import DerivativeLostError
 
 Function = Callable[..., Any]
 _DEPTH = 8  # how far to look into nested lists, which may contain themselves
 ATOMS = frozenset({float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64})
-_WRITE_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
-_TAKE_SEQUENCES = {np.block, np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
-_TAKE_SEQUENCES |= {np.linalg.multi_dot, np.select, np.choose, np.piecewise, np.pad, np.einsum}
 
 
 class _Session(threading.local):
@@ -65,7 +62,7 @@ class Filled(_Slots, TrackedArray):
 
 
 class Buffer(_Slots):
-    """A constant array. Its methods and operators are added below."""
+    """A constant array. Its methods and operators are added by `buffer_methods`."""
 
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]
@@ -92,21 +89,13 @@ class Buffer(_Slots):
         elif (model := find((key, item))) is None:
             self._array[lend(key)] = lend(item)
         else:
-            _fill(self, model)[key] = item
+            fill(self, model)[key] = item
 
     def __iter__(self) -> Any:
         return (self[at] for at in range(len(self._array)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._array, dtype, copy=copy)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return call_numpy(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **options)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if find((args, kwargs)) is None and lend(args) is args and lend(kwargs) is kwargs:
-            return function._implementation(*args, **kwargs)  # we are in a container that `lend` skips
-        return call_numpy(function, *args, **kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._array.__reduce_ex__(protocol)
@@ -140,7 +129,7 @@ class _Flat:
 
     def __setitem__(self, key: Any, item: Any) -> None:
         if type(self._owner) is Buffer and (model := find((key, item))) is not None:
-            _fill(self._owner, model)
+            fill(self._owner, model)
         lend(self._owner).flat[key] = item
 
 
@@ -180,7 +169,7 @@ def _is_aliased(members: list[Any]) -> bool:
     return any(_holders(arrays, at) != _ALONE + expected[id(arrays[at])] for at in range(len(arrays)))
 
 
-def _fill(buffer: Any, model: Any) -> Any:
+def fill(buffer: Any, model: Any) -> Any:
     """Turn `buffer` and all that share its memory into handles with the tags of `model`."""
     root = buffer if buffer._root is None else buffer._root
     members = [root, *(root._views.values() if root._views else ())]
@@ -210,11 +199,6 @@ def _fill(buffer: Any, model: Any) -> Any:
         member._node, member._view = None, view_of(handle)
         member._array = member._origin = member._root = member._views = None
     return buffer
-
-
-def _make_writable(target: Any, model: Any) -> None:
-    if type(target) is Buffer and isinstance(unwrap(model), Tracer):
-        _fill(target, model)
 
 
 def find(x: Any, depth: int = _DEPTH) -> Any:
@@ -292,120 +276,3 @@ def take(array: Any, key: Any) -> Any:
     result = traced[key]
     is_view = isinstance(result, Handle) and result._view is not None
     return array[key] if is_view else result  # a view must be of the array itself
-
-
-def packed(x: Any) -> Any:
-    """`x` as one of our arrays if it is a list or object array of our numbers, and otherwise as it is."""
-    if isinstance(x, Handle) or type(x) is dict or find(x) is None:
-        return x
-    try:
-        return as_array(list(x) if isinstance(x, collections.deque) else x)
-    except DualsError:
-        return x  # not an array: ragged, say
-
-
-def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A NumPy function, ufunc or ufunc method, on any mixture of buffers, lists and our numbers."""
-    model = find(args)
-    if model is None and (model := find(kwargs)) is None:
-        return call(function, args, kwargs)
-    out = kwargs.get("out")
-    targets = list(out) if type(out) is tuple else [out]
-    is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
-    writes_first = function in _WRITE_TO_FIRST or (is_ufunc and function.__name__ == "at")
-    targets += args[:1] if writes_first else args[getattr(function, "nin", len(args)) :]
-    if (place := OUT_AT.get(FUNCTIONS.get(function))) is not None:
-        targets += args[place : place + 1]
-    for target in targets:
-        _make_writable(target, model)
-    if (is_ufunc or function in FUNCTIONS) and function not in _TAKE_SEQUENCES:
-        args = tuple(x if any(x is target for target in targets) else packed(x) for x in args)
-    if function in FUNCTIONS:
-        return call(lambda *args, **kwargs: call_function(function, args, kwargs), args, kwargs, views=False)
-    return call(function, args, kwargs, views=False)
-
-
-def call_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """`call_numpy`, with a short cut for the commonest call."""
-    if len(args) == 1 and not kwargs and ufunc.nout == 1:
-        x = args[0]
-        if type(x) in ATOMS or isinstance(x, Handle):
-            return adopt([ufunc(x._array if type(x) is Buffer else x)])
-    return call_numpy(ufunc, *args, **kwargs)
-
-
-def call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A method of a buffer or a plain array, which NumPy would not dispatch on its arguments."""
-    if type(array) is np.ndarray and array.dtype.kind == "O" and name == "astype":
-        array = packed(array)
-    elif type(array) is not Filled and (model := find((args, kwargs))) is not None:
-        if name in ("fill", "put") and type(array) is Buffer:
-            _fill(array, model)
-        elif name in ("dot", "clip", "take", "searchsorted", "repeat"):
-            return call_numpy(getattr(np, name), array, *args, **kwargs)
-    return call(lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs), (array, *args), kwargs)
-
-
-def call_own_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A method of one of our arrays, which may write its result to a buffer."""
-    if kwargs:
-        _make_writable(kwargs.get("out"), method.__self__)
-    return method(*args, **kwargs)
-
-
-def _method(name: str) -> Function:
-    return lambda self, /, *args, **kwargs: call_method(name, self, *args, **kwargs)
-
-
-def _attribute(name: str) -> property:
-    def put(self: Any, item: Any) -> None:
-        if (model := find(item)) is None:
-            getattr(self, name)[...] = item
-        else:
-            setattr(_fill(self, model), name, item)
-
-    return property(lambda self: call(operator.attrgetter(name), (self,), {}), put)
-
-
-def _direct(name: str) -> Function:
-    method = getattr(np.ndarray, name)
-    return lambda self, *args: adopt([method(self._array, *args)])
-
-
-def _binary(function: Function, reflected: bool = False) -> Function:
-    def method(self: Any, other: Any) -> Any:
-        if type(other) is Buffer:
-            other = other._array
-        elif type(other) not in ATOMS:
-            other = packed(other)
-        return adopt([function(other, self._array) if reflected else function(self._array, other)])
-
-    return method
-
-
-def _in_place(function: Function) -> Function:
-    def method(self: Any, other: Any) -> Any:
-        if (model := find(other)) is not None:
-            return function(_fill(self, model), other)
-        function(self._array, lend(other))
-        return self
-
-    return method
-
-
-for _name, _member in vars(np.ndarray).items():
-    if callable(_member) and not _name.startswith("_"):
-        setattr(Buffer, _name, _method(_name))
-for _name in ("T", "mT", "real", "imag"):
-    setattr(Buffer, _name, _attribute(_name))
-for _name in ("neg", "pos", "abs", "copy", "len", "bool", "int", "float", "complex", "contains"):
-    setattr(Buffer, f"__{_name}__", _direct(f"__{_name}__"))
-for _name in ("repr", "str", "format", "divmod", "rdivmod"):
-    setattr(Buffer, f"__{_name}__", _direct(f"__{_name}__"))
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"):
-    setattr(Buffer, f"__{_name}__", _binary(getattr(operator, _name)))
-    setattr(Buffer, f"__r{_name}__", _binary(getattr(operator, _name), reflected=True))
-    setattr(Buffer, f"__i{_name}__", _in_place(getattr(operator, f"i{_name}")))
-for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
-    setattr(Buffer, f"__{_name}__", _binary(getattr(operator, _name)))
-setattr(Buffer, "__buffer__", lambda self, flags: memoryview(self._array))  # noqa: B010

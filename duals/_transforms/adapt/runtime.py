@@ -15,22 +15,9 @@ import numpy as np
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, as_array
 from duals._array.tracked import TrackedArray, TrackedScalar
-from duals._transforms.adapt import scipy_substitutes
-from duals._transforms.adapt.buffers import (
-    ATOMS,
-    Buffer,
-    Function,
-    adopt,
-    call,
-    call_method,
-    call_numpy,
-    call_own_method,
-    call_ufunc,
-    find,
-    lend,
-    session,
-    take,
-)
+from duals._transforms.adapt import buffer_methods, scipy_substitutes  # noqa: F401
+from duals._transforms.adapt.buffers import ATOMS, Buffer, Function, adopt, call, find, lend, session, take
+from duals._transforms.adapt.numpy_calls import call_method, call_numpy, call_own_method, call_ufunc
 from duals._transforms.adapt.release import Releaser
 from duals._transforms.adapt.source import twin_of
 from duals._transforms.adapt.substitutes import SUBSTITUTES

@@ -11,7 +11,8 @@ from duals._array.handle import as_array, as_value
 from duals._array.scipy_special import COMPOSITES
 from duals._core.tags import pin
 from duals._rules.constant import opaque
-from duals._transforms.adapt.buffers import Function, call_numpy
+from duals._transforms.adapt.buffers import Function
+from duals._transforms.adapt.numpy_calls import call_numpy
 from duals.errors import DerivativeLostError
 
 _LOG_ROOT_TAU = math.log(2 * math.pi) / 2

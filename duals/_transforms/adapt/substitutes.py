@@ -16,7 +16,8 @@ from duals._core.conventions import quiet
 from duals._core.tags import Tracer, pin
 from duals._rules import constant
 from duals._rules.error_function import math_erf, math_erfc
-from duals._transforms.adapt.buffers import Function, find, packed
+from duals._transforms.adapt.buffers import Function, find
+from duals._transforms.adapt.numpy_calls import packed
 from duals.errors import DualsTypeError, DualsValueError
 
 # By the identity of the original, since a callable need not be hashable.
