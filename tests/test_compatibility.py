@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import duals
 
+FIXTURES = Path(__file__).parent / "fixtures"
 UNARY = "abs arccos arccosh arcsin arcsinh arctan arctanh cbrt cos cosh exp exp2 expm1 log log10 log1p log2"
 UNARY += " sin sinh sqrt square tan tanh"
 BINARY = "arctan2 hypot logaddexp maximum minimum power"
@@ -95,7 +97,7 @@ def test_the_attributes_of_reports():
 
 def test_numbers_pickled_by_the_first_release():
     """Never write this file again. `tests/nn/test_files.py` does the same for a saved network."""
-    stored = pickle.loads((Path(__file__).parent / "fixtures" / "numbers_1.pickle").read_bytes())
+    stored = pickle.loads((FIXTURES / "numbers_1.pickle").read_bytes())
     assert repr(stored["scalar"] * duals.Dual(2.0, 1.0)) == "Dual(3.0, -2.5)"
     array = stored["array"]
     assert (array.value.tolist(), array.tangent.tolist(), array.dtype) == ([1, 2], [3, 4], np.float32)
@@ -105,3 +107,104 @@ def test_numbers_pickled_by_the_first_release():
     assert repr(stored["hyper"] ** 2) == "HyperDual(4.0, 4.0, 12.0, 8.0)"
     parts = operator.attrgetter("value", "eps1", "eps2", "eps12")(stored["hyper array"])
     assert np.array_equal(parts, [[1, 2], [1, 0], [0, 1], [4, 5]])
+
+
+# Never write this file again either. It has a pickle for each name, which refers to fixtures/functions.py.
+FUNCTIONS = pickle.loads((FIXTURES / "functions_1.pickle").read_bytes())
+X = np.array([1.0, 2.0, 3.0])
+BATCH = np.array([X, -2 * X])
+HIDDEN = np.tanh([-1.5, 1.0])  # the network is 2 tanh(x0 - x2 + 0.5) - 3 tanh(x1 / 2) + 1
+SLOPES = [2, -3] * (1 - HIDDEN**2)
+DECAY = np.stack([np.exp(-X / 2), -2 * X * np.exp(-X / 2)], axis=1)
+
+
+def diagonal(entries):
+    return scipy.sparse.diags_array(entries, format="csr")
+
+
+CALLS = {  # the arguments, and the result
+    "grad": ((X,), 3 * X**2),
+    "grad, keywords": ((2.0, X), (6 * X**2, "aux")),
+    "grad, argnums": ((1.0, 2.0, 0.5), tuple(DECAY[0])),
+    "grad, batch": ((BATCH,), 3 * BATCH**2),
+    "grad, partial": ((X,), (6 * X**2, "aux")),
+    "grad, method": ((X,), 5 * X),
+    "grad, decorator": ((X,), 3 * X**2),
+    "value_and_grad": ((X,), (36.0, 3 * X**2)),
+    "value_and_grad, keywords": ((2.0, X), ((72.0, "aux"), 6 * X**2)),
+    "jacobian": ((X,), np.diag(np.cos(X))),
+    "jacobian, keywords": ((2.0, X), (np.diag(4 * X), "aux")),
+    "jacobian, batch": ((BATCH,), np.cos(BATCH)[:, None] * np.eye(3)),
+    "value_and_jacobian": ((X,), (np.sin(X), np.diag(np.cos(X)))),
+    "value_and_jacobian, keywords": ((2.0, X), ((2 * X**2, "aux"), np.diag(4 * X))),
+    "hessian": ((X,), np.diag(6 * X)),
+    "hessian, keywords": ((2.0, X), (np.diag(12 * X), "aux")),
+    "hessian, batch": ((BATCH,), 6 * BATCH[:, None] * np.eye(3)),
+    "derivative": ((1.0,), np.cos(1)),
+    "derivative, keywords": ((2.0, 0.5), (8 * np.e, "aux")),
+    "taylor": ((0.0,), [1, 1, 1 / 2]),
+    "taylor, keywords": ((2.0, 0.0), ([1, 2, 2, 4 / 3], "aux")),
+    "jacobian_column": ((X,), [0, np.cos(2), 0]),
+    "jacobian_column, keywords": ((2.0, X), ([0.0, 0.0, 12.0], "aux")),
+    "hessian_entry": ((X,), 0.0),
+    "hessian_entry, keywords": ((2.0, X), (36.0, "aux")),
+    "hvp": ((X, -X), -6 * X**2),
+    "hvp, keywords": ((X, -X), (-6 * X**2, "aux")),
+    "curve_jacobian": ((X, 2.0, 0.5), DECAY),
+    "curve_jacobian, keywords": ((X, 2.0, 0.5), DECAY),
+    "jacobian of grad": ((X,), np.diag(6 * X)),
+    "derivative of derivative": ((1.0,), -np.cos(1)),
+    "sparse_jacobian": ((X,), diagonal(np.cos(X))),
+    "sparse_jacobian, called": ((X,), diagonal(np.cos(X))),
+    "sparse_jacobian, keywords": ((2.0, X), (diagonal(4 * X), "aux")),
+    "sparse_jacobian, sparsity, called": ((X,), diagonal(np.cos(X))),
+    "sparse_jacobian, wide sparsity": ((X,), diagonal(np.cos(X))),
+    "sparse_hessian": ((X,), diagonal(6 * X)),
+    "sparse_hessian, called": ((X,), diagonal(6 * X)),
+    "sparse_hessian, keywords": ((2.0, X), (diagonal(12 * X), "aux")),
+    "sparse_hessian, sparsity, called": ((X,), diagonal(6 * X)),
+    "sparse_jacobian of grad": ((X,), diagonal(6 * X)),
+    "adapt": ((X,), np.sin(X)),
+    "adapt, decorator": ((1.0,), np.e),
+    "adapt of grad": ((X,), np.cos(X)),
+    "jacobian of adapt, called": ((X,), np.diag(np.cos(X))),
+    "sparse_jacobian of adapt": ((X,), diagonal(np.cos(X))),
+    "jit": ((X,), 36.0),
+    "jit, decorator": ((X,), X**2),
+    "jit of grad, called": ((2.0, X), (6 * X**2, "aux")),
+    "jit of grad of adapt": ((X,), np.cos(X)),
+    "jit of sparse_hessian, called": ((X,), diagonal(6 * X)),
+    "grad of jit": ((X,), 3 * X**2),
+    "jit of a network": ((X,), [HIDDEN @ [2, -3] + 1]),
+    "jit of jacobian of a network": ((X,), [[SLOPES[0], SLOPES[1] / 2, -SLOPES[0]]]),
+}
+
+
+def assert_same(found, expected):
+    if isinstance(expected, tuple):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    elif isinstance(expected, str):
+        assert found == expected
+    elif scipy.sparse.issparse(expected):
+        assert isinstance(found, scipy.sparse.csr_array)
+        assert_same(found.toarray(), expected.toarray())
+    else:
+        np.testing.assert_allclose(found, expected, rtol=1e-14, strict=True)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS | CALLS)
+def test_functions_pickled_by_the_first_release(name):
+    args, expected = CALLS[name]
+    function = pickle.loads(FUNCTIONS[name])
+    assert_same(function(*args), expected)
+    if name.startswith("jit"):
+        report = duals.jit_report(function)
+        assert report.variants and not report.fallbacks
+
+
+def test_a_pickled_function_keeps_what_its_values_do_not_show(capsys):
+    assert pickle.loads(FUNCTIONS["sparse_jacobian, wide sparsity"])(X).nnz == 6
+    assert repr(pickle.loads(FUNCTIONS["adapt"])(duals.Dual(np.zeros(1), np.ones(1)))[0]) == "Dual(0.0, 1.0)"
+    pickle.loads(FUNCTIONS["jacobian, keywords"])(2.0, X)
+    assert "100%" in capsys.readouterr().err  # progress=True

@@ -15,10 +15,10 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", environments: "lint,bare,docs,oldest" }
+          - { python: "3.11", environments: "bare,docs,oldest" }
           - { python: "3.11", environments: py311 }
           - { python: "3.12", environments: py312 }
-          - { python: "3.13", environments: py313 }
+          - { python: "3.13", environments: main }
           - { python: "3.14", environments: py314 }
     steps:
       - uses: actions/checkout@v4
