@@ -33,6 +33,7 @@ nav:
       - API: api.md
       - Operations: operations.md
       - Architecture: architecture.md
+      - Changelog: changelog.md
 
 theme:
   name: material

@@ -62,19 +62,50 @@ def run(script, *args):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+def code_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL))
+
+
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if code_of(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page):
     # In a process of its own, since a page may add to the registry; from a file, since adapt reads source.
-    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-    Path("page.py").write_text("\n".join(blocks), "utf-8")
+    Path("page.py").write_text(code_of(page), "utf-8")
     run("page.py")
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
-def test_script(script):
-    if script.name != "nist.py":
-        assert run(script)
-    elif NIST.is_dir():
-        assert "27 of 27" in run(script, NIST)
-    else:
-        pytest.skip(f"NIST's nonlinear regression files are not in {NIST}")
+# A pattern for what each script prints. The numbers are from closed forms, or from solving without duals.
+PRINTS = {
+    "bratu.py": r"stores 50,601 of .* u = 0\.7971",
+    "compiled_routine.py": r"All methods agree",
+    "gaussian_process.py": r"1\.389 ± 0\.684\n.* 2\.243 ± 0\.453\n.* 0\.102 ± 0\.010",
+    "heat_conduction.py": r"diffusivity 0\.210 .* wall 380\.0 K",
+    "hyperelasticity.py": r"width 0\.7241, nominal stress 0\.6951 MPa\nYoung's modulus 1\.164",
+    "kepler.py": r"54\.664 ± 0\.225\n.* 31\.001 ± 0\.007\n.* 0\.399 ± 0\.003",
+    "option_greeks.py": r"delta 0\.6734, gamma 0\.0194, vega 26\.7769, theta -8\.4892",
+    "pade.py": r"f 0\.77683620, Padé 0\.77683620",
+    "parallel_sensitivities.py": r" 47 cells",
+    "quickstart.py": r"duals +\[-18\. +-8\.\]",
+    "stiff_kinetics.py": r"BDF: \[1\.78\d+e-02 7\.27\d+e-08 .*\nRadau: \[1\.78\d+e-02 7\.27\d+e-08 ",
+}
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.mark.parametrize(
+    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"digits.py", "nist.py"})
+)
+def test_script(name):
+    assert re.search(PRINTS[name], run(EXAMPLES / name))
+
+
+@pytest.mark.heavy
+def test_the_digits_script():
+    assert float(re.search(r"held-out images: (.*)%", run(EXAMPLES / "digits.py"))[1]) >= 96
+    assert Path("digits_loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(not NIST.is_dir(), reason=f"NIST's nonlinear regression files are not in {NIST}")
+def test_the_nist_script():
+    assert "27 of 27" in run(EXAMPLES / "nist.py", NIST)

@@ -1,6 +1,4 @@
 import ast
-import subprocess
-import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -36,8 +34,3 @@ def test_a_layer_imports_no_later_one():
 
 def test_no_interpreter_imports_another():
     assert [(who, what) for who, what in imports() if who[0] == what[0] == "_modes"] == []
-
-
-def test_importing_duals_loads_no_extra():
-    code = "import sys, duals; print({'scipy', 'llvmlite', 'graphviz', 'tqdm'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "set()"

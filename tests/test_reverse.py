@@ -14,7 +14,7 @@ from duals._core.tags import TABLE
 from duals.reverse import Var
 from tests.witness import differences
 
-needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot program is not on the PATH")
 
 
 def worked_example(at=0.8):
@@ -252,7 +252,6 @@ def test_a_general_operation_is_one_row():
 @needs_dot
 @pytest.mark.parametrize("name", ['a"]; b [label="c', "<b>x</b>", "back\\", "\\N &lt; {a|b}", "θ₁"])
 def test_names_stay_text_in_the_picture(name):
-    pytest.importorskip("graphviz")
     picture = np.sin(Var(1.0, name=name)).graph()._repr_mimebundle_()["image/svg+xml"]
     texts = [node.text for node in ElementTree.fromstring(picture).findall(".//{*}text")]
     assert name in texts
@@ -268,7 +267,6 @@ def test_without_graphviz_a_notebook_gets_the_table(monkeypatch):
 
 
 def test_without_the_dot_program_the_error_names_it(monkeypatch, tmp_path):
-    pytest.importorskip("graphviz")
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(duals.DualsError, match="dot program"):
         Var(1.0).graph().svg()

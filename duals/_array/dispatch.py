@@ -6,15 +6,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from duals._array.handle import Handle, as_value, unwrap, wrap
+from duals._array.handle import SCALARS, Handle, as_value, node_of, unwrap, wrap
 from duals._array.indexing import assign
 from duals._array.objects import object_array, plain
-from duals._core.tags import Tracer, is_active
+from duals._core.conventions import quiet
+from duals._core.tags import Tracer, give_up, is_active, peek
 from duals._rules.constant import opaque
 from duals._typing import Value
 from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_NARROW = tuple(map(np.dtype, ("f2", "f4", "c8")))
 
 # A composite takes what the user passed to the NumPy function, and has no rule of its own.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
@@ -57,7 +60,27 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], 
     except TypeError:
         _check_signature(composite, function.__name__, args, kwargs)
         raise
+    if out is None and isinstance(result, Handle) and len(args) > 1:
+        _require_numpys_precision(function, args, kwargs, result)
     return result if out is None else store(out, as_value(result))
+
+
+def _require_numpys_precision(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+) -> None:
+    """Beside float32, a Python float gives way in some of NumPy's functions, and widens in others."""
+    if not any(type(x) in SCALARS and getattr(node_of(x), "weak", False) for x in args):
+        return
+    is_narrow = any(isinstance(x, Handle | np.ndarray) and x.dtype in _NARROW for x in args)  # type: ignore[union-attr]
+    if is_narrow and not is_active(unwrap(result)):
+        given, keywords = map_handles(_as_given, (args, kwargs))
+        if quiet().run(function, *given, **keywords).dtype != result.dtype:
+            give_up(unwrap(result), f"{function.__name__} has a Python number beside a narrow array")
+
+
+def _as_given(x: Any) -> Any:
+    value = unwrap(x)
+    return peek(value).item() if getattr(value, "weak", False) else peek(value)
 
 
 def _check_signature(composite: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -127,7 +150,7 @@ def on_values(function: Any) -> Callable[..., Any]:
             args, kwargs = _thaw(template, iter(current))
             return function(*args, **kwargs)
 
-        result = opaque(*values, function=evaluate)
+        result = opaque(*values, function=evaluate, name=function.__name__)
         return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
 
     return composite

@@ -76,6 +76,7 @@ def add_float_operators(kind: Any) -> None:
                 foreign_term=_term(operation, foreign, "other._tangent"),
             )
             names = {
+                "__name__": __name__,
                 "kind": kind,
                 "general": getattr(kind, method),
                 "new": object.__new__,

@@ -25,6 +25,11 @@ class Handle:
     _view: Any
 
 
+# The classes of handle that are never viewed or written. An attribute of one costs a call, and this does not.
+SCALARS: set[type] = set()
+node_of = vars(Handle)["_node"].__get__
+
+
 def new_handle(kind: Any, node: Value) -> Any:
     handle = object.__new__(kind)
     handle._node = node
@@ -39,10 +44,12 @@ def wrap(value: Value) -> Any:
 
 def unwrap(x: Any) -> Value:
     """The current value of anything numeric. Python numbers stay, so they promote as in NumPy."""
+    kind = type(x)
+    if kind in SCALARS:
+        return node_of(x)
     if isinstance(x, Handle):
         view = x._view
         return x._node if view is None else view.read()
-    kind = type(x)
     if kind in PYTHON_NUMBERS:
         return x
     if (kind is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in _NUMERIC_KINDS:
@@ -52,6 +59,8 @@ def unwrap(x: Any) -> Value:
 
 def as_value(x: Any) -> Value:
     """`unwrap`, with a Python number made a NumPy scalar, so that the result has a shape and a dtype."""
+    if type(x) in SCALARS:
+        return node_of(x)
     if isinstance(x, Handle) and x._view is None:
         return x._node
     value = unwrap(x)

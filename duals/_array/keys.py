@@ -93,7 +93,7 @@ def _advanced(items: list[Any], spare: int, shape: Shape) -> Selection:
                     raise DualsIndexError(
                         f"A mask of shape {item.shape} does not fit axis {axis} of {shape}."
                     )
-                found = list(opaque(item, function=_nonzero))
+                found = list(opaque(item, function=_nonzero, name="nonzero"))
                 entry = _ALL if item.ndim else None  # type: ignore[assignment]
             places.append(place)
             axes += range(len(basic), len(basic) + len(found))

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,8 @@ from duals._array.indexing import fresh
 from duals._array.objects import object_array, plain
 from duals._array.operators import Operators
 from duals._array.ufuncs import UFUNCS, call_magnitude, call_sqrt
-from duals._array.views import View, is_scalar, layout_of, view_of
+from duals._array.views import View, glance, is_scalar, layout_of, view_of
+from duals._core.tags import give_up
 from duals._typing import Shape
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
 
@@ -44,6 +46,12 @@ def _of_layout(name: str) -> Any:
 _REDUCERS_OF_OBJECTS = ("numpy._core._methods", "numpy.lib._nanfunctions_impl")
 
 
+def _reader() -> FrameType:
+    """The frame that is reading the property which calls this."""
+    frame = sys._getframe(2)
+    return sys._getframe(3) if frame.f_code.co_name == "__getattribute__" else frame
+
+
 class Methods(Operators):
     __slots__ = ()
 
@@ -61,7 +69,7 @@ class Methods(Operators):
     @property
     def dtype(self) -> np.dtype[Any]:
         node = self._view or self._node
-        if not node.shape and sys._getframe(1).f_globals.get("__name__") in _REDUCERS_OF_OBJECTS:
+        if not node.shape and _reader().f_globals.get("__name__") in _REDUCERS_OF_OBJECTS:
             return np.dtype(object)
         dtype: np.dtype[Any] = node.dtype
         return dtype
@@ -172,6 +180,7 @@ class Methods(Operators):
 
     @property
     def base(self) -> Any:
+        give_up(glance(self), "it asks for the base of an array")
         if not self._view or not self._view.steps:
             return None
         cell = self._view.cell

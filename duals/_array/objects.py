@@ -9,7 +9,7 @@ import numpy as np
 from duals._array import scipy_calls
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import glance, is_scalar, view_of
-from duals._core.tags import COMPLEX_OBJECTS, is_active, pin, running
+from duals._core.tags import COMPLEX_OBJECTS, Tracer, is_active, pin, running
 from duals._rules.indexing import index
 from duals._typing import Value
 from duals.errors import DerivativeLostError
@@ -43,6 +43,8 @@ def _note_objects(x: Any) -> None:
     running.tag.gave_objects = True
     if x.dtype.kind == "c":
         running.tag.doubt = COMPLEX_OBJECTS
+    elif isinstance(x, Tracer) and not is_active(x):
+        x.tag.note_objects(x)
 
 
 def _fill(array: Any, value: Value) -> None:
@@ -52,14 +54,15 @@ def _fill(array: Any, value: Value) -> None:
 
 def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
     """``__array__``. Without a copy the result is read-only, since a write could not reach `x`."""
-    if x.dtype.kind in "fc":
+    is_float = x.dtype.kind in "fc" and not getattr(glance(x), "is_resting", False)
+    if is_float:
         caller = sys._getframe(1).f_back  # of __array__
         if caller is not None and caller.f_code.co_name == "as_strided":
             _require_same_memory(x)
         substitute = scipy_calls.convert(x, caller)
         if substitute is not None:
             return substitute
-    as_objects = x.dtype.kind in "fc" if dtype is None else np.dtype(dtype) == object
+    as_objects = is_float if dtype is None else np.dtype(dtype) == object
     if not as_objects:
         array = np.array(plain(x, f"Conversion to an array of {np.dtype(dtype or x.dtype)}"), dtype)
     elif is_scalar(x):

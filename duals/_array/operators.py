@@ -7,7 +7,7 @@ import numpy as np
 
 from duals._array import scipy_sparse
 from duals._array.dispatch import store
-from duals._array.handle import Handle, unwrap, wrap
+from duals._array.handle import SCALARS, Handle, node_of, unwrap, wrap
 from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import is_scalar
 from duals._core.operations import Elementwise
@@ -24,14 +24,16 @@ def _unary(ufunc: Any) -> Callable[[Any], Any]:
 
 def _binary(ufunc: Any, reflected: bool = False) -> Method:
     function = UFUNCS[ufunc]
-    is_elementwise = type(function) is Elementwise
+    is_elementwise, repeats = type(function) is Elementwise, ufunc is np.multiply
 
     def method(self: Handle, other: Any) -> Any:
+        if repeats and type(other) in (list, tuple) and is_scalar(self) and unwrap(self).dtype.kind in "iu":
+            return NotImplemented  # [0] * n repeats the list
         try:
             operand = other if type(other) is float else unwrap(other)
         except NotNumericError:
             return scipy_sparse.operate(ufunc, self, other, reflected)
-        value = self._node if self._view is None else self._view.read()
+        value = node_of(self) if type(self) in SCALARS else unwrap(self)
         operands = (operand, value) if reflected else (value, operand)
         tag = getattr(value, "tag", None) if is_elementwise else None
         if tag and tag.alive and getattr(operand, "tag", tag) is tag:

@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from duals._array.dispatch import call_function
-from duals._array.handle import unwrap, wrap
+from duals._array.handle import SCALARS, node_of, unwrap, wrap
 from duals._array.indexing import getitem, setitem
 from duals._array.methods import Methods
 from duals._array.objects import plain, to_ndarray
 from duals._array.ufuncs import call_ufunc
 from duals._array.views import glance
-from duals._core.tags import COMPLEX_OBJECTS, Tracer, peek, pin, running
+from duals._core.tags import COMPLEX_OBJECTS, Tracer, is_active, peek, pin, running
 from duals._rules import constant
-from duals.errors import DerivativeLostError, DualsTypeError
+from duals._rules.piecewise import absolute
+from duals._rules.structure import where
+from duals._typing import Value
+from duals.errors import DerivativeLostError, DualsAttributeError, DualsTypeError
 
+_get = object.__getattribute__
 _PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])  # the instruction for a % b
 
 
@@ -78,7 +82,9 @@ class Tracked(Methods):
     def __round__(self, ndigits: int | None = None) -> Any:
         if ndigits is None:
             return int(pin(constant.rint(unwrap(self))))
-        return wrap(constant.opaque(unwrap(self), function=lambda x: np.float64(round(x, ndigits))))
+        return wrap(
+            constant.opaque(unwrap(self), function=lambda x: np.float64(round(x, ndigits)), name="round")
+        )
 
 
 class Sized(Tracked):
@@ -110,7 +116,9 @@ class _Argument(Tracked):
 
     @property
     def value(self) -> Any:
-        held = wrap(unwrap(self))  # a write may have brought in a hand-built number
+        if isinstance(node := unwrap(self), Tracer) and not is_active(node):  # plain, but for `jit`
+            raise DualsAttributeError(f"'{type(peek(node)).__name__}' object has no attribute 'value'")
+        held = wrap(node)  # a write may have brought in a hand-built number
         if isinstance(held, Tracked) and not isinstance(held, _Argument):
             return held.value  # type: ignore[attr-defined]
         return wrap(constant.detach(unwrap(self)))
@@ -120,6 +128,18 @@ class _Argument(Tracked):
             raise DualsTypeError(f"A {self.dtype} cannot be used as an integer. Convert it with int().")
         return operator.index(pin(unwrap(self)))
 
+    def item(self, *place: Any) -> Any:
+        from duals._array.python_numbers import as_number  # which builds on this module
+
+        return as_number(super().item(*place))
+
+    def tolist(self) -> Any:
+        return (
+            [row.tolist() for row in map(self.__getitem__, range(self.shape[0]))]
+            if self.shape
+            else self.item()
+        )
+
     def __repr__(self) -> str:
         return f"tracked({self})" if glance(self).tag.alive else "tracked(leaked from a finished transform)"
 
@@ -127,6 +147,8 @@ class _Argument(Tracked):
         return format(self)
 
     def __format__(self, spec: str) -> str:
+        if isinstance(value := glance(self), Tracer) and not value.tag.alive and not is_active(value):
+            return format(peek(value), spec)  # a log record has kept it since `jit` traced
         return format(pin(unwrap(self)), spec)
 
     def __reduce__(self) -> Any:
@@ -148,7 +170,27 @@ class TrackedArray(_Argument, Sized):
 class TrackedScalar(_Argument):
     __slots__ = ()
     __class__ = property(lambda self: type(peek(glance(self))))
-    __iter__ = None
+    __iter__ = None  # or Python would iterate by __getitem__
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "__iter__":  # hasattr(x, "__iter__") is the usual test for a sequence
+            raise DualsAttributeError("A scalar cannot be iterated over.")
+        return _get(self, name)
+
+    def __pow__(self, other: Any) -> Any:
+        if type(other) in (float, np.float64) and other == 0.5:
+            self = wrap(for_root(node_of(self)))
+        return Methods.__pow__(self, other)
+
+
+def for_root(x: Value) -> Value:
+    """On scalars ``x ** 0.5`` is C's pow, which, unlike `np.power`, takes -0.0 and -inf as positive."""
+    if is_active(x) or x.dtype.kind != "f":
+        return x
+    return where((x == 0) | (x == -np.inf), absolute(x), x)
+
+
+SCALARS.add(TrackedScalar)
 
 
 def hold(tracer: Tracer) -> Any:

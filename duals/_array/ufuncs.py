@@ -162,7 +162,7 @@ def _modf(x: Value) -> Value:
 
 @implements_ufunc(np.frexp)
 def _frexp(x: Value) -> Value:
-    exponent = constant.opaque(x, function=np.frexp)[1]
+    exponent = constant.opaque(x, function=np.frexp, name="frexp")[1]
     return piecewise.ldexp(x, -exponent), exponent
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from duals._array.handle import Handle, wrap
+from duals._array.handle import SCALARS, Handle, node_of, wrap
 from duals._core.operations import Linear
 from duals._core.tags import peek
 from duals._rules.constant import floor_divide
@@ -162,11 +162,15 @@ def view_of(x: Handle) -> View:
 
 def glance(x: Handle) -> Value:
     """The value of `x`, for an operation whose result shares no memory with it."""
+    if type(x) in SCALARS:
+        return node_of(x)
     return x._node if x._view is None else x._view.glance()
 
 
 def is_scalar(x: Handle) -> bool:
     """Whether `x` is immutable like a NumPy scalar. A 0-d array is not."""
+    if type(x) in SCALARS:
+        return True
     return x._view is None and not x._node.shape and type(peek(x._node)) is not np.ndarray
 
 

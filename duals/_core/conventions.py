@@ -15,6 +15,7 @@ from duals.errors import SingularPointError
 _silenced = contextvars.Context()
 _silenced.run(np.seterr, all="ignore")
 quiet = _silenced.copy
+(error_state,) = _silenced
 
 
 class _Policy(threading.local):
@@ -23,9 +24,26 @@ class _Policy(threading.local):
 
 policy = _Policy()
 
-# How many `strict` blocks are open in any thread. Native code reads it, and stands aside if any are.
-open_strict_blocks = np.zeros(1, np.int64)
+# How many blocks are open, in any thread, in which compiled functions must run as plain ones.
+open_blocks = np.zeros(1, np.int64)
 _counting = threading.Lock()
+
+
+@contextlib.contextmanager
+def without_native_entries() -> Iterator[None]:
+    """Native code reads the count, and leaves each call to Python, which can tell the threads apart."""
+    with _counting:
+        open_blocks[0] += 1
+    try:
+        yield
+    finally:
+        with _counting:
+            open_blocks[0] -= 1
+
+
+def errors_matter() -> bool:
+    """Whether `np.errstate` asks for more than a warning."""
+    return not {*np.geterr().values()} <= {"ignore", "warn", "print"}
 
 
 @contextlib.contextmanager
@@ -47,15 +65,12 @@ def strict() -> Iterator[None]:
     on a kink
     """
     before = policy.strict
-    with _counting:
-        open_strict_blocks[0] += 1
     try:
-        policy.strict = True
-        yield
+        with without_native_entries():
+            policy.strict = True
+            yield
     finally:
         policy.strict = before
-        with _counting:
-            open_strict_blocks[0] -= 1
 
 
 def refusal(convention: str) -> SingularPointError:

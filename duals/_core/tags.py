@@ -126,6 +126,16 @@ class Tag:
         """The primal of `tracer`, on which Python code is about to base a decision."""
         return tracer.primal
 
+    def give_up(self, reason: str) -> None:
+        """Python code is about to base a decision on something that no guard can check."""
+
+    def note_objects(self, tracer: Tracer) -> None:
+        """The entries of `tracer`, which carries no derivative, are going into an array of objects."""
+
+    def weakened(self, tracer: Tracer) -> Value:
+        """The scalar `tracer` as a Python number, which takes the precision of what it meets."""
+        return tracer
+
 
 def _is_in_a_solver(traceback: TracebackType | None) -> bool:
     while traceback and not traceback.tb_frame.f_globals.get("__name__", "").startswith("scipy.optimize"):
@@ -142,6 +152,14 @@ class _Running(threading.local):
 
 
 running = _Running()
+
+
+def running_trace() -> Any:
+    """The tag of the `jit` that is tracing in this thread, or None."""
+    tag = running.tag
+    while tag is not OUTSIDE and tag.differentiates:
+        tag = tag._outer
+    return None if tag is OUTSIDE else tag
 
 
 def _operator(name: str) -> Callable[..., Any]:
@@ -213,6 +231,12 @@ def pin(value: Value) -> Value:
             raise leaked()
         value = value.tag.pin(value)
     return value
+
+
+def give_up(value: Value, reason: str) -> None:
+    """Under `jit`, run the plain call, unless `value` carries a derivative and so is a stand-in there too."""
+    if isinstance(value, Tracer) and not is_active(value):
+        value.tag.give_up(reason)
 
 
 def peek(value: Value) -> Value:

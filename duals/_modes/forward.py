@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear
 from duals._core.tags import Tag, Tracer
@@ -17,7 +18,6 @@ from duals._typing import Operands, Shape, Value
 
 # The most bytes in all the tangents that are alive at once in a pass with a budget.
 _LIVE_BYTES = 100_000_000
-_HEAVY = 4096  # entries from which a tangent is worth counting
 _ARITHMETIC = frozenset((add, subtract, multiply, divide))
 _DOUBLE = np.float64
 
@@ -74,7 +74,7 @@ class Forward(Tag):
         self.directions = directions
         self.limit = limit
         self.excess = 0  # the size that abandoned the pass
-        self._heavy = _HEAVY / math.prod(directions) if limit < math.inf else math.inf
+        self._heavy = LARGE / max(math.prod(directions), 1)  # entries from which a tangent is worth counting
         self._live: _Scales | None = None
 
     def tangent(self, x: Value) -> Value:
@@ -209,6 +209,9 @@ class Forward(Tag):
         return broadcast(tangent, shape=shape)
 
     def _weigh(self, tangent: Value) -> None:
+        keep_freed_memory()
+        if self.limit == math.inf:
+            return
         # A tracer's memory is an older tag's concern: smaller chunks here would not free it.
         if type(tangent) is np.ndarray:
             self._live = self._live or _Scales()

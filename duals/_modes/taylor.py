@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear, Operation
 from duals._core.tags import Tag, Tracer
@@ -62,6 +63,8 @@ class Taylor(Tag):
         return Series(self, x, slope, *[None] * (self.degree - 1))
 
     def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Value:
+        if any(x.size > LARGE for x in operands if isinstance(x, Tracer)):
+            keep_freed_memory()
         if operation is divide and self._step.calls is not None and self.owns(operands[1]):
             # A quotient's rule makes another quotient, without end. A reciprocal's closes the cycle.
             return operands[0] * reciprocal(operands[1])

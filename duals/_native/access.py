@@ -15,7 +15,7 @@ from duals._core.tags import TABLE
 from duals._native.affine import Index, Position, bounds, divided, is_fixed, linear, scaled
 from duals._native.graph import Node
 from duals._native.patches import full_key
-from duals._native.primitives import PRIMITIVES, chain, compute_dtype
+from duals._native.primitives import ELEMENTARY, PRIMITIVES, Primitive, compute_dtype, primitive_for
 from duals._native.scalars import TYPES, Expr, Pool
 from duals._typing import Shape
 
@@ -30,13 +30,14 @@ VIEWS = ("index", "reshape", "transpose", "broadcast", "windows")
 REDUCTIONS = {"sum": "add", "amax": "maximum", "amin": "minimum"}
 SCANS = {"cumsum": "add", "cumprod": "multiply"}  # along the last axis
 _FEW_BRANCHES = 4
+_IN_ORDER = 8  # NumPy adds fewer terms than this one after the other
 
 
 class Rules:
-    """`careful` says where zero must beat infinity. A reduction of at most `short` terms unrolls."""
+    """A reduction of at most `short` terms unrolls. `special` gives a node's primitive, if not the usual."""
 
-    def __init__(self, pool: Pool, careful: Callable[[Node], bool], short: int) -> None:
-        self.pool, self.careful, self.short = pool, careful, short
+    def __init__(self, pool: Pool, special: Callable[[Node], Primitive | None], short: int) -> None:
+        self.pool, self.special, self.short = pool, special, short
 
     def of(self, node: Node) -> Rule:
         name = "reduction" if node.name in REDUCTIONS else "scan" if node.name in SCANS else node.name
@@ -46,14 +47,14 @@ class Rules:
     def _elementwise(self, node: Node) -> Rule:
         name, result = node.name, TYPES[node.dtype]
         working = TYPES[compute_dtype(name, node.args, node.dtype)]
-        primitive = (
-            functools.partial(chain, careful=self.careful(node)) if name == "chain" else PRIMITIVES[name]
-        )
+        primitive = self.special(node) or primitive_for(node)
+        folds = name not in ELEMENTARY and name != "chain"  # NumPy's last bits must not mix with ours
 
         def combine(*operands: Expr) -> Expr:
             converted = [x.to(working) for x in operands]
-            if all(x.op == "const" for x in converted):
-                return self.pool.const(TABLE[name].evaluate(*(x.data for x in converted)), result)
+            if folds and all(x.op == "const" for x in converted):
+                value = TABLE[name].evaluate(*(x.data for x in converted))
+                return self.pool.folded(value, result, *converted)
             return primitive(*converted)
 
         return _broadcasting(node, combine)
@@ -62,11 +63,6 @@ class Rules:
         return _broadcasting(node, _converter(node))
 
     _broadcast = _cast
-
-    def _unfolded(self, node: Node) -> Rule:
-        """A cast that hides a constant from folding."""
-        convert = _converter(node)
-        return _broadcasting(node, lambda x: convert(x).unfolded())
 
     def _select(self, node: Node) -> Rule:
         result = TYPES[node.dtype]
@@ -110,7 +106,7 @@ class Rules:
         (x,), axes = node.args, reduced_axes(node)
         if math.prod(x.shape[axis] for axis in axes) > self.short:
             return lambda index: None
-        combine = folder(node)
+        combine = folder(node, is_whole=True)
 
         def rule(index: Index) -> Formula:
             kept = iter(p for at, p in enumerate(index) if not (node.params.get("keepdims") and at in axes))
@@ -215,7 +211,7 @@ class Rules:
             return [
                 (part, tuple(source)),
                 (base, index),
-            ], lambda new, old: old + condition.select(convert(new), 0)
+            ], lambda new, old: old + condition.select(convert(new), -0.0)
 
         return rule
 
@@ -269,15 +265,17 @@ def reduced_axes(node: Node) -> list[int]:
     return [axis + len(node.args[0].shape) for axis in node.params["axes"]]
 
 
-def folder(node: Node) -> Callable[..., Expr]:
-    """Combines some terms of a reduction, as a tree, which is more accurate and has shorter chains."""
+def folder(node: Node, is_whole: bool) -> Callable[..., Expr]:
+    """Combines some terms of a reduction: a few in NumPy's order, and more as a tree, for shorter chains."""
     convert, join = _converter(node), PRIMITIVES[REDUCTIONS[node.name]]
 
     def fold(*terms: Expr) -> Expr:
-        half = len(terms) // 2
-        return join(fold(*terms[:half]), fold(*terms[half:])) if half else convert(terms[0])
+        if len(terms) < _IN_ORDER:
+            return functools.reduce(join, map(convert, terms))
+        return join(fold(*terms[: len(terms) // 2]), fold(*terms[len(terms) // 2 :]))
 
-    return fold
+    # A sum starts from 0.0, so it is never -0.0.
+    return (lambda *terms: fold(*terms) + 0.0) if is_whole and node.name == "sum" else fold
 
 
 def key_items(key: Any, shape: Shape) -> list[int | range | None]:

@@ -1,23 +1,21 @@
 """LLVM text for expressions and stores, on scalars or on vectors. No user's text ever gets into it."""
 
-import struct
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from duals._native import exponentials
 from duals._native.affine import Loop, Position, scaled, step_of
 from duals._native.buffers import Buffer, Store
 from duals._native.machine import Machine
-from duals._native.scalars import TYPES, Expr
+from duals._native.nest import Nest
+from duals._native.scalars import TYPES, Expr, literal
+from duals._native.ufuncs import InnerLoop
 
 _SUFFIXES = {"double": "f64", "float": "f32", "i64": "i64", "i8": "i8"}
 _SHORT_STEP = 4  # up to which loading a whole stretch beats a gather
+_ROW = 128  # bytes for an operand of a ufunc, with a gap: NumPy changes its method for arrays that touch
+_STREAMED, _AHEAD = 1 << 17, 2048  # bytes in a buffer that is worth prefetching, and how far ahead
 _CASTS = ("fpext", "fptrunc", "zext", "sitofp", "uitofp")
-
-
-def literal(value: Any, type: str) -> str:
-    if type in ("double", "float"):
-        return f"0x{struct.pack('>d', value).hex()}"
-    return str(bool(value)).lower() if type == "i1" else str(int(value))
 
 
 def in_memory(type: str) -> str:
@@ -32,6 +30,8 @@ class Module:
         self.slots: dict[Expr, int] = schedule.slots
         self.offsets: dict[Buffer, int] = schedule.offsets
         self.declarations: set[str] = set()
+        nests = [unit for unit in schedule.touched if isinstance(unit, Nest)]
+        self.on_vectors = {x.op for nest in nests for x in nest.exprs if nest.vector in x.loops}
 
 
 class Body:
@@ -50,6 +50,8 @@ class Body:
         self.counters: dict[Loop, str] = {}
         self.vector: Loop | None = None
         self.active: str | None = None  # None for all
+        self.streams = False  # whether the innermost loop is the vector one, with one vector to a pass
+        self.inlines = False  # whether our own exponentials are written out, which spares the registers
         self._early: dict[Any, str] = {}
         self._count = 0
 
@@ -188,17 +190,48 @@ class Body:
         if op.startswith("llvm."):
             return self.call(result, f"{op}.{self.suffix(expr.type, wide)}", *args)
         if op.startswith("libm."):
-            return self._math_vector(op[5:], args) if wide else self.call(result, op[5:], *args)
+            return self._math_vector(op[5:], args) if wide else self._math_scalar(op, args)
+        if op == "ufunc":
+            return self._inner_loop(expr.data, result, self.lanes if wide else 1, args)
         if op == "select":
             return self.op(f"select {', '.join(f'{type} {value}' for type, value in args)}")
         tail = f" to {result}" if op in _CASTS else ""
         return self.op(f"{op} {args[0][0]} {', '.join(value for _, value in args)}{tail}")
+
+    def _math_scalar(self, op: str, args: list[tuple[str, str]]) -> str:
+        """The two libraries differ in their last bits, so a program takes each function from just one."""
+        symbol = op in self.module.on_vectors and self.module.machine.vector_function(op[5:], len(args))
+        if not symbol:
+            return self.call("double", op[5:], *args)
+        type = self.wide("double")
+        result = self.call(type, symbol, *((type, self.splat(value, "double")) for _, value in args))
+        return self.op(f"extractelement {type} {result}, i64 0")
+
+    def _inner_loop(self, loop: InnerLoop, type: str, count: int, args: list[tuple[str, str]]) -> str:
+        """Call ``loop(places, &count, steps, data)`` on the stack, where all such calls share their room."""
+        if "room" not in self._early:
+            self._early["room"] = self.op(f"alloca [{4 * _ROW} x i8], align 64", early=True)
+        room = self._early["room"]
+        rows = [self.op(f"getelementptr i8, ptr {room}, i64 {_ROW * at}") for at in range(1, len(args) + 2)]
+        words = [*(f"ptr {row}" for row in rows), *(f"i64 {n}" for n in (*loop.steps, count))]
+        table = [self.op(f"getelementptr i64, ptr {room}, i64 {at}") for at in range(len(words))]
+        self.lines += [f"store {word}, ptr {place}" for word, place in zip(words, table, strict=True)]
+        self.lines += [
+            f"store {type} {value}, ptr {row}" for (_, value), row in zip(args, rows, strict=False)
+        ]
+        function, data = (self.op(f"inttoptr i64 {address} to ptr") for address in (loop.function, loop.data))
+        self.lines.append(
+            f"call void {function}(ptr {room}, ptr {table[-1]}, ptr {table[len(rows)]}, ptr {data})"
+        )
+        return self.op(f"load {type}, ptr {rows[-1]}")
 
     def _math_vector(self, name: str, args: list[tuple[str, str]]) -> str:
         type = args[0][0]
         if self.active is not None:  # a spare lane must not send the library down its slow path
             tame = f"select {self.wide('i1')} {self.active}, {type} {{}}, {type} splat (double 0.5)"
             args = [(type, self.op(tame.format(value))) for _, value in args]
+        if self.inlines:
+            return exponentials.Writer(self.lanes, self.op).write(name, args[0][1])
         symbol = self.module.machine.vector_function(name, len(args))
         if symbol is not None:
             return self.call(type, symbol, *args)
@@ -230,7 +263,9 @@ class Body:
             lanes = wanted if lanes is None else self.op(f"and {self.wide('i1')} {lanes}, {wanted}")
         step = 0 if self.vector in further.loops else step_of(offset, self.vector)
         if step == 1:
-            return self.load_lanes(self.address(buffer, self.scalar_offset(offset, further)), type, lanes)
+            address = self.address(buffer, self.scalar_offset(offset, further))
+            self.prefetch(buffer, address, writes=False)
+            return self.load_lanes(address, type, lanes)
         if 0 < abs(step) <= _SHORT_STEP:
             least = self.scalar_offset(scaled(offset, 1, min(0, step * (self.lanes - 1))), further)
             return self._load_spaced(self.address(buffer, least), type, step, lanes)
@@ -240,6 +275,13 @@ class Body:
         places = self.op(f"getelementptr {type}, ptr {self.base(buffer)}, {self.wide('i64')} {offsets}")
         function = f"llvm.masked.gather.{self.suffix(type, True)}.v{self.lanes}p0"
         return self._masked(function, (self.wide("ptr"), places), type, lanes or "splat (i1 true)")
+
+    def prefetch(self, buffer: Buffer, address: str, writes: bool) -> None:
+        """The processor's own prefetching stops at each page. This cannot fault, even past the end."""
+        if self.streams and buffer.nbytes > _STREAMED:
+            ahead = self.op(f"getelementptr i8, ptr {address}, i64 {_AHEAD}")
+            hints = (("i32", str(hint)) for hint in (int(writes), 3, 1))  # keep it close; it is data
+            self.call("void", "llvm.prefetch.p0", ("ptr", ahead), *hints)
 
     def load_lanes(self, address: str, type: str, lanes: str | None) -> str:
         if lanes is None:
@@ -301,11 +343,11 @@ class Body:
             and store.value.op != "const"
         )
 
-    def raise_flag(self, byte: int, condition: str) -> None:
-        """Set a byte of the arena's flags if `condition`."""
+    def raise_flag(self, bit: int, condition: str) -> None:
+        """Set a bit of the arena's flags if `condition`."""
         raised, onward = self.name(), self.name()
         self.lines.append(f"br i1 {condition}, label %{raised}, label %{onward}")
         self.begin(raised)
-        place = self.op(f"getelementptr i8, ptr %arena, i64 {byte}")
-        self.lines += [f"store atomic i8 1, ptr {place} monotonic, align 1", f"br label %{onward}"]
+        self.op(f"atomicrmw or ptr %arena, i16 {bit} monotonic, align 2")
+        self.lines.append(f"br label %{onward}")
         self.begin(onward)

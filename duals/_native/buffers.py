@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._native.affine import Index, Loop, Position, linear
-from duals._native.graph import distinct_part
+from duals._native.graph import distinct_part, same_bits
 from duals._native.scalars import TYPES, Expr, Pool
 from duals._typing import Shape, Value
 
@@ -94,7 +94,7 @@ class Constants:
         ordered = array.transpose(buffer.order)
         alike = self._buffers.setdefault((array.shape, array.dtype, c_order, array.flat[-1].tobytes()), [])
         for other in alike[-8:]:
-            if np.array_equal(other.data, ordered):
+            if same_bits(other.data, ordered):
                 return other
         # On a cache line, so that no vector load straddles two.
         room = np.empty(buffer.nbytes + 64, np.uint8)
@@ -106,7 +106,7 @@ class Constants:
 
 class Store(NamedTuple):
     """`mode` is set or add; or sum, amax or amin over the reduced loops; or cumsum or cumprod along the
-    scanned loop; or guard, with no buffer.
+    scanned loop; or, with no buffer, guard or tie.
     """
 
     buffer: Any
@@ -115,6 +115,7 @@ class Store(NamedTuple):
     value: Expr
     mode: str
     optional: bool = False  # a constant that loads know, so that it need be stored only for a blind one
+    fused: bool = False  # whether a sum may take in a product unrounded, as BLAS does
 
     @property
     def reduces(self) -> bool:

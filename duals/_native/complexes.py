@@ -13,11 +13,14 @@ from duals._core.operations import Operation
 from duals._core.tags import Tracer
 from duals._native.graph import Graph, Node
 from duals._rules.arithmetic import chain
+from duals._rules.constant import isfinite
 from duals._rules.exponential import exp
-from duals._rules.piecewise import absolute
+from duals._rules.piecewise import absolute, copysign
 from duals._rules.structure import where
 from duals._rules.trigonometric import cos, sin
 from duals._typing import Value
+
+_LOG_HUGE = 709.0
 
 
 class Parts(NamedTuple):
@@ -39,12 +42,8 @@ def split(graph: Graph, node: Node) -> tuple[Node, Node]:
         return graph.add(np.real, [node], node.shape, dtype), graph.add(np.imag, [node], node.shape, dtype)
     if node.name == "constant":
         value = np.asarray(node.params["value"], complex)
-        parts = graph.constant(value.real), graph.constant(value.imag)
-    else:
-        parts = node, graph.constant(np.broadcast_to(0.0, node.shape))
-    # Folding x + 0 would keep the sign of a zero x, and that sign picks the side of a branch cut.
-    real, imag = (graph.add("unfolded", [part], node.shape, dtype) for part in parts)
-    return real, imag
+        return graph.constant(value.real), graph.constant(value.imag)
+    return graph.add("cast", [node], node.shape, dtype), graph.constant(np.broadcast_to(0.0, node.shape))
 
 
 def _multiply(a: Parts, b: Parts) -> Parts:
@@ -59,16 +58,24 @@ def _divide(a: Parts, b: Parts) -> Parts:
     """Smith's method, as in NumPy: scaled by the larger part of `b`, so that no square overflows."""
     is_flat = absolute(b.real) >= absolute(b.imag)
     large, small = where(is_flat, b.real, b.imag), where(is_flat, b.imag, b.real)
-    ratio = where(large == 0, small, small / large)
-    scale = 1 / where(large == 0, absolute(large), large + small * ratio)
+    ratio = small / large
+    scale = 1 / where(large == 0, 0.0, large + small * ratio)
     real = where(is_flat, a.real + a.imag * ratio, a.real * ratio + a.imag)
     imag = where(is_flat, a.imag - a.real * ratio, a.imag * ratio - a.real)
-    return Parts(real * scale, imag * scale)
+    by_zero = is_flat & (large == 0)
+    return Parts(where(by_zero, a.real, real) * scale, where(by_zero, a.imag, imag) * scale)
 
 
 def _exp(z: Parts) -> Parts:
-    size = exp(z.real)
-    return Parts(size * cos(z.imag), where(z.imag == 0, z.imag, size * sin(z.imag)))
+    """A size that would overflow goes in as two factors, since a part can be in range even so."""
+    is_huge = z.real > _LOG_HUGE
+    size = exp(where(is_huge, z.real / 2, z.real))
+    again = where(is_huge, size, 1.0)
+    # As in C, an infinite real part gives 0 or inf even with no angle.
+    is_aimless = (absolute(z.real) == np.inf) & ~isfinite(z.imag)
+    real = where(is_aimless, size, size * cos(z.imag) * again)
+    imag = where(is_aimless & (size == 0), copysign(0.0, z.imag), size * sin(z.imag) * again)
+    return Parts(real, where(z.imag == 0, z.imag, imag))
 
 
 RULES: dict[str, Callable[..., Any]] = {
@@ -96,6 +103,7 @@ def applies(name: str, args: list[Node]) -> bool:
 
 def by_parts(operation: Operation, operands: list[Parts], params: dict[str, Any]) -> Parts | Tracer:
     if operation.name in RULES:
-        result: Parts | Tracer = RULES[operation.name](*operands)
+        with operands[0].real.tag.graph.standing_in():
+            result: Parts | Tracer = RULES[operation.name](*operands)
         return result
     return Parts(*(operation(*parts, **params) for parts in zip(*operands, strict=True)))

@@ -1,6 +1,5 @@
 """The Python function that runs a program: it calls native regions and NumPy in turn."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,9 +7,9 @@ import numpy as np
 
 from duals._core.tags import TABLE
 from duals._native.buffers import Buffer
-from duals._native.emit import GUARD_FAILED
+from duals._native.emit import GUARD_FAILED, ON_A_TIE
 from duals._native.graph import Node
-from duals._native.misses import Miss, NeedsCare
+from duals._native.misses import Miss, NeedsCare, OnATie
 from duals._native.plan import Call, Plan, behind_views
 from duals._native.rewrites import is_native
 from duals._native.schedule import Schedule, Unit
@@ -18,8 +17,6 @@ from duals._native.script import Script
 from duals._typing import Value
 
 RegionMaker = Callable[[int, Sequence[Buffer], int], Callable[..., int]]
-
-_GUARD_FLAG = int.from_bytes(bytes(at == GUARD_FAILED for at in range(2)), sys.byteorder)
 
 
 def _checked(value: Any, shape: Any, dtype: Any) -> Value:
@@ -35,7 +32,7 @@ def _contiguous(value: Value) -> Value:
 
 
 def _stop(flags: int) -> None:
-    raise Miss if flags & _GUARD_FLAG else NeedsCare
+    raise OnATie if flags & ON_A_TIE else Miss if flags & GUARD_FAILED else NeedsCare
 
 
 def _new_arena(size: int) -> Value:
@@ -133,7 +130,9 @@ class Driver(Script):
         text = self._applied(function, node, [self._value(arg) for arg in node.args])
         if node.dtype is not None:
             text = f"{self.refer(_checked)}({text}, {node.shape}, {self.refer(node.dtype)})"
-        self._line(f"{self._define(node)} = {text}{'.item()' * node.weak}")
+        # On other data a call may raise, and then only the plain call knows what `f` does about it.
+        failed = f"except Exception: raise {self.refer(Miss)} from None"
+        self._line(f"try: {self._define(node)} = {text}{'.item()' * node.weak}\n    {failed}")
 
     def _region(self, number: int, units: list[Unit]) -> None:
         buffers = list({x for unit in units for x in self.schedule.touched[unit] if x.kind == "array"})

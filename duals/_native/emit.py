@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable, Iterator
 
 from duals._native.affine import Loop, scaled, step_of
-from duals._native.body import Body, Module, in_memory, literal
+from duals._native.body import Body, Module, in_memory
 from duals._native.buffers import Store
 from duals._native.nest import Nest, roots
-from duals._native.scalars import TYPES, Expr, reachable
+from duals._native.scalars import TYPES, Expr, literal, reachable
 from duals._native.schedule import CHUNK, Block, Unit
 
-GUARD_FAILED, SAW_NAN = 0, 1  # bytes of the arena's flags
+# Bits of the flags that start the arena.
+GUARD_FAILED, SAW_NAN, ON_A_TIE = 1, 2, 4
 
 Carried = list[tuple[str, str]]  # the type and value of each variable that a loop carries
 
@@ -24,6 +25,7 @@ _REDUCERS = {
     ("amin", "double"): (math.inf, "llvm.minimum", "fminimum"),
 }
 _SHORT_ROW = 4
+_MOST_INLINED = 4  # exponentials in one loop, each of which is some forty instructions to compile
 _SCANNERS = {"cumsum": (-0.0, "fadd"), "cumprod": (1.0, "fmul")}
 
 
@@ -79,20 +81,23 @@ def _block(module: Module, block: Block) -> Body:
         body.compute([expr])
         if expr in module.slots:
             body.lines.append(f"store {expr.type} {body.use(expr)}, ptr {body.slot(expr)}")
-    flags = {GUARD_FAILED: "false", SAW_NAN: "false"}
+    flags = {GUARD_FAILED: "false", SAW_NAN: "false", ON_A_TIE: "false"}
     for store in block.stores:
         value, type = body.use(store.value), store.value.type
         if store.mode == "guard":
             flags[GUARD_FAILED] = body.op(f"select i1 {value}, i1 {flags[GUARD_FAILED]}, i1 true")
+            continue
+        if store.mode == "tie":
+            flags[ON_A_TIE] = body.op(f"or i1 {flags[ON_A_TIE]}, {value}")
             continue
         body.put(store, body.stored(value, type, False), body.scalar_offset(store.offset, store.further))
         if body.is_watched(store):
             flags[SAW_NAN] = body.op(
                 f"or i1 {flags[SAW_NAN]}, {body.op(f'fcmp uno {type} {value}, {value}')}"
             )
-    for byte, condition in flags.items():
+    for bit, condition in flags.items():
         if condition != "false":
-            body.raise_flag(byte, condition)
+            body.raise_flag(bit, condition)
     return body
 
 
@@ -103,6 +108,9 @@ class _NestBody(Body):
         super().__init__(module)
         self.nest, self.vector = nest, nest.vector
         self.counters[CHUNK] = "%chunk"
+        self.streams = nest.order[-1] == nest.vector and not nest.tiled
+        calls = [x.op.removeprefix("libm.") for x in nest.exprs if x.op.startswith(("libm.", "ufunc"))]
+        self.inlines = len(calls) <= _MOST_INLINED and all(map(module.machine.has_its_own, calls))
         self._kept = len(nest.order) - len(nest.reduced)  # the depth at which the reduced loops start
         self._remaining = ""  # entries of the vector loop from here to its end
         self._level(0, nest.stores, [])
@@ -216,7 +224,8 @@ class _NestBody(Body):
         term = self.use(store.value, wide=True)
         if store.value.type == "float":  # a long sum would lose most of float32's digits
             term = self.op(f"fpext {self.wide('float')} {term} to {type}")
-        if join == "fadd" and store.value.op == "fmul" and store.value.loops and store.value.type == scalar:
+        is_product = store.value.op == "fmul" and store.value.loops and store.value.type == scalar
+        if store.fused and join == "fadd" and is_product:
             factors = [(type, self.use(factor, wide=True)) for factor in store.value.args]
             new = self.call(type, f"llvm.fmuladd.{self.suffix(scalar, True)}", *factors, (type, total))
         elif join.startswith("llvm."):
@@ -289,6 +298,7 @@ class _NestBody(Body):
     def _store_contiguous(self, store: Store, value: str, scalar: str) -> None:
         type = self.wide(scalar)
         address = self.address(store.buffer, self.scalar_offset(store.offset, store.further))
+        self.prefetch(store.buffer, address, writes=True)
         if store.mode == "add":
             old = self.load_lanes(address, scalar, self.active)
             value = self.op(f"{'fadd' if store.value.is_float else 'add'} {type} {old}, {value}")

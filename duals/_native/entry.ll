@@ -10,22 +10,29 @@
   i64, ; 4 bytes of arena to put on the stack
   i64, ; 5 whether to release the GIL
   ptr, ; 6 what to call if anything is amiss; null to return the flags
-  i64  ; 7 whether the results are a tuple
+  i64, ; 7 whether the results are a tuple
+  ptr, ; 8 the rows that must hold
+  i64, ; 9 number of rows
+  i64  ; 10 number of arguments that the caller passes; the rest are fetched
 }
 ; After the table comes an item for each argument, then for each result.
 %Item = type {
-  i64, ; 0 kind: 0 an array, 1 a float, 2 a fixed value, 3 an array of which only the length is checked
+  i64, ; 0 kind: 0 an array, 1 a float, 2 an equal value, 3 an array of which only the length is checked,
+       ;   4 the same object, 5 an int
   i64, ; 1 its place in the frame
   ptr, ; 2 an argument's exact type; what makes a result, or null for a Python float
   ptr, ; 3 the fixed value; or the arguments that make an array result
   i64, ; 4 bytes
   i64, ; 5 the first two bytes of the buffer format
   i64, ; 6 number of axes
-  ptr  ; 7 shape
+  ptr, ; 7 shape
+  ptr  ; 8 the row that fetches an argument which the caller does not pass
 }
 %Py_buffer = type { ptr, ptr, i64, i64, i32, i32, ptr, ptr, ptr, ptr, ptr }
 
-@duals_strict = external global i64
+declare i1 @duals_holds(ptr, i64)
+declare ptr @duals_fetch(ptr)
+declare i64 @PyLong_AsLongLong(ptr)
 declare ptr @PyTuple_GetItem(ptr, i64)
 declare ptr @PyTuple_New(i64)
 declare i32 @PyTuple_SetItem(ptr, i64, ptr)
@@ -41,6 +48,7 @@ declare ptr @PyObject_Call(ptr, ptr, ptr)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
+declare ptr @PyErr_Occurred()
 declare void @PyErr_Clear()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
@@ -57,7 +65,23 @@ entry:
   br i1 %typed, label %choose, label %no
 choose:
   switch i64 %kind, label %array [ i64 1, label %float
-                                   i64 2, label %fixed ]
+                                   i64 2, label %fixed
+                                   i64 4, label %identical
+                                   i64 5, label %int ]
+int:
+  %whole = call i64 @PyLong_AsLongLong(ptr %object)
+  store i64 %whole, ptr %view
+  store ptr %view, ptr %place
+  %raised = call ptr @PyErr_Occurred()
+  %converted = icmp eq ptr %raised, null
+  %shifted = add i64 %whole, 9007199254740991 ; within 2**53 of zero
+  %near = icmp ult i64 %shifted, 18014398509481983
+  %usable = and i1 %converted, %near
+  br i1 %usable, label %yes, label %clear
+identical:
+  %original = extractvalue %Item %fields, 3
+  %is = icmp eq ptr %object, %original
+  ret i1 %is
 float:
   %number = call double @PyFloat_AsDouble(ptr %object)
   store double %number, ptr %view
@@ -222,16 +246,18 @@ entry:
   %arena = alloca i8, i64 %room, align 64
   store ptr %arena, ptr %frame
   %direct = icmp ne ptr %otherwise, null
-  %blocks = load atomic i64, ptr @duals_strict monotonic, align 8
-  %strict = icmp ne i64 %blocks, 0
-  %aside = and i1 %direct, %strict
+  %passed = extractvalue %Table %fields, 10
   %named = icmp ne ptr %keywords, null
-  %miscounted = icmp ne i64 %nargs, %inputs
+  %miscounted = icmp ne i64 %nargs, %passed
   %odd = or i1 %named, %miscounted
-  %amiss = or i1 %odd, %aside
-  br i1 %amiss, label %release, label %gather
+  br i1 %odd, label %release, label %verify
+verify:
+  %rows = extractvalue %Table %fields, 8
+  %count = extractvalue %Table %fields, 9
+  %holds = call i1 @duals_holds(ptr %rows, i64 %count)
+  br i1 %holds, label %gather, label %release
 gather:
-  %at = phi i64 [0, %entry], [%next, %input], [%next, %output]
+  %at = phi i64 [0, %verify], [%next, %input], [%next, %output]
   %more = icmp slt i64 %at, %total
   br i1 %more, label %prepare, label %ready
 prepare:
@@ -244,10 +270,22 @@ prepare:
   %slot = load i64, ptr %slot.at
   %place = getelementptr ptr, ptr %frame, i64 %slot
   %given = icmp slt i64 %at, %inputs
-  br i1 %given, label %input, label %output
-input:
+  br i1 %given, label %locate, label %output
+locate:
+  %is.passed = icmp slt i64 %at, %passed
+  br i1 %is.passed, label %take, label %fetch
+take:
   %arg.at = getelementptr ptr, ptr %args, i64 %at
-  %arg = load ptr, ptr %arg.at
+  %taken = load ptr, ptr %arg.at
+  br label %input
+fetch:
+  %row.at = getelementptr %Item, ptr %item, i32 0, i32 8
+  %row = load ptr, ptr %row.at
+  %fetched = call ptr @duals_fetch(ptr %row)
+  %missing = icmp eq ptr %fetched, null
+  br i1 %missing, label %release, label %input
+input:
+  %arg = phi ptr [%taken, %take], [%fetched, %fetch]
   %accepted = call i1 @accept(ptr %item, ptr %arg, ptr %view, ptr %place)
   br i1 %accepted, label %gather, label %release
 output:
@@ -283,9 +321,9 @@ one:
   br label %release
 release:
   ; %problem is -1 if %answer is to be returned, 1 for unfit arguments, and otherwise the flags.
-  %held = phi i64 [0, %entry], [%next, %input], [%next, %output], [%total, %ran], [%total, %many], [%total, %one]
-  %problem = phi i64 [1, %entry], [1, %input], [-1, %output], [%flags, %ran], [-1, %many], [-1, %one]
-  %answer = phi ptr [null, %entry], [null, %input], [null, %output], [null, %ran], [%tuple, %many], [%single, %one]
+  %held = phi i64 [0, %entry], [0, %verify], [%next, %fetch], [%next, %input], [%next, %output], [%total, %ran], [%total, %many], [%total, %one]
+  %problem = phi i64 [1, %entry], [1, %verify], [1, %fetch], [1, %input], [-1, %output], [%flags, %ran], [-1, %many], [-1, %one]
+  %answer = phi ptr [null, %entry], [null, %verify], [null, %fetch], [null, %input], [null, %output], [null, %ran], [%tuple, %many], [%single, %one]
   br label %releasing
 releasing:
   %left = phi i64 [%held, %release], [%fewer, %drop]

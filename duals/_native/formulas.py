@@ -1,6 +1,8 @@
 """Library routines that small formulas can stand in for, so that they fuse with their neighbours.
 
 Each takes the traced operands and the result that NumPy gave, and returns None where it does not apply.
+One for LAPACK takes LAPACK's steps, in double precision as NumPy does, and holds under a guard that
+leaves to the library every matrix that is nearly singular, near the ends of the range, or not finite.
 """
 
 import functools
@@ -23,6 +25,11 @@ from duals._typing import Shape, Value
 
 _SMALL_MATRIX = 6  # the code for an elimination grows as the cube of this
 _ALL = slice(None)
+_DOUBLE = np.dtype(np.float64)
+MARGIN = np.finfo(_DOUBLE).eps ** (
+    2 / 3
+)  # a pivot of this relative size is far from one that could round to 0
+_VAST = 1e200  # between this and its reciprocal, no step overflows or loses digits to underflow
 
 
 def _holds(condition: Value) -> bool:
@@ -54,23 +61,6 @@ def _norm(y: Value, x: Value, *, axes: Shape) -> Value:
     return length if _holds((length > low) & (length < high)) else None
 
 
-def _det(y: Value, a: Value) -> Value:
-    size = a.shape[-1]
-    if a.dtype.kind != "f" or not 1 <= size <= 3 or not a.size:
-        return None
-
-    def minor(row: int, columns: list[int]) -> Value:
-        result = None
-        for at, column in enumerate(columns):
-            term = index(a, key=(..., row, column))
-            if len(columns) > 1:
-                term = term * minor(row + 1, columns[:at] + columns[at + 1 :])
-            result = term if result is None else result - term if at % 2 else result + term
-        return result
-
-    return minor(0, list(range(size)))
-
-
 def _prod(y: Value, x: Value) -> Value:
     return index(cumprod(x), key=(..., -1)) if _are_floats(y, x) else None
 
@@ -90,15 +80,14 @@ def _convolve(product: Callable[..., Value], y: Value, a: Value, b: Value, *, fu
 
 
 def _eliminated(a: Value, *right: Value) -> tuple[list[list[Value]], Value] | None:
-    """Elimination with partial pivoting: rows of coefficients and right-hand sides, and the swaps' sign.
-
-    None for a matrix that may be singular, which is LAPACK's to judge.
-    """
-    size, sign = a.shape[-1], a.dtype.type(1)
-    least = amax(absolute(a), axes=(-2, -1), keepdims=True) * _margin(a)
+    """Elimination with partial pivoting: rows of coefficients and right-hand sides, and the swaps' sign."""
+    size, sign = a.shape[-1], np.float64(1)
+    a, *right_sides = (converted(x, _DOUBLE) for x in (a, *right))
+    largest, vast = amax(absolute(a), axes=(-2, -1), keepdims=True), _VAST ** (1 / size)
+    is_sound, least = (largest > 1 / vast) & (largest < vast), largest * MARGIN
     rows = [
         [index(a, key=(..., slice(i, i + 1), slice(j, j + 1))) for j in range(size)]
-        + [index(b, key=(..., slice(i, i + 1), _ALL)) for b in right]
+        + [index(b, key=(..., slice(i, i + 1), _ALL)) for b in right_sides]
         for i in range(size)
     ]
     for k, pivot in enumerate(rows):
@@ -107,56 +96,65 @@ def _eliminated(a: Value, *right: Value) -> tuple[list[list[Value]], Value] | No
             sign = where(swap, -sign, sign)
             for j in range(k, len(row)):
                 pivot[j], row[j] = where(swap, row[j], pivot[j]), where(swap, pivot[j], row[j])
-        if not _holds(absolute(pivot[k]) > least):
-            return None
+        is_sound = is_sound & (absolute(pivot[k]) > least)
+        # A pivot that is small for its row magnifies the rounding errors in all later ones.
+        least = least * absolute(functools.reduce(_larger, pivot[k:size]) * (1 / pivot[k]))
         for row in rows[k + 1 :]:
             factor = row[k] / pivot[k]
             for j in range(k + 1, len(row)):
                 row[j] = row[j] - factor * pivot[j]
-    return rows, sign
+    return (rows, sign) if _holds(is_sound) else None
 
 
-def _margin(a: Value) -> Value:
-    """A pivot of this relative size is far from one that rounding could make zero."""
-    return np.finfo(a.dtype).eps ** (2 / 3)
+def _larger(a: Value, b: Value) -> Value:
+    return where(absolute(a) > absolute(b), a, b)
+
+
+def _is_small(y: Value, a: Value, *others: Value) -> bool:
+    return a.shape[-1] <= _SMALL_MATRIX and _are_floats(y, a, *others)
 
 
 def _solve(y: Value, b: Value, a: Value) -> Value:
     size = a.shape[-1]
-    if size > _SMALL_MATRIX or not _are_floats(y, a, b):
-        return None
-    if (eliminated := _eliminated(converted(a, y.dtype), converted(b, y.dtype))) is None:
+    if not _is_small(y, a, b) or (eliminated := _eliminated(a, b)) is None:
         return None
     x: list[Value] = []
     for k, row in reversed(list(enumerate(eliminated[0]))):
         x.insert(0, _less_products(row[size], row[k + 1 : size], x) * (1 / row[k]))
-    return stack(*(index(row, key=(..., 0, _ALL)) for row in x), axis=-2)
+    return converted(stack(*(index(row, key=(..., 0, _ALL)) for row in x), axis=-2), y.dtype)
+
+
+def _det(y: Value, a: Value) -> Value:
+    if not _is_small(y, a) or (eliminated := _eliminated(a)) is None:
+        return None
+    rows, product = eliminated
+    for k, row in enumerate(rows):
+        product = product * row[k]
+    return converted(index(product, key=(..., 0, 0)), y.dtype)
 
 
 def _slogdet(y: Value, a: Value) -> Value:
-    if a.shape[-1] > _SMALL_MATRIX or not _are_floats(y[0], a):
-        return None
-    if (eliminated := _eliminated(converted(a, y[0].dtype))) is None:
+    if not _is_small(y[0], a) or (eliminated := _eliminated(a)) is None:
         return None
     (rows, sign), logarithm = eliminated, 0.0
     for k, row in enumerate(rows):
         sign, logarithm = where(row[k] < 0, -sign, sign), logarithm + log(absolute(row[k]))
-    return index(sign, key=(..., 0, 0)), index(logarithm, key=(..., 0, 0))
+    return tuple(converted(index(part, key=(..., 0, 0)), y[0].dtype) for part in (sign, logarithm))
 
 
 def _inv(y: Value, a: Value) -> Value:
     size = a.shape[-1]
     if size > _SMALL_MATRIX:
         return None
-    return _solve(y, reshaped(np.eye(size, dtype=y.dtype), (1,) * (a.ndim - 2) + (size, size)), a)
+    return _solve(y, reshaped(np.eye(size), (1,) * (a.ndim - 2) + (size, size)), a)
 
 
 def _cholesky(y: Value, a: Value) -> Value:
     size = a.shape[-1]
-    if size > _SMALL_MATRIX or not _are_floats(y, a):
+    if not _is_small(y, a):
         return None
-    a = converted(a, y.dtype)
-    margin, zero = _margin(a), np.zeros(a.shape[:-2], a.dtype)
+    a, zero = converted(a, _DOUBLE), np.zeros(a.shape[:-2])
+    is_sound, kept = True, 1.0  # each pivot that cancels magnifies the rounding errors in all later ones
     rows: list[list[Value]] = []
     for i in range(size):
         row: list[Value] = []
@@ -164,10 +162,12 @@ def _cholesky(y: Value, a: Value) -> Value:
             row.append(_less_products(index(a, key=(..., i, j)), row, above[:j]) / above[j])
         entry = index(a, key=(..., i, i))
         square = _less_products(entry, row, row)
-        if not _holds(square > margin * absolute(entry)):
-            return None
+        is_sound, kept = (square > 1 / _VAST) & is_sound, kept * (square / entry)
         rows.append([*row, sqrt(square)])
-    return stack(*(stack(*row, *[zero] * (size - len(row)), axis=-1) for row in rows), axis=-2)
+    if not _holds(is_sound & (kept > MARGIN)):
+        return None
+    factor = stack(*(stack(*row, *[zero] * (size - len(row)), axis=-1) for row in rows), axis=-2)
+    return converted(factor, y.dtype)
 
 
 def _less_products(start: Value, first: list[Value], second: list[Value]) -> Value:
@@ -176,8 +176,15 @@ def _less_products(start: Value, first: list[Value], second: list[Value]) -> Val
     return start
 
 
-FORMULAS: dict[str, Callable[..., Value]] = {
-    "opaque": _any_or_all,
+def _standing_in(formula: Callable[..., Value]) -> Callable[..., Value]:
+    def marked(y: Value, *operands: Value, **params: Any) -> Value:
+        with operands[0].tag.graph.standing_in():
+            return formula(y, *operands, **params)
+
+    return marked
+
+
+_STAND_INS: dict[str, Callable[..., Value]] = {
     "norm": _norm,
     "det": _det,
     "prod": _prod,
@@ -190,3 +197,5 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "slogdet": _slogdet,
     "cholesky": _cholesky,
 }
+FORMULAS = {name: _standing_in(formula) for name, formula in _STAND_INS.items()}
+FORMULAS["opaque"] = _any_or_all

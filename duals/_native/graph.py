@@ -1,14 +1,16 @@
 """The graph of array operations that a trace records. Equal steps are one node."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from duals._rules.arithmetic import without_repeats
 from duals._typing import Shape, Value
 
-_SHARED_BYTES = 1 << 12  # equal constants up to this size are one node
+_SAMPLE = 64  # so many entries tell most large constants apart, before all are compared
 
 
 class Node:
@@ -37,7 +39,15 @@ class Graph:
         self.inputs: list[Node] = []
         self.guards: dict[Node, None] = {}  # boolean scalars that held when the call was traced
         self.checked: list[Node] = []  # calls that may raise or change shape, so they run even if unused
+        self.stand_ins: set[Node] = set()  # steps of ours in place of a library's, which rounds otherwise
         self._known: dict[Any, Node] = {}
+        self._constants: dict[Any, list[Node]] = {}
+
+    @contextlib.contextmanager
+    def standing_in(self) -> Iterator[None]:
+        before = len(self.nodes)
+        yield
+        self.stand_ins.update(self.nodes[before:])
 
     def input(self, shape: Shape, dtype: Any) -> Node:
         self.inputs.append(self._append(Node("input", (), {}, shape, dtype)))
@@ -61,15 +71,15 @@ class Graph:
         if array.dtype == object:  # an int beyond 64 bits
             return self.constant(float(value))
         weak = type(value) in (float, int, bool, complex)
-        key = (array.shape, array.dtype, array.tobytes(), weak) if array.nbytes <= _SHARED_BYTES else None
-        node = self._known.get(key)
-        if node is None:
-            kept = value if weak else _compact(array)
-            node = self._append(Node("constant", (), {"value": kept}, array.shape, array.dtype))
-            node.weak = weak
-            if key is not None:
-                self._known[key] = node
-        return node
+        sample = array.flat[:: array.size // _SAMPLE + 1] if array.size > _SAMPLE else array
+        alike = self._constants.setdefault((array.shape, array.dtype, sample.tobytes(), weak), [])
+        for node in alike[-_SAMPLE:]:
+            if sample is array or same_bits(node.params["value"], array):
+                return node
+        kept = value if weak else _compact(array)
+        alike.append(self._append(Node("constant", (), {"value": kept}, array.shape, array.dtype)))
+        alike[-1].weak = weak
+        return alike[-1]
 
     def _append(self, node: Node) -> Node:
         self.nodes.append(node)
@@ -78,12 +88,21 @@ class Graph:
 
 def distinct_part(array: Value) -> Value:
     """`array` without the repeats that broadcasting made, or its one value if all are the same."""
-    part = array[(..., *(slice(None) if step else slice(1) for step in array.strides))]
+    part = without_repeats(array)
     first = part[(..., *(slice(1),) * part.ndim)]
     if part.size > 1 and part.flat[0] == part.flat[-1] and (part == first).all():
         zeros_differ = part.dtype.kind in "fc" and part.tobytes() != first.tobytes() * part.size
         return part if zeros_differ else first
     return part
+
+
+def same_bits(a: Value, b: Value) -> bool:
+    """So -0.0 is not 0.0, and NaN is itself. What broadcasting repeats in both is not spread out."""
+    part = tuple(
+        slice(None) if one or other else slice(1) for one, other in zip(a.strides, b.strides, strict=True)
+    )
+    bits = f"u{a.itemsize}" if a.itemsize in (1, 2, 4, 8) else f"V{a.itemsize}"
+    return bool(np.array_equal(a[*part, ...].view(bits), b[*part, ...].view(bits)))
 
 
 def _compact(array: Value) -> Value:

@@ -9,7 +9,8 @@ from duals._native.buffers import Kernel, Store
 from duals._native.scalars import Expr, Pool, reachable
 
 # Work is counted in multiplications of one entry.
-_THREADED_WORK, _CHUNK_WORK, _MOST_CHUNKS = 2_000_000, 250_000, 32
+THREADED_WORK = 2_000_000  # in a program, from which starting threads pays
+_SHARED_WORK, _CHUNK_WORK, _MOST_CHUNKS = 750_000, 125_000, 32  # and in a nest, once they run
 _WORTH_TUNING = 1024  # trips from which a second body or a tile is worth its compile time
 _LIGHT_BODY = 8  # work for each total, up to which loads and latency bound a reduction
 
@@ -39,8 +40,12 @@ class Nest:
                 self._find_interior(pool, lanes)
         outer = self.order[0]
         self.chunks, self.chunk_length = 1, outer.extent
-        is_parallel = outer != kernel.scanned and all(_splits(store, outer) for store in stores)
-        if self.work >= _THREADED_WORK and is_parallel:
+        self._is_parallel = outer != kernel.scanned and all(_splits(store, outer) for store in stores)
+
+    def share(self) -> None:
+        """Cut the outermost loop into chunks for threads, if that is possible and worth it."""
+        outer = self.order[0]
+        if self.work >= _SHARED_WORK and self._is_parallel:
             wanted, grain = min(_MOST_CHUNKS, self.work // _CHUNK_WORK), self.steps[outer]
             self.chunk_length = -(-outer.extent // (wanted * grain)) * grain
             self.chunks = -(-outer.extent // self.chunk_length)
@@ -63,6 +68,9 @@ class Nest:
         vectors = -(-loop.extent // lanes)
         if loop in self.reduced:  # adding up the lanes at the end
             work += 8 * len(self.stores) * loop.extent / vectors / math.prod(x.extent for x in self.reduced)
+        elif self.reduced:  # storing the totals a lane at a time
+            strided = sum(step_of(store.offset, loop) != 1 for store in self.stores if store.reduces)
+            work += 2 * lanes * strided / math.prod(x.extent for x in self.reduced)
         return work * vectors / loop.extent
 
     def _tile(self, pool: Pool, lanes: int) -> None:
@@ -123,4 +131,4 @@ def _splits(store: Store, loop: Loop) -> bool:
 
 
 def _work(expr: Expr) -> int:
-    return 25 if expr.op.startswith("libm.") else 5 if expr.op in ("fdiv", "llvm.sqrt") else 1
+    return 25 if expr.op.startswith(("libm.", "ufunc")) else 5 if expr.op in ("fdiv", "llvm.sqrt") else 1

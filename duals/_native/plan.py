@@ -7,6 +7,7 @@ builds the expressions. Short axes are unrolled, so their indices are plain ints
 """
 
 import collections
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +17,10 @@ from duals._native import access
 from duals._native.access import FLAT, REDUCTIONS, SCANS, VIEWS, WHOLE, Rules, Source
 from duals._native.affine import Index, Loop, is_fixed, scaled, variable
 from duals._native.buffers import Buffer, Constants, Kernel, Store, fastest_axis
+from duals._native.decisions import Decisions
 from duals._native.graph import Graph, Node
 from duals._native.pieces import Piece, pieces_of
+from duals._native.primitives import Primitive, chain
 from duals._native.rewrites import is_native
 from duals._native.scalars import TYPES, Expr, Pool
 from duals._native.survey import MEMORY_TRIP, Survey
@@ -65,12 +68,17 @@ class Plan:
         self._constants = Constants(self.pool)
 
         self._survey = Survey(graph, results)
+        self._decisions = Decisions(graph, self._survey.live)
+        if self._decisions.ties:
+            self._survey = Survey(graph, results, self._decisions.ties)
         nodes = self._survey.live
-        self._careful = careful
-        self._rules = Rules(self.pool, self._is_careful, min(unroll, 16))
+        self._careful, self._stand_ins = careful, graph.stand_ins
+        self._rules = Rules(self.pool, self._special, min(unroll, 16))
         self.watches = any(n.name in ("chain", "chain_matmul") and not self._is_careful(n) for n in nodes)
         for guard in graph.guards:
-            self._guard(guard)
+            self._flag(guard, "guard")
+        for tie in self._decisions.ties:
+            self._flag(tie, "tie")
         for node in results:
             self._result(node)
         for node in graph.checked:
@@ -83,6 +91,12 @@ class Plan:
 
     def _is_careful(self, node: Node) -> bool:
         return self._careful or node in self._survey.hidden
+
+    def _special(self, node: Node) -> Primitive | None:
+        if node.name == "chain":
+            signed = node in self._survey.signed
+            return functools.partial(chain, careful=self._is_careful(node), signed=signed)
+        return self._decisions.by_numpy(node)
 
     def _ask(self, source: Source, kernels: set[Kernel]) -> None:
         requests = self._requests[source[0]]
@@ -98,9 +112,9 @@ class Plan:
             once = type(source[1]) is str or is_fixed(source[1])
             requests[source[1]] = {max(both, key=lambda kernel: kernel.stage)} if once else both
 
-    def _guard(self, node: Node) -> None:
+    def _flag(self, node: Node, mode: str) -> None:
         kernel = self._kernel(-1, ())
-        self._emit(kernel, ([(node, ())], lambda held: Store(None, 0, self.pool.zero, held, "guard")))
+        self._emit(kernel, ([(node, ())], lambda held: Store(None, 0, self.pool.zero, held, mode)))
 
     def _result(self, node: Node) -> None:
         if not is_native(node.dtype) or not node.size:
@@ -254,21 +268,23 @@ class Plan:
         kept = [axis for axis in range(len(x.shape)) if axis not in axes or node.params.get("keepdims")]
         buffer.unrolled_axes = tuple(at for at, axis in enumerate(kept) if axis in unrolled or axis in axes)
         terms = collections.defaultdict(list)
+        fused = x.name == "chain" or x in self._stand_ins  # a product of the user's must be able to overflow
         for index in indices:
             terms[tuple(0 if axis in axes else index[axis] for axis in kept)].append((x, index))
         for target, sources in terms.items():
-            self._store(
-                kernel, buffer, target, (sources, access.folder(node)), node.name if reduced else "set"
-            )
+            formula = (sources, access.folder(node, is_whole=not reduced))
+            self._store(kernel, buffer, target, formula, node.name if reduced else "set", fused)
 
-    def _store(self, kernel: Kernel, buffer: Buffer, index: Index, formula: Any, mode: str) -> None:
+    def _store(
+        self, kernel: Kernel, buffer: Buffer, index: Index, formula: Any, mode: str, fused: bool = False
+    ) -> None:
         def store(*operands: Any) -> Store:
             value: Expr = formula[1](*operands)
             is_uniform = value.holds(0) if mode == "sum" else value.op == "const"
-            if is_uniform and buffer.is_written_once:
-                buffer.uniform[tuple(index[axis] for axis in buffer.unrolled_axes)] = value
-                return Store(buffer, buffer.offset(index), self.pool.zero, value, mode, optional=True)
-            return Store(buffer, buffer.offset(index), self.pool.zero, value, mode)
+            if optional := is_uniform and buffer.is_written_once:
+                place = tuple(index[axis] for axis in buffer.unrolled_axes)
+                buffer.uniform[place] = value + 0.0 if mode == "sum" else value
+            return Store(buffer, buffer.offset(index), self.pool.zero, value, mode, optional, fused)
 
         self._emit(kernel, (formula[0], store))
 

@@ -12,10 +12,12 @@ import numpy as np
 
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
-from duals._native.graph import Node
+from duals._native.graph import Node, distinct_part
 from duals._native.scalars import TYPES, Expr
 
 Primitive = Callable[..., Expr]
+
+_FEW_EXPONENTS = 12
 
 
 def _function(name: str) -> Primitive:
@@ -45,24 +47,57 @@ def _sign(x: Expr) -> Expr:
     return x.compare("gt", 0).select(x.like(1), x.compare("lt", 0).select(x.like(-1), _absolute(x)))
 
 
-def chain(a: Expr, b: Expr, careful: bool = True) -> Expr:
-    """Zero beats inf and NaN. Unless `careful`, only a constant zero does, and the caller watches for NaN."""
-    if a.holds(0) or b.holds(0):
-        return a.like(0)
-    if not careful or any(x.op == "const" and np.isfinite(x.data) for x in (a, b)):
-        return a * b
-    return (a.compare("eq", 0) | b.compare("eq", 0)).select(a.like(0), a * b)
+def chain(a: Expr, b: Expr, careful: bool = True, signed: bool = True) -> Expr:
+    """Zero beats inf and NaN. Unless `careful`, only a constant zero does, and the caller watches for NaN.
+
+    Unless `signed`, a zero result may have either sign, so the zeros of a seed vanish.
+    """
+    if not signed:
+        if a.holds(0) or b.holds(0):
+            return a.pool.signless_zero(a.type)
+        a, b = a.ignoring_zeros_sign(), b.ignoring_zeros_sign()
+    product = a * b
+    if not careful or any(x.op == "const" and 0 < abs(x.data) < math.inf for x in (a, b)):
+        return product
+    return (_isnan(product) & (a.compare("eq", 0) | b.compare("eq", 0))).select(a.like(0), product)
 
 
-def _power(x: Expr, exponent: Expr) -> Expr:
-    n = float(exponent.data) if exponent.op == "const" else math.nan
-    if n in (0.5, 1.5, 2.5, -0.5, -1.5):
-        power = x.call("llvm.sqrt") * _whole_power(x, int(abs(n)))
-    elif n.is_integer() and abs(n) <= 16:
-        power = _whole_power(x, int(abs(n)))
-    else:
-        return x.call("libm.pow", exponent)
-    return x.like(1) / power if n < 0 else power
+def _power_for(exponent: Node) -> Primitive:
+    """The exponent's node chooses the formulas, so an entry has the same one in a loop and unrolled."""
+    known = _few_values(exponent)
+    cheap = list(filter(_is_cheap, known))
+
+    def power(x: Expr, n: Expr) -> Expr:
+        result = None if 0 < len(cheap) == len(known) else x.call("libm.pow", n)
+        for value in cheap:
+            formula = _cheap_power(x, value)
+            result = formula if result is None else n.compare("eq", value).select(formula, result)
+        assert result is not None
+        # For one exponent of a half NumPy takes the root, which differs at -0.0 and -inf.
+        return n.compare("eq", 0.5).select(x.call("llvm.sqrt"), result) if exponent.size == 1 else result
+
+    return power
+
+
+def _few_values(node: Node) -> list[float]:
+    """The distinct entries of a constant, unless there are many."""
+    if node.name != "constant":
+        return []
+    values = np.unique(distinct_part(np.asarray(node.params["value"])))
+    return list(map(float, values)) if values.size <= _FEW_EXPONENTS else []
+
+
+def _is_cheap(n: float) -> bool:
+    return (n.is_integer() and abs(n) <= 16) or n in (0.5, 1.5, 2.5, -0.5, -1.5)
+
+
+def _cheap_power(x: Expr, n: float) -> Expr:
+    """A negative power starts from the reciprocal, so that no step leaves the range before the result."""
+    if n.is_integer():
+        return _whole_power(x.like(1) / x if n < 0 else x, int(abs(n)))
+    base = x.compare("eq", -math.inf).select(x.like(math.inf), x + 0.0)  # as pow sees -inf and -0.0
+    root = base.call("llvm.sqrt")
+    return root * _whole_power(base, int(n)) if n > 0 else _whole_power(x.like(1) / root, int(-2 * n))
 
 
 def _whole_power(x: Expr, n: int) -> Expr:
@@ -86,12 +121,15 @@ def _remainder(a: Expr, b: Expr) -> Expr:
 def _floor_divide(a: Expr, b: Expr) -> Expr:
     rest = a.call("libm.fmod", b)
     wrong_side = rest.compare("ne", 0) & (rest.compare("lt", 0) ^ b.compare("lt", 0))
-    quotient = ((a - rest) / b - wrong_side.to(a.type)).call("llvm.rint")
-    return b.compare("eq", 0).select(a / b, quotient)
+    nearly = (a - rest) / b - wrong_side.to(a.type)
+    below = nearly.call("llvm.floor")
+    quotient = (nearly - below).compare("gt", 0.5).select(below + 1, below)
+    return b.compare("eq", 0).select(a / b, quotient.call("llvm.copysign", a / b))
 
 
 _LIBM = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh cbrt hypot fmod erf erfc"
 _INVERSES = "arcsin arccos arctan arctan2 arcsinh arccosh arctanh"
+_POWERS = ("power", "fixed_power")
 
 # Operands are first converted to the dtype of the result.
 _FLOAT: dict[str, Primitive] = {
@@ -101,8 +139,7 @@ _FLOAT: dict[str, Primitive] = {
     "chain": chain,
     "divide": Expr.__truediv__,
     "reciprocal": lambda x: x.like(1) / x,
-    "power": _power,
-    "fixed_power": _power,
+    **dict.fromkeys(_POWERS, _function("libm.pow")),
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
     "logaddexp": _logaddexp,
@@ -149,6 +186,28 @@ _FLOAT_TESTS: dict[str, Primitive] = {
     "signbit": lambda x: x.like(1).call("llvm.copysign", x).compare("lt", 0),
 }
 PRIMITIVES = _FLOAT | _FLOAT_OR_INT | _BITS | _COMPARISONS | _FLOAT_TESTS
+COMPARISONS = frozenset(_COMPARISONS)
+# No standard fixes the last bits of these, so NumPy's may differ from ours.
+ELEMENTARY = {*_LIBM.split(), *_INVERSES.split(), *_POWERS} - {"fmod"}
+ELEMENTARY |= {"logaddexp", "expit", "ndtr", "deg2rad", "rad2deg"}
+
+
+def primitive_for(node: Node) -> Primitive:
+    return _power_for(node.args[1]) if node.name in _POWERS else PRIMITIVES[node.name]
+
+
+def is_inexact(node: Node) -> bool:
+    """Whether the primitive for `node` may round otherwise than NumPy."""
+    if node.name in _POWERS and node.native and node.args[1].size == 1:
+        return _few_values(node.args[1]) not in ([-1], [0], [0.5], [1], [2])
+    return node.name in ELEMENTARY and node.native
+
+
+def ufunc_of(node: Node) -> Any:
+    """What gives the plain call's bits for an inexact `node`, at about the cost of its primitive, or None."""
+    if node.name not in _POWERS:
+        return TABLE[node.name].evaluate
+    return None if any(map(_is_cheap, _few_values(node.args[1]))) else np.power
 
 
 def is_lowered(operation: Operation) -> bool:

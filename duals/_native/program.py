@@ -17,6 +17,7 @@ from duals._native.nest import Nest
 from duals._native.plan import Call, Plan, TooMuchCode
 from duals._native.runtime import Item, Region
 from duals._native.schedule import Schedule
+from duals._native.state.facts import Fact
 
 # How far to unroll, and the most entries to accept for it beyond what the graph needs anyway.
 _ATTEMPTS = ((150, 3_000), (16, 30_000), (1, 30_000))
@@ -24,6 +25,24 @@ _ENTRIES_FOR_A_SPARE = 20  # large arrays repay more code, up to the next attemp
 _MOST_LOOPS = 1500
 _STACK_BYTES = 1 << 16
 _GIL_WORK = 1_000_000
+_USERS_TERMS = {
+    **dict.fromkeys(("index", "gather"), "indexing"),
+    **dict.fromkeys(("update", "scatter", "last_writes"), "assignment by index"),
+    **dict.fromkeys(("cast", "_as_int64"), "astype"),
+    "linear_solve": "solve",
+    **dict.fromkeys(("cofactors", "linear_cofactors"), "det"),
+    **dict.fromkeys(("eigenvalues", "eigenvectors"), "eig or eigh"),
+    **dict.fromkeys(("singular_values", "singular_vectors"), "svd"),
+    "inverse_or_nan": "inv",
+    **{"chain": "multiply", "chain_matmul": "matmul", "chain_convolve": "convolve", "fixed_power": "power"},
+    **{"select": "where", "detach": "copy", "blank": "empty", "join": "complex", "logistic": "expit"},
+    **{"sparse_product": "sparse matmul", "windows": "sliding_window_view", "times_log": "power"},
+    **dict.fromkeys(("_item", "_identical"), ""),
+}
+
+
+def _in_users_terms(node: Node) -> str:
+    return node.params["name"] if node.name == "opaque" else _USERS_TERMS.get(node.name, node.name)
 
 
 def _plan(graph: Graph, results: Sequence[Node], careful: bool) -> Plan:
@@ -69,7 +88,7 @@ class Program:
         self._inputs = [plan.buffers.get(node) for node in graph.inputs]
         self._results = plan.results
         self.is_direct = self._on_stack and not plan.calls and len(plan.results) == len(results)
-        self.calls = sorted({call.node.name for call in plan.calls} - {"_item", "_identical"})
+        self.calls = {name for call in plan.calls if (name := _in_users_terms(call.node))}
         self.run = Driver(plan, schedule, self._region, self._on_stack).write(graph.inputs, results)
 
     def _region(self, number: int, buffers: Sequence[Buffer], arena_bytes: int) -> Callable[..., int]:
@@ -79,12 +98,18 @@ class Program:
         return runtime.builtin(self._regions[number], arena + items)
 
     def direct(
-        self, arguments: Sequence[Item], types: Sequence[Any], is_tuple: bool, otherwise: Callable[..., Any]
+        self,
+        arguments: Sequence[Item],
+        types: Sequence[Any],
+        is_tuple: bool,
+        otherwise: Callable[..., Any],
+        facts: Sequence[Fact],
     ) -> Callable[..., Any]:
         """The whole call as one builtin. `types` has ndarray, float64 or float for each result."""
         inputs, spare = iter(self._inputs), len(self._frame) + 1
+        fixed = (runtime.FIXED, runtime.SAME)
         placed = [
-            item._replace(place=spare if item.kind == runtime.FIXED else self._frame.get(next(inputs), spare))  # type: ignore[arg-type]
+            item._replace(place=spare if item.kind in fixed else self._frame.get(next(inputs), spare))  # type: ignore[arg-type]
             for item in arguments
         ]
         results = [
@@ -93,4 +118,4 @@ class Program:
             else Item(runtime.FLOAT, self._frame[buffer], None if kind is float else kind)
             for buffer, kind in zip(self._results, types, strict=True)
         ]
-        return runtime.builtin(self._regions[0], placed, results, is_tuple, otherwise)
+        return runtime.builtin(self._regions[0], placed, results, is_tuple, otherwise, facts)

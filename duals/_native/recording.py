@@ -1,15 +1,16 @@
 """One traced call: its graph, and the form of its result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._array.handle import Handle, unwrap, wrap
+from duals._array.python_numbers import TrackedNumber, as_number
 from duals._core.tags import peek
 from duals._native.graph import Node
-from duals._native.misses import CarriesDerivative, Untraceable
-from duals._native.signature import SIMPLE, Signature, is_input, key_types, signature
+from duals._native.misses import Untraceable
+from duals._native.signature import SIMPLE, Signature, key_types
 from duals._native.trace import Trace, TracedObject
 from duals._transforms.trees import Tree, flatten, unflatten
 
@@ -19,6 +20,15 @@ class Computed(NamedTuple):
 
     node: Node
     type: Any
+    value: Any  # in the traced call
+
+    def plain(self) -> Any:
+        if self.node.dtype is None:
+            return self.value
+        array = np.array(self.value)
+        if self.type is np.ndarray:
+            return array
+        return array[()] if issubclass(self.type, np.generic) else array.item()
 
 
 class Recording(NamedTuple):
@@ -30,22 +40,24 @@ class Recording(NamedTuple):
     def computed(self) -> list[Computed]:
         return [leaf for leaf in self.leaves if isinstance(leaf, Computed)]
 
-
-def record(f: Callable[..., Any], call: Signature) -> Recording:
-    """Raises `Untraceable`, or whatever `f` raises."""
-    if call.has_objects:
-        # On copies first: if `f` changes one, only the plain call may change the caller's.
-        _record(f, call.with_copied_objects())
-    return _record(f, call)
+    def result(self) -> Any:
+        """That of the traced call, in plain numbers."""
+        return unflatten(self.tree, (x.plain() if isinstance(x, Computed) else x for x in self.leaves))
 
 
-def _record(f: Callable[..., Any], call: Signature) -> Recording:
-    with Trace() as trace:
-        given = [wrap(trace.input(x)) if is_input(x) else x for x in call.leaves]
-        arguments = args, kwargs = unflatten(call.tree, given)
-        result = f(*args, **kwargs)
-        if trace.refusal:
-            raise Untraceable(trace.refusal)
+def record(trace: Trace, f: Callable[..., Any], call: Signature, resting: Container[int]) -> Recording:
+    """Trace ``f(args, kwargs, values)``. Raises `Untraceable`, or whatever `f` raises."""
+    with trace:
+        given = list(call.leaves)
+        for at in call.inputs:
+            x = trace.input(given[at], at in resting)
+            given[at] = as_number(wrap(x)) if x.weak else wrap(x)
+        arguments = unflatten(call.tree, given)
+        try:
+            result = f(*arguments)
+        finally:
+            if trace.refusal:  # also if `f` has caught it
+                raise trace.refusal
         if trace.doubt:  # outside any transform, which would have compared it with a plain call
             raise Untraceable(f"it might give another result when compiled. {trace.doubt.rstrip('.')}")
         if _is_changed(call, given, arguments):
@@ -59,21 +71,17 @@ def _is_changed(call: Signature, given: list[Any], arguments: Any) -> bool:
     leaves, tree = flatten(arguments, None)
     if tree != call.tree or any(a is not b for a, b in zip(leaves, given, strict=True)):
         return True
-    if any(isinstance(x, Handle) and x._view and x._view.cell.version for x in given):
-        return True
-    try:
-        return bool(signature(*unflatten(call.tree, call.leaves)).key != call.key)
-    except CarriesDerivative:  # an object has kept a traced number
-        return True
+    handles = ((given[at], call.leaves[at]) for at in call.inputs)
+    return any(x._view and (x._view.cell.version or x.shape != leaf.shape) for x, leaf in handles)
 
 
 def _described(trace: Trace, leaf: Any) -> Any:
     if isinstance(leaf, TracedObject):
-        return Computed(leaf.node, np.ndarray)  # as it comes
+        return Computed(leaf.node, np.ndarray, leaf.value)  # as it comes
     if isinstance(leaf, Handle) or type(leaf) in (np.ndarray, np.float64, float):
         value = unwrap(leaf)
-        node = trace.node(value)
-        return Computed(node, node.python_type if node.weak else type(peek(value)))
+        kind = leaf.__class__ if type(leaf) is TrackedNumber else type(peek(value))
+        return Computed(trace.node(value), kind, peek(value))
     if type(leaf) in (*SIMPLE, complex) or isinstance(leaf, np.number | np.bool_):
         return leaf
     raise Untraceable(f"it returns a {type(leaf).__name__}, which compiled code cannot make")

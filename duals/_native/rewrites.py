@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.operations import Operation
+from duals._native import factors
 from duals._native.graph import Graph, Node
 from duals._native.primitives import compute_dtype, is_lowered
 from duals._native.scalars import TYPES
@@ -47,6 +48,8 @@ def lowered(
         )
     if name in ("matmul", "chain_matmul"):
         return _product(graph, "multiply" if name == "matmul" else "chain", args[0], args[1], shape, dtype)
+    if name == "det":
+        return graph.add(factors.det, args, shape, dtype)
     if name == "stack":
         return _stack(graph, args, shape, dtype, params["axis"])
     if name in _AS_THEY_ARE or (name in _FOR_FLOATS and dtype.kind == "f"):
@@ -85,6 +88,7 @@ def _product(graph: Graph, multiply: str, a: Node, b: Node, shape: Shape, dtype:
         return None
     rows, columns = reshaped(graph, a, (*a.shape, 1)), reshaped(graph, b, (*b.shape[:-2], 1, *b.shape[-2:]))
     terms = graph.add(multiply, [rows, columns], (*shape[:-1], inner, shape[-1]), _DOUBLE)
+    graph.stand_ins.add(terms)
     total = graph.add("sum", [terms], shape, _DOUBLE, axes=(-2,))
     return total if dtype == _DOUBLE else graph.add("cast", [total], shape, dtype)
 

@@ -1,4 +1,4 @@
-"""The bridge from Python to compiled regions: entry.ll and threads.ll, and the tables that drive them."""
+"""The bridge from Python to compiled regions: the .ll files, and the tables that drive them."""
 
 import ctypes
 import functools
@@ -6,17 +6,19 @@ import importlib.resources
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._core.conventions import open_strict_blocks
+from duals._core.conventions import error_state, errors_matter, open_blocks
 from duals._native import machine
+from duals._native.state.facts import CONTEXT, MEMORY, Fact, Row, Slot
 from duals._typing import Shape
 from duals.errors import DualsValueError
 
-ARRAY, FLOAT, FIXED, BYTES = range(4)
+ARRAY, FLOAT, FIXED, BYTES, SAME, INT = range(6)
+_NO_ARGUMENTS = 0x04
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 _POOL_BYTES = 64
 
@@ -31,6 +33,7 @@ class Item(NamedTuple):
     nbytes: int = 0
     format: str = ""
     shape: Shape = ()
+    source: Slot | None = None
 
 
 def _compile(name: str) -> machine.Code:
@@ -43,14 +46,56 @@ def _compile(name: str) -> machine.Code:
     return code
 
 
-@functools.cache
-def _method_definition() -> Any:
-    machine.link("duals_strict", open_strict_blocks.ctypes.data)
+def _definition(address: int, convention: int) -> int:
+    """A PyMethodDef, which is never freed."""
     name = ctypes.create_string_buffer(b"compiled")
-    entry = _compile("entry.ll").address("duals_entry")
-    definition = (ctypes.c_uint64 * 4)(ctypes.addressof(name), entry, _FASTCALL_WITH_KEYWORDS, 0)
+    definition = (ctypes.c_uint64 * 4)(ctypes.addressof(name), address, convention, 0)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((name, definition)))
-    return definition
+    return ctypes.addressof(definition)
+
+
+@functools.cache
+def _definitions() -> tuple[int, int]:
+    """Those of a checker and of an entry."""
+    checks = _compile("checks.ll")
+    for name in ("duals_holds", "duals_fetch"):
+        machine.link(name, checks.address(name))
+    entry = _definition(_compile("entry.ll").address("duals_entry"), _FASTCALL_WITH_KEYWORDS)
+    return _definition(checks.address("duals_checker"), _NO_ARGUMENTS), entry
+
+
+class _Unhindered(Fact):
+    """No thread asks for plain calls, and `np.errstate` asks for no more than warnings."""
+
+    def __init__(self) -> None:
+        self._zero = np.zeros_like(open_blocks)
+        self._harmless = ctypes.py_object(object())  # the last such state, which needs no second look
+
+    def holds(self) -> bool:
+        if errors_matter():
+            return False
+        self._harmless.value = error_state.get()
+        return True
+
+    def rows(self) -> Iterator[Row]:
+        yield Row(MEMORY, 0, open_blocks.ctypes.data, self._zero.ctypes.data, self._zero.nbytes)
+        yield Row(CONTEXT, 0, id(error_state), id(self), ctypes.addressof(self._harmless))
+
+
+UNHINDERED = _Unhindered()
+
+
+def _rows(facts: Iterable[Fact]) -> Any:
+    return np.array([row for fact in facts for row in fact.rows()], np.uint64)
+
+
+def checker(facts: Sequence[Fact]) -> Callable[[], bool]:
+    """A builtin that tells whether all of `facts` hold."""
+    rows = _rows(facts)
+    function: Callable[[], bool] = _new_builtin(
+        _definitions()[0], (rows.ctypes.data, len(rows), rows, facts), None
+    )
+    return function
 
 
 @functools.cache
@@ -91,21 +136,24 @@ def builtin(
     results: Sequence[Item] = (),
     is_tuple: bool = False,
     otherwise: Callable[..., Any] | None = None,
+    facts: Sequence[Fact] = (),
 ) -> Callable[..., Any]:
     """A function that runs `region`.
 
-    With `otherwise` it returns the results, and passes on any call that does not fit or that raises
-    a flag. Without, it returns the flags.
+    With `otherwise` it returns the results, and passes on any call that does not fit, that finds one
+    of `facts` untrue or that raises a flag. Without, it returns the flags.
     """
     items = [*arguments, *results]
     shapes = [np.array(item.shape, np.int64) for item in items]
     words = [region.address, len(arguments), len(results), region.frame_size, region.stack_bytes]
+    rows, sources = _rows(facts), [_rows([item.source] if item.source else []) for item in items]
     words += [region.releases_gil, id(otherwise) if otherwise else 0, is_tuple]
-    for item, shape in zip(items, shapes, strict=True):
+    words += [rows.ctypes.data, len(rows), sum(item.source is None for item in arguments)]
+    for item, shape, source in zip(items, shapes, sources, strict=True):
         code = int.from_bytes(item.format.encode().ljust(2, b"\0")[:2], sys.byteorder)
         words += [item.kind, item.place, id(item.type) if item.type else 0, id(item.value)]
-        words += [item.nbytes, code, shape.size, shape.ctypes.data]
+        words += [item.nbytes, code, shape.size, shape.ctypes.data, source.ctypes.data]
     table = np.array(words, np.uint64)
-    holder = (table.ctypes.data, table, shapes, items, region, otherwise)
-    function: Callable[..., Any] = _new_builtin(ctypes.addressof(_method_definition()), holder, None)
+    holder = (table.ctypes.data, table, shapes, items, region, otherwise, facts, rows, sources)
+    function: Callable[..., Any] = _new_builtin(_definitions()[1], holder, None)
     return function

@@ -1,8 +1,13 @@
-"""Scalar expressions: what one pass of a loop computes. Building one folds and shares it."""
+"""Scalar expressions: what one pass of a loop computes. Building one folds and shares it.
+
+Every fold gives the same bits for all operands, but for the sign of a NaN or of a `signless` zero.
+"""
 
 from __future__ import annotations
 
 import math
+import operator
+import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,19 +26,29 @@ _SCALARS: dict[str, Any] = {name: dtype.type for dtype, name in TYPES.items()}
 _NO_LOOPS: frozenset[Loop] = frozenset()
 
 
+def literal(value: Any, type: str) -> str:
+    if type in ("double", "float"):
+        return f"0x{struct.pack('>d', value).hex()}"
+    return str(bool(value)).lower() if type == "i1" else str(int(value))
+
+
 class Expr:
     """`op` is an LLVM instruction, ``llvm.name``, ``libm.name``, or one of these with its `data`:
 
     ``const``: the value. ``inside``: (position, start, stop).
+    ``ufunc``: a `ufuncs.InnerLoop`.
     ``load``: (buffer, offset), with the arguments (mask, further offset).
+
+    A `signless` constant is a zero of the chain rule, whose sign is left open so that sums can drop it.
     """
 
-    __slots__ = ("args", "data", "loops", "op", "pool", "turn", "type")
+    __slots__ = ("args", "data", "loops", "op", "pool", "signless", "turn", "type")
 
     def __init__(self, pool: Pool, op: str, type: str, args: tuple[Expr, ...], data: Any, loops: Any) -> None:
         self.pool, self.op, self.type, self.args, self.data = pool, op, type, args, data
         self.loops: frozenset[Loop] = loops
         self.turn = len(pool.known)  # later than every argument's
+        self.signless = False
 
     @property
     def is_float(self) -> bool:
@@ -41,8 +56,24 @@ class Expr:
 
     @property
     def scales_exactly(self) -> bool:
-        """Whether this is a modest power of two, by which multiplying does not round."""
+        """Whether this is a modest power of two, whose reciprocal is exact."""
         return self.op == "const" and 1e-9 < abs(self.data) < 1e9 and abs(math.frexp(self.data)[0]) == 0.5
+
+    @property
+    def is_modest_whole(self) -> bool:
+        """Such a factor never undoes an overflow, and does not round a denormal product."""
+        return self.op == "const" and 1 <= abs(self.data) < 1e9 and self.data % 1 == 0
+
+    @property
+    def adds_nothing(self) -> bool:
+        """Of the floats, only -0.0 does: adding 0.0 turns -0.0 into 0.0."""
+        return self.holds(0) and (self.signless or not self.is_float or math.copysign(1, self.data) < 0)
+
+    def ignoring_zeros_sign(self) -> Expr:
+        """This, without an addition of zero, which can only change the sign of a zero."""
+        if self.op == "fadd" and any(x.holds(0) for x in self.args):
+            return self.args[self.args[0].holds(0)]
+        return self
 
     def holds(self, value: float) -> bool:
         return self.op == "const" and bool(self.data == value)
@@ -55,36 +86,33 @@ class Expr:
 
     def __add__(self, other: Expr | float) -> Expr:
         other = self.like(other)
-        if self.holds(0) or other.holds(0):
-            return other if self.holds(0) else self
         if self.op == other.op == "const":
-            return self.like(self.data + other.data)
-        if "fneg" in (self.op, other.op):
-            return self - other.args[0] if other.op == "fneg" else other - self.args[0]
+            return self.pool.folded(self.data + other.data, self.type, self, other)
+        for a, b in ((self, other), (other, self)):
+            if a.adds_nothing or (a.holds(0) and b.ignoring_zeros_sign() is not b):
+                return b
+            if a.op == "fneg":
+                return b - a.args[0]
         first, second = (self, other) if self.turn < other.turn else (other, self)
         return first._binary("fadd", "add", second)
 
     def __sub__(self, other: Expr | float) -> Expr:
         other = self.like(other)
-        if other.op == "fneg":
-            return self + other.args[0]
-        return self if other.holds(0) else self._binary("fsub", "sub", other)
+        return self + -other if other.op in ("fneg", "const") else self._binary("fsub", "sub", other)
 
     def __mul__(self, other: Expr | float) -> Expr:
         other = self.like(other)
         if self.op == other.op == "const":
-            return self.like(self.data * other.data)
+            return self.pool.folded(self.data * other.data, self.type, self, other)
         for a, b in ((self, other), (other, self)):
             if a.holds(1) or a.holds(-1):
                 return b if a.holds(1) else -b
             if a.op == "fneg":  # outwards, where a constant or a sum absorbs it
                 return a.args[0] * -b if b.op == "const" else -(a.args[0] * b)
-            if a.op == "const" and b.op == "fmul":
+            if a.is_modest_whole and b.op == "fmul":
                 for inner, rest in (b.args, b.args[::-1]):
-                    if inner.op == "const" and (a.scales_exactly or inner.scales_exactly):
-                        merged = a * inner
-                        if 1e-30 < abs(merged.data) < 1e30:
-                            return merged * rest
+                    if inner.is_modest_whole and (a.scales_exactly or inner.scales_exactly):
+                        return a * inner * rest
         first, second = (self, other) if self.turn < other.turn else (other, self)
         return first._binary("fmul", "mul", second)
 
@@ -96,7 +124,7 @@ class Expr:
 
     def __neg__(self) -> Expr:
         if self.op == "const":
-            return self.like(-self.data)
+            return self.pool.folded(-self.data, self.type, self)
         if self.op == "fneg":
             return self.args[0]
         return self.pool.make("fneg", self.type, self) if self.is_float else self.like(0) - self
@@ -121,12 +149,15 @@ class Expr:
 
     def compare(self, relation: str, other: Expr | float) -> Expr:
         """`relation` is lt, le, gt, ge, eq or ne. Only ne is true of NaN."""
+        other = self.like(other)
+        if self.op == other.op == "const":
+            return self.pool.const(getattr(operator, relation)(self.data, other.data), "i1")
         if self.is_float:
             op = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         else:
             sign = "" if relation in ("eq", "ne") else "u" if self.type == "i1" else "s"
             op = f"icmp {sign}{relation}"
-        return self.pool.make(op, "i1", self, self.like(other))
+        return self.pool.make(op, "i1", self, other)
 
     def select(self, if_true: Expr, if_false: Expr | float) -> Expr:
         if_false = if_true.like(if_false)
@@ -139,14 +170,11 @@ class Expr:
             return self.to("double").call(function, *(x.to("double") for x in others)).to("float")
         return self.pool.make(function, self.type, self, *others)
 
-    def unfolded(self) -> Expr:
-        return self.pool.make("freeze", self.type, self) if self.op == "const" else self
-
     def to(self, type: str) -> Expr:
         if type == self.type:
             return self
         if self.op == "const":
-            return self.pool.const(self.data, type)
+            return self.pool.folded(self.data, type, self)
         if type == "i1":
             return self.compare("ne", 0)
         if self.is_float:
@@ -180,6 +208,18 @@ class Pool:
         if expr is None:
             expr = self.known[key] = Expr(self, "const", type, (), value, _NO_LOOPS)
         return expr
+
+    def signless_zero(self, type: str) -> Expr:
+        key = (type, "signless")
+        if key not in self.known:
+            self.known[key] = Expr(self, "const", type, (), _SCALARS[type](0), _NO_LOOPS)
+            self.known[key].signless = True
+        return self.known[key]
+
+    def folded(self, value: Any, type: str, *operands: Expr) -> Expr:
+        """The constant `value`, which was computed from `operands`."""
+        is_signless = value == 0 and type in ("double", "float") and any(x.signless for x in operands)
+        return self.signless_zero(type) if is_signless else self.const(value, type)
 
     def inside(self, position: Position, start: int, stop: int) -> Expr:
         """Whether ``start <= position < stop``."""
@@ -221,7 +261,7 @@ class Pool:
             elif expr.op in _FOLDING:
                 new[expr] = _FOLDING[expr.op](*args)
             else:
-                new[expr] = self.make(expr.op, expr.type, *args)
+                new[expr] = self.make(expr.op, expr.type, *args, data=expr.data)
         return [new.get(root, root) for root in roots]
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from duals._native.affine import Loop, variable
 from duals._native.buffers import Buffer, Kernel, Store
-from duals._native.nest import Nest, roots
+from duals._native.nest import THREADED_WORK, Nest, roots
 from duals._native.plan import Call, Plan
 from duals._native.scalars import Expr, reachable
 
 CHUNK = Loop(0, -1)  # stands for the number of the chunk that a thread is working on
-FLAG_BYTES = 8  # the arena starts with the flags: a guard has failed, a result holds NaN
+FLAG_BYTES = 8  # the arena starts with the flags: see emit.py
 _BLOCK = 400  # LLVM's time grows faster than the length of a straight block
 
 
@@ -41,18 +41,21 @@ class Schedule:
         self._pool, self._lanes = plan.pool, lanes
         self._owners: dict[Expr, Block] = {}
         items: list[Kernel | Call] = [*plan.kernels.values(), *reversed(plan.calls)]
+        stores = {kernel: list(filter(_is_needed, kernel.stores)) for kernel in plan.kernels.values()}
+        nests = {x: Nest(x, stores[x], plan.pool, lanes) for x in stores if x.loops and stores[x]}
+        if sum(nest.work for nest in nests.values()) >= THREADED_WORK:
+            for nest in nests.values():
+                nest.share()
         for item in sorted(items, key=lambda item: -item.stage):
             if isinstance(item, Call):
                 self.steps.append(item)
-            elif stores := [store for store in item.stores if _is_needed(store)]:
-                self._add_kernel(item, stores)
+            elif item in nests:
+                self._add_nest(nests[item])
+            elif stores[item]:
+                self._add_blocks(roots(stores[item]), stores[item])
         self.arena_bytes = self._place_scratch(FLAG_BYTES + 8 * len(self.slots))
 
-    def _add_kernel(self, kernel: Kernel, stores: list[Store]) -> None:
-        if not kernel.loops:
-            self._add_blocks(roots(stores), stores)
-            return
-        nest = Nest(kernel, stores, self._pool, self._lanes)
+    def _add_nest(self, nest: Nest) -> None:
         finish = self._split_totals(nest) if nest.chunks > 1 and nest.order[0] in nest.reduced else None
         every = roots(nest.stores + (nest.fast_stores or []))
         looped = reachable(every, looped=True)
@@ -60,7 +63,7 @@ class Schedule:
         self._add_blocks(invariants, [])
         self._add(nest, invariants)
         if finish is not None:
-            self._add_kernel(finish, finish.stores)
+            self._add_nest(Nest(finish, finish.stores, self._pool, self._lanes))
 
     def _split_totals(self, nest: Nest) -> Kernel:
         """Each chunk keeps totals of its own, which are added in order: the same whatever the threads do."""
@@ -123,6 +126,6 @@ class Schedule:
 def _is_needed(store: Store) -> bool:
     if store.mode == "guard":
         return not store.value.holds(True)
-    if store.mode == "add" and store.value.holds(0):
+    if store.mode == "add" and store.value.adds_nothing:
         return False
     return not store.optional or store.buffer.kind == "array" or store.buffer.read_blindly

@@ -8,7 +8,7 @@ FILENAME = "<duals.jit>"
 
 class Script:
     def __init__(self) -> None:
-        self._objects: dict[str, Any] = {}
+        self._objects: dict[str, Any] = {"__name__": __name__}
 
     def refer(self, thing: Any) -> str:
         """The name by which the function knows `thing`."""

@@ -2,38 +2,45 @@
 
 import collections
 import enum
-import hashlib
-import io
-import pickle
 import types
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._array.handle import Handle
+from duals._array.python_numbers import EXACT_INTS
 from duals._native.misses import CarriesDerivative, Untraceable
 from duals._transforms.trees import Tree, flatten, unflatten
 
 # Immutable, and equal only to values that behave the same.
 SIMPLE = (type(None), bool, int, str, bytes, type(...))
-_BY_IDENTITY = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, np.ufunc, type, enum.Enum)
-_INTEGERS = (np.integer, np.bool_)
+_BY_IDENTITY = (types.ModuleType, np.ufunc, type, enum.Enum)
 _CONTAINERS = (dict, list, tuple)
 
 
 class Signature(NamedTuple):
+    """The leaves of ``(args, kwargs, values)``, where `values` are what `f` reads from its surroundings.
+
+    Calls with one `key` differ only in their inputs, their ints and their objects.
+    """
+
     key: Any
     leaves: list[Any]
     tree: Tree | None
-    inputs: list[Any]
+    inputs: tuple[int, ...]  # places among the leaves
 
-    @property
-    def has_objects(self) -> bool:
-        return any(map(_is_object, self.leaves))
+    def places(self, test: Any) -> list[int]:
+        """Those of the leaves that pass `test` and are no inputs."""
+        inputs = set(self.inputs)
+        return [at for at, leaf in enumerate(self.leaves) if at not in inputs and test(leaf)]
 
-    def with_copied_objects(self) -> "Signature":
-        leaves = (_State(leaf).copy() if _is_object(leaf) else leaf for leaf in self.leaves)
-        return signature(*unflatten(self.tree, leaves))
+    def with_values(self, values: Sequence[Any]) -> "Signature":
+        args, kwargs, _ = unflatten(self.tree, self.leaves)
+        return signature(args, kwargs, values) if values else self
+
+    def with_inputs(self, places: Iterable[int]) -> "Signature":
+        return self._replace(inputs=tuple(sorted({*self.inputs, *places})))
 
 
 def is_input(leaf: Any) -> bool:
@@ -41,13 +48,35 @@ def is_input(leaf: Any) -> bool:
         return True
     if type(leaf) in (np.ndarray, np.memmap):
         return leaf.dtype.kind in "biufc" and leaf.dtype.isnative
-    return isinstance(leaf, np.inexact) and not isinstance(leaf, Handle)
+    return issubclass(type(leaf), np.inexact)
 
 
-def signature(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Signature:
-    leaves, tree = flatten((args, kwargs), None)
-    key = (tree, key_types((args, kwargs)), *map(_key, leaves))
-    return Signature(key, leaves, tree, list(filter(is_input, leaves)))
+def is_count(leaf: Any) -> bool:
+    """Whether `leaf` is an int that can be an input."""
+    return type(leaf) in (int, np.int64) and -EXACT_INTS < leaf < EXACT_INTS
+
+
+def is_unique(thing: Any) -> bool:
+    """Whether `thing` is like no other object."""
+    if type(thing) is types.BuiltinFunctionType:  # a method is made anew each time that it is named
+        return thing.__self__ is None or isinstance(thing.__self__, types.ModuleType)
+    return type(thing) is object or issubclass(type(thing), _BY_IDENTITY)
+
+
+def is_value(leaf: Any) -> bool:
+    """Whether `leaf` is the same as any equal one of its type."""
+    return type(leaf) in SIMPLE or issubclass(type(leaf), np.integer | np.bool_)
+
+
+def is_object(leaf: Any) -> bool:
+    return not (is_input(leaf) or is_value(leaf))
+
+
+def signature(args: tuple[Any, ...], kwargs: dict[str, Any], values: Sequence[Any] = ()) -> Signature:
+    whole = args, kwargs, tuple(values)
+    leaves, tree = flatten(whole, None)
+    key = (tree, key_types(whole), *map(_key, leaves))
+    return Signature(key, leaves, tree, tuple(at for at, leaf in enumerate(leaves) if is_input(leaf)))
 
 
 def key_types(x: Any) -> tuple[Any, ...]:
@@ -68,64 +97,14 @@ def has_own_state(x: Any) -> bool:
     return isinstance(x, collections.defaultdict) or (attributes is not x and bool(attributes))
 
 
-def _is_object(leaf: Any) -> bool:
-    """Whether `leaf` may have been changed since the last call, so that its whole state is its key."""
-    return not (is_input(leaf) or type(leaf) in SIMPLE or isinstance(leaf, _INTEGERS) or _is_unique(leaf))
-
-
-def _is_unique(thing: Any) -> bool:
-    return type(thing) is object or isinstance(thing, _BY_IDENTITY)
-
-
 def _key(leaf: Any) -> Any:
-    if type(leaf) is float:
-        return float
+    kind = type(leaf)
+    if kind is float or is_count(leaf):
+        return kind
     if isinstance(leaf, Handle):
         raise CarriesDerivative
     if is_input(leaf):  # its layout decides whether a reshape is a view
-        return type(leaf), leaf.shape, leaf.dtype, leaf.flags.c_contiguous or leaf.strides
-    return type(leaf), _State(leaf).key() if _is_object(leaf) else leaf
-
-
-class _State:
-    """An object pickled, but for the things in it that count by identity."""
-
-    def __init__(self, thing: Any) -> None:
-        self._stream = io.BytesIO()
-        self._unique: list[Any] = []
-        pickler = _Pickler(self._stream)
-        pickler.unique = self._unique
-        try:
-            pickler.dump(thing)
-        except CarriesDerivative:
-            raise
-        except Exception as error:
-            name = type(thing).__name__
-            raise Untraceable(f"it cannot tell when an argument of type {name} changes") from error
-
-    def key(self) -> Any:
-        return hashlib.blake2b(self._stream.getbuffer()).digest(), tuple(self._unique)
-
-    def copy(self) -> Any:
-        unpickler = _Unpickler(io.BytesIO(self._stream.getvalue()))
-        unpickler.unique = self._unique
-        return unpickler.load()
-
-
-class _Pickler(pickle.Pickler):
-    unique: list[Any]
-
-    def persistent_id(self, thing: Any) -> int | None:
-        if isinstance(thing, Handle):
-            raise CarriesDerivative
-        if not _is_unique(thing):
-            return None
-        self.unique.append(thing)
-        return len(self.unique) - 1
-
-
-class _Unpickler(pickle.Unpickler):
-    unique: list[Any]
-
-    def persistent_load(self, at: int) -> Any:
-        return self.unique[at]
+        return kind, leaf.shape, leaf.dtype, leaf.flags.c_contiguous or leaf.strides
+    if kind is types.FunctionType:
+        return leaf.__code__
+    return (kind, leaf) if is_value(leaf) or is_unique(leaf) else kind

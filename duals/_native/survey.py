@@ -12,21 +12,28 @@ MEMORY_TRIP = 12  # in multiplications, for one entry
 # A NaN in an operand of these either reaches the result or is rightly discarded.
 _PASS_NAN = {*VIEWS, *SCANS, "add", "subtract", "multiply", "divide", "chain", "negative", "square", "sum"}
 _PASS_NAN |= {"select", "patch", "update", "concatenate", "gather", "scatter", "matmul", "chain_matmul"}
-_PASS_NAN |= {"unfolded"}
+# These tell -0.0 from 0.0. So may a function of a complex number, by the side of a branch cut.
+_READ_SIGNS = {"arctan2", "copysign", "signbit", "join"}
 
 
 class Survey:
-    """`live` nodes are those that the results need. In `hidden` ones a NaN might never reach a result."""
+    """`live` nodes are those that the results need. In `hidden` ones a NaN might never reach a result.
 
-    def __init__(self, graph: Graph, results: Sequence[Node]) -> None:
-        conditions = [*graph.guards, *graph.checked]
+    In `signed` ones, the sign of a zero might decide more than the sign of a zero result.
+    """
+
+    def __init__(self, graph: Graph, results: Sequence[Node], ties: Sequence[Node] = ()) -> None:
+        conditions = [*graph.guards, *graph.checked, *ties]
         self.uses = collections.Counter([*results, *conditions])
         self.hidden = {*conditions, *(node for node in results if not is_native(node.dtype))}
+        self.signed: set[Node] = set()
         for node in reversed(graph.nodes):
             if node in self.uses:
                 self.uses.update(node.args)
                 if node in self.hidden or not _passes_nan(node):
                     self.hidden.update(node.args)
+                if node in self.signed or node.name in _READ_SIGNS:
+                    self.signed.update(node.args)
         self.live = [node for node in graph.nodes if node in self.uses]
         self.costs: dict[Node, float] = {}
         for node in self.live:

@@ -5,13 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from duals._core.conventions import policy, quiet
+from duals._array.python_numbers import EXACT_INTS
+from duals._core.conventions import quiet
 from duals._native import runtime
+from duals._native.misses import CarriesDerivative, Untraceable
 from duals._native.program import Program
 from duals._native.recording import Computed, Recording
 from duals._native.runtime import Item
 from duals._native.script import Script
-from duals._native.signature import SIMPLE, Signature, has_own_state, is_input
+from duals._native.signature import Signature, has_own_state, is_count, is_object, is_value
+from duals._native.specialising import Specialisation
+from duals._native.state.facts import Fact
+from duals._native.state.pickled import Pickled, state_of
 from duals._transforms.trees import Tree, unflatten
 
 
@@ -21,16 +26,47 @@ class Variant:
     `entry` takes the arguments of `f` itself, and passes on to `otherwise` what it cannot answer.
     """
 
-    def __init__(
-        self, call: Signature, recording: Recording, careful: bool, otherwise: Callable[..., Any]
-    ) -> None:
+    def __init__(self, traced: Specialisation, careful: bool, otherwise: Callable[..., Any]) -> None:
+        call, recording = traced.call, traced.recording
         self.careful, self.needs_care = careful, False
-        self.pins_floats = recording.trace.pins_floats
+        self.pins_floats, self.pins_ints = recording.trace.pins_floats, recording.trace.pins_ints
         self.program = Program(recording.trace.graph, [leaf.node for leaf in recording.computed], careful)
         self.run = _packing(self.program, recording)
-        self.entry = _native_entry(self.program, call, recording, otherwise) or (
-            otherwise if call.has_objects else _python_entry(self.run, call, otherwise)
+        self.facts, self._holds = traced.facts, runtime.checker(traced.facts)
+        self._key, self._inputs, self._sources = call.key, call.inputs, traced.sources
+        self._ints = {at: call.leaves[at] for at in call.places(is_count)}
+        self._objects = {at: call.leaves[at] for at in call.places(is_object)}
+        self._identities, self.takes_alike = traced.identities, traced.takes_alike and bool(self._objects)
+        self._digest: Any = None  # of the objects' state when last seen, to spare most comparisons
+        facts = [runtime.UNHINDERED, *traced.facts]
+        self.entry = _native_entry(self.program, traced, facts, otherwise) or _python_entry(
+            self.run, traced, facts, otherwise
         )
+
+    def is_current(self, call: Signature) -> bool:
+        """Whether `call` has the same objects, and all else is unchanged."""
+        return all(x is call.leaves[at] for at, x in self._objects.items()) and self._holds()
+
+    def is_alike(self, state: Pickled) -> bool:
+        """Likewise, for a call whose objects are others, and in this `state`."""
+        if not self.takes_alike or self._digest not in (None, hash(state.data)):
+            return False
+        own = state_of(list(self._objects.values()))
+        self._digest = own and hash(own.data)
+        return own == state and self._holds()
+
+    def inputs(self, call: Signature) -> list[Any] | None:
+        """Those for a `call` with the same key and a current state, or None if it needs another variant."""
+        try:
+            call = call.with_values([slot.get() for slot in self._sources])
+        except (CarriesDerivative, Untraceable, RecursionError):  # what is there now can be no input
+            return None
+        if (self._sources and call.key != self._key) or any(
+            call.leaves[at] != x for at, x in self._ints.items()
+        ):
+            return None
+        inputs = [call.leaves[at] for at in self._inputs]
+        return inputs if self._identities is None or self._identities.are_distinct(*inputs) else None
 
 
 def _packing(program: Program, recording: Recording) -> Callable[..., Any]:
@@ -60,44 +96,51 @@ def _packing(program: Program, recording: Recording) -> Callable[..., Any]:
 
 
 def _native_entry(
-    program: Program, call: Signature, recording: Recording, otherwise: Callable[..., Any]
+    program: Program, traced: Specialisation, facts: list[Fact], otherwise: Callable[..., Any]
 ) -> Callable[..., Any] | None:
     """One builtin for the whole call, if that has no containers, no keywords and no calls of NumPy."""
-    args, kwargs = unflatten(call.tree, call.leaves)
-    items = [item for item in map(_item, args) if item is not None]
-    tree, types = recording.tree, [leaf.type for leaf in recording.computed]
-    if not program.is_direct or kwargs or len(items) < len(args):
+    call, recording = traced.call, traced.recording
+    args, kwargs, values = unflatten(call.tree, call.leaves)
+    if not program.is_direct or kwargs or traced.identities is not None:
         return None
+    sources, items = [None] * len(args) + traced.sources, []
+    for at, (arg, source) in enumerate(zip((*args, *values), sources, strict=True)):
+        item = None if isinstance(arg, dict | list | tuple) else _item(arg, at in call.inputs)
+        if item is None:
+            return None
+        items.append(item._replace(source=source))
+    tree, types = recording.tree, [leaf.type for leaf in recording.computed]
     if tree is not None and (tree.kind is not tuple or any(tree.children)):
         return None
     if not 0 < len(types) == len(recording.leaves) or not set(types) <= {np.ndarray, np.float64, float}:
         return None
-    return program.direct(items, types, tree is not None, otherwise)
+    return program.direct(items, types, tree is not None, otherwise, facts)
 
 
-def _item(arg: Any) -> Item | None:
-    if type(arg) in (float, np.float64):
-        return Item(runtime.FLOAT, 0, type(arg))
-    if type(arg) in SIMPLE:
-        return Item(runtime.FIXED, 0, type(arg), arg)
-    if type(arg) is np.ndarray and is_input(arg) and arg.flags.c_contiguous and len(arg.data.format) == 1:
+def _item(arg: Any, is_an_input: bool) -> Item | None:
+    if not is_an_input:
+        return Item(runtime.FIXED if is_value(arg) else runtime.SAME, 0, type(arg), arg)
+    if type(arg) in (float, np.float64) or is_count(arg):
+        return Item(runtime.INT if is_count(arg) else runtime.FLOAT, 0, type(arg))
+    if type(arg) is np.ndarray and arg.flags.c_contiguous and len(arg.data.format) == 1:
         return Item(runtime.ARRAY, 0, np.ndarray, None, arg.nbytes, arg.data.format, arg.shape)
     return None
 
 
 def _python_entry(
-    run: Callable[..., Any], call: Signature, otherwise: Callable[..., Any]
+    run: Callable[..., Any], traced: Specialisation, facts: list[Fact], otherwise: Callable[..., Any]
 ) -> Callable[..., Any]:
-    """Compares the arguments with `call` in straight code, several times faster than making a signature."""
-    script, leaves = Script(), iter(call.leaves)
+    """Compares the arguments with the traced ones in straight code, which is faster than a signature."""
+    call, script = traced.call, Script()
+    leaves, places = iter(enumerate(call.leaves)), set(call.inputs)
     inputs: list[str] = []
     passed_on = f"return {script.refer(otherwise)}(*args, **kwargs)"
 
     def checks(name: str, tree: Tree | None) -> Iterator[str]:
         if tree is None:
-            leaf = next(leaves)
-            yield f"if {_mismatch(script, name, leaf)}: {passed_on}"
-            inputs.extend([name] * is_input(leaf))
+            at, leaf = next(leaves)
+            yield f"if {_mismatch(script, name, leaf, at in places)}: {passed_on}"
+            inputs.extend([name] * (at in places))
             return
         parts = [f"{name}_{at}" for at in range(len(tree.children))]
         differs = f"len({name}) != {len(parts)}"
@@ -113,18 +156,28 @@ def _python_entry(
             yield from checks(part, child)
 
     assert call.tree is not None
-    body = [f"if {script.refer(policy)}.strict: {passed_on}"]
-    for name, tree in zip(("args", "kwargs"), call.tree.children, strict=True):
-        body += checks(name, tree)
-    body += [f"try: return {script.refer(run)}({', '.join(inputs)})", "except Exception: pass", passed_on]
-    return script.function(["*args", "**kwargs"], body)
+    args, kwargs, values = call.tree.children
+    assert values is not None
+    body = [f"if not {script.refer(runtime.checker(facts))}(): {passed_on}"]
+    body += [*checks("args", args), *checks("kwargs", kwargs)]
+    for at, (slot, tree) in enumerate(zip(traced.sources, values.children, strict=True)):
+        body += [f"value{at} = {script.refer(slot.get)}()", *checks(f"value{at}", tree)]
+    given = ", ".join(inputs)
+    if traced.identities is not None:
+        body.append(f"if not {script.refer(traced.identities.are_distinct)}({given}): {passed_on}")
+    body += [f"try: return {script.refer(run)}({given})", "except Exception: pass"]  # `otherwise` sees why
+    return script.function(["*args", "**kwargs"], [*body, passed_on])
 
 
-def _mismatch(script: Script, name: str, leaf: Any) -> str:
-    """The test for whether the variable `name` would give another signature than `leaf`."""
+def _mismatch(script: Script, name: str, leaf: Any, is_an_input: bool) -> str:
+    """The test for whether the variable `name` needs another variant than `leaf`."""
+    if is_object(leaf):
+        return f"{name} is not {script.refer(leaf)}"
     tests = [f"type({name}) is not {script.refer(type(leaf))}"]
-    if not is_input(leaf):
+    if not is_an_input:
         tests.append(f"{name} != {script.refer(leaf)}")
+    elif is_count(leaf):
+        tests.append(f"not {-EXACT_INTS} < {name} < {EXACT_INTS}")
     elif isinstance(leaf, np.ndarray):
         tests += [f"{name}.{x} != {script.refer(getattr(leaf, x))}" for x in ("shape", "dtype", "strides")]
     return " or ".join(tests)

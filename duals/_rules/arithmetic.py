@@ -32,10 +32,14 @@ def has_nan(x: Value) -> bool:
     return bool(summary != summary)
 
 
+def without_repeats(x: Value) -> Value:
+    """`x` with one entry along each axis that is only broadcast."""
+    return x[(..., *(slice(None if step else 1) for step in x.strides))]
+
+
 def _is_tame(factor: Value, product: Value) -> bool:
     """Whether `factor` is a few numbers, broadcast, none of them zero, infinite or NaN."""
-    factor = np.asarray(factor)
-    distinct = factor[tuple(slice(None if step else 1) for step in factor.strides)]
+    distinct = without_repeats(np.asarray(factor))
     return bool(8 * distinct.size <= product.size and distinct.all() and np.isfinite(distinct).all())
 
 
@@ -63,6 +67,18 @@ def add_term(total: Value, partial: Value, change: Value) -> Value:
         change = _chain(partial, change) if is_plain else chain(partial, change)
     elif factor == -1.0 and total is not None:
         return total - change
-    elif factor != 1.0:
+    elif factor == 1.0:
+        return change if total is None else total + change
+    elif type(change) is np.ndarray and change.size >= LONG and 0 in change.strides:
+        change = np.broadcast_to(without_repeats(change) * partial, change.shape)  # a seed stays small
+    else:
         change = change * partial
-    return change if total is None else total + change
+    if total is None:
+        return change
+    if type(total) is type(change) is np.ndarray and change.size >= LONG and _can_hold_the_sum(change, total):
+        return np.add(total, change, out=change)  # the product is our own, and fresh memory is slow
+    return total + change
+
+
+def _can_hold_the_sum(a: Value, b: Value) -> bool:
+    return bool(a.flags.writeable and a.shape == b.shape and a.dtype == b.dtype)

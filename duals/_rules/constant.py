@@ -29,8 +29,8 @@ def _detach(x: Value, *, dtype: Any = None) -> Value:
     return np.array(x, dtype=dtype)[()]
 
 
-def _opaque(*operands: Value, function: Callable[..., Any]) -> Value:
-    """Any function of the values alone, such as `argsort`. `jit` calls it again on new data."""
+def _opaque(*operands: Value, function: Callable[..., Any], name: str) -> Value:
+    """Any function of the values alone, such as `argsort`. `jit` calls it again, and reports it by `name`."""
     return function(*operands)
 
 

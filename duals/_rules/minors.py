@@ -55,7 +55,7 @@ def _product(*factors: Value) -> Value:
 
 def cofactors_by_minors(a: Value, slogdet: Rule) -> Value:
     """With Uᴴ A V = [[P, Q], [R, T]] and S = T − R P⁻¹ Q, det A is det P · det S, up to a constant sign."""
-    u, v, phase = opaque(a, function=_bases)
+    u, v, phase = opaque(a, function=_bases, name="det")
     split = a.shape[-1] - _BY_MINORS
     if split <= 0:
         return swapped(phase * _product(v, _adjugate(_product(adjoint(u), a, v)), adjoint(u)))

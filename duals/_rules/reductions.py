@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.operations import General, Linear
-from duals._rules.arithmetic import chain
+from duals._rules.arithmetic import LONG, chain
 from duals._rules.constant import detach, isnan
 from duals._rules.indexing import index
 from duals._rules.piecewise import absolute
@@ -22,13 +22,23 @@ from duals._rules.structure import (
 )
 from duals._typing import Shape, Value
 
+_SHORT_ROW = 32
+
+
+def _reduced(ufunc: Any, x: Value, axes: Shape, keepdims: bool) -> Value:
+    if axes == (-1,) and 0 < x.shape[-1] <= _SHORT_ROW and x.size >= LONG:
+        # `reduce` starts its loop afresh for each row, which costs several times this copy.
+        extremes = ufunc.reduce(np.ascontiguousarray(np.moveaxis(x, -1, 0)), 0)
+        return extremes[..., None] if keepdims else extremes
+    return ufunc.reduce(x, axes, keepdims=keepdims)
+
 
 def _amax(x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
-    return np.maximum.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
+    return _reduced(np.maximum, x, axes, keepdims)
 
 
 def _amin(x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
-    return np.minimum.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
+    return _reduced(np.minimum, x, axes, keepdims)
 
 
 def _winners(y: Value, x: Value, axes: Shape) -> Value:

@@ -1,7 +1,8 @@
 """One call of a user's function, seen as a function from leaves to leaves."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from duals._array.boundary import admit, release
 from duals._array.crosscheck import cross_checked
 from duals._array.handle import Handle, as_value, wrap
+from duals._array.python_numbers import TrackedNumber, as_number
 from duals._core.tags import Tracer, leaked, running
 from duals._rules.structure import converted, reshaped
 from duals._transforms.trees import Tree, flatten, leaves_like, unflatten
@@ -52,6 +54,7 @@ class Call:
             self.places = [self._place(int(argnums))]
             leaves, self.input_tree = flatten(self._argument(self.places[0]))
         self.inputs = list(map(admit, leaves))
+        self._numbers = [type(leaf) in (float, int, TrackedNumber) for leaf in leaves]
         self.output_tree: Tree | None = None
 
     def _argument(self, place: int | str) -> Any:
@@ -79,12 +82,25 @@ class Call:
     def __call__(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
         return cross_checked(self._run, inputs)
 
-    def _run(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
+    def _called(self, leaves: Iterable[Any]) -> Any:
         args, kwargs = list(self.args), dict(self.kwargs)
-        given = unflatten(self.input_tree, map(wrap, inputs))
+        given = unflatten(self.input_tree, leaves)
         for at, argument in zip(self.places, given if self._several else (given,), strict=True):
             (args if isinstance(at, int) else kwargs)[at] = argument  # type: ignore[index]
-        result, extras = self.f(*args, **kwargs), []
+        return self.f(*args, **kwargs)
+
+    def _result(self, inputs: Leaves) -> Any:
+        """Python's numbers keep their meaning. Where `f` then has no value, NumPy's give it inf or NaN."""
+        if any(self._numbers):
+            pairs = zip(map(wrap, inputs), self._numbers, strict=True)
+            with contextlib.suppress(ZeroDivisionError, OverflowError):
+                return self._called(
+                    as_number(x) if is_number and isinstance(x, Handle) else x for x, is_number in pairs
+                )
+        return self._called(map(wrap, inputs))
+
+    def _run(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
+        result, extras = self._result(inputs), []
         if self.has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
                 raise DualsTypeError("With has_aux=True, f must return a pair (result, aux).")

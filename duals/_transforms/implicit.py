@@ -17,7 +17,7 @@ import numpy as np
 from duals._array.boundary import admit, release
 from duals._array.handle import Handle, wrap
 from duals._core.conventions import quiet
-from duals._core.tags import OUTSIDE, Tracer, derivative_order, pin, running
+from duals._core.tags import Tracer, derivative_order, pin, running_trace
 from duals._rules.constant import detach, opaque
 from duals._rules.linalg import solve
 from duals._rules.structure import converted, copy, reshaped
@@ -96,11 +96,13 @@ def root(
         return release(start)
     rows = math.prod(start.shape[:batch_ndim]), math.prod(start.shape[batch_ndim:])
     # jit will search again on new values, so there, those in closures must be operands as well.
-    trace = _running_trace()
+    trace = running_trace()
     values: list[Value] = []
     build = lifted((residual, solver, params), values, deep=trace is not None)
     values = [detach(x) if isinstance(x, Tracer) else x for x in values]
-    z = opaque(start, *values, function=functools.partial(_search, build, trace, batch_ndim, rows))
+    z = opaque(
+        start, *values, function=functools.partial(_search, build, trace, batch_ndim, rows), name="root"
+    )
 
     constant, _, constants = build(map(_lent, values))
     slope = detach(admit(jacobian(constant, batch_ndim=batch_ndim)(wrap(z), *constants)))
@@ -111,20 +113,13 @@ def root(
 
     r = equations(z)
     # jit checks each call, in case the search has seen something else than the traced residual does.
-    opaque(z, detach(r), slope, function=_verify)
+    opaque(z, detach(r), slope, function=_verify, name="root")
     order = derivative_order(r)
     # Until its turn comes, a high derivative is far off, and an extra step removes what that rounds away.
     for turn in range(order + (order > 2)):
         r = equations(z) if turn else r
         z = z - converted(reshaped(solve(r - detach(r), slope), z.shape), z.dtype)
     return release(z)
-
-
-def _running_trace() -> Any:
-    tag = running.tag
-    while tag is not OUTSIDE and tag.differentiates:
-        tag = tag._outer
-    return None if tag is OUTSIDE else tag
 
 
 def _lent(x: Value) -> Any:

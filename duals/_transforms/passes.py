@@ -6,15 +6,11 @@ import math
 import numpy as np
 
 from duals._array.tracked import hold
+from duals._core.allocator import LARGE, keep_freed_memory
 from duals._modes.forward import Forward, Jet, TooManyDirections
 from duals._modes.tape import Sweep, Tape, widest
 from duals._transforms.call import Flat, Leaves
 from duals._typing import Shape
-
-# glibc gives memory back to the system once twice the largest block yet freed lies unused. In a new
-# process that happens after nearly every step on a tangent, and the page faults then cost three times the
-# arithmetic. Freeing one large block, never touched, moves that bound to 64 MB.
-np.empty(32_000_000, np.uint8)
 
 
 class OverBudget(Exception):
@@ -71,6 +67,8 @@ class Recording:
 
     def pull(self, cotangents: Leaves, directions: Shape = (), last: bool = False) -> Leaves:
         """The inputs' cotangents. The `last` pull frees the tape as it goes."""
+        if self.largest * math.prod(directions) > LARGE:
+            keep_freed_memory()
         seeds = [(end, seed) for end, seed in zip(self._ends, cotangents, strict=True) if end is not None]
         found = Sweep(directions, consume=last).run(seeds)
         return [

@@ -1,6 +1,7 @@
 """Arrays whose behaviour is not that of a float ndarray: objects, pandas and raw strides."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
@@ -47,7 +48,7 @@ def test_complex_objects_that_are_read_by_entry_work(mode):
 
 @pytest.fixture
 def table():
-    return pytest.importorskip("pandas").DataFrame({"t": [1.0, 2, 4], "y": [2.0, np.nan, 1]})
+    return pd.DataFrame({"t": [1.0, 2, 4], "y": [2.0, np.nan, 1]})
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SIZES = [1, 2, 3, 5, 13, 16, 21, 40]
+SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 12, 13, 15, 16, 17, 21, 40]
 
 
 def _pick(rng, *choices):

@@ -1,9 +1,11 @@
 """Library routines that compile to loops and formulas."""
 
+import mpmath
 import numpy as np
 import pytest
 
 import duals
+from duals._native.misses import Miss
 
 
 def assert_native_and_plain(f, *inputs, tolerance=1e-10):
@@ -84,6 +86,97 @@ def test_norms_fuse_and_keep_their_range():
 def test_determinants(size):
     a = np.random.default_rng(0).normal(size=(30, size, size))
     np.testing.assert_allclose(duals.jit(np.linalg.det)(a), np.linalg.det(a), rtol=1e-11)
+
+
+def hard_matrices(size):
+    """Badly scaled, nearly singular, singular, denormal and not finite, after one that is none of these."""
+    rng = np.random.default_rng(size)
+    a = rng.normal(size=(size, size))
+    yield a
+    for reach in (4, 9, 200):
+        scales = np.logspace(-reach, reach, size)
+        trap = a.copy()  # its first pivot is the largest of its column, but tiny for its row
+        trap[0] = [3, *[10.0**reach] * (size - 1)]
+        yield from (a * scales, a * scales[:, None], trap, trap.T.copy())
+    yield from (a * scale for scale in (1e-310, 1e-200, 1e-60, 1e60, 1e200, 0))
+    yield from (1 + gap * a for gap in (1e-5, 1e-8, 1e-13))
+    for gap in np.exp2(-np.arange(0, 36, 3)):  # a pivot that cancels hides the zero of a later one
+        whole = rng.integers(-3, 4, (size, size)).astype(float)
+        whole[:, 1] = whole[:, 0] + gap * whole[:, 1]
+        whole[-1] = whole[0] + whole[1] * (size > 2)
+        yield 3 * whole
+    yield from (np.where(a == a[1, 0], wild, a) for wild in (np.inf, np.nan))
+
+
+def outcome(f, a):
+    try:
+        return np.asarray(f(a))
+    except np.linalg.LinAlgError:
+        return None
+
+
+def exact_solution(a):
+    return list(mpmath.lu_solve(a, mpmath.ones(a.rows, 1)))
+
+
+def ones_for(a):
+    return np.ones(len(a), a.dtype)
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(2, float), (3, float), (3, "f"), (7, float), (7, "f")])
+@pytest.mark.parametrize(
+    ("f", "exact"),
+    [
+        (np.linalg.det, lambda a: [mpmath.det(a)]),
+        (lambda a: np.linalg.slogdet(a.T)[1], lambda a: [mpmath.log(abs(mpmath.det(a)))]),
+        (lambda a: np.linalg.solve(a, ones_for(a)), exact_solution),
+        (lambda a: np.linalg.solve(a.T, ones_for(a)), lambda a: exact_solution(a.T)),
+        (lambda a: np.linalg.inv(a)[0], lambda a: (a**-1).tolist()[0]),
+        (duals.grad(lambda a: np.linalg.slogdet(a)[1]), lambda a: (a.T**-1).tolist()),
+    ],
+)
+def test_hard_matrices_are_as_accurate_as_in_lapack(f, exact, size, dtype):
+    compiled, eps = duals.jit(f), np.finfo(dtype).eps
+    with np.errstate(all="ignore"), mpmath.workdps(900):
+        easy, *others = (a.astype(dtype) for a in hard_matrices(size))
+        compiled(easy)
+        ((variant,),) = compiled._cache.variants.values()
+        for a in others:
+            try:  # a later variant would hide this one
+                got = variant.run(a)
+            except (Miss, np.linalg.LinAlgError):
+                continue
+            expected = outcome(f, a)
+            assert expected is not None
+            if not np.allclose(got, expected, rtol=100 * eps, atol=0, equal_nan=True):
+                right = np.array(exact(mpmath.matrix(a.tolist())), float).reshape(expected.shape)
+                # Rounding errors are a matter of luck, so the measure is NumPy's worst on a few neighbours.
+                near = (f(a * (1 + eps * np.roll(np.eye(size, dtype=dtype), k, 0))) for k in range(size))
+                allowed = 30 * np.max([abs(y - right) for y in (expected, *near)], 0) + 100 * eps * abs(right)
+                assert (abs(got - right) <= allowed).all()
+
+
+@pytest.mark.parametrize("size", [3, 7])
+def test_cholesky_refuses_what_lapack_does(size):
+    compiled = duals.jit(np.linalg.cholesky)
+    with np.errstate(all="ignore"):
+        easy, *others = (a @ a.T for a in hard_matrices(size))
+        compiled(easy)
+        ((variant,),) = compiled._cache.variants.values()
+        for a in others:
+            try:
+                got = variant.run(a)
+            except (Miss, np.linalg.LinAlgError):
+                continue
+            scales = np.sqrt(a.diagonal())[:, None]
+            np.testing.assert_allclose(got / scales, np.linalg.cholesky(a) / scales, rtol=0, atol=1e-9)
+
+
+def test_determinants_that_cofactors_get_wrong():
+    compiled, a = duals.jit(np.linalg.det), 1 + 1e-8 * np.random.default_rng(0).normal(size=(3, 3))
+    with mpmath.workdps(60):
+        assert compiled(a) == pytest.approx(float(mpmath.det(mpmath.matrix(a.tolist()))), rel=1e-6, abs=0)
+    assert compiled(np.diag([1e-300, 1e200, 1e200]) @ (np.eye(3) + 0.1)) == pytest.approx(1.3e100)
 
 
 def likelihood(p, size=9):

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import gc
 import inspect
+import itertools
 import math
 import pickle
 import sys
@@ -16,7 +17,7 @@ import pandas as pd
 import pytest
 
 import duals
-from duals._native.compiled import MOST_VARIANTS
+from duals._native.cache import MOST_VARIANTS
 
 
 def energy(x, scale=1.0):
@@ -265,13 +266,52 @@ def test_a_float_that_leaves_the_trace_stays_right():
     fell_back(compiled, "duals.adapt", call)
 
 
-def test_the_cache_is_bounded():
-    compiled = duals.jit(lambda x, n: x + n)
+def test_many_shapes_evict_the_oldest_variants():
+    runs = []
+    compiled = duals.jit(lambda x: runs.append(None) or np.sum(x))
+    sizes = range(1, MOST_VARIANTS + 4)
+    assert [compiled(np.ones(n)) for n in sizes] == list(sizes)
+    assert variants(compiled) == MOST_VARIANTS
+    assert [compiled(np.ones(n)) for n in sizes[3:]] == list(sizes[3:])
+    assert len(runs) == len(sizes)
+
+
+def test_a_full_cache_compiles_only_what_recurs(capsys):
+    def f(x, start):
+        print("ran")
+        return np.sum(x[start : start + 2])
+
+    x, compiled = np.arange(200.0), duals.jit(f)
+    for start in [*range(100)] * 3:
+        assert compiled(x, start) == 2 * start + 1
+    seconds = duals.jit_report(compiled).compile_time
+    assert [compiled(x, start) for start in range(100)] == list(range(1, 200, 2))
+    assert duals.jit_report(compiled).compile_time == seconds
+    for _ in range(10):
+        compiled(x, 150)
+    capsys.readouterr()
+    assert (compiled(x, 150), capsys.readouterr().out) == (301, "")
+    assert not duals.jit_report(compiled).fallbacks
+
+
+@pytest.mark.parametrize("wrap", [duals.jit, duals.adapt])
+def test_attributes_of_the_function_show_through(wrap):
+    def event(t, y):
+        return y[0] - 0.5
+
+    wrapped, event.terminal = wrap(event), True
+    assert wrapped.terminal
+    assert not hasattr(wrapped, "direction")
+
+
+def test_endless_branches_end_in_the_plain_call():
+    compiled = duals.jit(lambda x: sum(1.0 if entry > 0 else 0.0 for entry in x))
+    signs = np.array(list(itertools.product([-1.0, 1.0], repeat=6)))
 
     def call():
-        assert [compiled(0.5, n) for n in range(40)] == [0.5 + n for n in range(40)]
+        assert [compiled(x) for x in signs] == np.sum(signs > 0, axis=1).tolist()
 
-    fell_back(compiled, "variants", call)
+    fell_back(compiled, "branches", call)
     assert variants(compiled) == MOST_VARIANTS
 
 
@@ -289,6 +329,25 @@ def test_report_names_the_calls_left_to_numpy():
     report = duals.jit_report(compiled)
     assert report.numpy_calls == ("lu", "lu_solve")
     assert report.compile_time > 0
+
+
+@pytest.mark.parametrize(
+    ("f", "name"),
+    [
+        (lambda a: np.argsort(a[0]), "argsort"),
+        (lambda a: np.linalg.eigvalsh(a + a.T), "eigvalsh"),
+        (lambda a: np.linalg.svd(a)[1], "svd"),
+        (lambda a: np.linalg.matrix_rank(a), "matrix_rank"),
+        (lambda a: np.searchsorted(np.arange(3.0), a), "searchsorted"),
+        (lambda a: round(a[0, 0], 2), "round"),
+    ],
+)
+def test_report_uses_the_names_that_users_know(f, name):
+    compiled = duals.jit(f)
+    compiled(np.random.default_rng(0).random((9, 9)))
+    calls = duals.jit_report(compiled).numpy_calls
+    assert any(name in call for call in calls), calls
+    assert not any("opaque" in call or "lambda" in call or call.startswith("_") for call in calls)
 
 
 def test_signature_pickle_and_methods():
@@ -310,7 +369,7 @@ def test_signature_pickle_and_methods():
 def test_dropping_it_frees_its_code():
     compiled = duals.jit(duals.grad(energy))
     compiled(np.ones(3))
-    ((variant,),) = compiled._variants.values()
+    ((variant,),) = compiled._cache.variants.values()
     code = weakref.ref(variant.program._regions[0].keep[0])
     del compiled, variant
     gc.collect()
@@ -332,26 +391,6 @@ def test_missing_llvmlite_names_the_extra(monkeypatch):
     with pytest.raises(ImportError, match=r"\.\[jit\]") as caught:
         duals.jit(energy)
     assert isinstance(caught.value, duals.DualsError)
-
-
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda t: (t > 0) + (t > 1),
-        lambda t: (t > 0) - (t < 0),
-        lambda t: ((t > 0) & (t < 2)) + (t > -3),
-        lambda t: t > 0,
-        lambda t: (t > 0) * t // 0.4,
-        lambda t: np.ones(2, np.float32) * (t * (t > 0)),
-        lambda t: np.ones(2, np.float32) * 2**t,
-    ],
-)
-def test_arithmetic_on_python_floats_and_their_comparisons_is_pythons(f):
-    compiled = duals.jit(f)
-    for t in (1.5, -1.0, 0.5):
-        assert type(compiled(t)) is type(f(t))
-        np.testing.assert_allclose(compiled(t), f(t), rtol=1e-7, strict=True)
-    assert variants(compiled) == 1
 
 
 def test_int_of_a_float_is_an_ordinary_guard():

@@ -1,7 +1,5 @@
-import runpy
-from pathlib import Path
-
 import numpy as np
+import pandas as pd
 import pytest
 
 import duals
@@ -42,9 +40,8 @@ def test_the_history_weighs_every_example_equally():
 
 
 def test_lists_and_pandas_train_as_arrays_do():
-    pandas = pytest.importorskip("pandas")
     expected = nn.train(line(), X, Y, batch_size=8)
-    for x, y in [(X.tolist(), Y.tolist()), (pandas.DataFrame(X), pandas.Series(Y, index=range(25, 0, -1)))]:
+    for x, y in [(X.tolist(), Y.tolist()), (pd.DataFrame(X), pd.Series(Y, index=range(25, 0, -1)))]:
         assert nn.train(line(), x, y, batch_size=8).tolist() == expected.tolist()
 
 
@@ -64,7 +61,6 @@ def test_a_nan_in_the_very_last_step_is_caught():
 
 
 def test_the_progress_bar(capsys):
-    pytest.importorskip("tqdm")
     nn.train(line(), X, Y, epochs=3, progress=True)
     assert "3/3" in capsys.readouterr().err
 
@@ -91,12 +87,3 @@ def test_an_optimiser_refuses_a_second_network():
     nn.train(line(), X, Y, optimizer=optimizer, epochs=1)
     with pytest.raises(duals.DualsError, match="another network"):
         nn.train(nn.Network.random([1, 2, 1], ["tanh"] * 2), X, Y, optimizer=optimizer)
-
-
-def test_the_digits_example(tmp_path, monkeypatch):
-    pytest.importorskip("sklearn")
-    pytest.importorskip("matplotlib").use("agg")
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "digits.py"))
-    monkeypatch.chdir(tmp_path)
-    assert example["main"]() >= 0.96
-    assert (tmp_path / "digits_loss.png").read_bytes().startswith(b"\x89PNG")

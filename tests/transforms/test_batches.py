@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import duals
+from tests.witness import MODES
 
-MODES = ["forward", "reverse"]
 MU, LAMBDA = 1.0, 1.5
 
 

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import duals
 from duals import check, stop_gradient
@@ -143,7 +144,6 @@ def test_against_follows_containers_and_complex_results():
 
 
 def test_against_may_be_sparse():
-    sparse = pytest.importorskip("scipy.sparse")
     assert check(np.sin, LARGE, against=lambda x: sparse.diags_array(np.cos(x)))
 
 

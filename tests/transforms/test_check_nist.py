@@ -6,8 +6,6 @@ import pytest
 
 import duals
 
-pytest.importorskip("scipy")
-
 ROOT = Path(__file__).parents[2]
 DATA = ROOT.parent / "shared" / "data" / "nist-strd"
 NIST = runpy.run_path(str(ROOT / "examples" / "nist.py"))

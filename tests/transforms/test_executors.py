@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import duals
+from tests.witness import MODES
 
-MODES = ["forward", "reverse"]
 X = np.linspace(0.5, 2, 7)
 JACOBIAN = np.diag(np.cos(X) * X.sum()) + np.sin(X)[:, None]
 HESSIAN = np.diag(-np.sin(X) * X.sum()) + np.cos(X) + np.cos(X)[:, None]
@@ -62,7 +62,8 @@ def processes():
 
 @pytest.fixture(scope="module")
 def dask():
-    distributed = pytest.importorskip("distributed")
+    import distributed
+
     no_dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # 0: no fixed port to collide on
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": no_dashboard}
     with (
@@ -72,7 +73,7 @@ def dask():
         yield client.get_executor()
 
 
-@pytest.fixture(params=["threads", "processes", "dask"])
+@pytest.fixture(params=["threads", "processes", pytest.param("dask", marks=pytest.mark.heavy)])
 def executor(request):
     return request.getfixturevalue(request.param)
 
@@ -134,13 +135,18 @@ def test_a_failure_in_the_caller_cancels_all():
     assert [future.cancelled() for future in held.futures] == [True, True]
 
 
-def test_what_does_not_pickle(threads, processes, dask):
+def test_a_lambda_goes_to_threads_and_not_to_processes(threads, processes):
+    np.testing.assert_array_equal(duals.jacobian(lambda x: x**2, executor=threads)(X), np.diag(2 * X))
+    with pytest.raises(duals.DualsError, match="top level of a module"):
+        duals.jacobian(lambda x: x**2, executor=processes)(X)
+
+
+@pytest.mark.heavy
+def test_a_lambda_goes_to_dask_unless_it_holds_what_does_not_pickle(dask):
+    np.testing.assert_array_equal(duals.jacobian(lambda x: x**2, executor=dask)(X), np.diag(2 * X))
     lock = threading.Lock()
-    for pool, f in [(processes, lambda x: x**2), (dask, lambda x: x * lock.locked())]:
-        with pytest.raises(duals.DualsError, match="top level of a module"):
-            duals.jacobian(f, executor=pool)(X)
-    for pool in (threads, dask):
-        np.testing.assert_array_equal(duals.jacobian(lambda x: x**2, executor=pool)(X), np.diag(2 * X))
+    with pytest.raises(duals.DualsError, match="top level of a module"):
+        duals.jacobian(lambda x: x * lock.locked(), executor=dask)(X)
 
 
 def test_strict_and_errstate_carry_to_workers_and_end_there(executor):

@@ -189,8 +189,9 @@ def test_a_cached_result_is_refused(is_same, weight, mode):
     with pytest.raises(duals.DerivativeLostError, match="cache"):
         duals.grad(lambda x: cached(x) + x @ x if weight else cached(x), mode=mode)(X)
     assert cached(X) == 9
-    with pytest.warns(UserWarning, match="cache"):  # and the plain call then finds it empty
-        np.testing.assert_array_equal(duals.jit(duals.grad(cached, mode=mode))(X), 3 * X**2)
+    with pytest.raises(duals.DerivativeLostError, match="cache"):
+        duals.jit(duals.grad(cached, mode=mode))(X)
+    assert cached(X) == 9
 
 
 @each_mode

@@ -12,11 +12,9 @@ import duals
 SAMPLE = Path(__file__).with_name("sample.py")
 
 
-def test_mypy_finds_the_stated_types_and_the_expected_errors(tmp_path, monkeypatch):
+def test_mypy_finds_the_stated_types_and_the_expected_errors(monkeypatch):
     monkeypatch.chdir(Path(duals.__file__).parents[1])
-    output, _, status = mypy.api.run(
-        ["--strict", "--config-file=", "--follow-imports=silent", f"--cache-dir={tmp_path}", str(SAMPLE)]
-    )
+    output, _, status = mypy.api.run(["--strict", "--config-file=", "--follow-imports=silent", str(SAMPLE)])
     assert status == 0, output
 
 

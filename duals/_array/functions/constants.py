@@ -7,8 +7,8 @@ import numpy as np
 from duals._array.dispatch import implements, map_handles, on_values
 from duals._array.functions.common import hollow
 from duals._array.handle import Handle, unwrap, wrap
-from duals._array.views import is_scalar, layout_of, view_of
-from duals._core.tags import pin, running
+from duals._array.views import glance, is_scalar, layout_of, view_of
+from duals._core.tags import give_up, pin, running
 from duals._rules.constant import opaque
 
 _function: Any
@@ -23,7 +23,7 @@ for _function in (
 def _along_axis(function: Any) -> Any:
     def composite(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, **options: Any) -> Any:
         if axis is None and not keepdims and not options:  # by its own name, which jit can compile
-            return wrap(opaque(unwrap(a), function=function))
+            return wrap(opaque(unwrap(a), function=function, name=function.__name__))
         return on_values(function)(a, axis, keepdims=keepdims, **options)
 
     return composite
@@ -78,6 +78,11 @@ implements(np.ndim)(lambda a: a.ndim)
 
 @implements(np.shares_memory, np.may_share_memory)
 def shares_memory(a: Any, b: Any, max_work: Any = None) -> bool:
+    cells = [x._view and x._view.cell for x in (a, b) if isinstance(x, Handle)]
+    if len(cells) < 2 or cells[0] is None or cells[0] is not cells[1]:
+        for x in (a, b):
+            if isinstance(x, Handle) and not is_scalar(x):  # only the caller's arrays can tell
+                give_up(glance(x), "it asks whether two arrays share memory")
     if not all(isinstance(x, Handle) and not is_scalar(x) and layout_of(x).size for x in (a, b)):
         return False
     first, second = view_of(a), view_of(b)

@@ -37,8 +37,11 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 @implements(np.ravel)
 def ravel(a: Any, order: str = "C") -> Any:
     if order == "K":
-        strides = layout_of(a).strides
-        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(strides[axis])))
+        # NumPy's iterator takes this order too, and lays out what it allocates to match.
+        order_kept = (
+            np.nditer([layout_of(a), None], ["zerosize_ok"], op_dtypes=[None, bool]).operands[1].strides
+        )
+        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -order_kept[axis]))
     elif _fortran(a, order):
         a = a.T
     return reshape(a, a.size, copy=not layout_of(a).flags.c_contiguous or None)

@@ -17,6 +17,7 @@ from duals._array.handle import Handle, as_array
 from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._transforms.adapt import buffer_methods, scipy_substitutes  # noqa: F401
 from duals._transforms.adapt.buffers import ATOMS, Buffer, Function, adopt, call, find, lend, session, take
+from duals._transforms.adapt.homes import home, is_users
 from duals._transforms.adapt.numpy_calls import call_method, call_numpy, call_own_method, call_ufunc
 from duals._transforms.adapt.release import Releaser
 from duals._transforms.adapt.source import twin_of
@@ -27,12 +28,6 @@ from duals.errors import DerivativeLostError, DualsValueError
 __all__ = ["Adapted", "adopt", "callee", "indexed", "type_of"]
 
 _THIS = sys.modules[__name__]
-# Packages that get real arrays and are never rewritten. Any other Python code counts as the user's.
-_LIBRARIES = frozenset(
-    {"duals", "numpy", "scipy", "pandas", "matplotlib", "sklearn", "sympy", "mpmath", "numba", "llvmlite"}
-    | {"jax", "jaxlib", "torch", "autograd", "casadi", "xarray", "h5py", "astropy", "statsmodels", "tqdm"}
-    | {"pytest", "_pytest", "hypothesis", "IPython", "_hashlib", "_struct", "zlib"}
-)
 _CALL_BACK = {id(f) for f in (map, filter, sorted, min, max, functools.reduce)}
 _CALL_BACK |= {id(f) for f in (itertools.starmap, itertools.accumulate)}
 _NUMPY_CALLS_BACK = {id(f) for f in (np.apply_along_axis, np.fromfunction, np.piecewise)}
@@ -44,23 +39,6 @@ _LIMITS = (
 )
 
 
-@functools.cache
-def _home(module: str | None) -> str:
-    package = (module or "").partition(".")[0]
-    if package in _LIBRARIES:
-        return "library"
-    if package not in sys.stdlib_module_names:
-        return "user"
-    # The user's own signal.py or code.py has the name of a standard module, but not its place.
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    is_standard = not file.endswith(".py") or file.startswith(functools.__file__.removesuffix("functools.py"))
-    return "standard" if is_standard else "user"
-
-
-def _is_users(module: str | None) -> bool:
-    return _home(module) == "user"
-
-
 class Adapted:
     """``adapt(f)``."""
 
@@ -68,9 +46,14 @@ class Adapted:
         functools.update_wrapper(self, f, updated=())
         self._adapted = f
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._adapted, name)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         f, result = self._adapted, None
-        if type(f) is types.FunctionType and _is_users(f.__globals__.get("__name__")):
+        if type(f) is types.FunctionType and is_users(f.__globals__.get("__name__")):
             _require_unedited(f)
         session.depth += 1
         try:
@@ -84,7 +67,7 @@ class Adapted:
             session.depth -= 1
         if session.depth:
             return result
-        release = Releaser(_is_users)
+        release = Releaser(is_users)
         result = release(result)
         release((f, args, kwargs))
         return result
@@ -94,8 +77,8 @@ class Adapted:
 
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
-        home: Any = sys.modules.get(self.__module__)
-        if functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), home) is self:
+        module: Any = sys.modules.get(self.__module__)
+        if functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module) is self:
             return name  # used as a decorator, so the name no longer leads to f
         return sys.modules[__package__].adapt, (self._adapted,)
 
@@ -116,7 +99,7 @@ def callee(f: Any) -> Any:
     kind = type(f)
     if (substitute := SUBSTITUTES.get(id(f))) is not None:
         return functools.partial(_substituted, f, substitute)
-    if kind is types.FunctionType and _is_users(f.__globals__.get("__name__")):
+    if kind is types.FunctionType and is_users(f.__globals__.get("__name__")):
         twin = twin_of(f.__code__, f.__globals__, _THIS)
         return f if isinstance(twin, str) else _rebuilt(f, twin, f.__closure__)
     if kind is np.ufunc:
@@ -148,7 +131,7 @@ def callee(f: Any) -> Any:
         return _foreign(f, f.__module__ or type(owner).__module__)
     if kind.__module__.startswith("duals") and hasattr(f, "_f"):
         return _transformed(f)
-    if _is_users(kind.__module__) and callable(f) and type(kind.__call__) is types.FunctionType:
+    if is_users(kind.__module__) and callable(f) and type(kind.__call__) is types.FunctionType:
         return callee(f.__call__)
     return _foreign(f, kind.__module__) if callable(f) else f
 
@@ -162,7 +145,7 @@ def _type(x: Any) -> Any:
     kind = type(x)
     if issubclass(kind, Buffer | TrackedArray):
         return np.ndarray
-    return x.__class__ if kind is TrackedScalar else kind
+    return x.__class__ if issubclass(kind, TrackedScalar) else kind
 
 
 def _rebuilt(f: Any, code: types.CodeType, closure: Any) -> Any:
@@ -174,7 +157,7 @@ def _rebuilt(f: Any, code: types.CodeType, closure: Any) -> Any:
 def _undecorated(f: Any) -> Any:
     """A library's wrapper, such as that of ``@np.errstate``, around the adapted function."""
     inner = getattr(f, "__wrapped__", None)
-    if not f.__closure__ or not callable(inner) or not _is_users(getattr(inner, "__module__", None)):
+    if not f.__closure__ or not callable(inner) or not is_users(getattr(inner, "__module__", None)):
         return f
     cells = list(f.__closure__)
     for at, cell in enumerate(cells):
@@ -193,7 +176,7 @@ def _method(f: Any) -> Any:
         "submit",
     ):
         return lambda task, /, *args, **kwargs: f(Adapted(task), *args, **kwargs)
-    if type(f.__func__) is types.FunctionType and not _is_users(module):
+    if type(f.__func__) is types.FunctionType and not is_users(module):
         return _foreign(f, module)
     return types.MethodType(callee(f.__func__), f.__self__)
 
@@ -201,7 +184,7 @@ def _method(f: Any) -> Any:
 def _class(kind: Any) -> Any:
     if kind is memoryview or kind is bytes:
         return functools.partial(_library, kind)
-    if type(kind).__call__ is not type.__call__ or not _is_users(kind.__module__):
+    if type(kind).__call__ is not type.__call__ or not is_users(kind.__module__):
         return kind if kind is np.vectorize else _foreign(kind, kind.__module__)
     if type(kind.__init__) is not types.FunctionType:
         return kind
@@ -225,7 +208,7 @@ def _transformed(f: Any) -> Any:
 
 def _foreign(f: Any, module: str | None) -> Any:
     """Python's own functions and containers take buffers as they are; a library gets real arrays."""
-    if _home(module) == "standard" or module is None:
+    if home(module) == "standard" or module is None:
         return f
     if module.startswith("scipy") and (substitute := scipy_substitutes.substitute_for(f)):
         return functools.partial(_substituted, f, substitute)
@@ -299,6 +282,6 @@ class _Indexed:
 def indexed(x: Any) -> Any:
     """What adapted code indexes in place of `x`."""
     kind = type(x)
-    if kind is Buffer or issubclass(kind, Handle) or _home(kind.__module__) != "library":
+    if kind is Buffer or issubclass(kind, Handle) or home(kind.__module__) != "library":
         return x
     return _Indexed(x)

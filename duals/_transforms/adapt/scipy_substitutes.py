@@ -130,7 +130,7 @@ def _halvings(a: Any) -> Any:
 def _expm(A: Any) -> Any:
     """Halve until the norm is under 2, take the [13/13] Padé approximant, and square back."""
     a = as_array(A)
-    halvings = int(pin(opaque(as_value(a), function=_halvings)))
+    halvings = int(pin(opaque(as_value(a), function=_halvings, name="expm")))
     a = a * 0.5**halvings
     power = even = np.eye(a.shape[-1], dtype=a.dtype)
     odd, term = 0.0, 1.0

@@ -179,6 +179,10 @@ def _linked(code: CodeType, runtime: ModuleType) -> CodeType:
     return linked
 
 
+def is_rewritten(code: CodeType) -> bool:
+    return _twins.get(id(code)) == "rewritten"
+
+
 def twin_of(code: CodeType, namespace: dict[str, Any], runtime: ModuleType) -> Twin:
     """The rewritten form of `code`, or the reason why it has none."""
     twin = _twins.get(id(code))

@@ -11,6 +11,7 @@ import numpy as np
 from duals._array.dispatch import FUNCTIONS, on_values
 from duals._array.handle import as_array, as_value, wrap
 from duals._array.indexing import fresh, in_dtype
+from duals._array.python_numbers import as_number
 from duals._array.views import is_scalar, layout_of
 from duals._core.conventions import quiet
 from duals._core.tags import Tracer, pin
@@ -51,7 +52,7 @@ def _mimic(original: Function, formula: Function, kind: Any = float) -> None:
         result = quiet().run(formula, *numbers)
         if not pin(constant.isfinite(as_value(result))):
             original(*(pin(as_value(x)) for x in numbers))
-        return result
+        return as_number(result)
 
     _replaces(original)(substitute)
 
@@ -103,12 +104,12 @@ for _module in (math, cmath):
     _replaces(_module.isclose)(lambda *a, test=_module.isclose, **k: bool(on_values(test)(*a, **k)))
 for _kind in (float, np.float64, np.float32, np.complex128, np.complex64):
     _replaces(_kind)(
-        functools.partial(_scalar, kind=float)
+        (lambda x: as_number(_scalar(x)))
         if _kind is float
         else lambda x, kind=_kind: wrap(in_dtype(as_value(x), np.dtype(kind)))
     )
 
-_replaces(math.fsum)(lambda items: np.sum(as_array([_scalar(x) for x in items])))
+_replaces(math.fsum)(lambda items: as_number(np.sum(as_array([_scalar(x) for x in items]))))
 _replaces(math.dist)(lambda p, q: _hypot(*(_scalar(a) - _scalar(b) for a, b in zip(p, q, strict=True))))
 _replaces(math.modf)(lambda x: np.modf(_scalar(x)))
 _replaces(math.ldexp)(lambda x, i: np.ldexp(_scalar(x), i))

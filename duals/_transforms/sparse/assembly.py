@@ -106,8 +106,10 @@ def called(function: Callable[..., Any], inputs: Leaves, *values: Value) -> Any:
     if any(isinstance(x, Tracer) for x in values) or not (
         traced := [x for x in inputs if isinstance(x, Tracer)]
     ):
-        return opaque(*values, function=function)
-    return opaque(traced[0], *values, function=lambda _, *values: function(*map(np.array, values)))
+        return opaque(*values, function=function, name="csr_array")
+    return opaque(
+        traced[0], *values, function=lambda _, *values: function(*map(np.array, values)), name="csr_array"
+    )
 
 
 def _matrix(block: _Block, data: Value) -> Any:

@@ -25,21 +25,26 @@ def flattened(call):
         parts = np.concatenate(
             [np.ravel(part) for part in results(call, POINT + shift + shift**2)] + [t * 0j]
         )
-        return np.nan_to_num(np.concatenate([parts.real, parts.imag]))
+        return np.concatenate([parts.real, parts.imag])
 
     return f
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call[:40])
 def test_values_and_derivatives_are_numpys(call):
-    f = flattened(call)
+    whole = flattened(call)
+    defined = ~np.isnan(whole(ORIGIN))  # a NaN of NumPy's own has no derivative to compare
+
+    def f(t):
+        return whole(t)[defined]
+
     expected = differences(f, ORIGIN, STEP)
     for mode in MODES:
-        value, jacobian = duals.value_and_jacobian(f, mode=mode)(ORIGIN)
-        np.testing.assert_allclose(value, f(ORIGIN), rtol=1e-11, atol=1e-12)
-        np.testing.assert_allclose(jacobian, expected, rtol=1e-7, atol=1e-8)
+        value, jacobian = duals.value_and_jacobian(whole, mode=mode)(ORIGIN)
+        np.testing.assert_allclose(value, whole(ORIGIN), rtol=1e-11, atol=1e-12)
+        np.testing.assert_allclose(jacobian[defined], expected, rtol=1e-7, atol=1e-8)
 
-    weights = np.cos(np.arange(len(value)))
+    weights = np.cos(np.arange(defined.sum()))
 
     def g(t):
         return weights @ f(t)
@@ -68,8 +73,6 @@ def test_shapes_and_dtypes_are_numpys(call, dtype):
 
 @pytest.mark.parametrize("call", CALLS[::12], ids=lambda call: call[:40])
 def test_jit_follows_data_that_changes_order(call):
-    pytest.importorskip("llvmlite")
-
     def f(x):
         parts = np.nan_to_num(np.concatenate([np.ravel(part) for part in results(call, x)] + [x * 0j]))
         return np.cos(np.arange(len(parts))) @ (parts.real + 2 * parts.imag)

@@ -8,8 +8,6 @@ import duals
 from duals.errors import SingularPointError
 from tests.array.linalg.checks import assert_near, flat, random, rotation
 
-pytest.importorskip("llvmlite")
-
 TWIN = rotation(4) @ np.diag([2.0, 2, 3, 6]) @ rotation(4).T
 GENERIC = TWIN + 0.3 * (random(4, 4) + random(4, 4).T)
 SINGULAR = rotation(4) @ np.diag([0.0, 0, 3, 6]) @ rotation(4).T

@@ -211,7 +211,6 @@ print(duals.grad(duals.adapt(g))(0.0), duals.grad(duals.adapt(f))(0.0) > 1, "sci
 def test_scripts_and_notebook_cells(tmp_path, notebook):
     text = f"import sys; sys.path.insert(0, {duals.__path__[0] + '/..'!r})\n"
     if notebook:
-        pytest.importorskip("IPython")
         text += f"import IPython; IPython.InteractiveShell().run_cell({CELL!r})"
     (tmp_path / "run.py").write_text(text if notebook else text + CELL)
     done = subprocess.run([sys.executable, tmp_path / "run.py"], capture_output=True, text=True, check=True)

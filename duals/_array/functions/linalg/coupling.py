@@ -39,10 +39,10 @@ def _probes(v: Value, weights: Value) -> Value:
 
 def is_uncoupled(a: Value, w: Value, v: Value, together: Value) -> bool:
     """For the newest derivative of the Hermitian `a`. In a second derivative, one of the two is enough."""
-    weights = opaque(a, w, together, function=_weights)
+    weights = opaque(a, w, together, function=_weights, name="eigh")
     if isinstance(a, Jet):
         return decide(_tangent_is_slight, a.tangent, v, weights)
     if isinstance(a, Taped):
-        reached = Sweep((2,)).run([(a.node, opaque(v, weights, function=_probes))])
+        reached = Sweep((2,)).run([(a.node, opaque(v, weights, function=_probes, name="eigh"))])
         return all(decide(lambda pair: _is_slight(*pair), pair) for pair in reached.values())
     return False

@@ -25,7 +25,7 @@ def real_row(v: Value, row: int, order: int) -> Value:
     if v.dtype.kind != "c" or not size:
         return np.False_
     chosen = (np.arange(size) == row % size)[:, None]
-    return opaque(v, function=lambda v: chosen & (abs(v) > gaps.tolerance(v.dtype, order)))
+    return opaque(v, function=lambda v: chosen & (abs(v) > gaps.tolerance(v.dtype, order)), name="eigh")
 
 
 def _largest_real(v: Value) -> Value:
@@ -51,7 +51,7 @@ def hermitian_from(a: Value, triangle: str) -> Value:
 
 def _eigh(source: Value, triangle: str, vectors: bool) -> list[Any]:
     order = derivative_order(source)
-    w, v = opaque(source, function=lambda a: tuple(np.linalg.eigh(a, triangle)))  # type: ignore[call-overload]
+    w, v = opaque(source, function=lambda a: tuple(np.linalg.eigh(a, triangle)), name="eigh")  # type: ignore[call-overload]
     ties = Ties(w, hermitian_from(source, triangle), source, order, basis=v)
     pivots = real_row(v, 0 if triangle.upper() == "L" else -1, order) if vectors else np.False_
     results = [ties.values(_attached(spectra.eigenvalues, ties, v, pivots, True))]
@@ -134,7 +134,7 @@ def _drops_zero_imaginary_parts() -> bool:
 
 def _eig(a: Value, vectors: bool) -> list[Any]:
     order = derivative_order(a)
-    w, v = opaque(a, function=lambda a: _complex_eig(a, vectors))
+    w, v = opaque(a, function=lambda a: _complex_eig(a, vectors), name="eig")
     if a.dtype.kind == "f" and _drops_zero_imaginary_parts() and not decide(lambda w: w.imag.any(), w):
         w, v = real_part(w), real_part(v)
     if not order:
@@ -143,7 +143,7 @@ def _eig(a: Value, vectors: bool) -> list[Any]:
     basis, defective = quietly(_sound_basis, a, w, v, ties.together, order=order)
     if decide(np.any, defective):
         ties.mark_defective(defective)
-    pivots = opaque(basis, function=_largest_real) if vectors else np.False_
+    pivots = opaque(basis, function=_largest_real, name="eig") if vectors else np.False_
     results = [ties.values(_attached(spectra.eigenvalues, ties, basis, pivots, False))]
     if vectors:
         v = _attached(spectra.eigenvectors, ties, basis, pivots, False)

@@ -81,7 +81,7 @@ def qr(a: Any, mode: Any = "reduced") -> Any:
         )
     a = matrices(a)
     size = min(a.shape[-2:])
-    plain_q, plain_r = opaque(a, function=lambda a: _checked_qr(a, mode == "complete"))
+    plain_q, plain_r = opaque(a, function=lambda a: _checked_qr(a, mode == "complete"), name="qr")
     square = columns(_rows(plain_r, 0, size), 0, size)
     q, r = least_squares.qr(columns(a, 0, size), columns(plain_q, 0, size), square)
     if a.shape[-1] > size:
@@ -115,7 +115,7 @@ def _pseudoinverse(a: Value, cutoff: Value) -> tuple[Value, Value]:
         return adjoint(inverse), rank
     order = derivative_order(a)
     inverse, scale, rank, doublings = opaque(
-        a, cutoff, function=lambda *x: _truncated_inverse(x[0], x[1], order)
+        a, cutoff, function=lambda *x: _truncated_inverse(x[0], x[1], order), name="pinv"
     )
     if order:
         inverse = least_squares.pinv(a, inverse, scale, doublings=int(pin(doublings)))

@@ -40,7 +40,7 @@ def _power_norm(x: Any, power: Any, axes: Shape) -> Any:
         scale = largest if power > 0 else size.min(axes, keepdims=True, initial=np.inf)
         return np.where((scale > 0) & (scale < np.inf), scale, 1)
 
-    scale = wrap(opaque(unwrap(size), unwrap(power), function=dominant))
+    scale = wrap(opaque(unwrap(size), unwrap(power), function=dominant, name="norm"))
     return np.sum((size / scale) ** power, axes) ** (1 / power) * np.squeeze(scale, axes)
 
 
@@ -115,7 +115,7 @@ def _cond(x: Any, p: Any) -> Any:
         ratio = matrix_norm(x, ord=p) * matrix_norm(inverse, ord=p)
     # NumPy gives inf for a singular matrix.
     singular = opaque(
-        unwrap(ratio), unwrap(x), function=lambda r, x: np.isnan(r) & ~np.isnan(x).any((-2, -1))
+        unwrap(ratio), unwrap(x), function=lambda r, x: np.isnan(r) & ~np.isnan(x).any((-2, -1)), name="cond"
     )
     return np.where(wrap(singular), np.inf, ratio)[()]
 

@@ -46,4 +46,4 @@ def named(function: Any, *values: Value) -> Any:
 
 def decide(test: Callable[..., Any], *values: Value) -> bool:
     """A test of the plain values, for a branch in Python. `jit` guards on the answer alone."""
-    return bool(pin(opaque(*values, function=test)))
+    return bool(pin(opaque(*values, function=test, name="tests of eigenvalues or rank")))

@@ -66,7 +66,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     source = matrices(a, square=hermitian)
     a = hermitian_from(source, "L") if hermitian else source
     wide, full = a.shape[-2] < a.shape[-1], bool(full_matrices and compute_uv)
-    s, u, v = opaque(a, function=lambda a: _factors(a, full, hermitian))
+    s, u, v = opaque(a, function=lambda a: _factors(a, full, hermitian), name="svd")
     ties = Ties(s, adjoint(a) if wide else a, source, order, singular=True)
     size = s.shape[-1]
     thin = spectra.columns(u, 0, size)

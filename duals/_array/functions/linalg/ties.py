@@ -133,7 +133,11 @@ def _uses_for(source: Value) -> _Uses:
 
 def quietly(function: Callable[..., Any], *values: Value, **params: Any) -> Any:
     """`function` of the plain `values`, as data, and without NumPy's warnings."""
-    return opaque(*values, function=lambda *plain: quiet().run(function, *plain, **params))
+    return opaque(
+        *values,
+        function=lambda *plain: quiet().run(function, *plain, **params),
+        name="tests of eigenvalues or rank",
+    )
 
 
 def _hit(labels: Value, flag: Value) -> bool:

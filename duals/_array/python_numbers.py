@@ -1,0 +1,220 @@
+"""The stand-in for one of Python's own numbers, whose operators do not mean what NumPy's do.
+
+To Python, True + True is 2, ``1 / 0.0`` raises, and ints do not overflow. An operator on two Python
+numbers gives another, and anything that NumPy computes is a NumPy scalar again.
+"""
+
+import math
+import opcode
+import operator
+import re
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from duals._array.dispatch import call_function, map_handles
+from duals._array.handle import SCALARS, Handle, node_of, unwrap, wrap
+from duals._array.objects import to_ndarray
+from duals._array.tracked import TrackedScalar, for_root
+from duals._array.ufuncs import UFUNCS, call_ufunc
+from duals._core.conventions import quiet
+from duals._core.operations import PYTHON_NUMBERS
+from duals._core.tags import Tracer, give_up, is_active, pin
+from duals._rules import constant
+from duals._rules.structure import cast
+from duals._typing import Value
+from duals.errors import DualsTypeError
+
+Method = Callable[..., Any]
+
+EXACT_INTS = 2**53  # within this, an int is the same number as an int64 and as a float
+_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_NO_NUMBERS = (list, tuple, str, bytes, type(None))
+_NOT_A_FLOATS = frozenset(
+    name for name in (*dir(np.ndarray), *dir(np.float64), *dir(TrackedScalar)) if not re.match("_[a-z]", name)
+) - {*dir(float), "value", "__pandas_priority__"}
+_set_class = vars(object)["__class__"].__set__
+_get = object.__getattribute__
+
+
+def _number(value: Value) -> Any:
+    if not isinstance(value, Tracer):
+        return value.item()
+    if not isinstance(value := value.tag.weakened(value), Tracer):
+        return value
+    handle = TrackedNumber()
+    handle._node, handle._view = value, None
+    return handle
+
+
+def as_number(x: Any) -> Any:
+    """The scalar `x` as a Python number, or as the stand-in for one."""
+    return _number(unwrap(x)) if type(x) is TrackedScalar or issubclass(type(x), np.generic) else x
+
+
+def _for_numpy(x: Any) -> Any:
+    return wrap(node_of(x)) if type(x) is TrackedNumber else x
+
+
+def _as_numpys(x: Any) -> Any:
+    """`x` as a NumPy scalar, which does not take the precision of what it meets."""
+    if isinstance(x, Handle) and getattr(node := node_of(x), "weak", False):
+        return wrap(cast(node, dtype=node.dtype))
+    return _for_numpy(x)
+
+
+def _is_number(x: Any) -> bool:
+    return type(x) is TrackedNumber or type(x) in PYTHON_NUMBERS
+
+
+def _bare(value: Value) -> Value:
+    """`value` without its derivatives. Under `jit` that may still be traced."""
+    while isinstance(value, Tracer) and value.tag.differentiates:
+        value = value.primal
+    return value
+
+
+def _pinned(value: Value) -> Any:
+    return pin(_bare(value)).item() if isinstance(value, Tracer) else value
+
+
+def _is_whole(value: Value) -> bool:
+    if isinstance(value, Tracer):
+        return not value.tag.differentiates and value.dtype.kind in "biu"
+    return isinstance(value, int)
+
+
+def _fits(operation: Method, a: Value, b: Value) -> bool:
+    """Whether int64 arithmetic gives what Python's does."""
+    if operation is UFUNCS[np.power] and pin(b < 0):
+        return False
+    size = operation(np.float64(1) * a, b)
+    return bool(pin((size < EXACT_INTS) & (size > -EXACT_INTS)))
+
+
+def _is_finite(value: Value) -> bool:
+    value = _bare(value)
+    return math.isfinite(value) if type(value) is np.float64 else bool(pin(constant.isfinite(value)))
+
+
+def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
+    numpys, operation = getattr(TrackedScalar, f"__{'r' * reflected}{pythons.__name__}__"), UFUNCS[ufunc]
+    divides, is_power = pythons in _DIVISIONS, pythons is operator.pow
+
+    def method(self: Any, other: Any) -> Any:
+        if type(other) is TrackedNumber:
+            other = node_of(other)
+        elif type(other) not in PYTHON_NUMBERS:
+            return _with_another(numpys, self, other)
+        value = node_of(self)
+        a, b = (other, value) if reflected else (value, other)
+        if divides:
+            if pin(_bare(b) == 0):
+                return pythons(1 if _is_whole(a) else 1.0, _pinned(b))  # which raises
+        elif _is_whole(value) and _is_whole(other) and not quiet().run(_fits, operation, a, b):
+            return pythons(_pinned(a), _pinned(b))
+        if not is_power:
+            return _number(operation(a, b))
+        if not reflected and type(b) is float and b == 0.5:
+            a = for_root(a)
+        if _is_finite(y := quiet().run(operation, a, b)):
+            return _number(y)
+        exact = pythons(_pinned(a), _pinned(b))  # this raises, turns complex, or agrees
+        return _number(operation(a, b)) if is_active(y) else exact
+
+    return method
+
+
+def _with_another(numpys: Method, self: Any, other: Any) -> Any:
+    if isinstance(other, _NO_NUMBERS) and not is_active(node_of(self)):
+        return NotImplemented  # so that [0] * n repeats the list
+    return numpys(self, other)
+
+
+def _logic(name: str) -> Method:
+    numpys = getattr(TrackedScalar, name)
+    return lambda self, other: (
+        as_number(numpys(self, other)) if _is_number(other) else _with_another(numpys, self, other)
+    )
+
+
+def _unary(name: str) -> Method:
+    numpys = getattr(TrackedScalar, name)
+    return lambda self: as_number(numpys(self))
+
+
+def _asks_for(name: str, frame: FrameType) -> bool:
+    """Whether `frame` is at a call such as ``hasattr(x, "shape")``, to find out what `x` is."""
+    code = frame.f_code
+    return name in code.co_consts and not opcode.opname[code.co_code[frame.f_lasti]].startswith("LOAD_")
+
+
+def _both_ways(pythons: Method, ufunc: Any) -> tuple[Any, Any]:
+    return _arithmetic(pythons, ufunc), _arithmetic(pythons, ufunc, reflected=True)
+
+
+class TrackedNumber(TrackedScalar):
+    __slots__ = ()
+    __class__ = property(lambda self: _TYPES[node_of(self).dtype.kind])
+
+    __add__, __radd__ = _both_ways(operator.add, np.add)
+    __sub__, __rsub__ = _both_ways(operator.sub, np.subtract)
+    __mul__, __rmul__ = _both_ways(operator.mul, np.multiply)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv, np.divide)
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv, np.floor_divide)
+    __mod__, __rmod__ = _both_ways(operator.mod, np.remainder)
+    __pow__, __rpow__ = _both_ways(operator.pow, np.power)
+    __and__, __rand__ = _logic("__and__"), _logic("__rand__")
+    __or__, __ror__ = _logic("__or__"), _logic("__ror__")
+    __xor__, __rxor__ = _logic("__xor__"), _logic("__rxor__")
+    __lt__, __le__, __gt__ = _logic("__lt__"), _logic("__le__"), _logic("__gt__")
+    __ge__, __eq__, __ne__ = _logic("__ge__"), _logic("__eq__"), _logic("__ne__")
+    __neg__, __pos__, __abs__ = _unary("__neg__"), _unary("__pos__"), _unary("__abs__")
+
+    def __invert__(self) -> Any:
+        return -1 - self if _is_whole(node_of(self)) else super().__invert__()
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if _is_whole(node_of(self)):
+            return round(_pinned(node_of(self)), ndigits)
+        return as_number(super().__round__(ndigits))
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        give_up(node_of(self), "it uses a changing number as a key")
+        raise DualsTypeError("A number that carries a derivative is unhashable: a cache would drop that.")
+
+    def __repr__(self) -> str:
+        return super().__repr__() if is_active(node_of(self)) else repr(_pinned(node_of(self)))
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _NOT_A_FLOATS and not hasattr(self.__class__, name):
+            caller, value = sys._getframe(1), node_of(self)
+            is_users = not caller.f_globals.get("__name__", "").startswith(("duals.", "numpy."))
+            if name.startswith("__array"):  # NumPy itself looks for these, from the user's frame
+                if is_users and _asks_for(name, caller):
+                    give_up(value, f"it asks whether a Python number has {name}")
+            # A transform's own input may be used as a NumPy scalar, but does not claim to be one.
+            elif name == "__iter__" or (is_users and (_asks_for(name, caller) or not is_active(value))):
+                raise AttributeError(f"'{self.__class__.__name__}' object has no attribute {name!r}")
+        return _get(self, name)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        convert = _as_numpys if all(map(_is_number, inputs)) else _for_numpy
+        return call_ufunc(ufunc, method, tuple(map(convert, inputs)), options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        args, kwargs = map_handles(_for_numpy, (args, kwargs))
+        return map_handles(_as_numpys, call_function(function, args, kwargs, self))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if is_active(node_of(self)):
+            # np.array([t, u]) keeps this very object, where it has to act as a NumPy scalar.
+            _set_class(self, TrackedScalar)
+        return to_ndarray(_for_numpy(self), dtype, copy)
+
+
+SCALARS.add(TrackedNumber)

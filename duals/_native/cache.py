@@ -1,0 +1,263 @@
+"""The variants of one compiled function: finding one, adding one, and knowing when not to."""
+
+import collections
+import dataclasses
+import sys
+import time
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from duals._array.boundary import admit
+from duals._array.handle import wrap
+from duals._core.conventions import errors_matter, open_blocks, policy
+from duals._core.tags import running_trace
+from duals._native import script
+from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnATie, Unsettled, Untraceable
+from duals._native.signature import Signature, is_count, is_object, signature
+from duals._transforms.transformed import Transformed
+from duals._transforms.trees import flatten, unflatten
+from duals.errors import DualsError
+
+if TYPE_CHECKING:  # these load LLVM
+    from duals._native.specialising import Lessons
+    from duals._native.variant import Variant
+
+MOST_VARIANTS = 32
+MOST_PINNED = 4  # variants of one signature that each hold for just one value of a float
+_MOST_WASTED = 8  # variants in a row that were out of date before their second use
+_MOST_HISTORIES = 1024
+# Compiling costs hundreds of plain calls. So in a full cache, all but the first shapes wait until they recur.
+_FREE_SHAPES, _SIGHTINGS = 128, 8
+# So many calls are plain ones before the next trace. What changed may have settled, and the rest seldom does.
+_WAIT_IF_UNSETTLED, _WAIT, _GROWTH = 64, 4096, 16
+_PINNED = (
+    "a changing float input goes where it cannot be traced, such as float(), math.sin or an array "
+    "from np.zeros (duals.adapt makes those traceable)"
+)
+_ERRSTATE = "np.errstate asks for more than warnings"
+_TIES = "a comparison often hangs on how a sum was rounded"
+_FEW_TIES = 16  # that the report passes over
+_NOTHING = object()
+
+
+@dataclasses.dataclass
+class _History:
+    """Of one signature."""
+
+    lessons: "Lessons"
+    branches: int = 0  # variants made because the data went another way
+    wasted: int = 0
+    failures: int = 0  # traces in a row
+    wait: int = 0
+
+
+class Cache:
+    def __init__(self, f: Callable[..., Any], owner: Any) -> None:
+        self._f, self._owner = f, weakref.ref(owner)
+        # By signature. Here the most recently used comes last, and in each list it comes first.
+        self.variants: dict[Any, list[Variant]] = {}
+        self._histories: dict[Any, _History] = {}
+        self.fallbacks: dict[str, None] = {}
+        self.seconds = 0.0
+        self._sightings = collections.Counter[Any]()  # of calls with no variant, by signature and ints
+        self._has_warned, self._ties, self._shapes = False, 0, 0
+
+    def clear(self) -> None:
+        self.variants.clear()
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if open_blocks[0] and (policy.strict or running_trace()):
+            return self._f(*args, **kwargs)
+        if errors_matter():
+            self.fallbacks[_ERRSTATE] = None
+            return self._f(*args, **kwargs)
+        call = failure = None
+        try:
+            call = signature(_admitted(self._f, args), kwargs)
+            if (result := self._run(call)) is not _NOTHING:
+                return result
+        except CarriesDerivative:
+            pass
+        except OnATie:
+            self._ties += 1
+            if self._ties > _FEW_TIES:
+                self.fallbacks[_TIES] = None
+        except Untraceable as error:
+            failure = error.with_traceback(None)
+        # If `f` is at fault, this raises its own error, and nothing is remembered.
+        results = (failure and failure.results) or (self._f(*args, **kwargs),)
+        if failure is not None:
+            self._note_failure(call, failure)
+        return results[0]
+
+    def _run(self, call: Signature) -> Any:
+        result, current, missed = self._run_known(call)
+        if result is not _NOTHING:
+            return result
+        history = self._history(call.key)
+        if history.wait:
+            history.wait -= 1
+            return _NOTHING
+        if missed and not any(variant.pins_ints for variant in missed):
+            history.branches += 1
+        elif (current or call.key not in self.variants) and not self._has_earned_room(call, not current):
+            return _NOTHING
+        if history.branches >= MOST_VARIANTS and missed:
+            raise Untraceable(f"its branches have needed more than {MOST_VARIANTS} variants")
+        if sum(variant.pins_floats for variant in missed) >= MOST_PINNED:
+            raise Untraceable(_PINNED)
+        if not current and (known := self.variants.get(call.key)):
+            history.lessons.note_changes(known[0].facts)
+            history.branches, history.wasted = 0, history.wasted + 1
+            if history.wasted > _MOST_WASTED:
+                history.wasted -= 2  # which leaves room for one more try
+                history.failures += not history.failures
+                raise Unsettled("something that it reads, and that cannot be an input, changes in every call")
+        return self._run_new(call, history, any(variant.careful or variant.needs_care for variant in missed))
+
+    def _has_earned_room(self, call: Signature, is_another_shape: bool) -> bool:
+        """Whether to evict a variant for `call`. The more often it has been compiled, the longer it waits."""
+        if len(self._sightings) >= _MOST_HISTORIES:
+            self._sightings.clear()
+        key = call.key, *(call.leaves[at] for at in call.places(is_count))
+        self._sightings[key] += 1
+        count = self._sightings[key]
+        self._shapes += is_another_shape and count == 1
+        if sum(map(len, list(self.variants.values()))) < MOST_VARIANTS:
+            return True
+        if count == 1:
+            return is_another_shape and self._shapes <= _FREE_SHAPES
+        return count >= _SIGHTINGS and count.bit_count() == 1
+
+    def _run_known(self, call: Signature) -> tuple[Any, bool, list["Variant"]]:
+        """The result, whether any variant is up to date, and those that fit the call but not its data."""
+        variants, missed = self.variants.get(call.key, []), []
+        current = [variant for variant in variants if variant.is_current(call)] or _alike(variants, call)
+        for variant in current:
+            if (inputs := variant.inputs(call)) is None:
+                continue
+            if (result := self._tried(variant, inputs)) is not _NOTHING:
+                self._use(call.key, variant)
+                if (history := self._histories.get(call.key)) and history.wasted:
+                    history.wasted = history.failures = 0
+                return result, True, []
+            missed.append(variant)
+            if variant.needs_care:
+                break
+        return _NOTHING, bool(current), missed
+
+    def _tried(self, variant: "Variant", inputs: list[Any]) -> Any:
+        try:
+            return variant.run(*inputs)
+        except OnATie:
+            raise
+        except Miss as miss:  # a failed guard, or a call that raised on this data: f will raise if it should
+            variant.needs_care |= isinstance(miss, NeedsCare)
+            return _NOTHING
+        except Exception as error:
+            raise Fault(error) from error
+
+    def _run_new(self, call: Signature, history: _History, careful: bool) -> Any:
+        from duals._native import machine
+        from duals._native.specialising import specialise
+        from duals._native.variant import Variant
+
+        start, lessons = time.perf_counter(), history.lessons
+        try:
+            traced = specialise(self._f, call, lessons)  # with no lock: f may wait for a thread that compiles
+            while True:
+                with machine.lock:
+                    variant = Variant(traced, careful, self.call)
+                result = self._tried(variant, [traced.call.leaves[at] for at in traced.call.inputs])
+                if careful or not variant.needs_care:
+                    break
+                careful = True
+        except OnATie:
+            self._use(call.key, variant, is_trusted=not history.wasted)
+            raise
+        except (Untraceable, DualsError):  # the second is for a setting that is wrong
+            raise
+        except Exception as error:
+            raise Fault(error) from error
+        finally:
+            self.seconds += time.perf_counter() - start
+        if result is _NOTHING and traced.level:  # a call that runs again has met a dead one
+            lessons.level = traced.level - 1
+            return self._run_new(call, history, careful)
+        lessons.level, history.failures = traced.most, history.failures if history.wasted else 0
+        # With no result, rounding has flipped a branch that was on its edge.
+        self._use(call.key, variant, is_trusted=not history.wasted)
+        return result
+
+    def _use(self, key: Any, variant: "Variant", is_trusted: bool = True) -> None:
+        """Make `variant` the most recent one. If it is not trusted, its next use is still seen here."""
+        others = [x for x in self.variants.pop(key, ()) if x is not variant and not x.needs_care]
+        self.variants[key] = [variant, *others]
+        while len(self.variants) > 1 or len(others) >= MOST_VARIANTS:
+            entries = list(self.variants.items())
+            if sum(len(variants) for _, variants in entries) <= MOST_VARIANTS:
+                break
+            oldest, variants = entries[0]
+            if variants[1:]:
+                self.variants[oldest] = variants[:-1]
+            else:
+                self.variants.pop(oldest, None)
+        if (owner := self._owner()) is not None:
+            owner.__call__ = variant.entry if is_trusted else self.call
+
+    def _history(self, key: Any) -> _History:
+        from duals._native.specialising import Lessons
+
+        if key not in self._histories and len(self._histories) >= _MOST_HISTORIES:
+            self._histories.clear()
+        return self._histories.get(key) or self._histories.setdefault(key, _History(Lessons()))
+
+    def _note_failure(self, call: Signature | None, failure: Untraceable) -> None:
+        if call is not None:
+            history = self._history(call.key)
+            history.failures += 1
+            if isinstance(failure, Unsettled):
+                if history.failures == 1:
+                    return
+                history.wait = _WAIT_IF_UNSETTLED * _GROWTH ** (history.failures - 2)
+            else:
+                history.wait = _WAIT * _GROWTH ** (history.failures - 1)
+        self.fallbacks[str(failure)] = None
+        if not self._has_warned:
+            self._has_warned = True
+            name = getattr(self._f, "__name__", "this function")
+            message = f"duals.jit runs {name} as a plain call, since {failure}. See duals.jit_report."
+            warnings.warn(message, stacklevel=_caller_level())
+
+
+def _alike(variants: list["Variant"], call: Signature) -> list["Variant"]:
+    if not any(variant.takes_alike for variant in variants):
+        return []
+    from duals._native.state.pickled import state_of
+
+    state = state_of([call.leaves[at] for at in call.places(is_object)])
+    return [variant for variant in variants if state and variant.is_alike(state)]
+
+
+def _caller_level() -> int:
+    """The `stacklevel` of the first frame that is neither here nor in a generated entry."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename in (__file__, script.FILENAME):
+        level, frame = level + 1, frame.f_back
+    return level
+
+
+def _admitted(f: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """What a transform will turn into floats anyway, such as ints and lists, is an input."""
+    argnums = f._options.get("argnums") if isinstance(f, Transformed) else None
+    if argnums is None:
+        return args
+    admitted = list(args)
+    for at in argnums if isinstance(argnums, tuple | list) else (argnums,):
+        if -len(args) <= at < len(args):
+            leaves, tree = flatten(args[at])
+            floats = (float(x) if type(x) in (float, int) else wrap(admit(x)) for x in leaves)
+            admitted[at] = unflatten(tree, floats)
+    return tuple(admitted)

@@ -1,0 +1,279 @@
+"""Tracing `f` for one call: which of the things that it reads become inputs, and what is checked of the rest.
+
+Arrays and floats that have changed, large arrays, and ints that keep changing become inputs. `f` may not
+take a stand-in in their place, so a trace that fails is tried again with fewer.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duals._core.conventions import without_native_entries
+from duals._native.misses import Unsettled, Untraceable
+from duals._native.recording import Recording, record
+from duals._native.signature import Signature, is_count, is_input, is_object, is_value
+from duals._native.state.copies import Copier
+from duals._native.state.errors import Errors
+from duals._native.state.facts import Contents, Fact, Slot
+from duals._native.state.snapshot import Snapshot
+from duals._native.state.walk import MOST_LEAVES
+from duals._native.state.world import Watch
+from duals._native.trace import NEEDS_ADAPTING, Trace
+from duals._transforms.adapt.runtime import Adapted
+from duals._transforms.trees import flatten, unflatten
+
+# Beyond these sizes, an array is read in place. Below, comparing it takes a few microseconds, and as a
+# constant it gets the best layout once and for all. Indices and masks make much better code as constants.
+_LARGE_FLOATS, _LARGE_OTHERS = 100_000, 1 << 24
+_MOST_OBJECTS = 500  # entries of an array of objects, past which stand-ins for `f`'s data do not pay
+_FEW_VALUES = 2  # an int that has had no more than these is a constant
+NOTHING, LARGE, CHANGED, INTS = range(4)  # how much becomes an input, each with all before it
+
+
+@dataclasses.dataclass
+class Lessons:
+    """What earlier traces for one signature have shown."""
+
+    level: int = INTS
+    adapts: bool = False  # whether `f` asks what only `adapt` can answer for a stand-in
+    names: set[str] = dataclasses.field(default_factory=set)  # of methods that ran, though no code names them
+    changed: set[Any] = dataclasses.field(default_factory=set)  # places
+    settled: set[Any] = dataclasses.field(default_factory=set)  # of large arrays that are best constants
+    ints: dict[Any, set[int]] = dataclasses.field(default_factory=dict)  # the values seen at each leaf
+
+    def note_changes(self, facts: list[Fact]) -> None:
+        broken = [fact for fact in facts if isinstance(fact, Slot | Contents) and not fact.holds()]
+        arrays = {id(fact.holder) for fact in broken if isinstance(fact, Contents)}
+        refilled = (fact for fact in facts if isinstance(fact, Slot) and id(fact.value) in arrays)
+        self.changed |= {fact.place for fact in (*broken, *refilled) if isinstance(fact, Slot)}
+
+    def counters(self, call: Signature) -> Iterator[int]:
+        for at in call.places(is_count):
+            seen = self.ints.setdefault((call.key, at), set())
+            if len(seen) <= _FEW_VALUES:
+                seen.add(call.leaves[at])
+            if len(seen) > _FEW_VALUES:
+                yield at
+
+
+class Identities:
+    """For an `f` that uses `is`: stand-ins are all distinct, from each other and from what `f` can reach."""
+
+    def __init__(self, things: list[Any]) -> None:
+        self._things = {id(x): x for x in things if is_input(x)}
+
+    def are_distinct(self, *inputs: Any) -> bool:
+        return len({id(x) for x in inputs} - self._things.keys()) == len(inputs)
+
+
+class Specialisation(NamedTuple):
+    call: Signature
+    recording: Recording
+    sources: list[Slot]  # of the call's values
+    facts: list[Fact]
+    identities: Identities | None
+    takes_alike: bool  # whether other objects in the same state would do as arguments
+    level: int  # that this trace has used
+    most: int  # and that it was allowed
+
+
+class _Again(Exception):
+    """The lessons have changed."""
+
+
+def _leaves(x: Any, depth: int = 8) -> Iterator[Any]:
+    if depth and (type(x) in (dict, list, tuple) or (isinstance(x, tuple) and hasattr(x, "_fields"))):
+        for item in x.values() if type(x) is dict else x:
+            yield from _leaves(item, depth - 1)
+    else:
+        yield x
+
+
+def _can_be_inputs(x: Any) -> bool:
+    leaves = [leaf for leaf, _ in zip(_leaves(x), range(MOST_LEAVES), strict=False)]
+    return (
+        len(leaves) < MOST_LEAVES
+        and not any(map(is_object, leaves))
+        and not all(is_value(x) and not is_count(x) for x in leaves)
+    )
+
+
+def _is_large(x: Any) -> bool:
+    if not isinstance(x, np.ndarray) or not is_input(x):
+        return False
+    return bool(x.nbytes > (_LARGE_FLOATS if x.dtype.kind in "fc" else _LARGE_OTHERS))
+
+
+def specialise(f: Callable[..., Any], call: Signature, lessons: Lessons) -> Specialisation:
+    """Raises `Untraceable`. Unless that has the results, nothing has happened to what `f` can reach."""
+    level, warmed = lessons.level, set[int]()
+    while True:
+        attempt = _Attempt(f, call, lessons, level)
+        try:
+            traced = attempt.run()
+            if not attempt.has_cached() or (attempt.level == NOTHING and NOTHING in warmed):
+                attempt.require_the_same_errors()
+                return traced
+            # The next walk finds what has been cached. If that never ends, the keys are our own copies.
+            level = attempt.level - 1 if attempt.level in warmed else level
+            warmed.add(attempt.level)
+        except _Again:
+            continue
+        except Untraceable as error:
+            if attempt.level == NOTHING or error.results:
+                raise
+            level = attempt.level - 1
+
+
+class _Attempt:
+    def __init__(self, f: Callable[..., Any], call: Signature, lessons: Lessons, most: int) -> None:
+        self._f, self._lessons, self._trace = f, lessons, Trace()
+        self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
+        given = [*self._args, *self._kwargs.values()]
+        self._roots = [f, *(x for x in given if not isinstance(x, dict | list | tuple) and is_object(x))]
+        containers = [x for x in given if isinstance(x, dict | list | tuple)]
+        self._others = list(filter(is_object, flatten(containers, None)[0]))
+        self._before = self._during = before = Snapshot(self._roots, self._others, lessons.names)
+        slots = before.replaceable()
+        changed = {
+            x for x in slots if most >= CHANGED and x.place in lessons.changed and _can_be_inputs(x.value)
+        }
+        large = {x for x in slots if most >= LARGE and _is_large(x.value) and x.place not in lessons.settled}
+        self._sources = before.without_aliased(
+            before.outermost([x for x in slots if x in changed or x in large])
+        )
+        call = call.with_values([slot.value for slot in self._sources])
+        counters = list(lessons.counters(call)) if most >= INTS else []
+        self._call = call.with_inputs(counters)
+        self.level = INTS if counters else CHANGED if changed else LARGE if self._sources else NOTHING
+        self._most = most
+        self._trace.most_objects = _MOST_OBJECTS if self._sources else None
+        self._quiet = [slot for slot in self._sources if slot.place not in lessons.changed]
+        self._watch: Watch | None = None
+        before.keep(self._sources)
+
+    def _called(self, args: tuple[Any, ...], kwargs: dict[str, Any], values: tuple[Any, ...]) -> Any:
+        f = self._f
+        if values:
+            copy = Copier(
+                self._before, {x.place: value for x, value in zip(self._sources, values, strict=True)}
+            )
+            f, args, kwargs = copy(f), tuple(map(copy, args)), {name: copy(x) for name, x in kwargs.items()}
+            self._during = Snapshot(list(map(copy, self._roots)), self._others, self._lessons.names)
+            self._during.keep()
+        self._trace.pins_truths = "True" in self._during.asks
+        self._watch = Watch(self._during, self._trace.refuse, Trace._evaluate.__code__)
+        with without_native_entries(), self._watch():
+            return (Adapted(f) if self._lessons.adapts else f)(*args, **kwargs)
+
+    def run(self) -> Specialisation:
+        places = [slot for slot in self._sources for _ in _leaves(slot.value)]  # of the last leaves
+        resting = {
+            at for at, x in enumerate(places, len(self._call.leaves) - len(places)) if x in self._quiet
+        }
+        try:
+            recording = record(self._trace, self._called, self._call, resting)
+            identities = self._identities()
+            self._learn()
+        except BaseException as error:
+            self._during.undo(self._during.changes())
+            if isinstance(error, _Again) or not isinstance(error, Exception):
+                raise
+            self._learn()
+            raise (
+                error if isinstance(error, Untraceable) else Untraceable(f"tracing it raised {error!r}")
+            ) from None
+        self._require_no_change(recording)
+        if self._trace.pins_floats and self.level >= CHANGED:
+            raise Untraceable("a float would need a variant for each value")
+        takes_alike = identities is None and not self._before.knows_such(
+            [*self._roots[1:], *self._others], self._f
+        )
+        return Specialisation(
+            self._call,
+            recording,
+            self._sources,
+            self._facts(),
+            identities,
+            takes_alike,
+            self.level,
+            self._most,
+        )
+
+    def has_cached(self) -> bool:
+        return self._during.has_cached()
+
+    def _settled(self) -> list[Slot]:
+        arrays = set(map(id, self._trace.resting.settled))
+        return [slot for slot in self._quiet if id(slot.value) in arrays]
+
+    def require_the_same_errors(self) -> None:
+        if self._watch is None or not (caught := self._watch.errors.seen):
+            return
+        results = []
+        with contextlib.suppress(Exception), without_native_entries(), Errors() as plain:
+            plain.start()
+            results.append(self._f(*self._args, **self._kwargs))
+        if plain.seen != caught:
+            name, line, kind = next((x for x in caught if x not in plain.seen), caught[0])
+            reason = f"{name} catches a {kind.__name__} at line {line} that only tracing it raises"
+            self._lessons.level = max(self.level - 1, NOTHING)
+            raise (Unsettled if self.level else Untraceable)(reason, *results)
+
+    def _learn(self) -> None:
+        """Raises if the trace has met something that the next one can allow for, or that none can."""
+        lessons, trace, during, watch = self._lessons, self._trace, self._during, self._watch
+        if watch is None:
+            return
+        if trace.resting.is_a_burden and (fresh := {x.place for x in self._settled()} - lessons.settled):
+            lessons.settled |= fresh
+            raise _Again
+        is_told = "dtype" in during.words or "identity" in during.asks or str(trace.refusal) == NEEDS_ADAPTING
+        has_objects = trace.has_objects and (is_told or self.level >= CHANGED)
+        if (watch.asks_type or has_objects) and not lessons.adapts:
+            lessons.adapts = True
+            raise _Again
+        if watch.late and (self._sources or ("True" in during.asks and not trace.pins_truths)):
+            if watch.late <= lessons.names:
+                raise Untraceable(f"it runs {min(watch.late)}, which it cannot reach by any name")
+            lessons.names |= watch.late
+            raise _Again
+        if has_objects and is_told:
+            raise Untraceable(NEEDS_ADAPTING)
+
+    def _identities(self) -> Identities | None:
+        if "identity" not in self._during.asks:
+            return None
+        identities = Identities([x.value for x in self._before.facts(self._sources) if isinstance(x, Slot)])
+        if not identities.are_distinct(*(self._call.leaves[at] for at in self._call.inputs)):
+            raise Unsettled("it uses `is`, and one array or float reaches it in two ways")
+        return identities
+
+    def _require_no_change(self, recording: Recording) -> None:
+        during = self._during
+        # A float that has left the trace may be in the log.
+        if not (changes := during.changes()) and not (self._trace.pins_floats and during.has_logged()):
+            return
+        names = sorted(fact.name for fact in changes if isinstance(fact, Slot) and fact.name)
+        what = "a random generator" if set(changes) & set(during.generators) else names[0] if names else ""
+        reason = (
+            f"it changes one of its arguments, or something else that it reads{f' ({what})' * bool(what)}"
+        )
+        has_caught = self._watch is not None and self._watch.errors.seen
+        if has_caught or (changes and self._sources) or during.has_kept_a_stand_in(changes):
+            during.undo(changes)
+            raise Unsettled(reason)
+        raise Unsettled(reason, recording.result())
+
+    def _facts(self) -> list[Fact]:
+        before = self._before
+        before.finish()  # a module that was loaded during the trace has its own state
+        before.keep(self._sources)
+        facts = before.checks(self._sources)
+        for slot in self._settled():
+            facts += [slot, contents := Contents(slot.value)]
+            contents.keep()
+        return facts

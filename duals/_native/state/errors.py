@@ -1,0 +1,51 @@
+"""The exceptions that reach the user's handlers.
+
+A library may reject a stand-in where it takes an array. If `f` catches that, the trace follows a path which
+no plain call takes. So a trace in which anything was caught is compared with a plain call.
+"""
+
+import sys
+from types import FrameType
+from typing import Any, Self
+
+from duals._native.state.names import names_in
+from duals._transforms.adapt.homes import is_users
+
+
+class Errors:
+    """A context that lists them in `seen`, from `start` on. Until then, it costs nothing."""
+
+    def __init__(self) -> None:
+        self.seen: list[tuple[str, int, type]] = []
+
+    def __enter__(self) -> Self:
+        self._before = sys.gettrace()
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        if sys.gettrace() == self._called:
+            sys.settrace(self._before)
+
+    def start(self, frame: FrameType | None = None) -> None:
+        """`frame` is one that has already been called."""
+        sys.settrace(self._called)
+        if frame is not None:
+            frame.f_trace = self._called(frame)
+
+    def _called(self, frame: FrameType, *_: Any) -> Any:
+        code = frame.f_code
+        if (
+            code.co_exceptiontable
+            and is_users(frame.f_globals.get("__name__"))
+            and "errors" in names_in(code).asks
+        ):
+            frame.f_trace_lines = False
+            return self._event
+        return None
+
+    def _event(self, frame: FrameType, event: str, error: Any) -> Any:
+        if event == "exception" and not issubclass(error[0], StopIteration | GeneratorExit):
+            # Where NumPy raises a built-in error we raise a subclass of it.
+            kind = next(x for x in error[0].__mro__ if not x.__module__.startswith("duals"))
+            self.seen.append((frame.f_code.co_qualname, frame.f_lineno, kind))
+        return self._event

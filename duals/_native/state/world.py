@@ -1,0 +1,204 @@
+"""Watching a trace for what no walk can foresee: clocks, files, and code that is reached by no name."""
+
+import contextlib
+import cProfile
+import functools
+import gc
+import os
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+import numpy as np
+
+from duals._native.state.errors import Errors
+from duals._native.state.kinds import BYSTANDERS
+from duals._native.state.names import names_in
+from duals._native.state.snapshot import Snapshot
+from duals._transforms.adapt.homes import home, is_users
+from duals._transforms.adapt.source import is_rewritten
+
+_CLOCKS = {
+    f"{name}{unit}"
+    for name in ("time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime")
+    for unit in ("", "_ns")
+}
+_FILES = {
+    "open",
+    "read",
+    "readline",
+    "readlines",
+    "readinto",
+    "listdir",
+    "scandir",
+    "stat",
+    "lstat",
+    "access",
+}
+# The functions of Python's own, by module and name, whose results come from outside the program.
+_OUTSIDE = {
+    **{("time", name): "the clock" for name in (*_CLOCKS, "localtime", "gmtime")},
+    **{("datetime", name): "the clock" for name in ("now", "utcnow", "today")},
+    **{(module, name): "a file" for module in ("io", "_io", os.name) for name in _FILES},
+    ("numpy", "fromfile"): "a file",
+    (os.name, "urandom"): "fresh random numbers",
+    ("builtins", "input"): "the keyboard",
+    **{("_socket", name): "a socket" for name in ("connect", "recv", "recv_into")},
+    ("_sqlite3", "connect"): "a database",
+    ("sys", "_getframe"): "its caller's variables",  # as a query of pandas does
+}
+_NAMES = {"print", *(name for _, name in _OUTSIDE)}
+_IN_MEMORY = ("StringIO", "BytesIO")
+
+
+def _shared(names: tuple[str, ...]) -> Iterator[Any]:
+    """The state of the whole process that a library's code reads, if it has these `names`."""
+    if any("random" in name for name in names):
+        yield from (np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
+    if "environ" in names:
+        yield os.environ
+
+
+def _module(frame: FrameType | None) -> str | None:
+    """Code from `exec` has no module, and belongs to whoever runs it."""
+    while frame is not None and "__name__" not in frame.f_globals:
+        frame = frame.f_back
+    module = frame and frame.f_globals["__name__"]
+    return module if isinstance(module, str) else None
+
+
+def _is_ours_or_pythons(module: str | None) -> bool:
+    return str(module).startswith("duals.") or home(module) == "standard"
+
+
+def _obstacle(code: CodeType) -> str | None:
+    """What no hook sees, and only the names give away."""
+    names = names_in(code)
+    words = names.variables | names.attributes | names.texts
+    if words & {"Timestamp", "datetime64", "to_datetime"} and words & {"now", "utcnow", "today"}:
+        return "it uses the clock"
+    if "__subclasses__" in words:
+        return "it lists the subclasses of a class"
+    if {"__class__", "ndarray"} <= words:
+        return f"{code.co_name} reads __class__, which would show a stand-in (isinstance does not)"
+    return None
+
+
+def _interrupts(frame: FrameType) -> bool:
+    """Whether `frame` is a finalizer's or a signal handler's, which is given the frame that it interrupts."""
+    code = frame.f_code
+    if code.co_name == "__del__" or code.co_qualname == "finalize.__call__":
+        return True
+    return any(
+        frame.f_locals.get(name) is frame.f_back for name in code.co_varnames[1 : min(code.co_argcount, 3)]
+    )
+
+
+class Watch:
+    """Python calls this on each call in this thread, before the callee runs."""
+
+    def __init__(self, snapshot: Snapshot, refuse: Callable[[str], Any], again: Any) -> None:
+        self._snapshot, self._refuse = snapshot, refuse
+        self._again = again  # the code which runs an operation that compiled code will run again
+        self._seen: set[int] = set()  # code by identity, which is much faster to hash
+        self._alive: list[Any] = []
+        self._printing, self._is_collecting = 0, False
+        self.late: set[str] = set()  # the names of the functions that the walk had not found
+        self.asks_type = False
+        self.errors = Errors()
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        before: Any = sys.getprofile()
+        # A collection runs other people's callbacks and finalizers in the midst of `f`.
+        first, last = (functools.partial(self._collects, threading.get_ident(), x) for x in ("start", "stop"))
+        gc.callbacks.insert(0, first)
+        gc.callbacks.append(last)
+        try:
+            sys.setprofile(hook := self._hook())
+            with self.errors:
+                yield
+            if sys.getprofile() is not hook:
+                self._refuse("it sets a profiler of its own")
+        finally:
+            sys.setprofile(None if isinstance(before, cProfile.Profile) else before)
+            if isinstance(before, cProfile.Profile):
+                before.enable()
+            gc.callbacks.remove(first)
+            gc.callbacks.remove(last)
+
+    def _collects(self, thread: int, when: str, phase: str, _: Any) -> None:
+        if phase == when and thread == threading.get_ident():
+            self._is_collecting = phase == "start"
+
+    def _hook(self) -> Callable[[FrameType, str, Any], None]:
+        """This runs some hundred times for each step of a trace, and nearly always has nothing to do."""
+        seen = self._seen
+
+        def hook(frame: FrameType, event: str, function: Any) -> None:
+            if event == "call":
+                if id(frame.f_code) not in seen:
+                    self._entered(frame)
+            elif event != "return" and function.__name__ in _NAMES:
+                self._builtin(frame, event, function)
+
+        return hook
+
+    def _builtin(self, frame: FrameType, event: str, function: Any) -> None:
+        if function is print:
+            self._printing += 1 if event == "c_call" else -1
+        elif event == "c_call":
+            owner = getattr(function, "__self__", None)
+            kind = owner if isinstance(owner, type) else type(owner)
+            source = _OUTSIDE.get((function.__module__ or kind.__module__, function.__name__))
+            if function is sys._getframe and _is_ours_or_pythons(_module(frame)):
+                return
+            if source and kind.__name__ not in _IN_MEMORY and self._matters(frame):
+                self._refuse(f"it uses {source}")
+
+    def _matters(self, frame: FrameType | None) -> bool:
+        while frame is not None and frame.f_globals.get("__name__") != "duals._native.recording":
+            package = str(frame.f_globals.get("__name__")).partition(".")[0]
+            if package in BYSTANDERS or frame.f_code is self._again or _interrupts(frame):
+                return False
+            frame = frame.f_back
+        return not self._printing and not self._is_collecting
+
+    def _entered(self, frame: FrameType) -> None:
+        code, module, snapshot = frame.f_code, _module(frame), self._snapshot
+        is_ours = str(module).startswith("duals.")
+        if "__name__" not in frame.f_globals and is_ours:  # which has been given it to call
+            module = None
+        shared = [] if is_ours else list(_shared(code.co_names))
+        if (shared or is_users(module)) and not self._matters(frame):
+            return
+        self._seen.add(id(code))
+        self._alive.append(code)
+        if not is_users(module):
+            for thing in shared:
+                snapshot.add(thing)
+                snapshot.keep()
+        else:
+            if not snapshot.has(code):
+                self._admit(frame)
+            if obstacle := _obstacle(code):
+                self._refuse(obstacle)
+            if "errors" in names_in(code).asks:
+                self.errors.start(frame)
+            if "type" in names_in(code).asks and not is_rewritten(code):
+                self.asks_type = True
+                self._refuse(f"{code.co_name} calls type(), which would see a stand-in (isinstance does not)")
+
+    def _admit(self, frame: FrameType) -> None:
+        code, snapshot = frame.f_code, self._snapshot
+        names = snapshot.names_of(code)  # it may be a special method, or one that a library calls
+        self.late |= names
+        snapshot.add_names(names)
+        if not snapshot.has(code):
+            if set(code.co_freevars) - {"__class__"}:
+                self._refuse(f"it runs {code.co_name}, whose closure it cannot reach by any name")
+            snapshot.add_code(code, frame.f_globals)
+        snapshot.keep()
