@@ -53,8 +53,8 @@ from duals.errors import DerivativeLostError, DualsError
 
 if _typing_module.TYPE_CHECKING:
     from duals import nn, registry, reverse
+    from duals._adapt import adapt
     from duals._native.compiled import jit, jit_report
-    from duals._transforms.adapt import adapt
     from duals._transforms.check import check
     from duals._transforms.curves import curve_jacobian
     from duals._transforms.implicit import root
@@ -127,7 +127,7 @@ __all__ = [
 
 # These load on first use, which keeps `import duals` quick.
 _LAZY = {
-    "adapt": "duals._transforms.adapt",
+    "adapt": "duals._adapt",
     "check": "duals._transforms.check",
     "curve_jacobian": "duals._transforms.curves",
     "root": "duals._transforms.implicit",

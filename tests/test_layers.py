@@ -9,6 +9,7 @@ LAYERS = [
     ("_modes",),
     ("_array",),
     ("_numbers", "_functions", "_drawing", "_history", "_user_operations", "reverse", "registry"),
+    ("_adapt",),
     ("_transforms",),
     ("_native",),
     ("nn",),

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from duals._array.boundary import admit
 from duals._array.handle import wrap
+from duals._array.trees import flatten, unflatten
 from duals._core.conventions import errors_matter, open_blocks, policy
 from duals._core.tags import running_trace
 from duals._native import script
 from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnATie, Unsettled, Untraceable
 from duals._native.signature import Signature, is_count, is_object, signature
 from duals._transforms.transformed import Transformed
-from duals._transforms.trees import flatten, unflatten
 from duals.errors import DualsError
 
 if TYPE_CHECKING:  # these load LLVM

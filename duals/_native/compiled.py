@@ -1,12 +1,10 @@
 """`jit`, and its report."""
 
 import dataclasses
-import functools
-import sys
-import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from duals._core.wrapper import Equivalent
 from duals._extras import require
 from duals._native.cache import Cache
 from duals.errors import DualsTypeError
@@ -14,38 +12,18 @@ from duals.errors import DualsTypeError
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Compiled:
+class Compiled(Equivalent):
     """``jit(f)``. Its ``__call__`` is a slot, which holds the entry of the variant last used."""
 
-    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __slots__ = ("__call__",)
 
     def __init__(self, f: Callable[..., Any]) -> None:
         self._cache = Cache(f, self)
-        functools.update_wrapper(self, f, updated=())
-        self._f = f
+        super().__init__(jit, f)
         self.__call__ = self._cache.call
 
     def __del__(self) -> None:
         self._cache.clear()  # each entry refers to the cache, and this cycle would hold the code for a while
-
-    def __getattr__(self, name: str) -> Any:
-        """SciPy reads attributes of a function, such as `terminal` of an event."""
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._f, name)
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __reduce__(self) -> Any:
-        # Used as a decorator, this has taken the name by which `f` would be pickled.
-        name = getattr(self, "__qualname__", "")
-        module = sys.modules.get(self.__module__)
-        found: Any = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
-        return name if found is self else (jit, (self._f,))
-
-    def __repr__(self) -> str:
-        return f"duals.jit({self._f!r})"
 
 
 def jit(f: F) -> F:
@@ -66,8 +44,6 @@ def jit(f: F) -> F:
     array([2., 4.])
     """
     require("llvmlite.binding", "jit", "duals.jit")
-    if not callable(f):
-        raise DualsTypeError(f"jit takes a function, not {type(f).__name__}.")
     return Compiled(f)  # type: ignore[return-value]
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
+from duals._array.trees import Tree, flatten, unflatten
 from duals._core.tags import peek
 from duals._native.graph import Node
 from duals._native.misses import Untraceable
 from duals._native.signature import SIMPLE, Signature, key_types
 from duals._native.trace import Trace, TracedObject
-from duals._transforms.trees import Tree, flatten, unflatten
 
 
 class Computed(NamedTuple):

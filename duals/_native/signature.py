@@ -10,8 +10,8 @@ import numpy as np
 
 from duals._array.handle import Handle
 from duals._array.python_numbers import EXACT_INTS
+from duals._array.trees import Tree, flatten, unflatten
 from duals._native.misses import CarriesDerivative, Untraceable
-from duals._transforms.trees import Tree, flatten, unflatten
 
 # Immutable, and equal only to values that behave the same.
 SIMPLE = (type(None), bool, int, str, bytes, type(...))

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from duals._adapt.runtime import Adapted
+from duals._array.trees import flatten, unflatten
 from duals._core.conventions import without_native_entries
 from duals._native.misses import Unsettled, Untraceable
 from duals._native.recording import Recording, record
@@ -22,8 +24,6 @@ from duals._native.state.snapshot import Snapshot
 from duals._native.state.walk import MOST_LEAVES
 from duals._native.state.world import Watch
 from duals._native.trace import NEEDS_ADAPTING, Trace
-from duals._transforms.adapt.runtime import Adapted
-from duals._transforms.trees import flatten, unflatten
 
 # Beyond these sizes, an array is read in place. Below, comparing it takes a few microseconds, and as a
 # constant it gets the best layout once and for all. Indices and masks make much better code as constants.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.python_numbers import EXACT_INTS
+from duals._array.trees import Tree, unflatten
 from duals._core.conventions import quiet
 from duals._native import runtime
 from duals._native.misses import CarriesDerivative, Untraceable
@@ -17,7 +18,6 @@ from duals._native.signature import Signature, has_own_state, is_count, is_objec
 from duals._native.specialising import Specialisation
 from duals._native.state.facts import Fact
 from duals._native.state.pickled import Pickled, state_of
-from duals._transforms.trees import Tree, unflatten
 
 
 class Variant:

@@ -11,9 +11,9 @@ from duals._array.boundary import admit, release
 from duals._array.crosscheck import cross_checked
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
+from duals._array.trees import Tree, flatten, leaves_like, unflatten
 from duals._core.tags import Tracer, leaked, running
 from duals._rules.structure import converted, reshaped
-from duals._transforms.trees import Tree, flatten, leaves_like, unflatten
 from duals._typing import Argnums, Value
 from duals.errors import DualsIndexError, DualsTypeError, DualsValueError
 

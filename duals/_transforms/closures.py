@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import Handle, as_value
-from duals._transforms.transformed import Transformed
-from duals._transforms.trees import flatten, unflatten
+from duals._array.trees import flatten, unflatten
+from duals._core.wrapper import Wrapper
 from duals._typing import Value
 
 Builder = Callable[[Iterator[Any]], Any]
@@ -40,9 +40,9 @@ def lifted(thing: Any, values: list[Value], deep: bool, within: tuple[Any, ...] 
     if deep and type(thing) is functools.partial:
         function, args, keywords = map(inner, (thing.func, thing.args, thing.keywords))
         return lambda new: functools.partial(function(new), *args(new), **keywords(new))
-    if deep and type(thing) is Transformed:
-        function = inner(thing._f)
-        return lambda new: thing._transform(function(new), **thing._options)
+    if deep and issubclass(type(thing), Wrapper):
+        function = inner(thing._inner)
+        return lambda new: thing._around(function(new))
     if deep and type(thing) is types.FunctionType:
         cells = [_lifted_cell(cell, inner) for cell in thing.__closure__ or ()]
         defaults, keywords = inner(thing.__defaults__), inner(thing.__kwdefaults__)

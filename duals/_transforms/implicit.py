@@ -16,6 +16,7 @@ import numpy as np
 
 from duals._array.boundary import admit, release
 from duals._array.handle import Handle, wrap
+from duals._array.trees import flatten
 from duals._core.conventions import quiet
 from duals._core.tags import Tracer, derivative_order, pin, running_trace
 from duals._rules.constant import detach, opaque
@@ -25,7 +26,6 @@ from duals._transforms import newton
 from duals._transforms.closures import Builder, lifted
 from duals._transforms.matrices import jacobian
 from duals._transforms.transformed import is_integer
-from duals._transforms.trees import flatten
 from duals._typing import Shape, Value
 from duals.errors import ConvergenceError, DualsTypeError, DualsValueError
 

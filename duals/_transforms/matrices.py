@@ -6,10 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
+from duals._array.trees import unflatten
 from duals._transforms import batches, dense
 from duals._transforms.call import Call, Flat, Leaves
 from duals._transforms.transformed import Transformed
-from duals._transforms.trees import unflatten
 from duals._transforms.workers import Workers, portable
 from duals._typing import Argnums, Mode, Shape
 

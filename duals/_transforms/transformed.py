@@ -1,48 +1,25 @@
 """The callable that a transform returns, and the checks on a transform's options."""
 
-import functools
 import numbers
-import sys
-import types
 import typing
-from collections.abc import Callable
 from typing import Any
 
+from duals._core.wrapper import Function, Wrapper
 from duals._typing import Mode
 from duals.errors import DualsTypeError, DualsValueError
 
 
-class Transformed:
-    """``transform(f, **options)``. It has the signature of `f`, and pickles as that call."""
+class Transformed(Wrapper):
+    """``transform(f, **options)``, whose calls go to `run`."""
 
-    def __init__(
-        self, transform: Callable[..., Any], f: Callable[..., Any], run: Callable[..., Any], **options: Any
-    ) -> None:
-        if not callable(f):
-            raise DualsTypeError(f"{transform.__name__} takes a function, not {type(f).__name__}.")
+    def __init__(self, transform: Function, f: Function, run: Function, **options: Any) -> None:
+        super().__init__(transform, f, **options)
         for name, value in options.items():
             _check(name, value)
-        functools.update_wrapper(self, f, updated=())
-        self._transform, self._f, self._run, self._options = transform, f, run, options
+        self._run = run
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(*args, **kwargs)
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __reduce__(self) -> str | tuple[Callable[..., Any], tuple[Any]]:
-        # Used as a decorator, this has taken the name by which `f` would be pickled.
-        name = getattr(self, "__qualname__", "")
-        found: Any = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        if found is self:
-            return name
-        return functools.partial(self._transform, **self._options), (self._f,)
-
-    def __repr__(self) -> str:
-        return f"duals.{self._transform.__name__}({getattr(self._f, '__name__', self._f)})"
 
 
 def is_integer(value: Any) -> bool:

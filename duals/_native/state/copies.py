@@ -4,12 +4,11 @@ import functools
 import types
 from typing import Any
 
+from duals._native.compiled import Compiled
 from duals._native.state import kinds
 from duals._native.state.facts import Entry, Slot
 from duals._native.state.found import Found
 from duals._native.state.walk import Walk
-from duals._transforms.adapt.runtime import Adapted
-from duals._transforms.transformed import Transformed
 
 
 class Copier:
@@ -108,6 +107,6 @@ def _built(x: Any, parts: list[Any]) -> Any:
         return tuple.__new__(type(x), parts)
     if type(x) is functools.partial:
         return functools.partial(parts[0], *parts[1], **parts[2])
-    if type(x) is Transformed:
-        return x._transform(*parts, **x._options)
-    return type(x)(*parts) if type(x) in (types.MethodType, Adapted) else parts[0]  # jit adds nothing here
+    if type(x) is types.MethodType:
+        return types.MethodType(*parts)
+    return parts[0] if type(x) is Compiled else x._around(*parts)  # jit adds nothing inside a trace

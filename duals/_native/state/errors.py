@@ -8,8 +8,8 @@ import sys
 from types import FrameType
 from typing import Any, Self
 
+from duals._adapt.homes import is_users
 from duals._native.state.names import names_in
-from duals._transforms.adapt.homes import is_users
 
 
 class Errors:

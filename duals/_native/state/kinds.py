@@ -20,11 +20,11 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.homes import home, is_users
+from duals._adapt.runtime import Adapted
 from duals._native.compiled import Compiled
 from duals._native.state.facts import Reading
 from duals._native.state.pickled import has_own_pickling
-from duals._transforms.adapt.homes import home, is_users
-from duals._transforms.adapt.runtime import Adapted
 from duals._transforms.transformed import Transformed
 
 IMMUTABLE = (
@@ -46,9 +46,7 @@ BYSTANDERS = frozenset(
 PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
-    Transformed: ("_f",),
-    Compiled: ("_f",),
-    Adapted: ("_adapted",),
+    **dict.fromkeys((Transformed, Compiled, Adapted), ("_inner",)),
 }
 # Immutable too, with parts that only the collector can list.
 WRAPPERS = {

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from duals._adapt.homes import is_users
 from duals._array.handle import Handle
 from duals._native.misses import CarriesDerivative
 from duals._native.signature import is_unique
 from duals._native.state.facts import Reading
-from duals._transforms.adapt.homes import is_users
 
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 

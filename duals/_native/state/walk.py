@@ -20,6 +20,9 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.buffers import ATOMS
+from duals._adapt.homes import is_users
+from duals._adapt.source import is_rewritten
 from duals._array.handle import Handle
 from duals._native.misses import Untraceable
 from duals._native.state import kinds
@@ -42,9 +45,6 @@ from duals._native.state.facts import (
 from duals._native.state.found import Found, Namespace
 from duals._native.state.names import names_in, nested
 from duals._native.state.pickled import GENERATORS, State
-from duals._transforms.adapt.buffers import ATOMS
-from duals._transforms.adapt.homes import is_users
-from duals._transforms.adapt.source import is_rewritten
 
 MOST_SLOTS = 100_000  # beyond this, checking them takes longer than most plain calls
 MOST_LEAVES = 2000  # in a container that is an input

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.homes import home, is_users
+from duals._adapt.source import is_rewritten
 from duals._native.state.errors import Errors
 from duals._native.state.kinds import BYSTANDERS
 from duals._native.state.names import names_in
 from duals._native.state.snapshot import Snapshot
-from duals._transforms.adapt.homes import home, is_users
-from duals._transforms.adapt.source import is_rewritten
 
 _CLOCKS = {
     f"{name}{unit}"

@@ -7,9 +7,9 @@ import numpy as np
 
 from duals._array.boundary import admit
 from duals._array.handle import wrap
+from duals._array.trees import Tree, flatten, leaves_like, unflatten
 from duals._core.tags import Tracer
 from duals._transforms.check.differences import Array
-from duals._transforms.trees import Tree, flatten, leaves_like, unflatten
 from duals.errors import DualsTypeError, DualsValueError
 
 

@@ -5,6 +5,7 @@ from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
+from duals._array.trees import unflatten
 from duals._modes.sparsity import Noted
 from duals._transforms.call import Call, Flat, Leaves
 from duals._transforms.passes import Recording
@@ -12,7 +13,6 @@ from duals._transforms.sparse import given
 from duals._transforms.sparse.plans import Plans
 from duals._transforms.sparse.sets import scipy_sparse
 from duals._transforms.transformed import Transformed
-from duals._transforms.trees import unflatten
 from duals._typing import Argnums, Mode
 
 P = ParamSpec("P")

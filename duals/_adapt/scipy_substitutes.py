@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.buffers import Function
+from duals._adapt.numpy_calls import call_numpy
 from duals._array.handle import as_array, as_value
 from duals._array.scipy_special import COMPOSITES
 from duals._core.tags import pin
 from duals._rules.constant import opaque
-from duals._transforms.adapt.buffers import Function
-from duals._transforms.adapt.numpy_calls import call_numpy
 from duals.errors import DerivativeLostError
 
 _LOG_ROOT_TAU = math.log(2 * math.pi) / 2

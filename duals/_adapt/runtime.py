@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt import buffer_methods, scipy_substitutes  # noqa: F401
+from duals._adapt.buffers import ATOMS, Buffer, Function, adopt, call, find, lend, session, take
+from duals._adapt.homes import home, is_users
+from duals._adapt.numpy_calls import call_method, call_numpy, call_own_method, call_ufunc
+from duals._adapt.release import Releaser
+from duals._adapt.source import twin_of
+from duals._adapt.substitutes import SUBSTITUTES
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, as_array
 from duals._array.tracked import TrackedArray, TrackedScalar
-from duals._transforms.adapt import buffer_methods, scipy_substitutes  # noqa: F401
-from duals._transforms.adapt.buffers import ATOMS, Buffer, Function, adopt, call, find, lend, session, take
-from duals._transforms.adapt.homes import home, is_users
-from duals._transforms.adapt.numpy_calls import call_method, call_numpy, call_own_method, call_ufunc
-from duals._transforms.adapt.release import Releaser
-from duals._transforms.adapt.source import twin_of
-from duals._transforms.adapt.substitutes import SUBSTITUTES
-from duals._transforms.transformed import Transformed
+from duals._core.wrapper import Equivalent, Wrapper
 from duals.errors import DerivativeLostError, DualsValueError
 
 __all__ = ["Adapted", "adopt", "callee", "indexed", "type_of"]
@@ -39,20 +39,14 @@ _LIMITS = (
 )
 
 
-class Adapted:
+class Adapted(Equivalent):
     """``adapt(f)``."""
 
     def __init__(self, f: Function) -> None:
-        functools.update_wrapper(self, f, updated=())
-        self._adapted = f
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._adapted, name)
+        super().__init__(sys.modules[__package__].adapt, f)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        f, result = self._adapted, None
+        f, result = self._inner, None
         if type(f) is types.FunctionType and is_users(f.__globals__.get("__name__")):
             _require_unedited(f)
         session.depth += 1
@@ -71,19 +65,6 @@ class Adapted:
         result = release(result)
         release((f, args, kwargs))
         return result
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __reduce__(self) -> Any:
-        name = getattr(self, "__qualname__", "")
-        module: Any = sys.modules.get(self.__module__)
-        if functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module) is self:
-            return name  # used as a decorator, so the name no longer leads to f
-        return sys.modules[__package__].adapt, (self._adapted,)
-
-    def __repr__(self) -> str:
-        return f"duals.adapt({getattr(self._adapted, '__name__', self._adapted)})"
 
 
 def _require_unedited(f: Any) -> None:
@@ -116,7 +97,7 @@ def callee(f: Any) -> Any:
     if type(owner) is np.ndarray:
         return functools.partial(call_method, f.__name__, owner)
     if kind is Adapted:
-        return callee(f._adapted)
+        return callee(f._inner)
     if kind is functools.partial:
         return functools.partial(callee(f.func), *f.args, **f.keywords)
     if kind is np.vectorize:
@@ -129,7 +110,7 @@ def callee(f: Any) -> Any:
         return _foreign(_undecorated(f), f.__globals__.get("__name__"))
     if kind is types.BuiltinFunctionType:
         return _foreign(f, f.__module__ or type(owner).__module__)
-    if kind.__module__.startswith("duals") and hasattr(f, "_f"):
+    if issubclass(kind, Wrapper):
         return _transformed(f)
     if is_users(kind.__module__) and callable(f) and type(kind.__call__) is types.FunctionType:
         return callee(f.__call__)
@@ -201,8 +182,7 @@ def _class(kind: Any) -> Any:
 def _transformed(f: Any) -> Any:
     """A transform of the adapted function. It is kept, since `jit` would otherwise compile again."""
     if "_of_adapted" not in vars(f):
-        inner = Adapted(f._f)
-        f._of_adapted = f._transform(inner, **f._options) if isinstance(f, Transformed) else type(f)(inner)
+        f._of_adapted = f._around(Adapted(f._inner))
     return functools.partial(_library, f._of_adapted)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.buffers import ATOMS, Buffer, Filled, adopt, call, fill, find
 from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function
 from duals._array.handle import Handle, as_array, unwrap
 from duals._core.tags import Tracer
-from duals._transforms.adapt.buffers import ATOMS, Buffer, Filled, adopt, call, fill, find
 from duals.errors import DualsError
 
 _WRITE_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.buffers import Function, find
+from duals._adapt.numpy_calls import packed
 from duals._array.dispatch import FUNCTIONS, on_values
 from duals._array.handle import as_array, as_value, wrap
 from duals._array.indexing import fresh, in_dtype
@@ -17,8 +19,6 @@ from duals._core.conventions import quiet
 from duals._core.tags import Tracer, pin
 from duals._rules import constant
 from duals._rules.error_function import math_erf, math_erfc
-from duals._transforms.adapt.buffers import Function, find
-from duals._transforms.adapt.numpy_calls import packed
 from duals.errors import DualsTypeError, DualsValueError
 
 # By the identity of the original, since a callable need not be hashable.

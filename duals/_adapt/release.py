@@ -4,8 +4,8 @@ import functools
 import types
 from typing import Any
 
+from duals._adapt.buffers import Buffer, Filled
 from duals._array.handle import unwrap, wrap
-from duals._transforms.adapt.buffers import Buffer, Filled
 
 _BUDGET = 2000  # objects visited after one call; a buffer that is missed still behaves as an array
 _NUMBERS = frozenset({float, int, bool, complex, str, type(None)})

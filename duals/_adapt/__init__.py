@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from duals._transforms.adapt.runtime import Adapted
-from duals.errors import DualsTypeError
+from duals._adapt.runtime import Adapted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,6 +30,4 @@ def adapt(f: F) -> F:
     >>> duals.derivative(duals.adapt(f))(0.0)
     array([1., 0.])
     """
-    if not callable(f):
-        raise DualsTypeError(f"adapt takes a function, not {type(f).__name__}.")
     return cast(F, Adapted(f))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from duals._transforms.adapt.buffers import ATOMS, Buffer, Function, adopt, call, fill, find, lend
-from duals._transforms.adapt.numpy_calls import call_method, call_numpy, packed
+from duals._adapt.buffers import ATOMS, Buffer, Function, adopt, call, fill, find, lend
+from duals._adapt.numpy_calls import call_method, call_numpy, packed
 
 
 def _array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
