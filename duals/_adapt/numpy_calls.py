@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.buffers import ATOMS, Buffer, Filled, adopt, call, fill, find
+from duals._adapt.buffers import ATOMS, Buffer, Filled, adopt, call, fill, find, lend
 from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function
 from duals._array.handle import Handle, as_array, unwrap
 from duals._core.tags import Tracer
@@ -78,3 +78,17 @@ def call_own_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if kwargs:
         _make_writable(kwargs.get("out"), method.__self__)
     return method(*args, **kwargs)
+
+
+def call_vectorized(f: Any, pyfunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if find(args) is None or kwargs or f.excluded or f.signature:
+        return call(f, args, kwargs, views=False)
+    arrays = [as_array(lend(x)) for x in args]
+    shape = np.broadcast_shapes(*(x.shape for x in arrays))
+    columns = [np.broadcast_to(x, shape).ravel() for x in arrays]
+    results = list(map(pyfunc, *columns))
+    # As in NumPy, the first result sets the dtype unless `otypes` does.
+    dtype = f.otypes[0] if f.otypes else as_array(results[0]).dtype
+    if isinstance(results[0], tuple):
+        return tuple(as_array(list(part)).reshape(shape) for part in zip(*results, strict=True))
+    return as_array(results).astype(dtype).reshape(shape)

@@ -4,23 +4,21 @@ import contextlib
 import copy
 import functools
 import itertools
-import math
 import sys
 import types
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from duals._adapt import buffer_methods, scipy_substitutes  # noqa: F401
-from duals._adapt.buffers import ATOMS, Buffer, Function, adopt, call, find, lend, session, take
+from duals._adapt.buffers import Buffer, Function, adopt, call, find, lend, session, take
 from duals._adapt.homes import home, is_users
-from duals._adapt.numpy_calls import call_method, call_numpy, call_own_method, call_ufunc
+from duals._adapt.numpy_calls import call_method, call_numpy, call_own_method, call_ufunc, call_vectorized
 from duals._adapt.release import Releaser
 from duals._adapt.source import twin_of
-from duals._adapt.substitutes import SUBSTITUTES
+from duals._adapt.substitutes import SUBSTITUTES, joined, substituted
 from duals._array.dispatch import FUNCTIONS
-from duals._array.handle import Handle, as_array
+from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._core.wrapper import Equivalent, Wrapper
 from duals.errors import DerivativeLostError, DualsValueError
@@ -79,7 +77,7 @@ def callee(f: Any) -> Any:
     """What adapted code calls in place of `f`."""
     kind = type(f)
     if (substitute := SUBSTITUTES.get(id(f))) is not None:
-        return functools.partial(_substituted, f, substitute)
+        return functools.partial(substituted, f, substitute)
     if kind is types.FunctionType and is_users(f.__globals__.get("__name__")):
         twin = twin_of(f.__code__, f.__globals__, _THIS)
         return f if isinstance(twin, str) else _rebuilt(f, twin, f.__closure__)
@@ -101,7 +99,7 @@ def callee(f: Any) -> Any:
     if kind is functools.partial:
         return functools.partial(callee(f.func), *f.args, **f.keywords)
     if kind is np.vectorize:
-        return functools.partial(_vectorized, f)
+        return functools.partial(call_vectorized, f, callee(f.pyfunc))
     if kind is types.MethodType:
         return _method(f)
     if isinstance(f, type):
@@ -191,7 +189,7 @@ def _foreign(f: Any, module: str | None) -> Any:
     if home(module) == "standard" or module is None:
         return f
     if module.startswith("scipy") and (substitute := scipy_substitutes.substitute_for(f)):
-        return functools.partial(_substituted, f, substitute)
+        return functools.partial(substituted, f, substitute)
     if module.startswith("numpy") and type(f) is types.FunctionType and f in FUNCTIONS:
         return functools.partial(call_numpy, f)
     if module.startswith("duals") and getattr(f, "__name__", "") in ("jvp", "vjp", "root", "check"):
@@ -203,36 +201,11 @@ def _library(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     return call(f, args, kwargs, views=False)
 
 
-def _substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: Any) -> Any:
-    if not kwargs and ATOMS.issuperset(map(type, args)):
-        return adopt([original(*args)])
-    if (original is math.fsum or original is np.fromiter) and args and isinstance(args[0], Iterator):
-        count = kwargs.get("count", args[2] if len(args) > 2 else -1)
-        args = (list(itertools.islice(args[0], count if count >= 0 else None)), *args[1:])
-    if find(args) is None and find(kwargs) is None:
-        return call(original, args, kwargs, views=False)
-    return call(substitute, args, kwargs, views=False)
-
-
 def _with_callbacks(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     def adapted(x: Any) -> Any:
         return callee(x) if callable(x) else x
 
     return f(*map(adapted, args), **{name: adapted(x) for name, x in kwargs.items()})
-
-
-def _vectorized(f: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if find(args) is None or kwargs or f.excluded or f.signature:
-        return call(f, args, kwargs, views=False)
-    arrays = [as_array(lend(x)) for x in args]
-    shape = np.broadcast_shapes(*(x.shape for x in arrays))
-    columns = [np.broadcast_to(x, shape).ravel() for x in arrays]
-    results = list(map(callee(f.pyfunc), *columns))
-    # As in NumPy, the first result sets the dtype unless `otypes` does.
-    dtype = f.otypes[0] if f.otypes else as_array(results[0]).dtype
-    if isinstance(results[0], tuple):
-        return tuple(as_array(list(part)).reshape(shape) for part in zip(*results, strict=True))
-    return as_array(results).astype(dtype).reshape(shape)
 
 
 class _Indexed:
@@ -247,9 +220,8 @@ class _Indexed:
         target = self._target
         if type(target) is np.ndarray:
             return target[key] if type(key) is int else adopt([take(target, key)])
-        if (target is np.r_ or target is np.c_) and type(key) is tuple and find(key) is not None:
-            parts = [np.r_[x] if type(x) is slice else as_array(lend(x)) for x in key]
-            return np.hstack(parts) if target is np.r_ else np.column_stack(parts)
+        if (target is np.r_ or target is np.c_) and find(key) is not None:
+            return joined(target, key)
         return adopt([target[lend(key)]])
 
     def __setitem__(self, key: Any, item: Any) -> None:

@@ -2,13 +2,14 @@
 
 import cmath
 import functools
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from duals._adapt.buffers import Function, find
+from duals._adapt.buffers import ATOMS, Function, adopt, call, find, lend
 from duals._adapt.numpy_calls import packed
 from duals._array.dispatch import FUNCTIONS, on_values
 from duals._array.handle import as_array, as_value, wrap
@@ -31,6 +32,25 @@ def _replaces(*originals: Any) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if not kwargs and ATOMS.issuperset(map(type, args)):
+        return adopt([original(*args)])
+    if (original is math.fsum or original is np.fromiter) and args and isinstance(args[0], Iterator):
+        count = kwargs.get("count", args[2] if len(args) > 2 else -1)
+        args = (list(itertools.islice(args[0], count if count >= 0 else None)), *args[1:])
+    if find(args) is None and find(kwargs) is None:
+        return call(original, args, kwargs, views=False)
+    return call(substitute, args, kwargs, views=False)
+
+
+def joined(target: Any, key: Any) -> Any:
+    """``np.r_[key]`` or ``np.c_[key]``."""
+    parts = [
+        np.r_[x] if type(x) is slice else as_array(lend(x)) for x in (key if type(key) is tuple else (key,))
+    ]
+    return np.hstack(parts) if target is np.r_ else np.column_stack(parts)
 
 
 def _scalar(x: Any, kind: Any = float) -> Any:
