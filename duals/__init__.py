@@ -49,7 +49,7 @@ from duals._transforms.directional import (
 )
 from duals._transforms.matrices import grad, hessian, jacobian, value_and_grad, value_and_jacobian
 from duals._typing import Numeric
-from duals.errors import DerivativeLostError, DualsError
+from duals.errors import ConvergenceError, DerivativeLostError, DualsError, SingularPointError
 
 if _typing_module.TYPE_CHECKING:
     from duals import nn, registry, reverse
@@ -62,11 +62,13 @@ if _typing_module.TYPE_CHECKING:
     from duals._transforms.sparse import sparse_hessian, sparse_jacobian
 
 __all__ = [
+    "ConvergenceError",
     "DerivativeLostError",
     "Dual",
     "DualsError",
     "HyperDual",
     "Numeric",
+    "SingularPointError",
     "abs",
     "adapt",
     "arccos",

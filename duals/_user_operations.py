@@ -4,14 +4,18 @@ A user's function sees only plain arrays of its own. A user's rule sees handles,
 at a time. The operations stay out of the table, and a dot in their names sets them apart from ours.
 """
 
+import contextvars
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from duals._array.foreign.explain import explained
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.tracked import hold
+from duals._core.conventions import quiet
+from duals._core.notes import Notes, Setting, listeners
 from duals._core.operations import Elementwise, General, Linear, Operation, Rule
 from duals._core.tags import TABLE, Tracer, pin
 from duals._modes.linearity import Linearity, Tangent
@@ -31,8 +35,16 @@ Values = Sequence[Value]
 Op = TypeVar("Op", bound=Operation)
 
 
+def _callers_context() -> contextvars.Context:
+    """Asked for whenever a user's rule is about to run."""
+    for notes in listeners():
+        notes.has_own_rules = True
+    return quiet()
+
+
 def _unlisted(operation: Op) -> Op:
     TABLE.pop(operation.name, None)
+    operation.quiet = _callers_context
     return operation
 
 
@@ -187,7 +199,9 @@ def by_jvp(function: Rule, jvp: Rule, name: str) -> Operation:
             with Linearity(hold, name) as tag:
                 marked = [None if t is None else Tangent(tag, t) for t in tangents]
                 changes = along(y, primals, marked)
-        except DerivativeLostError as error:
+        except Exception as raised:
+            if not isinstance(error := explained(raised, tag.notes or Notes(Setting())), DerivativeLostError):
+                raise
             raise ForwardOnlyError(
                 f"Reverse mode cannot follow the JVP of {name}, which may call compiled code. Use "
                 "mode='forward', write the JVP in NumPy, or give a VJP with duals.registry.black_box. "

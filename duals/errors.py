@@ -1,6 +1,8 @@
 """The errors that duals raises. Each is a `DualsError` and also the fitting built-in."""
 
-__all__ = ["DerivativeLostError", "DualsError"]
+from duals._core.notes import innermost
+
+__all__ = ["ConvergenceError", "DerivativeLostError", "DualsError", "SingularPointError"]
 
 
 class DualsError(Exception):
@@ -14,6 +16,16 @@ class DualsError(Exception):
     ...     print(error)
     grad needs a function that returns a scalar, but it returned shape (3,). Use duals.jacobian.
     """
+
+    _is_a_probe = False  # whether it only answers a question, as an AttributeError does for hasattr
+    _is_final = False  # whether it has had its retries, which nested transforms would repeat 2ⁿ times
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        # The transform must hear of this even if `f` catches it.
+        for notes in () if self._is_a_probe else innermost():
+            if notes.error is None or not isinstance(notes.error, DerivativeLostError):
+                notes.error = self
 
 
 class DerivativeLostError(DualsError, TypeError):
@@ -37,8 +49,21 @@ class ForwardOnlyError(DerivativeLostError):
     """Reverse mode met a JVP that it cannot transpose. With mode="auto", a transform turns to forward."""
 
 
+class RawMemoryError(DerivativeLostError):
+    """Compiled code has asked for the address of an array that carries derivatives."""
+
+
 class ConvergenceError(DualsError, RuntimeError):
-    """An iteration did not find what it was looking for."""
+    """An iteration did not find what it was looking for.
+
+    Examples
+    --------
+    >>> try:
+    ...     duals.root(lambda z: z * z + 1, 1.0)
+    ... except duals.ConvergenceError:
+    ...     print("no root")
+    no root
+    """
 
 
 class DualsTypeError(DualsError, TypeError):
@@ -47,6 +72,8 @@ class DualsTypeError(DualsError, TypeError):
 
 class NotNumericError(DualsTypeError):
     """An object that is no number and no array of numbers. Operators leave it to the other operand."""
+
+    _is_a_probe = True
 
 
 class DualsValueError(DualsError, ValueError):
@@ -59,6 +86,8 @@ class DualsIndexError(DualsError, IndexError):
 
 class DualsAttributeError(DualsError, AttributeError):
     """An attribute that this number does not have."""
+
+    _is_a_probe = True
 
 
 class DualsMemoryError(DualsError, MemoryError):
@@ -74,4 +103,22 @@ class LeakedNumberError(DualsError, RuntimeError):
 
 
 class SingularPointError(DualsError, FloatingPointError):
-    """The derivative at this point is a matter of convention, or cannot be found."""
+    """The derivative at this point is a matter of convention, or cannot be found.
+
+    Examples
+    --------
+    >>> try:
+    ...     duals.grad(lambda x: np.cos(np.sqrt(x)))(0.0)
+    ... except duals.SingularPointError:
+    ...     print("zero times infinity")
+    zero times infinity
+    """
+
+
+class NeedsSplitting(SingularPointError):
+    """A transform answers this by running `f` again, with repeated eigenvalues moved slightly apart.
+
+    ``V f(w) Vᵀ`` is smooth where eigenvalues repeat, but its derivative is there only as the limit of
+    (f(wᵢ) − f(wⱼ)) / (wᵢ − wⱼ). Splitting `w` supplies that, at the price of half its digits, so it
+    is done only once `f` has shown that it needs it. By then `f` has used `w`, and must start again.
+    """

@@ -3,8 +3,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    ("errors", "_typing", "_extras"),
-    ("_core",),
+    ("errors", "_typing", "_extras", "_core"),
     ("_rules",),
     ("_modes",),
     ("_array",),

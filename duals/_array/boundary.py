@@ -68,7 +68,7 @@ def placement(*values: Value) -> tuple[Tag, int]:
 
 def settle(tag: Tag, scope: Tag, order: int, key: Any = None) -> Any:
     """Make `tag` a hand-built one. With a `key`, return the first tag that was settled under it."""
-    tag.scope, tag.order, tag.alive = scope, order, scope.alive
+    tag.scope, tag.order, tag.alive, tag.notes = scope, order, scope.alive, scope.notes
     if key is None and scope is OUTSIDE:
         return tag  # nothing will end it, so nothing need remember it
     return scope.guests.setdefault(tag if key is None else (key, order), tag)

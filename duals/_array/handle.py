@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.foreign.operands import admit_foreign
 from duals._core.operations import PYTHON_NUMBERS
-from duals._core.tags import PANDAS, Tracer, running
+from duals._core.tags import Tracer
 from duals._rules.structure import reshaped, stack
 from duals._typing import Value
-from duals.errors import DualsTypeError, DualsValueError, NotNumericError
+from duals.errors import DualsValueError, NotNumericError
 
 _NUMERIC_KINDS = "biufc"
 
@@ -83,19 +84,11 @@ def holds_handle(x: Any) -> bool:
 
 
 def _convert(x: Any) -> Value:
-    if isinstance(x, np.ma.MaskedArray | np.matrix):
-        raise DualsTypeError(
-            f"{type(x).__name__} has arithmetic of its own, which duals does not follow. Pass a plain array: "
-            "np.asarray(m) with @ for a matrix, or m.compressed() or m.filled(value) for a masked array."
-        )
-    if isinstance(x, np.ndarray) and type(x).__array_ufunc__ is not np.ndarray.__array_ufunc__:
-        raise DualsTypeError(f"{type(x).__name__} has arithmetic of its own. Pass a plain array.")
     if holds_handle(x):
         return _stacked(x)
     if isinstance(x, numbers.Real):
         return float(x)
-    if hasattr(type(x), "iloc"):
-        running.tag.doubt = running.tag.doubt or PANDAS
+    admit_foreign(x)
     try:
         array = np.asarray(x)
     except ValueError as error:

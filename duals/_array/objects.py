@@ -9,10 +9,23 @@ import numpy as np
 from duals._array import scipy_calls
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import glance, is_scalar, view_of
-from duals._core.tags import COMPLEX_OBJECTS, Tracer, is_active, pin, running
+from duals._core.notes import Doubt, doubt
+from duals._core.tags import Tracer, is_active, pin
 from duals._rules.indexing import index
 from duals._typing import Value
 from duals.errors import DerivativeLostError
+
+TEXT = Doubt(
+    "text",
+    "a number that carries a derivative becomes text, which holds none",
+    "Pass the number itself. If another program reads the text, give that step a rule in duals.registry.",
+)
+OBJECTS = Doubt(
+    "foreign",
+    "code that duals does not follow makes an array of objects, in which NumPy knows no NaN, and which it "
+    "takes to be real",
+    "Build the array with np.stack([a, b]) or np.array([a, b], like=a).",
+)
 
 
 def plain(x: Handle, step: str) -> Value:
@@ -20,14 +33,21 @@ def plain(x: Handle, step: str) -> Value:
     value = unwrap(x)
     if is_active(value):
         pin(value)  # a leaked number has a message of its own
-        running.tag.refused_a_float = True
-        scipy_calls.refuse_conversion(sys._getframe())
+        scipy_calls.refuse_conversion(sys._getframe(), value)
         raise DerivativeLostError(
-            f"{step} would drop the derivative. This happens in float(x), math.sin(x), "
-            "np.asarray(x, dtype=float), and when storing into an array from np.zeros(n). "
-            "Wrap your function in duals.adapt, which makes all of these work; or use np.sin(x), and "
-            "np.zeros_like(x) or np.zeros(n, like=x); or, for the value alone, duals.stop_gradient(x)."
+            f"{step} would drop the derivative. Use NumPy's functions, such as np.sin(x) for math.sin(x) and "
+            "np.zeros_like(x) for np.zeros(n); give compiled code a rule in duals.registry; or, for the "
+            f"value alone, use duals.stop_gradient(x).{scipy_calls.adapting_helps(value)}"
         )
+    if isinstance(value, Tracer) and value.dtype.kind in "fc":
+        value.tag.note_conversion()
+    return pin(value)
+
+
+def for_text(x: Handle) -> Value:
+    value = unwrap(x)
+    if is_active(value):
+        doubt(TEXT)
     return pin(value)
 
 
@@ -40,11 +60,16 @@ def object_array(value: Value) -> Any:
 
 
 def _note_objects(x: Any) -> None:
-    running.tag.gave_objects = True
-    if x.dtype.kind == "c":
-        running.tag.doubt = COMPLEX_OBJECTS
-    elif isinstance(x, Tracer) and not is_active(x):
-        x.tag.note_objects(x)
+    if not isinstance(x, Tracer):
+        return
+    if not is_active(x):
+        return x.tag.note_objects(x)  # type: ignore[no-any-return]
+    if (notes := x.tag.notes) is not None and x.tag.alive:
+        if notes.setting.way == "strict":  # the transform now adapts `f`
+            notes.error = DerivativeLostError("An array of objects would not act as one of floats does.")
+            raise notes.error
+        notes.has_objects = True
+        doubt(OBJECTS)
 
 
 def _fill(array: Any, value: Value) -> None:

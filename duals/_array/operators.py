@@ -12,7 +12,7 @@ from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import is_scalar
 from duals._core.operations import Elementwise
 from duals._core.tags import Tracer
-from duals.errors import NotNumericError
+from duals.errors import DualsTypeError, NotNumericError
 
 Method = Callable[[Any, Any], Any]
 
@@ -29,10 +29,14 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
     def method(self: Handle, other: Any) -> Any:
         if repeats and type(other) in (list, tuple) and is_scalar(self) and unwrap(self).dtype.kind in "iu":
             return NotImplemented  # [0] * n repeats the list
-        try:
-            operand = other if type(other) is float else unwrap(other)
-        except NotNumericError:
-            return scipy_sparse.operate(ufunc, self, other, reflected)
+        operand = other
+        if type(other) is not float:
+            if getattr(type(other), "__array_ufunc__", True) is None:  # it asks to go first, by NEP 13
+                return NotImplemented
+            try:
+                operand = unwrap(other)
+            except NotNumericError:
+                return scipy_sparse.operate(ufunc, self, other, reflected)
         value = node_of(self) if type(self) in SCALARS else unwrap(self)
         operands = (operand, value) if reflected else (value, operand)
         tag = getattr(value, "tag", None) if is_elementwise else None
@@ -51,6 +55,8 @@ def _in_place(ufunc: Any) -> Method:
     def method(self: Handle, other: Any) -> Any:
         if is_scalar(self):
             return NotImplemented  # Python then rebinds the name, as for a float
+        if getattr(type(other), "__array_ufunc__", True) is None:
+            raise DualsTypeError(f"{type(other).__name__} takes no part in an operator in place.")
         return store(self, function(unwrap(self), unwrap(other)))
 
     return method

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.decisions import note_truth
 from duals._array.dispatch import call_function, map_handles
 from duals._array.handle import SCALARS, Handle, node_of, unwrap, wrap
 from duals._array.objects import to_ndarray
@@ -22,11 +23,10 @@ from duals._array.tracked import TrackedScalar, for_root
 from duals._array.ufuncs import UFUNCS, call_ufunc
 from duals._core.conventions import quiet
 from duals._core.operations import PYTHON_NUMBERS
-from duals._core.tags import Tracer, give_up, is_active, pin
+from duals._core.tags import Tracer, give_up, is_active, pin, without_derivatives
 from duals._rules import constant
 from duals._rules.structure import cast
 from duals._typing import Value
-from duals.errors import DualsTypeError
 
 Method = Callable[..., Any]
 
@@ -36,7 +36,7 @@ _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _NO_NUMBERS = (list, tuple, str, bytes, type(None))
 _NOT_A_FLOATS = frozenset(
     name for name in (*dir(np.ndarray), *dir(np.float64), *dir(TrackedScalar)) if not re.match("_[a-z]", name)
-) - {*dir(float), "value", "__pandas_priority__"}
+) - {*dir(float), "__pandas_priority__"}
 _set_class = vars(object)["__class__"].__set__
 _get = object.__getattribute__
 
@@ -71,15 +71,8 @@ def _is_number(x: Any) -> bool:
     return type(x) is TrackedNumber or type(x) in PYTHON_NUMBERS
 
 
-def _bare(value: Value) -> Value:
-    """`value` without its derivatives. Under `jit` that may still be traced."""
-    while isinstance(value, Tracer) and value.tag.differentiates:
-        value = value.primal
-    return value
-
-
 def _pinned(value: Value) -> Any:
-    return pin(_bare(value)).item() if isinstance(value, Tracer) else value
+    return pin(without_derivatives(value)).item() if isinstance(value, Tracer) else value
 
 
 def _is_whole(value: Value) -> bool:
@@ -97,7 +90,7 @@ def _fits(operation: Method, a: Value, b: Value) -> bool:
 
 
 def _is_finite(value: Value) -> bool:
-    value = _bare(value)
+    value = without_derivatives(value)
     return math.isfinite(value) if type(value) is np.float64 else bool(pin(constant.isfinite(value)))
 
 
@@ -113,7 +106,8 @@ def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
         value = node_of(self)
         a, b = (other, value) if reflected else (value, other)
         if divides:
-            if pin(_bare(b) == 0):
+            if pin(without_derivatives(b) == 0):
+                note_truth(b)
                 return pythons(1 if _is_whole(a) else 1.0, _pinned(b))  # which raises
         elif _is_whole(value) and _is_whole(other) and not quiet().run(_fits, operation, a, b):
             return pythons(_pinned(a), _pinned(b))
@@ -159,6 +153,7 @@ def _both_ways(pythons: Method, ufunc: Any) -> tuple[Any, Any]:
 
 class TrackedNumber(TrackedScalar):
     __slots__ = ()
+    __hash__ = TrackedScalar.__hash__
     __class__ = property(lambda self: _TYPES[node_of(self).dtype.kind])
 
     __add__, __radd__ = _both_ways(operator.add, np.add)
@@ -182,10 +177,6 @@ class TrackedNumber(TrackedScalar):
         if _is_whole(node_of(self)):
             return round(_pinned(node_of(self)), ndigits)
         return as_number(super().__round__(ndigits))
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        give_up(node_of(self), "it uses a changing number as a key")
-        raise DualsTypeError("A number that carries a derivative is unhashable: a cache would drop that.")
 
     def __repr__(self) -> str:
         return super().__repr__() if is_active(node_of(self)) else repr(_pinned(node_of(self)))

@@ -9,9 +9,12 @@ is wrong at ties, and changes nothing outside the call. If the decoy is lost in 
 """
 
 import contextlib
+import functools
+import sys
 import threading
 from collections.abc import Callable
-from types import FrameType
+from importlib.machinery import ExtensionFileLoader
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,22 +23,29 @@ from duals._array import scipy_sparse
 from duals._array.handle import Handle, unwrap
 from duals._array.scipy_special import COMPOSITES
 from duals._core.conventions import quiet
-from duals._core.tags import is_active
+from duals._core.tags import is_active, pin, running
+from duals._typing import Value
 from duals.errors import DerivativeLostError
 
 _LIBRARIES = ("scipy.", "numpy.")  # SciPy may convert through a Python function of NumPy's
 
+_REWRITE = "Write it with NumPy, or give it a rule in duals.registry."
+
 # Code that would fail on an object array, with a message that is no help.
 _NO_OBJECTS = {
     "scipy.sparse.linalg._dsolve.": "Use np.linalg.solve(A.toarray(), b).",
-    "scipy.stats._distn_infrastructure.": "Wrap your function in duals.adapt, which knows the normal "
-    "distribution, or write the formula with scipy.special.",
+    "scipy.stats._distn_infrastructure.": "Write the formula with scipy.special.",
     **dict.fromkeys(
-        ["scipy._lib._util._asarray_validated", "scipy.linalg._basic.", "scipy.linalg._decomp"],
-        "Wrap your function in duals.adapt, which knows the common solvers, or use np.linalg. Write any "
-        "other function with NumPy, or give it a rule in duals.registry.",
+        ["scipy._lib._util._asarray_validated", "scipy.linalg._basic.", "scipy.linalg._decomp"], _REWRITE
     ),
 }
+
+
+def adapting_helps(value: Value) -> str:
+    """The advice for a hand-built number. A transform has tried that already."""
+    if value.tag.notes is not None or running.adapted:
+        return ""
+    return " duals.adapt(f) makes float, math, np.zeros and a part of SciPy take hand-built numbers."
 
 
 class _Run:
@@ -115,14 +125,31 @@ def convert(x: Any, frame: FrameType | None) -> Any:
                 raise scipy_sparse.refusal()
         for prefix, way_out in _NO_OBJECTS.items():
             if f"{module}.{name}".startswith(prefix) and is_active(unwrap(x)):
-                raise DerivativeLostError(f"This SciPy function would drop the derivative. {way_out}")
+                raise _lost("This SciPy function", way_out, unwrap(x))
+        if module.startswith("scipy.") and _calls_c(module):
+            if is_active(unwrap(x)):
+                raise _lost(f"SciPy's {name} works on raw memory, which", _REWRITE, unwrap(x))
+            return np.array(pin(unwrap(x)))
         if module.startswith("scipy.special.") and name in COMPOSITES:
             return _stand_in(x, frame, name)
         frame = frame.f_back
     return None
 
 
-def refuse_conversion(frame: FrameType | None) -> None:
+@functools.cache
+def _calls_c(module: str) -> bool:
+    """Hand-written C may take the pointers in an array of objects for floats, or copy them uncounted."""
+    used = [x for x in vars(sys.modules[module]).values() if type(x) is ModuleType]
+    return any(
+        x.__name__.startswith("scipy.") and isinstance(x.__loader__, ExtensionFileLoader) for x in used
+    )
+
+
+def _lost(subject: str, way_out: str, value: Value) -> DerivativeLostError:
+    return DerivativeLostError(f"{subject} would drop the derivative. {way_out}{adapting_helps(value)}")
+
+
+def refuse_conversion(frame: FrameType | None, value: Value) -> None:
     """Name the SciPy function, if it is one that wants plain floats: the user has no line to rewrite."""
     name = None
     while frame and (module := frame.f_globals.get("__name__", "")).startswith(
@@ -133,10 +160,7 @@ def refuse_conversion(frame: FrameType | None) -> None:
             name = f"{'.'.join(module.split('.')[:2])}'s {owner}"
         frame = frame.f_back
     if name:
-        raise DerivativeLostError(
-            f"{name} converts to plain floats, which would drop the derivative. duals.adapt knows a few of "
-            "SciPy's functions. Write others with NumPy, or give them a rule in duals.registry."
-        )
+        raise _lost(f"{name} converts to plain floats, which", _REWRITE, value)
 
 
 def _stand_in(x: Any, frame: FrameType, name: str) -> Any:
@@ -153,13 +177,13 @@ def _stand_in(x: Any, frame: FrameType, name: str) -> Any:
                 and _takes_objects(function, x)
             ):
                 return None
-            raise _refusal(name, "a list of our numbers. Join them with np.stack first, or wrap")
+            raise _lost(f"scipy.special.{name} of a list", "Join its items with np.stack first.", unwrap(x))
         answers = COMPOSITES[name](**arguments)
         numbers = _rehearse(function, arguments)
         if numbers is None:
             if _takes_objects(function, x):
                 return None
-            raise _refusal(name, "these arguments directly. Wrap")
+            raise _lost(f"This call of scipy.special.{name}", _REWRITE, unwrap(x))
         pairs = zip(numbers, answers if type(answers) is tuple else (answers,), strict=True)
         run = _current.run = _Run(frame, dict(pairs))
     decoy = np.zeros((1,) * x.ndim, x.dtype).view(_Decoy)
@@ -190,10 +214,3 @@ def _takes_objects(function: Callable[..., Any], x: Any) -> bool:
             function(np.asarray(x.ravel()[:1]))
             return True
     return False
-
-
-def _refusal(name: str, middle: str) -> DerivativeLostError:
-    return DerivativeLostError(
-        f"scipy.special.{name} converts its input to plain arrays, so it cannot take {middle} "
-        "your function in duals.adapt."
-    )

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from duals._array.decisions import note_truth
 from duals._array.dispatch import call_function
 from duals._array.handle import SCALARS, node_of, unwrap, wrap
 from duals._array.indexing import getitem, setitem
 from duals._array.methods import Methods
-from duals._array.objects import plain, to_ndarray
+from duals._array.objects import for_text, plain, to_ndarray
 from duals._array.ufuncs import call_ufunc
 from duals._array.views import glance
-from duals._core.tags import COMPLEX_OBJECTS, Tracer, is_active, peek, pin, running
+from duals._core.tags import Tracer, give_up, is_active, peek, pin
 from duals._rules import constant
 from duals._rules.piecewise import absolute
 from duals._rules.structure import where
 from duals._typing import Value
-from duals.errors import DerivativeLostError, DualsAttributeError, DualsTypeError
+from duals.errors import DerivativeLostError, DualsAttributeError, DualsTypeError, RawMemoryError
 
 _get = object.__getattribute__
 _PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])  # the instruction for a % b
@@ -55,7 +56,7 @@ class Tracked(Methods):
 
     def __float__(self) -> float:
         if _is_formatting(sys._getframe().f_back):
-            return float(pin(unwrap(self)))
+            return float(for_text(self))
         return float(plain(self, "Conversion to a float"))
 
     def __complex__(self) -> complex:
@@ -65,6 +66,7 @@ class Tracked(Methods):
 
     def __bool__(self) -> bool:
         value = unwrap(self)
+        note_truth(value)
         return bool(pin(value if value.dtype == bool else constant.not_equal(value, 0)))
 
     def __int__(self) -> int:
@@ -116,12 +118,13 @@ class _Argument(Tracked):
 
     @property
     def value(self) -> Any:
-        if isinstance(node := unwrap(self), Tracer) and not is_active(node):  # plain, but for `jit`
-            raise DualsAttributeError(f"'{type(peek(node)).__name__}' object has no attribute 'value'")
-        held = wrap(node)  # a write may have brought in a hand-built number
+        held = wrap(glance(self))  # a write may have brought in a hand-built number
         if isinstance(held, Tracked) and not isinstance(held, _Argument):
             return held.value  # type: ignore[attr-defined]
-        return wrap(constant.detach(unwrap(self)))
+        # Libraries take units off with getattr(x, "value", x).
+        raise DualsAttributeError(
+            f"'{self.__class__.__name__}' object has no attribute 'value'. Use duals.stop_gradient(x)."
+        )
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu":
@@ -149,7 +152,7 @@ class _Argument(Tracked):
     def __format__(self, spec: str) -> str:
         if isinstance(value := glance(self), Tracer) and not value.tag.alive and not is_active(value):
             return format(peek(value), spec)  # a log record has kept it since `jit` traced
-        return format(pin(unwrap(self)), spec)
+        return format(for_text(self), spec)
 
     def __reduce__(self) -> Any:
         raise DerivativeLostError(
@@ -166,6 +169,13 @@ class TrackedArray(_Argument, Sized):
     __slots__ = ()
     __class__ = property(lambda self: AnyArray)
 
+    @property
+    def ctypes(self) -> Any:
+        give_up(glance(self), "it asks for the address of an array")
+        raise RawMemoryError(
+            "Compiled code would drop the derivative. Give its caller a rule in duals.registry."
+        )
+
 
 class TrackedScalar(_Argument):
     __slots__ = ()
@@ -176,6 +186,13 @@ class TrackedScalar(_Argument):
         if name == "__iter__":  # hasattr(x, "__iter__") is the usual test for a sequence
             raise DualsAttributeError("A scalar cannot be iterated over.")
         return _get(self, name)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        give_up(node_of(self), "it uses a changing number as a key")
+        raise DerivativeLostError(
+            "A number that carries a derivative is unhashable: a cache would drop that. Differentiate the "
+            "function behind the cache, which functools keeps as __wrapped__."
+        )
 
     def __pow__(self, other: Any) -> Any:
         if type(other) in (float, np.float64) and other == 0.5:
@@ -199,8 +216,6 @@ def hold(tracer: Tracer) -> Any:
     is_array = kind is np.ndarray
     if not is_array and kind is not np.float64:
         is_array = tracer.shape or type(peek(tracer)) is np.ndarray
-        if not is_array and running.tag.gave_objects and tracer.dtype.kind == "c":
-            running.tag.doubt = COMPLEX_OBJECTS  # this may be an entry, as in np.asarray(x) * 1j
     handle = TrackedArray() if is_array else TrackedScalar()
     handle._node, handle._view = tracer, None
     return handle

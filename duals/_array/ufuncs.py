@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._array import decisions
 from duals._array.dispatch import FUNCTIONS, call_unknown, implements, store
 from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._array.indexing import in_dtype
@@ -73,6 +74,11 @@ def call_sqrt(x: Any, caller: FrameType | None) -> Any:
     value = unwrap(x)
     if caller is None or caller.f_globals.get("__name__") != "numpy.linalg._linalg":
         return wrap(powers.sqrt(value))
+    if value.dtype.kind == "c":
+        raise DerivativeLostError(
+            "NumPy takes an array of objects to be real, so its norm of complex entries would be wrong. "
+            "Build the array with np.stack([a, b]) or np.array([a, b], like=a)."
+        )
     return magnitude(wrap(where(value == 0, 0.0, powers.sqrt(value))), lambda: x, of=[x])
 
 
@@ -117,6 +123,13 @@ def _call_with(
     return tuple(results) if type(result) is tuple else results[0]
 
 
+_ufunc: Any
+for _ufunc in (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal):
+    UFUNCS[_ufunc] = decisions.comparison(UFUNCS[_ufunc], _ufunc not in (np.equal, np.not_equal))
+for _ufunc in (np.logical_and, np.logical_or, np.logical_xor, np.logical_not):
+    UFUNCS[_ufunc] = decisions.noting(decisions.note_truth, UFUNCS[_ufunc])
+for _ufunc in (np.isnan, np.isfinite):
+    UFUNCS[_ufunc] = decisions.noting(decisions.note_nan, UFUNCS[_ufunc])
 UFUNCS[np.power] = powers.power
 UFUNCS[np.ldexp] = piecewise.ldexp
 UFUNCS[np.degrees] = arithmetic.rad2deg
@@ -138,6 +151,7 @@ def _fabs(x: Value) -> Value:
 @implements_ufunc(np.sign)
 def _sign(x: Value) -> Value:
     if x.dtype.kind != "c":
+        decisions.note_truth(x)
         return constant.sign(x)
     return where(x == 0, 0.0, x / where(x == 0, 1.0, _absolute(x)))  # the phase, which does vary
 

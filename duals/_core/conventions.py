@@ -1,4 +1,4 @@
-"""What happens exactly on a singular point: silence by default, an error inside `strict`."""
+"""What happens exactly on a singular point: a convention and a doubt, or inside `strict` an error."""
 
 import contextlib
 import contextvars
@@ -7,15 +7,44 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from duals._core.notes import Doubt, doubt
+from duals._core.tags import Tracer
+from duals._typing import Value
 from duals.errors import SingularPointError
+
+KINK = Doubt(
+    "convention",
+    "a step such as abs, norm or maximum is exactly on its kink",
+    "Write that part in a smooth form, such as x * x for abs(x)**2, or as a series near this point.",
+)
+POLE = Doubt(
+    "convention",
+    "a step such as sqrt has an infinite slope, which meets a zero or another infinity",
+    "Write that part in a smooth form, or as a series near this point.",
+)
 
 # `quiet().run(function, *args)` runs derivative arithmetic without NumPy's warnings, which are
 # about `f` alone. NumPy keeps its error state in a context variable, and entering a copy of a
-# prepared context costs a tenth of `np.errstate`.
+# context costs a fraction of `np.errstate`.
 _silenced = contextvars.Context()
 _silenced.run(np.seterr, all="ignore")
-quiet = _silenced.copy
-(error_state,) = _silenced
+((error_state, _silence),) = _silenced.items()
+sealed = _silenced.copy  # quicker still, for our own rules, which read no other variable
+
+
+def quiet() -> contextvars.Context:
+    context = contextvars.copy_context()
+    context.run(error_state.set, _silence)
+    return context
+
+
+def doubt_if(mask: Value, reason: Doubt) -> None:
+    """Leave a doubt if any entry of `mask` is true. Under `jit`, whether one is becomes a guard."""
+    if isinstance(mask, Tracer):
+        mask.tag.note_doubt(mask)
+        mask = mask.primal
+    if mask.any() if type(mask) is np.ndarray else mask:
+        doubt(reason)
 
 
 class _Policy(threading.local):

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from duals._core.conventions import policy, quiet, refusal
-from duals._core.tags import TABLE, Tracer, leaked, pin
+from duals._core.conventions import KINK, doubt_if, policy, refusal, sealed
+from duals._core.notes import is_watched
+from duals._core.tags import TABLE, Tracer, leaked, pin, without_derivatives
 from duals._typing import Value
 from duals.errors import DerivativeLostError, DualsTypeError
 
@@ -34,6 +35,7 @@ class Operation:
 
     kind: ClassVar[str]  # the name of the interpreters' method for this class
     kink: Rule | None = None  # (y, *operands, **params) -> true where the slope is a convention
+    quiet = staticmethod(sealed)  # gives the context in which its rule runs
 
     def __init__(self, evaluate: Rule, name: str | None = None) -> None:
         self.evaluate = evaluate
@@ -63,9 +65,13 @@ class Operation:
         return getattr(tag, self.kind)(self, operands, params)
 
     def check_kink(self, y: Value, operands: Sequence[Value], params: dict[str, Any]) -> None:
-        """Inside `strict`, refuse a point where this operation has no slope."""
-        if self.kink and policy.strict and np.any(pin(quiet().run(self.kink, y, *operands, **params))):
+        """Leave a doubt at a point where this operation has no slope, or inside `strict` refuse it."""
+        if self.kink is None:
+            return
+        if policy.strict and np.any(pin(sealed().run(self.kink, y, *operands, **params))):
             raise refusal(f"{self.name} is exactly on a kink")
+        if is_watched():
+            doubt_if(self.kink(*map(without_derivatives, (y, *operands)), **params), KINK)
 
 
 class Constant(Operation):

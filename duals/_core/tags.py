@@ -8,21 +8,14 @@ operands, and that tag treats every older tracer as a constant.
 from __future__ import annotations
 
 import itertools
-import re
 import threading
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from types import TracebackType
 from typing import Any, ClassVar, Self
 
+from duals._core.notes import current
 from duals._typing import Value
-from duals.errors import (
-    DerivativeLostError,
-    DualsAttributeError,
-    DualsError,
-    DualsTypeError,
-    LeakedNumberError,
-)
+from duals.errors import DualsTypeError, LeakedNumberError
 
 # Every operation by name. It is here so that the operators of a tracer can find theirs.
 TABLE: dict[str, Any] = {}
@@ -30,24 +23,6 @@ TABLE: dict[str, Any] = {}
 # Transforms are this far apart, which leaves room after each for its hand-built numbers.
 _SPACING = 1 << 20
 _orders = itertools.count(_SPACING, _SPACING)
-
-# How NumPy and SciPy refuse an array of objects.
-_REFUSED = re.compile(
-    r"dtype\('O'\)|not supported for the input types|loop of ufunc does not support|[Oo]bject arrays are not"
-    r"|^'(float|int|numpy\.\w+)' object has no attribute '(arctan2|hypot|fmod|shape)'"
-    r"|Unsupported (dtype|data type).* object|input type 'object'|ObjectDType"
-)
-
-# Reasons to doubt that `f` computes on our numbers what it does on plain floats.
-COMPLEX_OBJECTS = (
-    "np.array([a, b]) and np.asarray(x) give an array of objects, which NumPy takes to be real, so that "
-    "np.linalg.norm, and .real and .imag before NumPy 2.5, go wrong on complex entries. Wrap your function "
-    "in duals.adapt, or build the array with np.stack([a, b]) or np.array([a, b], like=x)."
-)
-PANDAS = (
-    "Arithmetic with a pandas Series or DataFrame gives an array here, without pandas' methods, alignment "
-    "by label, skipping of NaN, or defaults for axis and ddof. Convert your data with .to_numpy() first."
-)
 
 
 class Tag:
@@ -58,15 +33,12 @@ class Tag:
 
     # False for an interpreter whose tracers carry no derivative.
     differentiates: ClassVar[bool] = True
-    gave_objects = False  # whether an array of dtype object was made while this was the running tag
-    refused_a_float = False  # whether a conversion has raised, which compiled code may have hidden
-    matched_an_array = False  # whether np.array_equal has found one of our arrays equal to a plain one
-    doubt: str | None = None  # why the result should be compared with that of a plain call
 
     def __init__(self, hold: Callable[[Any], Any]) -> None:
         self.hold = hold  # makes the object that users hold from a tracer
         self.order = next(_orders)
         self.alive = True
+        self.notes = current.notes  # of the attempt that it belongs to
         self.scope: Tag | None = None  # for hand-built numbers, the transform they were made in
         self.guests: dict[Any, Tag] = {}  # the tags of the numbers hand-built inside this one
 
@@ -75,39 +47,11 @@ class Tag:
         running.tag = self
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         running.tag = self._outer
         self.alive = False
         while self.guests:
             self.guests.popitem()[1].alive = False
-        if isinstance(error, Exception) and self.refused_a_float and _is_in_a_solver(traceback):
-            raise DerivativeLostError(
-                "SciPy's solvers work on plain floats, and would drop the derivative. For a root, or a "
-                "minimum as the root of a gradient, use duals.root, which can run this solver for you."
-            ).with_traceback(traceback) from None
-        if error is not None and not isinstance(error, DualsError):
-            self._explain(error, traceback)
-
-    def _explain(self, error: BaseException, traceback: TracebackType | None) -> None:
-        """Raise our own error in place of one from NumPy that hides its cause."""
-        cause = error.__cause__
-        if type(error) is ValueError and isinstance(cause, DualsError) and "with a sequence" in str(error):
-            raise cause.with_traceback(traceback) from None  # from `array[i] = number`
-        if self.doubt is PANDAS and type(error) is AttributeError and str(error).startswith("'Tracked"):
-            raise DualsAttributeError(f"{error}. {PANDAS}").with_traceback(traceback) from None
-        if (
-            self.gave_objects
-            and isinstance(error, TypeError | AttributeError | ValueError | RuntimeError)
-            and _REFUSED.search(str(error))
-        ):
-            raise DerivativeLostError(
-                "np.array([a, b]) and np.asarray(x) hold derivatives in an array of objects, which this "
-                "function refuses. Wrap your function in duals.adapt, or build the array with "
-                "np.stack([a, b]) or np.array([a, b], like=x). If it has no rule even then, give it one in "
-                f"duals.registry. It said: {error}"
-            ).with_traceback(traceback) from None
 
     def owns(self, value: Value) -> bool:
         return isinstance(value, Tracer) and value.tag is self
@@ -129,18 +73,18 @@ class Tag:
     def give_up(self, reason: str) -> None:
         """Python code is about to base a decision on something that no guard can check."""
 
+    def note_doubt(self, tracer: Tracer) -> None:
+        """Where the mask `tracer` is true, a step leaves a doubt."""
+
     def note_objects(self, tracer: Tracer) -> None:
         """The entries of `tracer`, which carries no derivative, are going into an array of objects."""
+
+    def note_conversion(self) -> None:
+        """A tracer that carries no derivative is going into a plain float."""
 
     def weakened(self, tracer: Tracer) -> Value:
         """The scalar `tracer` as a Python number, which takes the precision of what it meets."""
         return tracer
-
-
-def _is_in_a_solver(traceback: TracebackType | None) -> bool:
-    while traceback and not traceback.tb_frame.f_globals.get("__name__", "").startswith("scipy.optimize"):
-        traceback = traceback.tb_next
-    return traceback is not None
 
 
 OUTSIDE = Tag(lambda tracer: tracer)
@@ -149,6 +93,7 @@ OUTSIDE.order = 0
 
 class _Running(threading.local):
     tag: Tag = OUTSIDE  # the innermost transform in this thread
+    adapted = 0  # how many adapted calls are open in it
 
 
 running = _Running()
@@ -213,6 +158,13 @@ def is_active(value: Value) -> bool:
             return True
         value = value.primal
     return False
+
+
+def without_derivatives(value: Value) -> Value:
+    """Under `jit` the result may still be traced."""
+    while isinstance(value, Tracer) and value.tag.differentiates:
+        value = value.primal
+    return value
 
 
 def derivative_order(value: Value) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.allocator import LARGE, keep_freed_memory
-from duals._core.conventions import quiet
+from duals._core.conventions import sealed
 from duals._core.operations import Bilinear, Elementwise, General, Linear
 from duals._core.tags import Tag, Tracer
 from duals._rules.arithmetic import add, add_term, divide, multiply, subtract
@@ -92,13 +92,13 @@ class Forward(Tag):
             a, b = _DOUBLE(a) if type(a) is float else a, _DOUBLE(b) if type(b) is float else b
             if type(a) is type(b) is _DOUBLE:
                 y = operation.on_floats(a, b)
-                return Jet(self, y, quiet().run(_two_terms, operation, y, a, b, da, db))
+                return Jet(self, y, operation.quiet().run(_two_terms, operation, y, a, b, da, db))
         primals = self.primals(operands)
         y = operation.apply(primals)
         size = y.size
         if size > self.limit:
             self._abandon(size)
-        tangent = quiet().run(self._sum_of_partials, operation, y, primals, operands)
+        tangent = operation.quiet().run(self._sum_of_partials, operation, y, primals, operands)
         if size > self._heavy:
             self._weigh(tangent)
         return Jet(self, y, tangent)
@@ -133,9 +133,9 @@ class Forward(Tag):
         if size > self.limit:
             self._abandon(size)
         if is_plain:
-            tangent = quiet().run(operation.evaluate, x.tangent, **params)
+            tangent = operation.quiet().run(operation.evaluate, x.tangent, **params)
         else:
-            tangent = quiet().run(self._mapped, operation, y, operands, params)
+            tangent = operation.quiet().run(self._mapped, operation, y, operands, params)
         if size > self._heavy:
             self._weigh(tangent)
         return Jet(self, y, tangent)
@@ -153,7 +153,7 @@ class Forward(Tag):
         y = operation(*primals, **params)
         if y.size > self.limit:
             self._abandon(y.size)
-        tangent = quiet().run(self._product_rule, operation.chained, y, primals, operands, params)
+        tangent = operation.quiet().run(self._product_rule, operation.chained, y, primals, operands, params)
         if y.size > self._heavy:
             self._weigh(tangent)
         return Jet(self, y, tangent)
@@ -173,7 +173,7 @@ class Forward(Tag):
         y = operation(*primals, **params)
         operation.check_kink(y, primals, params)
         tangents = [x.tangent if self.owns(x) else None for x in operands]
-        change = quiet().run(operation.jvp, y, primals, tangents, **params)
+        change = operation.quiet().run(operation.jvp, y, primals, tangents, **params)
         if not isinstance(y, tuple):
             return self._joined(y, change)
         return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))
@@ -199,7 +199,7 @@ class Forward(Tag):
         if tangent is None:
             return self.tangent(y)
         if tangent.dtype != y.dtype:
-            tangent = quiet().run(cast, tangent, dtype=y.dtype)
+            tangent = sealed().run(cast, tangent, dtype=y.dtype)
         shape = self.directions + y.shape
         if tangent.shape == shape:
             return tangent

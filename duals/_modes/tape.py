@@ -92,14 +92,14 @@ class Tape(Tag):
             self._copies = weakref.WeakValueDictionary()
         place = (x.ctypes.data, x.shape, x.strides, x.dtype)
         kept = self._copies.get(place)
-        if kept is None or not np.array_equal(kept, x):
+        if kept is None or not (np.array_equal(kept, x) or np.array_equal(kept, x, equal_nan=True)):
             kept = self._copies[place] = x.copy("K")
         return kept
 
     def elementwise(self, operation: Elementwise, operands: Operands, params: dict[str, Any]) -> Taped:
         primals, parents = self._opened(operands)
         y = operation.apply(primals)
-        partials = quiet().run(_partials, operation, y, primals, parents)
+        partials = operation.quiet().run(_partials, operation, y, primals, parents)
         for constant in operands:
             if type(constant) is np.ndarray:
                 partials = [self._kept(p) if p is constant else p for p in partials]
@@ -128,7 +128,7 @@ class Tape(Tag):
         tangents = [
             Taped(self, np.zeros(x.shape, x.dtype), x.node) if self.owns(x) else None for x in operands
         ]
-        change = quiet().run(operation.jvp, y, primals, tangents, **params)
+        change = operation.quiet().run(operation.jvp, y, primals, tangents, **params)
         if not isinstance(y, tuple):
             return self._joined(y, change)
         return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))

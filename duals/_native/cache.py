@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from duals._array.boundary import admit
+from duals._array.foreign.operands import is_foreign
 from duals._array.handle import wrap
 from duals._array.trees import flatten, unflatten
 from duals._core.conventions import errors_matter, open_blocks, policy
@@ -32,14 +33,15 @@ _MOST_HISTORIES = 1024
 _FREE_SHAPES, _SIGHTINGS = 128, 8
 # So many calls are plain ones before the next trace. What changed may have settled, and the rest seldom does.
 _WAIT_IF_UNSETTLED, _WAIT, _GROWTH = 64, 4096, 16
-_PINNED = (
-    "a changing float input goes where it cannot be traced, such as float(), math.sin or an array "
-    "from np.zeros (duals.adapt makes those traceable)"
-)
+_PINNED = "a changing float input goes where it cannot be traced, such as into text or compiled code"
 _ERRSTATE = "np.errstate asks for more than warnings"
 _TIES = "a comparison often hangs on how a sum was rounded"
 _FEW_TIES = 16  # that the report passes over
 _NOTHING = object()
+
+
+class _HasLabels(Exception):
+    """Only the plain call compares such an input with its array."""
 
 
 @dataclasses.dataclass
@@ -80,6 +82,8 @@ class Cache:
                 return result
         except CarriesDerivative:
             pass
+        except _HasLabels:
+            self.fallbacks["it is differentiated by another library's array, such as a Series"] = None
         except OnATie:
             self._ties += 1
             if self._ties > _FEW_TIES:
@@ -258,6 +262,8 @@ def _admitted(f: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     for at in argnums if isinstance(argnums, tuple | list) else (argnums,):
         if -len(args) <= at < len(args):
             leaves, tree = flatten(args[at])
+            if any(map(is_foreign, leaves)):
+                raise _HasLabels
             floats = (float(x) if type(x) in (float, int) else wrap(admit(x)) for x in leaves)
             admitted[at] = unflatten(tree, floats)
     return tuple(admitted)

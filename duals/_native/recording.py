@@ -8,7 +8,8 @@ import numpy as np
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import Tree, flatten, unflatten
-from duals._core.tags import peek
+from duals._core.notes import Notes
+from duals._core.tags import peek, pin
 from duals._native.graph import Node
 from duals._native.misses import Untraceable
 from duals._native.signature import SIMPLE, Signature, key_types
@@ -45,9 +46,11 @@ class Recording(NamedTuple):
         return unflatten(self.tree, (x.plain() if isinstance(x, Computed) else x for x in self.leaves))
 
 
-def record(trace: Trace, f: Callable[..., Any], call: Signature, resting: Container[int]) -> Recording:
+def record(
+    trace: Trace, notes: Notes, f: Callable[..., Any], call: Signature, resting: Container[int]
+) -> Recording:
     """Trace ``f(args, kwargs, values)``. Raises `Untraceable`, or whatever `f` raises."""
-    with trace:
+    with notes, trace:
         given = list(call.leaves)
         for at in call.inputs:
             x = trace.input(given[at], at in resting)
@@ -58,8 +61,7 @@ def record(trace: Trace, f: Callable[..., Any], call: Signature, resting: Contai
         finally:
             if trace.refusal:  # also if `f` has caught it
                 raise trace.refusal
-        if trace.doubt:  # outside any transform, which would have compared it with a plain call
-            raise Untraceable(f"it might give another result when compiled. {trace.doubt.rstrip('.')}")
+        pin(trace.doubt)
         if _is_changed(call, given, arguments):
             raise Untraceable("it changes one of its arguments")
         key_types(result)  # refuses a container that cannot be rebuilt

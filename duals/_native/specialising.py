@@ -4,7 +4,6 @@ Arrays and floats that have changed, large arrays, and ints that keep changing b
 take a stand-in in their place, so a trace that fails is tried again with fewer.
 """
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -12,8 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._adapt.runtime import Adapted
+from duals._array.foreign.operands import LABELS
 from duals._array.trees import flatten, unflatten
 from duals._core.conventions import without_native_entries
+from duals._core.notes import Notes, Setting
 from duals._native.misses import Unsettled, Untraceable
 from duals._native.recording import Recording, record
 from duals._native.signature import Signature, is_count, is_input, is_object, is_value
@@ -38,7 +39,7 @@ class Lessons:
     """What earlier traces for one signature have shown."""
 
     level: int = INTS
-    adapts: bool = False  # whether `f` asks what only `adapt` can answer for a stand-in
+    adapts: bool = False  # whether `f` does with a stand-in what only `adapt` can follow
     names: set[str] = dataclasses.field(default_factory=set)  # of methods that ran, though no code names them
     changed: set[Any] = dataclasses.field(default_factory=set)  # places
     settled: set[Any] = dataclasses.field(default_factory=set)  # of large arrays that are best constants
@@ -115,7 +116,7 @@ def specialise(f: Callable[..., Any], call: Signature, lessons: Lessons) -> Spec
         try:
             traced = attempt.run()
             if not attempt.has_cached() or (attempt.level == NOTHING and NOTHING in warmed):
-                attempt.require_the_same_errors()
+                attempt.confirm()
                 return traced
             # The next walk finds what has been cached. If that never ends, the keys are our own copies.
             level = attempt.level - 1 if attempt.level in warmed else level
@@ -131,6 +132,7 @@ def specialise(f: Callable[..., Any], call: Signature, lessons: Lessons) -> Spec
 class _Attempt:
     def __init__(self, f: Callable[..., Any], call: Signature, lessons: Lessons, most: int) -> None:
         self._f, self._lessons, self._trace = f, lessons, Trace()
+        self._notes, self._trace.may_adapt = Notes(Setting()), not lessons.adapts
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
         self._roots = [f, *(x for x in given if not isinstance(x, dict | list | tuple) and is_object(x))]
@@ -175,7 +177,7 @@ class _Attempt:
             at for at, x in enumerate(places, len(self._call.leaves) - len(places)) if x in self._quiet
         }
         try:
-            recording = record(self._trace, self._called, self._call, resting)
+            recording = record(self._trace, self._notes, self._called, self._call, resting)
             identities = self._identities()
             self._learn()
         except BaseException as error:
@@ -210,14 +212,22 @@ class _Attempt:
         arrays = set(map(id, self._trace.resting.settled))
         return [slot for slot in self._quiet if id(slot.value) in arrays]
 
-    def require_the_same_errors(self) -> None:
-        if self._watch is None or not (caught := self._watch.errors.seen):
+    def confirm(self) -> None:
+        """Compare the trace with a plain call, if it has caught an error or left a doubt."""
+        caught = self._watch.errors.seen if self._watch else []
+        if not caught and not self._notes.doubts:
             return
+        if self._notes.has_labels:
+            raise Untraceable(f"{LABELS.what}. {LABELS.way_out.rstrip('.')}")
         results = []
-        with contextlib.suppress(Exception), without_native_entries(), Errors() as plain:
-            plain.start()
-            results.append(self._f(*self._args, **self._kwargs))
-        if plain.seen != caught:
+        try:
+            with without_native_entries(), Errors() as plain:
+                plain.start()
+                results.append(self._f(*self._args, **self._kwargs))
+        except Exception as error:
+            if self._notes.doubts:  # each transform in it has asked its witness
+                raise Untraceable(f"its plain call raises {type(error).__name__}") from None
+        if caught and set(plain.seen) != set(caught):
             name, line, kind = next((x for x in caught if x not in plain.seen), caught[0])
             reason = f"{name} catches a {kind.__name__} at line {line} that only tracing it raises"
             self._lessons.level = max(self.level - 1, NOTHING)
@@ -232,16 +242,17 @@ class _Attempt:
             lessons.settled |= fresh
             raise _Again
         is_told = "dtype" in during.words or "identity" in during.asks or str(trace.refusal) == NEEDS_ADAPTING
-        has_objects = trace.has_objects and (is_told or self.level >= CHANGED)
-        if (watch.asks_type or has_objects) and not lessons.adapts:
+        if (watch.asks_type or trace.wants_adapting) and not lessons.adapts:
             lessons.adapts = True
+            raise _Again
+        if self._notes.has_restarted:  # the next trace has no failed attempt in it
             raise _Again
         if watch.late and (self._sources or ("True" in during.asks and not trace.pins_truths)):
             if watch.late <= lessons.names:
                 raise Untraceable(f"it runs {min(watch.late)}, which it cannot reach by any name")
             lessons.names |= watch.late
             raise _Again
-        if has_objects and is_told:
+        if trace.has_objects and is_told:
             raise Untraceable(NEEDS_ADAPTING)
 
     def _identities(self) -> Identities | None:

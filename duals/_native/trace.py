@@ -75,6 +75,8 @@ class Trace(Tag):
         self.pins_ints = False  # or of some int
         self.pins_truths = False  # whether a comparison of Python's numbers has to be a real bool
         self.has_objects = False  # whether an array of objects stands where the plain call has floats
+        self.may_adapt = self.wants_adapting = False  # for a conversion that adapted code would not make
+        self.doubt: Value = False  # traced: whether any step leaves a doubt
         self.most_objects: int | None = None  # in such an array
         self.refusal: Untraceable | None = None  # kept here as well, in case f catches the exception
         self.resting = Resting()
@@ -101,13 +103,23 @@ class Trace(Tag):
             self.resting.add(node, value)
         return Traced(self, primal, node)
 
+    def note_conversion(self) -> None:
+        if self.may_adapt:
+            self.wants_adapting = True
+            self.refuse(NEEDS_ADAPTING)
+
+    def note_doubt(self, tracer: Tracer) -> None:
+        if not self.resting.has_all([self.node(tracer)]):
+            self.doubt = _any(tracer) | self.doubt
+
     def note_objects(self, tracer: Tracer) -> None:
+        self.note_conversion()
         self.has_objects = True
         if self.most_objects is not None and tracer.size > self.most_objects:
             self.refuse("it turns a large array into objects")
-        is_nan = isnan(tracer)
-        if pin(total(is_nan, axes=tuple(range(-is_nan.ndim, 0))) > 0 if is_nan.ndim else is_nan):
-            self.refuse(NEEDS_ADAPTING)  # objects are compared in Python, where NaN does not spread
+        # Objects are compared in Python, where NaN does not spread, and NumPy takes them to be real.
+        if tracer.dtype.kind == "c" or pin(_any(isnan(tracer))):
+            self.refuse(NEEDS_ADAPTING)
 
     def node(self, x: Value) -> Node:
         if not isinstance(x, Tracer):
@@ -286,7 +298,13 @@ class Trace(Tag):
 
     def _expanded(self, operation: Operation, operands: Operands) -> Value:
         """Trace an operation's own NumPy code, if that needs no guard. Its steps then compile."""
-        before = dict(self.graph.guards), self.refusal, self.pins_floats, self.has_objects
+        before = (
+            dict(self.graph.guards),
+            self.refusal,
+            self.pins_floats,
+            self.has_objects,
+            self.wants_adapting,
+        )
         self._expanding.add(operation)  # its code may call the ufunc that it stands for
         try:
             y = unwrap(operation.evaluate(*map(wrap, operands)))
@@ -295,7 +313,7 @@ class Trace(Tag):
         self._expanding.remove(operation)
         if self.owns(y) and len(self.graph.guards) == len(before[0]):
             return y
-        self.graph.guards, self.refusal, self.pins_floats, self.has_objects = before
+        self.graph.guards, self.refusal, self.pins_floats, self.has_objects, self.wants_adapting = before
         return None
 
     def linear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
@@ -313,6 +331,10 @@ class Trace(Tag):
                 patches.write(params["key"], part, params.get("add", False))
                 return Traced(self, y, patches.base, patches)
         return self._record(operation, operands, params)
+
+
+def _any(mask: Value) -> Value:
+    return total(mask, axes=tuple(range(-mask.ndim, 0))) > 0 if mask.ndim else mask
 
 
 def _is_weak(x: Value) -> bool:

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from duals._core.conventions import policy, refusal
+from duals._core.conventions import POLE, policy, refusal
+from duals._core.notes import doubt
 from duals._core.operations import POSITIVE, REALS, Elementwise
 from duals._typing import Value
 
@@ -51,6 +52,8 @@ def _chain(a: Value, b: Value) -> Value:
     rescued = np.isnan(product) & ((a == 0) | (b == 0))
     if policy.strict and rescued.any():
         raise refusal("The chain rule multiplies zero by an infinity or NaN")
+    if np.any(rescued & (np.isinf(a) | np.isinf(b))):
+        doubt(POLE)
     return np.where(rescued, 0, product)[()]
 
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from duals._core.conventions import policy, refusal
+from duals._core.conventions import POLE, policy, refusal
+from duals._core.notes import doubt
 from duals._core.operations import Bilinear
 from duals._rules.arithmetic import has_nan
 from duals._rules.structure import swapped
@@ -36,6 +37,8 @@ def _chain_matmul(a: Value, b: Value) -> Value:
     wild_a, wild_b = ~np.isfinite(a), ~np.isfinite(b)
     if policy.strict and np.any(_meet(wild_a, b == 0) | _meet(a == 0, wild_b)):
         raise refusal("The chain rule multiplies zero by an infinity or NaN")
+    if np.any(_meet(np.isinf(a), b == 0) | _meet(a == 0, np.isinf(b))):
+        doubt(POLE)
     product = _matmul(np.where(wild_a, 0, a), np.where(wild_b, 0, b))
     if product.dtype.kind != "c":
         for infinity, same in ((np.inf, b), (-np.inf, -1.0 * b)):

@@ -1,6 +1,5 @@
 """One call of a user's function, seen as a function from leaves to leaves."""
 
-import contextlib
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -8,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from duals._array.boundary import admit, release
-from duals._array.crosscheck import cross_checked
+from duals._array.foreign.operands import LABELS, is_foreign
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import Tree, flatten, leaves_like, unflatten
-from duals._core.tags import Tracer, leaked, running
+from duals._core.notes import Doubt, Notes, Setting, current, doubt
+from duals._core.tags import Tracer, is_active, leaked, peek, running
 from duals._rules.structure import converted, reshaped
 from duals._typing import Argnums, Value
 from duals.errors import DualsIndexError, DualsTypeError, DualsValueError
@@ -21,12 +21,26 @@ Leaves = list[Value]
 # From input leaves to output leaves, and to extra values that pass through undifferentiated.
 Flat = Callable[[Leaves], tuple[Leaves, Leaves]]
 
+_USUAL = frozenset((np.ndarray, float, np.float64))
+
+CONSTANT = Doubt(
+    "convention",
+    "the result does not depend on the input by any step that duals has seen",
+    "If f has kept it from an earlier call, differentiate the function behind the cache.",
+)
+CAUGHT = Doubt("foreign", "f has caught an error", "Let it through, to see what it says.")
+
 
 class Call:
     """`f` with every argument bound but those to differentiate, whose leaves are `inputs`.
 
     It is a `Flat`, whose extras are our numbers in `aux`. Calling it records the structure of the result.
     """
+
+    setting = Setting()
+    is_running = False  # whether the last run has not come back from `f`
+    caught: Exception | None = None  # an error of ours that the last run has survived
+    values: Leaves  # of its result, plain
 
     def __init__(
         self,
@@ -39,7 +53,8 @@ class Call:
     ) -> None:
         if not callable(f):
             raise DualsTypeError(f"{name} takes a function, not {type(f).__name__}.")
-        self.name, self.f, self.has_aux = name, f, has_aux
+        self.name, self.has_aux = name, has_aux
+        self.f = self.original = f  # an attempt may adapt the first
         self.args, self.kwargs = args, kwargs
         self.scalar = False  # whether the result must be a real or complex scalar
         self._several = isinstance(argnums, (tuple, list))
@@ -53,8 +68,13 @@ class Call:
         else:
             self.places = [self._place(int(argnums))]
             leaves, self.input_tree = flatten(self._argument(self.places[0]))
-        self.inputs = list(map(admit, leaves))
         self._numbers = [type(leaf) in (float, int, TrackedNumber) for leaf in leaves]
+        self.has_numbers = any(self._numbers)
+        self._foreign = {at: x for at, x in enumerate(leaves) if type(x) not in _USUAL and is_foreign(x)}
+        if self._foreign:
+            with Notes(self.setting, is_quiet=True):  # each run of `f` leaves the doubt
+                leaves = list(map(admit, leaves))
+        self.inputs = list(map(_own, leaves))
         self.output_tree: Tree | None = None
 
     def _argument(self, place: int | str) -> Any:
@@ -80,7 +100,37 @@ class Call:
         )
 
     def __call__(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
-        return cross_checked(self._run, inputs)
+        notes = current.notes
+        if notes is None or notes.setting.splits != self.setting.splits:  # in a worker
+            with Notes(self.setting, is_quiet=True):
+                return Call.__call__(self, inputs)
+        notes.error, notes.checks, self.caught, self.is_running = None, [], None, True
+        result = self._called(self._given(inputs))
+        for check in notes.checks:
+            check()
+        self.is_running = False
+        if notes.error is not None:
+            self.caught = notes.error
+            notes.doubts[CAUGHT] = []
+        outputs, extras = self._taken_apart(result)
+        self.values = list(map(peek, outputs))
+        if not any(map(is_active, outputs)):
+            notes.doubts[CONSTANT] = []
+        return outputs, extras
+
+    def _given(self, inputs: Leaves) -> Leaves:
+        """What `f` gets for each leaf. Python's numbers keep their meaning."""
+        given = list(map(wrap, inputs))
+        if self.has_numbers and not self.setting.numpy_scalars:
+            given = [
+                as_number(x) if is_number else x for x, is_number in zip(given, self._numbers, strict=True)
+            ]
+        for at, model in self._foreign.items():
+            if isinstance(given[at], Handle):
+                doubt(LABELS)
+            else:  # a plain call, which gets what the user has passed
+                given[at] = model + (given[at] - peek(self.inputs[at]))
+        return given
 
     def _called(self, leaves: Iterable[Any]) -> Any:
         args, kwargs = list(self.args), dict(self.kwargs)
@@ -89,18 +139,8 @@ class Call:
             (args if isinstance(at, int) else kwargs)[at] = argument  # type: ignore[index]
         return self.f(*args, **kwargs)
 
-    def _result(self, inputs: Leaves) -> Any:
-        """Python's numbers keep their meaning. Where `f` then has no value, NumPy's give it inf or NaN."""
-        if any(self._numbers):
-            pairs = zip(map(wrap, inputs), self._numbers, strict=True)
-            with contextlib.suppress(ZeroDivisionError, OverflowError):
-                return self._called(
-                    as_number(x) if is_number and isinstance(x, Handle) else x for x, is_number in pairs
-                )
-        return self._called(map(wrap, inputs))
-
-    def _run(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
-        result, extras = self._result(inputs), []
+    def _taken_apart(self, result: Any) -> tuple[Leaves, Leaves]:
+        extras = []
         if self.has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
                 raise DualsTypeError("With has_aux=True, f must return a pair (result, aux).")
@@ -157,6 +197,12 @@ class Call:
             return result
         released = map(release, extras)
         return result, unflatten(self._aux_tree, (next(released) if _is_ours(x) else x for x in self._aux))
+
+
+def _own(leaf: Any) -> Value:
+    """`f` may overwrite the caller's array under another name, and so may the caller after `vjp`."""
+    value = admit(leaf)
+    return value.copy("K") if type(value) is np.ndarray else value
 
 
 def _is_ours(x: Any) -> bool:

@@ -10,6 +10,7 @@ from duals._array.boundary import release
 from duals._array.handle import as_array, as_value
 from duals._rules.structure import expanded, reshaped, stack
 from duals._transforms import dense
+from duals._transforms.attempts import attempted
 from duals._transforms.call import Call
 from duals._transforms.transformed import Transformed
 from duals._typing import Mode
@@ -45,7 +46,7 @@ def curve_jacobian(model: Returns[P, object], *, mode: Mode = "auto") -> Returns
         places = tuple(range(1, len(params) + 1))
         call = Call("curve_jacobian", model, (xdata, *params), kwargs, places)
         call.require_real()
-        outputs, _, blocks = dense.jacobian(call, call.inputs, mode, None)
+        outputs, _, blocks = attempted(call, lambda: dense.jacobian(call, call.inputs, mode, None))
         if call.output_tree is not None:
             raise DualsValueError("curve_jacobian needs a model that returns one array, not a container.")
         table = reshaped(stack(*blocks[0], axis=-1), (outputs[0].size, len(params)))

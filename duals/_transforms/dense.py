@@ -3,7 +3,8 @@
 import functools
 import itertools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from duals._core.tags import Tracer
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
 from duals._transforms import batches
+from duals._transforms.attempts import Restart, attempts
 from duals._transforms.call import Flat, Leaves
-from duals._transforms.passes import OverBudget, Recording, push
+from duals._transforms.passes import Recording, push
 from duals._transforms.workers import SILENT, Progress, Workers
 from duals._typing import Mode, Shape, Value
 from duals.errors import ForwardOnlyError, ReverseOnlyError
+
+T = TypeVar("T")
 
 # The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
 BUDGET = 1_250_000
@@ -80,13 +84,21 @@ def jacobian(
     function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool = False, job: Job = _PLAIN
 ) -> Jacobian:
     """`scalar` says that the function is known to return one number, or one for each point."""
-    try:
-        return _in_mode(function, inputs, mode, chunk, scalar, job)
-    except (ForwardOnlyError, ReverseOnlyError) as error:
-        if mode != "auto":
-            raise
-        mode = "forward" if isinstance(error, ForwardOnlyError) else "reverse"
-    return _in_mode(function, inputs, mode, chunk, scalar, job)
+    return in_a_mode_that_works(lambda mode: _in_mode(function, inputs, mode, chunk, scalar, job), mode)
+
+
+def in_a_mode_that_works(run: Callable[[Mode], T], mode: Mode) -> T:
+    """With "auto", a rule that serves only one mode chooses it."""
+
+    def attempt(mode: Mode) -> T:
+        try:
+            return run(mode)
+        except (ForwardOnlyError, ReverseOnlyError) as error:
+            if mode != "auto":
+                raise
+            raise Restart(mode="forward" if isinstance(error, ForwardOnlyError) else "reverse") from None
+
+    return attempts(attempt, mode=mode)
 
 
 def _in_mode(
@@ -134,16 +146,20 @@ def _pushes(
     step = chunk or max(1, BUDGET // max(size, 1))
     start = span.start
     passes: list[Leaves] = []
-    while start < span.stop or not passes:
+
+    def pushed(excess: int, tried: int) -> tuple[int, tuple[Leaves, Leaves, Leaves]]:
+        nonlocal step
+        if excess:
+            step = max(1, min(BUDGET // excess, (tried + 1) // 2))
         count = min(step, span.stop - start)
         limit = BUDGET // count if count > 1 and chunk is None else math.inf
         refuse_if_too_large(count, size)
-        seeds = unit_vectors(inputs, start, start + count, batch)
-        try:
-            outputs, extras, tangents = push(function, inputs, seeds, (count,), limit)
-        except OverBudget as over:
-            step = max(1, min(BUDGET // over.size, (count + 1) // 2))
-            continue
+        return count, push(
+            function, inputs, unit_vectors(inputs, start, start + count, batch), (count,), limit
+        )
+
+    while start < span.stop or not passes:
+        count, (outputs, extras, tangents) = attempts(pushed, excess=0, tried=0)
         if not passes:
             refuse_if_too_large(entries(outputs), total)
         if count < total:

@@ -10,8 +10,10 @@ import numpy as np
 from duals._array.boundary import detached
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import flatten, unflatten
+from duals._core.notes import listeners
 from duals._rules.constant import detach
 from duals._transforms import dense, series
+from duals._transforms.attempts import attempted, witnessed
 from duals._transforms.call import Call, Flat, Leaves, matching
 from duals._transforms.matrices import gradient_of
 from duals._transforms.passes import Recording, push, pushed
@@ -54,7 +56,10 @@ def _along(call: Call, directions: list[Leaves]) -> Any:
     function: Flat = call
     for tangents in directions:
         function = pushed(function, tangents)
-    changes, extras = function(call.inputs)
+    line = directions[0]
+    if directions[-1] is not line:  # a line on which the mixed term shows
+        line = [u + 0.7 * v for u, v in zip(line, directions[-1], strict=True)]
+    changes, extras = attempted(call, lambda: function(call.inputs), len(directions), line)
     if len(call.inputs) == 1:
         changes = [dense.in_precision(change, change, call.inputs[0]) for change in changes]
     return call.with_aux(call.like_outputs(changes), extras)
@@ -111,7 +116,7 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
         ]
         if order:
             return _along(call, [ones] * order)
-        outputs, extras, _ = push(call, call.inputs, ones)  # still a pass, so that f cannot write to x
+        outputs, extras, _ = attempted(call, lambda: push(call, call.inputs, ones), 0)
         return call.with_aux(call.like_outputs(outputs), extras)
 
     return Transformed(derivative, f, run, order=order, argnums=argnums, has_aux=has_aux)
@@ -202,9 +207,8 @@ def jvp(f: Callable[[Any, *Rest], Any], x: Any, v: Any, *args: *Rest, has_aux: b
     (array([1., 4.]), array([ 2., 40.]))
     """
     call = Call("jvp", f, (x, *args), {}, 0, has_aux)
-    outputs, extras, changes = push(
-        call, call.inputs, matching(call.input_tree, call.inputs, v, "The tangent v")
-    )
+    tangents = matching(call.input_tree, call.inputs, v, "The tangent v")
+    outputs, extras, changes = attempted(call, lambda: push(call, call.inputs, tangents), along=tangents)
     return call.with_aux(call.like_outputs(outputs), extras), call.like_outputs(changes)
 
 
@@ -234,11 +238,11 @@ def vjp(f: Callable[[Any, *Rest], Any], x: Any, *args: *Rest, has_aux: bool = Fa
     """
     call = Call("vjp", f, (x, *args), {}, 0, has_aux)
     call.require_real()
-    recording = Recording(call, [detached(leaf) for leaf in call.inputs])  # the caller may change x
+    recording = attempted(call, lambda: Recording(call, [detached(leaf) for leaf in call.inputs]))
 
     def pullback(u: Any) -> Any:
         seeds = matching(call.output_tree, recording.outputs, u, "The cotangent u")
-        return call.like_inputs(recording.pull(seeds))
+        return call.like_inputs(witnessed(call, lambda: recording.pull(seeds)))
 
     return call.with_aux(call.like_outputs(recording.outputs), recording.extras), pullback
 
@@ -263,7 +267,7 @@ def hvp(f: Function, *, mode: Mode = "auto", has_aux: bool = False) -> Function:
     def run(x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
         call = Call("hvp", f, (x, *args), kwargs, 0, has_aux)
         tangents = matching(call.input_tree, call.inputs, v, "The vector v")
-        changes, extras = pushed(gradient_of(call, mode), tangents)(call.inputs)
+        changes, extras = attempted(call, lambda: pushed(gradient_of(call, mode), tangents)(call.inputs), 2)
         return call.with_aux(call.like_inputs(changes), extras)
 
     product: Any = Transformed(hvp, f, run, mode=mode, has_aux=has_aux)
@@ -286,9 +290,16 @@ def stop_gradient(x: Any) -> Any:
     3.0
     """
     leaves, tree = flatten(x, None)
-    ours = [
-        isinstance(leaf, Handle) or (isinstance(leaf, np.ndarray) and leaf.dtype == object) for leaf in leaves
-    ]
-    return unflatten(
-        tree, (wrap(detach(unwrap(x))) if mine else x for x, mine in zip(leaves, ours, strict=True))
-    )
+    return unflatten(tree, map(_stopped, leaves))
+
+
+def _stopped(x: Any) -> Any:
+    is_ours = isinstance(x, Handle) or (isinstance(x, np.ndarray) and x.dtype == object)
+    if not is_ours:
+        return x
+    value = detach(unwrap(x))
+    for notes in listeners():
+        notes.has_stops = True
+        if notes.shift and value.dtype.kind in "fc":
+            value = value * (1 + notes.shift) + notes.shift
+    return wrap(value)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from duals._array.trees import unflatten
 from duals._transforms import batches, dense
+from duals._transforms.attempts import attempted
 from duals._transforms.call import Call, Flat, Leaves
 from duals._transforms.transformed import Transformed
 from duals._transforms.workers import Workers, portable
@@ -57,9 +58,13 @@ def _first_order(
 
     def run(*args: Any, **kwargs: Any) -> Any:
         call, batch = _begin(transform.__name__, f, args, kwargs, options, scalar)
-        workers = None if executor is None else Workers.usable(executor, portable(call), call.inputs)
-        job = dense.Job(batch, bool(batch), workers, options.get("progress", False))
-        outputs, extras, blocks = dense.jacobian(call, call.inputs, mode, chunk, scalar, job)
+
+        def attempt() -> dense.Jacobian:
+            workers = None if executor is None else Workers.usable(executor, portable(call), call.inputs)
+            job = dense.Job(batch, bool(batch), workers, options.get("progress", False))
+            return dense.jacobian(call, call.inputs, mode, chunk, scalar, job)
+
+        outputs, extras, blocks = attempted(call, attempt)
         derivative = unflatten(call.output_tree, map(call.like_inputs, blocks))
         if with_value:
             return call.with_aux(call.like_outputs(outputs), extras), derivative
@@ -278,15 +283,20 @@ def hessian(
     def run(*args: Any, **kwargs: Any) -> Any:
         call, batch = _begin("hessian", f, args, kwargs, options, scalar=True)
         dense.refuse_if_too_large(dense.entries(call.inputs), dense.entries(call.inputs, batch))
-        workers = None
-        if executor is not None:
-            elsewhere = functools.partial(_gradient, portable(call), mode, chunk, batch)
-            workers = Workers.usable(executor, elsewhere, call.inputs)
-        if batch:
-            batches.refuse_mixing_to_second_order(call, call.inputs, batch)
-        gradient = functools.partial(_gradient, call, mode, chunk, batch)
-        job = dense.Job(batch, workers=workers, progress=progress)
-        _, extras, blocks = dense.by_columns(gradient, call.inputs, chunk, job)
+
+        def attempt() -> dense.Jacobian:
+            workers = None
+            if executor is not None:
+                elsewhere = functools.partial(_gradient, portable(call), mode, chunk, batch)
+                workers = Workers.usable(executor, elsewhere, call.inputs)
+            if batch:
+                batches.refuse_mixing_to_second_order(call, call.inputs, batch)
+            gradient = functools.partial(_gradient, call, mode, chunk, batch)
+            return dense.by_columns(
+                gradient, call.inputs, chunk, dense.Job(batch, workers=workers, progress=progress)
+            )
+
+        _, extras, blocks = attempted(call, attempt, order=2)
         return call.with_aux(unflatten(call.input_tree, map(call.like_inputs, blocks)), extras)
 
     return Transformed(hessian, f, run, **options, executor=executor, progress=progress)

@@ -7,23 +7,24 @@ import numpy as np
 
 from duals._array.tracked import hold
 from duals._core.allocator import LARGE, keep_freed_memory
+from duals._core.conventions import POLE, sealed
+from duals._core.notes import doubt, innermost
+from duals._core.tags import peek
 from duals._modes.forward import Forward, Jet, TooManyDirections
 from duals._modes.tape import Sweep, Tape, widest
+from duals._rules.arithmetic import has_nan
+from duals._transforms.attempts import Restart
 from duals._transforms.call import Flat, Leaves
 from duals._typing import Shape
-
-
-class OverBudget(Exception):
-    """A pass met a value of `size` entries, too large for its number of directions."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
 
 
 def push(
     function: Flat, inputs: Leaves, tangents: Leaves, directions: Shape = (), limit: float = math.inf
 ) -> tuple[Leaves, Leaves, Leaves]:
-    """The outputs, the extras, and the outputs' tangents."""
+    """The outputs, the extras, and the outputs' tangents.
+
+    A value of more entries than `limit` restarts the caller, with its size as `excess`.
+    """
     tag = Forward(hold, directions, limit)
     try:
         with tag:
@@ -32,8 +33,18 @@ def push(
         if not tag.excess:
             raise  # it is for an outer pass
     if tag.excess:  # also when f has swallowed the signal
-        raise OverBudget(tag.excess)
-    return tag.primals(outputs), tag.primals(extras), list(map(tag.tangent, outputs))
+        raise Restart(excess=tag.excess, tried=math.prod(directions))
+    changes = list(map(tag.tangent, outputs))
+    if _has_made_a_nan(changes, outputs, tangents):
+        doubt(POLE)
+    return tag.primals(outputs), tag.primals(extras), changes
+
+
+def _has_made_a_nan(results: Leaves, outputs: Leaves, seeds: Leaves) -> bool:
+    for x in results:
+        if sealed().run(has_nan, peek(x)):
+            return all(np.isfinite(peek(x)).all() for x in (*outputs, *seeds))
+    return False
 
 
 def pushed(function: Flat, tangents: Leaves) -> Flat:
@@ -71,7 +82,12 @@ class Recording:
             keep_freed_memory()
         seeds = [(end, seed) for end, seed in zip(self._ends, cotangents, strict=True) if end is not None]
         found = Sweep(directions, consume=last).run(seeds)
-        return [
+        results = [
             found[start] if start in found else np.zeros(directions + start.shape, start.dtype)
             for start in self._starts
         ]
+        if _has_made_a_nan(results, self.outputs, cotangents):
+            doubt(POLE)
+            for notes in innermost():
+                notes.has_reverse_nan = True
+        return results

@@ -13,6 +13,7 @@ from duals._array.tracked import hold
 from duals._modes.taylor import Taylor
 from duals._rules.structure import stack
 from duals._transforms import dense
+from duals._transforms.attempts import attempted
 from duals._transforms.call import Call, Leaves
 from duals._transforms.transformed import Transformed
 from duals._typing import Argnums, Value
@@ -23,9 +24,13 @@ if TYPE_CHECKING:
 
 def _expansion(call: Call, order: int, step: float = 1.0) -> tuple[list[Leaves], Leaves]:
     """For each output, the coefficients of f(x + step · t), and then the extras."""
-    with Taylor(hold, max(order, 1)) as tag:
-        slopes = [np.broadcast_to(x.dtype.type(step), x.shape)[()] for x in call.inputs]
-        outputs, extras = call(list(map(tag.line, call.inputs, slopes)))
+    slopes = [np.broadcast_to(x.dtype.type(step), x.shape)[()] for x in call.inputs]
+
+    def attempt() -> tuple[Taylor, Leaves, Leaves]:
+        with Taylor(hold, max(order, 1)) as tag:
+            return tag, *call(list(map(tag.line, call.inputs, slopes)))
+
+    tag, outputs, extras = attempted(call, attempt, order, slopes)
     series = [
         [y.term(k) for k in range(order + 1)] if tag.owns(y) else [y, *[np.zeros(y.shape, y.dtype)] * order]
         for y in outputs

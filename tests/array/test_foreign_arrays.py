@@ -11,8 +11,6 @@ from tests.witness import MODES, differences
 
 X = np.array([0.3, 0.7, 1.4])
 
-PARTS_BY_ENTRY = np.array([1j], object).imag[0] == 1  # from NumPy 2.5
-
 TAKEN_FOR_REAL = {
     "imag": lambda x: np.array([x[0] * 1j, x[1] + 2j * x[2]]).imag,
     "real": lambda x: np.real(np.asarray(x * (1 + 2j))) ** 2,
@@ -23,16 +21,17 @@ TAKEN_FOR_REAL = {
 
 @pytest.mark.parametrize("x", [X, np.zeros(3)])
 @pytest.mark.parametrize("name", TAKEN_FOR_REAL)
-def test_complex_objects_are_refused_where_numpy_takes_them_for_real(name, x):
+def test_complex_entries_are_not_taken_for_real(name, x):
     f = TAKEN_FOR_REAL[name]
     for transform in (duals.jacobian(f, mode="forward"), duals.jacobian(f, mode="reverse")):
         for call, of in ((transform, f), (duals.jacobian(transform), transform), (duals.jit(transform), f)):
-            if PARTS_BY_ENTRY and name != "norm":
-                np.testing.assert_allclose(call(x), differences(of, x), atol=1e-9)
-            else:
-                with pytest.raises(duals.DerivativeLostError, match="takes to be real"):
-                    call(x)
-    np.testing.assert_allclose(duals.jacobian(duals.adapt(f))(x), differences(f, x), atol=1e-9)
+            np.testing.assert_allclose(call(x), differences(of, x), atol=1e-9)
+
+
+def test_the_norm_of_complex_hand_built_numbers_is_refused():
+    t = duals.Dual(1.0, 1.0)
+    with pytest.raises(duals.DerivativeLostError, match=r"np\.stack"):
+        np.linalg.norm(np.array([1j * t, t]))
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -95,10 +94,8 @@ def test_strides_that_would_leave_the_object_array_are_refused(part):
         duals.jacobian(lambda x: as_strided(part(x), (2,), (-x.itemsize,)))(X)
 
 
-def test_jit_alone_leaves_complex_objects_to_the_plain_call():
-    f = TAKEN_FOR_REAL["made complex later"]
-    with pytest.warns(UserWarning, match="takes to be real"):
-        np.testing.assert_allclose(duals.jit(f)(X), np.sin(X))
+def test_jit_alone_compiles_complex_entries():
+    np.testing.assert_allclose(duals.jit(TAKEN_FOR_REAL["made complex later"])(X), np.sin(X))
 
 
 OBJECT_UFUNCS = [
@@ -115,6 +112,10 @@ def test_each_ufunc_finds_what_it_needs_on_an_entry(ufunc):
         return ufunc(*(entries, entries[::-1])[: ufunc.nin])
 
     x = np.array([0.3, 0.7]) + (ufunc is np.arccosh)
+    entries = f(duals.Dual.variables(x))
+    np.testing.assert_allclose(
+        [getattr(y, "partials", [0, 0]) for y in entries], differences(f, x), atol=1e-9
+    )
     np.testing.assert_allclose(duals.jacobian(f)(x), differences(f, x), atol=1e-9)
 
 

@@ -158,20 +158,9 @@ def test_logsumexp_of_hand_built_numbers():
 def test_softmax(name, axis):
     function = getattr(special, name)
     assert_derivatives(lambda x: COMPOSITES[name](x, axis), GRID, lambda x: function(x, axis))
-    try:
-        function(np.zeros(1, object))
-    except ValueError:  # this SciPy admits no object array
-        direct = False
-    except TypeError:
-        direct = name == "softmax" or axis != 1
-    if direct:
-        assert_derivatives(lambda x: function(x, axis), GRID)
-    else:
-        with pytest.raises(duals.DerivativeLostError, match=r"duals\.adapt"):
-            duals.jacobian(function)(GRID, axis)
+    assert_derivatives(lambda x: function(x, axis), GRID)
 
 
-@pytest.mark.skipif(not DIRECT, reason="needs duals.adapt")
 def test_softmax_of_a_list():
     assert_derivatives(lambda x: special.softmax([x[0], x[2], x[1]]), GRID[0])
 
@@ -194,9 +183,10 @@ def test_polygamma():
         lambda x: linalg.det(x * np.eye(2)),
     ],
 )
-def test_what_cannot_be_reached_names_adapt(f):
+def test_what_dispatch_cannot_reach_is_adapted(f):
+    np.testing.assert_allclose(duals.derivative(f)(1.0), differences(f, 1.0), atol=1e-9)
     with pytest.raises(duals.DerivativeLostError, match=r"duals\.adapt"):
-        duals.grad(f)(1.0)
+        f(duals.Dual(1.0, 1.0))
 
 
 KINDS = [sparse.csr_array, sparse.csc_matrix, sparse.coo_array, sparse.dia_matrix, sparse.lil_array]

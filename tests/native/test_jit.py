@@ -258,12 +258,12 @@ def test_catching_an_error_runs_the_plain_call():
 
 
 def test_a_float_that_leaves_the_trace_stays_right():
-    compiled = duals.jit(duals.grad(lambda x, t: x * math.sin(t)))
+    compiled = duals.jit(duals.grad(lambda x, t: x * math.sin(float(f"{t}"))))
 
     def call():
         assert [compiled(1.0, t / 7) for t in range(10)] == [math.sin(t / 7) for t in range(10)]
 
-    fell_back(compiled, "duals.adapt", call)
+    fell_back(compiled, "text or compiled code", call)
 
 
 def test_many_shapes_evict_the_oldest_variants():

@@ -9,6 +9,7 @@ import pytest
 
 import duals
 from duals._array.handle import unwrap, wrap
+from duals._core.notes import unwitnessed
 from tests.rules.elementwise_references import REFERENCES
 from tests.rules.test_elementwise import each_operation
 from tests.witness import MODES, differences
@@ -28,7 +29,7 @@ KINKS = {
     "remainder": (lambda x: (x + 2) % 1, 1),
     "fmod": (lambda x: np.fmod(x + 2, 1), 1),
     "heaviside": (lambda x: np.heaviside(x, 0.5), 0),
-    "zero times infinity": (lambda x: np.cos(np.sqrt(x)), 0),
+    "zero times infinity": (lambda x: np.sqrt(x * x), 0),
 }
 
 
@@ -136,8 +137,9 @@ def test_differentiating_adds_no_warning(operation):
     def f(x):
         return wrap(operation(*(unwrap(x[at]) if at in free else row for at, row in enumerate(grid))))
 
-    forward = duals.jvp(lambda x: duals.jvp(f, x, np.ones_like(grid))[1], grid, np.ones_like(grid))[0]
-    reverse = duals.vjp(f, grid)[1](np.ones(len(silent)))
+    with unwitnessed():  # which would refuse a NaN where the operation is smooth
+        forward = duals.jvp(lambda x: duals.jvp(f, x, np.ones_like(grid))[1], grid, np.ones_like(grid))[0]
+        reverse = duals.vjp(f, grid)[1](np.ones(len(silent)))
     with np.errstate(all="ignore"):
         both = np.isfinite(forward) & np.isfinite(reverse).all(axis=0)
         np.testing.assert_allclose(forward[both], reverse.sum(axis=0)[both], rtol=1e-12)

@@ -4,6 +4,7 @@ import copy
 import logging
 import math
 import pickle
+import struct
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
@@ -58,7 +59,16 @@ def test_misuse(misuse, kind, words):
     assert b"duals._" not in pickle.dumps(caught.value.__reduce__())  # Dask would add the traceback
 
 
-@each_mode
+def stored(key):
+    def f(x):
+        out = np.zeros(2)
+        out[key] = x[key]
+        out += x
+        return out
+
+    return f
+
+
 @pytest.mark.parametrize(
     "leave",
     [
@@ -67,19 +77,34 @@ def test_misuse(misuse, kind, words):
         lambda x: np.float64(x[0]),
         lambda x: np.asarray(x, dtype=float),
         lambda x: np.array([x[0], 1], dtype=float),
-        lambda x: np.zeros(2).__setitem__(0, x[0]),
-        lambda x: np.zeros(2).__setitem__(slice(None), x),
-        lambda x: np.zeros(2).__iadd__(x),
-        pickle.dumps,
+        stored(0),
+        stored(slice(None)),
     ],
 )
-def test_leaving_the_system_raises_at_the_users_line(leave, mode):
-    def f(x):
-        return leave(x)
+def test_leaving_the_system_needs_adapt_only_for_a_hand_built_number(leave):
+    for mode in MODES:
+        np.testing.assert_allclose(duals.jacobian(leave, mode=mode)(X), differences(leave, X), atol=1e-10)
+    with pytest.raises((duals.DerivativeLostError, ValueError)) as caught:
+        leave(duals.Dual.variables(X))
+    assert "duals.adapt" in "".join(traceback.format_exception(caught.value))
+    np.testing.assert_allclose(
+        duals.adapt(leave)(duals.Dual.variables(X)).partials, differences(leave, X), atol=1e-10
+    )
 
-    with pytest.raises(duals.DerivativeLostError, match="stop_gradient") as caught:
+
+@each_mode
+@pytest.mark.parametrize(
+    "leave", [pickle.dumps, lambda x: x.tobytes(), lambda x: struct.pack("d", x[0]), hash]
+)
+def test_what_adapting_cannot_mend_raises_at_the_users_line(leave, mode):
+    def f(x):
+        return leave(x[0] if leave is hash else x)
+
+    with pytest.raises(duals.DerivativeLostError) as caught:
         duals.jacobian(f, mode=mode)(X)
-    assert "return leave(x)" in "".join(traceback.format_exception(caught.value))
+    shown = "".join(traceback.format_exception(caught.value))
+    assert "return leave(x" in shown
+    assert "duals.adapt" not in str(caught.value)
 
 
 @each_mode
@@ -94,14 +119,11 @@ def test_leaving_the_system_raises_at_the_users_line(leave, mode):
         lambda a, b: np.fft.rfft(np.array([a, b])).real,
     ],
 )
-def test_an_object_array_that_numpy_refuses_names_adapt_which_works(use, mode):
+def test_what_numpy_would_refuse_on_an_object_array_works(use, mode):
     def f(x):
         return use(*x)
 
-    with pytest.raises(duals.DerivativeLostError, match="adapt") as caught:
-        duals.jacobian(f, mode=mode)(X)
-    assert "return use(*x)" in "".join(traceback.format_exception(caught.value))
-    np.testing.assert_allclose(duals.jacobian(duals.adapt(f), mode=mode)(X), differences(f, X), atol=1e-9)
+    np.testing.assert_allclose(duals.jacobian(f, mode=mode)(X), differences(f, X), atol=1e-9)
 
 
 def test_the_users_own_type_error_is_left_alone():
@@ -221,12 +243,12 @@ def test_a_number_can_be_logged_with_percent(mode, caplog):
     def f(x):
         logging.getLogger().warning("x is %.2f", x[0])
         assert "%.1f and %g" % (x[0], x[1]) == "1.0 and 2"  # noqa: UP031
-        with pytest.raises(duals.DerivativeLostError):
-            float(x[0]) % 2
         return 7.0 % x[1] + x[0] % 5
 
     assert duals.grad(f, mode=mode)(X).tolist() == [1, -3]
     assert caplog.records[0].message == "x is 1.00"
+    with pytest.raises(duals.DerivativeLostError):
+        float(duals.Dual(1.0, 1.0)) % 2
 
 
 def test_a_label_as_an_index_names_the_way_out():

@@ -103,7 +103,7 @@ def test_outputs_built_from_scalars(build, mode):
 @each_mode
 def test_constants_and_stopped_values_have_slope_zero(mode):
     assert_array_equal(duals.jacobian(lambda x: np.ones(3), mode=mode)([1, 2]), np.zeros((3, 2)))
-    assert duals.grad(lambda x: x * x.value * duals.stop_gradient(x), mode=mode)(3) == 9
+    assert duals.grad(lambda x: x * duals.stop_gradient(x) ** 2, mode=mode)(3) == 9
 
 
 @each_mode

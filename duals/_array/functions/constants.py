@@ -4,24 +4,28 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.decisions import MARGIN, TIE, note_match, note_truth
 from duals._array.dispatch import implements, map_handles, on_values
 from duals._array.functions.common import hollow
-from duals._array.handle import Handle, unwrap, wrap
+from duals._array.handle import Handle, holds_handle, unwrap, wrap
+from duals._array.objects import for_text
 from duals._array.views import glance, is_scalar, layout_of, view_of
-from duals._core.tags import give_up, pin, running
+from duals._core.notes import Doubt
+from duals._core.tags import give_up, pin
 from duals._rules.constant import opaque
 
 _function: Any
 for _function in (
     *(np.argsort, np.argpartition, np.lexsort, np.searchsorted, np.digitize, np.nanargmax, np.nanargmin),
-    *(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.unravel_index, np.ravel_multi_index),
-    *(np.isclose, np.isin, np.iscomplex, np.isreal, np.isposinf, np.isneginf, np.fix),
+    *(np.unravel_index, np.ravel_multi_index, np.iscomplex, np.isreal, np.isposinf, np.isneginf, np.fix),
 ):
     implements(_function)(on_values(_function))
 
 
 def _along_axis(function: Any) -> Any:
     def composite(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, **options: Any) -> Any:
+        if function in (np.any, np.all):
+            note_truth(unwrap(a))
         if axis is None and not keepdims and not options:  # by its own name, which jit can compile
             return wrap(opaque(unwrap(a), function=function, name=function.__name__))
         return on_values(function)(a, axis, keepdims=keepdims, **options)
@@ -29,8 +33,18 @@ def _along_axis(function: Any) -> Any:
     return composite
 
 
+def _of_truths(function: Any) -> Any:
+    def composite(a: Any, *args: Any, **kwargs: Any) -> Any:
+        note_truth(unwrap(a))
+        return on_values(function)(a, *args, **kwargs)
+
+    return composite
+
+
 for _function in (np.any, np.all, np.argmax, np.argmin):
     implements(_function)(_along_axis(_function))
+for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero):
+    implements(_function)(_of_truths(_function))
 
 
 @implements(np.round, np.around)
@@ -43,16 +57,23 @@ def _verdict(function: Any) -> Any:
     return lambda *args, **kwargs: bool(test(*args, **kwargs))
 
 
-implements(np.allclose)(_verdict(np.allclose))
-implements(np.array_equiv)(_verdict(np.array_equiv))
+def _matching(test: Any, reason: Doubt) -> Any:
+    """A cache knows its last point by such a test."""
+
+    def composite(*args: Any, **kwargs: Any) -> Any:
+        found = test(*args, **kwargs)
+        values = [unwrap(x) for x in (*args, *kwargs.values()) if holds_handle(x)]
+        note_match(unwrap(found), *values, reason=reason)
+        return found
+
+    return composite
 
 
-@implements(np.array_equal)
-def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
-    is_equal: bool = _verdict(np.array_equal)(a1, a2, equal_nan)
-    if is_equal and np.ndarray in (type(a1), type(a2)):  # as a cache does, on seeing its last argument
-        running.tag.matched_an_array = True
-    return is_equal
+implements(np.isclose)(_matching(on_values(np.isclose), MARGIN))
+implements(np.allclose)(_matching(_verdict(np.allclose), MARGIN))
+implements(np.isin)(_matching(on_values(np.isin), TIE))
+implements(np.array_equiv)(_matching(_verdict(np.array_equiv), TIE))
+implements(np.array_equal)(_matching(_verdict(np.array_equal), TIE))
 
 
 def _on_stand_ins(function: Any, stand_in: Any) -> Any:
@@ -69,8 +90,9 @@ for _function in (
 ):
     implements(_function)(_on_stand_ins(_function, _hollow_like))
 
-for _function in (np.array2string, np.array_str, np.array_repr, np.min_scalar_type):
-    implements(_function)(_on_stand_ins(_function, lambda x: np.asarray(pin(unwrap(x)))))
+for _function in (np.array2string, np.array_str, np.array_repr):
+    implements(_function)(_on_stand_ins(_function, lambda x: np.asarray(for_text(x))))
+implements(np.min_scalar_type)(lambda a: np.min_scalar_type(np.asarray(pin(unwrap(a)))))
 
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)

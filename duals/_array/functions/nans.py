@@ -7,13 +7,19 @@ import numpy as np
 
 from duals._array.dispatch import implements
 from duals._array.functions import reductions, statistics
-from duals._array.handle import as_array
+from duals._array.handle import as_array, as_value, wrap
+from duals._rules.constant import isnan
+
+
+def _is_missing(a: Any) -> Any:
+    """Unlike `np.isnan`, this leaves no doubt: here a NaN is a gap in the data."""
+    return wrap(isnan(as_value(a)))
 
 
 def _with_neutral(composite: Any, neutral: int) -> Any:
     def skipping(a: Any, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **kw: Any) -> Any:
         a = as_array(a)
-        return composite(np.where(np.isnan(a), a.dtype.type(neutral), a), axis, dtype, None, *args, **kw)
+        return composite(np.where(_is_missing(a), a.dtype.type(neutral), a), axis, dtype, None, *args, **kw)
 
     return skipping
 
@@ -35,7 +41,7 @@ def _masked(composite: Any) -> Any:
         **kw: Any,
     ) -> Any:
         a = as_array(a)
-        used = ~np.isnan(a) & as_array(where)
+        used = ~_is_missing(a) & as_array(where)
         with np.errstate(invalid="ignore", divide="ignore"):
             result = composite(a, axis, dtype, None, *args, where=used, **kw)
         if not np.all(np.any(used, axis)):
@@ -81,7 +87,7 @@ def _extreme(composite: Any, loser: float) -> Any:
         a = as_array(a)
         if a.dtype.kind != "f":
             return composite(a, axis, None, keepdims, initial, where)
-        missing = np.isnan(a)
+        missing = _is_missing(a)
         result = composite(np.where(missing, loser, a), axis, None, keepdims, initial, where)
         if initial is not None:
             return result

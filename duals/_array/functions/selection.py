@@ -6,6 +6,7 @@ import numpy as np
 from numpy._core.umath import clip as clip_ufunc  # type: ignore[attr-defined]  # what ndarray.clip calls
 from numpy.lib.array_utils import normalize_axis_index
 
+from duals._array.decisions import note_truth
 from duals._array.dispatch import implements, on_values
 from duals._array.functions.common import as_dtype, hollow, picked, rearranged, sliced
 from duals._array.handle import as_array, as_value, unwrap, wrap
@@ -21,6 +22,7 @@ def where(condition: Any, *branches: Any) -> Any:
         return on_values(np.where)(condition, *branches)
     mask = as_value(condition)
     if mask.dtype != bool:
+        note_truth(mask)
         mask = constant.not_equal(mask, 0)
     return wrap(structure.where(mask, *map(unwrap, branches)))
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from duals._array.decisions import note_match
 from duals._array.dispatch import implements, on_values
 from duals._array.functions.common import as_dtype, inexact, lanes, picked, reduced_axes, scalar_if_0d
 from duals._array.functions.selection import take_along_axis
@@ -198,6 +199,7 @@ def unique(
     values = picked(source, first, axis or 0)
     if policy.strict and values.size < source.size and is_active(unwrap(ar)):
         raise refusal("unique keeps one of several equal entries")
+    note_match(values.size < source.size, unwrap(ar))
     extras = (*[first] * return_index, *others)
     return (values, *extras) if extras else values
 

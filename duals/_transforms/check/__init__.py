@@ -1,5 +1,6 @@
 """`check`: forward mode, reverse mode and finite differences, held against each other."""
 
+import contextlib
 import copy
 import warnings
 from collections.abc import Callable
@@ -8,6 +9,8 @@ from typing import Any, TypeVarTuple
 import numpy as np
 
 from duals._core.conventions import strict
+from duals._core.notes import unwitnessed
+from duals._transforms.attempts import as_learned
 from duals._transforms.check.differences import Array, Direction
 from duals._transforms.check.judge import Judgement
 from duals._transforms.check.methods import contest, signs
@@ -59,8 +62,13 @@ def check(
         raise DualsTypeError(f"check takes a function, not {type(f).__name__}.")
     if isinstance(order, bool) or order not in (1, 2):
         raise DualsValueError(f"order must be 1 or 2, not {order!r}.")
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # about points near x
-        return _checked(Problem(f, x, args), int(order), against)
+    # The warnings would be about points near x.
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), unwitnessed():
+        problem = Problem(f, x, args)
+        with contextlib.suppress(Exception):  # each mode will say so in its turn
+            vjp(f, x, *args)
+        problem.f = as_learned(f)
+        return _checked(problem, int(order), against)
 
 
 def _checked(problem: Problem, order: int, against: Any) -> Report:

@@ -7,6 +7,7 @@ import numpy as np
 
 from duals._array.trees import unflatten
 from duals._modes.sparsity import Noted
+from duals._transforms.attempts import attempted
 from duals._transforms.call import Call, Flat, Leaves
 from duals._transforms.passes import Recording
 from duals._transforms.sparse import given
@@ -44,7 +45,8 @@ def _sparse(transform: Function, f: Function, second: bool, **options: Any) -> F
     def run(*args: Any, **kwargs: Any) -> Any:
         call = Call(transform.__name__, f, args, kwargs, options["argnums"], options["has_aux"])
         call.require_real()
-        extras, blocks = plans.derivative(_gradient(call) if second else call, call.inputs)
+        function = _gradient(call) if second else call
+        extras, blocks = attempted(call, lambda: plans.derivative(function, call.inputs), 1 + second)
         rows = (unflatten(call.input_tree, row) for row in blocks)
         return call.with_aux(unflatten(call.input_tree if second else call.output_tree, rows), extras)
 

@@ -4,6 +4,7 @@ A call assumes that the last pattern still holds, and notes the outline of `f` i
 If that is not the outline that the pattern came from, the pass is thrown away.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -11,16 +12,17 @@ import numpy as np
 
 from duals._array.tracked import hold
 from duals._modes.sparsity import Outline, Sparsity
+from duals._transforms.attempts import Restart, attempts
 from duals._transforms.call import Flat, Leaves
+from duals._transforms.dense import in_a_mode_that_works
 from duals._transforms.passes import Recording, push
 from duals._transforms.sparse import colouring, given
 from duals._transforms.sparse.assembly import Assembly, like
 from duals._transforms.sparse.pattern import pattern
 from duals._typing import Mode, Shape
-from duals.errors import DualsValueError, ReverseOnlyError
+from duals.errors import DualsValueError
 
 _MOST_PLANS = 8
-_MOST_TRIES = 4
 
 
 class _Plan(NamedTuple):
@@ -28,13 +30,6 @@ class _Plan(NamedTuple):
     outline: Outline
     mode: Mode
     assembly: Assembly
-
-
-class _Unforeseen(Exception):
-    """A pass has met an outline that it was not planned for."""
-
-    def __init__(self, outline: Outline, largest: int) -> None:
-        self.outline, self.largest = outline, largest
 
 
 class Plans:
@@ -47,24 +42,17 @@ class Plans:
 
     def derivative(self, function: Flat, inputs: Leaves) -> tuple[Leaves, list[list[Any]]]:
         """The extras, and a matrix for each leaf of the result and each of the input."""
-        shapes, mode = [x.shape for x in inputs], self._mode
+        shapes = [x.shape for x in inputs]
         plan = next((plan for plan in self.recent if plan.inputs == shapes), None)
-        for _ in range(_MOST_TRIES):
-            try:
-                return self._attempt(plan, mode, function, inputs)
-            except _Unforeseen as met:
-                plan = self._plan(shapes, met.outline, mode, met.largest)
-            except ReverseOnlyError:
-                if mode != "auto":
-                    raise
-                plan, mode = None, "reverse"
-        raise DualsValueError(
-            "f takes different steps each time that it runs at the same point, so it has no one pattern. "
-            "It must be deterministic: draw any random indices outside, and pass them in."
-        )
+
+        def in_mode(mode: Mode) -> tuple[Leaves, list[list[Any]]]:
+            first = plan if mode == self._mode else None
+            return attempts(functools.partial(self._attempt, mode, function, inputs), plan=first)
+
+        return in_a_mode_that_works(in_mode, self._mode)
 
     def _attempt(
-        self, plan: _Plan | None, mode: Mode, function: Flat, inputs: Leaves
+        self, mode: Mode, function: Flat, inputs: Leaves, plan: _Plan | None
     ) -> tuple[Leaves, list[list[Any]]]:
         def outlined(leaves: Leaves) -> tuple[Leaves, Leaves]:
             with Sparsity(hold) as tag:
@@ -74,11 +62,11 @@ class Plans:
             else:
                 outline = Outline([], [(None, y.shape) for y in outputs], {}, {})
             if plan is None or not plan.outline.covers(outline):
-                raise _Unforeseen(outline, tag.largest)
+                raise Restart(plan=self._plan([x.shape for x in inputs], outline, mode, tag.largest))
             outline.pinned(plan.outline)
             return tag.primals(tuple(outputs)), tag.primals(tuple(extras))
 
-        if plan is None:  # a pass only to see the outline, which it raises
+        if plan is None:  # a pass only to see the outline, which restarts
             if mode == "reverse":
                 Recording(outlined, inputs)
             push(outlined, inputs, like(np.zeros(sum(x.size for x in inputs)), inputs))

@@ -26,11 +26,11 @@ from duals._array.functions.linalg.operands import decide
 from duals._array.functions.linalg.watched import numbered, watched
 from duals._array.handle import wrap
 from duals._core.conventions import policy, quiet, refusal
-from duals._core.reruns import NeedsSplitting, rerun
+from duals._core.notes import Doubt, current, doubt
 from duals._core.tags import OUTSIDE, Tag, pin, running
 from duals._rules.constant import opaque
 from duals._typing import Value
-from duals.errors import SingularPointError
+from duals.errors import NeedsSplitting, SingularPointError
 
 _PROBLEMS = {
     "defective": "This matrix is defective, or nearly: its eigenvectors do not span the space, so its "
@@ -55,6 +55,12 @@ _PROBLEMS = {
     "rerun": "A function of both a repeated eigenvalue or singular value and its vectors has to be run "
     "twice. Differentiate it with duals.jvp, duals.grad or duals.jacobian.",
 }
+
+_CLUSTER = Doubt(
+    "convention",
+    "eigenvalues or singular values are repeated",
+    "Write the function with slogdet, trace, solve or matrix_power, or move off this point.",
+)
 
 
 class _Flags(NamedTuple):
@@ -187,14 +193,18 @@ class Ties:
         order, singular = self.order, self.singular
         self.unusual, self.terms = True, order - 1
         self.flags = _Flags(*quietly(_flags, self.w, self.a, self.together, order=order, singular=singular))
-        self.uses, self.rerunning = _uses_for(self.source), rerun.splitting and order == 1
+        notes = getattr(self.source, "tag", OUTSIDE).notes or current.notes
+        self.uses, self.rerunning = (
+            _uses_for(self.source),
+            bool(notes and notes.setting.splits) and order == 1,
+        )
         # Beside a zero singular value, the rule for unsplit vectors is of first order only.
         self.deficient = singular and order > 1 and decide(np.any, self.flags.null)
         self.split_values = (order == 2 or self.rerunning) and not self._exact_unsplit
         self.split_vectors = (self.rerunning and self.split_values) or self.deficient
         self.used: dict[str, list[Value]] = {"values": [], "vectors": []}
-        if self.split_values and rerun.checks is not None:
-            rerun.checks.append(self._refuse_partial_use)
+        if self.split_values and notes is not None:
+            notes.checks.append(self._refuse_partial_use)
 
     def _refuse_partial_use(self) -> None:
         """The large terms that splitting brings cancel only over a whole cluster."""
@@ -260,6 +270,7 @@ class Ties:
         self.used[kind].append(labels.ravel())
         if not _hit(labels, flags.tied):
             return
+        doubt(_CLUSTER)
         self.uses.kinds.add(kind)
         if len(self.uses.kinds) < 2:
             return

@@ -1,0 +1,1 @@
+"""Where our numbers meet code and objects that know nothing of them."""

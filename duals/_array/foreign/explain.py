@@ -1,0 +1,55 @@
+"""Our own error in place of another library's that hides its cause."""
+
+import re
+from types import TracebackType
+
+from duals._array.foreign.operands import LABELS
+from duals._core.notes import Notes
+from duals.errors import DerivativeLostError, DualsAttributeError, DualsError
+
+# How NumPy and SciPy refuse an array of objects.
+_REFUSED = re.compile(
+    r"dtype\('O'\)|not supported for the input types|loop of ufunc does not support|[Oo]bject arrays are not"
+    r"|^'(float|int|numpy\.\w+)' object has no attribute '(arctan2|hypot|fmod|shape)'"
+    r"|Unsupported (dtype|data type).* object|input type 'object'|ObjectDType"
+)
+
+
+def explained(error: Exception, notes: Notes) -> Exception:
+    """What to raise for an `error` that has left `f`."""
+    better = _better(error, notes)
+    return error if better is None else better.with_traceback(error.__traceback__)
+
+
+def _better(error: Exception, notes: Notes) -> Exception | None:
+    if isinstance(notes.error, DerivativeLostError) and _is_in_a_solver(error.__traceback__):
+        return DerivativeLostError(
+            "SciPy's solvers work on plain floats, and would drop the derivative. For a root, or a "
+            "minimum as the root of a gradient, use duals.root, which can run this solver for you."
+        )
+    if isinstance(error, DualsError):
+        return None
+    if isinstance(notes.error, DerivativeLostError) and _was_hidden(notes.error):
+        return notes.error  # as NumPy's "setting an array element with a sequence" does
+    if LABELS in notes.doubts and type(error) is AttributeError and str(error).startswith("'Tracked"):
+        return DualsAttributeError(f"{error}, since {LABELS.what}. {LABELS.way_out}")
+    kinds = TypeError | AttributeError | ValueError | RuntimeError
+    if notes.has_objects and isinstance(error, kinds) and _REFUSED.search(str(error)):
+        return DerivativeLostError(
+            "Code that duals does not follow has put derivatives in an array of objects, and a function "
+            "has refused that. Write this step with NumPy's functions, joining numbers with np.stack, or "
+            f"give it a rule in duals.registry. It said: {error}"
+        )
+    return None
+
+
+def _was_hidden(refusal: Exception) -> bool:
+    """Whether compiled code has taken it, before it reached any Python but ours."""
+    top = refusal.__traceback__
+    return top is None or top.tb_frame.f_globals.get("__name__", "").startswith("duals._array.")
+
+
+def _is_in_a_solver(traceback: TracebackType | None) -> bool:
+    while traceback and not traceback.tb_frame.f_globals.get("__name__", "").startswith("scipy.optimize"):
+        traceback = traceback.tb_next
+    return traceback is not None

@@ -1,0 +1,118 @@
+"""What a run of `f` leaves for its transform: refusals, and reasons to doubt the result.
+
+A step only makes a note. `_transforms.attempts` decides whether to run `f` in another way, and
+`_transforms.witness` whether a doubt was justified.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple, Self
+
+_MOST_PLACES = 3  # that are kept for one kind of doubt
+
+
+class Doubt(NamedTuple):
+    """A kind of step that can hide part of a slope.
+
+    A `decision` or `text` can also turn `f` into fine stairs, and `foreign` code can change its value.
+    """
+
+    kind: Literal["foreign", "decision", "text", "convention"]
+    what: str
+    way_out: str
+
+
+class Setting(NamedTuple):
+    """How one attempt runs `f`."""
+
+    # "strict" refuses to make an array of objects, and so shows that `f` needs adapting.
+    way: Literal["strict", "adapted", "unadapted"] = "unadapted"
+    splits: bool = False  # whether repeated eigenvalues are moved apart
+    numpy_scalars: bool = False  # in place of Python's numbers, with which `f` has no value here
+
+
+class Notes:
+    """Of one attempt. Steps in this thread write here while it is open."""
+
+    error: Exception | None = None  # the first that duals has raised, which `f` may have caught
+    is_quiet = False  # whether nobody reads the doubts
+    has_objects = False  # whether our numbers have gone into an array of objects
+    has_labels = False  # whether this attempt itself has taken another library's array as a plain one
+    has_restarted = False  # whether an attempt inside this one has learned how to run its function
+    has_own_rules = False  # whether one of the user's rules has run, which may differ from differences
+    has_stops = False  # whether stop_gradient has run
+    has_reverse_nan = False  # whether a sweep has made a NaN of finite values
+    shift = 0.0  # what stop_gradient adds, to show whether the result depends on it
+
+    def __init__(self, setting: Setting, is_quiet: bool = False) -> None:
+        self.setting = setting
+        self.outer = outer = current.notes
+        if is_quiet or (outer is not None and outer.is_quiet):
+            self.is_quiet = True
+        self.doubts: dict[Doubt, list[str]] = {}  # with the places in the user's code
+        self.checks: list[Callable[[], None]] = []  # to be made once `f` has returned
+
+    def __enter__(self) -> Self:
+        current.notes = self
+        _open.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        current.notes = self.outer
+        _open.discard(self)
+
+
+class _Current(threading.local):
+    notes: Notes | None = None  # of the innermost attempt in this thread
+
+
+current = _Current()
+_open: set[Notes] = set()
+
+
+def unwitnessed() -> Notes:
+    """For code that judges derivatives by itself, or only searches with them."""
+    return Notes(Setting(), is_quiet=True)
+
+
+def innermost() -> Iterable[Notes]:
+    """A thread with no attempt of its own may be working for any other's `f`."""
+    return (notes,) if (notes := current.notes) else tuple(_open)
+
+
+def listeners() -> list[Notes]:
+    """All the attempts whose result the running step may reach."""
+    found = []
+    notes: Notes | None
+    for notes in innermost():
+        while notes is not None:
+            found.append(notes)
+            notes = None if notes.is_quiet else notes.outer
+    return found
+
+
+def is_watched() -> bool:
+    """Whether it is worth testing for a doubt."""
+    notes = current.notes
+    return bool(_open) if notes is None else not notes.is_quiet
+
+
+def doubt(reason: Doubt) -> None:
+    place = ""
+    for notes in listeners():
+        places = notes.doubts.setdefault(reason, [])
+        if len(places) < _MOST_PLACES and (place := place or users_line()) not in places:
+            places.append(place)
+
+
+def users_line() -> str:
+    """The innermost line of `f` that is running, or "" if none is."""
+    frame: Any = sys._getframe(1)
+    while frame and (module := str(frame.f_globals.get("__name__"))) != "duals._transforms.attempts":
+        if module.partition(".")[0] not in ("duals", "numpy", "scipy", "logging", "contextlib"):
+            return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+        frame = frame.f_back
+    return ""

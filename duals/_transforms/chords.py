@@ -1,0 +1,167 @@
+"""Whether the chords of a function along a line show a slope that its derivative has missed.
+
+The steps shrink from coarse to fine, and each output is settled as soon as one step explains it: a right
+slope usually takes one sample, and a true kink two. An output is accused only if its chords are steady at
+two steps, agree on both sides where it has two, and still differ from the slope.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+FIRST_STEP = 1e-2  # relative to the point
+_RATIO = 4.3  # not a power of two, with which rounding errors would repeat from step to step
+_FINEST_AT_ZERO = 1e-22  # where the point gives no scale
+_TOLERANCE = 2e-5  # relative, on a slope
+_MEANT = 2e-5  # a flat zone at least this wide is part of the model, and a narrower one is a tolerance
+_DETOURS = 12
+
+# Whether a decision or text may have turned the function into fine stairs, or it rounds on purpose.
+Stairs: TypeAlias = Literal["suspected", "meant", "none"]
+
+
+class Hidden(NamedTuple):
+    order: int
+    claim: float
+    estimate: float
+
+
+class _Side(NamedTuple):
+    """A sample at one step. Each field has a row for each order from 1, and a column for each output."""
+
+    chord: Array
+    slope: Array  # the derivative at the far end of the chord
+    noise: Array  # in the chord, from rounding
+
+
+def _steps(eps: float, at_zero: bool) -> Iterator[float]:
+    step = FIRST_STEP
+    while step > (_FINEST_AT_ZERO if at_zero else 100 * eps):
+        yield step
+        step /= _RATIO
+
+
+def _supports(side: _Side, claim: Array, eps: float) -> Array:
+    """Whether the function leaves its tangent as a power of the step. The square is the trapezoidal rule."""
+    bend, turn = side.chord - claim, side.slope - claim
+    allowed = 0.002 * abs(turn) + max(_TOLERANCE, 100 * eps) * abs(side.chord) + side.noise
+    power = np.clip(np.rint(2 * turn / bend) / 2, 1.5, 8)
+    return (np.fmin(abs(bend - turn / 2), abs(bend - turn / power)) <= allowed) & np.isfinite(allowed)  # type: ignore[no-any-return]
+
+
+def _is_a_kink(right: _Side, left: _Side) -> Array:
+    """Two straight sides that differ. The orders above then have a jump."""
+    bend = np.maximum(abs(right.chord - right.slope), abs(left.chord - left.slope))
+    return np.logical_or.accumulate(bend + right.noise + left.noise < 0.05 * abs(right.chord - left.chord))
+
+
+def _gap(estimate: Array, claim: Array) -> Array:
+    return np.where(np.isnan(claim), abs(estimate), abs(estimate - claim))
+
+
+def _accusation(sides: list[_Side], claim: Array, allowed: float) -> tuple[Array, Array]:
+    """The steady estimate against `claim`, or NaN; and the mean of the slopes nearby.
+
+    `sides` has the right and left samples of one step, and then those of the next.
+    """
+    chords, slopes, noises = (np.array(field) for field in zip(*sides, strict=True))
+    exists = np.isfinite(chords[2:])
+    exists = np.concatenate([exists, exists])
+
+    def mean(x: Array) -> Array:
+        return np.sum(x, 0, where=exists) / exists.sum(0)  # type: ignore[no-any-return]
+
+    def spread(x: Array) -> Array:
+        return np.max(abs(x - mean(x)), 0, where=exists, initial=0)  # type: ignore[no-any-return]
+
+    estimate = mean(np.concatenate([(_RATIO * chords[2:] - chords[:2]) / (_RATIO - 1)] * 2))
+    gap = _gap(estimate, claim)
+    # With one side only, a slope that creeps to infinity, as that of x log x does, could pass for steady.
+    allowed = np.where(exists.all(0), allowed, 0.002) * np.minimum(gap, abs(estimate))
+    is_steady = (spread(chords) + mean(noises) < allowed) & (spread(slopes) < 0.3 * gap)
+    return np.where(is_steady, estimate, np.nan), mean(slopes)
+
+
+class Inquiry:
+    """`derivatives(step, detour)` has a row for each order from 0, and `centre` is that at step 0.
+
+    With a `detour` number, the point is off the line in a random direction, while the derivatives are still
+    along it. `rounding` is how far the point itself may be off, as a step. A finer step that supports the
+    slope overrules a coarser one, but for the flat zone that a decision leaves and for the treads of stairs.
+    """
+
+    def __init__(self, derivatives: Callable[..., Array], centre: Array, eps: float, rounding: float) -> None:
+        self._derivatives, self._eps, self._rounding = derivatives, eps, rounding
+        self._values, self._claim = centre[:-1], centre[1:]
+        self._is_open = np.logical_and.accumulate(np.isfinite(self._values)) & ~np.isinf(self._claim)
+        self._sides: list[_Side] = []  # of the last two steps
+        # For each accused output: what the chords say, the slope nearby, and the step of both.
+        self._estimate, self._nearby, self._step = np.full((3, *self._claim.shape), np.nan)
+
+    def hidden_slope(
+        self, at_zero: bool, has_decided: bool, stairs: Stairs, is_meant: Callable[[], bool]
+    ) -> Hidden | None:
+        is_meant = functools.cache(is_meant)
+        for step in _steps(self._eps, at_zero):
+            if has_decided and step < _MEANT and (hidden := self._convicted(~self._persists())):
+                return hidden
+            self._sample(step)
+            if not self._is_open.any() or is_meant():
+                return None
+            if len(self._sides) == 4:
+                self._accuse(step, 0.05 if stairs == "suspected" else 0.005)
+                if stairs == "suspected" and (hidden := self._convicted(self._persists())):
+                    return hidden
+        return self._convicted(~self._persists() | (stairs != "meant"))
+
+    def _gap(self) -> Array:
+        return _gap(self._estimate, self._claim)
+
+    def _persists(self) -> Array:
+        """Whether the slope is missed beside the point too."""
+        return abs(self._nearby - self._estimate) > 0.3 * self._gap()  # type: ignore[no-any-return]
+
+    def _sample(self, step: float) -> None:
+        for signed in (step, -step):
+            if not self._is_open.any():
+                return
+            there = self._derivatives(signed)
+            error = self._eps * (abs(there[:-1]) + abs(self._values)) + self._rounding * abs(there[1:])
+            side = _Side((there[:-1] - self._values) / signed, there[1:], 4 * error / step)
+            self._sides = [*self._sides[-3:], side]
+            self._acquit(_supports(side, self._claim, self._eps))
+        self._acquit(_is_a_kink(*self._sides[-2:]))
+
+    def _acquit(self, is_explained: Array) -> None:
+        is_blind = self._sides[-1].noise > 0.1 * self._gap()
+        self._is_open &= ~is_explained | is_blind
+
+    def _accuse(self, step: float, allowed: float) -> None:
+        estimate, nearby = _accusation(self._sides, self._claim, allowed)
+        is_new = np.isnan(self._estimate) & ~np.isnan(estimate)
+        self._estimate[is_new], self._nearby[is_new], self._step[is_new] = (
+            estimate[is_new],
+            nearby[is_new],
+            step,
+        )
+
+    def _convicted(self, which: Array) -> Hidden | None:
+        """A kink can be straight on each line through it, as a median is. Its slopes still differ."""
+        suspects = which & self._is_open & ~np.isnan(self._estimate)
+        for step in np.unique(self._step[suspects]):
+            guilty = suspects & (self._step == step)
+            self._is_open &= ~guilty
+            for detour in range(1, _DETOURS + 1):
+                slope = self._derivatives(step / _RATIO, detour)[1:]
+                guilty &= ~(abs(slope - self._nearby) > 0.1 * self._gap())
+                if not guilty.any():
+                    break
+            else:
+                at = tuple(np.argwhere(guilty)[0])
+                return Hidden(int(at[0]) + 1, float(self._claim[at]), float(self._estimate[at]))
+        return None

@@ -1,0 +1,296 @@
+"""Where `f` is smooth but hides its slope, an error names the line. On a true kink there is none."""
+
+import functools
+import inspect
+import math
+import re
+
+import numpy as np
+import pytest
+
+import duals
+from tests.witness import MODES, differences
+
+each_mode = pytest.mark.parametrize("mode", MODES)
+X = np.array([0.7, 1.3, 0.4])
+
+
+def skipped(k):
+    total = 1.0
+    if k != 0:
+        total += 3 * k
+    return total
+
+
+def bisection(tolerance):
+    def logarithm(a):
+        low, high = 0.0, 4.0
+        while high - low > tolerance:
+            middle = (low + high) / 2
+            low, high = (middle, high) if np.exp(middle) < a else (low, middle)
+        return low + 0.1 * a
+
+    return logarithm
+
+
+def fixed_point(start, tolerance):
+    def stock(survival):
+        old, new = np.inf, start
+        while abs(new - old) > tolerance:
+            old, new = new, 1 + survival * new
+        return new
+
+    return stock
+
+
+def limit_on_error(t):
+    try:
+        return (1 - math.cos(t)) / t
+    except ZeroDivisionError:
+        return 0.0
+
+
+def limit_on_nan(t):
+    with np.errstate(all="ignore"):
+        y = np.expm1(np.float64(1) * t) / t
+    return np.where(np.isnan(y), 1.0, y)
+
+
+def rodrigues(r):
+    angle = np.linalg.norm(r)
+    if angle < 1e-8:
+        return X
+    axis = r / angle
+    return X * np.cos(angle) + np.cross(axis, X) * np.sin(angle) + axis * (axis @ X) * (1 - np.cos(angle))
+
+
+def by_unique(x):
+    values, places = np.unique(x, return_inverse=True)
+    return np.sin(values)[places]
+
+
+def logged(k):
+    duals.stop_gradient(k)
+    return 3 * k if k else 0.0
+
+
+HIDDEN = {
+    "skipped term": (skipped, 0.0),
+    "skipped in tiny units": (lambda k: np.sin(1e12 * k) if k != 0 else 0.0, 0.0),
+    "skipped below a tolerance": (lambda k: 3 * k if abs(k) > 1e-12 else 0.0, 0.0),
+    "skipped if close": (lambda k: 1.0 if np.isclose(k, 1, 1e-9) else k**2, 1.0),
+    "three ways": (lambda k: 2 * k if k > 0 else 2 * k if k < 0 else 0.0, 0.0),
+    "masked": (lambda x: np.sum(np.exp(x[x != 0])) + np.sum(x == 0), np.array([1.0, 0.0, 2.0])),
+    "any": (lambda x: np.sin(x) if x.any() else np.zeros(3), np.zeros(3)),
+    "beside a kink in another output": (lambda x: [abs(x[0]), skipped(x[1])], np.zeros(2)),
+    "single precision": (lambda x: np.where(x == 0, 0, np.sin(x)), np.zeros(2, np.float32)),
+    "bisection": (bisection(1e-13), 5.0),
+    "coarse bisection": (bisection(1e-5), 5.0),
+    "warm start": (fixed_point(10.0, 1e-12), 0.9),
+    "coarse warm start": (fixed_point(10.0, 1e-6), 0.9),
+    "text": (lambda k: float(f"{k}") ** 2 + k, 3.0),
+    "rounded text": (lambda k: float("%.6f" % k) ** 2 + k, 3.1),  # noqa: UP031
+    "limit on an error": (limit_on_error, 0.0),
+    "limit on a NaN": (limit_on_nan, 0.0),
+    "cosine of a root": (lambda t: np.cos(np.sqrt(t)), 0.0),
+    "roots that cancel": (lambda t: (lambda r: np.expm1(r) - r)(np.sqrt(t)), 0.0),
+    "signed logarithm": (lambda t: np.sign(t) * np.log1p(abs(t)), 0.0),
+    "rotation by nothing": (rodrigues, np.zeros(3)),
+    "equal entries": (by_unique, np.array([1.0, 1.0, 2.0])),
+    "with a log": (logged, 0.0),
+}
+
+
+@each_mode
+@pytest.mark.parametrize("name", HIDDEN)
+def test_a_hidden_slope_is_an_error_that_names_a_line(name, mode):
+    f, x = HIDDEN[name]
+    with pytest.raises(duals.DualsError, match=r"(?s)hidden.*test_witness\.py, line \d+"):
+        duals.jacobian(f, mode=mode)(x)
+
+
+def test_the_line_is_that_of_the_decision():
+    with pytest.raises(duals.DerivativeLostError) as caught:
+        duals.grad(skipped)(0.0)
+    lines, first = inspect.getsourcelines(skipped)
+    assert "k != 0" in lines[int(re.search(r"line (\d+)", str(caught.value))[1]) - first]
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        duals.derivative,
+        duals.value_and_grad,
+        duals.sparse_jacobian,
+        functools.partial(duals.jacobian_column, j=0),
+        functools.partial(duals.taylor, order=5),
+        lambda f: lambda x: duals.jvp(f, x, 2.0),
+        lambda f: lambda x: duals.vjp(f, x)[1](1.0),
+        lambda f: functools.partial(duals.curve_jacobian(lambda t, k: t * f(k)), X),
+        lambda f: duals.grad(lambda x: x + duals.grad(lambda y: y * f(x))(1.0)),
+        lambda f: duals.jit(duals.grad(f)),
+    ],
+)
+@pytest.mark.parametrize(
+    "f", [skipped, HIDDEN["three ways"][0], HIDDEN["signed logarithm"][0], lambda t: np.cos(np.sqrt(t))]
+)
+def test_every_transform_asks(transform, f):
+    derivative = transform(f)
+    derivative(0.5)
+    with pytest.raises(duals.DualsError, match=r"hidden|Reverse mode"):
+        derivative(0.0)
+
+
+@pytest.mark.parametrize(
+    ("derivative", "x"),
+    [
+        (duals.hessian(lambda t: np.sin(t) / t if t != 0 else 1.0), 0.0),
+        (duals.grad(duals.grad(lambda t: np.sin(t) / t if t != 0 else 1.0)), 0.0),
+        (duals.hessian_entry(lambda x: x[0] * x[1] if x[0] else 0.0, 0, 1), np.zeros(2)),
+        (duals.hessian(lambda x: np.sum(np.linalg.solve(np.eye(2), abs(x)) ** 2)), np.zeros(2)),
+        (duals.sparse_hessian(lambda x: np.sum(np.maximum(x, -x) ** 2)), np.zeros(2)),
+        (lambda x: duals.hvp(lambda x: np.sum(np.where(x == 0, 1, np.cos(x))))(x, x + 1), np.zeros(2)),
+        (duals.derivative(lambda t: abs(t) ** 4, order=4), 0.0),
+    ],
+)
+def test_hidden_curvature(derivative, x):
+    with pytest.raises(duals.DualsError, match="hidden"):
+        derivative(x)
+
+
+@pytest.mark.parametrize(
+    "is_same",
+    [
+        lambda x, last: np.all(x == last),
+        lambda x, last: np.array_equal(x, list(last)),
+        lambda x, last: np.allclose(x, last, 1e-9),
+        lambda x, last: list(x) == list(last),
+        lambda x, last: not np.any(x - last),
+        lambda x, last: np.linalg.norm(x - last) < 1e-10,
+        lambda x, last: str(x) == str(last),
+    ],
+)
+@pytest.mark.parametrize("rest", [0, 1])
+def test_a_cache_is_found_and_left_plain(is_same, rest):
+    kept = {}
+
+    def f(x):
+        if not kept or not is_same(x, kept["x"]):
+            kept.update(x=x.copy(), y=np.sum(np.sin(x)))
+        return kept["y"] + x @ x if rest else kept["y"]
+
+    value = f(X)
+    with pytest.raises(duals.DualsError, match="hidden"):
+        duals.grad(f)(X)
+    assert type(kept["x"]) is np.ndarray
+    assert f(X) == value
+
+
+def newton(a):
+    z = 1.0
+    while abs(z * z - a) > 1e-14:  # beside 100, rounding keeps this true for ever
+        z = (z + a / z) / 2
+    return z
+
+
+def printing(f):
+    return lambda x: (str(x), f(x))[1]
+
+
+def minmod(x):
+    return np.where(x[0] * x[1] > 0, np.sign(x[0]) * np.minimum(abs(x[0]), abs(x[1])), 0.0)
+
+
+CALM = {
+    "kink": (lambda t: 2 * t if t > 0 else -t, 0.0, -1),
+    "jump": (lambda t: t + 1 if t >= 2 else 3 * t, 2.0, 1),
+    "sign": (lambda t: np.sign(t) + t, 0.0, 1),
+    "isolated value": (lambda t: 5.0 if t == 0 else t, 0.0, 0),
+    "limiter": (minmod, np.zeros(2), [0, 0]),
+    "middle of three": (lambda x: x.sum() - x.max() - x.min(), np.zeros(3), np.ones(3) / 3),
+    "entropy": (lambda p: p * np.log(p) if p != 0 else 0.0, 0.0, 0),
+    "soft threshold": (lambda t: np.sign(t) * np.maximum(abs(t) - 1e-3, 0), 0.0, 0),
+    "narrow backlash": (lambda t: np.copysign(np.maximum(abs(t) - 1e-9, 0), t), 0.0, 0),
+    "hard threshold": (lambda t: t if abs(t) > 1e-3 else 0.0, 0.0, 0),
+    "power at zero": (lambda t: t * np.sqrt(t), 0.0, 0),
+    "converged": (newton, 2.0, 0.5**1.5),
+    "converged by luck": (newton, 100.0, 0.05),
+    "cold start": (fixed_point(0.0, 1e-12), 0.9, 100),
+    "fast wave": (printing(lambda t: np.sin(1e7 * t)), 0.7, 1e7 * np.cos(7e6)),
+    "ripple": (printing(lambda t: t + 1e-8 * np.sin(1e8 * t)), 0.75, 1 + np.cos(7.5e7)),
+    "regularised": (printing(lambda t: t * np.tanh(1e9 * t) ** 2), 0.0, 0),
+    "fine rounding": (printing(lambda t: np.round(t, 8) + np.floor(1e7 * t)), 0.3, 0),
+    "remainder far out": (printing(lambda t: t % 1 + t), 1e9 + 0.5, 2),
+    "single precision inside": (printing(lambda x: x[0] + x[1].astype(np.float32)), X[:2], [1, 1]),
+    "absorbed": (printing(lambda t: 1 - np.tanh(t)), 25.0, -4 * np.exp(-50)),
+    "constant": (lambda t: 3.0, 1.0, 0),
+    "stopped": (lambda t: t * duals.stop_gradient(t) if t == 3 else t * t, 3.0, 3),
+    "straight through": (printing(lambda t: t * t + duals.stop_gradient(t**3 - t * t)), 1.0, 2),
+    "fails nearby": (lambda t: t * t if t == 2 else 1 / 0, 2.0, 4),
+}
+
+
+@each_mode
+@pytest.mark.parametrize("name", CALM)
+def test_no_false_alarm(name, mode):
+    f, x, slope = CALM[name]
+    np.testing.assert_allclose(duals.grad(f, mode=mode)(x), slope, rtol=1e-6)
+
+
+def test_a_random_function_is_not_accused():
+    random = np.random.default_rng(0)
+    slope = duals.derivative(lambda x: np.maximum(x, 0) * random.integers(1, 3, x.size))(np.zeros(5000))
+    assert set(slope) == {0.5, 1}
+
+
+def test_a_rule_of_the_users_may_differ_from_differences():
+    halved = duals.registry.elementwise(lambda y, x: 0.5)(lambda x: x)
+    assert duals.grad(lambda t: halved(t) if t == 1 else t)(1.0) == 0.5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_network_of_kinks_at_zero_raises_nothing(seed):
+    random = np.random.default_rng(seed)
+    first, second = random.normal(size=(2, 6, 6))
+
+    def f(x):
+        hidden = np.where(first @ x > 0, first @ x, 0)
+        return np.maximum(second @ hidden, 0) + np.clip(second @ x, 0, 1) + np.sort(x)
+
+    forward, reverse = (duals.jacobian(f, mode=mode)(np.zeros(6)) for mode in MODES)
+    np.testing.assert_allclose(forward, reverse)
+
+
+@pytest.mark.parametrize(
+    ("f", "runs"),
+    [
+        (lambda x: np.sum(np.maximum(x, 1) + abs(x) + np.where(x > 0.5, x, 0)) if x[0] < 2 else 0.0, 1),
+        (lambda x: np.nansum(x * np.array([1, np.nan, 2])) + np.std(x) + np.max(x), 1),
+        (lambda x: newton(x[0]), 4),
+    ],
+)
+def test_what_a_call_pays(f, runs):
+    calls = []
+    slope = duals.grad(lambda x: calls.append(None) or f(x))(X)
+    assert len(calls) == runs
+    np.testing.assert_allclose(slope, differences(f, X), atol=1e-9)
+
+
+def test_the_last_run_is_at_the_users_point():
+    seen = []
+    duals.grad(lambda a: seen.append(duals.stop_gradient(a)) or newton(a))(2.0)
+    assert seen[-1] == 2
+
+
+def test_modes_do_not_disagree_in_silence():
+    def total_distance(x):
+        return np.sum(np.sqrt(x[:, None] ** 2 + x**2 - 2 * np.outer(x, x)))
+
+    x = np.array([1.0, 2.0, 4.0])
+    np.testing.assert_allclose(duals.grad(total_distance, mode="forward")(x), [-4, 0, 4])
+    with pytest.raises(duals.SingularPointError, match=r"line \d+.*mode='forward'"):
+        duals.grad(total_distance, mode="reverse")(x)
+
+
+def test_check_gives_its_own_report():
+    assert duals.check(skipped, 0.0).verdict == "wrong"
