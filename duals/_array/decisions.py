@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duals._core.conventions import doubt_if, quiet
-from duals._core.notes import Doubt, doubt, is_watched
+from duals._core.conventions import doubt_if, sealed
+from duals._core.notes import Doubt, is_watched
 from duals._core.tags import Tracer, is_active, without_derivatives
 from duals._rules.constant import isnan
 from duals._rules.piecewise import absolute
@@ -30,46 +30,46 @@ MARGIN = Doubt(
 
 _CLOSE = 1e-4  # relative, as the last steps of a bisection leave two numbers
 _SMALL = 1e-3  # up to this, a bound may be a tolerance
-_FAR_BELOW = 1e-9  # a number this much below any bound may have converged
+_FAR_BELOW = 1e-9  # a number this much below a bound of up to 1 may have converged too
 
 Test = Callable[..., Value]
 
 
-def _is_near(size: Value, gap: Value, bound: Value) -> Value:
-    """Whether a number of this `size` is close to a `bound`, or within it as within a tolerance."""
-    is_within = ((size <= bound) & (bound <= _SMALL)) | ((size < _FAR_BELOW * bound) & (size > 0))
-    return ((gap <= _CLOSE * bound) | is_within) & (bound < np.inf)
+def _near(a: Value, b: Value, count: int) -> Value:
+    """Where `a` is close to `b`, or within it as a tolerance. Of many entries, some are close by chance."""
+    is_traced = isinstance(a, Tracer) or isinstance(b, Tracer)
+    size = absolute if is_traced else abs
+    bound = size(b)
+    near = size(a - b) < bound * (_CLOSE / count)
+    if count == 1:
+        near = near | ((size(a) < _FAR_BELOW * bound) & (a != 0) & (bound <= 1))
+    if type(bound) is float and bound > _SMALL:
+        return near
+    return near | ((size(a) <= bound) & (bound <= _SMALL))
 
 
-def _near(a: Value, b: Value) -> Value:
-    """For an `a` that carries the derivative."""
-    size = absolute if isinstance(a, Tracer) or isinstance(b, Tracer) else abs
-    return _is_near(size(a), size(a - b), size(b))
-
-
-def _weigh(a: Value, b: Value, is_ordering: bool) -> None:
-    if not is_active(a) or (is_active(b) and is_ordering and np.ndim(b) > np.ndim(a)):
-        if not is_active(b):
-            return
-        a, b = b, a
+def _weigh(a: Value, b: Value, is_ordering: bool, count: int) -> None:
     is_mutual = is_active(b)
+    if not is_active(a):
+        if not is_mutual:
+            return
+        a, b, is_mutual = b, a, False
     a, b = without_derivatives(a), without_derivatives(b)
-    if not is_ordering or (not isinstance(b, Tracer) and np.ndim(b) == 0 and b == 0):
+    if isinstance(b, float | int):
+        a, b = float(a) if type(a) is np.float64 else a, float(b)  # Python's floats take a tenth of the time
+    if not is_ordering or (type(b) is float and not b) or (type(a) is type(b) is float and a == b):
         return doubt_if(a == b, TIE)
-    if type(a) is np.float64 and isinstance(b, float | int):  # in a tenth of the time
-        a, b = float(a), float(b)
-        is_near = _near(a, b) or (is_mutual and _near(b, a))
-        return doubt(TIE if a == b else MARGIN) if is_near else None
-    doubt_if(quiet().run(_near, a, b), MARGIN)
-    if is_mutual:
-        doubt_if(quiet().run(_near, b, a), MARGIN)
+    if count:
+        doubt_if(sealed().run(_near, a, b, count), MARGIN)
+    if count and is_mutual:
+        doubt_if(sealed().run(_near, b, a, count), MARGIN)
 
 
 def comparison(operation: Test, is_ordering: bool) -> Test:
     def compare(a: Value, b: Value) -> Value:
         result = operation(a, b)
         if is_watched():
-            _weigh(a, b, is_ordering)
+            _weigh(a, b, is_ordering, result.size)
         return result
 
     return compare
