@@ -75,7 +75,7 @@ def root(
     Raises
     ------
     DualsError
-        If no root is found, or the Jacobian at the root is singular.
+        If no root is found, or the Jacobian at the root is singular. A pole or a jump is no root.
 
     Examples
     --------
@@ -113,7 +113,7 @@ def root(
 
     r = equations(z)
     # jit checks each call, in case the search has seen something else than the traced residual does.
-    opaque(z, detach(r), slope, function=_verify, name="root")
+    opaque(z, start, detach(r), slope, function=_verify, name="root")
     order = derivative_order(r)
     # Until its turn comes, a high derivative is far off, and an extra step removes what that rounds away.
     for turn in range(order + (order > 2)):
@@ -160,13 +160,13 @@ def _search(build: Builder, trace: Any, batch_ndim: int, rows: Shape, start: Val
         return plain(admit(slopes(shaped(z), *params))).reshape(*rows, -1)
 
     found = start if solver is None else _solution(solver(f, start.copy()[()]), start)
-    first = shaped(found).reshape(rows)
+    first, guess = shaped(found).reshape(rows), start.reshape(rows)
     eps = _precision(start, quiet().run(f, first))
-    z = quiet().run(newton.newton, f, slope, first, eps)
-    if solver is not None and np.any(newton.size_of(z - first) > 1e-2 * newton.size_of(z) + eps**0.25):
+    z = quiet().run(newton.newton, f, slope, first, guess, eps)
+    if solver is not None and not quiet().run(newton.is_polished, f, slope, first, z, guess, eps):
         raise ConvergenceError(
-            f"The solver returned a point that is no root: the residual there is "
-            f"{abs(f(first)).max():.3g}. Tighten its tolerance, or start it closer."
+            f"The solver returned a point that is no root: the residual there is {abs(f(first)).max():.3g}. "
+            "Tighten its tolerance, start it closer, or keep poles and jumps out of its bracket."
         )
     return shaped(z)
 
@@ -187,13 +187,14 @@ def _solution(result: Any, start: Value) -> Value:
     return pin(admit(found)) if isinstance(found, Handle) else found
 
 
-def _verify(z: Value, r: Value, slope: Value) -> Value:
+def _verify(z: Value, start: Value, r: Value, slope: Value) -> Value:
     with np.errstate(all="ignore"):
         eps = _precision(z, r)
         if newton.is_singular(slope, eps):
             raise newton.singular()
         step = (newton.inverted(slope) @ r)[..., 0]
-        if not np.all(newton.size_of(step) <= 2 * newton.tolerance(z.reshape(step.shape), eps)):
+        longest = 2 * newton.tolerance(z.reshape(step.shape), start.reshape(step.shape), eps)
+        if not np.all(newton.size_of(step) <= longest):
             raise ConvergenceError(
                 "The residual is no longer zero at the root that was found. It must be deterministic."
             )

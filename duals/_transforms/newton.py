@@ -3,18 +3,15 @@
 Each row of the plain arrays here is a system of its own, with its own steps. NumPy's warnings must be off.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from duals._rules.determinants import inverse_or_nan
+from duals._transforms.residuals import SETTLED, Array, Function, Point
 from duals.errors import ConvergenceError, SingularPointError
 
-Array = Any
 _MOST_STEPS = 200
 _MOST_HALVINGS = 60
-_SETTLED = 0.1  # a relative change in the Jacobian below which the residual counts as straight
+_MOST_SLOW_STEPS = 3
 
 
 def size_of(x: Array) -> Array:
@@ -22,9 +19,9 @@ def size_of(x: Array) -> Array:
     return np.abs(x).max(-1)
 
 
-def tolerance(z: Array, eps: float) -> Array:
-    """How long a step may be that rounding in the residual accounts for."""
-    return np.sqrt(eps) * np.maximum(size_of(z), 1)
+def tolerance(z: Array, guess: Array, eps: float) -> Array:
+    """The longest step that may be put down to rounding in the residual. A shorter one is no proof of it."""
+    return np.sqrt(eps) * np.maximum(np.maximum(size_of(z), size_of(guess)), 1)
 
 
 def singular() -> SingularPointError:
@@ -70,15 +67,16 @@ class _Bracket:
         return self.negative / 2 + self.positive / 2
 
 
-class _Iterate:
+class _Iterate(Point):
     """The best point so far, and the residual and the Jacobian there."""
 
-    def __init__(self, f: Callable[[Array], Array], jacobian: Callable[[Array], Array], z: Array) -> None:
-        self.f, self.jacobian, self.bracket = f, jacobian, _Bracket(z)
+    def __init__(self, f: Function, jacobian: Function, z: Array, eps: float) -> None:
+        self.f, self.jacobian, self.eps, self.bracket = f, jacobian, eps, _Bracket(z)
         self.z, self.r = z, f(z)
         if not np.isfinite(self.r).all():
             raise ConvergenceError("The residual is not finite at the guess. Start inside its domain.")
         self.bracket.note(z, self.r)
+        self.genuine = np.full(z.shape, np.inf)  # the least residuals that have proved to be no noise
         self.linearise()
 
     def linearise(self) -> None:
@@ -86,9 +84,13 @@ class _Iterate:
         self.inverse = inverted(self.slope)
         self.step = -np.matvec(self.inverse, self.r)
 
-    def search(self, rows: Array, is_brief: bool) -> Array:
-        """Move these rows to better points. The result marks those for which there was none."""
-        is_regular, step = np.isfinite(self.step).all(1), self.step.copy()
+    def search(self, rows: Array, is_brief: bool, solved: Array = False) -> Array:
+        """Move these rows to better points. The result marks those for which there was none.
+
+        Equations that are `solved` count as zero.
+        """
+        step = -np.matvec(self.inverse, np.where(solved, 0, self.r))
+        is_regular = np.isfinite(step).all(1)
         if (odd := rows & ~is_regular).any():  # the least-squares step, or any way off a stationary point
             finite = np.nan_to_num(self.slope[odd], posinf=0, neginf=0)
             step[odd] = -np.matvec(np.linalg.pinv(finite), self.r[odd])
@@ -96,6 +98,7 @@ class _Iterate:
 
         def merit(r: Array) -> Array:
             """The length of the step that it calls for, so that the units of the equations do not matter."""
+            r = np.where(solved & np.isfinite(r), 0, r)
             return np.hypot.reduce(abs(_chosen(is_regular, np.matvec(self.inverse, r), r)), 1)
 
         start, left, hemmed = merit(self.r), rows.copy(), np.zeros_like(rows)
@@ -118,38 +121,72 @@ class _Iterate:
                 left &= ~better
         return left
 
+    def settle(self, rows: Array, slow: Array) -> tuple[Array, Array]:
+        """Of these rows, those where only rounding is left, and those that a brief search cannot help.
 
-def newton(f: Callable[[Array], Array], jacobian: Callable[[Array], Array], z: Array, eps: float) -> Array:
-    """A simple root of `f` from the guess `z`, to rounding."""
-    at, busy = _Iterate(f, jacobian, z), np.ones(len(z), bool)
-    drift = earlier = moved = np.zeros(len(z))
+        Rounding in one equation can hide progress in another whose units are smaller, so that goes on alone.
+        """
+        solved, done = abs(self.r) <= self.rounding(), np.zeros_like(rows)
+        for is_probing in (False, True):
+            if is_probing and rows.any():
+                unknown = rows[:, None] & ~solved & (abs(self.r) < self.genuine / 2)
+                solved |= self.is_noise(unknown)
+                self.genuine = np.where(unknown & ~solved, abs(self.r), self.genuine)
+            done |= rows & solved.all(1)
+            partly = rows & ~done & solved.any(1) & (is_probing | ~slow)
+            rows = (rows & ~done & ~partly) | self.search(partly, is_brief=True, solved=solved)
+        return done, rows
+
+
+def newton(f: Function, jacobian: Function, z: Array, guess: Array, eps: float) -> Array:
+    """A simple root of `f`, to rounding, from the start `z`. The user's `guess` hints at the units."""
+    at, busy = _Iterate(f, jacobian, z, eps), np.ones(len(z), bool)
+    drift = earlier = moved = slow = np.zeros(len(z))
     for _ in range(_MOST_STEPS):
-        z, slope, step = at.z, at.slope, at.step
+        z, r, slope, step = at.z, at.r, at.slope, at.step
         busy &= at.r.any(1) & ~np.all(abs(step) <= eps * abs(z), 1)
-        near = busy & (size_of(step) <= tolerance(z, eps))
-        stalled = at.search(near, is_brief=True) if near.any() else near
-        if stalled.any():  # that is rounding if `f` is straight there. If not, `z` is in small units
-            beyond = inverted(jacobian(_chosen(stalled, z + step, z)))
-            busy &= ~(stalled & (_drift(slope, beyond, step) < _SETTLED))
+        near = busy & (size_of(step) <= tolerance(z, guess, eps))
+        stalled = near & (slow >= _MOST_SLOW_STEPS)
+        if (brisk := near & ~stalled).any():
+            stalled |= at.search(brisk, is_brief=True)
+        if stalled.any():
+            done, stalled = at.settle(stalled, slow >= _MOST_SLOW_STEPS)
+            busy &= ~done
         if not busy.any():
             break
         if (stuck := at.search(busy & (stalled | ~near), is_brief=False)).any():
             raise _failure("no step reduces the residual", at.r, stuck)
         at.linearise()
         earlier = np.where(busy, drift, earlier)
-        drift = np.where(busy, _drift(slope, at.inverse, at.z - z), drift)
+        drift = np.where(busy, _drift(slope, at), drift)
         moved = np.where(busy, size_of(at.z - z), moved)
+        # A residual shrinks by the drift. If it shrinks less, rounding may have taken a term out of it.
+        lags = abs(at.r) > np.maximum((4 * drift[:, None] + 1e-3) * abs(r), at.rounding())
+        slow = np.where(near & lags.any(1), slow + 1, 0)
     else:
         raise _failure(f"{_MOST_STEPS} steps did not remove the residual", at.r, busy)
+    poles, turns = at.without_crossing()
+    if poles.any():
+        raise _failure("the search ended on a pole of the residual", at.r, poles)
     # Near a simple root the Jacobian settles. Near a multiple one, it halves or more at each tiny step.
-    if np.any((np.minimum(drift, earlier) > _SETTLED) & (moved < eps**0.2 * size_of(at.z))):
+    if np.any(turns | ((np.minimum(drift, earlier) > SETTLED) & (moved < eps**0.2 * size_of(at.z)))):
         raise singular()
     return at.z
 
 
-def _drift(slope: Array, later_inverse: Array, step: Array) -> Array:
-    """The relative change in the Jacobian along `step`."""
-    return size_of(np.matvec(later_inverse, np.matvec(slope, step)) - step) / size_of(step)
+def is_polished(f: Function, jacobian: Function, start: Array, z: Array, guess: Array, eps: float) -> bool:
+    """Whether the root `z` is the one that a solver meant by `start`."""
+    moved, size = size_of(z - start), size_of(z)
+    if np.all(moved <= 100 * eps * size):
+        return True
+    # From a pole, the steps start tiny, and double until they come to some other root.
+    is_elsewhere = moved > 100 * (size_of(_Iterate(f, jacobian, start, eps).step) + eps * size)
+    return not np.any(is_elsewhere | (moved > 1e-2 * size + eps**0.25 * np.maximum(size_of(guess), 1)))
+
+
+def _drift(slope: Array, later: Point) -> Array:
+    """The relative change in the Jacobian, as the trace of J⁻¹ ΔJ, which no choice of units affects."""
+    return abs((later.inverse.mT * (slope - later.slope)).sum((1, 2)))
 
 
 def _failure(reason: str, r: Array, rows: Array) -> ConvergenceError:
@@ -157,5 +194,6 @@ def _failure(reason: str, r: Array, rows: Array) -> ConvergenceError:
     place = f" at point {row} of the batch" if len(r) > 1 else ""
     return ConvergenceError(
         f"root did not converge{place}: {reason}, which is still {size_of(r[row]):.3g}. There may be no "
-        "root, or the Jacobian may be singular there. Try a closer guess, or pass solver=."
+        "root, as where the residual jumps over zero, or the Jacobian may be singular there. "
+        "Try a closer guess, or pass solver=."
     )

@@ -1,5 +1,6 @@
 """Roots and their derivatives, against closed forms and mpmath."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -255,3 +256,113 @@ def test_failure_raises_from_compiled_code_too():
     with pytest.raises(duals.DualsError, match="did not converge"):
         compiled(-4.0)
     assert compiled(16.0) == 0.125
+
+
+# Each residual has a bracket, for a solver. None of these has a root.
+NO_ROOT = {
+    "a jump at zero": (lambda t: t + np.sign(t) - 0.5, (-2, 3)),
+    "a small jump": (lambda t: np.sinh(t - 1) + np.where(t > 1, 2e-4, -1e-4), (-2, 3)),
+    "a staircase": (lambda t: t + 5 * np.floor(t) - 9, (-2, 3)),
+    "a jump with curved sides": (lambda t: np.arctan(1 / (t - 1.1)) + 2 * (t - 1.1), (-2, 3)),
+    "a pole": (lambda t: 1 / (t - 1.1) + (t - 1.1), (-2, 3)),
+    "a pole between two floats": (lambda t: 1 / (t * t - 2) + (t * t - 2), (0, 3)),
+    "a pole in a rounded argument": (lambda t: 1 / ((t + 64) - 65 - 0.1) + (t - 1.1), (-2, 3)),
+}
+ROOTS = {
+    "ordinary": (lambda t: t**3 + t - 4.875, 1.5),
+    "at zero": (lambda t: np.sinh(t) + t**3, 0),
+    "at zero, where the residual is flat": (lambda t: np.exp(t) - 1, 0),
+    "at zero, where one term is flat": (lambda t: t + 0.4 * (np.exp(t) - 1), 0),
+    "beside a kink": (lambda t: np.maximum(t - 0.7, 0.01 * (t - 0.7)) - 1e-3, 0.701),
+    "with a rounded term": (lambda t: t + 0.5 * ((t + 30) - 30) - 1.05, 0.7),
+}
+
+
+def in_units(f, bracket, form):
+    """Calls that solve ``f(t) = 0`` for `t`, with the unknown and the equation in seeded units."""
+    random, most = np.random.default_rng(0), 10 if form == "float32" else 60
+
+    def solved(guess, unit, size, other):
+        def residual(z):
+            return size * f(z / unit)
+
+        def system(z):
+            return np.stack([residual(z[0]), (z[1] / other) ** 3 - 8 + 0.1 * np.tanh(z[0] / unit)])
+
+        def brent(g, _):
+            return optimize.brentq(g, bracket[0] * unit, bracket[1] * unit, xtol=1e-12 * unit, maxiter=500)
+
+        def batch(z):
+            return np.stack([z[0] * z[0] - 2, residual(z[1])])
+
+        with np.errstate(all="ignore"):
+            if form == "batch":
+                return duals.root(batch, [1, guess * unit], batch_ndim=1)[1] / unit
+            if form == "system":
+                z = duals.root(system, [guess * unit, other]) / [unit, other]
+                assert z[1] == pytest.approx(np.cbrt(8 - 0.1 * np.tanh(z[0])), rel=1e-12)
+                return z[0]
+            start = np.float32(guess * unit) if form == "float32" else guess * unit
+            return duals.root(residual, start, solver=brent if form == "solver" else None) / unit
+
+    for units in ([1.0] * 3, *(10 ** random.uniform(-most, most, (3, 3))).tolist()):
+        yield functools.partial(solved, random.uniform(0.1, 3), *units)
+
+
+each_way = pytest.mark.parametrize("form", ["plain", "float32", "solver", "batch", "system"])
+
+
+@each_way
+@pytest.mark.parametrize("name", NO_ROOT)
+def test_a_pole_or_a_jump_is_no_root_in_any_units(name, form):
+    for call in in_units(*NO_ROOT[name], form):
+        with pytest.raises(duals.DualsError):
+            call()
+
+
+@each_way
+@pytest.mark.parametrize("name", ROOTS)
+def test_a_root_is_found_in_any_units(name, form):
+    f, expected = ROOTS[name]
+    for call in in_units(f, (-2, 3), form):
+        assert call() == pytest.approx(expected, abs=1e-5 if form == "float32" else 1e-13)
+
+
+@pytest.mark.parametrize("form", ["plain", "solver", "batch", "system"])
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda t: (t + 1e6) - 1e6 - t,
+        lambda t: (t + 1e5) - (t + 3e5) + 2e5,
+        lambda t: 1e-10 * np.sin(1e17 * duals.stop_gradient(t)),
+    ],
+)
+def test_noise_is_no_jump_in_any_units(noise, form):
+    for call in in_units(lambda t: t + noise(t) - 0.7, (-2, 3), form):
+        assert call() == pytest.approx(0.7, abs=1e-8)
+
+
+def test_a_search_among_poles_ends_on_a_root_or_raises():
+    def residual(z):
+        return np.tan(z) - z / 2 - 1
+
+    for guess in (0.05, 8.25, 10.2, 1.0):
+        with contextlib.suppress(duals.DualsError):
+            assert abs(residual(duals.root(residual, guess))) < 1e-8
+    with pytest.raises(duals.DualsError, match="pole"):
+        duals.root(residual, 1.5, solver=lambda f, _: optimize.brentq(f, 1.4, 2))
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e-12])
+def test_waves_in_small_units_are_no_noise(unit):
+    for guess in np.linspace(0, 12, 15):
+        with contextlib.suppress(duals.DualsError):
+            t = duals.root(lambda z: np.tan(z / unit + 100) - z / unit / 2 - 1, guess * unit) / unit
+            assert np.tan(t + 100) == pytest.approx(t / 2 + 1)
+
+
+def test_a_small_jump_raises_from_compiled_code():
+    slope = duals.jit(duals.grad(lambda a: duals.root(lambda z, a: z + 1e-9 * np.sign(z) - a, 1e-9, a)))
+    assert slope(3e-9) == 1
+    with pytest.raises(duals.DualsError, match="jumps"):
+        slope(0.5e-9)
