@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 import duals
-from duals.errors import DualsValueError
+from duals.errors import DualsTypeError, DualsValueError
 
 Params: TypeAlias = list[dict[str, Any]]
 
@@ -23,7 +23,34 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 
 def as_numbers(x: Any) -> Any:
     """Lists and pandas objects as arrays. Arrays, and numbers that carry a derivative, stay."""
-    return x if hasattr(x, "__array_function__") else np.asarray(x)
+    if _is_masked(x):
+        raise _missing()
+    if not hasattr(x, "__array_function__") or isinstance(x, np.ma.MaskedArray | np.matrix):
+        x = np.asarray(x)
+    if type(x) is np.ndarray and x.dtype == object:  # as from pandas, for mixed or nullable columns
+        kinds = set(map(type, x.flat))
+        if any(kind.__name__ in ("NoneType", "NAType", "MaskedConstant") for kind in kinds):
+            raise _missing()
+        if all(issubclass(kind, int | float | np.integer | np.floating | np.bool_) for kind in kinds):
+            return np.array(x.tolist())
+    return x
+
+
+def _is_masked(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return any(_is_masked(item) for item in x if type(item) is not float)
+    return isinstance(x, np.ma.MaskedArray) and bool(np.ma.is_masked(x))
+
+
+def _missing() -> DualsTypeError:
+    return DualsTypeError(
+        "duals.nn takes no masked or missing entries. Drop those examples, or fill the entries in."
+    )
+
+
+def _floating(x: Any, other: Any) -> Any:
+    """`x`, so that arithmetic with `other` is not in integers, which wrap around, or in booleans."""
+    return x.astype(float) if x.dtype.kind in "biu" and other.dtype.kind in "biu" else x
 
 
 def is_count(value: Any) -> bool:
@@ -108,7 +135,11 @@ class Network:
                 f"A batch has the shape (examples, {width})."
             )
         for layer, name in zip(self.params, self.activations, strict=True):
-            x = _ACTIVATIONS[name](x @ layer["weights"].T + layer["bias"])
+            weights, bias = (
+                as_numbers(layer["weights"]),
+                as_numbers(layer["bias"]),
+            )  # they may have been edited
+            x = _ACTIVATIONS[name](_floating(x, weights) @ weights.T + bias)
         return x
 
     def __repr__(self) -> str:
@@ -132,7 +163,7 @@ def squared_loss(outputs: Any, targets: Any) -> Any:
             f"squared_loss needs arrays of one shape, but got {outputs.shape} and {targets.shape}. "
             "For class labels, use cross_entropy."
         )
-    return np.mean(np.sum((outputs - targets) ** 2, axis=-1))
+    return np.mean(np.sum((_floating(outputs, targets) - targets) ** 2, axis=-1))
 
 
 def cross_entropy(logits: Any, targets: Any) -> Any:
@@ -162,6 +193,7 @@ def cross_entropy(logits: Any, targets: Any) -> Any:
             f"For logits of shape {logits.shape}, cross_entropy needs labels of shape {logits.shape[:-1]} "
             f"or probabilities of shape {logits.shape}, not {targets.shape}."
         )
+    logits = _floating(logits, logits)
     # Softmax does not depend on the shift, so holding it constant drops nothing.
     shifted = logits - np.max(duals.stop_gradient(logits), axis=-1, keepdims=True)
     surprise = np.log(np.sum(np.exp(shifted), axis=-1, keepdims=True)) - shifted

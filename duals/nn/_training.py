@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import duals
 from duals._extras import require
 from duals.errors import DualsError, DualsTypeError, DualsValueError
-from duals.nn._network import Network, Params, is_count, squared_loss
+from duals.nn._network import Network, Params, as_numbers, is_count, squared_loss
 
 
 class DivergedError(DualsError, FloatingPointError):
@@ -23,7 +23,7 @@ class DivergedError(DualsError, FloatingPointError):
 def _each(function: Callable[..., Any], *trees: Params) -> Params:
     """`function` of the arrays in the same place in each of `trees`."""
     return [
-        {key: function(*(layer[key] for layer in layers)) for key in layers[0]}
+        {key: function(*(as_numbers(layer[key]) for layer in layers)) for key in layers[0]}
         for layers in zip(*trees, strict=True)
     ]
 
@@ -104,7 +104,7 @@ class Adam:
 
 
 def _examples(name: str, data: Any) -> NDArray[Any]:
-    array = np.asarray(data)
+    array = np.asarray(as_numbers(data))
     if array.dtype.kind not in "biuf":
         try:
             array = array.astype(float, casting="unsafe" if array.dtype == object else "safe")
