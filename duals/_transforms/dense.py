@@ -128,7 +128,7 @@ def by_columns(function: Flat, inputs: Leaves, chunk: int | None, job: Job = _PL
                 # Meanwhile one column here gives the value, aux, and the structure of the result.
                 outputs, extras, (first,) = _pushes(function, inputs, chunk, batch, range(1))
                 if not _carry_derivatives(first + outputs):
-                    passes = chunks.gathered(progress)
+                    passes = chunks.gathered(progress, inputs, outputs, first, -1)
         if passes is None:
             outputs, extras, passes = _pushes(function, inputs, chunk, batch, range(total), progress)
     blocks = []
@@ -172,8 +172,9 @@ def _pushes(
 
 def _pushes_elsewhere(
     function: Flat, inputs: Leaves, chunk: int | None, batch: Shape, span: range
-) -> list[Leaves]:
-    return _pushes(function, inputs, chunk, batch, span)[2]
+) -> tuple[Leaves, list[Leaves]]:
+    outputs, _, passes = _pushes(function, inputs, chunk, batch, span)
+    return outputs, passes
 
 
 def _by_rows(recording: Recording, inputs: Leaves, chunk: int | None, job: Job) -> Jacobian:
@@ -188,7 +189,8 @@ def _by_rows(recording: Recording, inputs: Leaves, chunk: int | None, job: Job) 
     with Progress(total, job.progress) as progress:
         if job.workers and total > 1 and not _carry_derivatives(outputs):
             with job.workers.start(_sweeps_elsewhere, total, chunk, inputs, chunk, batch) as chunks:
-                sweeps = chunks.gathered(progress)
+                (first,) = _sweeps(recording, chunk, batch, range(1))
+                sweeps = chunks.gathered(progress, inputs, outputs, first, len(batch))
         else:
             sweeps = _sweeps(recording, chunk, batch, range(total), progress)
     columns = []
@@ -226,8 +228,9 @@ def _sweeps(
 
 def _sweeps_elsewhere(
     function: Flat, inputs: Leaves, chunk: int | None, batch: Shape, span: range
-) -> list[Leaves]:
-    return _sweeps(Recording(function, inputs), chunk, batch, span)
+) -> tuple[Leaves, list[Leaves]]:
+    recording = Recording(function, inputs)
+    return recording.outputs, _sweeps(recording, chunk, batch, span)
 
 
 def _carry_derivatives(leaves: Leaves) -> bool:

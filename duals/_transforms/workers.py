@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import copy
 import functools
 import os
 import pickle
+import uuid
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -16,12 +18,16 @@ from duals._core.conventions import policy, strict
 from duals._core.tags import OUTSIDE, Tracer, running
 from duals._extras import require
 from duals._transforms.call import Call, Flat, Leaves
-from duals.errors import DualsTypeError
+from duals.errors import DualsTypeError, DualsValueError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
 _IN_A_WORKER = "This was raised in a worker of the executor"
+# What a task gives: the outputs of `f` as its worker found them, and the derivatives from each of its passes.
+Answer = tuple[Leaves, list[Leaves]]
+# The caller's context for each running call. It does not pickle, so tasks in this process look it up here.
+_contexts: dict[str, contextvars.Context] = {}
 
 
 class Progress:
@@ -54,18 +60,53 @@ def _run_a_copy(call: Call, inputs: Leaves) -> tuple[Leaves, Leaves]:
     return copy.copy(call)(inputs)
 
 
-class Chunks(dict["Future[list[Leaves]]", int]):
+class Chunks(dict["Future[Answer]", int]):
     """The tasks in order, each with its number of directions."""
 
-    def gathered(self, progress: Progress) -> list[Leaves]:
-        """The passes of all the tasks. The first task to fail raises at once."""
+    def gathered(
+        self, progress: Progress, inputs: Leaves, outputs: Leaves, first: Leaves, axis: int
+    ) -> list[Leaves]:
+        """The passes of all the tasks. The first task to fail raises at once.
+
+        They must agree with the caller's own `outputs`, and with its derivatives in the `first` direction,
+        which show a change that the value hides, as in ``gain * x`` at zero. Directions lie along `axis`.
+        """
         from concurrent.futures import as_completed
 
         for future in as_completed(self):
             with _explaining_pickling():
                 future.result()
             progress.advance(self[future])
-        return [found for future in self for found in future.result()]
+        answers = [future.result() for future in self]
+        passes = [found for _, own in answers for found in own]
+        slope = _largest([part for found in passes for part in found])
+        # At a root, the value is all rounding, of terms whose size only the slope shows.
+        size = max(_largest(outputs), slope * _largest(inputs))
+        if not all(_agree(theirs, outputs, size) for theirs, _ in answers) or not _agree(
+            [np.take(part, [0], axis) for part in passes[0]], first, slope
+        ):
+            raise DualsValueError(
+                "The executor's workers compute another function than this process does. f may draw random "
+                "numbers, or read a global or a context variable that differs there. Pass such values as "
+                "arguments, or set globals before the workers start."
+            )
+        return passes
+
+
+def _largest(leaves: Leaves) -> float:
+    return max((float(np.max(abs(x), initial=0, where=np.isfinite(x))) for x in leaves), default=0.0)
+
+
+def _agree(theirs: Leaves, ours: Leaves, size: float) -> bool:
+    """But for rounding among numbers of this `size`: a worker may have another BLAS, or fewer threads."""
+    if [x.shape for x in theirs] != [x.shape for x in ours]:
+        return False
+    eps = max((float(np.finfo(x.dtype).eps) for x in ours), default=0.0)
+    with np.errstate(all="ignore"):
+        return all(
+            np.allclose(a, b, eps**0.5, 1000 * eps * size, equal_nan=True)
+            for a, b in zip(theirs, ours, strict=True)
+        )
 
 
 class Workers(NamedTuple):
@@ -80,31 +121,37 @@ class Workers(NamedTuple):
 
     @contextlib.contextmanager
     def start(
-        self, work: Callable[..., list[Leaves]], total: int, chunk: int | None, *args: Any
+        self, work: Callable[..., Answer], total: int, chunk: int | None, *args: Any
     ) -> Iterator[Chunks]:
         """Submit ``work(function, *args, span)`` for spans that cover `total`. Leaving cancels what waits."""
         # Each task evaluates `f` anew, so by default there are no more of them than could run at once.
         step = chunk or -(-total // max(2, os.cpu_count() or 1))
         bound, chunks = functools.partial(work, self.function, *args), Chunks()
-        settings = policy.strict, {**np.geterr(), "call": np.geterrcall()}
+        settings = policy.strict, (np.geterr(), np.geterrcall())
+        # The name also makes the tasks unlike any before, whose results Dask would reuse.
+        _contexts[name := uuid.uuid4().hex] = contextvars.copy_context()
         try:
             for start in range(0, total, step):
                 span = range(start, min(start + step, total))
                 with _explaining_pickling():
-                    future = self.executor.submit(functools.partial(_task, bound, span, *settings))
+                    future = self.executor.submit(functools.partial(_task, name, bound, span, *settings))
                 chunks[future] = len(span)
             yield chunks
         finally:
             for future in reversed(chunks):  # from the back, so that no worker is handed the next one
                 future.cancel()
+            del _contexts[name]
 
 
-def _task(work: Callable[[range], list[Leaves]], span: range, is_strict: bool, errors: Any) -> list[Leaves]:
+def _task(name: str, work: Callable[[range], Answer], span: range, is_strict: bool, errors: Any) -> Answer:
     """Run with the caller's settings, and not those that a forked worker happened to inherit."""
     inherited, policy.strict = policy.strict, False
     try:
-        with strict() if is_strict else contextlib.nullcontext(), np.errstate(**errors):
-            return work(span)
+        context = _contexts.get(name, contextvars.copy_context()).copy()
+        context.run(np.seterr, **errors[0])
+        context.run(np.seterrcall, errors[1])
+        with strict() if is_strict else contextlib.nullcontext():
+            return context.run(work, span)
     except Exception as error:
         error.add_note(f"{_IN_A_WORKER}, on the directions {span[0]} to {span[-1]}.")
         raise

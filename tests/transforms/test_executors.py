@@ -1,5 +1,7 @@
+import contextvars
 import multiprocessing
 import os
+import pickle
 import threading
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -41,11 +43,27 @@ def fails_elsewhere(x, home):
 
 
 def kink_elsewhere(x, home):
-    return abs(x - x[0] * elsewhere(home))
+    return x + 0 * abs(x - x[0] * elsewhere(home))
 
 
 def divides_elsewhere(x, home):
     return x + 1 / np.exp(1 / np.float64(not elsewhere(home)))
+
+
+GAIN = contextvars.ContextVar("gain", default=1.0)
+SETTINGS = {"gain": 1.0}
+
+
+def by_context(x):
+    return GAIN.get() * x
+
+
+def by_global(x):
+    return SETTINGS["gain"] * x
+
+
+def rounds_otherwise_elsewhere(x, home):
+    return (x + 0.1 + 0.2 if elsewhere(home) else x + 0.3) - (X + 0.3)
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +171,7 @@ def test_strict_and_errstate_carry_to_workers_and_end_there(executor):
     kinked = duals.jacobian(kink_elsewhere, executor=executor)
     with duals.strict(), pytest.raises(duals.DualsError, match="kink"):
         kinked(X, here())
-    assert kinked(X, here())[0, 0] == 0
+    assert kinked(X, here())[0, 0] == 1
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError, match="divide"):
         duals.jacobian(divides_elsewhere, executor=executor)(X, here())
 
@@ -188,3 +206,44 @@ def test_progress(mode, pool, capsys):
 def test_what_is_no_executor(wrong):
     with pytest.raises(duals.DualsError, match="get_executor"):
         duals.jacobian(field, executor=wrong)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_threads_see_the_callers_context(threads, mode):
+    def run(gain):
+        GAIN.set(gain)
+        return duals.jacobian(by_context, mode=mode, chunk=2, executor=threads)(X)
+
+    for gain in (2.0, 3.0):
+        np.testing.assert_array_equal(contextvars.copy_context().run(run, gain), gain * np.eye(7))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("x", [X, 0 * X])  # at zero, only the slope differs
+@pytest.mark.parametrize("f", [by_context, by_global])
+def test_processes_that_compute_something_else_are_an_error(processes, monkeypatch, f, x, mode):
+    monkeypatch.setitem(SETTINGS, "gain", 2.0)
+    context = contextvars.copy_context()
+    context.run(GAIN.set, 2.0)
+    with pytest.raises(duals.DualsError, match="another function"):
+        context.run(duals.jacobian(f, mode=mode, executor=processes), x)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_other_rounding_at_a_root_is_no_error(threads, mode):
+    found = duals.jacobian(rounds_otherwise_elsewhere, mode=mode, executor=threads)(X, here())
+    np.testing.assert_array_equal(found, np.eye(7))
+
+
+def test_no_task_equals_an_earlier_one():
+    """Dask names a task by its pickle, and reuses the result of one with the same name."""
+    tasks = []
+
+    class Noting(Held):
+        def submit(self, task):
+            tasks.append(pickle.dumps(task))
+            return super().submit(task)
+
+    slopes = duals.jacobian(field, chunk=4, executor=Noting())
+    slopes(X), slopes(X)
+    assert len(set(tasks)) == len(tasks) == 4
