@@ -28,7 +28,7 @@ def getitem(x: Any, key: Any) -> Any:
         # With an ellipsis, NumPy gives a 0-d view rather than a scalar.
         return derive(derive(x, index, key=(*selection.basic, None)), reshape, ndim=1, shape=())
     view = x._view
-    if view is not None and view.steps and view.writable:
+    if view is not None and view.steps and view.dtype == view.cell.node.dtype:
         # Straight from the cell: through the view, reverse mode would pay its whole size for each entry.
         return wrap(index(view.cell.node, key=_entry_key(view, selection)))
     return wrap(index(glance(x), key=selection.basic))

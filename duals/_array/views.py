@@ -13,20 +13,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from duals._array.chains import Step, shortened
 from duals._array.handle import SCALARS, Handle, node_of, wrap
 from duals._core.operations import Linear
 from duals._core.tags import peek
 from duals._rules.constant import floor_divide
 from duals._rules.indexing import gather
-from duals._rules.structure import copy
+from duals._rules.structure import copy, imag, real, reshaped
 from duals._typing import Shape, Value
-
-Step = tuple[Linear, dict[str, Any]]
 
 # A sliver is a small part of a large view, such as A.T[i]. Read through its steps, each one costs
 # reverse mode the size of the large view, so after a few they are gathered straight from the cell.
 _SLIVER_RATIO = 16
 _FEW_SLIVERS = 32
+# Each use of a view may replay its steps. So past a few they are merged, and past many they are given up.
+_FEW_STEPS, _MOST_STEPS = 6, 16
 
 
 class Cell:
@@ -80,6 +81,19 @@ class Cell:
         return self.mirrors
 
 
+class _Picking:
+    """A first step that stands for any number of others: it takes the entries at `positions`."""
+
+    def __init__(self, cell: Cell, positions: Value, layout: Value) -> None:
+        self.cell, self.positions, self.layout = cell, positions, layout
+
+    def __call__(self, node: Value) -> Value:
+        flat = self.cell.coordinates(self.positions if self.positions.shape else self.positions[None])
+        return reshaped(
+            gather(node if node.shape else reshaped(node, (1,)), *flat, trailing=0), self.layout.shape
+        )
+
+
 class View:
     __slots__ = (
         "_node",
@@ -124,13 +138,15 @@ class View:
             if self.direct:
                 node = gather(cell.node, *cell.coordinates(self.positions()), trailing=0)
             else:
-                node = copy(self._replay(cell.node)) if cell.owned else self._replay(cell.node)
+                node = (
+                    copy(_replayed(self.steps, cell.node)) if cell.owned else _replayed(self.steps, cell.node)
+                )
             self._node, self._version = node, cell.version
         return self._node
 
     def glance(self) -> Value:
         """The value, good only until the next write."""
-        return self._node if self._version == self.cell.version else self._replay(self.cell.node)
+        return self._node if self._version == self.cell.version else _replayed(self.steps, self.cell.node)
 
     def positions(self) -> Value:
         """The flat C-order position in the cell of each entry."""
@@ -140,16 +156,28 @@ class View:
                 # In the cell's layout, so that each step stays a view.
                 cell.positions = np.empty_like(cell.layout(), np.intp)
                 cell.positions[...] = np.arange(cell.node.size).reshape(cell.node.shape)
-            self._positions = self._replay(cell.positions)
+            self._positions = _positions(self.steps, cell.positions)
         return self._positions
 
     def layout(self) -> Value:
-        return self._replay(self.cell.layout())
+        if self.steps and type(first := self.steps[0][0]) is _Picking:
+            return first.layout
+        return _replayed(self.steps, self.cell.layout())
 
-    def _replay(self, node: Value) -> Value:
-        for operation, params in self.steps:
-            node = operation(node, **params)
-        return node
+
+def _replayed(steps: tuple[Step, ...], node: Value) -> Value:
+    for operation, params in steps:
+        node = operation(node, **params)
+    return node
+
+
+def _positions(steps: tuple[Step, ...], positions: Value) -> Value:
+    for operation, params in steps:
+        if type(operation) is _Picking:
+            positions = operation.positions
+        elif operation is not real and operation is not imag:
+            positions = operation(positions, **params)
+    return positions
 
 
 def view_of(x: Handle) -> View:
@@ -179,12 +207,34 @@ def derive(x: Handle, operation: Linear, *, writable: bool = True, **params: Any
     if x._view is None and is_scalar(x):
         return wrap(operation(x._node, **params))
     parent = x._view or view_of(x)
+    if parent.steps and (len(parent.steps) >= _FEW_STEPS or type(parent.steps[0][0]) is _Picking):
+        return _derive_afresh(parent, (operation, params), writable)
     node = operation(parent.glance(), **params)
     handle = wrap(node)
     if isinstance(handle, Handle) and (node.shape or not is_scalar(handle)):
         steps = (*parent.steps, (operation, params))
         reach = parent.reach or (math.prod(parent.shape) if parent.steps else 0)
         handle._node, handle._view = None, View(parent.cell, steps, node, writable and parent.writable, reach)
+    return handle
+
+
+def _derive_afresh(parent: View, step: Step, writable: bool) -> Any:
+    """A view at the end of a long chain. It starts from the cell again, and only when it is read."""
+    cell, layout = parent.cell, _replayed((step,), parent.layout())
+    steps = (*parent.steps, step)
+    if type(steps[0][0]) is not _Picking:
+        steps = shortened(steps, cell.node.shape)
+    if type(steps[0][0]) is _Picking or len(steps) > _MOST_STEPS:
+        parts = (x for x in steps if x[0] is real or x[0] is imag)  # these commute with all the others
+        steps = ((_Picking(cell, _positions((step,), parent.positions()), layout), {}), *parts)
+    # The class of a handle depends on whether it has axes.
+    handle = wrap(cell.node if layout.shape and cell.node.shape else _replayed(steps, cell.node))
+    if not isinstance(handle, Handle):  # `jit` has settled on the cell's value as a constant
+        return _replayed(steps, cell.node)
+    reach = parent.reach or math.prod(parent.shape)
+    view = View(cell, steps, layout, writable and parent.writable, reach)
+    view._node, view._version = None, -1
+    handle._node, handle._view = None, view
     return handle
 
 
