@@ -1,6 +1,5 @@
 """Which parts of a call are inputs to compiled code, and which select a specialisation."""
 
-import collections
 import enum
 import types
 from collections.abc import Iterable, Sequence
@@ -8,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from duals._array import containers
 from duals._array.handle import Handle
 from duals._array.python_numbers import EXACT_INTS
 from duals._array.trees import Tree, flatten, unflatten
 from duals._native.misses import CarriesDerivative, Untraceable
+from duals.errors import DualsValueError
 
 # Immutable, and equal only to values that behave the same.
 SIMPLE = (type(None), bool, int, str, bytes, type(...))
 _BY_IDENTITY = (types.ModuleType, np.ufunc, type, enum.Enum)
-_CONTAINERS = (dict, list, tuple)
 
 
 class Signature(NamedTuple):
@@ -74,7 +74,10 @@ def is_object(leaf: Any) -> bool:
 
 def signature(args: tuple[Any, ...], kwargs: dict[str, Any], values: Sequence[Any] = ()) -> Signature:
     whole = args, kwargs, tuple(values)
-    leaves, tree = flatten(whole, None)
+    try:
+        leaves, tree = flatten(whole, None)
+    except DualsValueError:
+        raise Untraceable("it takes a container that contains itself") from None
     key = (tree, key_types(whole), *map(_key, leaves))
     return Signature(key, leaves, tree, tuple(at for at, leaf in enumerate(leaves) if is_input(leaf)))
 
@@ -83,18 +86,22 @@ def key_types(x: Any) -> tuple[Any, ...]:
     """What tells ``{1: a}`` from ``{1.0: a}``. Refuses a container that is more than its items."""
     if has_own_state(x):
         raise Untraceable(f"it takes or returns a {type(x).__name__}, which holds more than its items")
-    found = tuple(map(type, x)) if isinstance(x, dict) else ()
-    for item in x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple) else ():
-        if isinstance(item, _CONTAINERS):
+    if not isinstance(x, containers.PLAIN) or not containers.base_of(type(x)):
+        return ()
+    keys, items = containers.contents(x)
+    found = tuple(map(type, keys or ()))
+    for item in items:
+        if isinstance(item, containers.PLAIN):
             found += key_types(item)
     return found
 
 
 def has_own_state(x: Any) -> bool:
-    if type(x) in _CONTAINERS or not isinstance(x, _CONTAINERS):
+    kind = type(x)
+    if kind in containers.PLAIN or not issubclass(kind, containers.PLAIN) or not containers.base_of(kind):
         return False
-    attributes = getattr(x, "__dict__", None)  # a dict may be its own, to offer its items as attributes
-    return isinstance(x, collections.defaultdict) or (attributes is not x and bool(attributes))
+    # A variant's entry looks again only at a container with a __dict__, so slots count even while empty.
+    return bool(containers.attributes(x)) if kind.__dictoffset__ else containers.can_have_attributes(kind)
 
 
 def _key(leaf: Any) -> Any:

@@ -11,6 +11,7 @@ from duals._array.handle import Handle, as_value
 from duals._array.trees import flatten, unflatten
 from duals._core.wrapper import Wrapper
 from duals._typing import Value
+from duals.errors import DualsValueError
 
 Builder = Callable[[Iterator[Any]], Any]
 
@@ -34,7 +35,12 @@ def lifted(thing: Any, values: list[Value], deep: bool, within: tuple[Any, ...] 
         values.append(as_value(thing))
         return next
     if isinstance(thing, dict | list | tuple):
-        leaves, tree = flatten(thing, None)
+        try:
+            leaves, tree = flatten(thing, None)
+        except DualsValueError:  # it contains itself
+            tree = None
+        if tree is None:
+            return lambda _: thing
         builders = list(map(inner, leaves))
         return lambda new: unflatten(tree, [build(new) for build in builders])
     if deep and type(thing) is functools.partial:

@@ -1,0 +1,81 @@
+"""Subclasses of dict, list and tuple, read and made with none of their own code.
+
+A constructor may want other arguments, or check or rescale its items, which a gradient would not survive.
+"""
+
+import collections
+import contextlib
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+PLAIN = (dict, list, tuple)
+_remembered: Callable[[Callable[[type], Any]], Callable[[type], Any]] = functools.lru_cache(256)
+
+
+@_remembered
+def base_of(kind: type) -> Any:
+    """The builtin class that holds the items. None if only C code can make a `kind`, as for `os.stat`."""
+    makers = (x for x in kind.__mro__ if isinstance(vars(x).get("__new__"), types.BuiltinFunctionType))
+    if (base := next(makers)) not in PLAIN:
+        return None
+    return collections.OrderedDict if issubclass(kind, collections.OrderedDict) else base
+
+
+def contents(x: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
+    """The keys, if there are any, and the items as they are stored."""
+    base = base_of(type(x))
+    if isinstance(x, dict):
+        return tuple(base.keys(x)), list(base.values(x))
+    return None, list(base.__iter__(x))
+
+
+def made(kind: Any, keys: tuple[Any, ...] | None, items: Sequence[Any]) -> Any:
+    """A `kind` with these contents and no attributes."""
+    base = base_of(kind)
+    if base is tuple:
+        return tuple.__new__(kind, items)
+    x = base.__new__(kind)
+    if keys is None:
+        list.extend(x, items)
+    else:
+        for key, item in zip(keys, items, strict=True):
+            base.__setitem__(x, key, item)
+    return x
+
+
+@_remembered
+def _slots(kind: type) -> tuple[Any, ...]:
+    """A defaultdict's factory is one too."""
+    entries = (entry for x in kind.__mro__ for entry in vars(x).values())
+    return tuple(entry for entry in entries if type(entry) is types.MemberDescriptorType)
+
+
+def can_have_attributes(kind: type) -> bool:
+    return bool(kind.__dictoffset__ or _slots(kind))
+
+
+def _variables(x: Any) -> Any:
+    return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else {}
+
+
+def is_its_own_dict(x: Any) -> bool:
+    """Whether `x` offers its items as attributes, by ``self.__dict__ = self``."""
+    return _variables(x) is x
+
+
+def attributes(x: Any) -> dict[Any, Any]:
+    """What `x` holds besides its items, by name or by slot."""
+    found = {} if is_its_own_dict(x) else dict(_variables(x))
+    for slot in _slots(type(x)):
+        with contextlib.suppress(AttributeError):  # it is empty
+            found[slot] = slot.__get__(x)
+    return found
+
+
+def set_attribute(x: Any, name: Any, value: Any) -> None:
+    if type(name) is types.MemberDescriptorType:
+        name.__set__(x, value)
+    else:
+        _variables(x)[name] = value
