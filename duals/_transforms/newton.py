@@ -160,6 +160,8 @@ def newton(f: Function, jacobian: Function, z: Array, guess: Array, eps: float) 
         earlier = np.where(busy, drift, earlier)
         drift = np.where(busy, _drift(slope, at), drift)
         moved = np.where(busy, size_of(at.z - z), moved)
+        # An unknown at zero is never known to its last bit, so the size of its steps cannot end the search.
+        busy &= ~(near & np.all(abs(at.r) <= at.rounding() / 4, 1))
         # A residual shrinks by the drift. If it shrinks less, rounding may have taken a term out of it.
         lags = abs(at.r) > np.maximum((4 * drift[:, None] + 1e-3) * abs(r), at.rounding())
         slow = np.where(near & lags.any(1), slow + 1, 0)

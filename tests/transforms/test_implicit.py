@@ -366,3 +366,14 @@ def test_a_small_jump_raises_from_compiled_code():
     assert slope(3e-9) == 1
     with pytest.raises(duals.DualsError, match="jumps"):
         slope(0.5e-9)
+
+
+def test_an_unknown_at_zero_beside_one_in_other_units():
+    units = np.array([7.697285515119487e34, 3887321266.755565])  # pivoting then mixes their rounding
+
+    def residual(z):
+        s, t = z / units
+        return np.stack([6.933018027065604e-44 * (np.sinh(s) + s * s * s), t**3 + t - 3 - 0.1 * np.tanh(s)])
+
+    found = duals.root(residual, units * [2.349727938780907, 1]) / units
+    np.testing.assert_allclose(found, [0, float(mp.findroot(lambda t: t**3 + t - 3, 1))], atol=1e-15)
