@@ -12,7 +12,7 @@ nav:
       - NumPy: numpy.md
       - Linear algebra: linear-algebra.md
       - SciPy's functions: scipy.md
-      - adapt: adapt.md
+      - Adapted code: adapt.md
       - Your own operations: own-operations.md
       - Types: types.md
   - Derivatives:
@@ -24,6 +24,7 @@ nav:
       - High order: high-order.md
       - Roots: implicit.md
       - Several cores or machines: executors.md
+      - Doubtful points: doubtful-points.md
       - Checking: checking.md
       - Small networks: networks.md
   - Reference:

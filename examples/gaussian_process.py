@@ -19,8 +19,7 @@ def negative_log_likelihood(logs):
     return 0.5 * y @ cho_solve(factor, y) + np.log(np.diag(factor[0])).sum()
 
 
-objective = duals.adapt(negative_log_likelihood)
-fit = minimize(duals.value_and_grad(objective), np.zeros(3), jac=True)
-errors = np.sqrt(np.diag(np.linalg.inv(duals.hessian(objective)(fit.x))))
+fit = minimize(duals.value_and_grad(negative_log_likelihood), np.zeros(3), jac=True)
+errors = np.sqrt(np.diag(np.linalg.inv(duals.hessian(negative_log_likelihood)(fit.x))))
 for name, value, error in zip(("amplitude", "length", "noise"), np.exp(fit.x), errors, strict=True):
     print(f"{name:9} {value:.3f} ± {value * error:.3f}")

@@ -19,7 +19,7 @@ measured = profile([0.21, 380.0]) + np.random.default_rng(0).normal(0, 0.05, 20)
 fit = least_squares(
     lambda parameters: profile(parameters) - measured,
     [0.1, 350.0],
-    jac=duals.jacobian(duals.adapt(profile)),
+    jac=duals.jacobian(profile),
     bounds=([0, 0], [0.5, 1000]),  # the scheme is stable up to 0.5
 )
 print(f"diffusivity {fit.x[0]:.3f} (true 0.210), wall {fit.x[1]:.1f} K (true 380.0)")

@@ -68,6 +68,7 @@ SIGNATURES = {
     "nn.load": "(path)",
 }
 OTHER_NAMES = {"DualsError", "DerivativeLostError", "Numeric", "nn", "registry", "reverse"}
+OTHER_NAMES |= {"ConvergenceError", "SingularPointError"}
 
 
 def test_the_public_names():

@@ -110,7 +110,7 @@ def _attempt(call: Call, run: Callable[[], T], setting: Setting, failure: Any) -
 
 
 def _restart_if_it_may_help(call: Call, notes: Notes, error: Exception | None, failure: Any) -> None:
-    setting, first = notes.setting, notes.error
+    setting, first = notes.setting, notes.error or error
     if error is not None and not call.is_running:  # the transform's own complaint about the result
         first, error = call.caught, None
     if getattr(first, "_is_final", False):

@@ -18,11 +18,13 @@ from duals._array.boundary import admit, release
 from duals._array.handle import Handle, wrap
 from duals._array.trees import flatten
 from duals._core.conventions import quiet
+from duals._core.notes import unwitnessed
 from duals._core.tags import Tracer, derivative_order, pin, running_trace
 from duals._rules.constant import detach, opaque
 from duals._rules.linalg import solve
 from duals._rules.structure import converted, copy, reshaped
 from duals._transforms import newton
+from duals._transforms.attempts import as_learned
 from duals._transforms.closures import Builder, lifted
 from duals._transforms.matrices import jacobian
 from duals._transforms.transformed import is_integer
@@ -100,13 +102,14 @@ def root(
     values: list[Value] = []
     build = lifted((residual, solver, params), values, deep=trace is not None)
     values = [detach(x) if isinstance(x, Tracer) else x for x in values]
-    z = opaque(
-        start, *values, function=functools.partial(_search, build, trace, batch_ndim, rows), name="root"
-    )
+    search = functools.partial(_search, build, trace, batch_ndim, rows)
+    z = opaque(start, *values, function=search, name="root")
 
     constant, _, constants = build(map(_lent, values))
     slope = detach(admit(jacobian(constant, batch_ndim=batch_ndim)(wrap(z), *constants)))
     slope = reshaped(slope, (*rows, rows[1]))
+
+    residual = as_learned(residual)
 
     def equations(z: Value) -> Value:
         return reshaped(_equations(residual(_lent(z), *params), z), (*rows, 1))
@@ -157,7 +160,8 @@ def _search(build: Builder, trace: Any, batch_ndim: int, rows: Shape, start: Val
         return np.array(plain(_equations(residual(shaped(z), *params), start))).reshape(np.shape(z))[()]
 
     def slope(z: Value) -> Value:
-        return plain(admit(slopes(shaped(z), *params))).reshape(*rows, -1)
+        with unwitnessed():  # on the way to the root, a poor slope only costs steps
+            return plain(admit(slopes(shaped(z), *params))).reshape(*rows, -1)
 
     found = start if solver is None else _solution(solver(f, start.copy()[()]), start)
     first, guess = shaped(found).reshape(rows), start.reshape(rows)

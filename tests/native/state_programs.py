@@ -301,7 +301,7 @@ HIDDEN = {
         "all.append(type('B', (A,), {}))",
     ),
     "caught around a library": (
-        "import scipy\ndef f(x):\n try: return scipy.stats.gamma.logpdf(x, 2)\n except Exception: return -np.inf",
+        "import scipy\ndef f(x):\n try: return scipy.stats.chi.logpdf(x, 2)\n except Exception: return -1",
         "",
     ),
     "class": ("def f(x): return x * (x.__class__ is np.ndarray)", ""),
