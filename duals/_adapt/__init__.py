@@ -12,7 +12,9 @@ def adapt(f: F) -> F:
     """`f`, with ``np.zeros``, ``math.sin``, ``float`` and the like made differentiable.
 
     It runs a copy of `f` whose calls go to substitutes, and does the same for the functions
-    of yours that `f` calls. Nothing global is patched. On plain numbers it returns what `f` does.
+    of yours that `f` reaches. Nothing global is patched. On plain numbers it returns what `f` does.
+
+    Transforms and `jit` do this by themselves. It is needed only for hand-built numbers, such as a `Dual`.
 
     Parameters
     ----------
@@ -27,7 +29,7 @@ def adapt(f: F) -> F:
     ...     out = np.zeros(2)
     ...     out[0] = math.exp(x)
     ...     return out
-    >>> duals.derivative(duals.adapt(f))(0.0)
+    >>> duals.adapt(f)(duals.Dual(0.0, 1.0)).tangent
     array([1., 0.])
     """
     return cast(F, Adapted(f))

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.session import session
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.tracked import AnyArray, TrackedArray
@@ -27,13 +28,8 @@ from duals.errors import DerivativeLostError
 Function = Callable[..., Any]
 _DEPTH = 8  # how far to look into nested lists, which may contain themselves
 ATOMS = frozenset({float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64})
-
-
-class _Session(threading.local):
-    depth = 0  # how many adapted calls are open in this thread
-
-
-session = _Session()
+# Threads that `f` starts may each write their part of one array, and a handle's write has several steps.
+writing = threading.RLock()
 
 
 def _holders(box: Any, at: int) -> int:
@@ -45,7 +41,7 @@ _ALONE = _holders([object()], 0)
 
 class _Slots(Handle):
     __slots__ = ("__weakref__", "_array", "_origin", "_root", "_views")
-    _array: Any
+    _array: Any  # once filled, it waits for the plain values, in case it outlives the call
     _origin: Any  # for a view, the step that makes it from its parent
     _root: Any  # for a view, the buffer that owns the memory
     _views: Any  # for an owner, its live views in order of birth
@@ -55,6 +51,10 @@ class Filled(_Slots, TrackedArray):
     """What a buffer becomes once it holds our numbers."""
 
     __slots__ = ()
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        with writing:
+            super().__setitem__(key, item)
 
     def __getattr__(self, name: str) -> Any:
         """The parts of a hand-built number, such as `tangent`."""
@@ -148,7 +148,7 @@ def adopt(box: Any, at: int = 0) -> Any:
     if type(box[at]) is not np.ndarray or _holders(box, at) != _ALONE:
         return box[at]
     array = box[at]
-    if array.dtype.kind not in "fc" or not (session.depth or running.tag is not OUTSIDE):
+    if array.dtype.kind not in "fc" or not (session.call or running.tag is not OUTSIDE):
         return array
     if array.base is None:
         return _new(array)
@@ -171,13 +171,18 @@ def _is_aliased(members: list[Any]) -> bool:
 
 def fill(buffer: Any, model: Any) -> Any:
     """Turn `buffer` and all that share its memory into handles with the tags of `model`."""
+    with writing:
+        return _fill(buffer, model) if type(buffer) is Buffer else buffer
+
+
+def _fill(buffer: Any, model: Any) -> Any:
     root = buffer if buffer._root is None else buffer._root
     members = [root, *(root._views.values() if root._views else ())]
     if _is_aliased(members):
         gc.collect()  # the alias may be garbage in a cycle
     if _is_aliased(members) or not buffer._array.flags.writeable:
         raise DerivativeLostError(
-            "This array is read-only, or code that duals.adapt does not follow still holds it and would "
+            "This array is read-only, or code that duals does not follow still holds it and would "
             "miss the derivative. Write to a copy, or hand that code a copy."
         )
     array = root._array
@@ -193,11 +198,11 @@ def fill(buffer: Any, model: Any) -> Any:
             handle = member._origin()
             if not isinstance(handle, Handle) or view_of(handle).cell is not cell:
                 raise DerivativeLostError(
-                    "This array has a view that duals.adapt cannot follow. Make that view a copy."
+                    "This array has a view that duals cannot follow. Make that view a copy."
                 )
         vars(object)["__class__"].__set__(member, Filled)
         member._node, member._view = None, view_of(handle)
-        member._array = member._origin = member._root = member._views = None
+        member._origin = member._views = None
     return buffer
 
 

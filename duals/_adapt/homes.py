@@ -2,6 +2,8 @@
 
 import functools
 import sys
+from types import FunctionType
+from typing import Any
 
 # Packages that get real arrays and are never rewritten. Any other Python code counts as the user's.
 _LIBRARIES = frozenset(
@@ -10,11 +12,27 @@ _LIBRARIES = frozenset(
     | {"pytest", "_pytest", "hypothesis", "IPython", "_hashlib", "_struct", "zlib"}
 )
 
+# Python's own code that stands between two pieces of the user's. Rewriting it carries us across.
+_GLUE = {
+    "contextlib": ("",),
+    "functools": (
+        *("singledispatch", "_singledispatchmethod_get", "cached_property", "partialmethod"),
+        *("_lt_from", "_le_from", "_gt_from", "_ge_from"),
+    ),
+    "dataclasses": ("replace", "_replace"),
+    "copy": ("replace",),
+    "collections": ("UserDict", "UserList"),
+    "collections.abc": ("",),
+    "threading": ("Thread.run", "Timer.run"),
+}
+# Users' functions whose globals may carry any module's name.
+_GENERATED = ("<lambdifygenerated", "<doctest ")
+
 
 @functools.cache
 def home(module: str | None) -> str:
-    package = (module or "").partition(".")[0]
-    if package in _LIBRARIES:
+    package = str(module or "").partition(".")[0]
+    if package in _LIBRARIES or not isinstance(module, str | None):  # as for Cython's classes
         return "library"
     if package.startswith("namedtuple_"):  # the methods that it generates
         return "standard"
@@ -28,3 +46,15 @@ def home(module: str | None) -> str:
 
 def is_users(module: str | None) -> bool:
     return home(module) == "user"
+
+
+def is_followed(f: Any) -> bool:
+    """Whether `f` is a function to rewrite."""
+    if type(f) is not FunctionType:
+        return False
+    module, code = f.__globals__.get("__name__"), f.__code__
+    return (
+        home(module) == "user"
+        or code.co_filename.startswith(_GENERATED)
+        or code.co_qualname.startswith(_GLUE.get(module, ()))
+    )

@@ -1,21 +1,34 @@
 """Putting real arrays in place of the buffers that outlive an adapted call."""
 
+import contextlib
 import functools
 import types
 from typing import Any
 
 from duals._adapt.buffers import Buffer, Filled
+from duals._adapt.homes import is_users
+from duals._adapt.session import Call
+from duals._adapt.work import has_plain_caller
 from duals._array.handle import unwrap, wrap
+from duals._core.tags import peek, running_trace
 
 _BUDGET = 2000  # objects visited after one call; a buffer that is missed still behaves as an array
 _NUMBERS = frozenset({float, int, bool, complex, str, type(None)})
 
 
-class Releaser:
-    """Visits results, and the objects that a call could have stored to, changing them in place."""
+def release(result: Any, given: Any, call: Call) -> Any:
+    """`result` with real arrays. What the call has stored in what it was `given` changes in place."""
+    releaser = _Releaser()
+    result = releaser(result)
+    releaser.call = call
+    releaser(given)
+    return result
 
-    def __init__(self, is_users: Any) -> None:
-        self._is_users = is_users
+
+class _Releaser:
+    call: Call | None = None  # set once the result is done, and only what was stored is left
+
+    def __init__(self) -> None:
         self._seen: dict[int, Any] = {}
 
     def __call__(self, x: Any, depth: int = 8) -> Any:
@@ -24,7 +37,14 @@ class Releaser:
             return x._array
         if kind is Filled:
             value = unwrap(x)
-            return x if value.tag.scope is None else wrap(value)  # hand-built numbers have their own class
+            if value.tag.scope is not None:
+                return wrap(value)  # hand-built numbers have their own class
+            if self.call is None or running_trace() or has_plain_caller(self.call):
+                return x
+            # Nothing can ask for its derivative any more. It is a work array for the next call.
+            root = x if x._root is None else x._root
+            root._array[...] = peek(unwrap(root))
+            return x._array
         if kind in _NUMBERS or not depth or id(x) in self._seen:
             return x
         if issubclass(kind, tuple):
@@ -47,9 +67,13 @@ class Releaser:
         elif kind is functools.partial:
             self((x.func, x.args), depth)
         elif kind is types.FunctionType:
-            if self._is_users(x.__globals__.get("__name__")):
+            if is_users(x.__globals__.get("__name__")):
+                for cell in x.__closure__ or ():
+                    with contextlib.suppress(ValueError):  # an empty cell
+                        if (new := self(cell.cell_contents, depth)) is not cell.cell_contents:
+                            cell.cell_contents = new
                 self._entries(x.__globals__, [n for n in x.__code__.co_names if n in x.__globals__], depth)
-        elif kind is types.SimpleNamespace or self._is_users(kind.__module__):
+        elif kind is types.SimpleNamespace or is_users(kind.__module__):
             attributes = getattr(x, "__dict__", None)
             if type(attributes) is dict:
                 self._entries(attributes, list(attributes), depth)

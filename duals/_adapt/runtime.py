@@ -1,40 +1,35 @@
-"""What rewritten code calls: `callee`, `indexed` and `adopt`."""
+"""An adapted call, and what rewritten code calls in place of each function."""
 
-import contextlib
 import copy
 import functools
-import itertools
+import operator
 import sys
 import types
 from typing import Any
 
 import numpy as np
 
-from duals._adapt import buffer_methods, scipy_substitutes  # noqa: F401
-from duals._adapt.buffers import Buffer, Function, adopt, call, find, lend, session, take
-from duals._adapt.homes import home, is_users
+from duals._adapt import attributes, buffer_methods, scipy_substitutes, standard, work, wrappers  # noqa: F401
+from duals._adapt.buffers import Buffer, Function, call, lend
+from duals._adapt.homes import home, is_followed, is_users
+from duals._adapt.notes import explain
 from duals._adapt.numpy_calls import call_method, call_numpy, call_own_method, call_ufunc, call_vectorized
-from duals._adapt.release import Releaser
+from duals._adapt.outside import call_outside, with_callbacks
+from duals._adapt.protocols import bound, leads_to_user, lookup, method
+from duals._adapt.release import release
+from duals._adapt.session import Call, session
 from duals._adapt.source import twin_of
-from duals._adapt.substitutes import SUBSTITUTES, joined, substituted
+from duals._adapt.standard import STAND_INS
+from duals._adapt.substitutes import SUBSTITUTES, substituted
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._core.wrapper import Equivalent, Wrapper
-from duals.errors import DerivativeLostError, DualsValueError
 
-__all__ = ["Adapted", "adopt", "callee", "indexed", "type_of"]
-
-_THIS = sys.modules[__name__]
-_CALL_BACK = {id(f) for f in (map, filter, sorted, min, max, functools.reduce)}
-_CALL_BACK |= {id(f) for f in (itertools.starmap, itertools.accumulate)}
-_NUMPY_CALLS_BACK = {id(f) for f in (np.apply_along_axis, np.fromfunction, np.piecewise)}
-_DISPATCHER = type(np.concatenate)
-_LIMITS = (
-    "This happened inside duals.adapt, so adapting again will not help. It does not follow properties, "
-    "operators, __post_init__ or callbacks run by a library (put @duals.adapt on those), code without "
-    "source, arrays made outside the call (write to a copy), or most of SciPy (see duals.registry)."
-)
+DISPATCHER = type(np.concatenate)
+_GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
+_OURS_THAT_CALL_BACK = ("jvp", "vjp", "root", "check", "train")
+_partial = functools.partial
 
 
 class Adapted(Equivalent):
@@ -44,75 +39,97 @@ class Adapted(Equivalent):
         super().__init__(sys.modules[__package__].adapt, f)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        f, result = self._inner, None
-        if type(f) is types.FunctionType and is_users(f.__globals__.get("__name__")):
-            _require_unedited(f)
-        session.depth += 1
+        return _run(self._inner, args, kwargs, session.call)
+
+
+class Callback(Adapted):
+    """A function on its way to a library, which may run it in any thread, or only store and compare it."""
+
+    def __init__(self, f: Function) -> None:
+        super().__init__(f)
+        self._call = session.call
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return lend(_run(self._inner, args, kwargs, session.call or self._call))
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._inner == itself(other))
+
+    def __hash__(self) -> int:
+        return hash(self._inner)
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_inner"), name)
+
+    __class__ = property(lambda self: type(self._inner))
+
+
+def itself(x: Any) -> Any:
+    """What `x` was, before a library was given it."""
+    return x._inner if type(x) is Callback else x
+
+
+def _run(f: Function, args: Any, kwargs: dict[str, Any], parent: Call | None) -> Any:
+    before, result, is_failing = session.call, None, True
+    this = session.call = Call(parent if parent and parent.is_open else None, sys._getframe())
+    try:
+        result = callee(f)(*args, **kwargs)
+        result, is_failing = work.handed_over(result, this) if work.SHADOWS else result, False
+    except Exception as error:
+        explain(error)
+        raise
+    finally:
+        session.call, this.is_open = before, False
         try:
-            result = callee(f)(*args, **kwargs)
-        except (DerivativeLostError, ValueError) as error:
-            cause = error if isinstance(error, DerivativeLostError) else error.__cause__
-            if isinstance(cause, DerivativeLostError) and _LIMITS not in getattr(cause, "__notes__", ()):
-                cause.add_note(_LIMITS)
-            raise
+            if work.SHADOWS:
+                work.settle(this, is_failing)
         finally:
-            session.depth -= 1
-        if session.depth:
-            return result
-        release = Releaser(is_users)
-        result = release(result)
-        release((f, args, kwargs))
-        return result
-
-
-def _require_unedited(f: Any) -> None:
-    if twin_of(f.__code__, f.__globals__, _THIS) == "edited":
-        raise DualsValueError(
-            f"The source of {f.__qualname__} in {f.__code__.co_filename} is not the code that is running, "
-            "so duals.adapt cannot use it. If the file was edited, reload its module."
-        )
+            result = result if this.parent else release(result, (f, args, kwargs), this)
+            this.frame = None
+            if not this.parent:
+                this.memo.clear()
+    return result
 
 
 def callee(f: Any) -> Any:
     """What adapted code calls in place of `f`."""
+    if (known := _KNOWN.get(id(f)) or STAND_INS.get(id(f))) is not None:
+        return known
     kind = type(f)
     if (substitute := SUBSTITUTES.get(id(f))) is not None:
-        return functools.partial(substituted, f, substitute)
-    if kind is types.FunctionType and is_users(f.__globals__.get("__name__")):
-        twin = twin_of(f.__code__, f.__globals__, _THIS)
-        return f if isinstance(twin, str) else _rebuilt(f, twin, f.__closure__)
-    if kind is np.ufunc:
-        return functools.partial(call_ufunc, f)
-    if f is copy.copy or f is copy.deepcopy:
-        return lambda *args: adopt([f(*args)])
-    if id(f) in _CALL_BACK:
-        return functools.partial(_with_callbacks, f)
-    if id(f) in _NUMPY_CALLS_BACK:
-        return functools.partial(_with_callbacks, functools.partial(call_numpy, f))
-    owner = getattr(f, "__self__", None) if kind is types.BuiltinFunctionType else None
-    if kind is _DISPATCHER or type(owner) is np.ufunc:
-        return functools.partial(call_numpy, f)
-    if type(owner) is np.ndarray:
-        return functools.partial(call_method, f.__name__, owner)
-    if kind is Adapted:
-        return callee(f._inner)
-    if kind is functools.partial:
-        return functools.partial(callee(f.func), *f.args, **f.keywords)
-    if kind is np.vectorize:
-        return functools.partial(call_vectorized, f, callee(f.pyfunc))
+        return _for_good(f, _substitute(f, substitute))
+    if kind is types.FunctionType:
+        return _function(f)
     if kind is types.MethodType:
         return _method(f)
-    if isinstance(f, type):
+    if kind is types.BuiltinFunctionType or kind is types.MethodWrapperType:
+        return _builtin(f, f.__self__)
+    if kind is np.ufunc:
+        if wrappers.python_function_of(f):
+            return _outside(f, _partial(wrappers.call_frompyfunc, f, "__call__"))
+        adapted = _outside(f, _partial(call_ufunc, f))
+        return _for_good(f, adapted) if getattr(np, f.__name__, None) is f else adapted
+    if kind is DISPATCHER:
+        return _for_good(f, _library(f, _partial(call_numpy, f)))
+    if kind is Adapted or kind is Callback:
+        return callee(f._inner)
+    if kind is _partial:
+        return _partial(callee(f.func), *f.args, **f.keywords)
+    if issubclass(kind, type):
         return _class(f)
-    if kind is types.FunctionType:
-        return _foreign(_undecorated(f), f.__globals__.get("__name__"))
-    if kind is types.BuiltinFunctionType:
-        return _foreign(f, f.__module__ or type(owner).__module__)
-    if issubclass(kind, Wrapper):
-        return _transformed(f)
-    if is_users(kind.__module__) and callable(f) and type(kind.__call__) is types.FunctionType:
-        return callee(f.__call__)
-    return _foreign(f, kind.__module__) if callable(f) else f
+    return _object(f, kind) if callable(f) else f
+
+
+# What never changes, by identity. Each entry refers to its original, which keeps that identity taken.
+_KNOWN: dict[int, Function] = {}
+
+
+def _for_good(f: Any, adapted: Function) -> Function:
+    _KNOWN[id(f)] = adapted
+    return adapted
 
 
 def type_of(f: Any) -> Any:
@@ -121,119 +138,141 @@ def type_of(f: Any) -> Any:
 
 
 def _type(x: Any) -> Any:
-    kind = type(x)
+    kind = type(itself(x))
     if issubclass(kind, Buffer | TrackedArray):
         return np.ndarray
     return x.__class__ if issubclass(kind, TrackedScalar) else kind
 
 
-def _rebuilt(f: Any, code: types.CodeType, closure: Any) -> Any:
-    function = types.FunctionType(code, f.__globals__, f.__name__, f.__defaults__, closure)
-    function.__kwdefaults__ = f.__kwdefaults__
-    return function
+def _outside(original: Any, adapted: Function) -> Function:
+    return _partial(call_outside, original, adapted)
 
 
-def _undecorated(f: Any) -> Any:
-    """A library's wrapper, such as that of ``@np.errstate``, around the adapted function."""
-    inner = getattr(f, "__wrapped__", None)
-    if not f.__closure__ or not callable(inner) or not is_users(getattr(inner, "__module__", None)):
-        return f
-    cells = list(f.__closure__)
-    for at, cell in enumerate(cells):
-        with contextlib.suppress(ValueError):  # an empty cell
-            if cell.cell_contents is inner:
-                cells[at] = types.CellType(callee(inner))
-    return _rebuilt(f, f.__code__, tuple(cells))
+def _library(original: Any, adapted: Function) -> Function:
+    return _partial(with_callbacks, _outside(original, adapted))
+
+
+def _lending(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return call(f, args, kwargs, views=False)
+
+
+def _substitute(f: Any, substitute: Function) -> Function:
+    adapted = _outside(f, _partial(substituted, f, substitute))
+    if f is not float and f is not complex and getattr(f, "__module__", None) not in ("math", "cmath"):
+        return adapted
+    return _partial(standard.on_numbers, f, adapted)
+
+
+def _function(f: Any) -> Any:
+    if is_followed(f):
+        twin = twin_of(f.__code__, f.__globals__)
+        if not isinstance(twin, str):
+            return wrappers.rebuilt(f, twin, f.__closure__)
+        if twin == "rewritten":
+            return f
+        return wrappers.generated_init(f) if wrappers.is_generated_init(f) else _outside(f, f)
+    if f is copy.copy or f is copy.deepcopy:
+        return _partial(standard.copied, f)
+    module, inner = f.__globals__.get("__name__"), getattr(f, "__wrapped__", None)
+    if f.__closure__ and leads_to_user(inner):  # a library's decorator, such as ``@np.errstate``
+        return _partial(_lending, wrappers.with_cell(f, inner, Callback(inner)))
+    return _foreign(f, module)
 
 
 def _method(f: Any) -> Any:
-    module = getattr(f.__func__, "__module__", None)
-    if isinstance(f.__self__, Handle):
-        return functools.partial(call_own_method, f)
-    if module in ("concurrent.futures._base", "concurrent.futures.thread") and f.__name__ in (
-        "map",
-        "submit",
-    ):
-        return lambda task, /, *args, **kwargs: f(Adapted(task), *args, **kwargs)
-    if type(f.__func__) is types.FunctionType and not is_users(module):
-        return _foreign(f, module)
-    return types.MethodType(callee(f.__func__), f.__self__)
+    function, owner = f.__func__, f.__self__
+    if type(function) is types.FunctionType and not leads_to_user(function) and id(function) not in STAND_INS:
+        if isinstance(owner, Handle):
+            return _outside(f, _partial(call_own_method, f))
+        return _foreign(f, function.__globals__.get("__name__"))
+    return types.MethodType(callee(function), owner)
+
+
+def _builtin(f: Any, owner: Any) -> Any:
+    kind, name = type(owner), f.__name__
+    if kind is np.ndarray:
+        adapted = lambda *args, **kwargs: call_method(name, *args, **kwargs)  # noqa: E731
+        return _partial(call_outside, getattr(np.ndarray, name), adapted, owner)
+    if kind is np.ufunc:
+        is_users_own = wrappers.python_function_of(owner)
+        return _outside(
+            f, _partial(wrappers.call_frompyfunc, owner, name) if is_users_own else _partial(call_numpy, f)
+        )
+    if kind is wrappers.CACHED and name == "cache_clear":
+        return _partial(wrappers.clear_cache, owner)
+    if type(f) is types.MethodWrapperType:
+        if f.__objclass__ is type and name == "__call__":  # from a metaclass
+            return _partial(_construct, owner)
+        return _partial(plain, owner) if (plain := attributes.unbound(f)) else f
+    if (stand_in := STAND_INS.get(id(vars(kind).get(name)))) is not None:
+        return _partial(stand_in, owner)
+    return _foreign(f, f.__module__ or kind.__module__)
 
 
 def _class(kind: Any) -> Any:
     if kind is memoryview or kind is bytes:
-        return functools.partial(_library, kind)
-    if type(kind).__call__ is not type.__call__ or not is_users(kind.__module__):
-        return kind if kind is np.vectorize else _foreign(kind, kind.__module__)
-    if type(kind.__init__) is not types.FunctionType:
+        return _outside(kind, _partial(_lending, kind))
+    if make := method(kind, "__call__"):
+        return make
+    if kind is np.vectorize:
         return kind
+    if type(kind).__call__ is not type.__call__ or not (is_users(kind.__module__) or _is_glue(kind)):
+        return _foreign(kind, kind.__module__)
+    is_written = any(type(getattr(kind, name)) is types.FunctionType for name in ("__new__", "__init__"))
+    return _partial(_construct, kind) if is_written else kind
 
-    def construct(*args: Any, **kwargs: Any) -> Any:
-        instance = kind.__new__(kind, *args, **kwargs)
-        if isinstance(instance, kind):
-            callee(instance.__init__)(*args, **kwargs)
-        return instance
 
-    return construct
+def _is_glue(kind: type) -> bool:
+    return is_followed(lookup(kind, "__init__"))
+
+
+def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    new = kind.__new__
+    instance = (callee(new) if leads_to_user(new) else new)(kind, *args, **kwargs)
+    if kind in type(instance).__mro__:
+        init = bound(lookup(type(instance), "__init__"), instance, type(instance))
+        if (result := callee(init)(*args, **kwargs)) is not None:
+            raise TypeError(f"__init__() should return None, not {type(result).__name__!r}")
+    return instance
+
+
+def _object(f: Any, kind: type) -> Any:
+    if issubclass(kind, Wrapper):
+        return _transformed(f)
+    if kind is np.vectorize:
+        return _outside(np.vectorize, _partial(call_vectorized, f, callee(f.pyfunc)))
+    if kind is wrappers.CACHED:
+        return _partial(wrappers.call_cached, f) if leads_to_user(f) else f
+    if kind in _GETTERS:
+        return standard.getter(f)
+    if kind is types.WrapperDescriptorType:
+        return attributes.unbound(f) or f
+    if kind is staticmethod:
+        return callee(f.__func__)
+    if kind.__module__.startswith("numba.") and (hasattr(f, "py_func") or kind.__name__ == "DUFunc"):
+        return _partial(wrappers.call_numba, f)
+    return method(f, "__call__") or _foreign(f, kind.__module__)
 
 
 def _transformed(f: Any) -> Any:
     """A transform of the adapted function. It is kept, since `jit` would otherwise compile again."""
     if "_of_adapted" not in vars(f):
         f._of_adapted = f._around(Adapted(f._inner))
-    return functools.partial(_library, f._of_adapted)
+    return _outside(f, _partial(_lending, f._of_adapted))
 
 
 def _foreign(f: Any, module: str | None) -> Any:
     """Python's own functions and containers take buffers as they are; a library gets real arrays."""
-    if home(module) == "standard" or module is None:
-        return f
+    if module is None or home(module) == "standard":
+        if module in standard.READERS:
+            return _outside(f, f)
+        return _partial(with_callbacks, f) if str(module).startswith(standard.RUNNERS) else f
     if module.startswith("scipy") and (substitute := scipy_substitutes.substitute_for(f)):
-        return functools.partial(substituted, f, substitute)
+        return _library(f, _partial(substituted, f, substitute))
     if module.startswith("numpy") and type(f) is types.FunctionType and f in FUNCTIONS:
-        return functools.partial(call_numpy, f)
-    if module.startswith("duals") and getattr(f, "__name__", "") in ("jvp", "vjp", "root", "check"):
-        return functools.partial(_with_callbacks, functools.partial(_library, f))
-    return functools.partial(_library, f)
-
-
-def _library(f: Function, /, *args: Any, **kwargs: Any) -> Any:
-    return call(f, args, kwargs, views=False)
-
-
-def _with_callbacks(f: Function, /, *args: Any, **kwargs: Any) -> Any:
-    def adapted(x: Any) -> Any:
-        return callee(x) if callable(x) else x
-
-    return f(*map(adapted, args), **{name: adapted(x) for name, x in kwargs.items()})
-
-
-class _Indexed:
-    """A plain array or a library's object, as adapted code indexes it."""
-
-    __slots__ = ("_target",)
-
-    def __init__(self, target: Any) -> None:
-        self._target = target
-
-    def __getitem__(self, key: Any) -> Any:
-        target = self._target
-        if type(target) is np.ndarray:
-            return target[key] if type(key) is int else adopt([take(target, key)])
-        if (target is np.r_ or target is np.c_) and find(key) is not None:
-            return joined(target, key)
-        return adopt([target[lend(key)]])
-
-    def __setitem__(self, key: Any, item: Any) -> None:
-        self._target[lend(key)] = lend(item)
-
-    def __delitem__(self, key: Any) -> None:
-        del self._target[key]
-
-
-def indexed(x: Any) -> Any:
-    """What adapted code indexes in place of `x`."""
-    kind = type(x)
-    if kind is Buffer or issubclass(kind, Handle) or home(kind.__module__) != "library":
-        return x
-    return _Indexed(x)
+        return _library(f, _partial(call_numpy, f))
+    if module.startswith("numba"):
+        return _outside(f, _partial(wrappers.for_a_compiler, f))
+    if module.startswith("duals") and getattr(f, "__name__", "") not in _OURS_THAT_CALL_BACK:
+        return _outside(f, _partial(_lending, f))
+    return _library(f, _partial(_lending, f))

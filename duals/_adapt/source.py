@@ -11,75 +11,25 @@ import contextlib
 import copy
 import dis
 import functools
-import inspect
-import linecache
+import importlib
+import itertools
+import sys
 import threading
 import warnings
 import weakref
 from collections.abc import Iterator
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any, Literal
 
-# A constant in the rewritten code, swapped for the runtime module: the user's globals gain no name.
-_MARKER = "<the runtime of duals.adapt>"
+from duals._adapt.rewriter import MARKER, Rewriter
+from duals._adapt.texts import texts_of
 
 Twin = CodeType | Literal["missing", "edited", "rewritten"]
 _twins: dict[int, Twin] = {}  # by identity, since equal code objects can come from different files
+_originals: dict[int, CodeType] = {}  # of the functions that rewritten code defines
 _compiling = threading.RLock()  # two threads in `catch_warnings` would corrupt the filters
-
-
-def _hook(name: str, argument: ast.expr, at: ast.expr) -> ast.expr:
-    function = ast.Attribute(ast.Constant(_MARKER), name, ast.Load())
-    return ast.fix_missing_locations(ast.copy_location(ast.Call(function, [argument], []), at))
-
-
-def _is_literal(node: ast.AST) -> bool:
-    return not any(isinstance(part, ast.Name) for part in ast.walk(node))
-
-
-class _Rewriter(ast.NodeTransformer):
-    """``f(x)`` becomes ``callee(f)(x)``, ``a[i]`` ``indexed(a)[i]``, and ``a * b`` ``adopt([a * b])``.
-
-    The call itself stays in the user's frame, where `super`, `locals` and warnings expect it.
-    """
-
-    def visit(self, node: ast.AST) -> Any:
-        return node if isinstance(node, ast.pattern) else super().visit(node)
-
-    def generic_visit(self, node: ast.AST) -> ast.AST:
-        fields = [name for name in ("annotation", "returns") if getattr(node, name, None)]
-        annotations = {name: copy.deepcopy(getattr(node, name)) for name in fields}
-        vars(super().generic_visit(node)).update(annotations)
-        return node
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
-        asks_type = getattr(node.func, "id", None) == "type" and len(node.args) == 1
-        node.func = _hook("type_of" if asks_type else "callee", node.func, node.func)
-        return node
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        self.generic_visit(node)
-        if not _is_literal(node.slice) or not isinstance(node.ctx, ast.Load):
-            node.value = _hook("indexed", node.value, node.value)
-        return node
-
-    def visit_BinOp(self, node: ast.expr) -> ast.expr:
-        if _is_literal(node):
-            return self._operands(node)
-        return _hook("adopt", ast.List([self._operands(node)], ast.Load()), node)
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
-        return self._operands(node) if isinstance(node.op, ast.Not) else self.visit_BinOp(node)
-
-    def _operands(self, node: ast.expr) -> ast.expr:
-        """Rewrite inside a formula. Only its final result can be written to."""
-        if not isinstance(node, ast.BinOp | ast.UnaryOp):
-            return self.visit(node)  # type: ignore[no-any-return]
-        for name in ("left", "right", "operand"):
-            if hasattr(node, name):
-                setattr(node, name, self._operands(getattr(node, name)))
-        return node
+_FUTURE = __future__.annotations.compiler_flag
+_serial = itertools.count(1)
 
 
 def _compile(statements: list[ast.stmt], filename: str, flags: int) -> CodeType:
@@ -143,39 +93,50 @@ def _spans(statement: ast.stmt, line: int) -> bool:
     return first <= line <= (statement.end_lineno or first)
 
 
+def _enclosed(statements: list[ast.stmt], code: CodeType) -> list[ast.stmt]:
+    """`statements` as the body of a function, which is how ``%%timeit`` compiles a cell."""
+    variables = "".join(f"{name} = " for name in code.co_freevars if name != "__class__")
+    function: Any = ast.parse(f"def {code.co_qualname.partition('.')[0]}(): {variables}None").body[0]
+    function.body += statements
+    return [function]
+
+
 def _rewrite(code: CodeType, text: str) -> CodeType | None:
-    filename, flags = code.co_filename, code.co_flags & __future__.annotations.compiler_flag
+    filename, flags = code.co_filename, code.co_flags & _FUTURE
     statements = [statement for statement in _parse(text) if _spans(statement, code.co_firstlineno)]
+    if filename == "<magic-timeit>":
+        statements = _enclosed(statements, code)
     # A notebook compiles each statement alone, which gives other bytecode than a whole file does.
-    for module in (_compile(statements, filename, flags), _whole_file(text, filename, flags)):
+    for is_whole in (False, True):
+        module = _whole_file(text, filename, flags) if is_whole else _compile(statements, filename, flags)
         for at, plain in enumerate(_namesakes(module, code)):
             if _same(plain, code, statements):
-                rewritten = [_Rewriter().visit(statement) for statement in copy.deepcopy(statements)]
+                rewritten = list(map(Rewriter().rewritten, copy.deepcopy(statements)))
                 return _namesakes(_compile(rewritten, filename, flags), code)[at]
     return None
 
 
-def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
-    """The source as Python last read it, and then as it is now."""
-    yield "".join(linecache.getlines(code.co_filename, namespace))
-    with contextlib.suppress(OSError):
-        yield "".join(inspect.findsource(code)[0])
+def _remember(table: dict[int, Any], code: CodeType, entry: Any) -> None:
+    table[id(code)] = entry
+    weakref.finalize(code, table.pop, id(code), None)
 
 
-def _remember(code: CodeType, twin: Twin) -> Twin:
-    _twins[id(code)] = twin
-    weakref.finalize(code, _twins.pop, id(code), None)
-    return twin
+def _link(constant: Any) -> Any:
+    if type(constant) is str and constant.startswith(MARKER) and constant != MARKER:
+        return importlib.import_module(f"{__package__}.{constant.removeprefix(MARKER)}")
+    if not isinstance(constant, CodeType):
+        return constant
+    linked = constant.replace(co_consts=tuple(map(_link, constant.co_consts)))
+    _remember(_twins, linked, "rewritten")
+    return linked
 
 
-def _linked(code: CodeType, runtime: ModuleType) -> CodeType:
-    def link(constant: Any) -> Any:
-        if isinstance(constant, CodeType):
-            return _linked(constant, runtime)
-        return runtime if type(constant) is str and constant == _MARKER else constant
-
-    linked = code.replace(co_consts=tuple(map(link, code.co_consts)))
-    _remember(linked, "rewritten")
+def _linked(rewritten: CodeType, plain: CodeType) -> CodeType:
+    linked: CodeType = _link(rewritten)
+    for part in _nested(linked):
+        ours, theirs = _namesakes(linked, part), _namesakes(plain, part)
+        if len(ours) == len(theirs):
+            _remember(_originals, part, theirs[list(map(id, ours)).index(id(part))])
     return linked
 
 
@@ -183,15 +144,42 @@ def is_rewritten(code: CodeType) -> bool:
     return _twins.get(id(code)) == "rewritten"
 
 
-def twin_of(code: CodeType, namespace: dict[str, Any], runtime: ModuleType) -> Twin:
+def original_of(code: CodeType) -> CodeType:
+    """What a function that was defined by rewritten code would otherwise have had."""
+    return _originals.get(id(code), code)
+
+
+def twin_of(code: CodeType, namespace: dict[str, Any]) -> Twin:
     """The rewritten form of `code`, or the reason why it has none."""
     twin = _twins.get(id(code))
     if twin is not None:
         return twin
     twin = "missing"
-    for text in filter(None, _texts(code, namespace)):
-        twin = "edited"
-        with _compiling, contextlib.suppress(SyntaxError):
+    for text in filter(None, texts_of(code, namespace)):
+        twin = "missing" if code.co_filename.startswith("<") else "edited"
+        with _compiling, contextlib.suppress(SyntaxError, ValueError, RecursionError):
             if rewritten := _rewrite(code, text):
-                return _remember(code, _linked(rewritten, runtime))
-    return _remember(code, twin)
+                twin = _linked(rewritten, code)
+                break
+    _remember(_twins, code, twin)
+    return twin
+
+
+@functools.lru_cache(maxsize=256)
+def _from_text(text: str | bytes, mode: str, flags: int) -> CodeType:
+    filename = f"<string {next(_serial)}>"  # `jit` knows rewritten code by its file and name
+    with _compiling, warnings.catch_warnings(action="ignore"):
+        plain = compile(text, filename, mode, flags, True)
+        tree = Rewriter().rewritten(ast.parse(text, filename, mode))
+        return _linked(compile(tree, filename, mode, flags, True), plain)
+
+
+def evaluated(function: Any, text: Any) -> Any:
+    """What adapted code passes to `eval` or `exec` in place of `text`."""
+    if (function is not eval and function is not exec) or type(text) not in (str, bytes):
+        return text
+    stripped = text.lstrip(" \t" if type(text) is str else b" \t") if function is eval else text
+    try:
+        return _from_text(stripped, function.__name__, sys._getframe(1).f_code.co_flags & _FUTURE)
+    except (SyntaxError, ValueError, RecursionError):
+        return text  # for Python to report

@@ -191,13 +191,14 @@ def test_math_raises_as_on_floats_and_shows_the_users_line():
     )
 
 
-def test_an_edited_file_raises(tmp_path, monkeypatch):
+def test_an_edited_file_is_named(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "edited_model.py").write_text("def f(x):\n    return 2 * float(x)\n")
     module = importlib.import_module("edited_model")
     (tmp_path / "edited_model.py").write_text("def f(x):\n    return 3 * float(x)\n")
-    with pytest.raises(duals.DualsError, match="edited"):
-        duals.adapt(module.f)(1.0)
+    assert duals.adapt(module.f)(1.0) == 2
+    with pytest.raises(duals.DerivativeLostError, match=r"could not adapt f \(.*line 2\).*edited"):
+        duals.grad(duals.adapt(lambda x: module.f(x)))(1.0)
 
 
 CELL = """

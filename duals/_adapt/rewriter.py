@@ -1,0 +1,178 @@
+"""Rewriting a syntax tree, so that every step which may run the user's code, or read an array, asks us first."""
+
+import ast
+import copy
+from typing import Any
+
+# A constant that starts so is swapped for one of our modules: the user's globals gain no name.
+MARKER = "<the runtime of duals.adapt> "
+
+_OPERATORS = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Div: "truediv"},
+    **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift"},
+    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
+    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
+    **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
+}
+
+
+def _hook(path: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
+    module, name = path.split(".")
+    home = ast.copy_location(ast.Constant(MARKER + module), at)
+    function = ast.copy_location(ast.Attribute(home, name, ast.Load()), at)
+    # Python would otherwise report a method call at the last line of the expression.
+    function.end_lineno, function.end_col_offset = function.lineno, function.col_offset
+    return ast.copy_location(ast.Call(function, list(arguments), []), at)
+
+
+def _operation(operator: ast.AST, at: ast.AST, *operands: ast.expr, prefix: str = "") -> ast.expr:
+    return _hook(f"operators.do_{prefix}{_OPERATORS[type(operator)]}", at, *operands)
+
+
+def _is_literal(node: ast.AST) -> bool:
+    if isinstance(node, ast.BinOp):
+        return _is_literal(node.right) and _is_literal(node.left)
+    return _is_literal(node.operand) if isinstance(node, ast.UnaryOp) else isinstance(node, ast.Constant)
+
+
+def _iterated(node: ast.expr) -> ast.expr:
+    is_display = isinstance(node, ast.Tuple | ast.List | ast.GeneratorExp | ast.ListComp)
+    return node if is_display else _hook("protocols.iterated", node, node)
+
+
+def _tested(node: ast.expr) -> ast.expr:
+    if isinstance(node, ast.BoolOp):
+        node.values = list(map(_tested, node.values))
+    elif not isinstance(node, ast.Compare | ast.Constant | ast.UnaryOp):
+        return _hook("operators.operand", node, node)
+    return node
+
+
+class Rewriter(ast.NodeTransformer):
+    """``f(x)`` becomes ``callee(f)(x)``, ``a.b`` ``owner(a, "b").b``, and ``a * b`` ``adopt([do_mul(a, b)])``.
+
+    A call itself stays in the user's frame, where `super`, `locals` and warnings expect it.
+    """
+
+    def rewritten(self, tree: Any) -> Any:
+        return ast.fix_missing_locations(self.visit(tree))
+
+    def visit(self, node: ast.AST) -> Any:
+        return node if isinstance(node, ast.pattern) else super().visit(node)
+
+    def generic_visit(self, node: Any) -> Any:
+        fields = [name for name in ("annotation", "returns") if getattr(node, name, None)]
+        annotations = {name: copy.deepcopy(getattr(node, name)) for name in fields}
+        vars(super().generic_visit(node)).update(annotations)
+        if hasattr(node, "decorator_list"):
+            node.decorator_list = [_hook("runtime.callee", x, x) for x in node.decorator_list]
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        name = getattr(node.func, "id", None)
+        self.generic_visit(node)
+        if name in ("eval", "exec") and node.args and not isinstance(node.args[0], ast.Starred):
+            node.args[0] = _hook("source.evaluated", node, ast.Name(name, ast.Load()), node.args[0])
+        asks_type = name == "type" and len(node.args) == 1
+        node.func = _hook("runtime.type_of" if asks_type else "runtime.callee", node.func, node.func)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        hook = "attributes.owner" if isinstance(node.ctx, ast.Load) else "attributes.target"
+        node.value = _hook(hook, node.value, node.value, ast.Constant(node.attr))
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            return _hook("items.item", node, node.value, node.slice)
+        node.value = _hook("items.target", node.value, node.value)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        target, node.value = node.target, self.visit(node.value)
+        if isinstance(target, ast.Name):
+            old = ast.copy_location(ast.Name(target.id, ast.Load()), target)
+            new = _operation(node.op, node, old, node.value, prefix="i")
+            return ast.copy_location(ast.Assign([target], new), node)
+        self.generic_visit(target)
+        hook = "attributes.Updated" if isinstance(target, ast.Attribute) else "items.Updated"
+        target.value = _hook(hook, target.value, target.value)
+        return node
+
+    def visit_BinOp(self, node: ast.expr) -> ast.expr:
+        if _is_literal(node):
+            return node
+        return _hook("buffers.adopt", node, ast.List([self._formula(node)], ast.Load()))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        if not isinstance(node.op, ast.Not):
+            return self.visit_BinOp(node)
+        node.operand = _tested(self.visit(node.operand))
+        return node
+
+    def _formula(self, node: ast.expr) -> ast.expr:
+        """Only the final result of a formula can be written to."""
+        if _is_literal(node):
+            return node
+        if isinstance(node, ast.BinOp):
+            return _operation(node.op, node, self._formula(node.left), self._formula(node.right))
+        if isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Not):
+            return _operation(node.op, node, self._formula(node.operand))
+        return self.visit(node)  # type: ignore[no-any-return]
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        operands = [node.left, *node.comparators]
+        if len(node.ops) == 1 and type(node.ops[0]) in _OPERATORS:
+            return _operation(node.ops[0], node, *operands)
+        if not any(isinstance(x, ast.Is | ast.IsNot) for x in node.ops):
+            operands = [_hook("operators.Operand", x, x) for x in operands]
+        elif not any(isinstance(x, ast.Constant) for x in operands):
+            operands = [_hook("runtime.itself", x, x) for x in operands]
+        node.left, *node.comparators = operands
+        return node
+
+    def visit_If(self, node: Any) -> Any:
+        self.generic_visit(node)
+        node.test = _tested(node.test)
+        return node
+
+    visit_While = visit_IfExp = visit_If
+
+    def visit_For(self, node: Any) -> Any:
+        self.generic_visit(node)
+        if not getattr(node, "is_async", False):
+            node.iter = _iterated(node.iter)
+        return node
+
+    def visit_comprehension(self, node: ast.comprehension) -> Any:
+        self.visit_For(node)
+        node.ifs = list(map(_tested, node.ifs))
+        return node
+
+    def visit_YieldFrom(self, node: Any) -> Any:
+        self.generic_visit(node)
+        if not isinstance(getattr(node, "ctx", None), ast.Store):
+            node.value = _iterated(node.value)
+        return node
+
+    visit_Starred = visit_YieldFrom
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        self.generic_visit(node)
+        if all(isinstance(x, ast.Tuple | ast.List) for x in node.targets):
+            node.value = _iterated(node.value)
+        return node
+
+    def visit_With(self, node: ast.With) -> ast.stmt:
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = _hook("protocols.managed", item.context_expr, item.context_expr)
+        return node
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
+        self.generic_visit(node)
+        node.value = _hook("operators.operand", node.value, node.value)
+        return node

@@ -1,0 +1,33 @@
+"""The adapted calls that are open in each thread."""
+
+import threading
+from types import FrameType
+
+from duals._core.tags import Tag, running
+
+
+class Call:
+    """One run of an adapted function. That of a callback has a `parent`, perhaps in another thread."""
+
+    __slots__ = ("frame", "is_open", "memo", "parent", "root", "tag")
+
+    def __init__(self, parent: "Call | None", frame: FrameType) -> None:
+        self.parent, self.tag, self.is_open = parent, running.tag, True
+        self.frame: FrameType | None = frame
+        self.root: Call | None = parent and (parent.root or parent)  # None for the outermost: no cycle
+        self.memo: dict[object, dict[object, object]] = parent.memo if parent else {}  # for `lru_cache`
+
+    def own_tags(self) -> list[Tag]:
+        """Those of the transforms that began after the parent call, which end when this one does."""
+        tags, tag = [], self.tag
+        while tag.order > (self.parent.tag.order if self.parent else 0):
+            tags.append(tag)
+            tag = tag._outer
+        return tags
+
+
+class _Session(threading.local):
+    call: Call | None = None  # the innermost
+
+
+session = _Session()
