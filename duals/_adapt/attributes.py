@@ -2,6 +2,7 @@
 
 import functools
 import types
+import weakref
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,7 @@ from duals._adapt.work import SHADOWS, claimed, guard, resolved
 _PARTS = {"__get__": "fget", "__set__": "fset", "__delete__": "fdel"}
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__")
 _WRITE_ENTRIES = ("flat", "real", "imag")
-_MOST_REMEMBERED = 4096  # classes that `f` defines anew in each call must not pile up
-_runs_code: dict[tuple[type, str], bool] = {}
+_runs_code: dict[int, dict[str, bool]] = {}  # by the identity of a class, which it does not keep alive
 
 
 def _action(entry: Any, name: str) -> Any:
@@ -37,16 +37,17 @@ def _is_users_descriptor(entry: Any) -> bool:
 
 
 def _may_run_code(kind: type, name: str) -> bool:
-    if (known := _runs_code.get((kind, name))) is None:
+    if (names := _runs_code.get(id(kind))) is None:
+        names = _runs_code[id(kind)] = {}
+        weakref.finalize(kind, _runs_code.pop, id(kind), None)
+    if (known := names.get(name)) is None:
         is_mangled = name.startswith("__") and not name.endswith("__")
         known = (
             (is_mangled and is_users(kind.__module__))
             or _is_users_descriptor(lookup(kind, name))
             or any(leads_to_user(lookup(kind, hook)) for hook in _HOOKS)
         )
-        if len(_runs_code) > _MOST_REMEMBERED:
-            _runs_code.clear()
-        _runs_code[kind, name] = known
+        names[name] = known
     return known
 
 
@@ -91,7 +92,8 @@ def plain_get(x: Any, name: str, /) -> Any:
         if not is_data and (get := _action(own, "__get__")):
             return get(None, x)
     else:
-        own = object.__getattribute__(x, "__dict__").get(name, MISSING) if kind.__dictoffset__ else MISSING
+        entries = object.__getattribute__(x, "__dict__") if kind.__dictoffset__ else None
+        own = entries.get(name, MISSING) if isinstance(entries, dict) else MISSING
     if (is_data or own is MISSING) and (get := _action(entry, "__get__")):
         return get(x, kind)
     return _not_the_users(kind, "__getattribute__")(x, name)

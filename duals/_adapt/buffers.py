@@ -95,6 +95,7 @@ class Buffer(_Slots):
         return (self[at] for at in range(len(self._array)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        _note_lent(self)
         return np.array(self._array, dtype, copy=copy)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -158,6 +159,13 @@ def adopt(box: Any, at: int = 0) -> Any:
 
 def _owner(array: Any) -> Any:
     return array if array.base is None else array.base
+
+
+def _note_lent(buffer: Any) -> None:
+    """An alias that comes back to adapted code must not become a work array behind the buffer's back."""
+    if session.call:
+        root = buffer if buffer._root is None else buffer._root
+        session.call.lent[id(_owner(root._array))] = weakref.ref(root)
 
 
 def _is_aliased(members: list[Any]) -> bool:
@@ -246,7 +254,11 @@ def lend(x: Any, lent: list[Any] | None = None, depth: int = _DEPTH) -> Any:
 def call(function: Function, args: Any, kwargs: dict[str, Any], views: bool = True) -> Any:
     """Call library code on real arrays. With `views`, it is safe to call again to remake a view."""
     lent: list[Any] = []
-    box = [function(*lend(args, lent), **(lend(kwargs, lent) if kwargs else kwargs))]
+    plain = lend(args, lent), lend(kwargs, lent) if kwargs else kwargs
+    for buffer in () if views else lent:
+        _note_lent(buffer)
+    box = [function(*plain[0], **plain[1])]
+    del plain
     kind = type(box[0])
     if kind is np.ndarray:
         return _received(box, 0, lent, (lambda: function(*args, **kwargs)) if views else None)

@@ -52,7 +52,7 @@ def is_followed(f: Any) -> bool:
     """Whether `f` is a function to rewrite."""
     if type(f) is not FunctionType:
         return False
-    module, code = f.__globals__.get("__name__"), f.__code__
+    module, code = f.__globals__.get("__name__", ""), f.__code__
     return (
         home(module) == "user"
         or code.co_filename.startswith(_GENERATED)

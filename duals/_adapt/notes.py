@@ -10,6 +10,7 @@ _START = "duals could not adapt"
 _REASONS = {
     "missing": "its source cannot be found. Define it in a file, or in a notebook cell",
     "edited": "its file has been edited since it was imported. Reload its module",
+    "deep": "it is nested too deeply for Python's recursion limit. Split its longest formula",
 }
 
 

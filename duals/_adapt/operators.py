@@ -5,6 +5,7 @@ Rewritten code calls `do_add`, `do_iadd`, `do_lt`, `do_neg` and so on, which are
 
 import array
 import collections
+import functools
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt import runtime
-from duals._adapt.buffers import Function, writing
+from duals._adapt.buffers import ATOMS, Buffer, Function, writing
 from duals._adapt.protocols import MISSING, PLAIN, bound, checked, iterated, leads_to_user, lookup, method
 from duals._adapt.work import SHADOWS, claimed, resolved
 from duals._array.handle import Handle
@@ -23,8 +24,9 @@ _COMPARISONS = {"lt": ("gt", "<"), "le": ("ge", "<="), "gt": ("lt", ">"), "ge": 
 _COMPARISONS |= {"eq": ("eq", "=="), "ne": ("ne", "!=")}
 _SEQUENCES = (list, tuple, str, bytes, bytearray, collections.deque, array.array)
 _JOINS = {"__add__", "__iadd__", "__mul__", "__imul__", "__rmul__"}
-_SEEN_BY_NUMPY = ("__array__", "__array_ufunc__", "__array_priority__", "__array_interface__", "__getitem__")
-_SEEN_BY_NUMPY += ("__array_struct__", "__buffer__", "__array_wrap__")
+_SEEN_BY_NUMPY = {"__array__", "__array_ufunc__", "__array_priority__", "__array_interface__", "__getitem__"}
+_SEEN_BY_NUMPY |= {"__array_struct__", "__buffer__", "__array_wrap__"}
+_ARRAY = np.ndarray
 
 HOOKS: dict[Function, Function] = {}  # by the function of `operator`, or the builtin, that does the same
 
@@ -42,6 +44,8 @@ class Operand:
         return contains(self.value, item.value)
 
     def __format__(self, spec: str) -> Any:
+        if not spec and lookup(type(self.value), "__format__") is object.__format__:
+            return str(self)
         return HOOKS[format](self.value, spec)
 
 
@@ -54,11 +58,6 @@ def operand(x: Any) -> Any:
     return x if type(x) in PLAIN else Operand(x)
 
 
-def _is_plain(x: Any) -> bool:
-    kind = type(x)
-    return kind in PLAIN or (kind is np.ndarray and not SHADOWS)
-
-
 def _attempts(names: tuple[str, ...], a: Any, b: Any, compares: bool) -> Iterator[tuple[str, Any, Any]]:
     """The methods that Python tries, with their operands. `names` ends with the plain and the reflected."""
     *in_place, plain, reflected = names
@@ -69,12 +68,16 @@ def _attempts(names: tuple[str, ...], a: Any, b: Any, compares: bool) -> Iterato
     elif left in right.__mro__ and (compares or lookup(right, reflected) is not lookup(left, reflected)):
         order.reverse()
     order[:0] = ((name, a, b) for name in in_place)
-    yield from sorted(order, key=lambda step: _joins(lookup(type(step[1]), step[0])))
+    yield from sorted(order, key=lambda step: _joins(type(step[1]), step[0], (plain, reflected)))
 
 
-def _joins(entry: Any) -> bool:
-    """Concatenation and repetition come after all the methods of numbers."""
-    return getattr(entry, "__objclass__", None) in _SEQUENCES and entry.__name__ in _JOINS
+def _joins(kind: type, name: str, pair: tuple[str, str]) -> bool:
+    """Concatenation and repetition come last, unless a subclass's own methods have made them arithmetic."""
+    if name not in _JOINS or getattr(lookup(kind, name), "__objclass__", None) not in _SEQUENCES:
+        return False
+    if name in pair:
+        return not any(leads_to_user(lookup(kind, other)) for other in pair)
+    return kind in _SEQUENCES or name != "__iadd__"
 
 
 def _entry(x: Any, name: str) -> Any:
@@ -110,7 +113,7 @@ def _dispatch(native: Function, names: tuple[str, ...], symbol: str, a: Any, b: 
             result = runtime.callee(bound(entry, x, kind))(other)
         else:
             x = checked(x)
-            is_numpys = issubclass(type(x), np.ndarray | np.generic) and _is_opaque(other)
+            is_numpys = issubclass(type(x), np.ndarray | np.generic | Buffer) and _is_opaque(other)
             entry = _entry(x, name)
             result = bound(entry, x, type(x))(Operand(other) if is_numpys else other)
         if result is not NotImplemented:
@@ -144,7 +147,13 @@ def _readable(a: Any, b: Any) -> tuple[Any, Any]:
 
 def _binary(native: Function, names: tuple[str, ...], symbol: str) -> Function:
     def hook(a: Any, b: Any, /) -> Any:
-        if (type(a) in PLAIN and type(b) in PLAIN) or (_is_plain(a) and _is_plain(b)):
+        if type(a) in PLAIN and type(b) in PLAIN:
+            return native(a, b)
+        if (
+            not SHADOWS
+            and (type(a) in PLAIN or type(a) is _ARRAY)
+            and (type(b) in PLAIN or type(b) is _ARRAY)
+        ):
             return native(a, b)
         return _dispatch(native, names, symbol, a, b)
 
@@ -153,14 +162,15 @@ def _binary(native: Function, names: tuple[str, ...], symbol: str) -> Function:
 
 def _in_place(native: Function, names: tuple[str, ...], symbol: str) -> Function:
     def hook(a: Any, b: Any, /) -> Any:
-        if type(a) in PLAIN and type(b) in PLAIN:
+        if type(a) in PLAIN and (type(b) in PLAIN or (type(b) is _ARRAY and not SHADOWS)):
             return native(a, b)
         if type(a) is np.ndarray and (shadow := claimed(a, b := resolved(b) if SHADOWS else b)) is not a:
             with writing:
                 result = hook(shadow, b)
             return a if result is shadow else result
-        return _dispatch(native, names, symbol, a, b)
+        return (native if type(a) is _ARRAY and type(b) in ATOMS else general)(a, b)
 
+    general = functools.partial(_dispatch, native, names, symbol)
     return hook
 
 
@@ -172,6 +182,7 @@ def _unary(native: Function, *names: str) -> Function:
             return native(*args, **kwargs)
         for name in names:
             if found := method(x, name):
+                found = functools.partial(_decided, found) if name == "__bool__" else found
                 return native(_SHELLS[name](found), *args[1:], **kwargs)
             if lookup(type(x), name) not in (MISSING, object.__str__, object.__format__):
                 break
@@ -180,6 +191,11 @@ def _unary(native: Function, *names: str) -> Function:
     for name in names:
         _SHELLS[name] = type("Shell", (_Shell,), {name: property(operator.attrgetter("method"))})
     return hook
+
+
+def _decided(test: Function) -> Any:
+    """Under `jit`, a comparison gives a stand-in where `__bool__` must give a bool."""
+    return bool(truth) if isinstance(truth := test(), Handle) else truth
 
 
 class _Shell:
@@ -205,6 +221,11 @@ def _modulo(a: Any, b: Any) -> Any:
     return a % b  # spelled out, since our numbers look for this instruction to tell that they become text
 
 
+def _modulo_in_place(a: Any, b: Any) -> Any:
+    a %= b
+    return a
+
+
 def _install(name: str, hook: Function, reflected: bool = False) -> None:
     globals()[f"do_{name}"] = HOOKS[getattr(operator, f"__{name}__")] = hook
     setattr(Operand, f"__{name}__", lambda self, *other: hook(self.value, *map(_inside, other)))
@@ -215,8 +236,7 @@ def _install(name: str, hook: Function, reflected: bool = False) -> None:
 for _op, _symbol in _SYMBOLS.items():
     _names = (f"__{_op}__", f"__r{_op}__")
     _install(_op, _binary(_modulo if _op == "mod" else getattr(operator, _names[0]), _names, _symbol), True)
-    _native = getattr(operator, f"__i{_op}__")
-    _native = (lambda a, b: a % b if type(a) is str else operator.imod(a, b)) if _op == "mod" else _native
+    _native = _modulo_in_place if _op == "mod" else getattr(operator, f"__i{_op}__")
     _install(f"i{_op}", _in_place(_native, (f"__i{_op}__", *_names), f"{_symbol.split()[0]}="))
 for _op, (_mirror, _symbol) in _COMPARISONS.items():
     _install(_op, _binary(getattr(operator, _op), (f"__{_op}__", f"__{_mirror}__"), _symbol))

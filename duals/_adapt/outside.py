@@ -34,7 +34,7 @@ def _is_callback(x: Any) -> bool:
         return False
     if is_users(kind.__module__):
         is_more = any(
-            home(base.__module__) == "library" or _DATA & vars(base).keys() for base in kind.__mro__
+            home(base.__module__) == "library" or _DATA & vars(base).keys() for base in kind.__mro__[:-1]
         )
         return not is_more and leads_to_user(lookup(kind, "__call__"))
     return leads_to_user(x) or kind is np.vectorize or kind.__module__.startswith("numba.")

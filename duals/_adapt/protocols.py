@@ -1,6 +1,7 @@
 """Special methods of the user's classes, found as Python finds them: iteration and `with`."""
 
 import functools
+import itertools
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt import runtime
-from duals._adapt.buffers import ATOMS
+from duals._adapt.buffers import ATOMS, Buffer
 from duals._adapt.homes import is_followed, is_users
 from duals._adapt.work import SHADOWS, current, guard
 from duals._array.handle import Handle
@@ -18,12 +19,12 @@ MISSING: Any = object()
 _CACHED = type(functools.cache(len))
 
 # Classes whose instances run none of the user's code, and are not work arrays. Ours join as they are met.
-PLAIN: set[type] = {*ATOMS, bytes, range, list, tuple, dict, set, frozenset, np.bool_, np.float32}
+PLAIN: set[Any] = {*ATOMS, Buffer, bytes, range, list, tuple, dict, set, frozenset, np.bool_, np.float32}
 PLAIN |= {np.complex128, types.GeneratorType, types.FunctionType, types.ModuleType, zip, enumerate, map}
 
 
 def lookup(kind: type, name: str) -> Any:
-    for base in kind.__mro__:
+    for base in kind.__mro__ or ():  # a class has none while it is being made
         if name in (entries := base.__dict__):
             return entries[name]
     return MISSING
@@ -122,6 +123,19 @@ def iterated(x: Any) -> Any:
     if lookup(kind, "__iter__") is MISSING and (get := method(x, "__getitem__")):
         return _by_index(get)
     return checked(x) if not hasattr(kind, "__next__") or kind is np.flatiter else x
+
+
+def unpacked(x: Any, pattern: tuple[Any, ...] | None) -> Any:
+    """`iterated`, for `x` and for each part of it that `pattern` takes further apart."""
+    if pattern is None:
+        return x
+    if not any(pattern):
+        return x if type(x) is tuple else iterated(x)
+    return map(unpacked, iterated(x), itertools.chain(pattern, itertools.repeat(None)))
+
+
+def each_unpacked(xs: Any, pattern: tuple[Any, ...]) -> Any:
+    return map(unpacked, xs, itertools.repeat(pattern))
 
 
 class _Managed:

@@ -1,13 +1,14 @@
-"""Rewriting a syntax tree, so that every step which may run the user's code, or read an array, asks us first."""
+"""Rewriting a syntax tree, so that each step that may run the user's code or read an array asks us first."""
 
 import ast
 import copy
+import itertools
 from typing import Any
 
 # A constant that starts so is swapped for one of our modules: the user's globals gain no name.
 MARKER = "<the runtime of duals.adapt> "
 
-_OPERATORS = {
+_OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Div: "truediv"},
     **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift"},
     **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
@@ -22,7 +23,8 @@ def _hook(path: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
     function = ast.copy_location(ast.Attribute(home, name, ast.Load()), at)
     # Python would otherwise report a method call at the last line of the expression.
     function.end_lineno, function.end_col_offset = function.lineno, function.col_offset
-    return ast.copy_location(ast.Call(function, list(arguments), []), at)
+    placed = [x if hasattr(x, "lineno") else ast.copy_location(x, at) for x in arguments]
+    return ast.copy_location(ast.Call(function, placed, []), at)
 
 
 def _operation(operator: ast.AST, at: ast.AST, *operands: ast.expr, prefix: str = "") -> ast.expr:
@@ -40,6 +42,13 @@ def _iterated(node: ast.expr) -> ast.expr:
     return node if is_display else _hook("protocols.iterated", node, node)
 
 
+def _pattern(target: ast.expr) -> Any:
+    """How `target` takes a value apart, as far as any star: a tuple of the same for each part, or None."""
+    if not isinstance(target, ast.Tuple | ast.List):
+        return None
+    return tuple(map(_pattern, itertools.takewhile(lambda x: not isinstance(x, ast.Starred), target.elts)))
+
+
 def _tested(node: ast.expr) -> ast.expr:
     if isinstance(node, ast.BoolOp):
         node.values = list(map(_tested, node.values))
@@ -49,13 +58,10 @@ def _tested(node: ast.expr) -> ast.expr:
 
 
 class Rewriter(ast.NodeTransformer):
-    """``f(x)`` becomes ``callee(f)(x)``, ``a.b`` ``owner(a, "b").b``, and ``a * b`` ``adopt([do_mul(a, b)])``.
+    """``f(x)`` becomes ``callee(f)(x)``, ``a.b`` ``owner(a, "b").b``, and ``a * b`` ``do_mul(a, b)``.
 
     A call itself stays in the user's frame, where `super`, `locals` and warnings expect it.
     """
-
-    def rewritten(self, tree: Any) -> Any:
-        return ast.fix_missing_locations(self.visit(tree))
 
     def visit(self, node: ast.AST) -> Any:
         return node if isinstance(node, ast.pattern) else super().visit(node)
@@ -117,7 +123,13 @@ class Rewriter(ast.NodeTransformer):
         if _is_literal(node):
             return node
         if isinstance(node, ast.BinOp):
-            return _operation(node.op, node, self._formula(node.left), self._formula(node.right))
+            steps = [node]  # by a loop, since a generated sum may have hundreds of terms
+            while isinstance(left := steps[-1].left, ast.BinOp) and not _is_literal(left):
+                steps.append(left)
+            total = self._formula(left)
+            for step in reversed(steps):
+                total = _operation(step.op, step, total, self._formula(step.right))
+            return total
         if isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Not):
             return _operation(node.op, node, self._formula(node.operand))
         return self.visit(node)  # type: ignore[no-any-return]
@@ -145,6 +157,8 @@ class Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if not getattr(node, "is_async", False):
             node.iter = _iterated(node.iter)
+            if (pattern := _pattern(node.target)) is not None:
+                node.iter = _hook("protocols.each_unpacked", node.iter, node.iter, ast.Constant(pattern))
         return node
 
     def visit_comprehension(self, node: ast.comprehension) -> Any:
@@ -162,8 +176,9 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
         self.generic_visit(node)
-        if all(isinstance(x, ast.Tuple | ast.List) for x in node.targets):
-            node.value = _iterated(node.value)
+        pattern = _pattern(node.targets[0]) if len(node.targets) == 1 else None
+        if pattern is not None and (any(pattern) or not isinstance(node.value, ast.Tuple)):
+            node.value = _hook("protocols.unpacked", node.value, node.value, ast.Constant(pattern))
         return node
 
     def visit_With(self, node: ast.With) -> ast.stmt:

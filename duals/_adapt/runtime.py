@@ -64,6 +64,12 @@ class Callback(Adapted):
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_inner"), name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_call" in vars(self):
+            setattr(self._inner, name, value)
+        else:
+            super().__setattr__(name, value)
+
     __class__ = property(lambda self: type(self._inner))
 
 
@@ -91,6 +97,7 @@ def _run(f: Function, args: Any, kwargs: dict[str, Any], parent: Call | None) ->
             this.frame = None
             if not this.parent:
                 this.memo.clear()
+                this.lent.clear()
     return result
 
 
@@ -175,7 +182,7 @@ def _function(f: Any) -> Any:
         return _partial(standard.copied, f)
     module, inner = f.__globals__.get("__name__"), getattr(f, "__wrapped__", None)
     if f.__closure__ and leads_to_user(inner):  # a library's decorator, such as ``@np.errstate``
-        return _partial(_lending, wrappers.with_cell(f, inner, Callback(inner)))
+        return wrappers.with_cell(f, inner, callee(inner))
     return _foreign(f, module)
 
 
@@ -204,7 +211,7 @@ def _builtin(f: Any, owner: Any) -> Any:
         if f.__objclass__ is type and name == "__call__":  # from a metaclass
             return _partial(_construct, owner)
         return _partial(plain, owner) if (plain := attributes.unbound(f)) else f
-    if (stand_in := STAND_INS.get(id(vars(kind).get(name)))) is not None:
+    if (stand_in := STAND_INS.get(id(vars(owner if kind is type else kind).get(name)))) is not None:
         return _partial(stand_in, owner)
     return _foreign(f, f.__module__ or kind.__module__)
 

@@ -1,6 +1,7 @@
 """The adapted calls that are open in each thread."""
 
 import threading
+from collections.abc import Callable
 from types import FrameType
 
 from duals._core.tags import Tag, running
@@ -9,13 +10,15 @@ from duals._core.tags import Tag, running
 class Call:
     """One run of an adapted function. That of a callback has a `parent`, perhaps in another thread."""
 
-    __slots__ = ("frame", "is_open", "memo", "parent", "root", "tag")
+    __slots__ = ("frame", "is_open", "lent", "memo", "parent", "root", "tag")
 
     def __init__(self, parent: "Call | None", frame: FrameType) -> None:
         self.parent, self.tag, self.is_open = parent, running.tag, True
         self.frame: FrameType | None = frame
         self.root: Call | None = parent and (parent.root or parent)  # None for the outermost: no cycle
         self.memo: dict[object, dict[object, object]] = parent.memo if parent else {}  # for `lru_cache`
+        # The buffers whose memory other code has seen, by the identity of the array that owns it.
+        self.lent: dict[int, Callable[[], object]] = parent.lent if parent else {}
 
     def own_tags(self) -> list[Tag]:
         """Those of the transforms that began after the parent call, which end when this one does."""

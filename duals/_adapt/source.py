@@ -8,7 +8,6 @@ import __future__
 
 import ast
 import contextlib
-import copy
 import dis
 import functools
 import importlib
@@ -24,7 +23,7 @@ from typing import Any, Literal
 from duals._adapt.rewriter import MARKER, Rewriter
 from duals._adapt.texts import texts_of
 
-Twin = CodeType | Literal["missing", "edited", "rewritten"]
+Twin = CodeType | Literal["missing", "edited", "deep", "rewritten"]
 _twins: dict[int, Twin] = {}  # by identity, since equal code objects can come from different files
 _originals: dict[int, CodeType] = {}  # of the functions that rewritten code defines
 _compiling = threading.RLock()  # two threads in `catch_warnings` would corrupt the filters
@@ -93,26 +92,37 @@ def _spans(statement: ast.stmt, line: int) -> bool:
     return first <= line <= (statement.end_lineno or first)
 
 
-def _enclosed(statements: list[ast.stmt], code: CodeType) -> list[ast.stmt]:
-    """`statements` as the body of a function, which is how ``%%timeit`` compiles a cell."""
+def _enclosure(code: CodeType) -> str:
+    """The start of a function like that in which ``%%timeit`` runs a cell."""
     variables = "".join(f"{name} = " for name in code.co_freevars if name != "__class__")
-    function: Any = ast.parse(f"def {code.co_qualname.partition('.')[0]}(): {variables}None").body[0]
-    function.body += statements
-    return [function]
+    return f"def {code.co_qualname.partition('.')[0]}(): {variables}None"
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(text: str, places: tuple[int, ...], around: str, filename: str, flags: int) -> list[CodeType]:
+    """The statements at `places`, plain and rewritten. All the methods of a class share this work."""
+    body = _parse.__wrapped__(text)  # a tree of our own, to change
+    statements = [body[at] for at in places]
+    if around:
+        function: Any = ast.parse(around).body[0]
+        function.body += statements
+        statements = [function]
+    plain = _compile(statements, filename, flags)
+    return [plain, _compile(list(map(Rewriter().visit, statements)), filename, flags)]
 
 
 def _rewrite(code: CodeType, text: str) -> CodeType | None:
     filename, flags = code.co_filename, code.co_flags & _FUTURE
-    statements = [statement for statement in _parse(text) if _spans(statement, code.co_firstlineno)]
-    if filename == "<magic-timeit>":
-        statements = _enclosed(statements, code)
+    found = {at: x for at, x in enumerate(_parse(text)) if _spans(x, code.co_firstlineno)}
+    around = _enclosure(code) if filename == "<magic-timeit>" else ""
+    alone, rewritten = _compiled(text, tuple(found), around, filename, flags)
     # A notebook compiles each statement alone, which gives other bytecode than a whole file does.
     for is_whole in (False, True):
-        module = _whole_file(text, filename, flags) if is_whole else _compile(statements, filename, flags)
-        for at, plain in enumerate(_namesakes(module, code)):
-            if _same(plain, code, statements):
-                rewritten = list(map(Rewriter().rewritten, copy.deepcopy(statements)))
-                return _namesakes(_compile(rewritten, filename, flags), code)[at]
+        for at, plain in enumerate(
+            _namesakes(_whole_file(text, filename, flags) if is_whole else alone, code)
+        ):
+            if _same(plain, code, list(found.values())):
+                return _namesakes(rewritten, code)[at]
     return None
 
 
@@ -157,10 +167,14 @@ def twin_of(code: CodeType, namespace: dict[str, Any]) -> Twin:
     twin = "missing"
     for text in filter(None, texts_of(code, namespace)):
         twin = "missing" if code.co_filename.startswith("<") else "edited"
-        with _compiling, contextlib.suppress(SyntaxError, ValueError, RecursionError):
-            if rewritten := _rewrite(code, text):
-                twin = _linked(rewritten, code)
-                break
+        try:
+            with _compiling, contextlib.suppress(SyntaxError, ValueError):
+                if rewritten := _rewrite(code, text):
+                    twin = _linked(rewritten, code)
+                    break
+        except RecursionError:
+            twin = "deep"
+            break
     _remember(_twins, code, twin)
     return twin
 
@@ -170,7 +184,7 @@ def _from_text(text: str | bytes, mode: str, flags: int) -> CodeType:
     filename = f"<string {next(_serial)}>"  # `jit` knows rewritten code by its file and name
     with _compiling, warnings.catch_warnings(action="ignore"):
         plain = compile(text, filename, mode, flags, True)
-        tree = Rewriter().rewritten(ast.parse(text, filename, mode))
+        tree = Rewriter().visit(ast.parse(text, filename, mode))
         return _linked(compile(tree, filename, mode, flags, True), plain)
 
 

@@ -13,7 +13,7 @@ import itertools
 import math
 import operator
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from duals._adapt import attributes, items, runtime
@@ -23,7 +23,7 @@ from duals._adapt.protocols import PLAIN, entries, is_float_vector, iterated, me
 from duals._adapt.work import current, guard, resolved
 
 # By the identity of the original. A method of a built-in class is listed under that of the class's entry.
-STAND_INS: dict[int, Function] = {id(original): hook for original, hook in HOOKS.items()}
+STAND_INS: dict[int, Function] = {id(f): hook for f, hook in HOOKS.items() if f is not reversed}
 # Whatever function is given to these modules' code is given to be run.
 RUNNERS = ("concurrent.futures", "multiprocessing.pool", "_thread", "asyncio", "timeit", "sched")
 # These read the entries of what they are given.
@@ -72,8 +72,8 @@ _takes("f.", operator.call)
 _takes("r.", bisect.bisect_left, bisect.bisect_right, bisect.insort_left, bisect.insort_right)
 
 
-def _replaces(*originals: Any) -> Any:
-    return lambda function: STAND_INS.update(dict.fromkeys(map(id, originals), function))
+def _replaces(original: Any) -> Callable[[Function], Function]:
+    return lambda function: STAND_INS.setdefault(id(original), function)
 
 
 _replaces(getattr)(attributes.get)
@@ -82,6 +82,9 @@ _replaces(setattr)(attributes.put)
 _replaces(delattr)(attributes.remove)
 _replaces(operator.getitem)(items.item)
 _replaces(operator.setitem)(items.put)
+_replaces(vars(itertools.chain)["from_iterable"])(
+    lambda chain, xs, /: chain.from_iterable(map(iterated, iterated(xs)))
+)
 _replaces(tuple)(lambda *args: tuple(*map(iterated, args)))
 _replaces(print)(lambda *args, **kwargs: print(*map(operand, args), **kwargs))
 _replaces(pow)(lambda *a, **k: HOOKS[operator.pow](*a) if len(a) == 2 and not k else pow(*a, **k))
@@ -165,7 +168,7 @@ def getter(f: Any) -> Function:
     """For an `attrgetter`, an `itemgetter` or a `methodcaller`, whose pickles show what they hold."""
     maker, parts = f.__reduce__()[:2]
     if type(f) is operator.methodcaller:
-        name, *args = (*getattr(maker, "args", ()), *parts)
+        name, *args = [*(maker.args if type(maker) is functools.partial else []), *parts]
         return lambda x: runtime.callee(attributes.get(x, name))(*args, **getattr(maker, "keywords", {}))
 
     def one(x: Any, part: Any) -> Any:
@@ -190,7 +193,7 @@ def on_numbers(original: Function, adapted: Function, /, *args: Any, **kwargs: A
     if PLAIN.issuperset(map(type, args)):
         return adapted(*args, **kwargs)
     if original is math.fsum:
-        return adapted(*map(iterated, args), **kwargs)
+        return adapted(*(iter(iterated(x)) for x in args), **kwargs)
     is_complex = original is complex or original.__module__ == "cmath"
     names = ("__complex__", "__float__") if is_complex else ("__float__",)
     return adapted(*(_as_number(x, names) for x in args), **kwargs)

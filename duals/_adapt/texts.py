@@ -1,4 +1,4 @@
-"""Where the source of a code object may be. These are guesses: `source` uses one only if it compiles alike."""
+"""Where the source of a code object may be. These are guesses, used only if they compile alike."""
 
 import ast
 import contextlib
@@ -35,7 +35,7 @@ def texts_of(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
 def _bodies_of_magics(word: str) -> Iterator[str]:
     """IPython has kept each cell as a call, such as ``run_cell_magic("time", "", "the text")``."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    cells = ["".join(entry[2]) for entry in list(linecache.cache.values()) if len(entry) > 2]  # type: ignore[misc]
+    cells = ["".join(entry[2]) for entry in list(linecache.cache.values()) if len(entry) > 2]
     for cell in reversed(cells):
         if "get_ipython().run_" in cell and word in cell:
             with contextlib.suppress(SyntaxError):

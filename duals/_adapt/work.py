@@ -31,7 +31,7 @@ from duals.errors import DerivativeLostError
 _MARK = 0x7FFD_EAD0_0000_0000
 _POISON = np.array(_MARK, np.uint64).view(np.float64)
 _ADVICE = "Make the array inside the function, or write to a copy of it."
-_OPAQUE = (type, types.ModuleType, types.FrameType, types.CodeType, Wrapper, Call, threading.Thread)
+_OPAQUE = (types.ModuleType, types.FrameType, types.CodeType, Wrapper, Call, threading.Thread)
 
 
 def _lost(what: str) -> DerivativeLostError:
@@ -143,6 +143,8 @@ def claimed(array: Any, written: Any) -> Any:
                 owner = owner.base
             if owner.dtype != array.dtype:
                 raise _lost("it is a view of an array with another dtype")
+            if id(owner) in call.lent and call.lent[id(owner)]() is not None:
+                raise _lost("it is an alias that came from code that duals does not follow")
             SHADOWS[id(owner)] = _Shadow(np.asarray(owner), model, call.root or call)
     return current(array)
 
@@ -168,12 +170,23 @@ def reaches(start: Any, is_wanted: Callable[[Any], Any]) -> bool:
             if is_wanted(x):
                 return True
             waiting.extend(x.flat if kind is np.ndarray and x.dtype == object else ())
+        elif issubclass(kind, type):
+            waiting += (*vars(x).values(), *x.__bases__) if is_users(x.__module__) else ()
         elif kind is not types.FunctionType:
             waiting.extend([x.base] if kind is np.flatiter else gc.get_referents(x))
         elif not is_rewritten(x.__code__):
             waiting += (*(x.__closure__ or ()), x.__defaults__, x.__kwdefaults__)
-            waiting += map(x.__globals__.get, x.__code__.co_names if is_followed(x) else ())
+            waiting += _named(x.__code__, x.__globals__) if is_followed(x) else ()
     return False
+
+
+def _named(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
+    """The globals that `code` names, and the attributes that it names of the user's modules among them."""
+    for x in map(namespace.get, code.co_names):
+        is_module = type(x) is types.ModuleType and is_users(x.__name__)
+        yield from map(vars(x).get, code.co_names) if is_module else (x,)
+    for part in code.co_consts:
+        yield from _named(part, namespace) if isinstance(part, types.CodeType) else ()
 
 
 def is_shadowed(x: Any) -> bool:

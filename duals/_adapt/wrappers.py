@@ -10,6 +10,7 @@ import numpy as np
 
 from duals._adapt import attributes, runtime
 from duals._adapt.buffers import ATOMS, Function, call, find, lend
+from duals._adapt.protocols import leads_to_user
 from duals._adapt.session import session
 from duals._adapt.source import original_of
 from duals._adapt.work import is_shadowed, reaches
@@ -20,7 +21,7 @@ CACHED = type(functools.cache(len))
 
 def rebuilt(f: Any, code: types.CodeType, closure: Any) -> Any:
     function = types.FunctionType(code, f.__globals__, f.__name__, f.__defaults__, closure)
-    function.__kwdefaults__ = f.__kwdefaults__
+    function.__kwdefaults__, function.__qualname__ = f.__kwdefaults__, f.__qualname__
     return function
 
 
@@ -55,9 +56,15 @@ def is_generated_init(f: Any) -> bool:
 
 def generated_init(f: Any) -> Function:
     """A dataclass's `__init__` only sets attributes and calls `__post_init__`, so a proxy sees it all."""
-    init = with_cell(f, object, _Object)
-    init.__qualname__ = f.__qualname__
-    return lambda self, /, *args, **kwargs: init(_Initialised(self), *args, **kwargs)
+
+    def run(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        init = with_cell(f, object, _Object)
+        for field in type(self).__dataclass_fields__.values():
+            if leads_to_user(field.default_factory):
+                init = with_cell(init, field.default_factory, runtime.callee(field.default_factory))
+        return init(_Initialised(self), *args, **kwargs)
+
+    return run
 
 
 def _is_live(x: Any) -> bool:

@@ -72,7 +72,6 @@ CASES = [
     lambda x: EACH(x).astype(float) + np.frompyfunc(math.hypot, 2, 1).reduce(x),
     lambda x: np.fromfunction(lambda i: i * wave(x[0]), (2,)),
     lambda x: sorted(x, key=Wave()),
-    lambda x: duals.root(residual, 0.0, x[0]) * duals.jvp(wave, x[1], 1.0)[1],
     threads,
     pools,
 ]
@@ -83,8 +82,23 @@ def test_callbacks_are_followed(f):
     assert_followed(f)
 
 
-def test_check_inside_adapted_code():
+def test_our_own_functions_that_call_back():
+    f = duals.adapt(lambda k: duals.root(residual, 0.0, k) + duals.jvp(wave, k, 1.0)[1])
+    for slope in (duals.derivative(f), duals.grad(f, mode="reverse"), duals.jit(duals.grad(f))):
+        assert slope(2.0) == pytest.approx(0.5 - math.sin(2.0))
     duals.adapt(lambda: duals.check(wave, 0.3))()
+
+
+def test_a_loss_of_the_users():
+    def loss(outputs, targets):
+        return math.fsum(((outputs - targets) ** 2).ravel())
+
+    def trained(loss):
+        network = duals.nn.Network.random([3, 1], ["tanh"])
+        duals.nn.train(network, np.eye(3), X[:, None], loss=loss, epochs=2)
+        return network(X)
+
+    np.testing.assert_allclose(duals.adapt(trained)(loss), trained(lambda y, t: np.sum((y - t) ** 2)))
 
 
 def test_functions_that_are_data_stay_themselves():
@@ -117,7 +131,7 @@ def test_numba():
 
     @numba.njit
     def kernel(x, out):
-        for i in numba.prange(len(x)):
+        for i in range(len(x)):
             out[i] = math.exp(x[i]) * x[0]
 
     ramp = numba.vectorize(lambda t: 0 if t < 0.5 else math.sin(t))

@@ -1,4 +1,4 @@
-"""The user's code that Python runs with no call in sight. Each piece uses `math`, so it fails unless adapted."""
+"""Code that Python runs with no call in sight. Each piece uses `math`, so it fails unless adapted."""
 
 import collections.abc
 import contextlib
@@ -321,6 +321,7 @@ def logging_classes(log):
     yield from (accepts, declines, type("Bare", (), {}), type("Heir", (declines,), {}))
     yield type("Child", (declines,), methods("Child", NotImplemented))
     yield type("Eager", (accepts,), methods("Eager", 2))
+    yield type("Sub", (list,), {})
     yield type("List", (list,), {"__radd__": methods("List", NotImplemented)["__radd__"]})
 
 

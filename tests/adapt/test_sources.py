@@ -30,6 +30,11 @@ def test_eval_and_exec():
         duals.adapt(lambda: eval("1 +"))()
 
 
+def test_a_long_formula():
+    text = " + ".join(f"math.sin({n} * x)" for n in range(500))
+    assert duals.grad(duals.adapt(lambda x: eval(text)))(0.0) == sum(range(500))
+
+
 def test_jit_sees_what_each_text_reads(monkeypatch):
     compiled = duals.jit(duals.grad(duals.adapt(lambda x: eval("math.sin(x)") * eval("SCALE"))))
     assert compiled(0.0) == compiled(0.0) == 2
@@ -66,7 +71,8 @@ def test_cells_with_magics(tmp_path):
     pytest.importorskip("IPython")
     cells = [START, f"%%time\n{DEFINITION}", SLOPE, f"%%capture\n%%time\n{DEFINITION}!echo\n", SLOPE]
     cells += [f"%%timeit -n1 -r1\nk = 3\n{DEFINITION}{SLOPE}", "%time f = lambda x: k * float(x)", SLOPE]
-    script = f"import IPython; list(map(IPython.InteractiveShell(ipython_dir={str(tmp_path)!r}).run_cell, {cells!r}))"
+    script = f"import IPython; shell = IPython.InteractiveShell(ipython_dir={str(tmp_path)!r})\n"
+    script += f"for cell in {cells!r}: shell.run_cell(cell)"
     assert printed("-c", script).count("slope 3.0") == 4
 
 

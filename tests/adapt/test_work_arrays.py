@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -93,6 +94,14 @@ def written_by_numpy(x):
     return first * np.dot(np.eye(3), local, out=WORK) * copy.deepcopy(WORK)
 
 
+def unpacks_rows(x):
+    GRID[:] = x
+    (a, _, _), *_ = GRID
+    flat = list(itertools.chain.from_iterable(GRID))
+    return [a * b * c + flat[at] for at, (_, b, c) in enumerate(GRID)]
+
+
+@np.errstate(all="ignore")
 def with_out(x, out=np.zeros(3)):  # noqa: B008
     out[...] = np.cos(x)
     return {"out": out}["out"]
@@ -106,7 +115,7 @@ def test_attributes(name):
     assert_followed(getattr(Model(), name))
 
 
-@pytest.mark.parametrize("f", [views, written_by_numpy, with_out])
+@pytest.mark.parametrize("f", [views, written_by_numpy, unpacks_rows, with_out])
 def test_globals_items_and_arguments(f):
     assert_followed(f)
 
@@ -185,6 +194,16 @@ def test_code_that_is_not_followed_cannot_read_in_silence(read):
     with pytest.raises(duals.DerivativeLostError, match="made earlier"):
         duals.grad(duals.adapt(f))(2.0)
     np.testing.assert_array_equal(WORK, 2)
+
+
+def test_a_write_through_a_librarys_alias_is_refused():
+    def f(x):
+        out = np.zeros(2)
+        sparse.csr_array((out, [0, 1], [0, 2])).data[0] = x
+        return x * (np.nanmax(out) > 0)
+
+    with pytest.raises(duals.DerivativeLostError):
+        duals.grad(duals.adapt(f))(2.0)
 
 
 def test_a_caller_that_is_not_adapted_cannot_read_in_silence():
