@@ -11,7 +11,7 @@ from duals._adapt import runtime
 from duals._adapt.homes import home, is_users
 from duals._adapt.operators import Operand
 from duals._adapt.protocols import MISSING, PLAIN, bound, leads_to_user, lookup, method
-from duals._adapt.work import SHADOWS, claimed, guard, resolved
+from duals._adapt.work import SHADOWS, claimed, current, guard, resolved
 
 _PARTS = {"__get__": "fget", "__set__": "fset", "__delete__": "fdel"}
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__")
@@ -67,6 +67,8 @@ def owner(x: Any, name: str) -> Any:
         return Proxy(x) if _is_users_descriptor(_inherited(x, name)) else x
     if _may_run_code(kind, name) or (issubclass(kind, type) and _may_run_code(x, name)):
         return Proxy(x)
+    if SHADOWS and kind is np.ndarray:
+        return current(x) if name in ("real", "imag") else x  # views of another dtype
     if SHADOWS and home(kind.__module__) == "library" and isinstance(lookup(kind, name), property):
         guard(f"a {kind.__name__}", x)
     return x

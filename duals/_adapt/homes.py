@@ -12,7 +12,7 @@ _LIBRARIES = frozenset(
     | {"pytest", "_pytest", "hypothesis", "IPython", "_hashlib", "_struct", "zlib"}
 )
 
-# Python's own code that stands between two pieces of the user's. Rewriting it carries us across.
+# Code that stands between two pieces of the user's. Rewriting it carries us across.
 _GLUE = {
     "contextlib": ("",),
     "functools": (
@@ -24,6 +24,10 @@ _GLUE = {
     "collections": ("UserDict", "UserList"),
     "collections.abc": ("",),
     "threading": ("Thread.run", "Timer.run"),
+    "typing": ("_BaseGenericAlias.__call__",),
+    **dict.fromkeys(
+        ("attr._make", "attr._funcs", "attr.converters", "attr.validators", "attr.setters"), ("",)
+    ),
 }
 # Users' functions whose globals may carry any module's name.
 _GENERATED = ("<lambdifygenerated", "<doctest ")
@@ -34,7 +38,7 @@ def home(module: str | None) -> str:
     package = str(module or "").partition(".")[0]
     if package in _LIBRARIES or not isinstance(module, str | None):  # as for Cython's classes
         return "library"
-    if package.startswith("namedtuple_"):  # the methods that it generates
+    if package.startswith("namedtuple_") or package in ("attr", "attrs"):  # which only make classes
         return "standard"
     if package not in sys.stdlib_module_names:
         return "user"

@@ -30,6 +30,8 @@ def explain(error: BaseException) -> None:
         elif note is None:
             reason = "it is called from code that duals does not follow. Call it from your own code"
             reason = _REASONS[twin] if isinstance(twin, str) else reason
+            if (twin, code.co_name) == ("missing", "<module>"):
+                reason = "it is compiled code. Pass the text itself, as in eval(text) or exec(text)"
             note = f"{_START} {code.co_qualname} ({code.co_filename}, line {line}): {reason}."
     if note:
         cause.add_note(note)

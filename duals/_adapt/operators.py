@@ -27,6 +27,7 @@ _JOINS = {"__add__", "__iadd__", "__mul__", "__imul__", "__rmul__"}
 _SEEN_BY_NUMPY = {"__array__", "__array_ufunc__", "__array_priority__", "__array_interface__", "__getitem__"}
 _SEEN_BY_NUMPY |= {"__array_struct__", "__buffer__", "__array_wrap__"}
 _ARRAY = np.ndarray
+_NESTS = {list, tuple}  # in which an operand of an array may have a work array
 
 HOOKS: dict[Function, Function] = {}  # by the function of `operator`, or the builtin, that does the same
 
@@ -112,7 +113,7 @@ def _dispatch(native: Function, names: tuple[str, ...], symbol: str, a: Any, b: 
         elif leads_to_user(entry):
             result = runtime.callee(bound(entry, x, kind))(other)
         else:
-            x = checked(x)
+            x = x._array if kind is Buffer and name in names[-2:] else checked(x)
             is_numpys = issubclass(type(x), np.ndarray | np.generic | Buffer) and _is_opaque(other)
             entry = _entry(x, name)
             result = bound(entry, x, type(x))(Operand(other) if is_numpys else other)
@@ -147,7 +148,7 @@ def _readable(a: Any, b: Any) -> tuple[Any, Any]:
 
 def _binary(native: Function, names: tuple[str, ...], symbol: str) -> Function:
     def hook(a: Any, b: Any, /) -> Any:
-        if type(a) in PLAIN and type(b) in PLAIN:
+        if type(a) in PLAIN and type(b) in PLAIN and not (SHADOWS and {type(a), type(b)} & _NESTS):
             return native(a, b)
         if (
             not SHADOWS
@@ -162,7 +163,7 @@ def _binary(native: Function, names: tuple[str, ...], symbol: str) -> Function:
 
 def _in_place(native: Function, names: tuple[str, ...], symbol: str) -> Function:
     def hook(a: Any, b: Any, /) -> Any:
-        if type(a) in PLAIN and (type(b) in PLAIN or (type(b) is _ARRAY and not SHADOWS)):
+        if type(a) in PLAIN and (type(b) in ATOMS if SHADOWS else type(b) in PLAIN or type(b) is _ARRAY):
             return native(a, b)
         if type(a) is np.ndarray and (shadow := claimed(a, b := resolved(b) if SHADOWS else b)) is not a:
             with writing:

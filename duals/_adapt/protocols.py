@@ -11,7 +11,7 @@ import numpy as np
 from duals._adapt import runtime
 from duals._adapt.buffers import ATOMS, Buffer
 from duals._adapt.homes import is_followed, is_users
-from duals._adapt.work import SHADOWS, current, guard
+from duals._adapt.work import SHADOWS, current, entries, guard
 from duals._array.handle import Handle
 from duals._core.wrapper import Wrapper
 
@@ -88,12 +88,6 @@ def _by_index(get: Any) -> Iterator[Any]:
             return
         yield item
         at += 1
-
-
-def entries(array: Any, order: Any) -> Iterator[Any]:
-    """One by one, since the loop may turn `array` into a work array halfway."""
-    for at in order:
-        yield (current(array) if SHADOWS else array)[at]
 
 
 def is_float_vector(x: Any) -> bool:

@@ -19,8 +19,8 @@ from typing import Any
 from duals._adapt import attributes, items, runtime
 from duals._adapt.buffers import ATOMS, Function, adopt
 from duals._adapt.operators import HOOKS, Operand, operand
-from duals._adapt.protocols import PLAIN, entries, is_float_vector, iterated, method
-from duals._adapt.work import current, guard, resolved
+from duals._adapt.protocols import PLAIN, is_float_vector, iterated, method
+from duals._adapt.work import current, entries, guard, resolved
 
 # By the identity of the original. A method of a built-in class is listed under that of the class's entry.
 STAND_INS: dict[int, Function] = {id(f): hook for f, hook in HOOKS.items() if f is not reversed}
@@ -168,7 +168,7 @@ def getter(f: Any) -> Function:
     """For an `attrgetter`, an `itemgetter` or a `methodcaller`, whose pickles show what they hold."""
     maker, parts = f.__reduce__()[:2]
     if type(f) is operator.methodcaller:
-        name, *args = [*(maker.args if type(maker) is functools.partial else []), *parts]
+        name, *args = maker.args + parts if type(maker) is functools.partial else parts
         return lambda x: runtime.callee(attributes.get(x, name))(*args, **getattr(maker, "keywords", {}))
 
     def one(x: Any, part: Any) -> Any:

@@ -112,6 +112,12 @@ def current(x: Any) -> Any:
     return x
 
 
+def entries(array: Any, order: Any) -> Iterator[Any]:
+    """One by one, since the loop may turn `array` into a work array halfway."""
+    for at in order:
+        yield (current(array) if SHADOWS else array)[at]
+
+
 def resolved(x: Any, depth: int = 8) -> Any:
     """`current`, through tuples, lists and dicts. One that holds no work array is not copied."""
     kind = type(x)
@@ -170,6 +176,8 @@ def reaches(start: Any, is_wanted: Callable[[Any], Any]) -> bool:
             if is_wanted(x):
                 return True
             waiting.extend(x.flat if kind is np.ndarray and x.dtype == object else ())
+        elif kind is types.GeneratorType and (is_rewritten(x.gi_code) or x.gi_code is entries.__code__):
+            continue
         elif issubclass(kind, type):
             waiting += (*vars(x).values(), *x.__bases__) if is_users(x.__module__) else ()
         elif kind is not types.FunctionType:

@@ -119,7 +119,7 @@ def call_frompyfunc(ufunc: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 def call_numba(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Compiled code takes plain numbers. Ours go to the Python that it was compiled from."""
     if not reaches((args, kwargs), _is_live):
-        return call(f, args, kwargs, views=False) if kwargs or hasattr(f, "py_func") else call(f, args, {})
+        return call(f, args, kwargs, views=False)
     if hasattr(f, "py_func"):
         return runtime.callee(f.py_func)(*args, **kwargs)
     each = np.frompyfunc(runtime.callee(f._dispatcher.py_func), f.nin, 1)
@@ -137,4 +137,6 @@ def for_a_compiler(f: Function, /, *args: Any, **kwargs: Any) -> Any:
             return x
         return rebuilt(x, code, x.__closure__)
 
+    if type(f).__name__ in ("Float", "Complex", "Integer") and find(args) is not None:  # numba.float64(x)
+        return runtime.callee(np.dtype(str(f)).type)(*args)
     return call(f, tuple(map(plain, args)), kwargs, views=False)

@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import operator
+import typing
 import warnings
 
 import numpy as np
@@ -14,6 +15,8 @@ import pytest
 
 import duals
 from tests.adapt.derivatives import X, assert_followed
+
+T = typing.TypeVar("T")
 
 
 class Logarithm:
@@ -218,7 +221,7 @@ class Frozen:
 
 
 @dataclasses.dataclass
-class Record:
+class Record(typing.Generic[T]):
     k: float
     table: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
 
@@ -275,7 +278,7 @@ CASES = [
     containers,
     contexts,
     lambda x: [Frozen(x[0], x[1]).rate, dataclasses.replace(Frozen(1.0), k=x[2], shift=0).rate],
-    lambda x: dataclasses.replace(Record(x[0]), k=x[1]).table,
+    lambda x: dataclasses.replace(Record[float](x[0]), k=x[1]).table,
     lambda x: [Made(x[0]).t, Counted(x[1]).sine],
     lambda x: list(waves(x)),
     lambda x: [power(x[0], 40), size(x[1]), size([x[0], x[2]])],

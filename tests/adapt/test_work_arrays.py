@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -98,7 +99,8 @@ def unpacks_rows(x):
     GRID[:] = x
     (a, _, _), *_ = GRID
     flat = list(itertools.chain.from_iterable(GRID))
-    return [a * b * c + flat[at] for at, (_, b, c) in enumerate(GRID)]
+    total = math.fsum(t * t for t in GRID[0]) + (x * [GRID[1]]).sum()
+    return [a * b * c + flat[at] * total for at, (_, b, c) in enumerate(GRID)]
 
 
 @np.errstate(all="ignore")
