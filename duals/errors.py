@@ -18,7 +18,6 @@ class DualsError(Exception):
     """
 
     _is_a_probe = False  # whether it only answers a question, as an AttributeError does for hasattr
-    _is_final = False  # whether it has had its retries, which nested transforms would repeat 2ⁿ times
 
     def __init__(self, *args: object) -> None:
         super().__init__(*args)

@@ -24,6 +24,7 @@ from duals._adapt.substitutes import SUBSTITUTES, substituted
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
+from duals._core.tags import running
 from duals._core.wrapper import Equivalent, Wrapper
 
 DISPATCHER = type(np.concatenate)
@@ -34,6 +35,8 @@ _partial = functools.partial
 
 class Adapted(Equivalent):
     """``adapt(f)``."""
+
+    _adapts = True
 
     def __init__(self, f: Function) -> None:
         super().__init__(sys.modules[__package__].adapt, f)
@@ -81,6 +84,7 @@ def itself(x: Any) -> Any:
 def _run(f: Function, args: Any, kwargs: dict[str, Any], parent: Call | None) -> Any:
     before, result, is_failing = session.call, None, True
     this = session.call = Call(parent if parent and parent.is_open else None, sys._getframe())
+    running.adapted += 1
     try:
         result = callee(f)(*args, **kwargs)
         result, is_failing = work.handed_over(result, this) if work.SHADOWS else result, False
@@ -89,6 +93,7 @@ def _run(f: Function, args: Any, kwargs: dict[str, Any], parent: Call | None) ->
         raise
     finally:
         session.call, this.is_open = before, False
+        running.adapted -= 1
         try:
             if work.SHADOWS:
                 work.settle(this, is_failing)

@@ -15,6 +15,7 @@ class Wrapper:
     """``maker(inner, **options)``. It has the name and signature of `inner`, and pickles as that call."""
 
     __slots__ = ("__dict__", "__weakref__")
+    _adapts = False  # whether it runs an adapted copy of `inner`
 
     def __init__(self, maker: Function, inner: Function, **options: Any) -> None:
         if not callable(inner):

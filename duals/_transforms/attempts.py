@@ -23,7 +23,8 @@ from duals.errors import (
 T = TypeVar("T")
 
 _MOST_TRIES = 64
-_STRICT, _ADAPTED, _UNADAPTED = Setting("strict"), Setting("adapted"), Setting("unadapted")
+_HAS_FALLEN_BACK = "_has_fallen_back"  # marks an error, or nested transforms would try 2ⁿ times
+_STRICT, _ADAPTED = Setting("strict"), Setting("adapted")
 
 # The way that has worked for a function, by the identity of its code: `jvp` and `vjp` make no wrapper.
 _lessons: dict[int, Setting] = {}
@@ -54,7 +55,10 @@ def attempts(run: Callable[..., T], **setting: Any) -> T:
 def attempted(call: Call, run: Callable[[], T], order: int = 1, along: Leaves | None = None) -> T:
     """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction."""
     code = _code(call.original)
-    setting = _lessons.get(id(code)) or (_ADAPTED if code and "type" in code.co_names else _STRICT)
+    if _is_adapted(call.original):
+        setting = _ADAPTED
+    else:  # type() would tell a stand-in from a float, and no hook sees that call
+        setting = _lessons.get(id(code)) or (_ADAPTED if code and "type" in code.co_names else _STRICT)
     if (outer := current.notes) is not None and outer.setting.splits:
         setting = setting._replace(splits=True)
     result, notes = attempts(functools.partial(_attempt, call, run), setting=setting, failure=None)
@@ -83,44 +87,43 @@ def _confirmed(result: T, call: Call, notes: Notes, order: int, along: Leaves | 
     return result
 
 
-def _attempt(call: Call, run: Callable[[], T], setting: Setting, failure: Any) -> tuple[T, Notes]:
+def _attempt(
+    call: Call, run: Callable[[], T], setting: Setting, failure: Exception | None
+) -> tuple[T, Notes]:
     """`failure` is the error of the other way of running `f`, if that has been tried."""
     call.setting = setting
     call.f = _adapted(call.original) if setting.way == "adapted" else call.original
-    notes = Notes(setting)
+    notes, is_a_fallback = Notes(setting), failure is not None and setting.way == "unadapted"
     try:
         with notes:
             result = run()
     except Exception as raised:
         error = explained(raised, notes)
         _restart_if_it_may_help(call, notes, error, failure)
-        if failure is not None and setting.way == "unadapted":
+        if failure is not None and is_a_fallback:
             error = failure
+            vars(error)[_HAS_FALLEN_BACK] = True
         if isinstance(error, DualsError) and notes.outer is not None:
-            error._is_final = True
             notes.outer.error = notes.outer.error or error
         if error is raised:
             raise
         raise error from None
     if call.caught is not None:
         _restart_if_it_may_help(call, notes, None, failure)
-    if failure is not None and setting.way == "unadapted":
-        call.caught, notes.doubts[CAUGHT] = failure, []  # the result stands only if a plain call confirms it
+    if is_a_fallback:  # the result stands only if a plain call confirms it
+        call.caught, notes.doubts[CAUGHT] = failure, []
     return result, notes
 
 
-def _restart_if_it_may_help(call: Call, notes: Notes, error: Exception | None, failure: Any) -> None:
+def _restart_if_it_may_help(
+    call: Call, notes: Notes, error: Exception | None, failure: Exception | None
+) -> None:
     setting, first = notes.setting, notes.error or error
     if error is not None and not call.is_running:  # the transform's own complaint about the result
         first, error = call.caught, None
-    if getattr(first, "_is_final", False):
-        first = None
-    if getattr(error, "_is_final", False):
-        return
     if setting.way != "adapted" and failure is None and _is_curable(first, error):
-        raise Restart(
-            setting=setting._replace(way="adapted"), failure=error if setting.way != "strict" else None
-        )
+        failure = None if setting.way == "strict" else error
+        raise Restart(setting=setting._replace(way="adapted"), failure=failure)
     if not setting.splits and (isinstance(first, NeedsSplitting) or isinstance(error, NeedsSplitting)):
         raise Restart(setting=setting._replace(splits=True))
     if (
@@ -129,9 +132,12 @@ def _restart_if_it_may_help(call: Call, notes: Notes, error: Exception | None, f
         and not setting.numpy_scalars
     ):
         raise Restart(setting=setting._replace(numpy_scalars=True))
-    # NumPy does on arrays of objects a few things that we refuse. It must not hand their memory to C.
-    is_final = isinstance(first, RawMemoryError) or isinstance(error, ForwardOnlyError | ReverseOnlyError)
-    if setting.way == "adapted" and failure is None and not is_final and _is_about_stand_ins(error):
+    if (
+        setting.way == "adapted"
+        and failure is None
+        and not _is_adapted(call.original)
+        and _may_fall_back(error)
+    ):
         raise Restart(setting=setting._replace(way="unadapted"), failure=error)
 
 
@@ -143,14 +149,23 @@ def _is_curable(first: Exception | None, error: Exception | None) -> bool:
     return is_foreign and not isinstance(error, DualsError)
 
 
-def _is_about_stand_ins(error: Exception | None) -> bool:
+def _may_fall_back(error: Exception | None) -> bool:
+    """NumPy does a few things with arrays of objects that we refuse. Their memory must not reach C."""
+    if isinstance(error, RawMemoryError | ForwardOnlyError | ReverseOnlyError) or hasattr(
+        error, _HAS_FALLEN_BACK
+    ):
+        return False
     return isinstance(error, TypeError | AttributeError | DualsValueError)
+
+
+def _is_adapted(f: Function) -> bool:
+    return getattr(type(f), "_adapts", False)
 
 
 def _adapted(f: Function) -> Function:
     from duals._adapt.runtime import Adapted
 
-    return f if type(f) is Adapted else Adapted(f)
+    return f if _is_adapted(f) else Adapted(f)
 
 
 def _code(f: Any) -> types.CodeType | None:
