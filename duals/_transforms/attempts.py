@@ -23,7 +23,7 @@ from duals.errors import (
 T = TypeVar("T")
 
 _MOST_TRIES = 64
-_HAS_FALLEN_BACK = "_has_fallen_back"  # marks an error, or nested transforms would try 2ⁿ times
+_IS_FINAL = "_is_final"  # marks an error, or nested transforms would try 2ⁿ times
 _STRICT, _ADAPTED = Setting("strict"), Setting("adapted")
 
 # The way that has worked for a function, by the identity of its code: `jvp` and `vjp` make no wrapper.
@@ -102,7 +102,8 @@ def _attempt(
         _restart_if_it_may_help(call, notes, error, failure)
         if failure is not None and is_a_fallback:
             error = failure
-            vars(error)[_HAS_FALLEN_BACK] = True
+        if _may_fall_back(error):
+            vars(error)[_IS_FINAL] = True
         if isinstance(error, DualsError) and notes.outer is not None:
             notes.outer.error = notes.outer.error or error
         if error is raised:
@@ -152,7 +153,7 @@ def _is_curable(first: Exception | None, error: Exception | None) -> bool:
 def _may_fall_back(error: Exception | None) -> bool:
     """NumPy does a few things with arrays of objects that we refuse. Their memory must not reach C."""
     if isinstance(error, RawMemoryError | ForwardOnlyError | ReverseOnlyError) or hasattr(
-        error, _HAS_FALLEN_BACK
+        error, _IS_FINAL
     ):
         return False
     return isinstance(error, TypeError | AttributeError | DualsValueError)
