@@ -1,15 +1,20 @@
 """Calling NumPy on a mixture of buffers, lists and our numbers, after filling what it will write to."""
 
 import collections
+import itertools
 from typing import Any
 
 import numpy as np
 
 from duals._adapt.buffers import ATOMS, Buffer, Filled, adopt, call, fill, find, lend
+from duals._adapt.faithful import values
 from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function
+from duals._array.functions.common import as_dtype
 from duals._array.handle import Handle, as_array, unwrap
+from duals._array.python_numbers import as_number
 from duals._core.tags import Tracer
-from duals.errors import DualsError
+from duals._typing import Value
+from duals.errors import DerivativeLostError, DualsError
 
 _WRITE_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
 _TAKE_SEQUENCES = {np.block, np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
@@ -47,6 +52,8 @@ def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         _make_writable(target, model)
     if (is_ufunc or function in FUNCTIONS) and function not in _TAKE_SEQUENCES:
         args = tuple(x if any(x is target for target in targets) else packed(x) for x in args)
+    elif function is np.pad or function is np.piecewise:
+        args = (*map(packed, args[:1]), *args[1:])
     if function in FUNCTIONS:
         return call(lambda *args, **kwargs: call_function(function, args, kwargs), args, kwargs, views=False)
     return call(function, args, kwargs, views=False)
@@ -81,14 +88,45 @@ def call_own_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_vectorized(f: Any, pyfunc: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if find(args) is None or kwargs or f.excluded or f.signature:
-        return call(f, args, kwargs, views=False)
-    arrays = [as_array(lend(x)) for x in args]
-    shape = np.broadcast_shapes(*(x.shape for x in arrays))
-    columns = [np.broadcast_to(x, shape).ravel() for x in arrays]
-    results = list(map(pyfunc, *columns))
-    # As in NumPy, the first result sets the dtype unless `otypes` does.
-    dtype = f.otypes[0] if f.otypes else as_array(results[0]).dtype
-    if isinstance(results[0], tuple):
-        return tuple(as_array(list(part)).reshape(shape) for part in zip(*results, strict=True))
-    return as_array(results).astype(dtype).reshape(shape)
+    """NumPy runs the loop, on the positions of our entries and the plain values of the results."""
+    if not callable(f.pyfunc):  # as a decorator that has had only its options
+        return f(*args, **kwargs)
+    given = {at: x if at in f.excluded else packed(lend(x)) for at, x in (*enumerate(args), *kwargs.items())}
+    ours = {at: x.ravel() for at, x in given.items() if at not in f.excluded and isinstance(x, Handle)}
+    for at, x in given.items():
+        if at in ours:
+            given[at] = np.arange(x.size).reshape(x.shape)
+        elif at not in f.excluded and getattr(x, "ndim", 0) > 1:
+            given[at] = np.asanyarray(x, order="C")  # the order of the loop
+    results: list[Any] = []
+    found: list[Value] = []
+
+    def entry(at: Any, x: Any) -> Any:
+        if at not in ours:
+            return x
+        return as_number(ours[at][x]) if type(x) is int else ours[at][x]
+
+    def step(*args: Any, **kwargs: Any) -> Any:
+        keywords = {name: entry(name, x) for name, x in kwargs.items()}
+        results.append(pyfunc(*itertools.starmap(entry, enumerate(args)), **keywords))
+        return lend(results[-1]) if find(results[-1]) is None else values(results[-1], found)
+
+    loop = np.vectorize(step, f.otypes, excluded=f.excluded, cache=f.cache, signature=f.signature)
+    box = [loop(*map(given.get, range(len(args))), **{name: given[name] for name in kwargs})]
+    if not found:
+        return call(box.pop, (), {})
+    is_many = type(box[0]) is tuple
+    models = box[0] if is_many else box
+    if not f.signature:
+        del results[: -models[0].size]  # the call that found the dtype
+    columns = zip(*results, strict=True) if is_many else [results]
+    outputs = tuple(map(_gathered, columns, models))
+    return outputs if is_many else outputs[0]
+
+
+def _gathered(results: Any, model: Any) -> Any:
+    if model.dtype.kind == "O" and len(results) == model.size:
+        return np.fromiter(results, object).reshape(model.shape)
+    if type(model) is not np.ndarray or model.dtype.kind not in "biufc":
+        raise DerivativeLostError("np.vectorize can hold a derivative only in a plain array of numbers.")
+    return np.reshape(as_dtype(list(results), model.dtype), model.shape).copy()

@@ -10,6 +10,8 @@ from duals._extras import require
 from duals._rules.arithmetic import chain
 from duals._rules.constant import detach
 
+WRAPPERS = "scipy.special._support_alternative_backends"
+
 
 def _shifted(a: Any, axis: Any, counted: Any = None) -> tuple[Any, Any, Any]:
     """A shift that keeps exp in range, ``a - shift``, and which entries lead their slice alone.
@@ -67,7 +69,8 @@ def _logsumexp(a: Any, axis: Any, b: Any, keepdims: bool, return_sign: bool) -> 
 
 def softmax(x: Any, axis: Any = None) -> Any:
     terms = np.exp(_shifted(_floating(x), axis)[1])
-    return terms / np.sum(terms, axis=axis, keepdims=True)
+    total = np.sum(terms, axis=axis, keepdims=True)
+    return terms / np.where(total == np.inf, np.nan, total)  # to SciPy, one infinite entry spoils them all
 
 
 def log_softmax(x: Any, axis: Any = None) -> Any:
@@ -77,10 +80,16 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
 
 def polygamma(n: Any, x: Any) -> Any:
     special = require("scipy.special", "scipy", "polygamma")
-    n, x = np.asarray(n), as_array(x)
-    power = np.maximum(n, 1) + 1.0
+    n, x = np.asarray(n, float), as_array(x)
+    power = np.where(n == 0, 2.0, n + 1)
     return np.where(n == 0, special.psi(x), (-1.0) ** power * special.gamma(power) * special.zeta(power, x))
 
 
 # By their names in scipy.special.
 COMPOSITES = {function.__name__: function for function in (logsumexp, softmax, log_softmax, polygamma)}
+
+
+def behind_wrapper(function: Any) -> Any:
+    """With SCIPY_ARRAY_API=1, a function of scipy.special wraps the one that takes NumPy's arrays."""
+    module = getattr(function, "__globals__", {}).get("__name__")
+    return getattr(function, "__wrapped__", None) if module == WRAPPERS else None
