@@ -69,9 +69,9 @@ def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
 def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
     letters = {name[0].upper() for name in requirements or ()}
     x = _asarray(a, dtype, "F" if "F" in letters else "C" if "C" in letters else "A")
-    if isinstance(x, Handle) and (("W" in letters and not x.flags.writeable) or "O" in letters):
-        is_own = x._view is None or (not x._view.steps and x._view.writable)
-        return x if is_own else fresh(x, "A")
+    view = x._view if isinstance(x, Handle) else None
+    if view and (("W" in letters and not view.writable) or ("O" in letters and view.steps)):
+        return fresh(x, "A")
     return x
 
 
@@ -116,6 +116,7 @@ TABLE[np.asfortranarray] = _converter(np.asfortranarray, functools.partial(_cont
 TABLE[np.asarray_chkfinite] = _converter(np.asarray_chkfinite, _asarray_chkfinite)
 TABLE[np.require] = _converter(np.require, _require)
 TABLE[np.poly1d] = lambda c_or_r, *args, **kwargs: np.poly1d(packed(c_or_r), *args, **kwargs)
+TABLE[np.ndenumerate] = lambda arr: zip(np.ndindex((x := as_array(arr)).shape), x.flat, strict=True)
 
 
 def _inexact(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -192,7 +193,7 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> An
     items = packed(iter[: len(model)])
     if not isinstance(items, Handle):
         return model
-    return _array(items, model.dtype) if items.shape == model.shape else _like(model, items)
+    return _array(items, model.dtype) if unwrap(items).shape == model.shape else _like(model, items)
 
 
 def _steps(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None, **_: Any) -> Any:
@@ -220,7 +221,7 @@ def _piece(item: Any) -> Any:
     if type(item) is not slice:
         return packed(item)
     start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
-    if isinstance(step, complex | np.complexfloating):
+    if np.iscomplexobj(step):
         return np.linspace(start, item.stop, int(abs(step)))
     return _arange(start, item.stop, step)
 

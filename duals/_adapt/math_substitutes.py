@@ -107,18 +107,19 @@ def from_parts(real: Any = 0.0, imag: Any = 0.0) -> Any:
 def _verdict(original: Any, test: Function, dtype: Any) -> Function:
     def substitute(*args: Any, **kwargs: Any) -> bool:
         outcome(original, args, kwargs, [])
-        return bool(test(_scalar(*args, dtype)))
+        return bool(test(_scalar(args[0], dtype)))
 
     return substitute
 
 
-_SHARED = {name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_SHARED: dict[str, Any] = {name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _SHARED |= {f"a{name}": getattr(np, f"arc{name}") for name in _SHARED}
 _SHARED |= {"exp": np.exp, "sqrt": np.sqrt, "log": _log, "log10": np.log10}
 _ONLY_REAL = {name: getattr(np, name) for name in ("cbrt", "copysign", "degrees", "radians", "exp2", "expm1")}
 _ONLY_REAL |= {name: getattr(np, name) for name in ("fabs", "fmod", "log1p", "log2")}
 _ONLY_REAL |= {"atan2": np.arctan2, "pow": np.power, "hypot": _hypot, "ulp": lambda x: np.spacing(abs(x))}
 _ONLY_REAL |= {"erf": lambda x: wrap(math_erf(as_value(x))), "erfc": lambda x: wrap(math_erfc(as_value(x)))}
+_ONLY_COMPLEX: dict[str, Any] = {"phase": np.angle, "polar": lambda z: (abs(z), np.angle(z))}
 # These are chosen for their last bits, which the formulas do not have.
 _EXACT: dict[str, Function] = {"gamma": _gamma, "lgamma": _lgamma, "nextafter": lambda x, y: x + 0 * y}
 _EXACT |= {"remainder": lambda x, y: x - np.rint(x / y) * y, "fma": lambda x, y, z: x * y + z}
@@ -128,7 +129,7 @@ for _name, _formula in (_SHARED | _ONLY_REAL).items():
 for _name, _formula in _EXACT.items():
     if _original := getattr(math, _name, None):
         TABLE[_original] = _on_scalars(_original, _formula, _REAL, "in slope only")
-for _name, _formula in (_SHARED | {"phase": np.angle, "polar": lambda z: (abs(z), np.angle(z))}).items():
+for _name, _formula in (_SHARED | _ONLY_COMPLEX).items():
     TABLE[getattr(cmath, _name)] = _on_scalars(getattr(cmath, _name), _formula, _COMPLEX)
 for _module, _dtype in ((math, _REAL), (cmath, _COMPLEX)):
     for _test in (np.isnan, np.isinf, np.isfinite):

@@ -92,7 +92,7 @@ def call_vectorized(f: Any, pyfunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not callable(f.pyfunc):  # as a decorator that has had only its options
         return f(*args, **kwargs)
     given = {at: x if at in f.excluded else packed(lend(x)) for at, x in (*enumerate(args), *kwargs.items())}
-    ours = {at: x.ravel() for at, x in given.items() if at not in f.excluded and isinstance(x, Handle)}
+    ours = {at: np.ravel(x) for at, x in given.items() if at not in f.excluded and find(x) is x is not None}
     for at, x in given.items():
         if at in ours:
             given[at] = np.arange(x.size).reshape(x.shape)

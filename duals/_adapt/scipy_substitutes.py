@@ -160,7 +160,7 @@ def _cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_fini
 @functools.cache
 def _keeps_the_rest(name: str, **options: Any) -> bool:
     """Whether this version of SciPy leaves its input in the entries that it does not compute."""
-    result = getattr(sys.modules["scipy.linalg"], name)([[2.0, 1.0], [1.0, 2.0]], **options)
+    result = getattr(sys.modules["scipy.linalg"], name)(np.eye(2) + 1, **options)
     return bool((result[0] if type(result) is tuple else result)[1, 0])
 
 
@@ -233,7 +233,7 @@ def _ratio(a: Any, b: Any) -> Any:
 
 
 def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
-    """A parabola over each pair of intervals. An odd one at the end lies under that of the last three points."""
+    """A parabola over each pair of intervals. An odd last one takes that of the last three points."""
     y = inexact(y)
     count = y.shape[axis] - 1
     widths, y = np.ones(count) if x is None else _grid(y, x, axis), np.moveaxis(y, axis, -1)

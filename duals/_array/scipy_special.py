@@ -1,5 +1,6 @@
 """Composites for the functions of scipy.special that are not ufuncs."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -91,5 +92,6 @@ COMPOSITES = {function.__name__: function for function in (logsumexp, softmax, l
 
 def behind_wrapper(function: Any) -> Any:
     """With SCIPY_ARRAY_API=1, a function of scipy.special wraps the one that takes NumPy's arrays."""
-    module = getattr(function, "__globals__", {}).get("__name__")
-    return getattr(function, "__wrapped__", None) if module == WRAPPERS else None
+    if getattr(function, "__globals__", {}).get("__name__") != WRAPPERS:
+        return None
+    return getattr(getattr(sys.modules[WRAPPERS], function.__name__, None), "__wrapped__", None)

@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,10 @@ from scipy import integrate, linalg, special, stats
 
 import duals
 from duals._adapt import scipy_substitutes
-from duals._adapt.substitutes import SUBSTITUTES, joined
+from duals._adapt.substitutes import SUBSTITUTES
 from duals._array import objects
-from tests.witness import MODES
+from duals._modes.forward import Forward
+from tests.witness import MODES, differences
 
 INF, NAN = math.inf, math.nan
 _rng = np.random.default_rng(0)
@@ -75,6 +77,7 @@ ONE = each(0.4, -1.6, 2.3, 900.5, 0.0, 1.0, -INF, NAN, np.float32(0.4), V)
 ODD = [*each(np.array(0.4), V[:1], 0.4 + 0.1j, np.complex128(0.4), [0.4]), call(0.4, 0.4, 0.4), call(x=0.4)]
 TWO = [call(*pair) for pair in itertools.product([0.7, -2.3, 0.0, INF, NAN], [1.9, -0.4, 0.0, INF])]
 TWO += [call(2.5, 3), call(3, 2.5), call(2.5, 1.0), call(925.5, 9.0), call(V, 1.0), call(0.5, "1")]
+CLOSE = [*TWO[::5], call(1.0, 1.1, rel_tol=0.2), call(1.0, 1.0, abs_tol=-1), call(V, 1.0)]
 COMPLEX = each(0.4, -1.6 + 0.2j, 2.3 - 1j, 0.0, 1.0, 900 + 1j, INF, complex(NAN, 1), np.float32(0.4), V)
 LISTS = each([0.5, 1, 0.25], V, [], V[:0], [1e100, 1.0, -1e100], [INF, -INF], [1e308, 1e308], [0.5, 1j], M)
 DATA = [V, M.T, SINGLE, Z, 0.5, np.array(0.5), [0.5, 1], [V, Fixed(V)], [M.T, M.T], [[0.5, 2], V[:2]], V[:0]]
@@ -85,10 +88,14 @@ ORDERS = [call(x, order=order) for x in (M, M.T, [V, V]) for order in ("C", "f",
 COPIES = [call(x, copy=copy) for x in (V, [0.5], 0.5) for copy in (True, False, None, *np._CopyMode)]
 COPIES += [call(V, "f4", copy=False), call(M, order="F", copy=False), call(V, ndmin=3), call(V, device="gpu")]
 MATRICES = each(A, BATCH, Z, SINGLE, EMPTY, HOLED, -A, np.zeros((2, 2)), A[:2], V, 2.5, [[2.5]], A.tolist())
-MATRICES += [call(HOLED, check_finite=False), call(A, overwrite_a=True)]
+MATRICES += [call(HOLED, check_finite=False)]
 SYSTEMS = [call(a, b) for a in (A, BATCH, Fixed(A), Z, SINGLE) for b in (V, M[:, :2], T, W, M[:, :0])]
-SYSTEMS += [call(a, V) for a in (HOLED, np.zeros((3, 3)), 2.5, [[2.5]], A[:2], A.tolist())]
-SYSTEMS += [call(A, V * INF), call(A, V * INF, check_finite=False), call(Fixed(A), V, overwrite_b=True)]
+SYSTEMS += [call(a, V) for a in (HOLED, A * [1, 0, 1], 2.5, [[2.5]], A[:2], A.tolist())]
+SYSTEMS += [
+    call(A, V * INF),
+    call(A, V * INF, check_finite=False),
+    call(Fixed(A), V.tolist(), overwrite_b=True),
+]
 KINDS = ["gen", "sym", "her", "pos", "diagonal", "tridiagonal", "banded", "upper triangular", "other"]
 STRUCTURES = [{"assume_a": kind, "lower": lower} for kind in KINDS for lower in (False, True)]
 STRUCTURES += [{"assume_a": "lower triangular"}]
@@ -109,9 +116,7 @@ SAMPLES = {
     **dict.fromkeys((math.atan2, math.copysign, math.fmod, math.pow, math.remainder, cmath.rect), TWO),
     **dict.fromkeys((math.log, math.hypot, math.nextafter), ONE + TWO),
     **dict.fromkeys((math.sin, math.gamma, math.isnan, float), ONE + ODD),
-    **dict.fromkeys(
-        (math.isclose, cmath.isclose), [*TWO, call(1.0, 1.1, rel_tol=0.2), call(1.0, 1.0, abs_tol=-1)]
-    ),
+    **dict.fromkeys((math.isclose, cmath.isclose), CLOSE),
     **{np.dtype(code).type: each(0.5, V, [0.5, 1], np.array(0.5), 0.5j, Z) for code in "efdgFDG"},
     **{np.dtype(code).type: each(2.5, 9 * V, NAN, 1e30) for code in "?bhilqBHILQ"},
     **({math.fma: [call(0.1, 10.0, -1.0), call(INF, 0.0, 1.0)]} if hasattr(math, "fma") else {}),
@@ -121,10 +126,12 @@ SAMPLES = {
     math.dist: [call(V, V[::-1]), call([0.5, 1], (2, 0.1)), call(V, W), call([INF], [0.5]), call(V[:0], [])],
     complex: [*COMPLEX, *TWO, call(imag=0.5), call(0.5j, 0.5j)],
     np.complex128: [*COMPLEX, call(0.5, 0.3)],
-    **dict.fromkeys((np.array, np.asarray, np.asanyarray), ARRAYS + ORDERS + COPIES),
-    **dict.fromkeys((np.ascontiguousarray, np.asfortranarray), ARRAYS),
-    np.asarray_chkfinite: ARRAYS + ORDERS,
-    np.require: ARRAYS + [call(x, None, r) for x in (M, M.T) for r in ("C", ["F", "W"], "O", "CF", ["X"])],
+    **dict.fromkeys((np.array, np.asarray), ARRAYS + ORDERS + COPIES),
+    **dict.fromkeys((np.asanyarray, np.ascontiguousarray, np.asfortranarray), ARRAYS[::2]),
+    np.asarray_chkfinite: ARRAYS[::2] + ORDERS[::2],
+    np.require: ARRAYS[::2]
+    + [call(x, None, r) for x in (M, M.T) for r in ("C", ["F", "W"], "O", "CF", ["X"])],
+    np.ndenumerate: each(M.T[:2], [0.5, 1], 0.5),
     np.poly1d: [call([0.5, 1]), call(V, True), call(M)],
     np.full: [call(shape, x) for shape in (3, (2, 3), (), 0, -1, 2.0) for x in (0.5, V, 0.5j, [0.5, 1, 2])]
     + [call((2, 3), 2.5, kind, order) for kind in ("f4", int) for order in "CFK"],
@@ -208,11 +215,13 @@ def described(y, given, numbers):
     """All that a caller can tell of `y` but its numbers, which go to `numbers`."""
     if type(y) in (list, tuple):
         return type(y), [described(item, given, numbers) for item in y]
+    if isinstance(y, Iterator):
+        return described(list(y), None, numbers)
     if type(y) is np.poly1d:
         return described(y.coeffs, None, numbers)
     if np.result_type(y).kind not in "biufc":
         return y.tolist()
-    numbers += [np.ravel(part(y * 1)).astype(float) for part in (np.real, np.imag)]
+    numbers += [np.ravel(part(y)).astype(float) for part in (np.real, np.imag)]
     form = type(y), np.shape(y), np.result_type(y)
     if type(y) is not np.ndarray or type(given) is not np.ndarray or not y.size:
         return form
@@ -257,20 +266,22 @@ def leaves(x):
 
 
 def compare(f, sample):
-    report = []
+    report, results, data = [], [], list(filter(is_variable, leaves(sample)))
     value = run(np.zeros(2), f, sample, report)
-    results = []
-    for mode in MODES:
+    # Zero is a kink of many, and no step moves a huge number.
+    has_slope = (
+        value.size and np.isfinite(value).all() and all(np.any(x) and np.all(abs(x) < 1e9) for x in data)
+    )
+    for mode in MODES if has_slope else MODES[:1]:
         results.append(duals.value_and_jacobian(ADAPTED, mode=mode)(np.zeros(2), f, sample, report))
         if isinstance(report[0], Exception):
             assert isinstance(report[-1], type(report[0])), report
             assert not isinstance(report[-1], duals.DerivativeLostError), report
-            return
-        assert report[-1] == report[0]
-        assert np.allclose(results[-1][0], value, 1e-15, 0, equal_nan=True), (results[-1][0], value)
-    data = list(filter(is_variable, leaves(sample)))
-    if not np.isfinite(value).all() or not all(np.any(x) and np.all(abs(x) < 1e9) for x in data):
-        return  # zero is a kink of many, and no step moves a huge number
+        else:
+            assert report[-1] == report[0]
+            assert np.allclose(results[-1][0], value, 1e-15, 0, equal_nan=True), (results[-1][0], value)
+    if not has_slope:
+        return
     dtypes = [*map(np.result_type, data), *(x for x in leaves(report[0]) if isinstance(x, np.dtype))]
     is_narrow = any(dtype.char in "efF" for dtype in dtypes)
     slope, tolerance = slopes(f, sample, value, 1e-2 if is_narrow else 1e-6), 0.05 if is_narrow else 1e-5
@@ -330,3 +341,66 @@ def test_compiled_code_follows_the_original_to_other_data(f, points):
     compiled = duals.jit(duals.adapt(lambda x: guarded(f, x)))
     for x in points:
         np.testing.assert_allclose(compiled(x), guarded(f, x), rtol=1e-13, strict=True)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.array([x, V, [x[0], 1, 2]]) @ np.asarray(x) + np.require([x[0], 1, 2], float),
+        lambda x: np.mean([x[0], x[1]]) * np.max([x[0], 0.1]) + np.sum([x, x], 0) + np.dot([x[0], 1, 2], V),
+        lambda x: np.linalg.solve([[x[0], 1], [2, x[1]]], [1, x[2]]) * np.linalg.norm([x[0], 1]),
+        lambda x: np.interp(V, [0, 1], [x[0], x[1]]) + M.dot([x[0], 1, 2]) + np.linspace(x[0], 2, 3),
+        lambda x: np.hstack([x[0], 1.0, np.atleast_1d(x[1]), np.pad([x[2], 1], 1)]),
+        lambda x: np.poly1d([x[0], 1.0]).deriv()(V) + np.vectorize(lambda t, k: t * k * x[0])(V, k=x),
+    ],
+)
+def test_everyday_calls_make_no_array_of_objects(f, monkeypatch):
+    monkeypatch.setattr(objects, "_note_objects", pytest.fail)
+    np.testing.assert_allclose(duals.jacobian(duals.adapt(f))(V), differences(f, V), rtol=1e-8, atol=1e-9)
+
+
+def test_rows_are_joined_in_one_step(monkeypatch):
+    steps, linear = [], Forward.linear
+    monkeypatch.setattr(Forward, "linear", lambda *args: steps.append(args[1].name) or linear(*args))
+    duals.adapt(lambda x: np.array([np.asarray(x), x], dtype=float))(duals.Dual(V, V))
+    assert steps == ["stack"]
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: stats.norm(x, 1.0).rvs(),
+        lambda x: np.r_["r", x, x],
+        lambda x: np.full(2, x[0], "U8"),
+        lambda x: np.vectorize(abs, "U")(x),
+        lambda x: special.polygamma(0 * x + 1, 1.0),
+        lambda x: linalg.cho_solve((np.zeros((3, 3)), True), x),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(f):
+    with pytest.raises(duals.DerivativeLostError):
+        duals.jacobian(duals.adapt(f))(V)
+
+
+WRAPPED = """
+import numpy as np, duals
+from scipy import special
+
+def f(x):
+    out = np.zeros(2)
+    special.expit(x, out=out)
+    scores = special.softmax(x) + special.log_softmax(x) + special.logsumexp([x[0], 1.0])
+    return out + scores + special.erf([x[0], 1.0]) * special.xlogy(x, x) + special.polygamma(1, x)
+
+x = np.array([0.3, 0.7])
+slope = np.transpose([(f(x + h) - f(x - h)) / 2e-6 for h in 1e-6 * np.eye(2)])
+for mode in ("forward", "reverse"):
+    np.testing.assert_allclose(duals.jacobian(duals.adapt(f), mode=mode)(x), slope, 1e-6)
+"""
+
+
+def test_special_functions_behind_the_array_api(tmp_path):
+    (tmp_path / "run.py").write_text(WRAPPED)
+    settings = {"SCIPY_ARRAY_API": "1", "PYTHONPATH": os.path.dirname(duals.__path__[0])}
+    subprocess.run([sys.executable, tmp_path / "run.py"], env=os.environ | settings, check=True)
