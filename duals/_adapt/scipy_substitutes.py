@@ -16,7 +16,7 @@ from duals._adapt.faithful import Agreement, faithful, is_traced
 from duals._adapt.numpy_calls import call_numpy
 from duals._array.functions.common import inexact
 from duals._array.handle import as_array, as_value, wrap
-from duals._array.scipy_special import COMPOSITES, behind_wrapper
+from duals._array.scipy_special import COMPOSITES, behind_wrapper, dispatching
 from duals._core.tags import pin
 from duals._rules.constant import opaque
 from duals._rules.linalg import mirrored
@@ -31,17 +31,17 @@ def _checked(scale: Any) -> Any:
 
 
 def _density(name: str, x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-    special, scale = sys.modules["scipy.special"], _checked(scale)
+    scale = _checked(scale)
     z = (inexact(x) - as_array(loc)) / scale
     if name == "pdf":
         return np.exp(-z * z / 2 - _LOG_ROOT_TAU) / scale
     if name == "logpdf":
         return -z * z / 2 - _LOG_ROOT_TAU - np.log(scale)
-    return (special.log_ndtr if name.startswith("log") else special.ndtr)(-z if name.endswith("sf") else z)
+    return dispatching("log_ndtr" if name.startswith("log") else "ndtr")(-z if name.endswith("sf") else z)
 
 
 def _quantile(sign: float, q: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-    return as_array(loc) + _checked(scale) * sys.modules["scipy.special"].ndtri(inexact(q)) * sign
+    return as_array(loc) + _checked(scale) * dispatching("ndtri")(inexact(q)) * sign
 
 
 def _moment(name: str, loc: Any = 0.0, scale: Any = 1.0) -> Any:

@@ -80,10 +80,10 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
 
 
 def polygamma(n: Any, x: Any) -> Any:
-    special = require("scipy.special", "scipy", "polygamma")
+    psi, gamma, zeta = map(dispatching, ("psi", "gamma", "zeta"))
     n, x = np.asarray(n, float), as_array(x)
     power = np.where(n == 0, 2.0, n + 1)
-    return np.where(n == 0, special.psi(x), (-1.0) ** power * special.gamma(power) * special.zeta(power, x))
+    return np.where(n == 0, psi(x), (-1.0) ** power * gamma(power) * zeta(power, x))
 
 
 # By their names in scipy.special.
@@ -95,3 +95,9 @@ def behind_wrapper(function: Any) -> Any:
     if getattr(function, "__globals__", {}).get("__name__") != WRAPPERS:
         return None
     return getattr(getattr(sys.modules[WRAPPERS], function.__name__, None), "__wrapped__", None)
+
+
+def dispatching(name: str) -> Any:
+    """The function of scipy.special with this name, in the form that takes our numbers."""
+    function = getattr(require("scipy.special", "scipy", name), name)
+    return behind_wrapper(function) or function
