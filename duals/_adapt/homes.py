@@ -23,6 +23,8 @@ _GLUE = {
     "copy": ("replace",),
     "collections": ("UserDict", "UserList"),
     "collections.abc": ("",),
+    "numpy.lib._shape_base_impl": ("apply_along_axis",),
+    "numpy.lib._function_base_impl": ("piecewise",),
     "threading": ("Thread.run", "Timer.run"),
     "typing": ("_BaseGenericAlias.__call__",),
     **dict.fromkeys(
@@ -61,4 +63,5 @@ def is_followed(f: Any) -> bool:
         home(module) == "user"
         or code.co_filename.startswith(_GENERATED)
         or code.co_qualname.startswith(_GLUE.get(module, ()))
+        or str(module).startswith("numpy.polynomial.")  # plain arithmetic, after np.array
     )

@@ -35,7 +35,7 @@ def item(x: Any, key: Any, /) -> Any:
     if not _is_a_librarys(x):
         return x[key]
     x, key = checked(x), resolved(key) if SHADOWS else key
-    if (x is np.r_ or x is np.c_) and find(key) is not None:
+    if x is np.r_ or x is np.c_:
         return joined(x, key)
     return adopt([x[lend(key)]])
 

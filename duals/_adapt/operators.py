@@ -14,6 +14,7 @@ import numpy as np
 
 from duals._adapt import runtime
 from duals._adapt.buffers import ATOMS, Buffer, Function, writing
+from duals._adapt.numpy_calls import packed
 from duals._adapt.protocols import MISSING, PLAIN, bound, checked, iterated, leads_to_user, lookup, method
 from duals._adapt.work import SHADOWS, claimed, resolved
 from duals._array.handle import Handle
@@ -150,6 +151,10 @@ def _binary(native: Function, names: tuple[str, ...], symbol: str) -> Function:
     def hook(a: Any, b: Any, /) -> Any:
         if type(a) in PLAIN and type(b) in PLAIN and not (SHADOWS and {type(a), type(b)} & _NESTS):
             return native(a, b)
+        if type(a) is _ARRAY and type(b) in (list, tuple):  # NumPy would make objects of our numbers
+            b = packed(b)
+        elif type(b) is _ARRAY and type(a) in (list, tuple):
+            a = packed(a)
         if (
             not SHADOWS
             and (type(a) in PLAIN or type(a) is _ARRAY)

@@ -125,6 +125,8 @@ def callee(f: Any) -> Any:
         adapted = _outside(f, _partial(call_ufunc, f))
         return _for_good(f, adapted) if getattr(np, f.__name__, None) is f else adapted
     if kind is DISPATCHER:
+        if is_followed(inner := getattr(f, "__wrapped__", None)):
+            return _for_good(f, _partial(_followed_numpy, f, inner))
         return _for_good(f, _library(f, _partial(call_numpy, f)))
     if kind is Adapted or kind is Callback:
         return callee(f._inner)
@@ -162,6 +164,13 @@ def _outside(original: Any, adapted: Function) -> Function:
 
 def _library(original: Any, adapted: Function) -> Function:
     return _partial(with_callbacks, _outside(original, adapted))
+
+
+def _followed_numpy(f: Any, inner: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Our composite if it has one of our arrays to work on, and otherwise NumPy's Python, rewritten."""
+    if f in FUNCTIONS and any(isinstance(x, Handle) and type(x) is not Buffer for x in args):
+        return _library(f, _partial(call_numpy, f))(*args, **kwargs)
+    return callee(inner)(*args, **kwargs)
 
 
 def _lending(f: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -21,7 +21,7 @@ import numpy as np
 
 from duals._array import scipy_sparse
 from duals._array.handle import Handle, unwrap
-from duals._array.scipy_special import COMPOSITES
+from duals._array.scipy_special import COMPOSITES, WRAPPERS
 from duals._core.conventions import quiet
 from duals._core.tags import is_active, pin, running
 from duals._typing import Value
@@ -116,6 +116,8 @@ def convert(x: Any, frame: FrameType | None) -> Any:
     """What SciPy's code gets for `x`, if that is what `frame` runs, or None for the usual object array."""
     while frame and (module := frame.f_globals.get("__name__", "")).startswith(_LIBRARIES):
         name = frame.f_code.co_name
+        if name == "array_namespace" and frame.f_back and frame.f_back.f_globals["__name__"] == WRAPPERS:
+            return np.zeros((), x.dtype)  # it only asks whose array this is, and then calls the ufunc on `x`
         if (module, name) == ("scipy._lib._util", "wrapper"):  # the decorator that batches scipy.linalg
             module = getattr(frame.f_locals.get("f"), "__module__", module)
         if module.startswith("scipy.sparse._"):

@@ -112,4 +112,4 @@ def test_a_note_names_the_cause_and_only_a_true_one():
     (note,) = notes(lambda x: {Hashed(x[0])})
     assert "Hashed.__hash__" in note
     assert notes(lambda x: stats.levy_stable.pdf(x, 1.5, 0.0)) == []
-    assert notes(lambda x: np.float16(x[0])) == []
+    assert notes(lambda x: x.tobytes()) == []
