@@ -37,8 +37,10 @@ def _largest_real(v: Value) -> Value:
 
 
 def _attached(operation: Any, ties: Ties, v: Value, pivots: Value, hermitian: bool) -> Value:
-    w, together, terms = ties.spectrum(vectors=operation is spectra.eigenvectors)
-    return operation(ties.a, w, v, together, pivots, hermitian=hermitian, terms=terms)
+    def rule(w: Value, together: Value, terms: int) -> Value:
+        return operation(ties.a, w, v, together, pivots, hermitian=hermitian, terms=terms)
+
+    return ties.attached(rule, vectors=operation is spectra.eigenvectors)
 
 
 def _vectors(ties: Ties, v: Value) -> Any:

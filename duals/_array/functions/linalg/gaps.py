@@ -42,8 +42,12 @@ def crowded(pairs: Value) -> Value:
 
 def equal_pairs(w: Value) -> Value:
     """The pairs that count as equal, which form whole clusters."""
-    pairs = within(w, tolerance(w.dtype, 1) * abs(w) + noise(w))
-    while np.count_nonzero(pairs) > w.size:
+    return _clustered(within(w, tolerance(w.dtype, 1) * abs(w) + noise(w)))
+
+
+def _clustered(pairs: Value) -> Value:
+    """`pairs`, and all that a chain of them joins."""
+    while np.count_nonzero(pairs) > math.prod(pairs.shape[:-1]):
         links = pairs.astype(np.float32)
         wider = links @ links > 0
         if np.array_equal(wider, pairs):
@@ -99,6 +103,12 @@ def close_pairs(w: Value, size: Value, depth: int) -> Value:
     return within(w, tolerance(w.dtype, depth) * _units(w, size) + noise(w))
 
 
+def neighbours(w: Value, size: Value, order: int) -> Value:
+    """The groups within which vectors turn so fast that they would cost other values their digits."""
+    reach = min(float(np.finfo(w.dtype).eps) ** (5 / 8 / order), max(0.1, tolerance(w.dtype, order)))
+    return _clustered(within(w, reach * _units(w, size) + noise(w)))
+
+
 def steps(w: Value, size: Value) -> Value:
     """How far each value must be from the others. The two errors balance at the root of eps."""
     return math.sqrt(np.finfo(w.dtype).eps) * _units(w, size)
@@ -106,6 +116,11 @@ def steps(w: Value, size: Value) -> Value:
 
 def too_small(w: Value, size: Value) -> Value:
     return ~negligible(w, size) & (abs(w) < _TOO_SMALL * size)
+
+
+def is_fine_shift(shift: Value, size: Value) -> Value:
+    """Whether adding `shift` to a zero, as in log(w + 1e-9), sets a scale that its step would disturb."""
+    return (shift != 0) & (abs(shift) < math.sqrt(_TOO_SMALL) * size)
 
 
 def fine_steps(s: Value, size: Value) -> Value:

@@ -26,10 +26,12 @@ def _factors(a: Value, full: bool, hermitian: bool) -> tuple[Value, Value, Value
 
 
 def _attached(operation: Any, ties: Ties, u: Value, v: Value, pivots: Value) -> Value:
-    s, together, terms = ties.spectrum(vectors=operation is spectra.singular_vectors)
-    lifted = s is not ties.w and ties.order > 1
-    null = ties.flags.null if ties.unusual and not lifted else np.zeros(s.shape, bool)
-    return operation(ties.a, s, u, v, together, pivots, null, terms=terms)
+    def rule(s: Value, together: Value, terms: int) -> Value:
+        lifted = s is not ties.w and ties.order > 1
+        null = ties.flags.null if ties.unusual and not lifted else np.zeros(s.shape, bool)
+        return operation(ties.a, s, u, v, together, pivots, null, terms=terms)
+
+    return ties.attached(rule, vectors=operation is spectra.singular_vectors)
 
 
 def _handle(ties: Ties, vectors: Value, long: bool, flip: bool) -> Any:

@@ -2,8 +2,8 @@
 
 | Used, of a cluster | First order       | Second order      | Higher |
 |--------------------|-------------------|-------------------|--------|
-| nothing            | exact             | exact or split    | exact  |
-| its values         | exact             | split             | raises |
+| nothing            | exact             | exact             | exact  |
+| its values         | exact             | split, by a rerun | raises |
 | all its vectors    | exact             | exact             | exact  |
 | both               | split, by a rerun | raises            | raises |
 | some values        | by convention     | raises            | raises |
@@ -29,6 +29,7 @@ from duals._core.conventions import policy, quiet, refusal
 from duals._core.reruns import NeedsSplitting, rerun
 from duals._core.tags import OUTSIDE, Tag, pin, running
 from duals._rules.constant import opaque
+from duals._rules.structure import where
 from duals._typing import Value
 from duals.errors import SingularPointError
 
@@ -39,6 +40,8 @@ _PROBLEMS = {
     "repeated or this close. Write the function with trace, det or matrix_power, or move off this point.",
     "small": "These eigenvalues or singular values are repeated, and too small beside the rest of the "
     "problem for this derivative to be found. Rescale the matrix, or use slogdet, solve, pinv or trace.",
+    "shifted": "These eigenvalues are repeated zeros, and the number added to them is too small beside the "
+    "rest of the problem for this derivative to be found. Add it to the diagonal of the matrix instead.",
     "doubtful": "This matrix is so small that it may be rounding error, as a strain is at a pure rotation, "
     "and this derivative cannot be found from its spectrum. Decompose the matrix before the identity is "
     "subtracted from it, or if the entries are meant, use larger units.",
@@ -52,7 +55,7 @@ _PROBLEMS = {
     "Use a symmetric function of all the equal values, such as their sum.",
     "both": "Second derivatives cannot be found through both a repeated eigenvalue or singular value and its "
     "vectors. Write the function in terms of the values alone, or of the vectors alone.",
-    "rerun": "A function of both a repeated eigenvalue or singular value and its vectors has to be run "
+    "rerun": "For this derivative, a function of a repeated eigenvalue or singular value has to be run "
     "twice. Differentiate it with duals.jvp, duals.grad or duals.jacobian.",
 }
 
@@ -97,9 +100,15 @@ def _flags(w: Value, a: Value, together: Value, order: int, singular: bool) -> t
 def _survey(w: Value, a: Value, order: int, singular: bool) -> tuple[Value, Value]:
     """The equal pairs, and whether any value is near enough to another to need a closer look."""
     together, size = gaps.equal_pairs(w), gaps.natural_size(w, a)
-    near = gaps.close_pairs(w, size, order)
+    near = gaps.neighbours(w, size, order)
     unusual = np.count_nonzero(near | together) > w.size or gaps.may_be_rounding(w, a).any()
     return together, np.bool_(unusual or (singular and (w <= gaps.noise(w, size)).any()))
+
+
+def _groups(w: Value, a: Value, together: Value, order: int) -> tuple[Value, Value]:
+    """The pairs of neighbours, and the values that are alone in a spectrum that has unequal ones."""
+    pairs = gaps.neighbours(w, gaps.natural_size(w, a), order) | together
+    return pairs, ~gaps.crowded(pairs) & (pairs != together).any((-2, -1))[..., None]
 
 
 def _apart(w: Value, a: Value, singular: bool, fine: bool, zeros: bool) -> Value:
@@ -160,6 +169,12 @@ def _split_pairs(w: Value, a: Value, fine: bool) -> Value:
     return gaps.within(w, (gaps.fine_steps if fine else gaps.steps)(w, gaps.natural_size(w, a)))
 
 
+def _by_columns(mask: Value, chosen: Value, others: Value) -> Value:
+    """A column that only completes the basis has no entry in `mask`."""
+    widths = [(0, 0)] * (mask.ndim - 1) + [(0, chosen.shape[-1] - mask.shape[-1])]
+    return where(quietly(lambda mask: np.pad(mask, widths)[..., None, :], mask), chosen, others)
+
+
 class Ties:
     """The close values in the spectrum `w` of `a`, under a derivative of this `order`.
 
@@ -185,12 +200,16 @@ class Ties:
 
     def _look_closer(self) -> None:
         order, singular = self.order, self.singular
-        self.unusual, self.terms = True, order - 1
+        self.unusual = True
+        self.terms = order - 1 if decide(lambda pairs: gaps.crowded(pairs).any(), self.together) else 0
         self.flags = _Flags(*quietly(_flags, self.w, self.a, self.together, order=order, singular=singular))
         self.uses, self.rerunning = _uses_for(self.source), rerun.splitting and order == 1
         # Beside a zero singular value, the rule for unsplit vectors is of first order only.
         self.deficient = singular and order > 1 and decide(np.any, self.flags.null)
-        self.split_values = (order == 2 or self.rerunning) and not self._exact_unsplit
+        # Splitting shifts the gaps of other values too, so it waits for a need, if `f` can be run again.
+        self.unsplit_for_now = order == 2 and not rerun.splitting and rerun.checks is not None
+        wanted = self.rerunning or (order == 2 and not self.unsplit_for_now)
+        self.split_values = wanted and not self._exact_unsplit
         self.split_vectors = (self.rerunning and self.split_values) or self.deficient
         self.used: dict[str, list[Value]] = {"values": [], "vectors": []}
         if self.split_values and rerun.checks is not None:
@@ -214,26 +233,50 @@ class Ties:
             return False
         return not decide(np.any, flags.doubtful) and is_uncoupled(self.a, self.w, self.basis, self.together)
 
-    def spectrum(self, vectors: bool) -> tuple[Value, Value, int]:
-        """The values, their equal pairs and the number of terms, for the rule of values or of `vectors`."""
-        if not (self.split_vectors if vectors else self.split_values):
-            return self.w, self.together, self.terms
-        fine = self.singular and self.order > 1 and not vectors
-        apart = quietly(_apart, self.w, self.a, singular=self.singular, fine=fine, zeros=self.order > 1)
-        return apart, np.eye(self.w.shape[-1], dtype=bool), 0
+    def attached(self, rule: Callable[[Value, Value, int], Value], vectors: bool) -> Value:
+        """The values or the `vectors`, from ``rule(spectrum, pairs that count as equal, terms)``."""
+        if self.split_vectors if vectors else self.split_values:
+            fine = self.singular and self.order > 1 and not vectors
+            apart = quietly(_apart, self.w, self.a, singular=self.singular, fine=fine, zeros=self.order > 1)
+            return rule(apart, np.eye(self.w.shape[-1], dtype=bool), 0)
+        result = rule(self.w, self.together, self.terms)
+        if not self.unusual or self.order == 1:
+            return result
+        pairs, alone = quietly(_groups, self.w, self.a, self.together, order=self.order)
+        if not decide(np.any, alone):
+            return result
+        # For a value that is alone, any grouping of the others is exact, and this one has no small gap.
+        grouped = rule(self.w, pairs, self.order - 1)
+        if isinstance(result, tuple):
+            return tuple(_by_columns(alone, *sides) for sides in zip(grouped, result, strict=True))
+        return _by_columns(alone, grouped, result) if vectors else where(alone, grouped, result)
 
     def values(self, w: Value) -> Any:
         """The handle for the values."""
-        return watched(w, self.labels, self._use_values, self.w) if self.unusual else wrap(w)
+        if not self.unusual:
+            return wrap(w)
+        return watched(w, self.labels, self._use_values, self.w, self._shift if self.split_values else None)
+
+    def _shift(self, labels: Value, shift: Value) -> None:
+        def disturbs(w: Value, a: Value, moved: Value, shift: Value) -> Value:
+            size = np.broadcast_to(gaps.natural_size(w, a), w.shape)
+            zeros = (moved & gaps.negligible(w, size)).ravel()[labels]
+            return (zeros & gaps.is_fine_shift(shift, size.ravel()[labels])).any()
+
+        if not self.singular and decide(disturbs, self.w, self.a, self.flags.moved, shift):
+            raise SingularPointError(_PROBLEMS["shifted"])
 
     def _use_values(self, labels: Value) -> None:
         flags = self.flags
         self._refuse_defective(labels)
         if policy.strict and _hit(labels, flags.equal | flags.null):
             raise refusal("An eigenvalue or singular value is repeated, or a singular value is zero")
-        if self.order == 2 and self.split_values and not self.singular:
+        overdue = self.unsplit_for_now and _hit(labels, flags.moved) and not self._exact_unsplit
+        if self.order == 2 and (self.split_values or overdue) and not self.singular:
             _refuse(labels, flags.doubtful, "doubtful")
             _refuse(labels, flags.small, "small")
+        if overdue:
+            raise NeedsSplitting(_PROBLEMS["rerun"])
         if self.order > 2:
             _refuse(labels, flags.higher | self.deficient, "higher")
         self._note(labels, "values")
