@@ -10,15 +10,22 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from duals._array.tracked import hold
+from duals._core.conventions import quiet
+from duals._core.tags import pin
 from duals._modes.taylor import Taylor
-from duals._rules.structure import stack
+from duals._rules.constant import isfinite, opaque
+from duals._rules.structure import converted, stack, total, where
 from duals._transforms import dense
 from duals._transforms.call import Call, Leaves
 from duals._transforms.transformed import Transformed
 from duals._typing import Argnums, Value
+from duals.errors import DualsValueError
 
 if TYPE_CHECKING:
     from duals._transforms.signatures import Arrays, First, No, P, Real, Returns, T
+
+# A series of order n takes n² steps. And derivatives that are all 1 need coefficients as large as exp(n / e).
+_MOST_COEFFICIENTS, _MOST_DERIVATIVES = 10_000, 1_000
 
 
 def _expansion(call: Call, order: int, step: float = 1.0) -> tuple[list[Leaves], Leaves]:
@@ -39,15 +46,63 @@ def _result(call: Call, leaves: Leaves, extras: Leaves) -> Any:
     return call.with_aux(call.like_outputs(leaves), extras)
 
 
+def _refuse_above(limit: int, order: int, name: str, advice: str) -> None:
+    if order > limit:
+        raise DualsValueError(f"{name} takes an order of at most {limit:,}, not {order:,}. {advice}")
+
+
+def _any(mask: Value) -> bool:
+    """As a sum, which `jit` computes in native code."""
+    return bool(pin(total(converted(mask, np.dtype(float)), axes=tuple(range(-mask.ndim, 0))) > 0))
+
+
+def _scaled(term: Value, order: int, octaves: int) -> Value:
+    """term · order! / 2^(octaves · order), in steps, since that factor may be out of range."""
+    factor, most = Fraction(math.factorial(order)) / Fraction(2) ** (octaves * order), _exponents(term) - 2
+    while not Fraction(1, 2**most) <= factor <= 2**most:
+        part = Fraction(2) ** (most if factor > 1 else -most)
+        term, factor = term * float(part), factor / part
+    return term * float(factor)
+
+
+def _exponents(x: Value) -> int:
+    return int(np.finfo(x.dtype if x.dtype.kind in "fc" else float).maxexp)
+
+
+def _refuse_faded(terms: Leaves, wanted: Value) -> None:
+    """A zero beside a coefficient of ordinary size is one of symmetry. Two in a row are underflow."""
+
+    def both_tiny(before: Value, last: Value) -> Value:
+        return np.maximum(abs(before), abs(last)) < np.finfo(last.dtype).tiny
+
+    if _any(wanted & opaque(*terms[-2:], function=both_tiny, name="derivative")):
+        raise DualsValueError(
+            f"The derivatives up to order {len(terms) - 1} span more than the range of floats: some steps "
+            "overflow while others underflow. Lower the order, or measure x in other units."
+        )
+
+
 def high_derivative(call: Call, order: int) -> Any:
-    """The derivative of f(x + t) of this order, as the caller gets it."""
-    # Dividing by order! may use up half the range of floats. A longer step makes up for the rest.
-    factorial = math.factorial(order)
-    room = min((np.finfo(x.dtype).maxexp for x in call.inputs), default=1024) / 2
-    octaves = max(0, math.ceil((math.log2(factorial) - room) / order))
-    series, extras = _expansion(call, order, 2.0**octaves)
-    factor: Value = float(Fraction(factorial, 2 ** (octaves * order)))
-    return _result(call, [terms[order] * factor for terms in series], extras)
+    """The derivative of f(x + t) of this order, as the caller gets it.
+
+    The step is a power of two, which changes no digit. At first it is so long that the last coefficient is
+    no smaller than the derivative, so that neither underflows alone. Where that overflows, it shortens.
+    """
+    _refuse_above(_MOST_DERIVATIVES, order, "derivative", "Beyond that, duals.taylor gives the coefficients.")
+    longest = math.ceil(math.log2(math.factorial(order)) / order)
+    stride = max(1, min(map(_exponents, call.inputs), default=1024) // order)
+    series, extras = _expansion(call, order, 2.0**longest)
+    results = [quiet().run(_scaled, terms[-1], order, longest) for terms in series]
+    missing = [isfinite(terms[0]) & ~isfinite(terms[-1]) for terms in series]
+    for octaves in range(longest - stride, -stride - 1, -stride):
+        if not any(map(_any, missing)):
+            break
+        for at, terms in enumerate(_expansion(call, order, 2.0**octaves)[0]):
+            if _any(found := missing[at] & isfinite(terms[-1])):
+                _refuse_faded(terms, found)
+                results[at] = where(found, quiet().run(_scaled, terms[-1], order, octaves), results[at])
+                missing[at] = missing[at] & ~found
+    return _result(call, results, extras)
 
 
 @overload
@@ -68,7 +123,7 @@ def taylor(
     f
         It may return anything. `argnums` and `has_aux` are as for `grad`.
     order
-        The highest power of `t`.
+        The highest power of `t`, at most 10,000.
 
     Returns
     -------
@@ -83,6 +138,7 @@ def taylor(
     """
 
     def run(*args: Any, **kwargs: Any) -> Any:
+        _refuse_above(_MOST_COEFFICIENTS, order, "taylor", "The work grows at least as its square.")
         call = Call("taylor", f, args, kwargs, argnums, has_aux)
         series, extras = _expansion(call, int(order))
         return _result(call, [stack(*terms, axis=-1 - terms[0].ndim) for terms in series], extras)

@@ -227,3 +227,37 @@ def test_derivative_of_high_order(order, dtype):
 
 def test_derivative_near_the_largest_float():
     assert duals.derivative(lambda x: 1 / (1 - x), 170)(0.0) == pytest.approx(math.factorial(170), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("rate", "height", "order"),
+    [(1e-2, 1, 100), (1e-3, 1, 100), (1e-2, 1e200, 100), (100, 1, 153), (1e5, 1e-300, 100), (1, 1, 600)],
+)
+def test_a_derivative_in_range_whose_coefficients_are_not(rate, height, order):
+    expected = float(height * mp.mpf(rate) ** order)
+    found = duals.derivative(lambda t: height * np.exp(rate * t), order)(0.0)
+    assert found == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_each_entry_finds_its_own_range():
+    rates = np.array([1e-3, 1, 1e3, -1e4])
+    found = duals.derivative(lambda t: np.exp(rates * t), 99)(0.0)
+    np.testing.assert_allclose(found, [1e-297, 1, 1e297, -np.inf], rtol=1e-12)
+
+
+def test_compiled_code_shortens_the_step_when_the_data_asks():
+    compiled = duals.jit(duals.derivative(lambda t, rate: np.exp(rate * t), 4))
+    assert compiled(0.0, 2.0) == 16
+    assert duals.jit_report(compiled).numpy_calls == ()
+    assert compiled(0.0, 1e77) == pytest.approx(1e308)
+
+
+def test_steps_that_share_no_range_are_refused():
+    with pytest.raises(duals.DualsError, match="range of floats"):
+        duals.derivative(lambda t: 1e-300 * (1e-300 * np.exp(1e5 * t)), 100)(0.0)
+
+
+@pytest.mark.parametrize(("transform", "order"), [(duals.derivative, 1001), (duals.taylor, 10**9)])
+def test_an_impossible_order_is_refused_before_f_runs(transform, order):
+    with pytest.raises(duals.DualsError, match="order of at most"):
+        transform(pytest.fail, order)(0.5)
