@@ -18,11 +18,12 @@ from duals._transforms.passes import Recording, push
 from duals._transforms.sparse.colouring import Colouring, count, row_numbers
 from duals._transforms.sparse.sets import scipy_sparse, starts_of
 from duals._typing import Shape, Value
-from duals.errors import DerivativeLostError
+from duals.errors import DerivativeLostError, DualsValueError
 
 # The most entries in one tangent, over all its directions. The allocator maps anything above
 # 32 MB afresh each time, and the page faults then cost more than the arithmetic.
 BUDGET = 4_000_000
+_MOST_WORK = 10**11  # directions times the length of one
 
 
 class _Chunk(NamedTuple):
@@ -51,6 +52,7 @@ class Assembly:
         self.pattern = pattern
         self._columns, self._rows = colouring.columns, colouring.rows
         self.directions = count(self._columns), count(self._rows)
+        _refuse_if_too_long(sum(self.directions), max(pattern.shape))
         self._chunks, self._order = _chunks(colouring, pattern.shape, max(largest, *pattern.shape))
         self._blocks = _blocks(pattern, outputs, inputs)
         self._seeds: dict[Any, Leaves] = {}
@@ -101,6 +103,15 @@ class Assembly:
         ]
 
 
+def _refuse_if_too_long(directions: int, length: int) -> None:
+    if directions * length > _MOST_WORK:
+        raise DualsValueError(
+            f"This derivative needs {directions:,} directions of {length:,} entries each, since a row or a "
+            'column is that dense. If you chose the mode, try mode="auto". Otherwise use duals.jvp, '
+            "duals.vjp or duals.hvp for products with it."
+        )
+
+
 def called(function: Callable[..., Any], inputs: Leaves, *values: Value) -> Any:
     """``function(*values)``. Under `jit` it runs in every call, even if all of `values` are constants."""
     if any(isinstance(x, Tracer) for x in values) or not (
@@ -112,7 +123,13 @@ def called(function: Callable[..., Any], inputs: Leaves, *values: Value) -> Any:
     )
 
 
+def widened(data: Value) -> Value:
+    """SciPy's sparse matrices have no half precision."""
+    return data.astype(np.float32) if data.dtype == np.float16 else data
+
+
 def _matrix(block: _Block, data: Value) -> Any:
+    data = widened(data)
     # Compiled code shares equal small arrays between results. A large one is this matrix's alone.
     data = np.require(data, requirements=["O", "W", "C"]) if data.size > 4096 else np.array(data)
     matrix = scipy_sparse().csr_array((data, block.indices.copy(), block.indptr.copy()), block.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from duals._core.conventions import quiet
 from duals._transforms.call import Flat, Leaves
 from duals._transforms.passes import Recording, push
-from duals._transforms.sparse.assembly import called, flattened, like, pulled
+from duals._transforms.sparse.assembly import called, flattened, like, pulled, widened
 from duals._transforms.sparse.sets import scipy_sparse
 from duals._typing import Value
 from duals.errors import DualsTypeError, DualsValueError
@@ -53,7 +53,7 @@ def verify(pattern: Any, entries: Value, function: Flat, inputs: Leaves, forward
 
 def _compare(pattern: Any, forward: bool, eps: float, entries: Value, product: Value) -> Value:
     def times(data: Value, vector: Value) -> Value:
-        matrix = scipy_sparse().csr_array((data, pattern.indices, pattern.indptr), pattern.shape)
+        matrix = scipy_sparse().csr_array((widened(data), pattern.indices, pattern.indptr), pattern.shape)
         return matrix @ vector if forward else matrix.T @ vector
 
     def faults() -> Value:

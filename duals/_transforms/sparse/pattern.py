@@ -16,6 +16,11 @@ from duals._modes.sparsity import Outline, Step
 from duals._transforms.sparse.sets import Sets, pattern_of, ranges, refuse_if_too_dense, starts_of
 from duals._typing import Shape, Value
 
+_BLOCK = 4  # entries of a scan whose sets are written out in full
+_SCANS = {"cumsum", "cumprod"}
+# Steps in which each entry of an operand reaches an entry of the result that is its own.
+_KEEPING = _SCANS | {"elementwise", "cast", "copy", "reshape", "transpose", "concatenate", "stack"}
+
 
 class _Case(NamedTuple):
     sets: Sets
@@ -41,7 +46,7 @@ def pattern(outline: Outline) -> Any:
     last_use |= {end: len(steps) for end, _ in outline.ends}
     by_inputs = _Flow(outline, sum(math.prod(step.shape) for step in steps if step.name == "input"))
     by_seed = _Flow(outline, 1)
-    first = 1
+    first, whole = 1, _reaching_results(outline)
     for at, step in enumerate(steps):
         if step.name == "input":
             by_inputs.values[at] = np.arange(first, first := first + math.prod(step.shape)).reshape(
@@ -51,6 +56,8 @@ def pattern(outline: Outline) -> Any:
             by_inputs.values[at], by_seed.values[at] = np.zeros((), np.int64), np.ones((), np.int64)
         else:
             cotangents = [parent in by_seed.values for parent in step.parents if parent is not None]
+            if step.name in _SCANS and at in whole:  # the commonest dense step, and slow to write out
+                refuse_if_too_dense(by_inputs.sets.least_in_scan(by_inputs.values[step.parents[0]]))
             by_inputs.take(at, last_use)
             if any(cotangents):
                 by_seed.take(at, last_use)
@@ -62,6 +69,19 @@ def pattern(outline: Outline) -> Any:
     found = by_inputs.sets.spelt_out(np.concatenate([np.zeros(0, np.int64), *ends]))
     found.sort_indices()
     return found
+
+
+def _reaching_results(outline: Outline) -> set[int | None]:
+    """Steps whose whole pattern is surely in that of the results. A seed's zeros could hide any part."""
+    if any(step.name == "seed" for step in outline.steps):
+        return set()
+    whole: set[int | None] = {end for end, _ in outline.ends}
+    for at, step in reversed(list(enumerate(outline.steps))):
+        size = math.prod(step.shape)
+        flips = step.name == "index" and size == math.prod(step.shapes[0])
+        if at in whole and size and (flips or step.name in _KEEPING):
+            whole.update(step.parents)
+    return whole
 
 
 class _Flow:
@@ -82,7 +102,7 @@ class _Flow:
         self.sets.tidy(values.values())
 
 
-def _joined(sets: Sets, parts: list[Value], shape: Shape, brief: bool = False) -> Value:
+def _joined(sets: Sets, parts: list[Value], shape: Shape) -> Value:
     """The union of `parts`, entry by entry, as a new array."""
     if math.prod(shape) == 1:
         return np.full(shape, sets.union([part.item() for part in parts]))
@@ -93,7 +113,7 @@ def _joined(sets: Sets, parts: list[Value], shape: Shape, brief: bool = False) -
         both = (result != part) & (part != 0)
         if both.any():
             pairs = np.stack([result[both], part[both]], -1).ravel()
-            result[both] = sets.unions(pairs, np.arange(0, len(pairs) + 1, 2), brief)
+            result[both] = sets.unions(pairs, np.arange(0, len(pairs) + 1, 2))
     return result
 
 
@@ -165,13 +185,19 @@ def _along_an_axis(case: _Case) -> Value:
     return _joined(case.sets, [mixed], case.step.shape)
 
 
-def _scan(case: _Case) -> Value:
-    x, reach = np.array(case.operands[0]), 1
-    while reach < x.shape[-1]:
-        later = x[..., reach:]
-        later[...] = _joined(case.sets, [later, x[..., :-reach]], later.shape, brief=True)
-        reach *= 2
-    return x
+def _prefixes(sets: Sets, x: Value) -> Value:
+    """Running unions along the last axis: within each block, and then of all the blocks before it."""
+    size = x.shape[-1]
+    width = min(size, _BLOCK)
+    if width < 2:
+        return np.array(x)
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -size % width)])
+    triangle = ranges(np.zeros(width, np.int64), np.arange(1, width + 1))
+    blocks = _mapped(sets, padded.reshape(*x.shape[:-1], padded.shape[-1] // width, width), *triangle)
+    later = blocks[..., 1:, :]
+    before = _prefixes(sets, blocks[..., :-1, -1])[..., None]
+    later[...] = _joined(sets, [later, sets.symbols(before)], later.shape)
+    return blocks.reshape(padded.shape)[..., :size].copy()
 
 
 def _matmul(case: _Case) -> Value:
@@ -239,7 +265,7 @@ _FAMILIES: dict[Callable[[_Case], Value], str] = {
     lambda case: np.zeros(case.step.shape, np.int64): "blank",
     _reduction: "sum amax amin norm prod",
     _along_an_axis: "fft rfft irfft linear_solve",
-    _scan: "cumsum cumprod",
+    lambda case: _prefixes(case.sets, case.operands[0]): "cumsum cumprod",
     _matmul: "matmul chain_matmul",
     _sparse_product: "sparse_product",
     _convolve: "convolve chain_convolve",

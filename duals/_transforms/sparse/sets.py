@@ -5,7 +5,9 @@ mean, goes into them as one *symbol*. Symbols are spelt out at the very end, and
 reach a result, so a dense step in the middle costs no more than a sparse one.
 """
 
+import math
 import os
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -52,14 +54,14 @@ class Sets:
         self._aliases: dict[int, int] = {}  # from a set to the one that holds just its symbol
         self._tidy_at = _SLACK + 2 * inputs
 
-    def unions(self, parts: Value, starts: Value, brief: bool = False) -> Value:
-        """The union of each run of `parts`. If `brief`, every long part goes in as a symbol."""
+    def unions(self, parts: Value, starts: Value) -> Value:
+        """The union of each run of `parts`."""
         if len(starts) == 2 and len(parts) <= 8:
             return np.array([self.union(parts.tolist())])
         long = np.flatnonzero(self._starts[parts + 1] - self._starts[parts] > _LONG)
         if long.size:
             distinct, back, uses = np.unique(parts[long], return_inverse=True, return_counts=True)
-            chosen = (uses > _OFTEN) | brief
+            chosen = uses > _OFTEN
             distinct[chosen] = self._abbreviated(distinct[chosen].tolist())
             parts = parts.copy()
             parts[long] = distinct[back]
@@ -80,6 +82,19 @@ class Sets:
                 (part,) = self._abbreviated([part])
             members.update(self._members[self._starts[part] : self._starts[part + 1]].tolist())
         return int(self._append(list(members), [len(members)])[0])
+
+    def symbols(self, numbers: Value) -> Value:
+        """Sets with the meanings of `numbers`, which hold one member at most."""
+        distinct, back = np.unique(numbers, return_inverse=True)
+        several = self._starts[distinct + 1] - self._starts[distinct] > 1
+        distinct[several] = self._abbreviated(distinct[several].tolist())
+        return distinct[back].reshape(numbers.shape)
+
+    def least_in_scan(self, numbers: Value) -> int:
+        """A lower bound on the members of all the running unions along the last axis."""
+        distinct, firsts = np.unique(numbers, return_index=True)
+        size = max(numbers.shape[-1], 1)
+        return int(np.sum(size - firsts[(distinct > 0) & (distinct <= self._inputs)] % size))
 
     def tidy(self, live: Iterable[Value]) -> None:
         """Now and then, empty the sets that no array in `live` names."""
@@ -151,9 +166,18 @@ def _product(left: Any, right: Any) -> Any:
     return left @ right
 
 
+def _memory() -> float:
+    """In bytes: this machine's, or the limit that this process is under."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(x for x in limits if x > 0)])
+
+
 def refuse_if_too_dense(entries: int) -> None:
-    needed = _BYTES_PER_ENTRY * entries
-    if hasattr(os, "sysconf") and needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+    if entries > _SLACK and _BYTES_PER_ENTRY * entries > _memory():
         raise DualsMemoryError(
             f"This derivative is not sparse: its pattern has some {entries:,} entries, too many for this "
             "machine. A sum, a solve or an FFT may couple all the unknowns. Use duals.jvp, duals.vjp or "
