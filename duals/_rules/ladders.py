@@ -13,6 +13,7 @@ import numpy as np
 from duals._core.operations import Elementwise
 from duals._core.tags import TABLE
 from duals._typing import Value
+from duals.errors import DualsValueError
 
 
 def unlisted(operation: Elementwise) -> Elementwise:
@@ -27,7 +28,12 @@ def ladder(name: str, derivative: Callable[..., Value], fixed: int = 0) -> Calla
     @functools.cache
     def rung(k: int) -> Elementwise:
         def evaluate(*operands: Value) -> Value:
-            return derivative(k, *operands)[()]
+            try:
+                return derivative(k, *operands)[()]
+            except OverflowError as error:
+                raise DualsValueError(
+                    f"The formula for derivative {k} of {name} leaves the range of floats. Lower the order."
+                ) from error
 
         def slope(y: Value, *operands: Value) -> Value:
             return rung(k + 1)(*operands)
@@ -43,6 +49,27 @@ def horner(coefficients: Sequence[Value], x: Value) -> Value:
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total
+
+
+def replaced(values: Value, mask: Value, function: Callable[..., Value], *operands: Value) -> Value:
+    """`values`, but ``function(*operands)`` where `mask` holds. Only those entries pay for it."""
+    if not np.any(mask):
+        return values
+    mask, *whole = np.broadcast_arrays(mask, *operands)
+    values = np.where(mask, 0.0, values)
+    values[mask] = function(*(x[mask] for x in whole))
+    return values
+
+
+def on_circle(function: Callable[[Value], Value], k: int, x: Value, radius: Value, count: int) -> Value:
+    """Derivative k of an analytic `function` at the vector `x`, by Cauchy's integral on `count` points.
+
+    For a real `x` the function must be real there, so that half of the circle mirrors the other.
+    """
+    is_real = x.dtype.kind != "c"
+    turns = np.exp(2j * math.pi / count * (np.arange(count // 2 if is_real else count) + 0.5))
+    mean = sum(function(x + radius * turn) * turn**-k for turn in turns) / len(turns)
+    return math.prod((j / radius for j in range(1, k + 1)), start=np.real(mean) if is_real else mean)
 
 
 def quotient_derivative(k: int, t: Value, top: Value, slopes: Sequence[Value]) -> Value:

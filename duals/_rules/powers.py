@@ -4,7 +4,9 @@ import numpy as np
 
 from duals._core.operations import POSITIVE, REALS, Elementwise
 from duals._core.tags import is_active
+from duals._rules.arithmetic import chain
 from duals._rules.exponential import times_log
+from duals._rules.ladders import unlisted
 from duals._typing import Value
 
 square = Elementwise(np.square, lambda y, x: 2.0 * x)
@@ -24,11 +26,27 @@ fixed_power: Elementwise = Elementwise(
     domain=(POSITIVE, REALS),
 )
 
+
+def _power_log(power: Value, a: Value, b: Value) -> Value:
+    return times_log.evaluate(power, a)
+
+
+# a**b log(a), given a**b. Its slope is not from that power, which underflows before it is divided by a.
+_by_exponent = unlisted(
+    Elementwise(
+        _power_log,
+        lambda y, power, a, b: 0.0,
+        lambda y, power, a, b: chain(free_power(a, b - 1.0), 1.0 + times_log(b, a)),
+        lambda y, power, a, b: times_log(y, a),
+        name="power_log",
+    )
+)
+
 # At a zero base, these give the limits: x**0 is constant in x, and 0**b in b for b > 0.
 free_power: Elementwise = Elementwise(
     np.power,
     lambda y, a, b: b * free_power(a, b - ((a != 0) | (b != 0))),
-    lambda y, a, b: times_log(y, a),
+    lambda y, a, b: _by_exponent(y, a, b),
     domain=(POSITIVE, REALS),
 )
 

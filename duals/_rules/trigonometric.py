@@ -19,10 +19,15 @@ tan = Elementwise(
 )
 
 
+def _cosine(a: Value, b: Value, length: Value) -> Value:
+    """a / length, and its limit where `a` alone is infinite."""
+    return np.where(np.isinf(a) & np.isfinite(b), np.sign(a), a / length)[()]
+
+
 def _direction_cosine(a: Value, b: Value) -> Value:
     """a / hypot(a, b), and 0 at the origin."""
     length = np.hypot(a, b)
-    return a / (length + (length == 0))
+    return _cosine(a, b, length + (length == 0))
 
 
 def _turn(a: Value, b: Value) -> Value:
@@ -48,7 +53,7 @@ hypot: Elementwise = Elementwise(
 def _inversion(a: Value, b: Value) -> Value:
     """a / (a² + b²), with no square that could overflow."""
     length = np.hypot(a, b)
-    return a / length / length
+    return _cosine(a, b, length) / length
 
 
 inversion: Elementwise = Elementwise(

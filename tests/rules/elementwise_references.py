@@ -82,7 +82,6 @@ SPECIAL = {
     "ndtr": lambda x: _erfc(-x / mp.sqrt(2)) / 2,
     "log_ndtr": _log_ndtr,
     "inverse_mills": _inverse_mills,
-    "mills_excess": lambda x: x + _inverse_mills(x),
     "ndtri": _ndtri,
     "ndtri_slope": lambda p: 1 / mp.npdf(_ndtri(p)),
     "psi": mp.digamma,

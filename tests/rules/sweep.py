@@ -104,44 +104,17 @@ GRIDS = {
 # Operation: (which points, the same in words and why).
 EXCEPTIONS = {
     "power": (
-        lambda a, b: a < 1e-150,
-        "A base below 1e-150: `a**b` underflows, or `a**(b - 2)` overflows, before it is scaled",
+        lambda a, b: a < 1e-150 and abs(b) < 1e-8,
+        "A base below 1e-150 with an exponent below 1e-8: `a**(b - 2)` overflows before it is scaled",
     ),
+    "poch": (lambda x, m: max(x, m) < 1e-50, "Both below 1e-50: SciPy's own value has 14 digits"),
     **dict.fromkeys(
-        ["boxcox", "boxcox1p"],
-        (lambda x, power: not 1e-150 < x < 1e200, "`x` below 1e-150 or above 1e200: as for `power`"),
-    ),
-    "yv": (
-        lambda v, x: v < 0 and x < 1e-50,
-        "A negative order and `x` below 1e-50: SciPy's `yv` fails for the neighbouring orders",
+        ["ive", "kve", "k1e"],
+        (lambda *point: 5 < point[-1] < 30, "`x` from 5 to 30: neighbouring orders cancel in three digits"),
     ),
     "direction_cosine": (
         lambda a, b: max(abs(a), abs(b)) < 1e-150,
         "Both below 1e-150: a step of the third derivative of `hypot` overflows",
-    ),
-    "beta": (lambda a, b: min(a, b) < 1e-3, "An argument below 0.001: the poles cancel in the mixed partial"),
-    "poch": (lambda x, m: x < 1e-3, "`x` below 0.001: the poles of digamma and its slope cancel"),
-    **dict.fromkeys(
-        ["ellipk", "ellipe"],
-        (
-            lambda m: not -1e5 < m < 1 - 1e-13,
-            "Below -1e5 or within 1e-13 of 1: SciPy's `hyp2f1` loses digits",
-        ),
-    ),
-    **dict.fromkeys(
-        ["i1", "iv"],
-        (lambda *point: abs(point[-1]) < 1e-100, "`x` below 1e-100: SciPy's `iv` underflows early"),
-    ),
-    **dict.fromkeys(
-        ["ive", "kve", "k1e"],
-        (
-            lambda *point: 5 < point[-1] < 30,
-            "`x` from 5 to 30: neighbouring orders cancel, too soon for the series",
-        ),
-    ),
-    **dict.fromkeys(
-        ["inverse_mills", "mills_excess"],
-        (lambda x: x < -2, "Below -2: the third and fourth derivatives of `log_ndtr` cancel"),
     ),
 }
 

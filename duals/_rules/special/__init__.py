@@ -6,15 +6,15 @@ from typing import Any
 from scipy import special
 
 from duals._core.operations import Elementwise
-from duals._rules import arithmetic, exponential, ladders, powers
+from duals._rules import exponential, ladders, powers
 from duals._rules.constant import trunc
-from duals._rules.special import bessel, error, gamma, logarithmic, transcendental
+from duals._rules.special import bessel, beta, elliptic, error, faddeeva, gamma, logarithmic, transcendental
 from duals._typing import Value
 
 _BY_NAME: dict[str, Callable[..., Value]] = {
     **{
         member.name: member
-        for family in (bessel, error, gamma, logarithmic, transcendental)
+        for family in (bessel, beta, elliptic, error, faddeeva, gamma, logarithmic, transcendental)
         for member in vars(family).values()
         if isinstance(member, Elementwise)
     },
@@ -28,7 +28,6 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "yve": lambda order, x: bessel.yv(order, gamma.real_only("yve", x)),
     "kn": lambda order, x: bessel.kv(trunc(order), x),
     "yn": lambda order, x: bessel.yv(trunc(order), x),
-    "wofz": lambda z: error.erfcx(arithmetic.multiply(-1j, z)),
     "airy": lambda x: tuple(part(x) for part in bessel.AIRY),
     "fresnel": lambda x: (transcendental.fresnel_sine(x), transcendental.fresnel_cosine(x)),
     "sici": lambda x: (transcendental.sine_integral(x), transcendental.cosine_integral(x)),

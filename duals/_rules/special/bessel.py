@@ -8,9 +8,28 @@ import numpy as np
 from scipy import special
 
 from duals._core.operations import POSITIVE, REALS, Elementwise
-from duals._rules.ladders import hankel_terms, horner, ladder
+from duals._rules.ladders import hankel_terms, horner, ladder, on_circle, replaced
 from duals._rules.special.gamma import real_only
 from duals._typing import Value
+
+
+def _iv(order: Value, x: Value) -> Value:
+    """SciPy's underflows early for a tiny x, where the first term of the series is exact."""
+
+    def first_term(order: Value, x: Value) -> Value:
+        order = np.where(order == np.rint(order), np.abs(order), order)
+        return (0.5 * x) ** order * special.rgamma(order + 1.0)
+
+    return replaced(special.iv(order, x), (x != 0) & (np.abs(x) < 1e-30), first_term, order, x)
+
+
+def _yv(order: Value, x: Value) -> Value:
+    """Y(-n - 1/2) = (-1)ⁿ J(n + 1/2). SciPy adds 0 · Y(n + 1/2), which overflows for a small x."""
+
+    def mirrored(order: Value, x: Value) -> Value:
+        return (1.0 - 2.0 * ((order + 0.5) % 2)) * special.jv(-order, x)
+
+    return replaced(special.yv(order, x), (order < 0) & (order % 1 == 0.5), mirrored, order, x)
 
 
 def _by_neighbours(function: Callable[..., Value], below: int, above: int) -> Elementwise:
@@ -22,7 +41,7 @@ def _by_neighbours(function: Callable[..., Value], below: int, above: int) -> El
             for j in range(k + 1)
         )
 
-    return ladder(function.__name__, derivative, fixed=1)(1)
+    return ladder(function.__name__.lstrip("_"), derivative, fixed=1)(1)
 
 
 def _scaled_derivative(function: Callable[..., Value], sign: float, k: int, order: Value, x: Value) -> Value:
@@ -40,11 +59,26 @@ def _scaled_derivative(function: Callable[..., Value], sign: float, k: int, orde
     terms = hankel_terms(np.where(far, order, 0.0) if np.ndim(order) else order, sign, 30)
     terms = [term * math.prod(j + 0.5 + i for i in range(k)) for j, term in enumerate(terms)]
     series = horner(terms, 1.0 / large) / np.sqrt(large) * (-side / large) ** k
-    return np.where(far, series * np.where(side < 0, np.cos(math.pi * order), 1.0), values[0])
+    result = np.where(far, series * np.where(side < 0, np.cos(math.pi * order), 1.0), values[0])
+    # Where neighbours would lose three digits, and the series has not begun.
+    between = ~far & (np.real(size) > np.maximum(max(4.0, 1000 ** (1 / k)), np.abs(order)))
+    return replaced(result, between, functools.partial(_scaled_on_circle, function, sign, k), order, x)
 
 
-_jv_slope, _yv_slope = _by_neighbours(special.jv, 1, -1), _by_neighbours(special.yv, 1, -1)
-_iv_slope, _kv_slope = _by_neighbours(special.iv, 1, 1), _by_neighbours(special.kv, -1, -1)
+def _scaled_on_circle(function: Callable[..., Value], sign: float, k: int, order: Value, x: Value) -> Value:
+    """The circle keeps clear of the branch point at 0, and of the growth of exp(± order² / 2x)."""
+
+    def analytic(z: Value) -> Value:
+        # SciPy scales I by the real part of z alone.
+        return function(order, z) * (np.exp(-1j * np.sign(x) * z.imag) if sign < 0 else 1.0)
+
+    size = np.abs(x)
+    radius = size * np.minimum(0.5, 2 * k * size / (1.0 + order * order))
+    return on_circle(analytic, k, x, radius, 64 + 4 * k)
+
+
+_jv_slope, _yv_slope = _by_neighbours(special.jv, 1, -1), _by_neighbours(_yv, 1, -1)
+_iv_slope, _kv_slope = _by_neighbours(_iv, 1, 1), _by_neighbours(special.kv, -1, -1)
 _ive_slope = ladder("ive", functools.partial(_scaled_derivative, special.ive, -1.0), fixed=1)(1)
 _kve_slope = ladder("kve", functools.partial(_scaled_derivative, special.kve, 1.0), fixed=1)(1)
 

@@ -1,14 +1,17 @@
 """The error function and the normal distribution."""
 
+import itertools
 import math
+import operator
 
 import numpy as np
 from scipy import special
 
 from duals._core.operations import Elementwise
 from duals._rules.exponential import exp
-from duals._rules.ladders import horner, ladder
+from duals._rules.ladders import ladder
 from duals._rules.powers import square
+from duals._rules.special.faddeeva import erfcx_ratios
 from duals._typing import Value
 
 _PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
@@ -20,65 +23,38 @@ erfi = Elementwise(special.erfi, lambda y, x: _PEAK * exp(square(x)))
 ndtr = Elementwise(special.ndtr, lambda y, x: exp(-0.5 * square(x)) / math.sqrt(2 * math.pi))
 
 
-def _erfcx_ratios(k: int, x: Value) -> tuple[Value, list[Value]]:
-    """Where x is in the tail, and there f[j] / f[j - 1] for j = 1..k, with f[j] derivative j of erfcx.
-
-    f[j + 1] = 2x f[j] + 2j f[j - 1] loses about exp(2x √(2j)) upwards, and gains as much downwards.
-    """
-    start = 2 / math.sqrt(max(k / 2, 1))
-    tail = np.real(x) > start
-    twice, ratios = 2.0 * np.where(tail, x, start), []
-    ratio: Value = 0.0
-    for j in range(math.ceil((20 / start + math.sqrt(2 * k)) ** 2 / 2), 0, -1):
-        ratio = 2 * j / (ratio - twice)
-        if j <= k:
-            ratios.append(ratio)
-    return tail, ratios[::-1]
-
-
-def _erfcx_derivative(k: int, x: Value) -> Value:
-    tail, ratios = _erfcx_ratios(k, x)
-    value = special.erfcx(x)
-    before, now = value, 2.0 * x * value - _PEAK
-    for j in range(1, k):
-        before, now = now, 2.0 * x * now + 2 * j * before
-    return np.where(tail, math.prod(ratios, start=value), now)
-
-
-_erfcx_rung = ladder("erfcx", _erfcx_derivative)
-erfcx = Elementwise(special.erfcx, lambda y, x: _erfcx_rung(1)(x))
-
-
-def _dawsn_derivative(k: int, x: Value) -> Value:
-    """By f' = 1 - 2x f, or where that cancels, by the series Σ (2j - 1)!! / (2^(j + 1) x^(2j + 1))."""
-    far = np.abs(np.real(x)) > 6.5 + k / 8 + np.abs(np.imag(x))
-    before = special.dawsn(x)
-    now = 1.0 - 2.0 * x * before
-    for j in range(1, k):
-        before, now = now, -2.0 * x * now - 2 * j * before
-    inverse = 1.0 / np.where(far, x, 8.0)
-    # In powers of 36 / x², so that no coefficient overflows in single precision.
-    terms = [math.prod(range(1, 2 * j, 2)) * math.perm(2 * j + k, k) / (2 * 72**j) for j in range(40)]
-    return np.where(far, horner(terms, 36.0 * inverse * inverse) * inverse * (-inverse) ** k, now)
-
-
-_dawsn_rung = ladder("dawsn", _dawsn_derivative)
-dawsn = Elementwise(special.dawsn, lambda y, x: _dawsn_rung(1)(x))
-
-
 def _inverse_mills(x: Value) -> Value:
     """The normal density over the normal distribution function."""
     return _PEAK * _ROOT_HALF / special.erfcx(-_ROOT_HALF * x)
 
 
-def _mills_excess(x: Value) -> Value:
-    """x + inverse_mills(x), whose terms cancel far below zero."""
-    tail, (ratio,) = _erfcx_ratios(1, -_ROOT_HALF * x)
-    return np.where(tail, -_ROOT_HALF * ratio, x + _inverse_mills(x))[()]
+def _log_erfcx_derivative(ratios: list[Value]) -> Value:
+    """The cumulant that belongs to the last of the moments f[j] / f[0]."""
+    moments = list(itertools.accumulate(ratios, operator.mul))
+    cumulants: list[Value] = []
+    for n, moment in enumerate(moments):
+        terms = (float(math.comb(n, j)) * cumulants[j] * moments[n - 1 - j] for j in range(n))
+        cumulants.append(moment - sum(terms))
+    return cumulants[-1]
 
 
-inverse_mills: Elementwise = Elementwise(_inverse_mills, lambda y, x: -y * mills_excess(x))
-mills_excess: Elementwise = Elementwise(_mills_excess, lambda y, x: 1.0 - y * inverse_mills(x))
+def _log_ndtr_derivative(k: int, x: Value) -> Value:
+    """For k ≥ 2, by m' = -m (x + m) with m = inverse_mills(x).
+
+    That cancels below zero, so there it comes from log_ndtr(x) = log(erfcx(-x / √2) / 2) - x² / 2.
+    """
+    tail, ratios = erfcx_ratios(k, -_ROOT_HALF * x)
+    below = (-_ROOT_HALF) ** k * _log_erfcx_derivative(ratios) - (k == 2)
+    slopes = [_inverse_mills(x)]
+    sums = [np.where(slopes[0] == 0, 0.0, x) + slopes[0]]  # a zero density beats an infinite x
+    for n in range(k - 1):
+        slopes.append(-sum(float(math.comb(n, j)) * slopes[j] * sums[n - j] for j in range(n + 1)))
+        sums.append(slopes[-1] + (n == 0))
+    return np.where(tail, below, slopes[-1])
+
+
+_log_ndtr_rung = ladder("log_ndtr", _log_ndtr_derivative)
+inverse_mills = Elementwise(_inverse_mills, lambda y, x: _log_ndtr_rung(2)(x))
 log_ndtr = Elementwise(special.log_ndtr, lambda y, x: inverse_mills(x))
 
 

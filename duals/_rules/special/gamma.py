@@ -1,4 +1,4 @@
-"""The gamma and beta functions, and the distributions made of them."""
+"""The gamma function, and the distributions made of it."""
 
 import math
 
@@ -6,6 +6,8 @@ import numpy as np
 from scipy import special
 
 from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._rules.arithmetic import chain
+from duals._rules.constant import isinf
 from duals._rules.exponential import exp, log, log1p
 from duals._rules.powers import fixed_power, sqrt, square
 from duals._rules.structure import where
@@ -43,7 +45,7 @@ def _rgamma_slope(y: Value, x: Value) -> Value:
     left = x < 0.5
     mirrored, angle = where(left, 1.0 - x, 1.0), math.pi * where(left, x, 0.0)
     reflected = gamma(mirrored) * (cos(angle) - psi(mirrored) * sin(angle) / math.pi)
-    return where(left, reflected, -y * psi(where(left, 1.0, x)))
+    return where(left, reflected, -chain(y, psi(where(left, 1.0, x))))
 
 
 rgamma = Elementwise(special.rgamma, _rgamma_slope)
@@ -88,19 +90,20 @@ zeta_drop: Elementwise = Elementwise(
 )
 
 
-def _psi_rise(x: Value, step: Value) -> Value:
+def psi_rise(x: Value, step: Value) -> Value:
+    """psi(x + step) - psi(x)."""
     return zeta_drop(x.dtype.type(1), x, step)
 
 
-betaln = Elementwise(
-    special.betaln, lambda y, a, b: -_psi_rise(a, b), lambda y, a, b: -_psi_rise(b, a), domain=POSITIVE
-)
-beta = Elementwise(
-    special.beta, lambda y, a, b: -y * _psi_rise(a, b), lambda y, a, b: -y * _psi_rise(b, a), domain=POSITIVE
-)
-poch = Elementwise(
-    special.poch, lambda y, x, m: y * _psi_rise(x, m), lambda y, x, m: y * psi(x + m), domain=POSITIVE
-)
+def _poch_slope(y: Value, x: Value, m: Value) -> Value:
+    """Near 0 the zero of y meets the pole of psi, so there use y = poch(x + 1, m) · x / (x + m)."""
+    near = (x > -0.1) & (x < 0.1) & (x + m != 0)
+    start, total = where(near, x + 1.0, x), where(near, x + m, 1.0)
+    rise = psi_rise(start, m)
+    return where(near, poch(start, m) * (m / total + x * rise) / total, y * rise)
+
+
+poch: Elementwise = Elementwise(special.poch, _poch_slope, lambda y, x, m: y * psi(x + m), domain=POSITIVE)
 
 
 def _gamma_density(a: Value, x: Value) -> Value:
@@ -108,28 +111,15 @@ def _gamma_density(a: Value, x: Value) -> Value:
     near = x < 1
     low, high = where(near, x, 0.5), where(near, 1.0, x)
     by_power = fixed_power(low, a - 1.0) * exp(-low) * rgamma(a)
-    return where(near, by_power, exp((a - 1.0) * log(high) - high - gammaln(a)))
-
-
-def _beta_density(a: Value, b: Value, x: Value) -> Value:
-    """By logarithms only where the beta function leaves the range of floats."""
-    scale = betaln(a, b)
-    by_logs = (scale < -60) & (x > 0) & (x < 1)
-    inner = where(by_logs, x, 0.5)
-    by_power = fixed_power(x, a - 1.0) * fixed_power(1.0 - x, b - 1.0) * exp(-where(scale < -60, 0.0, scale))
-    return where(by_logs, exp((a - 1.0) * log(inner) + (b - 1.0) * log1p(-inner) - scale), by_power)
+    return where(near, by_power, exp((a - 1.0) * log(where(isinf(x), 1.0, high)) - high - gammaln(a)))
 
 
 def _student_density(df: Value, t: Value) -> Value:
     return exp(-0.5 * (df + 1.0) * log1p(square(t) / df)) * poch(0.5 * df, 0.5) / sqrt(math.pi * df)
 
 
-_UNIT = (0.0, 1.0)
 gammainc = Elementwise(special.gammainc, None, lambda y, a, x: _gamma_density(a, x), domain=POSITIVE)
 gammaincc = Elementwise(special.gammaincc, None, lambda y, a, x: -_gamma_density(a, x), domain=POSITIVE)
 chdtr = Elementwise(special.chdtr, None, lambda y, v, x: _gamma_density(v / 2, x / 2) / 2, domain=POSITIVE)
 chdtrc = Elementwise(special.chdtrc, None, lambda y, v, x: _gamma_density(v / 2, x / 2) / -2, domain=POSITIVE)
-betainc = Elementwise(
-    special.betainc, None, None, lambda y, a, b, x: _beta_density(a, b, x), domain=(POSITIVE, POSITIVE, _UNIT)
-)
 stdtr = Elementwise(special.stdtr, None, lambda y, df, t: _student_density(df, t), domain=(POSITIVE, REALS))

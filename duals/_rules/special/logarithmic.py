@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._core.operations import POSITIVE, REALS, Elementwise, Interval, Rule
 from duals._rules.exponential import exp, log, log1p, logistic, ratio
 from duals._rules.ladders import ladder, quotient_derivative, unlisted
 from duals._rules.powers import free_power
@@ -51,30 +51,40 @@ _exprel_rung = ladder("exprel", lambda k, x: quotient_derivative(k, x, np.expm1(
 exprel = Elementwise(special.exprel, lambda y, x: _exprel_rung(1)(x))
 
 
-def _boxcox_slope(logarithm: Value, power: Value) -> Value:
-    """The slope in λ of (x^λ - 1) / λ = log(x) exprel(λ log(x)), which is smooth through λ = 0."""
-    return logarithm * logarithm * _exprel_rung(1).evaluate(power * logarithm)
+def _boxcox(ufunc: Rule, logarithm: Elementwise, slope: Rule, domain: Interval) -> Elementwise:
+    """(exp(λ L) - 1) / λ = L exprel(λ L) with L = logarithm(x), which is smooth through λ = 0."""
 
+    def evaluate(x: Value, power: Value) -> Value:
+        size = logarithm.evaluate(x)
+        return size * size * _exprel_rung(1).evaluate(power * size)
 
-_by_power = unlisted(
-    Elementwise(
-        _boxcox_slope,
-        lambda y, logarithm, power: logarithm * exp(power * logarithm),
-        lambda y, logarithm, power: logarithm * logarithm * logarithm * _exprel_rung(2)(power * logarithm),
+    def curvature(y: Value, x: Value, power: Value) -> Value:
+        size = logarithm(x)
+        return size * size * size * _exprel_rung(2)(power * size)
+
+    # An operation, since the chain rule through L would underflow before it divides by x.
+    partial = Elementwise(
+        evaluate,
+        lambda y, x, power: logarithm(x) * slope(x, power),
+        curvature,
+        name=f"{ufunc.__name__}_slope",
     )
-)
-boxcox = Elementwise(
-    special.boxcox,
-    lambda y, x, power: free_power(x, power - 1.0),
-    lambda y, x, power: _by_power(log(x), power),
-    domain=(POSITIVE, REALS),
-)
-boxcox1p = Elementwise(
-    special.boxcox1p,
-    lambda y, x, power: exp((power - 1.0) * log1p(x)),
-    lambda y, x, power: _by_power(log1p(x), power),
-    domain=(_ABOVE_MINUS_ONE, REALS),
-)
+    unlisted(partial)
+    return Elementwise(
+        ufunc,
+        lambda y, x, power: slope(x, power),
+        lambda y, x, power: partial(x, power),
+        domain=(domain, REALS),
+    )
+
+
+def _power_of_one_plus(x: Value, power: Value) -> Value:
+    """(1 + x)^(power - 1). The sum loses a small x, and exp magnifies the rounding of a large logarithm."""
+    return where(x > 1, free_power(1.0 + x, power - 1.0), exp((power - 1.0) * log1p(x)))
+
+
+boxcox = _boxcox(special.boxcox, log, lambda x, power: free_power(x, power - 1.0), POSITIVE)
+boxcox1p = _boxcox(special.boxcox1p, log1p, _power_of_one_plus, _ABOVE_MINUS_ONE)
 
 huber = Elementwise(
     special.huber,

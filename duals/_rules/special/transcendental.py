@@ -1,26 +1,34 @@
-"""Exponential, trigonometric and elliptic integrals, and hypergeometric functions."""
+"""Exponential and trigonometric integrals, and hypergeometric functions."""
 
 import math
+from collections.abc import Callable
 
 from scipy import special
 
 from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._rules.constant import isinf
 from duals._rules.exponential import exp
 from duals._rules.ladders import sinc
 from duals._rules.powers import square
-from duals._rules.structure import real
+from duals._rules.structure import real, where
 from duals._rules.trigonometric import cos, sin
+from duals._typing import Value
 
 _QUARTER_TURN = math.pi / 2
-_BELOW_ONE = (-math.inf, 1.0)
+
+
+def _fading(slope: Callable[[Value], Value]) -> Callable[[Value, Value], Value]:
+    """The partial for a `slope` that oscillates as it falls, and so is NaN at infinity for its limit, 0."""
+    return lambda y, x: where(isinf(x), 0.0, slope(where(isinf(x), 1.0, x)))
+
 
 exp1 = Elementwise(special.exp1, lambda y, x: -exp(-x) / x, domain=POSITIVE)
 expi = Elementwise(special.expi, lambda y, x: exp(x) / x, domain=POSITIVE)
 sine_integral = Elementwise(
-    lambda x: special.sici(x)[0], lambda y, x: sinc(x / math.pi), name="sine_integral"
+    lambda x: special.sici(x)[0], _fading(lambda x: sinc(x / math.pi)), name="sine_integral"
 )
 cosine_integral = Elementwise(
-    lambda x: special.sici(x)[1], lambda y, x: cos(x) / x, name="cosine_integral", domain=POSITIVE
+    lambda x: special.sici(x)[1], _fading(lambda x: cos(x) / x), name="cosine_integral", domain=POSITIVE
 )
 fresnel_sine = Elementwise(
     lambda x: special.fresnel(x)[0], lambda y, x: sin(_QUARTER_TURN * square(x)), name="fresnel_sine"
@@ -45,8 +53,3 @@ hyp2f1: Elementwise = Elementwise(
     lambda y, a, b, c, x: a * b / c * hyp2f1(real(a) + 1.0, real(b) + 1.0, real(c) + 1.0, x),
     domain=(POSITIVE, POSITIVE, POSITIVE, (-1, 1)),
 )
-
-
-# As hypergeometric functions: the usual forms in K and E cancel at m = 0.
-ellipk = Elementwise(special.ellipk, lambda y, m: math.pi / 8 * hyp2f1(1.5, 1.5, 2.0, m), domain=_BELOW_ONE)
-ellipe = Elementwise(special.ellipe, lambda y, m: -math.pi / 8 * hyp2f1(0.5, 1.5, 2.0, m), domain=_BELOW_ONE)
