@@ -27,6 +27,11 @@ fixed_power: Elementwise = Elementwise(
 )
 
 
+def _lowered(a: Value, b: Value) -> Value:
+    """a**(b - 1), but 1 at the origin. Both rules must spell it alike, so that their series share it."""
+    return free_power(a, b - ((a != 0) | (b != 0)))
+
+
 def _power_log(power: Value, a: Value, b: Value) -> Value:
     return times_log.evaluate(power, a)
 
@@ -36,7 +41,7 @@ _by_exponent = unlisted(
     Elementwise(
         _power_log,
         lambda y, power, a, b: 0.0,
-        lambda y, power, a, b: chain(free_power(a, b - 1.0), 1.0 + times_log(b, a)),
+        lambda y, power, a, b: chain(_lowered(a, b), 1.0 + times_log(b, a)),
         lambda y, power, a, b: times_log(y, a),
         name="power_log",
     )
@@ -45,7 +50,7 @@ _by_exponent = unlisted(
 # At a zero base, these give the limits: x**0 is constant in x, and 0**b in b for b > 0.
 free_power: Elementwise = Elementwise(
     np.power,
-    lambda y, a, b: b * free_power(a, b - ((a != 0) | (b != 0))),
+    lambda y, a, b: b * _lowered(a, b),
     lambda y, a, b: _by_exponent(y, a, b),
     domain=(POSITIVE, REALS),
 )
