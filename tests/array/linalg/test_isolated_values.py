@@ -72,3 +72,13 @@ def test_zeros_that_are_regularised_on_a_finer_scale_than_their_step(shifted, ne
         second(lambda t: np.sum(np.log(shifted(linalg.eigvalsh(t * STEP)))), 0.0, *nesting)
     advised = second(lambda t: np.sum(np.log(linalg.eigvalsh(t * STEP + 1e-9 * np.eye(3)))), 0.0, *nesting)
     assert advised == pytest.approx(-1e18 * np.sum(STEP**2), rel=1e-6)
+
+
+def test_differences_of_split_zeros_set_no_scale():
+    def spread(t):
+        w = linalg.eigvalsh(t * STEP)
+        return np.sum((w[:, None] - w) ** 2)
+
+    assert duals.hessian(spread)(0.0) == pytest.approx(
+        12 * np.sum(STEP**2) - 4 * np.trace(STEP) ** 2, rel=1e-6
+    )

@@ -16,7 +16,7 @@ from duals._array.functions.linalg.gaps import equal_pairs
 from duals._array.functions.linalg.operands import decide
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._array.views import is_scalar, view_of
-from duals._core.tags import pin
+from duals._core.tags import derivative_order, pin
 from duals._typing import Shape, Value
 
 Report = Callable[[Value], None]
@@ -49,7 +49,7 @@ def watched(
     """A handle for `value`. When it is first used, or a part of it, `report` gets the part's `labels`.
 
     Comparisons look at `unsplit`, if it is given, so that splitting moves no value across a threshold.
-    `shifted` gets the labels of a part, and what is added to it.
+    `shifted` gets the labels of a part, and a constant that is added to it.
     """
     return _watching(
         _Watch(wrap(value), np.broadcast_to(labels, value.shape), report, wrap(unsplit), shifted)
@@ -90,8 +90,10 @@ def _ranked(handle: Any, function: Any) -> Any:
 
 def _note_shift(handle: Any, other: Any) -> None:
     watch = handle._watch
-    if watch.shifted is not None and isinstance(other, float | np.floating | np.ndarray | Handle):
-        watch.shifted(watch.labels, as_value(other))
+    if watch.shifted is None or not isinstance(other, float | np.floating | np.ndarray | Handle):
+        return
+    if not derivative_order(shift := as_value(other)):  # else it may be made of the split values themselves
+        watch.shifted(watch.labels, shift)
 
 
 @functools.cache
