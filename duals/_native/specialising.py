@@ -11,8 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._adapt.runtime import Adapted
+<<<<<<< ours
 from duals._array.foreign.operands import LABELS
 from duals._array.trees import flatten, unflatten
+=======
+from duals._array.trees import Tree, flatten, unflatten
+>>>>>>> theirs
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
 from duals._native.misses import Unsettled, Untraceable
@@ -93,6 +97,15 @@ def _leaves(x: Any, depth: int = 8) -> Iterator[Any]:
         yield x
 
 
+def _classes(tree: Tree | None) -> Iterator[type]:
+    """Those of the containers, through which `f` can read class attributes and run methods."""
+    if tree is not None:
+        if tree.kind not in (dict, list, tuple):
+            yield tree.kind
+        for child in tree.children:
+            yield from _classes(child)
+
+
 def _can_be_inputs(x: Any) -> bool:
     leaves = [leaf for leaf, _ in zip(_leaves(x), range(MOST_LEAVES), strict=False)]
     return (
@@ -137,7 +150,8 @@ class _Attempt:
         given = [*self._args, *self._kwargs.values()]
         self._roots = [f, *(x for x in given if not isinstance(x, dict | list | tuple) and is_object(x))]
         containers = [x for x in given if isinstance(x, dict | list | tuple)]
-        self._others = list(filter(is_object, flatten(containers, None)[0]))
+        leaves, tree = flatten(containers, None)
+        self._others = [*filter(is_object, leaves), *_classes(tree)]
         self._before = self._during = before = Snapshot(self._roots, self._others, lessons.names)
         slots = before.replaceable()
         changed = {

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.containers import PLAIN, contents
 from duals._array.python_numbers import EXACT_INTS
 from duals._array.trees import Tree, unflatten
 from duals._core.conventions import quiet
@@ -84,12 +85,14 @@ def _packing(program: Program, recording: Recording) -> Callable[..., Any]:
                 return f"{next(arrays)}[()]"
             return next(arrays) if leaf.type is np.ndarray else f"{next(arrays)}.item()"
         items = list(map(packed, tree.children))
-        if tree.keys is not None:
-            pairs = (f"{script.refer(key)}: {item}" for key, item in zip(tree.keys, items, strict=True))
-            text = f"{{{', '.join(pairs)}}}"
-        else:
-            text = f"{'*' * hasattr(tree.kind, '_fields')}[{', '.join(items)}]"
-        return text if tree.kind in (dict, list) else f"{script.refer(tree.kind)}({text})"
+        if tree.kind is dict and not tree.states:
+            pairs = (f"{script.refer(key)}: {item}" for key, item in zip(tree.keys or (), items, strict=True))
+            return f"{{{', '.join(pairs)}}}"
+        text = f"[{', '.join(items)}]"
+        if tree.kind in (list, tuple) and not tree.states:
+            return text if tree.kind is list else f"tuple({text})"
+        shell = tree._replace(children=(None,) * len(items))
+        return f"{script.refer(unflatten)}({script.refer(shell)}, {text})"
 
     ran = f"{script.refer(quiet)}().run({script.refer(program.run)}, *inputs)"
     return script.function(["*inputs"], [f"[{', '.join(names)}] = {ran}", f"return {packed(recording.tree)}"])
@@ -144,14 +147,17 @@ def _python_entry(
             return
         parts = [f"{name}_{at}" for at in range(len(tree.children))]
         differs = f"len({name}) != {len(parts)}"
+        keys, items = f"tuple({name})", f"{name}{'' if tree.keys is None else '.values()'}"
+        if tree.kind not in PLAIN:  # whose own methods may give something else than what is stored
+            keys, items = (f"{script.refer(contents)}({name})[{at}]" for at in (0, 1))
         if tree.keys is not None:
-            differs = f"tuple({name}) != {script.refer(tree.keys)}"
+            differs = f"{keys} != {script.refer(tree.keys)}"
             if not all(type(key) is str for key in tree.keys):
                 differs += f" or list(map(type, {name})) != {script.refer(list(map(type, tree.keys)))}"
         if tree.kind.__dictoffset__:
             differs += f" or {script.refer(has_own_state)}({name})"
         yield f"if type({name}) is not {script.refer(tree.kind)} or {differs}: {passed_on}"
-        yield f"[{', '.join(parts)}] = {name}{'' if tree.keys is None else '.values()'}"
+        yield f"[{', '.join(parts)}] = {items}"
         for part, child in zip(parts, tree.children, strict=True):
             yield from checks(part, child)
 

@@ -186,3 +186,24 @@ def test_a_container_that_contains_itself():
         for transform in (duals.grad(len), quietly_compiled(duals.grad(len))):
             with pytest.raises(duals.DualsError, match="contains itself"):
                 transform(itself)
+
+
+def test_compiled_code_runs_no_constructor():
+    class Doubling(dict):
+        def __init__(self, items):
+            super().__init__({key: 2 * item for key, item in items.items()})
+
+        def values(self):
+            return [-item for item in super().values()]
+
+    slope = duals.jit(duals.grad(lambda p: p["d"]["a"] ** 2 + 3 * p["e"].a))
+    for a in (1.0, 2.0, 3.0):
+        found = slope({"d": Doubling({"a": a}), "e": Attributes(a=a)})
+        assert (type(found["d"]), found["d"]["a"], found["e"].a) == (Doubling, 4 * a, 3)
+
+
+def test_a_class_attribute_that_changes_between_compiled_calls(monkeypatch):
+    compiled = duals.jit(lambda p: p.scale * p["a"])
+    for scale in (1.0, 2.0, 3.0, 4.0):
+        monkeypatch.setattr(Parameters, "scale", scale)
+        assert compiled(Parameters(a=2.0)) == 2 * scale
