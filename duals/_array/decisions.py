@@ -1,0 +1,102 @@
+"""Tests of a number that carries a derivative. One that is too close to call leaves a doubt.
+
+Whatever follows from ``k != 0`` at 0, or from ``abs(step) > 1e-12`` at the end of a loop, holds for this
+point, but perhaps not for the points beside it, on which the slope depends.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from duals._core.conventions import doubt_if, sealed
+from duals._core.notes import Doubt, is_watched
+from duals._core.tags import Tracer, is_active, without_derivatives
+from duals._rules.constant import isnan
+from duals._rules.piecewise import absolute
+from duals._typing import Value
+
+TIE = Doubt(
+    "decision",
+    "a test of a number that carries a derivative is at a tie",
+    "Drop the special case, or give it the first terms of the series. If it is a cache, differentiate the "
+    "function behind it, and use duals.value_and_grad to get both results from one run.",
+)
+MARGIN = Doubt(
+    "decision",
+    "a test of a number that carries a derivative is within a tolerance",
+    "If it ends a search or an iteration, solve the equation with duals.root. If it skips a small term, "
+    "keep the first terms of the series. If it is a cache, differentiate the function behind it.",
+)
+
+_CLOSE = 1e-4  # relative, as the last steps of a bisection leave two numbers
+_SMALL = 1e-3  # up to this, a bound may be a tolerance
+_FAR_BELOW = 1e-9  # a number this much below a bound of up to 1 may have converged too
+
+Test = Callable[..., Value]
+
+
+def _near(a: Value, b: Value, count: int) -> Value:
+    """Where `a` is close to `b`, or within it as a tolerance. Of many entries, some are close by chance."""
+    is_traced = isinstance(a, Tracer) or isinstance(b, Tracer)
+    size = absolute if is_traced else abs
+    bound = size(b)
+    near = size(a - b) < bound * (_CLOSE / count)
+    if count == 1:
+        near = near | ((size(a) < _FAR_BELOW * bound) & (a != 0) & (bound <= 1))
+    if type(bound) is float and bound > _SMALL:
+        return near
+    return near | ((size(a) <= bound) & (bound <= _SMALL))
+
+
+def _weigh(a: Value, b: Value, is_ordering: bool, count: int) -> None:
+    is_mutual = is_active(b)
+    if not is_active(a):
+        if not is_mutual:
+            return
+        a, b, is_mutual = b, a, False
+    a, b = without_derivatives(a), without_derivatives(b)
+    if isinstance(b, float | int):
+        a, b = float(a) if type(a) is np.float64 else a, float(b)  # Python's floats take a tenth of the time
+    if not is_ordering or (type(b) is float and not b) or (type(a) is type(b) is float and a == b):
+        return doubt_if(a == b, TIE)
+    if count:
+        doubt_if(sealed().run(_near, a, b, count), MARGIN)
+    if count and is_mutual:
+        doubt_if(sealed().run(_near, b, a, count), MARGIN)
+
+
+def comparison(operation: Test, is_ordering: bool) -> Test:
+    def compare(a: Value, b: Value) -> Value:
+        result = operation(a, b)
+        if is_watched():
+            _weigh(a, b, is_ordering, result.size)
+        return result
+
+    return compare
+
+
+def noting(note: Callable[[Value], None], operation: Test) -> Test:
+    def test(*values: Value) -> Value:
+        for x in values:
+            note(x)
+        return operation(*values)
+
+    return test
+
+
+def note_truth(x: Value) -> None:
+    """`x` is being tested for zero."""
+    if is_active(x) and is_watched():
+        doubt_if(without_derivatives(x) == 0, TIE)
+
+
+def note_nan(x: Value) -> None:
+    """`x` is being tested for NaN, as after sin(t) / t, which is then given its limit."""
+    if is_active(x) and is_watched():
+        doubt_if(isnan(without_derivatives(x)), TIE)
+
+
+def note_match(found: Value, *values: Value, reason: Doubt = TIE) -> None:
+    """`found` marks where a test has taken `values` to be equal."""
+    if any(map(is_active, values)) and is_watched():
+        doubt_if(found, reason)
