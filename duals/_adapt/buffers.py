@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.session import session
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.tracked import AnyArray, TrackedArray
@@ -27,13 +28,8 @@ from duals.errors import DerivativeLostError
 Function = Callable[..., Any]
 _DEPTH = 8  # how far to look into nested lists, which may contain themselves
 ATOMS = frozenset({float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64})
-
-
-class _Session(threading.local):
-    depth = 0  # how many adapted calls are open in this thread
-
-
-session = _Session()
+# Threads that `f` starts may each write their part of one array, and a handle's write has several steps.
+writing = threading.RLock()
 
 
 def _holders(box: Any, at: int) -> int:
@@ -45,7 +41,7 @@ _ALONE = _holders([object()], 0)
 
 class _Slots(Handle):
     __slots__ = ("__weakref__", "_array", "_origin", "_root", "_views")
-    _array: Any
+    _array: Any  # once filled, it waits for the plain values, in case it outlives the call
     _origin: Any  # for a view, the step that makes it from its parent
     _root: Any  # for a view, the buffer that owns the memory
     _views: Any  # for an owner, its live views in order of birth
@@ -55,6 +51,10 @@ class Filled(_Slots, TrackedArray):
     """What a buffer becomes once it holds our numbers."""
 
     __slots__ = ()
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        with writing:
+            super().__setitem__(key, item)
 
     def __getattr__(self, name: str) -> Any:
         """The parts of a hand-built number, such as `tangent`."""
@@ -95,6 +95,7 @@ class Buffer(_Slots):
         return (self[at] for at in range(len(self._array)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        _note_lent(self)
         return np.array(self._array, dtype, copy=copy)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -148,7 +149,7 @@ def adopt(box: Any, at: int = 0) -> Any:
     if type(box[at]) is not np.ndarray or _holders(box, at) != _ALONE:
         return box[at]
     array = box[at]
-    if array.dtype.kind not in "fc" or not (session.depth or running.tag is not OUTSIDE):
+    if array.dtype.kind not in "fc" or not (session.call or running.tag is not OUTSIDE):
         return array
     if array.base is None:
         return _new(array)
@@ -158,6 +159,13 @@ def adopt(box: Any, at: int = 0) -> Any:
 
 def _owner(array: Any) -> Any:
     return array if array.base is None else array.base
+
+
+def _note_lent(buffer: Any) -> None:
+    """An alias that comes back to adapted code must not become a work array behind the buffer's back."""
+    if session.call:
+        root = buffer if buffer._root is None else buffer._root
+        session.call.lent[id(_owner(root._array))] = weakref.ref(root)
 
 
 def _is_aliased(members: list[Any]) -> bool:
@@ -171,13 +179,18 @@ def _is_aliased(members: list[Any]) -> bool:
 
 def fill(buffer: Any, model: Any) -> Any:
     """Turn `buffer` and all that share its memory into handles with the tags of `model`."""
+    with writing:
+        return _fill(buffer, model) if type(buffer) is Buffer else buffer
+
+
+def _fill(buffer: Any, model: Any) -> Any:
     root = buffer if buffer._root is None else buffer._root
     members = [root, *(root._views.values() if root._views else ())]
     if _is_aliased(members):
         gc.collect()  # the alias may be garbage in a cycle
     if _is_aliased(members) or not buffer._array.flags.writeable:
         raise DerivativeLostError(
-            "This array is read-only, or code that duals.adapt does not follow still holds it and would "
+            "This array is read-only, or code that duals does not follow still holds it and would "
             "miss the derivative. Write to a copy, or hand that code a copy."
         )
     array = root._array
@@ -193,11 +206,11 @@ def fill(buffer: Any, model: Any) -> Any:
             handle = member._origin()
             if not isinstance(handle, Handle) or view_of(handle).cell is not cell:
                 raise DerivativeLostError(
-                    "This array has a view that duals.adapt cannot follow. Make that view a copy."
+                    "This array has a view that duals cannot follow. Make that view a copy."
                 )
         vars(object)["__class__"].__set__(member, Filled)
         member._node, member._view = None, view_of(handle)
-        member._array = member._origin = member._root = member._views = None
+        member._origin = member._views = None
     return buffer
 
 
@@ -241,7 +254,11 @@ def lend(x: Any, lent: list[Any] | None = None, depth: int = _DEPTH) -> Any:
 def call(function: Function, args: Any, kwargs: dict[str, Any], views: bool = True) -> Any:
     """Call library code on real arrays. With `views`, it is safe to call again to remake a view."""
     lent: list[Any] = []
-    box = [function(*lend(args, lent), **(lend(kwargs, lent) if kwargs else kwargs))]
+    plain = lend(args, lent), lend(kwargs, lent) if kwargs else kwargs
+    for buffer in () if views else lent:
+        _note_lent(buffer)
+    box = [function(*plain[0], **plain[1])]
+    del plain
     kind = type(box[0])
     if kind is np.ndarray:
         return _received(box, 0, lent, (lambda: function(*args, **kwargs)) if views else None)

@@ -11,12 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._adapt.runtime import Adapted
-<<<<<<< ours
 from duals._array.foreign.operands import LABELS
-from duals._array.trees import flatten, unflatten
-=======
 from duals._array.trees import Tree, flatten, unflatten
->>>>>>> theirs
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
 from duals._native.misses import Unsettled, Untraceable
