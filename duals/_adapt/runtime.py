@@ -125,7 +125,7 @@ def callee(f: Any) -> Any:
         adapted = _outside(f, _partial(call_ufunc, f))
         return _for_good(f, adapted) if getattr(np, f.__name__, None) is f else adapted
     if kind is DISPATCHER:
-        if is_followed(inner := getattr(f, "__wrapped__", None)):
+        if (inner := getattr(f, "__wrapped__", None)) and is_followed(inner):
             return _for_good(f, _partial(_followed_numpy, f, inner))
         return _for_good(f, _library(f, _partial(call_numpy, f)))
     if kind is Adapted or kind is Callback:

@@ -29,6 +29,23 @@ def admit(x: Any) -> Value:
     return value if dtype.isnative else cast(value, dtype=dtype.newbyteorder("="))
 
 
+def own_copy(x: Value) -> Value:
+    """A copy of a plain array with gaps where it has gaps, since those decide which reshapes are views."""
+    if type(x) is not np.ndarray:
+        return x
+    if x.flags.forc:
+        return x.copy("K")
+    strides, span, old_span = [0] * x.ndim, x.itemsize, x.itemsize
+    for axis in sorted(range(x.ndim), key=lambda axis: abs(x.strides[axis])):
+        if (old := abs(x.strides[axis])) and x.shape[axis] > 1:
+            strides[axis] = span + x.itemsize * (old != old_span)
+            span, old_span = strides[axis] * x.shape[axis], old * x.shape[axis]
+    turned = np.ndarray(x.shape, x.dtype, np.empty(span, np.uint8), strides=strides)
+    result = turned[tuple(slice(None, None, -1 if step < 0 else 1) for step in x.strides)]
+    result[...] = x
+    return result
+
+
 def detached(value: Value, order: str = "K") -> Value:
     """`value` as a scalar, or in memory that nothing else refers to."""
     return copy(value, order=order) if value.shape else index(value, key=(...,))

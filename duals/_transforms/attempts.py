@@ -152,9 +152,7 @@ def _is_curable(first: Exception | None, error: Exception | None) -> bool:
 
 def _may_fall_back(error: Exception | None) -> bool:
     """NumPy does a few things with arrays of objects that we refuse. Their memory must not reach C."""
-    if isinstance(error, RawMemoryError | ForwardOnlyError | ReverseOnlyError) or hasattr(
-        error, _IS_FINAL
-    ):
+    if isinstance(error, RawMemoryError | ForwardOnlyError | ReverseOnlyError) or hasattr(error, _IS_FINAL):
         return False
     return isinstance(error, TypeError | AttributeError | DualsValueError)
 

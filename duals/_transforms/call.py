@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.boundary import admit, release
+from duals._array.boundary import admit, own_copy, release
 from duals._array.foreign.operands import LABELS, is_foreign
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
@@ -74,7 +74,8 @@ class Call:
         if self._foreign:
             with Notes(self.setting, is_quiet=True):  # each run of `f` leaves the doubt
                 leaves = list(map(admit, leaves))
-        self.inputs = list(map(_own, leaves))
+        # `f` may overwrite the caller's array under another name, and so may the caller after `vjp`.
+        self.inputs = [own_copy(admit(leaf)) for leaf in leaves]
         self.output_tree: Tree | None = None
 
     def _argument(self, place: int | str) -> Any:
@@ -197,12 +198,6 @@ class Call:
             return result
         released = map(release, extras)
         return result, unflatten(self._aux_tree, (next(released) if _is_ours(x) else x for x in self._aux))
-
-
-def _own(leaf: Any) -> Value:
-    """`f` may overwrite the caller's array under another name, and so may the caller after `vjp`."""
-    value = admit(leaf)
-    return value.copy("K") if type(value) is np.ndarray else value
 
 
 def _is_ours(x: Any) -> bool:

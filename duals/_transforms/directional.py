@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, TypeVarTuple, overload
 
 import numpy as np
 
-from duals._array.boundary import detached
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import flatten, unflatten
 from duals._core.notes import listeners
@@ -238,7 +237,7 @@ def vjp(f: Callable[[Any, *Rest], Any], x: Any, *args: *Rest, has_aux: bool = Fa
     """
     call = Call("vjp", f, (x, *args), {}, 0, has_aux)
     call.require_real()
-    recording = attempted(call, lambda: Recording(call, [detached(leaf) for leaf in call.inputs]))
+    recording = attempted(call, lambda: Recording(call, call.inputs))
 
     def pullback(u: Any) -> Any:
         seeds = matching(call.output_tree, recording.outputs, u, "The cotangent u")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.boundary import own_copy
 from duals._array.tracked import hold
 from duals._core.conventions import POLE, policy, quiet
 from duals._core.notes import Notes, users_line
@@ -103,9 +104,10 @@ class _Line:
 
     def _at(self, step: float, detour: int = 0) -> Leaves:
         direction = _random_direction(self.point, detour) if detour else self.direction
-        return [
-            (x + step * v if step else x).astype(x.dtype) for x, v in zip(self.point, direction, strict=True)
-        ]
+        moved = list(map(own_copy, self.point))  # in the same layout, and for a plain `f` to write to
+        for at, v in enumerate(direction if step else ()):
+            moved[at] += step * v
+        return moved
 
     def _outputs(self, inputs: Leaves) -> Leaves | None:
         """None if `f` fails here, which says nothing about the call that was asked for."""
@@ -172,7 +174,7 @@ def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None
     hidden, is_off_nearby = None, False
     with _aside(call, line) as own:
         centre = line.derivatives(0.0)
-        is_repeatable, slack = _agree(centre[0], values, eps**0.6), np.nan_to_num(abs(centre[1]), posinf=0)
+        is_repeatable, slack = _agree(centre[0], values, eps**0.6), _largest(centre[1])
         pole = line.tags[-1].pole or " and ".join(own.doubts.get(POLE, ()))
         if is_repeatable and not notes.has_own_rules:
             hidden = _hidden(line, centre, eps, kinds, own if notes.has_stops else None)
@@ -222,12 +224,14 @@ def _hidden(line: _Line, centre: Array, eps: float, kinds: set[Any], stops: Note
     )
 
 
-def _agree(a: Array, b: Array, tolerance: float, slack: Array | float = 0.0) -> bool:
-    """The `tolerance` leaves room for sums in another order, and `slack` for a value that is near a root."""
-    if a.shape != b.shape:
-        return False
-    largest = np.max(abs(b), initial=0, where=np.isfinite(b))
-    return bool(np.isclose(a, b, tolerance, tolerance**1.5 * (largest + slack), equal_nan=True).all())
+def _largest(x: Array) -> float:
+    return float(np.max(abs(x), initial=0, where=np.isfinite(x)))
+
+
+def _agree(a: Array, b: Array, tolerance: float, slack: float = 0.0) -> bool:
+    """With room for sums in another order. Near a root only the slope gives a scale, which is `slack`."""
+    room = tolerance**1.5 * _largest(b) + tolerance**1.25 * slack
+    return a.shape == b.shape and bool(np.isclose(a, b, tolerance, room, equal_nan=True).all())
 
 
 def _with_its_history(error: Exception) -> Exception:

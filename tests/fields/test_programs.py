@@ -18,19 +18,12 @@ def test_two_orders_in_both_modes_and_compiled(program):
         y = np.ravel(np.array(program(x)))
         return np.sum(y * np.arange(1, y.size + 1))
 
-    f = duals.adapt(plain) if program in ADAPTED else plain
     slope = differences(plain, X)
     curvature = differences(lambda x: differences(plain, x, 5e-3), X, 5e-3)
-    assert f(X) == plain(X)
+    assert duals.adapt(plain)(X) == plain(X)
     for mode in MODES:
-        assert_allclose(duals.grad(f, mode=mode)(X), slope, rtol=1e-8, atol=1e-9)
-        assert_allclose(duals.hessian(f, mode=mode)(X), curvature, rtol=1e-6, atol=1e-7)
-    compiled = duals.jit(duals.grad(f))
+        assert_allclose(duals.grad(plain, mode=mode)(X), slope, rtol=1e-8, atol=1e-9)
+        assert_allclose(duals.hessian(plain, mode=mode)(X), curvature, rtol=1e-6, atol=1e-7)
+    compiled = duals.jit(duals.grad(plain))
     assert_allclose(compiled(X), slope, rtol=1e-8, atol=1e-9)
     assert_allclose(compiled(X[::-1].copy()), differences(plain, X[::-1]), rtol=1e-8, atol=1e-9)
-
-
-@pytest.mark.parametrize("program", ADAPTED)
-def test_without_adapt_the_error_names_it(program):
-    with pytest.raises(duals.DerivativeLostError, match="adapt"):
-        duals.jacobian(program)(X)

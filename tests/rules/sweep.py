@@ -17,6 +17,7 @@ import scipy
 
 import duals
 from duals._array.handle import unwrap, wrap
+from duals._core.notes import unwitnessed
 from duals._core.tags import TABLE
 from tests.rules.elementwise_references import REFERENCES, SPECIAL
 from tests.witness import MODES
@@ -196,7 +197,7 @@ def computed(operation, grid, wrt):
         f = function
         for at, mode in zip(wrt, modes, strict=True):
             f = functools.partial(slope, f, at, mode)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), unwitnessed():  # the table is of the rules alone
             results.append(f(grid))
     return np.array(results)
 

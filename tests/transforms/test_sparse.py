@@ -172,9 +172,13 @@ def test_inputs_as_users_pass_them(compile_):
     jacobian, whole = compile_(duals.sparse_jacobian(chain)), np.arange(1, 9)
     strided = np.repeat(whole, 2).astype(float)[::2]
     strided.flags.writeable = False
-    for x in (whole, whole.tolist(), strided, pd.Series(whole, index=whole[::-1]), whole.astype(np.float32)):
+    for x in (whole, whole.tolist(), strided, whole.astype(np.float32)):
         same(jacobian(x), chain_jacobian(whole))
     assert jacobian(whole.astype(np.float32)).dtype == np.float32
+    column = pd.Series(whole, index=whole[::-1])
+    same(compile_(duals.sparse_jacobian(np.square))(column), np.diag(2 * whole))
+    with pytest.raises(duals.DerivativeLostError, match="to_numpy"):  # x[1:] * x[:-1] aligns by label
+        jacobian(column)
     grid = np.asfortranarray(whole.reshape(2, 4))
     same(compile_(duals.sparse_jacobian(np.square))(grid), np.diag(2 * whole))
 

@@ -153,7 +153,7 @@ def test_empty_arrays(f, mode):
 )
 def test_a_step_that_would_drop_the_derivative_raises(f):
     with pytest.raises(duals.DerivativeLostError):
-        duals.jvp(lambda x: (f(x), x)[1], np.ones(3), np.ones(3))
+        f(duals.Dual(np.ones(3), np.ones(3)))
 
 
 @pytest.mark.parametrize(
