@@ -58,8 +58,15 @@ class _Scales:
 
 def _two_terms(operation: Elementwise, y: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
     by_a, by_b = operation.partials
-    tangent = None if da is None else add_term(None, by_a(y, a, b), da)
-    return tangent if db is None else add_term(tangent, by_b(y, a, b), db)
+    if da is None or db is None:
+        partial, change = (by_b(y, a, b), db) if da is None else (by_a(y, a, b), da)
+        # A finite factor other than zero cannot make a NaN, which saves all of the chain rule's care.
+        return (
+            change * partial
+            if partial != 1 and 0 < abs(partial) < math.inf
+            else add_term(None, partial, change)
+        )
+    return add_term(add_term(None, by_a(y, a, b), da), by_b(y, a, b), db)
 
 
 class Forward(Tag):

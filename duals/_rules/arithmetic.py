@@ -25,9 +25,9 @@ rad2deg = Elementwise(np.rad2deg, lambda y, x: 180 / math.pi)
 
 def has_nan(x: Value) -> bool:
     """One cheap pass. For complex infinities it may say yes in error."""
-    if not x.ndim:
+    if not (ndim := x.ndim):
         return bool(x != x)
-    flat = x.ravel("K")
+    flat = x if ndim == 1 else x.ravel("K")
     # A dot product has the least overhead, but on long arrays BLAS would wake its threads.
     summary = flat.dot(flat) if flat.size < LONG and flat.dtype.kind == "f" else flat.max(initial=0)
     return bool(summary != summary)
@@ -62,6 +62,8 @@ chain = Elementwise(_chain, lambda y, a, b: b, lambda y, a, b: a)
 
 def add_term(total: Value, partial: Value, change: Value) -> Value:
     """``total + partial * change`` by the chain rule's product. None stands for zero."""
+    if type(partial) is float and partial == 1.0:  # the commonest, from a sum
+        return change if total is None else total + change
     factor = float(partial) if isinstance(partial, float) else 0.0
     if factor == 0.0 or factor - factor != 0.0:  # an array, or a number that may meet zero or infinity
         if type(partial) is float and partial == 0.0:  # the rule's literal, not a value that happens to be 0
@@ -70,8 +72,6 @@ def add_term(total: Value, partial: Value, change: Value) -> Value:
         change = _chain(partial, change) if is_plain else chain(partial, change)
     elif factor == -1.0 and total is not None:
         return total - change
-    elif factor == 1.0:
-        return change if total is None else total + change
     elif type(change) is np.ndarray and change.size >= LONG and 0 in change.strides:
         change = np.broadcast_to(without_repeats(change) * partial, change.shape)  # a seed stays small
     else:

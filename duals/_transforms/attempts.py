@@ -127,11 +127,7 @@ def _restart_if_it_may_help(
         raise Restart(setting=setting._replace(way="adapted"), failure=failure)
     if not setting.splits and (isinstance(first, NeedsSplitting) or isinstance(error, NeedsSplitting)):
         raise Restart(setting=setting._replace(splits=True))
-    if (
-        isinstance(error, ZeroDivisionError | OverflowError)
-        and call.has_numbers
-        and not setting.numpy_scalars
-    ):
+    if isinstance(error, ZeroDivisionError | OverflowError) and call.numbers and not setting.numpy_scalars:
         raise Restart(setting=setting._replace(numpy_scalars=True))
     if (
         setting.way == "adapted"

@@ -11,7 +11,7 @@ from duals._array.foreign.operands import LABELS, is_foreign
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import Tree, flatten, leaves_like, unflatten
-from duals._core.notes import Doubt, Notes, Setting, current, doubt
+from duals._core.notes import Doubt, Notes, Setting, current, doubt, unwitnessed
 from duals._core.tags import Tracer, is_active, leaked, peek, running
 from duals._rules.structure import converted, reshaped
 from duals._typing import Argnums, Value
@@ -21,7 +21,6 @@ Leaves = list[Value]
 # From input leaves to output leaves, and to extra values that pass through undifferentiated.
 Flat = Callable[[Leaves], tuple[Leaves, Leaves]]
 
-_USUAL = frozenset((np.ndarray, float, np.float64))
 
 CONSTANT = Doubt(
     "convention",
@@ -68,14 +67,18 @@ class Call:
         else:
             self.places = [self._place(int(argnums))]
             leaves, self.input_tree = flatten(self._argument(self.places[0]))
-        self._numbers = [type(leaf) in (float, int, TrackedNumber) for leaf in leaves]
-        self.has_numbers = any(self._numbers)
-        self._foreign = {at: x for at, x in enumerate(leaves) if type(x) not in _USUAL and is_foreign(x)}
-        if self._foreign:
-            with Notes(self.setting, is_quiet=True):  # each run of `f` leaves the doubt
-                leaves = list(map(admit, leaves))
-        # `f` may overwrite the caller's array under another name, and so may the caller after `vjp`.
-        self.inputs = [own_copy(admit(leaf)) for leaf in leaves]
+        self.numbers: list[int] = []  # the places of Python's own
+        self._foreign: dict[int, Any] = {}
+        self.inputs: Leaves = []
+        for at, leaf in enumerate(leaves):
+            if type(leaf) in (float, int, TrackedNumber):
+                self.numbers.append(at)
+            elif type(leaf) is not np.ndarray and is_foreign(leaf):
+                self._foreign[at] = leaf
+                with unwitnessed():  # each run of `f` leaves the doubt
+                    leaf = admit(leaf)
+            # `f` may overwrite the caller's array under another name, and so may the caller after `vjp`.
+            self.inputs.append(np.float64(leaf) if type(leaf) is float else own_copy(admit(leaf)))
         self.output_tree: Tree | None = None
 
     def _argument(self, place: int | str) -> Any:
@@ -102,7 +105,7 @@ class Call:
 
     def __call__(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
         notes = current.notes
-        if notes is None or notes.setting.splits != self.setting.splits:  # in a worker
+        if notes is None or notes.setting is not self.setting:  # in a worker
             with Notes(self.setting, is_quiet=True):
                 return Call.__call__(self, inputs)
         notes.error, notes.checks, self.caught, self.is_running = None, [], None, True
@@ -119,13 +122,15 @@ class Call:
             notes.doubts[CONSTANT] = []
         return outputs, extras
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no record of an earlier run, which may hold numbers that do not pickle."""
+        return {name: x for name, x in vars(self).items() if name not in ("caught", "values", "_aux")}
+
     def _given(self, inputs: Leaves) -> Leaves:
         """What `f` gets for each leaf. Python's numbers keep their meaning."""
         given = list(map(wrap, inputs))
-        if self.has_numbers and not self.setting.numpy_scalars:
-            given = [
-                as_number(x) if is_number else x for x, is_number in zip(given, self._numbers, strict=True)
-            ]
+        for at in () if self.setting.numpy_scalars else self.numbers:
+            given[at] = as_number(given[at])
         for at, model in self._foreign.items():
             if isinstance(given[at], Handle):
                 doubt(LABELS)
@@ -134,8 +139,10 @@ class Call:
         return given
 
     def _called(self, leaves: Iterable[Any]) -> Any:
-        args, kwargs = list(self.args), dict(self.kwargs)
         given = unflatten(self.input_tree, leaves)
+        if self.places == [0] and not self._several:
+            return self.f(given, *self.args[1:], **self.kwargs)
+        args, kwargs = list(self.args), dict(self.kwargs)
         for at, argument in zip(self.places, given if self._several else (given,), strict=True):
             (args if isinstance(at, int) else kwargs)[at] = argument  # type: ignore[index]
         return self.f(*args, **kwargs)

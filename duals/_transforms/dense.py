@@ -13,7 +13,7 @@ from duals._core.tags import Tracer
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
 from duals._transforms import batches
-from duals._transforms.attempts import Restart, attempts
+from duals._transforms.attempts import attempts
 from duals._transforms.call import Flat, Leaves
 from duals._transforms.passes import Recording, push
 from duals._transforms.workers import SILENT, Progress, Workers
@@ -84,25 +84,22 @@ def jacobian(
     function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool = False, job: Job = _PLAIN
 ) -> Jacobian:
     """`scalar` says that the function is known to return one number, or one for each point."""
-    return in_a_mode_that_works(lambda mode: _in_mode(function, inputs, mode, chunk, scalar, job), mode)
+    return in_a_mode_that_works(functools.partial(_in_mode, function, inputs, chunk, scalar, job), mode)
 
 
 def in_a_mode_that_works(run: Callable[[Mode], T], mode: Mode) -> T:
     """With "auto", a rule that serves only one mode chooses it."""
-
-    def attempt(mode: Mode) -> T:
-        try:
-            return run(mode)
-        except (ForwardOnlyError, ReverseOnlyError) as error:
-            if mode != "auto":
-                raise
-            raise Restart(mode="forward" if isinstance(error, ForwardOnlyError) else "reverse") from None
-
-    return attempts(attempt, mode=mode)
+    try:
+        return run(mode)
+    except (ForwardOnlyError, ReverseOnlyError) as error:
+        if mode != "auto":
+            raise
+        mode = "forward" if isinstance(error, ForwardOnlyError) else "reverse"
+    return run(mode)
 
 
 def _in_mode(
-    function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool, job: Job
+    function: Flat, inputs: Leaves, chunk: int | None, scalar: bool, job: Job, mode: Mode
 ) -> Jacobian:
     columns = entries(inputs, job.batch)
     if mode == "forward" or (

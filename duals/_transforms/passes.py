@@ -42,7 +42,8 @@ def push(
 
 def _has_made_a_nan(results: Leaves, outputs: Leaves, seeds: Leaves) -> bool:
     for x in results:
-        if sealed().run(has_nan, peek(x)):
+        x = peek(x)
+        if sealed().run(has_nan, x) if x.ndim else x != x:
             return all(np.isfinite(peek(x)).all() for x in (*outputs, *seeds))
     return False
 

@@ -95,6 +95,9 @@ class _Line:
 
     def __init__(self, call: Call, order: int, along: Leaves | None) -> None:
         self._call, self._order = copy.copy(call), order
+        if call.setting.way == "strict":
+            self._call.setting = call.setting._replace(way="unadapted")
+        self.setting = self._call.setting
         self.point = [peek(x) for x in call.inputs]
         self.direction = _random_direction(self.point, 0) if along is None else _scaled(along, self.point)
         self.size = _vector(call.values).size
@@ -144,13 +147,12 @@ class _Line:
 
 
 @contextlib.contextmanager
-def _aside(call: Call, line: _Line) -> Iterator[Notes]:
+def _aside(line: _Line) -> Iterator[Notes]:
     """Nobody has asked for these runs, so they leave no doubt, and do not raise on a convention."""
-    way = "adapted" if call.setting.way == "adapted" else "unadapted"
     is_strict, policy.strict = policy.strict, False
     try:
         with contextlib.ExitStack() as stack:
-            notes = stack.enter_context(Notes(call.setting._replace(way=way), is_quiet=True))  # type: ignore[arg-type]
+            notes = stack.enter_context(Notes(line.setting, is_quiet=True))
             for tag in line.tags:
                 tag.notes = notes
                 stack.enter_context(tag)
@@ -172,7 +174,7 @@ def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None
     eps = max((float(np.finfo(x.dtype).eps) for x in (*line.point, *call.values)), default=0.0)
     kinds = {reason.kind for reason in notes.doubts}
     hidden, is_off_nearby = None, False
-    with _aside(call, line) as own:
+    with _aside(line) as own:
         centre = line.derivatives(0.0)
         is_repeatable, slack = _agree(centre[0], values, eps**0.6), _largest(centre[1])
         pole = line.tags[-1].pole or " and ".join(own.doubts.get(POLE, ()))
