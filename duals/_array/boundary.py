@@ -55,6 +55,8 @@ def release(value: Value) -> Any:
     """`value` as a result that the caller owns."""
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
+    if type(value) is np.float64:
+        return value
     return wrap(detached(value, "C"))
 
 

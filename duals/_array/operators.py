@@ -27,12 +27,16 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
     is_elementwise, repeats = type(function) is Elementwise, ufunc is np.multiply
 
     def method(self: Handle, other: Any) -> Any:
-        if repeats and type(other) in (list, tuple) and is_scalar(self) and unwrap(self).dtype.kind in "iu":
+        kind = type(other)
+        if kind in SCALARS:
+            operand = node_of(other)
+        elif kind is float or kind is int:
+            operand = other
+        elif getattr(kind, "__array_ufunc__", True) is None:  # it asks to go first, by NEP 13
+            return NotImplemented
+        elif repeats and kind in (list, tuple) and is_scalar(self) and unwrap(self).dtype.kind in "iu":
             return NotImplemented  # [0] * n repeats the list
-        operand = other
-        if type(other) is not float:
-            if getattr(type(other), "__array_ufunc__", True) is None:  # it asks to go first, by NEP 13
-                return NotImplemented
+        else:
             try:
                 operand = unwrap(other)
             except NotNumericError:

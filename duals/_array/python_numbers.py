@@ -21,7 +21,7 @@ from duals._array.handle import SCALARS, Handle, node_of, unwrap, wrap
 from duals._array.objects import to_ndarray
 from duals._array.tracked import TrackedScalar, for_root
 from duals._array.ufuncs import UFUNCS, call_ufunc
-from duals._core.conventions import quiet
+from duals._core.conventions import sealed
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer, give_up, is_active, pin, without_derivatives
 from duals._rules import constant
@@ -109,13 +109,13 @@ def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
             if pin(without_derivatives(b) == 0):
                 note_truth(b)
                 return pythons(1 if _is_whole(a) else 1.0, _pinned(b))  # which raises
-        elif _is_whole(value) and _is_whole(other) and not quiet().run(_fits, operation, a, b):
+        elif _is_whole(value) and _is_whole(other) and not sealed().run(_fits, operation, a, b):
             return pythons(_pinned(a), _pinned(b))
         if not is_power:
             return _number(operation(a, b))
         if not reflected and type(b) is float and b == 0.5:
             a = for_root(a)
-        if _is_finite(y := quiet().run(operation, a, b)):
+        if _is_finite(y := sealed().run(operation, a, b)):
             return _number(y)
         exact = pythons(_pinned(a), _pinned(b))  # this raises, turns complex, or agrees
         return _number(operation(a, b)) if is_active(y) else exact
@@ -124,7 +124,7 @@ def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
 
 
 def _with_another(numpys: Method, self: Any, other: Any) -> Any:
-    if isinstance(other, _NO_NUMBERS) and not is_active(node_of(self)):
+    if issubclass(type(other), _NO_NUMBERS) and not is_active(node_of(self)):
         return NotImplemented  # so that [0] * n repeats the list
     return numpys(self, other)
 

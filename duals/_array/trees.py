@@ -36,7 +36,7 @@ def flatten(
     x: Any, is_leaf: Callable[[Any], bool] | None = is_array_literal
 ) -> tuple[list[Any], Tree | None]:
     """The leaves and the tree. With no `is_leaf`, our numbers in attributes are leaves too, and come last."""
-    if not isinstance(x, PLAIN):
+    if not issubclass(type(x), PLAIN):
         return [x], None
     leaves: list[Any] = []
     subclasses: list[Any] = []

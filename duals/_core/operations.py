@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _OPERATORS: dict[Any, Rule] = {
     np.negative: operator.neg,
     np.square: lambda x: x * x,
 }
+_DOUBLE = np.dtype(np.float64)
 PYTHON_NUMBERS = frozenset((float, int, bool, complex))
 
 
@@ -35,7 +37,7 @@ class Operation:
 
     kind: ClassVar[str]  # the name of the interpreters' method for this class
     kink: Rule | None = None  # (y, *operands, **params) -> true where the slope is a convention
-    quiet = staticmethod(sealed)  # gives the context in which its rule runs
+    quiet: Callable[[], Context] = sealed  # gives the context in which its rule runs
 
     def __init__(self, evaluate: Rule, name: str | None = None) -> None:
         self.evaluate = evaluate
@@ -113,16 +115,20 @@ class Elementwise(Operation):
 
     def apply(self, primals: list[Value]) -> Value:
         """The result for `primals`, which are then left as the partials want them."""
-        doubles = plain = True
+        doubles = plain = scalars = True
         for x in primals:
-            if type(x) is not np.float64 and type(x) is not float:
+            kind = type(x)
+            if kind is np.ndarray and x.dtype is _DOUBLE:
+                scalars = False
+            elif kind is not np.float64 and kind is not float:
                 doubles = False
                 plain = plain and not isinstance(x, Tracer)
-        if doubles and self.kink is None:
+        if doubles and scalars and self.kink is None:
             primals[:] = map(np.float64, primals)
             return self.on_floats(*primals)
         y = self.evaluate(*primals) if plain else self(*primals)
-        self.prepare(y, primals)
+        if not doubles or self.kink is not None or y.dtype is not _DOUBLE or float in map(type, primals):
+            self.prepare(y, primals)
         return y
 
     def prepare(self, y: Value, primals: list[Value]) -> list[Value]:

@@ -11,7 +11,7 @@ from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import sealed
 from duals._core.operations import Bilinear, Elementwise, General, Linear
 from duals._core.tags import Tag, Tracer
-from duals._rules.arithmetic import add, add_term, divide, multiply, subtract
+from duals._rules.arithmetic import LONG, add, add_term, divide, is_all_ones, multiply, subtract
 from duals._rules.indexing import index
 from duals._rules.structure import broadcast, cast, reshape
 from duals._typing import Operands, Shape, Value
@@ -58,15 +58,8 @@ class _Scales:
 
 def _two_terms(operation: Elementwise, y: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
     by_a, by_b = operation.partials
-    if da is None or db is None:
-        partial, change = (by_b(y, a, b), db) if da is None else (by_a(y, a, b), da)
-        # A finite factor other than zero cannot make a NaN, which saves all of the chain rule's care.
-        return (
-            change * partial
-            if partial != 1 and 0 < abs(partial) < math.inf
-            else add_term(None, partial, change)
-        )
-    return add_term(add_term(None, by_a(y, a, b), da), by_b(y, a, b), db)
+    tangent = None if da is None else add_term(None, by_a(y, a, b), da)
+    return tangent if db is None else add_term(tangent, by_b(y, a, b), db)
 
 
 class Forward(Tag):
@@ -99,7 +92,7 @@ class Forward(Tag):
             a, b = _DOUBLE(a) if type(a) is float else a, _DOUBLE(b) if type(b) is float else b
             if type(a) is type(b) is _DOUBLE:
                 y = operation.on_floats(a, b)
-                return Jet(self, y, operation.quiet().run(_two_terms, operation, y, a, b, da, db))
+                return Jet(self, y, sealed().run(_two_terms, operation, y, a, b, da, db))
         primals = self.primals(operands)
         y = operation.apply(primals)
         size = y.size
@@ -116,8 +109,11 @@ class Forward(Tag):
         tangent, shape = None, y.shape
         for at, x in enumerate(operands):
             if type(x) is Jet and x.tag is self:
-                change = self._aligned(x, y) if shape else x.tangent
-                tangent = add_term(tangent, operation.partials[at](y, *primals), change)
+                change = x.tangent if not shape or x.primal.ndim == len(shape) else self._aligned(x, y)
+                partial = operation.partials[at](y, *primals)
+                if len(operands) == 1 and y.size >= LONG and is_all_ones(change, partial):
+                    return self._fitted(partial, y)  # with more operands it could be the user's own array
+                tangent = add_term(tangent, partial, change)
         if tangent is not None and tangent.dtype is y.dtype and tangent.shape == self.directions + shape:
             return tangent
         return self._fitted(tangent, y)

@@ -13,7 +13,7 @@ import numpy as np
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Increment, Linear, Operation
 from duals._core.tags import Tag, Tracer
-from duals._rules.arithmetic import LONG, add_term, has_nan
+from duals._rules.arithmetic import LONG, add_term, has_nan, is_all_ones
 from duals._rules.structure import cast, copy, reshape, shape_of, total
 from duals._typing import Operands, Shape, Value
 
@@ -183,7 +183,7 @@ class Sweep:
         self.directions = directions
         self.consume = consume
         self._cotangents: dict[Node, Value] = {}
-        self._owned: set[Node] = set()  # whose cotangent is a buffer that the sweep may overwrite
+        self.owned: set[Node] = set()  # whose cotangent is a buffer that the sweep may overwrite
         self._waiting: list[tuple[int, Node]] = []
 
     def run(self, seeds: Iterable[tuple[Node, Value]]) -> dict[Node, Value]:
@@ -203,17 +203,20 @@ class Sweep:
 
     def visit(self, node: Node, cotangent: Value) -> None:
         """Pass the finished cotangent of `node` on to its parents."""
-        operation, owned = node.operation, node in self._owned
+        operation, owned = node.operation, node in self.owned
         if owned:
-            self._owned.remove(node)
+            self.owned.remove(node)
         if operation.kind == "elementwise":
             for at, parent in enumerate(node.parents):
                 if parent is None:
                     continue
-                if parent.shape == node.shape:
-                    self._add(parent, add_term(None, node.saved[at], cotangent))
+                partial = node.saved[at]
+                if parent.shape != node.shape:
+                    self._add(parent, self._summed_term(partial, cotangent, parent))
+                elif type(partial) is np.ndarray and partial.size >= LONG and is_all_ones(cotangent, partial):
+                    self._add(parent, partial)
                 else:
-                    self._add(parent, self._summed_term(node.saved[at], cotangent, parent))
+                    self._add(parent, add_term(None, partial, cotangent))
         elif operation.kind == "bilinear":
             for at, parent in enumerate(node.parents):
                 if parent is not None:
@@ -248,7 +251,7 @@ class Sweep:
         if type(term) is Increment:
             if so_far is None:
                 so_far = np.zeros(self.directions + node.shape, node.dtype)
-            elif node not in self._owned:
+            elif node not in self.owned:
                 so_far = copy(so_far)
             term, fresh = term.add_to(so_far), True
         else:
@@ -256,10 +259,10 @@ class Sweep:
                 term, fresh = self._fitted(term, node), False
             if so_far is not None:
                 term, fresh = so_far + term, False
-                self._owned.discard(node)
+                self.owned.discard(node)
         self._cotangents[node] = term
         if fresh:
-            self._owned.add(node)
+            self.owned.add(node)
 
     def _fitted(self, term: Value, node: Node) -> Value:
         """Undo the broadcasting and the promotion that `node` went through as an operand."""

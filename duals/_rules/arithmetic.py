@@ -25,17 +25,24 @@ rad2deg = Elementwise(np.rad2deg, lambda y, x: 180 / math.pi)
 
 def has_nan(x: Value) -> bool:
     """One cheap pass. For complex infinities it may say yes in error."""
-    if not (ndim := x.ndim):
-        return bool(x != x)
-    flat = x if ndim == 1 else x.ravel("K")
+    flat = x.ravel("K")
     # A dot product has the least overhead, but on long arrays BLAS would wake its threads.
-    summary = flat.dot(flat) if flat.size < LONG and flat.dtype.kind == "f" else flat.max(initial=0)
+    if len(flat) < LONG and flat.dtype.kind == "f":
+        return math.isnan(flat.dot(flat))
+    summary = flat.max(initial=0)
     return bool(summary != summary)
 
 
 def without_repeats(x: Value) -> Value:
     """`x` with one entry along each axis that is only broadcast."""
     return x[(..., *(slice(None if step else 1) for step in x.strides))]
+
+
+def is_all_ones(x: Value, like: Value) -> bool:
+    """Whether `x` is a seed of ones in the shape of the long array `like`, which is then their product."""
+    if type(x) is not np.ndarray or x.size < LONG or any(x.strides) or type(like) is not np.ndarray:
+        return False
+    return bool(x.shape == like.shape and x.dtype == like.dtype and x.flat[0] == 1)
 
 
 def _is_tame(factor: Value, product: Value) -> bool:
@@ -62,15 +69,16 @@ chain = Elementwise(_chain, lambda y, a, b: b, lambda y, a, b: a)
 
 def add_term(total: Value, partial: Value, change: Value) -> Value:
     """``total + partial * change`` by the chain rule's product. None stands for zero."""
-    if type(partial) is float and partial == 1.0:  # the commonest, from a sum
+    kind = type(partial)
+    if kind is float and partial == 1.0:  # the commonest, from a sum
         return change if total is None else total + change
-    factor = float(partial) if isinstance(partial, float) else 0.0
-    if factor == 0.0 or factor - factor != 0.0:  # an array, or a number that may meet zero or infinity
-        if type(partial) is float and partial == 0.0:  # the rule's literal, not a value that happens to be 0
+    if kind is np.ndarray:
+        change = _chain(partial, change) if type(change) is np.ndarray else chain(partial, change)
+    elif not issubclass(kind, float) or not 0.0 < abs(partial) < math.inf:  # it may meet zero or infinity
+        if kind is float and partial == 0.0:  # the rule's literal, not a value that happens to be 0
             return total
-        is_plain = type(partial) is type(change) is np.ndarray
-        change = _chain(partial, change) if is_plain else chain(partial, change)
-    elif factor == -1.0 and total is not None:
+        change = chain(partial, change)
+    elif total is not None and partial == -1.0:
         return total - change
     elif type(change) is np.ndarray and change.size >= LONG and 0 in change.strides:
         change = np.broadcast_to(without_repeats(change) * partial, change.shape)  # a seed stays small

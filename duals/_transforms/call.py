@@ -183,7 +183,7 @@ class Call:
                 f"{self.name} needs a function that returns a scalar, but it returned {got}. "
                 f"Use duals.jacobian{aux}."
             )
-        return reshaped(outputs[0], ())
+        return reshaped(outputs[0], ()) if outputs[0].shape else outputs[0]
 
     def require_real(self) -> None:
         for x in self.inputs:
@@ -193,8 +193,11 @@ class Call:
                     "Pass the real and imaginary parts, and join them inside f."
                 )
 
-    def like_inputs(self, leaves: Sequence[Value]) -> Any:
-        return unflatten(self.input_tree, map(release, leaves))
+    def like_inputs(self, leaves: Sequence[Value], is_fresh: bool = False) -> Any:
+        if self.input_tree is not None:
+            return unflatten(self.input_tree, map(release, leaves))
+        (x,) = leaves
+        return x if is_fresh and type(x) is np.ndarray and x.ndim and x.flags.c_contiguous else release(x)
 
     def like_outputs(self, leaves: Sequence[Value]) -> Any:
         return unflatten(self.output_tree, map(release, leaves))

@@ -46,7 +46,7 @@ def curve_jacobian(model: Returns[P, object], *, mode: Mode = "auto") -> Returns
         places = tuple(range(1, len(params) + 1))
         call = Call("curve_jacobian", model, (xdata, *params), kwargs, places)
         call.require_real()
-        outputs, _, blocks = attempted(call, lambda: dense.jacobian(call, call.inputs, mode, None))
+        outputs, _, blocks, _ = attempted(call, lambda: dense.jacobian(call, call.inputs, mode, None))
         if call.output_tree is not None:
             raise DualsValueError("curve_jacobian needs a model that returns one array, not a container.")
         table = reshaped(stack(*blocks[0], axis=-1), (outputs[0].size, len(params)))

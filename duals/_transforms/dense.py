@@ -36,6 +36,7 @@ class Jacobian(NamedTuple):
     outputs: Leaves
     extras: Leaves
     blocks: list[Leaves]  # blocks[i][j] is the derivative of output i by input j
+    is_fresh: bool = False  # whether the caller may have the blocks without a copy
 
 
 class Job(NamedTuple):
@@ -139,7 +140,8 @@ def _pushes(
     function: Flat, inputs: Leaves, chunk: int | None, batch: Shape, span: range, progress: Progress = SILENT
 ) -> tuple[Leaves, Leaves, list[Leaves]]:
     """The outputs, the extras, and the tangents of each pass over `span`, with their directions last."""
-    size, total = entries(inputs), entries(inputs, batch)
+    size = entries(inputs)
+    total = entries(inputs, batch) if batch else size
     step = chunk or max(1, BUDGET // max(size, 1))
     start = span.start
     passes: list[Leaves] = []
@@ -161,10 +163,17 @@ def _pushes(
             refuse_if_too_large(entries(outputs), total)
         if count < total:
             tangents = list(map(copy, tangents))  # a view would keep a larger buffer alive
-        passes.append([transpose(t, axes=(*range(1 - t.ndim, 0), -t.ndim)) for t in tangents])
+        passes.append(list(map(_directions_last, tangents)))
         progress.advance(count)
         start += count
     return outputs, extras, passes
+
+
+def _directions_last(tangent: Value) -> Value:
+    ndim = tangent.ndim
+    if ndim <= 2 and type(tangent) is np.ndarray:
+        return tangent.T
+    return transpose(tangent, axes=(*range(1 - ndim, 0), -ndim))
 
 
 def _pushes_elsewhere(
@@ -180,9 +189,10 @@ def _by_rows(recording: Recording, inputs: Leaves, chunk: int | None, job: Job) 
     if job.probe:
         batches.refuse_mixing(lambda seeds, count: recording.pull(seeds, (count,)), outputs, batch)
     if total == 1 == len(outputs) and outputs[0].dtype.kind != "c":  # a gradient needs no direction axis
-        rows = recording.pull([np.ones(outputs[0].shape, outputs[0].dtype)[()]], last=True)
+        one = outputs[0].dtype.type(1)
+        rows = recording.pull([np.full(outputs[0].shape, one) if outputs[0].shape else one], last=True)
         blocks = [[_block(row, outputs[0], x, batch) for row, x in zip(rows, inputs, strict=True)]]
-        return Jacobian(outputs, recording.extras, blocks)
+        return Jacobian(outputs, recording.extras, blocks, recording.has_pulled_fresh)
     with Progress(total, job.progress) as progress:
         if job.workers and total > 1 and not _carry_derivatives(outputs):
             with job.workers.start(_sweeps_elsewhere, total, chunk, inputs, chunk, batch) as chunks:
@@ -252,7 +262,10 @@ def _split(table: Value, leaves: Leaves, axis: int, batch: Shape) -> Leaves:
 
 
 def _block(part: Value, y: Value, x: Value, batch: Shape) -> Value:
-    return in_precision(reshaped(part, y.shape + x.shape[len(batch) :]), y, x)
+    shape = y.shape + x.shape[len(batch) :]
+    if part.shape == shape and part.dtype is x.dtype is y.dtype:
+        return part
+    return in_precision(reshaped(part, shape), y, x)
 
 
 def in_precision(derivative: Value, y: Value, x: Value) -> Value:

@@ -64,8 +64,8 @@ def _first_order(
             job = dense.Job(batch, bool(batch), workers, options.get("progress", False))
             return dense.jacobian(call, call.inputs, mode, chunk, scalar, job)
 
-        outputs, extras, blocks = attempted(call, attempt)
-        derivative = unflatten(call.output_tree, map(call.like_inputs, blocks))
+        outputs, extras, blocks, is_fresh = attempted(call, attempt)
+        derivative = unflatten(call.output_tree, (call.like_inputs(row, is_fresh) for row in blocks))
         if with_value:
             return call.with_aux(call.like_outputs(outputs), extras), derivative
         return call.with_aux(derivative, extras)
@@ -246,7 +246,7 @@ def gradient_of(call: Call, mode: Mode, chunk: int | None = None) -> Flat:
 def _gradient(
     function: Flat, mode: Mode, chunk: int | None, batch: Shape, inputs: Leaves
 ) -> tuple[Leaves, Leaves]:
-    _, extras, blocks = dense.jacobian(function, inputs, mode, chunk, True, dense.Job(batch))
+    _, extras, blocks, _ = dense.jacobian(function, inputs, mode, chunk, True, dense.Job(batch))
     return blocks[0], extras
 
 
@@ -296,7 +296,7 @@ def hessian(
                 gradient, call.inputs, chunk, dense.Job(batch, workers=workers, progress=progress)
             )
 
-        _, extras, blocks = attempted(call, attempt, order=2)
+        _, extras, blocks, _ = attempted(call, attempt, order=2)
         return call.with_aux(unflatten(call.input_tree, map(call.like_inputs, blocks)), extras)
 
     return Transformed(hessian, f, run, **options, executor=executor, progress=progress)

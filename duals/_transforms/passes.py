@@ -61,6 +61,8 @@ def pushed(function: Flat, tangents: Leaves) -> Flat:
 class Recording:
     """A call of `function`, taped so that cotangents can be pulled back through it."""
 
+    has_pulled_fresh = False  # whether nothing else refers to the results of the last pull
+
     def __init__(self, function: Flat, inputs: Leaves) -> None:
         with Tape(hold) as tape:
             leaves = [tape.leaf(x) for x in inputs]
@@ -82,7 +84,9 @@ class Recording:
         if self.largest * math.prod(directions) > LARGE:
             keep_freed_memory()
         seeds = [(end, seed) for end, seed in zip(self._ends, cotangents, strict=True) if end is not None]
-        found = Sweep(directions, consume=last).run(seeds)
+        sweep = Sweep(directions, consume=last)
+        found = sweep.run(seeds)
+        self.has_pulled_fresh = sweep.owned.issuperset(self._starts)
         results = [
             found[start] if start in found else np.zeros(directions + start.shape, start.dtype)
             for start in self._starts
