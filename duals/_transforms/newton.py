@@ -84,10 +84,10 @@ class _Iterate(Point):
         self.inverse = inverted(self.slope)
         self.step = -np.matvec(self.inverse, self.r)
 
-    def search(self, rows: Array, is_brief: bool, solved: Array = False) -> Array:
+    def search(self, rows: Array, is_brief: bool, solved: Array = False, units: Array = 1.0) -> Array:
         """Move these rows to better points. The result marks those for which there was none.
 
-        Equations that are `solved` count as zero.
+        Equations that are `solved` count as zero. Progress is measured in these `units` of the unknowns.
         """
         step = -np.matvec(self.inverse, np.where(solved, 0, self.r))
         is_regular = np.isfinite(step).all(1)
@@ -99,7 +99,7 @@ class _Iterate(Point):
         def merit(r: Array) -> Array:
             """The length of the step that it calls for, so that the units of the equations do not matter."""
             r = np.where(solved & np.isfinite(r), 0, r)
-            return np.hypot.reduce(abs(_chosen(is_regular, np.matvec(self.inverse, r), r)), 1)
+            return np.hypot.reduce(abs(_chosen(is_regular, np.matvec(self.inverse, r) / units, r)), 1)
 
         start, left, hemmed = merit(self.r), rows.copy(), np.zeros_like(rows)
         for turn in range(2 * (2 if is_brief else _MOST_HALVINGS)):
@@ -154,7 +154,10 @@ def newton(f: Function, jacobian: Function, z: Array, guess: Array, eps: float) 
             busy &= ~done
         if not busy.any():
             break
-        if (stuck := at.search(busy & (stalled | ~near), is_brief=False)).any():
+        stuck = at.search(busy & (stalled | ~near), is_brief=False)
+        if stuck.any() and z.shape[1] > 1:  # noise in a large unknown may hide progress in a small one
+            stuck = at.search(stuck, is_brief=False, units=np.where(at.z == 0, 1, abs(at.z)))
+        if stuck.any():
             raise _failure("no step reduces the residual", at.r, stuck)
         at.linearise()
         earlier = np.where(busy, drift, earlier)
