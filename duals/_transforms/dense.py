@@ -16,9 +16,10 @@ from duals._transforms import batches
 from duals._transforms.attempts import attempts
 from duals._transforms.call import Flat, Leaves
 from duals._transforms.passes import Recording, push
+from duals._transforms.repeats import agree, size_of_terms
 from duals._transforms.workers import SILENT, Progress, Workers
 from duals._typing import Mode, Shape, Value
-from duals.errors import ForwardOnlyError, ReverseOnlyError
+from duals.errors import DualsValueError, ForwardOnlyError, ReverseOnlyError
 
 T = TypeVar("T")
 
@@ -161,6 +162,12 @@ def _pushes(
         count, (outputs, extras, tangents) = attempts(pushed, excess=0, tried=0)
         if not passes:
             refuse_if_too_large(entries(outputs), total)
+            first = outputs
+        elif start + count == span.stop and not agree(outputs, first, size_of_terms(inputs, first, tangents)):
+            raise DualsValueError(
+                "f has given two values at one point, so its passes do not make one derivative. It may draw "
+                "random numbers, or add to an array that it has not reset. Pass such state in."
+            )
         if count < total:
             tangents = list(map(copy, tangents))  # a view would keep a larger buffer alive
         passes.append(list(map(_directions_last, tangents)))

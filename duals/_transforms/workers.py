@@ -18,6 +18,7 @@ from duals._core.conventions import policy, strict
 from duals._core.tags import OUTSIDE, Tracer, running
 from duals._extras import require
 from duals._transforms.call import Call, Flat, Leaves
+from duals._transforms.repeats import agree, largest, size_of_terms
 from duals.errors import DualsTypeError, DualsValueError
 
 if TYPE_CHECKING:
@@ -79,10 +80,9 @@ class Chunks(dict["Future[Answer]", int]):
             progress.advance(self[future])
         answers = [future.result() for future in self]
         passes = [found for _, own in answers for found in own]
-        slope = _largest([part for found in passes for part in found])
-        # At a root, the value is all rounding, of terms whose size only the slope shows.
-        size = max(_largest(outputs), slope * _largest(inputs))
-        if not all(_agree(theirs, outputs, size) for theirs, _ in answers) or not _agree(
+        slopes = [part for found in passes for part in found]
+        slope, size = largest(slopes), size_of_terms(inputs, outputs, slopes)
+        if not all(agree(theirs, outputs, size) for theirs, _ in answers) or not agree(
             [np.take(part, [0], axis) for part in passes[0]], first, slope
         ):
             raise DualsValueError(
@@ -91,22 +91,6 @@ class Chunks(dict["Future[Answer]", int]):
                 "arguments, or set globals before the workers start."
             )
         return passes
-
-
-def _largest(leaves: Leaves) -> float:
-    return max((float(np.max(abs(x), initial=0, where=np.isfinite(x))) for x in leaves), default=0.0)
-
-
-def _agree(theirs: Leaves, ours: Leaves, size: float) -> bool:
-    """But for rounding among numbers of this `size`: a worker may have another BLAS, or fewer threads."""
-    if [x.shape for x in theirs] != [x.shape for x in ours]:
-        return False
-    eps = max((float(np.finfo(x.dtype).eps) for x in ours), default=0.0)
-    with np.errstate(all="ignore"):
-        return all(
-            np.allclose(a, b, eps**0.5, 1000 * eps * size, equal_nan=True)
-            for a, b in zip(theirs, ours, strict=True)
-        )
 
 
 class Workers(NamedTuple):

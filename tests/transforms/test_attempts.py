@@ -109,6 +109,7 @@ def test_the_users_own_error_is_raised_after_one_run():
         lambda x: np.nan_to_num(np.array([x[0], np.nan])),
         lambda x: x * x if type(x) is np.ndarray else x,
         lambda x: x * getattr(x, "value", x) * getattr(x[0], "value", x[0]),
+        lambda x: np.sort(np.roots([1, x[0], -x[1]])),  # from NumPy 2.6, it does not dispatch on a list
         optimize.rosen,
     ],
 )
@@ -193,6 +194,17 @@ def test_f_may_overwrite_the_callers_array(mode):
         return new
 
     np.testing.assert_allclose(duals.jacobian(step, mode=mode, chunk=1)(state), np.diag(1 + X / 5))
+
+
+def test_passes_that_see_another_state_are_not_joined():
+    total = np.zeros(3)
+
+    def f(x):
+        total[:] += x
+        return total**2
+
+    with pytest.raises(duals.DualsError, match="two values"):
+        duals.jacobian(f, mode="forward", chunk=1)(X)
 
 
 @each_mode

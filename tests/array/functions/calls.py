@@ -215,7 +215,7 @@ CALCULUS = [
     "np.logspace(s, t, 3), np.logspace(0, 1, 3, base=v + 2, axis=1), np.geomspace(s + 2, 9, 4), np.geomspace(v - 2, -1, 3)",
     "np.polyval(v, a), np.polyval([1, 2], s), np.polyval(v, [1, 2]), np.poly1d([1, 2, 3])(v), np.poly1d(v)(2.0)",
     "np.polyadd(v, w), np.polysub(v, [1]), np.polymul(u, v), np.polydiv(w[:6], [2, s, t]), np.polydiv(u[:2], v + 2)",
-    "np.roots([1, s, -1]), np.roots(np.append(v[:2] + 2, 0)), np.poly([s, t])",
+    "np.roots(np.stack([s**0, s, -(s**0)])), np.roots(np.append(v[:2] + 2, 0)), np.poly([s, t])",
     "np.polyder(v), np.polyder(v, 2), np.polyint(v), np.polyint(v, 2, [s, 1]), np.poly(v), np.poly(m)",
     "np.sort(np.roots(np.poly(v + [0, 2, 4, 6])).real), np.vander(v), np.vander(v, 2, True), np.vander(v, 0)",
     "np.polyfit(w, b.ravel(), 2), np.polyfit([0, 1, 3], a, 1, w=m[0] + 2, cov=True), np.polyfit(u, v, 1, full=True)[:4]",
