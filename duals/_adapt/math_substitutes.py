@@ -9,7 +9,9 @@ import numpy as np
 
 from duals._adapt.buffers import Function
 from duals._adapt.faithful import Agreement, faithful, is_finite, is_traced, outcome
+from duals._array.decisions import CLOSE
 from duals._array.dispatch import on_values
+from duals._array.functions.constants import matching
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import as_number
 from duals._core.conventions import quiet
@@ -135,7 +137,9 @@ for _module, _dtype in ((math, _REAL), (cmath, _COMPLEX)):
     for _test in (np.isnan, np.isinf, np.isfinite):
         _original = getattr(_module, _test.__name__)
         TABLE[_original] = _verdict(_original, _test, _dtype)
-    TABLE[_module.isclose] = lambda *a, _test=_module.isclose, **k: bool(on_values(_test)(*a, **k))
+    TABLE[_module.isclose] = matching(
+        lambda *a, _test=_module.isclose, **k: bool(on_values(_test)(*a, **k)), CLOSE
+    )
 
 TABLE[float] = _float
 TABLE[complex] = faithful(complex, from_parts)

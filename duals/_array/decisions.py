@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from duals._core.conventions import doubt_if, sealed
-from duals._core.notes import Doubt, is_watched
-from duals._core.tags import Tracer, is_active, without_derivatives
-from duals._rules.constant import isnan
+from duals._core.notes import Doubt, doubt, innermost, is_watched
+from duals._core.tags import Tracer, is_active, peek, without_derivatives
+from duals._rules.constant import isfinite
 from duals._rules.piecewise import absolute
 from duals._typing import Value
 
@@ -27,10 +27,23 @@ MARGIN = Doubt(
     "If it ends a search or an iteration, solve the equation with duals.root. If it skips a small term, "
     "keep the first terms of the series. If it is a cache, differentiate the function behind it.",
 )
+CLOSE = Doubt(
+    "tolerance",
+    "a number that carries a derivative is rounded to many digits, or found to be close to another",
+    "If that selects a special case, give it the first terms of the series. If it is a cache, differentiate "
+    "the function behind it.",
+)
+TEXT = Doubt(
+    "text",
+    "a number that carries a derivative becomes text, which holds none",
+    "Pass the number itself. If another program reads the text, give that step a rule in duals.registry.",
+)
 
 _CLOSE = 1e-4  # relative, as the last steps of a bisection leave two numbers
 _SMALL = 1e-3  # up to this, a bound may be a tolerance
 _FAR_BELOW = 1e-9  # a number this much below a bound of up to 1 may have converged too
+_MANY_SIGNS = 8
+_MANY_DIGITS = 5
 
 Test = Callable[..., Value]
 
@@ -48,6 +61,20 @@ def _near(a: Value, b: Value, count: int) -> Value:
     return near | ((size(a) <= bound) & (bound <= _SMALL))
 
 
+def _weigh_sign(x: Value) -> None:
+    """Zero gives no scale, but the residuals of a search shrink far below those that it began with."""
+    doubt_if(x == 0, TIE)
+    x = peek(x)
+    if x.dtype.kind != "f" or not x.size:
+        return
+    size = float(max(x.max(), -x.min()) if x.ndim else abs(x))
+    for notes in innermost() if size < np.inf else ():
+        count, largest = notes.signs
+        notes.signs = count + 1, max(size, largest)
+        if count >= _MANY_SIGNS and size * count < 10 * _CLOSE * largest:
+            doubt(MARGIN)
+
+
 def _weigh(a: Value, b: Value, is_ordering: bool, count: int) -> None:
     is_mutual = is_active(b)
     if not is_active(a):
@@ -56,8 +83,10 @@ def _weigh(a: Value, b: Value, is_ordering: bool, count: int) -> None:
         a, b, is_mutual = b, a, False
     a, b = without_derivatives(a), without_derivatives(b)
     if isinstance(b, float | int):
+        if is_ordering and not b:
+            return _weigh_sign(a)
         a, b = float(a) if type(a) is np.float64 else a, float(b)  # Python's floats take a tenth of the time
-    if not is_ordering or (type(b) is float and not b) or (type(a) is type(b) is float and a == b):
+    if not is_ordering or (type(a) is type(b) is float and a == b):
         return doubt_if(a == b, TIE)
     if count:
         doubt_if(sealed().run(_near, a, b, count), MARGIN)
@@ -90,10 +119,20 @@ def note_truth(x: Value) -> None:
         doubt_if(without_derivatives(x) == 0, TIE)
 
 
-def note_nan(x: Value) -> None:
-    """`x` is being tested for NaN, as after sin(t) / t, which is then given its limit."""
+def note_sign(x: Value) -> None:
     if is_active(x) and is_watched():
-        doubt_if(isnan(without_derivatives(x)), TIE)
+        _weigh_sign(without_derivatives(x))
+
+
+def note_rounding(x: Value, digits: int) -> None:
+    if digits >= _MANY_DIGITS and is_active(x):
+        doubt(CLOSE)
+
+
+def note_nan(x: Value) -> None:
+    """`x` is being tested for NaN or infinity, as after sin(t) / t, which is then given its limit."""
+    if is_active(x) and is_watched():
+        doubt_if(~isfinite(without_derivatives(x)), TIE)
 
 
 def note_match(found: Value, *values: Value, reason: Doubt = TIE) -> None:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.decisions import TEXT, note_truth
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.keys import Selection, parse
 from duals._array.views import View, derive, glance, view_of
-from duals._core.tags import Tracer, peek
+from duals._core.notes import doubt
+from duals._core.tags import Tracer, is_active, peek
 from duals._rules.constant import detach
 from duals._rules.indexing import index, scatter, update
 from duals._rules.structure import cast, copy, expanded, reshape, reshaped, where
@@ -83,6 +85,10 @@ def in_dtype(value: Value, dtype: Any) -> Value:
     if value.dtype.kind == "c" and dtype.kind in "iuf":
         message = "Casting complex values to real discards the imaginary part"
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+    if dtype.kind == "b":
+        note_truth(value)
+    elif dtype.kind in "SUT" and is_active(value):
+        doubt(TEXT)
     return cast(value, dtype=dtype) if dtype.kind in "fc" else detach(value, dtype=dtype)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._array import scipy_calls
+from duals._array.decisions import TEXT
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import glance, is_scalar, view_of
 from duals._core.notes import Doubt, doubt
@@ -15,11 +16,6 @@ from duals._rules.indexing import index
 from duals._typing import Value
 from duals.errors import DerivativeLostError
 
-TEXT = Doubt(
-    "text",
-    "a number that carries a derivative becomes text, which holds none",
-    "Pass the number itself. If another program reads the text, give that step a rule in duals.registry.",
-)
 OBJECTS = Doubt(
     "foreign",
     "code that duals does not follow makes an array of objects, in which NumPy knows no NaN, and which it "

@@ -18,7 +18,7 @@ import numpy as np
 from duals._array.decisions import note_truth
 from duals._array.dispatch import call_function, map_handles
 from duals._array.handle import SCALARS, Handle, node_of, unwrap, wrap
-from duals._array.objects import to_ndarray
+from duals._array.objects import for_text, to_ndarray
 from duals._array.tracked import TrackedScalar, for_root
 from duals._array.ufuncs import UFUNCS, call_ufunc
 from duals._core.conventions import sealed
@@ -36,7 +36,7 @@ _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _NO_NUMBERS = (list, tuple, str, bytes, type(None))
 _NOT_A_FLOATS = frozenset(
     name for name in (*dir(np.ndarray), *dir(np.float64), *dir(TrackedScalar)) if not re.match("_[a-z]", name)
-) - {*dir(float), "__pandas_priority__"}
+) - {*dir(float), "__pandas_priority__", "__copy__", "__deepcopy__"}
 _set_class = vars(object)["__class__"].__set__
 _get = object.__getattribute__
 
@@ -179,7 +179,8 @@ class TrackedNumber(TrackedScalar):
         return as_number(super().__round__(ndigits))
 
     def __repr__(self) -> str:
-        return super().__repr__() if is_active(node_of(self)) else repr(_pinned(node_of(self)))
+        is_leaked = is_active(value := node_of(self)) and not value.tag.alive
+        return super().__repr__() if is_leaked else repr(for_text(self).item())
 
     def __getattribute__(self, name: str) -> Any:
         if name in _NOT_A_FLOATS and not hasattr(self.__class__, name):

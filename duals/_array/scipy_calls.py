@@ -10,11 +10,12 @@ is wrong at ties, and changes nothing outside the call. If the decoy is lost in 
 
 import contextlib
 import functools
+import inspect
 import sys
 import threading
 from collections.abc import Callable
 from importlib.machinery import ExtensionFileLoader
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from duals.errors import DerivativeLostError
 
 _LIBRARIES = ("scipy.", "numpy.")  # SciPy may convert through a Python function of NumPy's
 
+_KNOWS_OBJECTS = "scipy.signal._sigtools"  # which has loops for them
 _REWRITE = "Write it with NumPy, or give it a rule in duals.registry."
 
 # Code that would fail on an object array, with a message that is no help.
@@ -128,9 +130,9 @@ def convert(x: Any, frame: FrameType | None) -> Any:
         for prefix, way_out in _NO_OBJECTS.items():
             if f"{module}.{name}".startswith(prefix) and is_active(unwrap(x)):
                 raise _lost("This SciPy function", way_out, unwrap(x))
-        if module.startswith("scipy.") and _calls_c(module):
+        if module.startswith("scipy.") and _reaches_c(frame.f_code, module):
             if is_active(unwrap(x)):
-                raise _lost(f"SciPy's {name} works on raw memory, which", _REWRITE, unwrap(x))
+                raise _lost(f"SciPy's {name} calls compiled code, which", _REWRITE, unwrap(x))
             return np.array(pin(unwrap(x)))
         if module.startswith("scipy.special.") and name in COMPOSITES:
             return _stand_in(x, frame, name)
@@ -139,12 +141,27 @@ def convert(x: Any, frame: FrameType | None) -> Any:
 
 
 @functools.cache
-def _calls_c(module: str) -> bool:
+def _reaches_c(code: CodeType, module: str) -> bool:
     """Hand-written C may take the pointers in an array of objects for floats, or copy them uncounted."""
-    used = [x for x in vars(sys.modules[module]).values() if type(x) is ModuleType]
-    return any(
-        x.__name__.startswith("scipy.") and isinstance(x.__loader__, ExtensionFileLoader) for x in used
-    )
+    waiting, seen = [(code, vars(sys.modules[module]))], {code}
+    while waiting:
+        code, names = waiting.pop()
+        waiting += [(inner, names) for inner in code.co_consts if type(inner) is CodeType]
+        for x in map(names.get, code.co_names):
+            if type(x) is ModuleType:
+                is_compiled = isinstance(x.__loader__, ExtensionFileLoader) and x.__name__.startswith(
+                    "scipy."
+                )
+                if is_compiled and x.__name__ != _KNOWS_OBJECTS:
+                    return True
+                helpers = list(map(vars(x).get, code.co_names)) if x.__name__.startswith("scipy.") else []
+            else:
+                helpers = [x]
+            for f in (inspect.unwrap(f) for f in helpers if type(f) is FunctionType):
+                if type(f) is FunctionType and f.__code__ not in seen and f.__module__.startswith("scipy."):
+                    seen.add(f.__code__)
+                    waiting.append((f.__code__, f.__globals__))
+    return False
 
 
 def _lost(subject: str, way_out: str, value: Value) -> DerivativeLostError:

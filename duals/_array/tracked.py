@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duals._array.decisions import note_truth
+from duals._array.decisions import note_rounding, note_truth
 from duals._array.dispatch import call_function
 from duals._array.handle import SCALARS, node_of, unwrap, wrap
 from duals._array.indexing import getitem, setitem
@@ -84,6 +84,7 @@ class Tracked(Methods):
     def __round__(self, ndigits: int | None = None) -> Any:
         if ndigits is None:
             return int(pin(constant.rint(unwrap(self))))
+        note_rounding(unwrap(self), ndigits)
         return wrap(
             constant.opaque(unwrap(self), function=lambda x: np.float64(round(x, ndigits)), name="round")
         )

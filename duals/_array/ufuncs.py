@@ -128,8 +128,10 @@ for _ufunc in (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, n
     UFUNCS[_ufunc] = decisions.comparison(UFUNCS[_ufunc], _ufunc not in (np.equal, np.not_equal))
 for _ufunc in (np.logical_and, np.logical_or, np.logical_xor, np.logical_not):
     UFUNCS[_ufunc] = decisions.noting(decisions.note_truth, UFUNCS[_ufunc])
-for _ufunc in (np.isnan, np.isfinite):
+for _ufunc in (np.isnan, np.isinf, np.isfinite):
     UFUNCS[_ufunc] = decisions.noting(decisions.note_nan, UFUNCS[_ufunc])
+UFUNCS[np.signbit] = decisions.noting(decisions.note_sign, constant.signbit)
+UFUNCS[np.copysign] = lambda a, b: decisions.note_sign(b) or piecewise.copysign(a, b)  # type: ignore[func-returns-value]
 UFUNCS[np.power] = powers.power
 UFUNCS[np.ldexp] = piecewise.ldexp
 UFUNCS[np.degrees] = arithmetic.rad2deg
@@ -151,7 +153,7 @@ def _fabs(x: Value) -> Value:
 @implements_ufunc(np.sign)
 def _sign(x: Value) -> Value:
     if x.dtype.kind != "c":
-        decisions.note_truth(x)
+        decisions.note_sign(x)
         return constant.sign(x)
     return where(x == 0, 0.0, x / where(x == 0, 1.0, _absolute(x)))  # the phase, which does vary
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from duals._core.notes import Doubt, doubt
+from duals._core.notes import Doubt, doubt, users_line
 from duals._core.tags import Tracer
 from duals._typing import Value
 from duals.errors import SingularPointError
@@ -41,7 +41,7 @@ def quiet() -> contextvars.Context:
 def doubt_if(mask: Value, reason: Doubt) -> None:
     """Leave a doubt if any entry of `mask` is true. Under `jit`, whether one is becomes a guard."""
     if isinstance(mask, Tracer):
-        mask.tag.note_doubt(mask)
+        mask.tag.note_doubt(mask, (reason, users_line()))
         mask = mask.primal
     if mask.any() if type(mask) is np.ndarray else mask:
         doubt(reason)

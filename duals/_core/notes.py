@@ -17,10 +17,11 @@ _MOST_PLACES = 3  # that are kept for one kind of doubt
 class Doubt(NamedTuple):
     """A kind of step that can hide part of a slope.
 
-    A `decision` or `text` can also turn `f` into fine stairs, and `foreign` code can change its value.
+    A `decision` or `text` can also turn `f` into fine stairs, and `foreign` code can change its value. A
+    `tolerance` is a decision that says by its name that the numbers it confuses are meant to be alike.
     """
 
-    kind: Literal["foreign", "decision", "text", "convention"]
+    kind: Literal["foreign", "tolerance", "decision", "text", "convention"]
     what: str
     way_out: str
 
@@ -44,7 +45,8 @@ class Notes:
     has_restarted = False  # whether an attempt inside this one has learned how to run its function
     has_own_rules = False  # whether one of the user's rules has run, which may differ from differences
     has_stops = False  # whether stop_gradient has run
-    has_reverse_nan = False  # whether a sweep has made a NaN of finite values
+    nan_mode: str | None = None  # the mode that has made a NaN of finite values
+    signs = (0, 0.0)  # how many numbers have been tested for their sign, and the largest
     shift = 0.0  # what stop_gradient adds, to show whether the result depends on it
 
     def __init__(self, setting: Setting, is_quiet: bool = False) -> None:

@@ -73,8 +73,8 @@ class Tag:
     def give_up(self, reason: str) -> None:
         """Python code is about to base a decision on something that no guard can check."""
 
-    def note_doubt(self, tracer: Tracer) -> None:
-        """Where the mask `tracer` is true, a step leaves a doubt."""
+    def note_doubt(self, tracer: Tracer, place: object) -> None:
+        """Where the mask `tracer` is true, a step at this `place` in `f` leaves a doubt."""
 
     def note_objects(self, tracer: Tracer) -> None:
         """The entries of `tracer`, which carries no derivative, are going into an array of objects."""

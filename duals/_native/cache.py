@@ -187,6 +187,9 @@ class Cache:
             raise Fault(error) from error
         finally:
             self.seconds += time.perf_counter() - start
+        if result is _NOTHING and traced.recording.trace.graph.doubts:
+            lessons.guards_doubts = False
+            return self._run_new(call, history, careful)
         if result is _NOTHING and traced.level:  # a call that runs again has met a dead one
             lessons.level = traced.level - 1
             return self._run_new(call, history, careful)

@@ -39,6 +39,7 @@ class Graph:
         self.inputs: list[Node] = []
         self.guards: dict[Node, None] = {}  # boolean scalars that held when the call was traced
         self.checked: list[Node] = []  # calls that may raise or change shape, so they run even if unused
+        self.doubts: set[Node] = set()  # guards that only ask for a witness, and may go either way at a tie
         self.stand_ins: set[Node] = set()  # steps of ours in place of a library's, which rounds otherwise
         self._known: dict[Any, Node] = {}
         self._constants: dict[Any, list[Node]] = {}

@@ -67,9 +67,9 @@ class Plan:
         self._values: dict[Source, Any] = {}
         self._constants = Constants(self.pool)
 
-        self._survey = Survey(graph, results)
+        self._survey = Survey(graph, results, skipped=graph.doubts)
         self._decisions = Decisions(graph, self._survey.live)
-        if self._decisions.ties:
+        if self._decisions.ties or graph.doubts:
             self._survey = Survey(graph, results, self._decisions.ties)
         nodes = self._survey.live
         self._careful, self._stand_ins = careful, graph.stand_ins

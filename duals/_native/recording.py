@@ -9,7 +9,7 @@ from duals._array.handle import Handle, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import Tree, flatten, unflatten
 from duals._core.notes import Notes
-from duals._core.tags import peek, pin
+from duals._core.tags import peek
 from duals._native.graph import Node
 from duals._native.misses import Untraceable
 from duals._native.signature import SIMPLE, Signature, key_types
@@ -61,7 +61,7 @@ def record(
         finally:
             if trace.refusal:  # also if `f` has caught it
                 raise trace.refusal
-        pin(trace.doubt)
+        trace.guard_doubts()
         if _is_changed(call, given, arguments):
             raise Untraceable("it changes one of its arguments")
         key_types(result)  # refuses a container that cannot be rebuilt

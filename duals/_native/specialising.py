@@ -40,6 +40,7 @@ class Lessons:
 
     level: int = INTS
     adapts: bool = False  # whether `f` does with a stand-in what only `adapt` can follow
+    guards_doubts: bool = True  # false once compiled code has rounded its way into a doubt of its own
     names: set[str] = dataclasses.field(default_factory=set)  # of methods that ran, though no code names them
     changed: set[Any] = dataclasses.field(default_factory=set)  # places
     settled: set[Any] = dataclasses.field(default_factory=set)  # of large arrays that are best constants
@@ -142,6 +143,8 @@ class _Attempt:
     def __init__(self, f: Callable[..., Any], call: Signature, lessons: Lessons, most: int) -> None:
         self._f, self._lessons, self._trace = f, lessons, Trace()
         self._notes, self._trace.may_adapt = Notes(Setting()), not lessons.adapts
+        if not lessons.guards_doubts:
+            self._trace.ignore_doubts()
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
         self._roots = [f, *(x for x in given if not isinstance(x, dict | list | tuple) and is_object(x))]

@@ -1,7 +1,7 @@
 """What the planner needs to know of a graph beforehand: what is used, what it costs, and where NaN shows."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from duals._native.access import REDUCTIONS, SCANS, VIEWS
 from duals._native.graph import Graph, Node
@@ -22,8 +22,10 @@ class Survey:
     In `signed` ones, the sign of a zero might decide more than the sign of a zero result.
     """
 
-    def __init__(self, graph: Graph, results: Sequence[Node], ties: Sequence[Node] = ()) -> None:
-        conditions = [*graph.guards, *graph.checked, *ties]
+    def __init__(
+        self, graph: Graph, results: Sequence[Node], ties: Sequence[Node] = (), skipped: Container[Node] = ()
+    ) -> None:
+        conditions = [*(x for x in graph.guards if x not in skipped), *graph.checked, *ties]
         self.uses = collections.Counter([*results, *conditions])
         self.hidden = {*conditions, *(node for node in results if not is_native(node.dtype))}
         self.signed: set[Node] = set()

@@ -10,7 +10,7 @@ from duals._array.handle import unwrap, wrap
 from duals._array.tracked import hold
 from duals._core.conventions import error_state, errors_matter, quiet
 from duals._core.operations import PYTHON_NUMBERS, Operation
-from duals._core.tags import TABLE, Tag, Tracer, pin
+from duals._core.tags import TABLE, Tag, Tracer, peek, pin
 from duals._native import complexes, factors, rewrites
 from duals._native.formulas import FORMULAS
 from duals._native.graph import Graph, Node
@@ -76,7 +76,7 @@ class Trace(Tag):
         self.pins_truths = False  # whether a comparison of Python's numbers has to be a real bool
         self.has_objects = False  # whether an array of objects stands where the plain call has floats
         self.may_adapt = self.wants_adapting = False  # for a conversion that adapted code would not make
-        self.doubt: Value = False  # traced: whether any step leaves a doubt
+        self._doubts: dict[object, Value] | None = {}  # traced: whether the steps at each place leave one
         self.most_objects: int | None = None  # in such an array
         self.refusal: Untraceable | None = None  # kept here as well, in case f catches the exception
         self.resting = Resting()
@@ -108,9 +108,20 @@ class Trace(Tag):
             self.wants_adapting = True
             self.refuse(NEEDS_ADAPTING)
 
-    def note_doubt(self, tracer: Tracer) -> None:
-        if not self.resting.has_all([self.node(tracer)]):
-            self.doubt = _any(tracer) | self.doubt
+    def note_doubt(self, tracer: Tracer, place: object) -> None:
+        if self._doubts is not None and not self.resting.has_all([self.node(tracer)]):
+            self._doubts[place] = _any(tracer) | self._doubts.get(place, False)
+
+    def ignore_doubts(self) -> None:
+        self._doubts = None
+
+    def guard_doubts(self) -> None:
+        """A later call must have no doubt at a line where this one, which gets a witness, has none."""
+        for mask in (self._doubts or {}).values():
+            if not peek(mask):
+                before = len(self.graph.guards)
+                pin(mask)
+                self.graph.doubts.update(list(self.graph.guards)[before:])
 
     def note_objects(self, tracer: Tracer) -> None:
         self.note_conversion()

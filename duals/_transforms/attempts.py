@@ -1,15 +1,23 @@
 """Running `f` again with another setting, when a run has shown that the first would not do."""
 
 import functools
-import types
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from duals._array.foreign.explain import explained
-from duals._core.notes import Notes, Setting, current, listeners
-from duals._core.wrapper import Function, Wrapper
-from duals._transforms.call import CAUGHT, Call, Leaves
+from duals._core.notes import Notes, Setting, current
+from duals._transforms.call import CAUGHT, HANDLER, Call, Leaves
+from duals._transforms.lessons import (
+    ADAPTED,
+    STRICT,
+    adapted,
+    foresee,
+    function_in,
+    is_adapted,
+    learn,
+    lesson,
+)
+from duals._transforms.saved import Saved
 from duals.errors import (
     DerivativeLostError,
     DualsError,
@@ -24,10 +32,10 @@ T = TypeVar("T")
 
 _MOST_TRIES = 64
 _IS_FINAL = "_is_final"  # marks an error, or nested transforms would try 2ⁿ times
-_STRICT, _ADAPTED = Setting("strict"), Setting("adapted")
-
-# The way that has worked for a function, by the identity of its code: `jvp` and `vjp` make no wrapper.
-_lessons: dict[int, Setting] = {}
+_STAND_IN = (
+    "If this is about a number that carries a derivative, compiled code has refused it. To log or store its "
+    "value, pass duals.stop_gradient(x)."
+)
 
 
 class Restart(BaseException):
@@ -54,17 +62,27 @@ def attempts(run: Callable[..., T], **setting: Any) -> T:
 
 def attempted(call: Call, run: Callable[[], T], order: int = 1, along: Leaves | None = None) -> T:
     """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction."""
-    code = _code(call.original)
-    if _is_adapted(call.original):
-        setting = _ADAPTED
-    else:  # type() would tell a stand-in from a float, and no hook sees that call
-        setting = _lessons.get(id(code)) or (_ADAPTED if code and "type" in code.co_names else _STRICT)
+    function, owner = function_in(call.original)
+    known = lesson(function)
+    setting, saved, catches = known or STRICT, None, False
+    if known is None:  # a first call, whose first attempt may fail after `f` has changed something
+        asks_type, catches = foresee(function, owner)
+        setting, saved = ADAPTED if asks_type else STRICT, Saved(call)
+    if is_adapted(call.original) or (call.has_iterator and setting == STRICT):
+        setting = known = ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
         setting = setting._replace(splits=True)
-    result, notes = attempts(functools.partial(_attempt, call, run), setting=setting, failure=None)
-    if call.setting.way != setting.way and code is not None:
-        _learn(code, Setting(call.setting.way))
-    return _confirmed(result, call, notes, order, along)
+    try:
+        result, notes = attempts(functools.partial(_attempt, call, run, saved), setting=setting, failure=None)
+        if call.has_iterator and call.caught is not None:  # no plain call could confirm the result
+            raise call.caught
+        if known is None or call.setting.way != known.way:
+            learn(function, call.setting.way)
+        if catches:
+            notes.doubts.setdefault(HANDLER, [])
+        return _confirmed(result, call, notes, order, along)
+    finally:
+        call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
 
 
 def witnessed(call: Call, run: Callable[[], T]) -> T:
@@ -74,13 +92,8 @@ def witnessed(call: Call, run: Callable[[], T]) -> T:
     return _confirmed(result, call, notes, 1, None)
 
 
-def as_learned(f: Function) -> Function:
-    """`f`, adapted if a transform has found that it needs that."""
-    return _adapted(f) if _lessons.get(id(_code(f))) == _ADAPTED else f
-
-
 def _confirmed(result: T, call: Call, notes: Notes, order: int, along: Leaves | None) -> T:
-    if notes.doubts and not notes.is_quiet and order:
+    if notes.doubts and not notes.is_quiet and order and not call.has_iterator:
         from duals._transforms.witness import confirm
 
         confirm(call, notes, order, along)
@@ -88,32 +101,44 @@ def _confirmed(result: T, call: Call, notes: Notes, order: int, along: Leaves | 
 
 
 def _attempt(
-    call: Call, run: Callable[[], T], setting: Setting, failure: Exception | None
+    call: Call, run: Callable[[], T], saved: Saved | None, setting: Setting, failure: Exception | None
 ) -> tuple[T, Notes]:
     """`failure` is the error of the other way of running `f`, if that has been tried."""
     call.setting = setting
-    call.f = _adapted(call.original) if setting.way == "adapted" else call.original
-    notes, is_a_fallback = Notes(setting), failure is not None and setting.way == "unadapted"
+    call.f = adapted(call.original) if setting.way == "adapted" else call.original
+    notes, error = Notes(setting), None
     try:
-        with notes:
-            result = run()
-    except Exception as raised:
-        error = explained(raised, notes)
-        _restart_if_it_may_help(call, notes, error, failure)
-        if failure is not None and is_a_fallback:
-            error = failure
-        if _may_fall_back(error):
-            vars(error)[_IS_FINAL] = True
-        if isinstance(error, DualsError) and notes.outer is not None:
-            notes.outer.error = notes.outer.error or error
-        if error is raised:
-            raise
-        raise error from None
-    if call.caught is not None:
-        _restart_if_it_may_help(call, notes, None, failure)
-    if is_a_fallback:  # the result stands only if a plain call confirms it
-        call.caught, notes.doubts[CAUGHT] = failure, []
-    return result, notes
+        try:
+            with notes:
+                result = run()
+        except Exception as raised:
+            error = explained(raised, notes)
+            _restart_if_it_may_help(call, notes, error, failure)
+            error = _final(failure if failure and setting.way == "unadapted" else error, notes)
+            if error is raised:
+                raise
+            raise error from None
+        if call.caught is not None:
+            _restart_if_it_may_help(call, notes, None, failure)
+        if failure is not None and setting.way == "unadapted":  # it stands only if a plain call confirms it
+            call.caught, notes.doubts[CAUGHT] = failure, []
+        return result, notes
+    except Restart:
+        if saved is not None:
+            saved.restore()
+        raise
+    finally:
+        notes.error = error = failure = None  # each would make a cycle with its traceback
+
+
+def _final(error: Exception, notes: Notes) -> Exception:
+    if _may_fall_back(error) and not hasattr(error, _IS_FINAL):
+        vars(error)[_IS_FINAL] = True
+        if isinstance(error, TypeError) and not isinstance(error, DualsError):
+            error.add_note(_STAND_IN)
+    if isinstance(error, DualsError) and notes.outer is not None:
+        notes.outer.error = notes.outer.error or error
+    return error
 
 
 def _restart_if_it_may_help(
@@ -122,6 +147,8 @@ def _restart_if_it_may_help(
     setting, first = notes.setting, notes.error or error
     if error is not None and not call.is_running:  # the transform's own complaint about the result
         first, error = call.caught, None
+    if call.has_iterator:  # which this run has used up
+        return
     if setting.way != "adapted" and failure is None and _is_curable(first, error):
         failure = None if setting.way == "strict" else error
         raise Restart(setting=setting._replace(way="adapted"), failure=failure)
@@ -132,7 +159,7 @@ def _restart_if_it_may_help(
     if (
         setting.way == "adapted"
         and failure is None
-        and not _is_adapted(call.original)
+        and not is_adapted(call.original)
         and _may_fall_back(error)
     ):
         raise Restart(setting=setting._replace(way="unadapted"), failure=error)
@@ -151,38 +178,3 @@ def _may_fall_back(error: Exception | None) -> bool:
     if isinstance(error, RawMemoryError | ForwardOnlyError | ReverseOnlyError) or hasattr(error, _IS_FINAL):
         return False
     return isinstance(error, TypeError | AttributeError | DualsValueError)
-
-
-def _is_adapted(f: Function) -> bool:
-    return getattr(type(f), "_adapts", False)
-
-
-def _adapted(f: Function) -> Function:
-    from duals._adapt.runtime import Adapted
-
-    return f if _is_adapted(f) else Adapted(f)
-
-
-def _code(f: Any) -> types.CodeType | None:
-    """Of the user's function in `f`. A decorator's own code is shared with all that it wraps."""
-    for _ in range(16):
-        kind = type(f)
-        if kind is types.FunctionType:
-            if (inner := f.__dict__.get("__wrapped__")) is None:
-                return f.__code__  # type: ignore[no-any-return]
-            f = inner
-        elif issubclass(kind, Wrapper):
-            f = f._inner
-        elif kind is types.MethodType or kind is functools.partial:
-            f = f.__func__ if kind is types.MethodType else f.func
-        elif not isinstance(f := getattr(f, "__wrapped__", kind.__call__), types.FunctionType | Wrapper):
-            break
-    return None
-
-
-def _learn(code: types.CodeType, setting: Setting) -> None:
-    if id(code) not in _lessons:
-        weakref.finalize(code, _lessons.pop, id(code), None)
-    _lessons[id(code)] = setting
-    for notes in listeners():
-        notes.has_restarted = True

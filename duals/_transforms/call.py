@@ -25,9 +25,15 @@ Flat = Callable[[Leaves], tuple[Leaves, Leaves]]
 CONSTANT = Doubt(
     "convention",
     "the result does not depend on the input by any step that duals has seen",
-    "If f has kept it from an earlier call, differentiate the function behind the cache.",
+    "If f has kept it from an earlier call, differentiate the function behind the cache. If it searches "
+    "for the root of an equation, use duals.root.",
 )
 CAUGHT = Doubt("foreign", "f has caught an error", "Let it through, to see what it says.")
+HANDLER = Doubt(
+    "foreign",
+    "f may have caught an error with which compiled code has refused one of our numbers",
+    "Narrow the except clause, to see what it says.",
+)
 
 
 class Call:
@@ -37,6 +43,7 @@ class Call:
     """
 
     setting = Setting()
+    has_iterator = False  # among the other arguments, so that `f` can run only once
     is_running = False  # whether the last run has not come back from `f`
     caught: Exception | None = None  # an error of ours that the last run has survived
     values: Leaves  # of its result, plain
@@ -67,6 +74,8 @@ class Call:
         else:
             self.places = [self._place(int(argnums))]
             leaves, self.input_tree = flatten(self._argument(self.places[0]))
+        for x in (*args, *kwargs.values()) if kwargs or len(args) > 1 else ():
+            self.has_iterator |= hasattr(type(x), "__next__")
         self.numbers: list[int] = []  # the places of Python's own
         self._foreign: dict[int, Any] = {}
         self.inputs: Leaves = []
@@ -115,11 +124,11 @@ class Call:
         self.is_running = False
         if notes.error is not None:
             self.caught = notes.error
-            notes.doubts[CAUGHT] = []
+            doubt(CAUGHT)
         outputs, extras = self._taken_apart(result)
         self.values = list(map(peek, outputs))
         if not any(map(is_active, outputs)):
-            notes.doubts[CONSTANT] = []
+            doubt(CONSTANT)
         return outputs, extras
 
     def __getstate__(self) -> dict[str, Any]:

@@ -5,9 +5,8 @@ slope usually takes one sample, and a true kink two. An output is accused only i
 two steps, agree on both sides where it has two, and still differ from the slope.
 """
 
-import functools
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +17,9 @@ FIRST_STEP = 1e-2  # relative to the point
 _RATIO = 4.3  # not a power of two, with which rounding errors would repeat from step to step
 _FINEST_AT_ZERO = 1e-22  # where the point gives no scale
 _TOLERANCE = 2e-5  # relative, on a slope
-_MEANT = 2e-5  # a flat zone at least this wide is part of the model, and a narrower one is a tolerance
-_DETOURS = 12
-
-# Whether a decision or text may have turned the function into fine stairs, or it rounds on purpose.
-Stairs: TypeAlias = Literal["suspected", "meant", "none"]
+# A flat zone that holds a step as long as this is part of the model. That of `isclose` is a little narrower.
+_MEANT, _MEANT_BY_NAME = 1e-4, 1e-3
+_DETOURS = 14
 
 
 class Hidden(NamedTuple):
@@ -87,37 +84,53 @@ def _accusation(sides: list[_Side], claim: Array, allowed: float) -> tuple[Array
     return np.where(is_steady, estimate, np.nan), mean(slopes)
 
 
+class Evidence(NamedTuple):
+    """What is known of the function, beside its samples."""
+
+    at_zero: bool  # whether the line moves an entry that is zero
+    rounding: float  # how far the point itself may be off, as a step
+    kinds: set[str]  # of the doubts
+    has_stairs: bool  # whether it rounds on purpose
+    is_meant: Callable[[], bool]  # whether its slope is free to differ from its chords
+
+
 class Inquiry:
     """`derivatives(step, detour)` has a row for each order from 0, and `centre` is that at step 0.
 
-    With a `detour` number, the point is off the line in a random direction, while the derivatives are still
-    along it. `rounding` is how far the point itself may be off, as a step. A finer step that supports the
-    slope overrules a coarser one, but for the flat zone that a decision leaves and for the treads of stairs.
+    With a `detour` number, the point is off the line, while the derivatives are still along it. A finer step
+    that supports the slope overrules a coarser one, but for the treads of stairs, and for a narrow zone that
+    a tolerance has cut out of a smooth function.
     """
 
-    def __init__(self, derivatives: Callable[..., Array], centre: Array, eps: float, rounding: float) -> None:
-        self._derivatives, self._eps, self._rounding = derivatives, eps, rounding
+    has_met_a_kink = False
+
+    def __init__(
+        self, derivatives: Callable[..., Array], centre: Array, eps: float, evidence: Evidence
+    ) -> None:
+        self._derivatives, self._eps, self._evidence = derivatives, eps, evidence
         self._values, self._claim = centre[:-1], centre[1:]
         self._is_open = np.logical_and.accumulate(np.isfinite(self._values)) & ~np.isinf(self._claim)
         self._sides: list[_Side] = []  # of the last two steps
         # For each accused output: what the chords say, the slope nearby, and the step of both.
         self._estimate, self._nearby, self._step = np.full((3, *self._claim.shape), np.nan)
+        self._is_cut_out = np.zeros(self._claim.shape, bool)
 
-    def hidden_slope(
-        self, at_zero: bool, has_decided: bool, stairs: Stairs, is_meant: Callable[[], bool]
-    ) -> Hidden | None:
-        is_meant = functools.cache(is_meant)
-        for step in _steps(self._eps, at_zero):
-            if has_decided and step < _MEANT and (hidden := self._convicted(~self._persists())):
-                return hidden
+    def hidden_slope(self) -> Hidden | None:
+        evidence = self._evidence
+        may_be_stairs = bool(evidence.kinds - {"foreign", "convention"}) and not evidence.has_stairs
+        for step in _steps(self._eps, evidence.at_zero):
             self._sample(step)
-            if not self._is_open.any() or is_meant():
+            if not self._is_open.any():
+                break
+            if evidence.is_meant():
                 return None
             if len(self._sides) == 4:
-                self._accuse(step, 0.05 if stairs == "suspected" else 0.005)
-                if stairs == "suspected" and (hidden := self._convicted(self._persists())):
+                self._accuse(step, 0.05 if may_be_stairs else 0.005)
+                if may_be_stairs and (hidden := self._convicted(self._is_open & self._persists())):
                     return hidden
-        return self._convicted(~self._persists() | (stairs != "meant"))
+        if np.isnan(self._step).all():
+            return None
+        return self._convicted(self._is_cut_out | (self._is_open & ~(self._persists() & evidence.has_stairs)))
 
     def _gap(self) -> Array:
         return _gap(self._estimate, self._claim)
@@ -131,15 +144,35 @@ class Inquiry:
             if not self._is_open.any():
                 return
             there = self._derivatives(signed)
-            error = self._eps * (abs(there[:-1]) + abs(self._values)) + self._rounding * abs(there[1:])
+            error = self._eps * (abs(there[:-1]) + abs(self._values)) + self._evidence.rounding * abs(
+                there[1:]
+            )
             side = _Side((there[:-1] - self._values) / signed, there[1:], 4 * error / step)
             self._sides = [*self._sides[-3:], side]
-            self._acquit(_supports(side, self._claim, self._eps))
-        self._acquit(_is_a_kink(*self._sides[-2:]))
+            self._acquit(_supports(side, self._claim, self._eps), step, self._sides[-3:-2])
+        if self._is_open.any():
+            is_a_kink = _is_a_kink(*self._sides[-2:])
+            self.has_met_a_kink |= bool(np.any(is_a_kink & self._is_open))
+            self._acquit(is_a_kink, step, self._sides[-4:-2])
 
-    def _acquit(self, is_explained: Array) -> None:
-        is_blind = self._sides[-1].noise > 0.1 * self._gap()
-        self._is_open &= ~is_explained | is_blind
+    def _acquit(self, is_explained: Array, step: float, before: list[_Side]) -> None:
+        """`before` has the samples one step further out."""
+        if np.isnan(self._step).all():
+            self._is_open &= ~is_explained
+            return
+        gap, kinds = self._gap(), self._evidence.kinds
+        is_explained = is_explained & self._is_open & ~(self._sides[-1].noise > 0.1 * gap)
+        self._is_open &= ~is_explained
+        if step > (_MEANT_BY_NAME if "tolerance" in kinds else _MEANT):
+            return
+        for side in before:
+            # Just outside a backlash the slope is full, but the chord falls short by the width of the zone.
+            has_slope = abs(side.slope - self._estimate) < 0.1 * gap
+            has_chord = abs(side.chord - self._estimate) < 0.01 * gap + side.noise
+            is_cut_out = (
+                (has_slope & has_chord) | (~has_slope & ("decision" in kinds)) | ("tolerance" in kinds)
+            )
+            self._is_cut_out |= is_explained & is_cut_out & ~self._persists()
 
     def _accuse(self, step: float, allowed: float) -> None:
         estimate, nearby = _accusation(self._sides, self._claim, allowed)
@@ -152,7 +185,7 @@ class Inquiry:
 
     def _convicted(self, which: Array) -> Hidden | None:
         """A kink can be straight on each line through it, as a median is. Its slopes still differ."""
-        suspects = which & self._is_open & ~np.isnan(self._estimate)
+        suspects = which & ~np.isnan(self._estimate)
         for step in np.unique(self._step[suspects]):
             guilty = suspects & (self._step == step)
             self._is_open &= ~guilty

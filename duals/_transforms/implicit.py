@@ -24,8 +24,8 @@ from duals._rules.constant import detach, opaque
 from duals._rules.linalg import solve
 from duals._rules.structure import converted, copy, reshaped
 from duals._transforms import newton
-from duals._transforms.attempts import as_learned
 from duals._transforms.closures import Builder, lifted
+from duals._transforms.lessons import as_learned
 from duals._transforms.matrices import jacobian
 from duals._transforms.transformed import is_integer
 from duals._typing import Shape, Value

@@ -35,17 +35,20 @@ def push(
     if tag.excess:  # also when f has swallowed the signal
         raise Restart(excess=tag.excess, tried=math.prod(directions))
     changes = list(map(tag.tangent, outputs))
-    if _has_made_a_nan(changes, outputs, tangents):
-        doubt(POLE)
+    _note_nan("forward", changes, outputs, tangents)
     return tag.primals(outputs), tag.primals(extras), changes
 
 
-def _has_made_a_nan(results: Leaves, outputs: Leaves, seeds: Leaves) -> bool:
+def _note_nan(mode: str, results: Leaves, outputs: Leaves, seeds: Leaves) -> None:
+    """Infinite slopes may have cancelled, which the other mode need not form."""
     for x in results:
         x = peek(x)
         if sealed().run(has_nan, x) if x.ndim else x != x:
-            return all(np.isfinite(peek(x)).all() for x in (*outputs, *seeds))
-    return False
+            if all(np.isfinite(peek(x)).all() for x in (*outputs, *seeds)):
+                doubt(POLE)
+                for notes in innermost():
+                    notes.nan_mode = notes.nan_mode or mode
+            return
 
 
 def pushed(function: Flat, tangents: Leaves) -> Flat:
@@ -91,8 +94,5 @@ class Recording:
             found[start] if start in found else np.zeros(directions + start.shape, start.dtype)
             for start in self._starts
         ]
-        if _has_made_a_nan(results, self.outputs, cotangents):
-            doubt(POLE)
-            for notes in innermost():
-                notes.has_reverse_nan = True
+        _note_nan("reverse", results, self.outputs, cotangents)
         return results

@@ -1,164 +1,22 @@
 """The one witness for a doubtful point: `f` itself, on plain floats and at points nearby."""
 
-import contextlib
-import copy
-import math
+import functools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from duals._array.boundary import own_copy
-from duals._array.tracked import hold
-from duals._core.conventions import POLE, policy, quiet
-from duals._core.notes import Notes, users_line
-from duals._core.operations import Operation
-from duals._core.tags import peek, running_trace
-from duals._modes.forward import Forward, Jet
-from duals._modes.taylor import Taylor
-from duals._rules import constant, piecewise
-from duals._transforms.call import Call, Leaves
-from duals._transforms.chords import FIRST_STEP, Array, Hidden, Inquiry, Stairs
-from duals._typing import Operands, Value
+from duals._core.conventions import POLE, quiet
+from duals._core.notes import Notes
+from duals._core.tags import running_trace
+from duals._transforms.call import HANDLER, Call, Leaves
+from duals._transforms.chords import FIRST_STEP, Array, Evidence, Hidden, Inquiry
+from duals._transforms.line import Line, aside
 from duals.errors import DerivativeLostError, SingularPointError
 
-_MOST_NESTED = 3  # orders, as in `derivative`
-_KINDS = ("foreign", "decision", "text", "convention")  # the likeliest cause first
-_STAIRS = {constant.floor, constant.ceil, constant.trunc, constant.rint, constant.floor_divide}
-_STAIRS |= {piecewise.remainder, piecewise.fmod}  # type: ignore[arg-type]
+_KINDS = ("foreign", "tolerance", "decision", "text", "convention")  # the likeliest cause first
 _SHIFT = 1e-3
-
-
-class _Endless(BaseException):
-    """A loop that ends at the user's point may never end beside it."""
-
-
-class _Watching:
-    """Mixed into the newest tag of the witness's own runs."""
-
-    tests_left = math.inf
-    tests = 0
-    has_stairs = False  # whether `f` rounds on purpose
-    pole = ""  # the line of the first step whose slope is not finite
-
-    def constant(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
-        self.tests += 1
-        if self.tests > self.tests_left:
-            raise _Endless
-        y = super().constant(operation, operands, params)  # type: ignore[misc]
-        is_whole = getattr(y, "dtype", np.dtype(bool)).kind in "iu"
-        self.has_stairs |= is_whole or operation in _STAIRS or params.get("name") in ("round", "fix")
-        return y
-
-    def elementwise(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
-        y = super().elementwise(operation, operands, params)  # type: ignore[misc]
-        self.has_stairs |= operation in _STAIRS
-        if self.tests_left == math.inf and not self.pole and type(y) is Jet:
-            self.pole = "" if np.isfinite(peek(y.tangent)).all() else users_line()
-        return y
-
-
-class _Forward(_Watching, Forward): ...
-
-
-class _Taylor(_Watching, Taylor): ...
-
-
-def _vector(leaves: Leaves) -> Array:
-    """Two entries for each number, so that a complex one needs no other place than a real one."""
-    return np.concatenate([np.zeros(0), *(np.ravel(peek(y)) for y in leaves)], dtype=complex).view(float)
-
-
-def _sizes(x: Value) -> Value:
-    """The scale of each entry, which is 1 for a zero, and 0 for one that cannot move."""
-    return np.where(np.isfinite(x), np.where(abs(x) > 1e-280, abs(x), 1.0), 0.0)
-
-
-def _random_direction(point: Leaves, seed: int) -> Leaves:
-    """A step of 1 changes each entry by about its size. With seed 0, zeros go up, into the usual domain."""
-    random, steps = np.random.default_rng(seed), []
-    for x in point:
-        signs = np.where((x == 0) & (seed == 0), 1, random.choice([-1, 1], x.shape))
-        steps.append(np.asarray(_sizes(x) * signs * random.uniform(0.5, 1.5, x.shape), x.dtype)[()])
-    return steps
-
-
-def _scaled(along: Leaves, point: Leaves) -> Leaves:
-    """`along`, so that a step of 1 changes no entry by more than its size."""
-    along = [np.where(np.isfinite(x), peek(v), 0) for v, x in zip(along, point, strict=True)]
-    ratios = [np.max(abs(v) / _sizes(x), where=v != 0, initial=0) for v, x in zip(along, point, strict=True)]
-    return [np.asarray(v / (max(ratios) or 1), x.dtype)[()] for v, x in zip(along, point, strict=True)]
-
-
-class _Line:
-    """`f` along a line through the point. One set of tags serves all runs, in case `f` keeps our numbers."""
-
-    def __init__(self, call: Call, order: int, along: Leaves | None) -> None:
-        self._call, self._order = copy.copy(call), order
-        if call.setting.way == "strict":
-            self._call.setting = call.setting._replace(way="unadapted")
-        self.setting = self._call.setting
-        self.point = [peek(x) for x in call.inputs]
-        self.direction = _random_direction(self.point, 0) if along is None else _scaled(along, self.point)
-        self.size = _vector(call.values).size
-        self.tags: list[Any] = [_Taylor(hold, order)]
-        if order <= _MOST_NESTED:
-            self.tags = [*(Forward(hold) for _ in range(order - 1)), _Forward(hold)]
-
-    def _at(self, step: float, detour: int = 0) -> Leaves:
-        direction = _random_direction(self.point, detour) if detour else self.direction
-        moved = list(map(own_copy, self.point))  # in the same layout, and for a plain `f` to write to
-        for at, v in enumerate(direction if step else ()):
-            moved[at] += step * v
-        return moved
-
-    def _outputs(self, inputs: Leaves) -> Leaves | None:
-        """None if `f` fails here, which says nothing about the call that was asked for."""
-        try:
-            return self._call(inputs)[0]
-        except (Exception, _Endless):
-            return None
-
-    def plain(self, step: float) -> Array | None:
-        outputs = self._outputs(self._at(step))
-        return None if outputs is None else _vector(outputs)
-
-    def derivatives(self, step: float, detour: int = 0) -> Array:
-        """A row for each order from 0, or NaN."""
-        inputs, newest = self._at(step, detour), self.tags[-1]
-        for tag in self.tags:
-            seed = tag.line if isinstance(tag, Taylor) else lambda x, v, tag=tag: Jet(tag, x, v)
-            inputs = list(map(seed, inputs, self.direction))
-        newest.tests = 0
-        outputs = self._outputs(inputs)
-        if newest.tests_left == math.inf:
-            newest.tests_left = 5000 + 20 * newest.tests
-        if outputs is None or _vector(outputs).size != self.size:
-            return np.full((self._order + 1, self.size), np.nan)
-        return np.array([_vector([self._part(y, k) for y in outputs]) for k in range(self._order + 1)])
-
-    def _part(self, y: Value, order: int) -> Value:
-        if isinstance(tag := self.tags[0], Taylor):
-            term = y.term(order) if tag.owns(y) else peek(y) * (order == 0)
-            return peek(term) * float(math.factorial(min(order, 170)))
-        for at, tag in enumerate(reversed(self.tags)):
-            y = tag.tangent(y) if at < order else tag.primals((y,))[0]
-        return y
-
-
-@contextlib.contextmanager
-def _aside(line: _Line) -> Iterator[Notes]:
-    """Nobody has asked for these runs, so they leave no doubt, and do not raise on a convention."""
-    is_strict, policy.strict = policy.strict, False
-    try:
-        with contextlib.ExitStack() as stack:
-            notes = stack.enter_context(Notes(line.setting, is_quiet=True))
-            for tag in line.tags:
-                tag.notes = notes
-                stack.enter_context(tag)
-            yield notes
-    finally:
-        policy.strict = is_strict
+_FEW_ZEROS = 8
+_DECISIONS = {"decision", "tolerance"}
 
 
 def confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None:
@@ -169,23 +27,25 @@ def confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None:
 
 
 def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None:
-    line = _Line(call, order, along)
-    values = _vector(call.values)
+    line = Line(call, order, along)
     eps = max((float(np.finfo(x.dtype).eps) for x in (*line.point, *call.values)), default=0.0)
-    kinds = {reason.kind for reason in notes.doubts}
-    hidden, is_off_nearby = None, False
-    with _aside(line) as own:
-        centre = line.derivatives(0.0)
-        is_repeatable, slack = _agree(centre[0], values, eps**0.6), _largest(centre[1])
-        pole = line.tags[-1].pole or " and ".join(own.doubts.get(POLE, ()))
-        if is_repeatable and not notes.has_own_rules:
-            hidden = _hidden(line, centre, eps, kinds, own if notes.has_stops else None)
-        if is_repeatable and "foreign" in kinds:  # a part may be zero at this point, while its slope is not
-            near = line.derivatives(FIRST_STEP)[0]
-            if not np.isnan(near).all() and (plain := line.plain(FIRST_STEP)) is not None:
-                is_off_nearby = not _agree(near, plain, eps ** (1 / 3), slack)
+    kinds: set[str] = {reason.kind for reason in notes.doubts if reason is not HANDLER}
+    hidden, differs, other_mode, pole, slack, is_repeatable = None, False, None, "", 0.0, True
+    with aside(call, line):
+        if kinds:
+            centre = line.derivatives(0.0)
+            is_repeatable, slack = _agree(centre[0], line.values, eps**0.6), _largest(centre[1])
+            pole = line.tags[-1].pole or " and ".join(line.notes.doubts.get(POLE, ()))
+        if kinds and is_repeatable:
+            differs = "foreign" in kinds and _differs_nearby(line, eps, slack)
+            if notes.nan_mode == "reverse" and not np.isnan(centre).any():
+                other_mode = "forward"
+            elif notes.nan_mode == "forward" and order == 1 and line.is_finite_in_reverse():
+                other_mode = "reverse"
+            if not notes.has_own_rules:
+                hidden = _hidden(line, centre, eps, kinds, notes.has_stops, is_free=along is None)
         plain = line.plain(0.0)  # last, so that whatever `f` stores is plain, and of the user's point
-        differs = plain is not None and (is_off_nearby or not _agree(values, plain, eps ** (1 / 3), slack))
+        differs = plain is not None and (differs or not _agree(line.values, plain, eps ** (1 / 3), slack))
         if differs and plain is not None and (again := line.plain(0.0)) is not None:
             differs = _agree(plain, again, eps**0.6)  # if not, it draws random numbers
             plain = plain if differs else None
@@ -198,32 +58,71 @@ def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None
     if hidden:
         error = SingularPointError if kinds == {"convention"} else DerivativeLostError
         raise error(f"{_finding(hidden)} {_causes(notes, pole)}")
-    if notes.has_reverse_nan and is_repeatable and not np.isnan(centre).any():
+    if kinds & _DECISIONS and {FIRST_STEP, -FIRST_STEP} <= line.refusals.keys():
+        line.refusals[FIRST_STEP].add_note(
+            "f skips this step at the given point, but not on either side of it."
+        )
+        raise line.refusals[FIRST_STEP]
+    if other_mode:
         raise SingularPointError(
-            f"Reverse mode has met an infinite slope or a NaN{_at(pole)}, and cannot find the "
-            "derivative that forward mode finds here. Use mode='forward', or keep the singular entries out "
-            "of that step, as np.sqrt(np.where(mask, x, 1.0)) does."
+            f"This mode has met an infinite slope or a NaN{_at(pole)}, and cannot find the derivative that "
+            f"the other finds here. Use mode={other_mode!r}, or keep the singular entries out of that step, "
+            "as np.sqrt(np.where(mask, x, 1.0)) does."
         )
 
 
-def _hidden(line: _Line, centre: Array, eps: float, kinds: set[Any], stops: Notes | None) -> Hidden | None:
+def _differs_nearby(line: Line, eps: float, slack: float) -> bool:
+    """A part that other code gets wrong may be zero at the point itself, while its slope is not."""
+    near = line.derivatives(FIRST_STEP)[0]
+    plain = None if np.isnan(near).all() else line.plain(FIRST_STEP)
+    return plain is not None and not _agree(near, plain, eps ** (1 / 3), slack)
+
+
+def _hidden(
+    line: Line, centre: Array, eps: float, kinds: set[str], has_stops: bool, is_free: bool
+) -> Hidden | None:
+    """If the line `is_free`, a decision gets more, since large entries or a kink can drown a zero."""
+
+    @functools.cache
     def is_meant() -> bool:
         """`stop_gradient` is there to disagree with differences, unless it only feeds a log or `aux`."""
-        if stops is None:
-            return False
-        stops.shift = _SHIFT
-        moved, stops.shift = line.derivatives(0.0), 0.0
+        line.notes.shift = _SHIFT
+        moved, line.notes.shift = line.derivatives(0.0), 0.0
         return not np.array_equal(moved, centre, equal_nan=True)
 
-    moving = [(x[v != 0], v[v != 0]) for x, v in zip(line.point, line.direction, strict=True)]
-    rounding = eps * max((np.max(abs(x / v), initial=0) for x, v in moving), default=0)
-    stairs: Stairs = (
-        "meant" if line.tags[-1].has_stairs else "suspected" if kinds & {"decision", "text"} else "none"
-    )
-    at_zero = any(np.any(x == 0) for x, _ in moving)
-    return Inquiry(line.derivatives, centre, eps, rounding).hidden_slope(
-        at_zero, "decision" in kinds, stairs, is_meant
-    )
+    def inquiry() -> Inquiry:
+        moving = [(x[v != 0], v[v != 0]) for x, v in zip(line.point, line.direction, strict=True)]
+        rounding = eps * max((np.max(abs(x / v), initial=0) for x, v in moving), default=0)
+        at_zero, has_stairs = not all(x.all() for x, _ in moving), line.tags[-1].has_stairs
+        return Inquiry(
+            line.derivatives,
+            centre,
+            eps,
+            Evidence(at_zero, rounding, kinds, has_stairs, is_meant if has_stops else bool),
+        )
+
+    hidden = (first := inquiry()).hidden_slope()
+    if hidden or not is_free or not kinds & _DECISIONS:
+        return hidden
+    whole = line.direction
+    for masks in _parts_at_zero(line.point, first.has_met_a_kink):
+        line.direction = [v * mask for v, mask in zip(whole, masks, strict=True)]
+        centre = line.derivatives(0.0)
+        if hidden := inquiry().hidden_slope():
+            break
+    return hidden
+
+
+def _parts_at_zero(point: Leaves, one_by_one: bool) -> Iterator[Leaves]:
+    zeros = [x == 0 for x in point]
+    count = sum(map(np.count_nonzero, zeros))
+    if one_by_one and 1 < count <= _FEW_ZEROS:
+        for at, mask in enumerate(zeros):
+            for place in np.flatnonzero(mask):
+                alone = np.arange(mask.size).reshape(mask.shape) == place
+                yield [alone if other == at else np.False_ for other in range(len(zeros))]
+    elif 0 < count < sum(x.size for x in point):
+        yield zeros
 
 
 def _largest(x: Array) -> float:

@@ -1,5 +1,6 @@
 """Optimisers, and the minibatch training loop."""
 
+import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -175,6 +176,7 @@ def train(
     random = np.random.default_rng(seed)
     history: list[float] = []
 
+    @functools.wraps(loss)  # so that a transform can find and adapt it
     def batch_loss(params: Params, batch: Any) -> Any:
         return loss(Network(params, network.activations)(x[batch]), y[batch])
 

@@ -1,8 +1,10 @@
 """A transform adapts `f` by itself, and nothing that `f` does on the way drops a derivative in silence."""
 
 import contextvars
+import copy
 import ctypes
 import functools
+import json
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -75,6 +77,41 @@ def test_only_the_first_call_pays_for_the_failed_try():
     assert len(runs) == 11
 
 
+def test_a_failed_try_leaves_no_trace():
+    class Clock:
+        def step(self, k, u):
+            self.time += 1
+            u *= 0.5
+            return math.exp(k) * u.sum() * self.time
+
+    clock = Clock()
+    clock.time = 0.0
+    assert duals.value_and_grad(clock.step)(0.0, np.ones(2)) == (1, 1)
+    moments = duals.value_and_grad(lambda t, data: sum(math.exp(t * v) for v in data))
+    assert moments(0.0, iter([1.0, 2.0, 3.0])) == (3, 6)
+
+
+def is_a_float(t):
+    return type(t) is float
+
+
+def test_a_helper_may_ask_for_the_type():
+    assert duals.grad(lambda t: t * t if is_a_float(t) else t)(2.0) == 4
+
+
+def test_numbers_can_be_copied_and_shown_as_floats():
+    assert duals.grad(lambda t: copy.deepcopy(t) * len(repr(t)))(2.5) == 3
+
+
+def test_a_network_trains_on_a_loss_that_needs_adapting():
+    network = duals.nn.Network.random([1, 1], ["identity"], seed=0)
+    x = np.linspace(-1, 1, 9)[:, None]
+    history = duals.nn.train(
+        network, x, 2 * x, loss=lambda y, z: math.log1p(np.mean((y - z) ** 2)), epochs=20
+    )
+    assert history[-1] < history[0]
+
+
 def test_nested_transforms_do_not_multiply_their_tries():
     runs = []
 
@@ -111,6 +148,7 @@ def test_the_users_own_error_is_raised_after_one_run():
         lambda x: x * getattr(x, "value", x) * getattr(x[0], "value", x[0]),
         lambda x: np.sort(np.roots([1, x[0], -x[1]])),  # from NumPy 2.6, it does not dispatch on a list
         optimize.rosen,
+        lambda x: distance.sqeuclidean(x, X[::-1]),
     ],
 )
 def test_stand_ins_act_as_floats(f, mode):
@@ -150,6 +188,23 @@ def test_a_caught_refusal_is_mended_or_raised(where, mode):
             duals.grad(where(guarded(step)), mode=mode)(X)
     with pytest.raises(duals.DualsError, match="hidden"):
         duals.grad(where(lambda x: x[1] if x[1] != 1.3 else 1.3), mode=mode)(X)
+
+
+def test_a_caught_refusal_is_raised_from_compiled_code_too():
+    with pytest.raises(duals.DerivativeLostError):
+        duals.jit(duals.grad(guarded(lambda t: pickle.loads(pickle.dumps(t)))))(X)
+
+
+def test_a_caught_error_of_another_library_is_noticed():
+    def f(x):
+        try:
+            json.dumps(x.tolist())
+        except Exception:
+            return x[0]
+        return x @ x
+
+    with pytest.raises(duals.DerivativeLostError, match="except clause"):
+        duals.grad(f)(X)
 
 
 def test_a_caught_refusal_that_does_no_harm_is_let_through():

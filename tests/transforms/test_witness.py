@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import pickle
 import re
 
 import numpy as np
@@ -74,7 +75,46 @@ def logged(k):
     return 3 * k if k else 0.0
 
 
+def by_sign(is_below):
+    def cube_root(a):
+        low, high = 0.0, 4.0
+        while high - low > 1e-10:
+            middle = (low + high) / 2
+            low, high = (middle, high) if is_below(middle**3 - a) else (low, middle)
+        return low * a
+
+    return cube_root
+
+
+def all_at_once(a):
+    low, high = np.zeros(3), np.full(3, 4.0)
+    for _ in range(40):
+        middle = (low + high) / 2
+        is_below = np.sign(middle**3 - a) < 0
+        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+    return low * a
+
+
+def log_mean(is_close):
+    return lambda d: d[0] if is_close(d[0], d[1]) else (d[0] - d[1]) / np.log(d[0] / d[1])
+
+
+def normalised(v):
+    size = np.linalg.norm(v)
+    return v / np.maximum(size, 1e-12) * np.sin(size)
+
+
 HIDDEN = {
+    "bisection by sign": (by_sign(lambda r: r < 0), 2.0),
+    "bisection by signbit": (by_sign(np.signbit), 2.0),
+    "bisection of arrays": (all_at_once, X),
+    "math in the other branch": (lambda r: 10.0 if r == 0 else (1 - math.exp(-10 * r)) / r, 0.0),
+    "two close inputs": (log_mean(np.isclose), np.array([20.0, 20.0])),
+    "two close inputs by math": (log_mean(math.isclose), np.array([20.0, 20.0])),
+    "as a mask": (lambda x: np.where(x.astype(bool), np.sin(x), 0), np.zeros(2)),
+    "normalised": (normalised, np.zeros(2)),
+    "beside a large entry": (lambda x: sum(3 * k for k in x if k != 0) + x @ x, np.array([0.0, 1e4])),
+    "beside a kink in another input": (lambda x: abs(x[0]) + skipped(x[1]), np.zeros(2)),
     "skipped term": (skipped, 0.0),
     "skipped in tiny units": (lambda k: np.sin(1e12 * k) if k != 0 else 0.0, 0.0),
     "skipped below a tolerance": (lambda k: 3 * k if abs(k) > 1e-12 else 0.0, 0.0),
@@ -137,7 +177,7 @@ def test_the_line_is_that_of_the_decision():
 def test_every_transform_asks(transform, f):
     derivative = transform(f)
     derivative(0.5)
-    with pytest.raises(duals.DualsError, match=r"hidden|Reverse mode"):
+    with pytest.raises(duals.DualsError, match=r"hidden|This mode"):
         derivative(0.0)
 
 
@@ -211,6 +251,10 @@ CALM = {
     "entropy": (lambda p: p * np.log(p) if p != 0 else 0.0, 0.0, 0),
     "soft threshold": (lambda t: np.sign(t) * np.maximum(abs(t) - 1e-3, 0), 0.0, 0),
     "narrow backlash": (lambda t: np.copysign(np.maximum(abs(t) - 1e-9, 0), t), 0.0, 0),
+    "fine soft threshold": (lambda t: np.sign(t) * np.maximum(abs(t) - 1e-5, 0), 0.0, 0),
+    "backlash": (lambda t: 0.0 * t if abs(t) < 2e-5 else t - np.sign(t) * 2e-5, 0.0, 0),
+    "window": (lambda t: t + (3 * (t - 2459000.5) if 2459000.3 < t < 2459000.7 else 0), 2459000.6, 4),
+    "narrow cone": (lambda x: x.sum() if (x <= 1).all() else 11 * x.sum() - 100, np.ones(10), np.ones(10)),
     "hard threshold": (lambda t: t if abs(t) > 1e-3 else 0.0, 0.0, 0),
     "power at zero": (lambda t: t * np.sqrt(t), 0.0, 0),
     "converged": (newton, 2.0, 0.5**1.5),
@@ -290,6 +334,67 @@ def test_modes_do_not_disagree_in_silence():
     np.testing.assert_allclose(duals.grad(total_distance, mode="forward")(x), [-4, 0, 4])
     with pytest.raises(duals.SingularPointError, match=r"line \d+.*mode='forward'"):
         duals.grad(total_distance, mode="reverse")(x)
+
+
+def test_forward_mode_makes_no_nan_in_silence():
+    def f(x):
+        root = np.sqrt(x)
+        return 2 * root - root
+
+    assert duals.grad(f, mode="reverse")(0.0) == np.inf
+    with pytest.raises(duals.SingularPointError, match="mode='reverse'"):
+        duals.grad(f, mode="forward")(0.0)
+
+
+@pytest.mark.parametrize("key", [str, lambda x: tuple(np.round(x, 10))])
+def test_a_cache_with_a_key(key):
+    kept = {}
+
+    def f(x):
+        if key(x) not in kept:
+            kept[key(x)] = np.sum(np.sin(x))
+        return kept[key(x)] + x @ x
+
+    f(X)
+    with pytest.raises(duals.DualsError, match="hidden"):
+        duals.grad(f)(X)
+
+
+def test_a_branch_that_cannot_be_followed_is_not_skipped_in_silence():
+    with pytest.raises(duals.DerivativeLostError, match="pickled"):
+        duals.grad(lambda k: pickle.loads(pickle.dumps(k)) if k != 0 else 0.0)(0.0)
+
+
+def test_a_compiled_kink_does_not_excuse_another_doubt():
+    slope = duals.jit(duals.grad(lambda x: abs(x[0]) + np.where(x[1] != 0, 3 * x[1], 0)))
+    np.testing.assert_array_equal(slope(np.array([0.0, 1.0])), [0, 3])
+    with pytest.raises(duals.DualsError, match="hidden"):
+        slope(np.array([1.0, 0.0]))
+
+
+def test_a_converged_iteration_stays_compiled():
+    def f(p):
+        z, step = p, np.inf
+        while np.max(abs(step)) > 1e-12:
+            step = (z**3 + z - p) / (3 * z * z + 1)
+            z = z - step
+        return z.sum()
+
+    slope, random = duals.jit(duals.grad(f)), np.random.default_rng(0)
+    for x in np.arange(1, 9) + 0.01 * random.random((40, 8)):
+        found = slope(x)
+    np.testing.assert_allclose(found, differences(f, x), rtol=1e-8)
+    assert duals.jit_report(slope).fallbacks == ()
+
+
+def test_the_witness_leaves_the_callers_state_alone():
+    def step(k, u):
+        u *= 0.5
+        return abs(k) * u.sum()
+
+    u = np.ones(2)
+    duals.grad(step)(0.0, u)
+    np.testing.assert_array_equal(u, 0.5)
 
 
 def test_check_gives_its_own_report():

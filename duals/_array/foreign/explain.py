@@ -29,7 +29,7 @@ def _better(error: Exception, notes: Notes) -> Exception | None:
         )
     if isinstance(error, DualsError):
         return None
-    if isinstance(notes.error, DerivativeLostError) and _was_hidden(notes.error):
+    if isinstance(notes.error, DerivativeLostError) and _was_hidden(notes.error, error):
         return notes.error  # as NumPy's "setting an array element with a sequence" does
     if LABELS in notes.doubts and type(error) is AttributeError and str(error).startswith("'Tracked"):
         return DualsAttributeError(f"{error}, since {LABELS.what}. {LABELS.way_out}")
@@ -43,8 +43,10 @@ def _better(error: Exception, notes: Notes) -> Exception | None:
     return None
 
 
-def _was_hidden(refusal: Exception) -> bool:
-    """Whether compiled code has taken it, before it reached any Python but ours."""
+def _was_hidden(refusal: Exception, error: Exception) -> bool:
+    """Whether `error` replaces it, or compiled code has taken it before it reached any Python but ours."""
+    if refusal is error.__context__:
+        return True
     top = refusal.__traceback__
     return top is None or top.tb_frame.f_globals.get("__name__", "").startswith("duals._array.")
 

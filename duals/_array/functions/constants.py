@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.decisions import MARGIN, TIE, note_match, note_truth
+from duals._array.decisions import CLOSE, TIE, note_match, note_rounding, note_truth
 from duals._array.dispatch import implements, map_handles, on_values
 from duals._array.functions.common import hollow
 from duals._array.handle import Handle, holds_handle, unwrap, wrap
@@ -17,7 +17,7 @@ from duals._rules.constant import opaque
 _function: Any
 for _function in (
     *(np.argsort, np.argpartition, np.lexsort, np.searchsorted, np.digitize, np.nanargmax, np.nanargmin),
-    *(np.unravel_index, np.ravel_multi_index, np.iscomplex, np.isreal, np.isposinf, np.isneginf, np.fix),
+    *(np.unravel_index, np.ravel_multi_index, np.isposinf, np.isneginf, np.fix),
 ):
     implements(_function)(on_values(_function))
 
@@ -49,6 +49,7 @@ for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero):
 
 @implements(np.round, np.around)
 def around(a: Any, decimals: int = 0, out: None = None) -> Any:
+    note_rounding(unwrap(a), decimals)
     return on_values(np.round)(a, decimals)
 
 
@@ -57,7 +58,7 @@ def _verdict(function: Any) -> Any:
     return lambda *args, **kwargs: bool(test(*args, **kwargs))
 
 
-def _matching(test: Any, reason: Doubt) -> Any:
+def matching(test: Any, reason: Doubt) -> Any:
     """A cache knows its last point by such a test."""
 
     def composite(*args: Any, **kwargs: Any) -> Any:
@@ -69,11 +70,19 @@ def _matching(test: Any, reason: Doubt) -> Any:
     return composite
 
 
-implements(np.isclose)(_matching(on_values(np.isclose), MARGIN))
-implements(np.allclose)(_matching(_verdict(np.allclose), MARGIN))
-implements(np.isin)(_matching(on_values(np.isin), TIE))
-implements(np.array_equiv)(_matching(_verdict(np.array_equiv), TIE))
-implements(np.array_equal)(_matching(_verdict(np.array_equal), TIE))
+implements(np.isclose)(matching(on_values(np.isclose), CLOSE))
+implements(np.allclose)(matching(_verdict(np.allclose), CLOSE))
+implements(np.isin)(matching(on_values(np.isin), TIE))
+implements(np.array_equiv)(matching(_verdict(np.array_equiv), TIE))
+implements(np.array_equal)(matching(_verdict(np.array_equal), TIE))
+
+
+def _of_imaginary_parts(function: Any) -> Any:
+    return lambda x: note_truth(unwrap(np.imag(x))) or on_values(function)(x)  # type: ignore[func-returns-value]
+
+
+for _function in (np.iscomplex, np.isreal):
+    implements(_function)(_of_imaginary_parts(_function))
 
 
 def _on_stand_ins(function: Any, stand_in: Any) -> Any:
