@@ -30,7 +30,7 @@ from duals.errors import DerivativeLostError
 
 _LIBRARIES = ("scipy.", "numpy.")  # SciPy may convert through a Python function of NumPy's
 
-_KNOWS_OBJECTS = "scipy.signal._sigtools"  # which has loops for them
+_CHECK_TYPES = ("scipy.signal._sigtools", "scipy.interpolate._dierckx")
 _REWRITE = "Write it with NumPy, or give it a rule in duals.registry."
 
 # Code that would fail on an object array, with a message that is no help.
@@ -132,7 +132,11 @@ def convert(x: Any, frame: FrameType | None) -> Any:
                 raise _lost("This SciPy function", way_out, unwrap(x))
         if module.startswith("scipy.") and _reaches_c(frame.f_code, module):
             if is_active(unwrap(x)):
-                raise _lost(f"SciPy's {name} calls compiled code, which", _REWRITE, unwrap(x))
+                raise _lost(
+                    f"{_public_name(frame, module)} calls compiled code, which",
+                    _REWRITE,
+                    unwrap(x),
+                )
             return np.array(pin(unwrap(x)))
         if module.startswith("scipy.special.") and name in COMPOSITES:
             return _stand_in(x, frame, name)
@@ -149,10 +153,7 @@ def _reaches_c(code: CodeType, module: str) -> bool:
         waiting += [(inner, names) for inner in code.co_consts if type(inner) is CodeType]
         for x in map(names.get, code.co_names):
             if type(x) is ModuleType:
-                is_compiled = isinstance(x.__loader__, ExtensionFileLoader) and x.__name__.startswith(
-                    "scipy."
-                )
-                if is_compiled and x.__name__ != _KNOWS_OBJECTS:
+                if _is_unsafe(x):
                     return True
                 helpers = list(map(vars(x).get, code.co_names)) if x.__name__.startswith("scipy.") else []
             else:
@@ -162,6 +163,16 @@ def _reaches_c(code: CodeType, module: str) -> bool:
                     seen.add(f.__code__)
                     waiting.append((f.__code__, f.__globals__))
     return False
+
+
+def _is_unsafe(module: ModuleType) -> bool:
+    is_compiled = isinstance(module.__loader__, ExtensionFileLoader) and module.__name__.startswith("scipy.")
+    checks_types = module.__name__ in _CHECK_TYPES or hasattr(module, "__f2py_numpy_version__")
+    return is_compiled and not checks_types
+
+
+def _public_name(frame: FrameType, module: str) -> str:
+    return f"{'.'.join(module.split('.')[:2])}'s {frame.f_code.co_qualname.partition('.')[0]}"
 
 
 def _lost(subject: str, way_out: str, value: Value) -> DerivativeLostError:
@@ -175,8 +186,7 @@ def refuse_conversion(frame: FrameType | None, value: Value) -> None:
         (*_LIBRARIES, "duals._array.")
     ):
         if module.startswith("scipy.") and not module.startswith("scipy._"):
-            owner = frame.f_code.co_qualname.partition(".")[0]
-            name = f"{'.'.join(module.split('.')[:2])}'s {owner}"
+            name = _public_name(frame, module)
         frame = frame.f_back
     if name:
         raise _lost(f"{name} converts to plain floats, which", _REWRITE, value)

@@ -21,7 +21,7 @@ class Doubt(NamedTuple):
     `tolerance` is a decision that says by its name that the numbers it confuses are meant to be alike.
     """
 
-    kind: Literal["foreign", "tolerance", "decision", "text", "convention"]
+    kind: Literal["foreign", "tolerance", "decision", "text", "convention", "spectrum"]
     what: str
     way_out: str
 

@@ -47,13 +47,16 @@ class Restart(BaseException):
 
 def attempts(run: Callable[..., T], **setting: Any) -> T:
     """``run(**setting)``, again and again for as long as it asks to change one of those."""
-    for _ in range(_MOST_TRIES):
-        try:
-            return run(**setting)
-        except Restart as restart:
-            if not restart.changes.keys() <= setting.keys():
-                raise
-            setting |= restart.changes
+    try:
+        for _ in range(_MOST_TRIES):
+            try:
+                return run(**setting)
+            except Restart as restart:
+                if not restart.changes.keys() <= setting.keys():
+                    raise
+                setting |= restart.changes
+    finally:
+        setting.clear()  # it may hold the error that is passing, and the cycle would hold a tape
     raise DualsValueError(
         "f takes different steps each time that it runs at the same point. It must be deterministic: draw "
         "any random numbers outside, and pass them in."

@@ -111,13 +111,13 @@ class Inquiry:
         self._values, self._claim = centre[:-1], centre[1:]
         self._is_open = np.logical_and.accumulate(np.isfinite(self._values)) & ~np.isinf(self._claim)
         self._sides: list[_Side] = []  # of the last two steps
-        # For each accused output: what the chords say, the slope nearby, and the step of both.
-        self._estimate, self._nearby, self._step = np.full((3, *self._claim.shape), np.nan)
+        # For each accused output, what the chords say, and the slope nearby.
+        self._estimate, self._nearby = np.full((2, *self._claim.shape), np.nan)
         self._is_cut_out = np.zeros(self._claim.shape, bool)
 
     def hidden_slope(self) -> Hidden | None:
         evidence = self._evidence
-        may_be_stairs = bool(evidence.kinds - {"foreign", "convention"}) and not evidence.has_stairs
+        may_be_stairs = bool(evidence.kinds & {"tolerance", "decision", "text"}) and not evidence.has_stairs
         for step in _steps(self._eps, evidence.at_zero):
             self._sample(step)
             if not self._is_open.any():
@@ -128,7 +128,7 @@ class Inquiry:
                 self._accuse(step, 0.05 if may_be_stairs else 0.005)
                 if may_be_stairs and (hidden := self._convicted(self._is_open & self._persists())):
                     return hidden
-        if np.isnan(self._step).all():
+        if np.isnan(self._estimate).all():
             return None
         return self._convicted(self._is_cut_out | (self._is_open & ~(self._persists() & evidence.has_stairs)))
 
@@ -157,13 +157,15 @@ class Inquiry:
 
     def _acquit(self, is_explained: Array, step: float, before: list[_Side]) -> None:
         """`before` has the samples one step further out."""
-        if np.isnan(self._step).all():
+        if np.isnan(self._estimate).all():
             self._is_open &= ~is_explained
             return
         gap, kinds = self._gap(), self._evidence.kinds
         is_explained = is_explained & self._is_open & ~(self._sides[-1].noise > 0.1 * gap)
         self._is_open &= ~is_explained
         if step > (_MEANT_BY_NAME if "tolerance" in kinds else _MEANT):
+            return
+        if "spectrum" in kinds and "decision" not in kinds:  # a narrow zone of lower rank is meant
             return
         for side in before:
             # Just outside a backlash the slope is full, but the chord falls short by the width of the zone.
@@ -176,25 +178,18 @@ class Inquiry:
 
     def _accuse(self, step: float, allowed: float) -> None:
         estimate, nearby = _accusation(self._sides, self._claim, allowed)
-        is_new = np.isnan(self._estimate) & ~np.isnan(estimate)
-        self._estimate[is_new], self._nearby[is_new], self._step[is_new] = (
-            estimate[is_new],
-            nearby[is_new],
-            step,
-        )
+        suspects = self._is_open & np.isnan(self._estimate) & ~np.isnan(estimate)
+        gap = _gap(estimate, self._claim)
+        # A kink can be straight on each line through it, as a median is. Its slopes still differ all round.
+        for detour in range(1, _DETOURS + 1):
+            if not suspects.any():
+                return
+            is_a_kink = suspects & (abs(self._derivatives(step / _RATIO, detour)[1:] - nearby) > 0.1 * gap)
+            self._is_open &= ~is_a_kink
+            suspects &= ~is_a_kink
+        self._estimate[suspects], self._nearby[suspects] = estimate[suspects], nearby[suspects]
 
     def _convicted(self, which: Array) -> Hidden | None:
-        """A kink can be straight on each line through it, as a median is. Its slopes still differ."""
-        suspects = which & ~np.isnan(self._estimate)
-        for step in np.unique(self._step[suspects]):
-            guilty = suspects & (self._step == step)
-            self._is_open &= ~guilty
-            for detour in range(1, _DETOURS + 1):
-                slope = self._derivatives(step / _RATIO, detour)[1:]
-                guilty &= ~(abs(slope - self._nearby) > 0.1 * self._gap())
-                if not guilty.any():
-                    break
-            else:
-                at = tuple(np.argwhere(guilty)[0])
-                return Hidden(int(at[0]) + 1, float(self._claim[at]), float(self._estimate[at]))
+        for at in map(tuple, np.argwhere(which & ~np.isnan(self._estimate))[:1]):
+            return Hidden(int(at[0]) + 1, float(self._claim[at]), float(self._estimate[at]))
         return None

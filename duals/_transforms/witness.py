@@ -13,7 +13,7 @@ from duals._transforms.chords import FIRST_STEP, Array, Evidence, Hidden, Inquir
 from duals._transforms.line import Line, aside
 from duals.errors import DerivativeLostError, SingularPointError
 
-_KINDS = ("foreign", "tolerance", "decision", "text", "convention")  # the likeliest cause first
+_KINDS = ("foreign", "tolerance", "decision", "text", "convention", "spectrum")  # the likeliest cause first
 _SHIFT = 1e-3
 _FEW_ZEROS = 8
 _DECISIONS = {"decision", "tolerance"}
@@ -44,6 +44,8 @@ def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None
                 other_mode = "reverse"
             if not notes.has_own_rules:
                 hidden = _hidden(line, centre, eps, kinds, notes.has_stops, is_free=along is None)
+        if hidden:  # a cache may take the last sample for the point itself
+            line.plain(FIRST_STEP)
         plain = line.plain(0.0)  # last, so that whatever `f` stores is plain, and of the user's point
         differs = plain is not None and (differs or not _agree(line.values, plain, eps ** (1 / 3), slack))
         if differs and plain is not None and (again := line.plain(0.0)) is not None:
@@ -56,7 +58,7 @@ def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None
             f"f gives another value on plain floats than under duals. {_causes(notes, pole)}"
         )
     if hidden:
-        error = SingularPointError if kinds == {"convention"} else DerivativeLostError
+        error = SingularPointError if kinds <= {"convention", "spectrum"} else DerivativeLostError
         raise error(f"{_finding(hidden)} {_causes(notes, pole)}")
     if kinds & _DECISIONS and {FIRST_STEP, -FIRST_STEP} <= line.refusals.keys():
         line.refusals[FIRST_STEP].add_note(

@@ -60,7 +60,7 @@ _PROBLEMS = {
 }
 
 _CLUSTER = Doubt(
-    "convention",
+    "spectrum",
     "eigenvalues or singular values are repeated",
     "Write the function with slogdet, trace, solve or matrix_power, or move off this point.",
 )
