@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from duals._array.foreign.explain import explained
 from duals._core.notes import Notes, Setting, current
+from duals._core.tags import running_trace
 from duals._transforms.call import CAUGHT, HANDLER, Call, Leaves
 from duals._transforms.lessons import (
     ADAPTED,
@@ -16,6 +17,7 @@ from duals._transforms.lessons import (
     is_adapted,
     learn,
     lesson,
+    unconfirmed,
 )
 from duals._transforms.saved import Saved
 from duals.errors import (
@@ -67,10 +69,12 @@ def attempted(call: Call, run: Callable[[], T], order: int = 1, along: Leaves | 
     """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction."""
     function, owner = function_in(call.original)
     known = lesson(function)
-    setting, saved, catches = known or STRICT, None, False
+    setting, saved = known or STRICT, None
     if known is None:  # a first call, whose first attempt may fail after `f` has changed something
         asks_type, catches = foresee(function, owner)
         setting, saved = ADAPTED if asks_type else STRICT, Saved(call)
+        if catches:
+            unconfirmed.add(function.__code__)
     if is_adapted(call.original) or (call.has_iterator and setting == STRICT):
         setting = known = ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
@@ -81,9 +85,12 @@ def attempted(call: Call, run: Callable[[], T], order: int = 1, along: Leaves | 
             raise call.caught
         if known is None or call.setting.way != known.way:
             learn(function, call.setting.way)
-        if catches:
-            notes.doubts.setdefault(HANDLER, [])
-        return _confirmed(result, call, notes, order, along)
+        if unconfirmed and function and function.__code__ in unconfirmed and running_trace() is None:
+            notes.doubts[HANDLER] = []
+        _confirm(call, notes, order, along)
+        if HANDLER in notes.doubts and order and not notes.is_quiet:
+            unconfirmed.discard(function.__code__)
+        return result
     finally:
         call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
 
@@ -92,15 +99,15 @@ def witnessed(call: Call, run: Callable[[], T]) -> T:
     """``run()``, which only sweeps what an attempt has recorded."""
     with Notes(call.setting) as notes:
         result = run()
-    return _confirmed(result, call, notes, 1, None)
+    _confirm(call, notes, 1, None)
+    return result
 
 
-def _confirmed(result: T, call: Call, notes: Notes, order: int, along: Leaves | None) -> T:
+def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None:
     if notes.doubts and not notes.is_quiet and order and not call.has_iterator:
         from duals._transforms.witness import confirm
 
         confirm(call, notes, order, along)
-    return result
 
 
 def _attempt(

@@ -75,7 +75,7 @@ class Call:
             self.places = [self._place(int(argnums))]
             leaves, self.input_tree = flatten(self._argument(self.places[0]))
         for x in (*args, *kwargs.values()) if kwargs or len(args) > 1 else ():
-            self.has_iterator |= hasattr(type(x), "__next__")
+            self.has_iterator |= hasattr(type(x), "__next__") and not hasattr(x, "write")  # which a log has
         self.numbers: list[int] = []  # the places of Python's own
         self._foreign: dict[int, Any] = {}
         self.inputs: Leaves = []

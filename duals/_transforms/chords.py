@@ -144,9 +144,8 @@ class Inquiry:
             if not self._is_open.any():
                 return
             there = self._derivatives(signed)
-            error = self._eps * (abs(there[:-1]) + abs(self._values)) + self._evidence.rounding * abs(
-                there[1:]
-            )
+            size = abs(there[:-1]) + abs(self._values)
+            error = self._eps * size + self._evidence.rounding * abs(there[1:])
             side = _Side((there[:-1] - self._values) / signed, there[1:], 4 * error / step)
             self._sides = [*self._sides[-3:], side]
             self._acquit(_supports(side, self._claim, self._eps), step, self._sides[-3:-2])

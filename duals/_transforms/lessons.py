@@ -15,6 +15,7 @@ STRICT, ADAPTED = Setting("strict"), Setting("adapted")
 
 # By the identity of the code, since `jvp` and `vjp` make no wrapper that could remember.
 _lessons: dict[int, Setting] = {}
+unconfirmed: "weakref.WeakSet[types.CodeType]" = weakref.WeakSet()  # catches errors, so far unchecked
 _MOST_HELPERS = 200
 _BROAD = {"BaseException", "Exception", "TypeError", "ValueError", "AttributeError", "FloatingPointError"}
 

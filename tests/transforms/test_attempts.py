@@ -203,8 +203,9 @@ def test_a_caught_error_of_another_library_is_noticed():
             return x[0]
         return x @ x
 
-    with pytest.raises(duals.DerivativeLostError, match="except clause"):
-        duals.grad(f)(X)
+    for slope in (duals.jit(duals.grad(f)), duals.grad(f), duals.grad(f)):
+        with pytest.raises(duals.DerivativeLostError, match="except clause"):
+            slope(X)
 
 
 def test_a_caught_refusal_that_does_no_harm_is_let_through():
