@@ -25,6 +25,7 @@ from duals._native.state.snapshot import Snapshot
 from duals._native.state.walk import MOST_LEAVES
 from duals._native.state.world import Watch
 from duals._native.trace import NEEDS_ADAPTING, Trace
+from duals.errors import DualsError
 
 # Beyond these sizes, an array is read in place. Below, comparing it takes a few microseconds, and as a
 # constant it gets the best layout once and for all. Indices and masks make much better code as constants.
@@ -238,7 +239,7 @@ class _Attempt:
                 plain.start()
                 results.append(self._f(*self._args, **self._kwargs))
         except Exception as error:
-            if self._notes.doubts:  # each transform in it has asked its witness
+            if self._notes.doubts or isinstance(error, DualsError):  # as from the witness of a transform
                 raise Untraceable(f"its plain call raises {type(error).__name__}") from None
         if caught and set(plain.seen) != set(caught):
             name, line, kind = next((x for x in caught if x not in plain.seen), caught[0])

@@ -6,12 +6,11 @@ two steps, agree on both sides where it has two, and still differ from the slope
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+Array = Any
 
 FIRST_STEP = 1e-2  # relative to the point
 _RATIO = 4.3  # not a power of two, with which rounding errors would repeat from step to step
@@ -48,7 +47,7 @@ def _supports(side: _Side, claim: Array, eps: float) -> Array:
     bend, turn = side.chord - claim, side.slope - claim
     allowed = 0.002 * abs(turn) + max(_TOLERANCE, 100 * eps) * abs(side.chord) + side.noise
     power = np.clip(np.rint(2 * turn / bend) / 2, 1.5, 8)
-    return (np.fmin(abs(bend - turn / 2), abs(bend - turn / power)) <= allowed) & np.isfinite(allowed)  # type: ignore[no-any-return]
+    return (np.fmin(abs(bend - turn / 2), abs(bend - turn / power)) <= allowed) & np.isfinite(allowed)
 
 
 def _is_a_kink(right: _Side, left: _Side) -> Array:
@@ -71,10 +70,10 @@ def _accusation(sides: list[_Side], claim: Array, allowed: float) -> tuple[Array
     exists = np.concatenate([exists, exists])
 
     def mean(x: Array) -> Array:
-        return np.sum(x, 0, where=exists) / exists.sum(0)  # type: ignore[no-any-return]
+        return np.sum(x, 0, where=exists) / exists.sum(0)
 
     def spread(x: Array) -> Array:
-        return np.max(abs(x - mean(x)), 0, where=exists, initial=0)  # type: ignore[no-any-return]
+        return np.max(abs(x - mean(x)), 0, where=exists, initial=0)
 
     estimate = mean(np.concatenate([(_RATIO * chords[2:] - chords[:2]) / (_RATIO - 1)] * 2))
     gap = _gap(estimate, claim)
@@ -137,7 +136,7 @@ class Inquiry:
 
     def _persists(self) -> Array:
         """Whether the slope is missed beside the point too."""
-        return abs(self._nearby - self._estimate) > 0.3 * self._gap()  # type: ignore[no-any-return]
+        return abs(self._nearby - self._estimate) > 0.3 * self._gap()
 
     def _sample(self, step: float) -> None:
         for signed in (step, -step):
