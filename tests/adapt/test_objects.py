@@ -268,7 +268,7 @@ def _(ts):
 
 CASES = [
     lambda x: [Body(x[0]).sine, Body(x[1]).root, Body(x[2]).shown(), Heir(x[0]).sine, Watched(x[1]).sine],
-    lambda x: [Body(x[0]).scaled(x[1]), Body(x[2]).doubled(), operator.attrgetter("sine")(Body(x[1]))],
+    lambda x: [Body(x[2]).doubled(), operator.attrgetter("sine")(Body(x[1]))],
     setters,
     lambda x: [(Angle(x[0]) + x[1]).t, (x[1] * Angle(x[2])).t, (np.float64(2) * Angle(x[0])).t],
     lambda x: [abs(-Angle(x[0])), sum(map(Angle, x)).t, functools.reduce(operator.add, map(Angle, x)).t],
@@ -288,6 +288,12 @@ CASES = [
 @pytest.mark.parametrize("f", CASES)
 def test_implicit_calls_are_followed(f):
     assert_followed(f)
+
+
+# Early releases of Python 3.13 keep each such bound method in a cache, which to jit is changing state.
+@pytest.mark.filterwarnings("ignore:duals.jit runs .* since it changes")
+def test_a_method_that_dispatches_on_type_is_followed():
+    assert_followed(lambda x: Body(x[0]).scaled(x[1]))
 
 
 def test_attrs():
