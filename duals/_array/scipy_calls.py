@@ -176,6 +176,7 @@ def _public_name(frame: FrameType, module: str) -> str:
 
 
 def _lost(subject: str, way_out: str, value: Value) -> DerivativeLostError:
+    value.tag.note_conversion()  # for which `jit` adapts
     return DerivativeLostError(f"{subject} would drop the derivative. {way_out}{adapting_helps(value)}")
 
 

@@ -18,6 +18,7 @@ _FINEST_AT_ZERO = 1e-22  # where the point gives no scale
 _TOLERANCE = 2e-5  # relative, on a slope
 # A flat zone that holds a step as long as this is part of the model. That of `isclose` is a little narrower.
 _MEANT, _MEANT_BY_NAME = 1e-4, 1e-3
+_ABOVE_ROUNDING = 1e-6  # a slope that should be zero, and is too large for shares that do not quite cancel
 _DETOURS = 14
 
 
@@ -77,8 +78,11 @@ def _accusation(sides: list[_Side], claim: Array, allowed: float) -> tuple[Array
 
     estimate = mean(np.concatenate([(_RATIO * chords[2:] - chords[:2]) / (_RATIO - 1)] * 2))
     gap = _gap(estimate, claim)
+    # Flat chords may only mean that rounding has absorbed the change, unless the slopes nearby are flat too.
+    is_flat = ~np.any(slopes, 0, where=exists) & (abs(claim) > _ABOVE_ROUNDING)
+    scale = np.where(is_flat, gap, np.minimum(gap, abs(estimate)))
     # With one side only, a slope that creeps to infinity, as that of x log x does, could pass for steady.
-    allowed = np.where(exists.all(0), allowed, 0.002) * np.minimum(gap, abs(estimate))
+    allowed = np.where(exists.all(0), allowed, 0.002) * scale
     is_steady = (spread(chords) + mean(noises) < allowed) & (spread(slopes) < 0.3 * gap)
     return np.where(is_steady, estimate, np.nan), mean(slopes)
 
@@ -168,7 +172,7 @@ class Inquiry:
         for side in before:
             # Just outside a backlash the slope is full, but the chord falls short by the width of the zone.
             has_slope = abs(side.slope - self._estimate) < 0.1 * gap
-            has_chord = abs(side.chord - self._estimate) < 0.01 * gap + side.noise
+            has_chord = abs(side.chord - side.slope) < 0.01 * gap + side.noise
             is_cut_out = (
                 (has_slope & has_chord) | (~has_slope & ("decision" in kinds)) | ("tolerance" in kinds)
             )

@@ -131,11 +131,7 @@ LOG_SUMS = {
 def test_logsumexp(name):
     call = LOG_SUMS[name]
     assert_derivatives(lambda x: call(COMPOSITES["logsumexp"], x), GRID, lambda x: call(special.logsumexp, x))
-    if DIRECT:
-        assert_derivatives(lambda x: call(special.logsumexp, x), GRID)
-    else:
-        with pytest.raises(duals.DerivativeLostError, match=r"duals\.adapt"):
-            duals.jacobian(lambda x: call(special.logsumexp, x))(GRID)
+    assert_derivatives(lambda x: call(special.logsumexp, x), GRID)
 
 
 def test_logsumexp_keeps_a_dwarfed_term():
@@ -260,7 +256,7 @@ def test_sparse_shapes_must_fit():
 COMPILED = {
     "ufuncs": lambda x: special.log_ndtr(x) + special.betaln(x * x, 2) + special.i0e(x) + special.erfcx(x),
     "numpy": lambda x: np.sinc(x) + np.i0(x),
-    "logsumexp": lambda x: (special.logsumexp if DIRECT else COMPOSITES["logsumexp"])(x),
+    "logsumexp": lambda x: special.logsumexp(x),
     "sparse": lambda x: np.sin(sparse.csr_array(DENSE) @ x),
 }
 

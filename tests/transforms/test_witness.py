@@ -104,7 +104,16 @@ def normalised(v):
     return v / np.maximum(size, 1e-12) * np.sin(size)
 
 
+def secant(a):
+    z, last = 2.0, 2.1
+    while abs(z * z - a) > 1e-10:
+        z, last = z - (z * z - a) / (z + last), z
+    return z
+
+
 HIDDEN = {
+    "a slope where there is none": (lambda x: np.clip(x - x.max(), 0, 1), np.zeros(2)),
+    "secant from its answer": (secant, 4.0),
     "bisection by sign": (by_sign(lambda r: r < 0), 2.0),
     "bisection by signbit": (by_sign(np.signbit), 2.0),
     "bisection of arrays": (all_at_once, X),
