@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import types
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from duals._core.tags import Tracer
 from duals._typing import Value
 from duals.errors import DerivativeLostError, DualsError
 
-_WRITE_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
+_WRITE_TO_FIRST = {"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "at"}
+_WRITE_TO_SELF = {"fill", "put", "__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__"}
+DISPATCHER = type(np.concatenate)
 _TAKE_SEQUENCES = {np.block, np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
 _TAKE_SEQUENCES |= {np.linalg.multi_dot, np.select, np.choose, np.piecewise, np.pad, np.einsum}
 
@@ -36,18 +39,28 @@ def packed(x: Any) -> Any:
         return x  # not an array: ragged, say
 
 
+def written(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments that NumPy's `f` writes to."""
+    out = kwargs.get("out")
+    targets = list(out) if type(out) is tuple else [out]
+    if type(f) is np.ufunc:
+        return [*targets, *args[f.nin :]]
+    name = getattr(f, "__name__", None)
+    if type(f) is types.MethodDescriptorType or type(f) is types.WrapperDescriptorType:
+        return [*targets, *args[: name in _WRITE_TO_SELF]]
+    if name in _WRITE_TO_FIRST and (name == "at" or getattr(np, name) is f):
+        return [*targets, *args[:1]]
+    place = OUT_AT.get(FUNCTIONS.get(f)) if type(f) in (DISPATCHER, types.FunctionType) else None
+    return targets if place is None else [*targets, *args[place : place + 1]]
+
+
 def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A NumPy function, ufunc or ufunc method, on any mixture of buffers, lists and our numbers."""
     model = find(args)
     if model is None and (model := find(kwargs)) is None:
         return call(function, args, kwargs)
-    out = kwargs.get("out")
-    targets = list(out) if type(out) is tuple else [out]
+    targets = written(function, args, kwargs)
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
-    writes_first = function in _WRITE_TO_FIRST or (is_ufunc and function.__name__ == "at")
-    targets += args[:1] if writes_first else args[getattr(function, "nin", len(args)) :]
-    if (place := OUT_AT.get(FUNCTIONS.get(function))) is not None:
-        targets += args[place : place + 1]
     for target in targets:
         _make_writable(target, model)
     if (is_ufunc or function in FUNCTIONS) and function not in _TAKE_SEQUENCES:

@@ -9,13 +9,11 @@ import numpy as np
 from duals._adapt import runtime
 from duals._adapt.buffers import Function, writing
 from duals._adapt.homes import home, is_users
+from duals._adapt.numpy_calls import written
 from duals._adapt.protocols import leads_to_user, lookup
 from duals._adapt.substitutes import SUBSTITUTES
 from duals._adapt.work import SHADOWS, claimed, guard, resolved
-from duals._array.dispatch import FUNCTIONS, OUT_AT
 
-_WRITE_TO_FIRST = {"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "at"}
-_WRITE_TO_SELF = {"fill", "put", "__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__"}
 # With one of these, or a library's class as its base, an object is more than something to call.
 _DATA = {"__array__", "__array_ufunc__", "__array_function__", "__getitem__", "__iter__", "__float__"}
 _DATA |= {"__add__", "__mul__", "__matmul__", "__lt__"}
@@ -55,21 +53,6 @@ def with_callbacks(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     return runtime.itself(f(*args, **kwargs))
 
 
-def _written(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    """The arguments that NumPy's `f` writes to."""
-    out = kwargs.get("out")
-    targets = list(out) if type(out) is tuple else [out]
-    if type(f) is np.ufunc:
-        return [*targets, *args[f.nin :]]
-    name = getattr(f, "__name__", None)
-    if type(f) is types.MethodDescriptorType or type(f) is types.WrapperDescriptorType:
-        return [*targets, *args[: name in _WRITE_TO_SELF]]
-    if name in _WRITE_TO_FIRST and (name == "at" or getattr(np, name) is f):
-        return [*targets, *args[:1]]
-    place = OUT_AT.get(FUNCTIONS.get(f)) if type(f) is runtime.DISPATCHER else None
-    return targets if place is None else [*targets, *args[place : place + 1]]
-
-
 def call_outside(original: Any, f: Function, /, *args: Any, **kwargs: Any) -> Any:
     """`f` stands for `original`, which may be given, or write to, a work array."""
     if not SHADOWS and not kwargs and (len(args) < 2 or np.ndarray not in map(type, args)):
@@ -77,7 +60,7 @@ def call_outside(original: Any, f: Function, /, *args: Any, **kwargs: Any) -> An
     given = (args, kwargs)
     if SHADOWS:
         args, kwargs = resolved(given)
-    targets = _written(original, *given)
+    targets = written(original, *given)
     for target in targets:
         if type(target) is np.ndarray:
             owner = getattr(original, "__self__", None)

@@ -13,7 +13,14 @@ from duals._adapt import attributes, buffer_methods, scipy_substitutes, standard
 from duals._adapt.buffers import Buffer, Function, call, lend
 from duals._adapt.homes import home, is_followed, is_users
 from duals._adapt.notes import explain
-from duals._adapt.numpy_calls import call_method, call_numpy, call_own_method, call_ufunc, call_vectorized
+from duals._adapt.numpy_calls import (
+    DISPATCHER,
+    call_method,
+    call_numpy,
+    call_own_method,
+    call_ufunc,
+    call_vectorized,
+)
 from duals._adapt.outside import call_outside, with_callbacks
 from duals._adapt.protocols import bound, leads_to_user, lookup, method
 from duals._adapt.release import release
@@ -27,7 +34,6 @@ from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._core.tags import running
 from duals._core.wrapper import Equivalent, Wrapper
 
-DISPATCHER = type(np.concatenate)
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 _OURS_THAT_CALL_BACK = ("jvp", "vjp", "root", "check", "train")
 _partial = functools.partial

@@ -16,12 +16,12 @@ import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Literal
 
 from duals._adapt.rewriter import MARKER, Rewriter
 from duals._adapt.texts import texts_of
+from duals._core.codes import nested
 
 Twin = CodeType | Literal["missing", "edited", "deep", "rewritten"]
 _twins: dict[int, Twin] = {}  # by identity, since equal code objects can come from different files
@@ -49,16 +49,10 @@ def _whole_file(text: str, filename: str, flags: int) -> CodeType:
     return _compile(_parse(text), filename, flags)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _nested(constant)
-
-
 def _namesakes(module: CodeType, code: CodeType) -> list[CodeType]:
     place = code.co_qualname, code.co_firstlineno
-    return [other for other in _nested(module) if (other.co_qualname, other.co_firstlineno) == place]
+    _, *parts = nested(module)
+    return [other for other in parts if (other.co_qualname, other.co_firstlineno) == place]
 
 
 def _outline(code: CodeType, skipped: set[int]) -> set[Any]:
@@ -66,7 +60,7 @@ def _outline(code: CodeType, skipped: set[int]) -> set[Any]:
     named = {*dis.hasconst, *dis.hasname}
     return {
         (step.positions, repr(step.argval) if step.opcode in named else step.argrepr)
-        for part in (code, *_nested(code))
+        for part in nested(code)
         for step in dis.get_instructions(part)
         if (step.opcode in named or step.opname.endswith("_OP"))
         and step.argval is not None
@@ -79,7 +73,7 @@ def _outline(code: CodeType, skipped: set[int]) -> set[Any]:
 def _same(plain: CodeType, code: CodeType, statements: list[ast.stmt]) -> bool:
     if plain == code:
         return True
-    if not any("@pytest_ar" in part.co_names for part in (code, *_nested(code))):
+    if not any("@pytest_ar" in part.co_names for part in nested(code)):
         return False
     # pytest compiles assertions in its own way, so compare everything else.
     asserts = (node for top in statements for node in ast.walk(top) if isinstance(node, ast.Assert))
@@ -143,7 +137,8 @@ def _link(constant: Any) -> Any:
 
 def _linked(rewritten: CodeType, plain: CodeType) -> CodeType:
     linked: CodeType = _link(rewritten)
-    for part in _nested(linked):
+    _, *parts = nested(linked)
+    for part in parts:
         ours, theirs = _namesakes(linked, part), _namesakes(plain, part)
         if len(ours) == len(theirs):
             _remember(_originals, part, theirs[list(map(id, ours)).index(id(part))])

@@ -22,14 +22,24 @@ import numpy as np
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear
-from duals._core.tags import Tag, Tracer, derivative_order, pin
+from duals._core.tags import Tag, Tracer, derivative_order
 from duals._modes.forward import Forward, Jet
 from duals._rules import norms, products, reductions, structure, windows
 from duals._rules.arithmetic import chain, multiply
 from duals._rules.constant import detach, floor_divide
 from duals._rules.indexing import gather, index, scatter, update
 from duals._rules.powers import sqrt
-from duals._rules.structure import converted, copy, expanded, kept_shape, reshaped, shape_of, total, where
+from duals._rules.structure import (
+    converted,
+    copy,
+    expanded,
+    is_any,
+    kept_shape,
+    reshaped,
+    shape_of,
+    total,
+    where,
+)
 from duals._typing import Operands, Shape, Value
 from duals.errors import SingularPointError
 
@@ -62,7 +72,7 @@ def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any], how: An
     if (
         not isinstance(result, Handle)
         or derivative_order(value := unwrap(result)) < 2
-        or not _any(zero := value == 0)
+        or not is_any(zero := value == 0)
     ):
         return result
     sources = [unwrap(x) for x in of]
@@ -111,8 +121,8 @@ def _elementwise(operation: Elementwise, y: Value, operands: Operands, kinks: li
         clash = clash | (taken & (kink.slope != 0) & (kink.label != label))
         square, label = where(taken, square, kink.square), where(taken, label, kink.label)
         taken = taken | (kink.slope != 0)
-    if len(own) > 1 and _any(clash):
-        if operation is multiply and _any(clash & (operands[0] == 0) & (operands[1] == 0)):
+    if len(own) > 1 and is_any(clash):
+        if operation is multiply and is_any(clash & (operands[0] == 0) & (operands[1] == 0)):
             raise _refusal()
         kinks = [kink and kink._replace(slope=where(clash, 0.0, kink.slope)) for kink in kinks]
 
@@ -124,7 +134,7 @@ def _elementwise(operation: Elementwise, y: Value, operands: Operands, kinks: li
     change = outer.tangent(operation(*seeded))
     slope, curvature = inner.primals((change,))[0], inner.tangent(change)
     y = y + converted(chain(0.5 * curvature, square), y.dtype)
-    if derivative_order(y) > 2 or _any(slope != 0):
+    if derivative_order(y) > 2 or is_any(slope != 0):
         y.kink = _Kink(slope, expanded(square, y.shape), expanded(label, y.shape), _sources(own))
     return y
 
@@ -151,7 +161,7 @@ def _linear(operation: Linear, y: Value, operands: Operands, kinks: list[Any], p
         _mark_sum(y, slope, mapped, _sources(own))
         if operation.writes and hasattr(y, "kink"):  # the next write will overwrite these
             y.kink = _Kink._make((*map(copy, y.kink[:3]), y.kink.sources))
-    elif operation.writes or _any(slope != 0):  # a loop of writes must not look at the whole array
+    elif operation.writes or is_any(slope != 0):  # a loop of writes must not look at the whole array
         y.kink = _Kink(slope, mapped(lambda k: k.square), mapped(lambda k: k.label), _sources(own))
     return y
 
@@ -183,7 +193,7 @@ def _mark_sum(y: Value, slope: Value, summed: Callable[[Any], Value], sources: A
     # The labels are equal if they have no variance, which overflow leaves exactly zero.
     single = over_kinked(lambda kink: kink.label * kink.label) == count * label * label
     slope = where(single, slope, 0.0)
-    if _any(slope != 0):
+    if is_any(slope != 0):
         square = over_kinked(lambda kink: kink.square)
         y.kink = _Kink(slope, square / converted(divisor, square.dtype), label, sources)
 
@@ -195,7 +205,7 @@ def _spelled_out(operation: Bilinear | General, y: Value, operands: Operands, pa
         b = operands[1]
         left, right = reshaped(x, (*x.shape, 1)), reshaped(b, (*b.shape[:-2], 1, *b.shape[-2:]))
         return total(left * right, axes=(-2,))
-    if operation.kind == "bilinear" and all(_any((z.kink.slope != 0) & (z == 0)) for z in operands):
+    if operation.kind == "bilinear" and all(is_any((z.kink.slope != 0) & (z == 0)) for z in operands):
         raise _refusal()
     if operation is norms.norm:
         return _norm(y, x, **params)
@@ -227,12 +237,6 @@ def _running_product(x: Value) -> Value:
 
 def _sources(kinks: list[_Kink]) -> Any:
     return kinks[0].sources if len(kinks) == 1 else [kink.sources for kink in kinks]
-
-
-def _any(mask: Value) -> bool:
-    """As a sum, which `jit` computes in native code."""
-    count = total(converted(mask, np.dtype(float)), axes=tuple(range(-mask.ndim, 0)))
-    return bool(pin(count > 0))
 
 
 def _refusal() -> SingularPointError:

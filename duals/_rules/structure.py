@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.operations import Linear
-from duals._core.tags import TABLE
+from duals._core.tags import TABLE, pin
 from duals._typing import Shape, Value
 
 Shapes = Sequence[Shape]
@@ -108,6 +108,11 @@ reshape = Linear(_reshape, _reshape_back)
 transpose = Linear(_transpose, _transpose_back)
 broadcast = Linear(_broadcast, _unchanged)
 total = Linear(_total, _spread, name="sum")
+
+
+def is_any(mask: Value) -> bool:
+    """For a branch in Python. As a sum, which `jit` computes in native code."""
+    return bool(pin(total(converted(mask, np.dtype(float)), axes=tuple(range(-mask.ndim, 0))) > 0))
 
 
 def along(axis: int, item: int | slice) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from duals._core.codes import nested
 from duals._core.notes import Setting, listeners
 from duals._core.wrapper import Function, Wrapper
 
@@ -94,7 +95,7 @@ def _codes(function: Any, owner: Any) -> Iterator[types.CodeType]:
     while waiting and len(seen) < _MOST_HELPERS and package not in ("duals", "numpy", "scipy"):
         f = waiting.pop()
         named: list[Any] = [x for cell in f.__closure__ or () for x in gc.get_referents(cell)]
-        for code in _nested(f.__code__):
+        for code in nested(f.__code__):
             yield code
             named += map(f.__globals__.get, code.co_names)
             named += (vars(kind).get(name) for kind in type(owner).__mro__ for name in code.co_names)
@@ -105,13 +106,6 @@ def _codes(function: Any, owner: Any) -> Iterator[types.CodeType]:
 
 def _package(f: Any) -> str:
     return str(f.__globals__.get("__name__")).partition(".")[0]
-
-
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if type(constant) is types.CodeType:
-            yield from _nested(constant)
 
 
 def _calls_type(code: types.CodeType) -> bool:

@@ -11,10 +11,9 @@ import numpy as np
 
 from duals._array.tracked import hold
 from duals._core.conventions import quiet
-from duals._core.tags import pin
 from duals._modes.taylor import Taylor
 from duals._rules.constant import isfinite, opaque
-from duals._rules.structure import converted, stack, total, where
+from duals._rules.structure import is_any, stack, where
 from duals._transforms import dense
 from duals._transforms.attempts import attempted
 from duals._transforms.call import Call, Leaves
@@ -56,11 +55,6 @@ def _refuse_above(limit: int, order: int, name: str, advice: str) -> None:
         raise DualsValueError(f"{name} takes an order of at most {limit:,}, not {order:,}. {advice}")
 
 
-def _any(mask: Value) -> bool:
-    """As a sum, which `jit` computes in native code."""
-    return bool(pin(total(converted(mask, np.dtype(float)), axes=tuple(range(-mask.ndim, 0))) > 0))
-
-
 def _scaled(term: Value, order: int, octaves: int) -> Value:
     """term · order! / 2^(octaves · order), in steps, since that factor may be out of range."""
     factor, most = Fraction(math.factorial(order)) / Fraction(2) ** (octaves * order), _exponents(term) - 2
@@ -80,7 +74,7 @@ def _refuse_faded(terms: Leaves, wanted: Value) -> None:
     def both_tiny(before: Value, last: Value) -> Value:
         return np.maximum(abs(before), abs(last)) < np.finfo(last.dtype).tiny
 
-    if _any(wanted & opaque(*terms[-2:], function=both_tiny, name="derivative")):
+    if is_any(wanted & opaque(*terms[-2:], function=both_tiny, name="derivative")):
         raise DualsValueError(
             f"The derivatives up to order {len(terms) - 1} span more than the range of floats: some steps "
             "overflow while others underflow. Lower the order, or measure x in other units."
@@ -100,10 +94,10 @@ def high_derivative(call: Call, order: int) -> Any:
     results = [quiet().run(_scaled, terms[-1], order, longest) for terms in series]
     missing = [isfinite(terms[0]) & ~isfinite(terms[-1]) for terms in series]
     for octaves in range(longest - stride, -stride - 1, -stride):
-        if not any(map(_any, missing)):
+        if not any(map(is_any, missing)):
             break
         for at, terms in enumerate(_expansion(call, order, 2.0**octaves)[0]):
-            if _any(found := missing[at] & isfinite(terms[-1])):
+            if is_any(found := missing[at] & isfinite(terms[-1])):
                 _refuse_faded(terms, found)
                 results[at] = where(found, quiet().run(_scaled, terms[-1], order, octaves), results[at])
                 missing[at] = missing[at] & ~found

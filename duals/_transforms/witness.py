@@ -11,6 +11,7 @@ from duals._core.tags import running_trace
 from duals._transforms.call import HANDLER, Call, Leaves
 from duals._transforms.chords import FIRST_STEP, Array, Evidence, Hidden, Inquiry
 from duals._transforms.line import Line, aside
+from duals._transforms.repeats import largest
 from duals.errors import DerivativeLostError, SingularPointError
 
 _KINDS = ("foreign", "tolerance", "decision", "text", "convention", "spectrum")  # the likeliest cause first
@@ -34,7 +35,7 @@ def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None
     with aside(call, line):
         if kinds:
             centre = line.derivatives(0.0)
-            is_repeatable, slack = _agree(centre[0], line.values, eps**0.6), _largest(centre[1])
+            is_repeatable, slack = _agree(centre[0], line.values, eps**0.6), largest([centre[1]])
             pole = line.tags[-1].pole or " and ".join(line.notes.doubts.get(POLE, ()))
         if kinds and is_repeatable:
             differs = "foreign" in kinds and _differs_nearby(line, eps, slack)
@@ -127,13 +128,9 @@ def _parts_at_zero(point: Leaves, one_by_one: bool) -> Iterator[Leaves]:
         yield zeros
 
 
-def _largest(x: Array) -> float:
-    return float(np.max(abs(x), initial=0, where=np.isfinite(x)))
-
-
 def _agree(a: Array, b: Array, tolerance: float, slack: float = 0.0) -> bool:
     """With room for sums in another order. Near a root only the slope gives a scale, which is `slack`."""
-    room = tolerance**1.5 * _largest(b) + tolerance**1.25 * slack
+    room = tolerance**1.5 * largest([b]) + tolerance**1.25 * slack
     return a.shape == b.shape and bool(np.isclose(a, b, tolerance, room, equal_nan=True).all())
 
 

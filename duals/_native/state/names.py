@@ -35,14 +35,6 @@ class Names(NamedTuple):
 _known: weakref.WeakKeyDictionary[CodeType, Names] = weakref.WeakKeyDictionary()
 
 
-def nested(code: CodeType) -> Iterator[CodeType]:
-    """`code`, and that of the functions and classes which it defines."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested(constant)
-
-
 def names_in(code: CodeType) -> Names:
     """For `code` alone, without what is nested in it."""
     names = _known.get(code)

@@ -24,6 +24,7 @@ from duals._adapt.buffers import ATOMS
 from duals._adapt.homes import is_users
 from duals._adapt.source import is_rewritten
 from duals._array.handle import Handle
+from duals._core.codes import nested
 from duals._native.misses import Untraceable
 from duals._native.state import kinds
 from duals._native.state.facts import (
@@ -43,7 +44,7 @@ from duals._native.state.facts import (
     Slot,
 )
 from duals._native.state.found import Found, Namespace
-from duals._native.state.names import names_in, nested
+from duals._native.state.names import names_in
 from duals._native.state.pickled import GENERATORS, State
 
 MOST_SLOTS = 100_000  # beyond this, checking them takes longer than most plain calls
