@@ -4,7 +4,9 @@ import importlib as _importlib
 import typing as _typing_module
 
 from duals._core.conventions import strict
-from duals._functions import (
+from duals._core.types import Numeric
+from duals._numbers.dual import Dual, HyperDual
+from duals._numbers.functions import (
     abs,
     arccos,
     arccosh,
@@ -37,7 +39,6 @@ from duals._functions import (
     tanh,
     where,
 )
-from duals._numbers import Dual, HyperDual
 from duals._transforms.directional import (
     derivative,
     hessian_entry,
@@ -48,7 +49,6 @@ from duals._transforms.directional import (
     vjp,
 )
 from duals._transforms.matrices import grad, hessian, jacobian, value_and_grad, value_and_jacobian
-from duals._typing import Numeric
 from duals.errors import ConvergenceError, DerivativeLostError, DualsError, SingularPointError
 
 if _typing_module.TYPE_CHECKING:
@@ -57,7 +57,7 @@ if _typing_module.TYPE_CHECKING:
     from duals._native.compiled import jit, jit_report
     from duals._transforms.check import check
     from duals._transforms.curves import curve_jacobian
-    from duals._transforms.implicit import root
+    from duals._transforms.root import root
     from duals._transforms.series import taylor
     from duals._transforms.sparse import sparse_hessian, sparse_jacobian
 
@@ -132,7 +132,7 @@ _LAZY = {
     "adapt": "duals._adapt",
     "check": "duals._transforms.check",
     "curve_jacobian": "duals._transforms.curves",
-    "root": "duals._transforms.implicit",
+    "root": "duals._transforms.root",
     "sparse_hessian": "duals._transforms.sparse",
     "sparse_jacobian": "duals._transforms.sparse",
     "taylor": "duals._transforms.series",

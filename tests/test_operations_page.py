@@ -33,7 +33,7 @@ def page():
     from duals._core.tags import TABLE
 
     ours = duals.registry.operations()
-    import duals._rules.special
+    import duals._scipy.special.ufuncs
 
     parts = [INTRODUCTION]
     for kind, meaning in CLASSES.items():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from duals._adapt.runtime import Adapted
+from duals._adapt.runtime.calls import Adapted
 
 F = TypeVar("F", bound=Callable[..., Any])
 

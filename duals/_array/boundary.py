@@ -7,9 +7,9 @@ import numpy as np
 
 from duals._array.handle import as_value, wrap
 from duals._core.tags import OUTSIDE, Tag, Tracer, running
+from duals._core.types import Value
 from duals._rules.indexing import index
 from duals._rules.structure import cast, copy
-from duals._typing import Value
 from duals.errors import DualsMemoryError
 
 _FLOAT64 = np.dtype(np.float64)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from duals._core.operations import Linear
+from duals._core.types import Shape
 from duals._rules.indexing import Key, index
 from duals._rules.structure import reshape, transpose
-from duals._typing import Shape
 
 Step = tuple[Any, dict[str, Any]]
 

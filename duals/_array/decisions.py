@@ -11,9 +11,9 @@ import numpy as np
 from duals._core.conventions import doubt_if, sealed
 from duals._core.notes import Doubt, doubt, innermost, is_watched
 from duals._core.tags import Tracer, is_active, peek, without_derivatives
+from duals._core.types import Value
 from duals._rules.constant import isfinite
 from duals._rules.piecewise import absolute
-from duals._typing import Value
 
 TIE = Doubt(
     "decision",

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from duals._array.foreign.objects import object_array, plain
 from duals._array.handle import SCALARS, Handle, as_value, node_of, unwrap, wrap
 from duals._array.indexing import assign
-from duals._array.objects import object_array, plain
 from duals._core.conventions import quiet
 from duals._core.tags import Tracer, give_up, is_active, peek
+from duals._core.types import Value
 from duals._rules.constant import opaque
-from duals._typing import Value
 from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -11,8 +11,8 @@ import numpy as np
 from duals._array.foreign.operands import admit_foreign
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer
+from duals._core.types import Value
 from duals._rules.structure import reshaped, stack
-from duals._typing import Value
 from duals.errors import DualsValueError, NotNumericError
 
 _NUMERIC_KINDS = "biufc"

@@ -11,10 +11,10 @@ from duals._array.keys import Selection, parse
 from duals._array.views import View, derive, glance, view_of
 from duals._core.notes import doubt
 from duals._core.tags import Tracer, is_active, peek
+from duals._core.types import Shape, Value
 from duals._rules.constant import detach
 from duals._rules.indexing import index, scatter, update
 from duals._rules.structure import cast, copy, expanded, reshape, reshaped, where
-from duals._typing import Shape, Value
 from duals.errors import DualsValueError
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from duals._array.handle import Handle, as_value
 from duals._core.tags import Tracer, is_active, pin
+from duals._core.types import Shape, Value
 from duals._rules.constant import opaque
 from duals._rules.indexing import Key, gather, index
 from duals._rules.structure import transpose
-from duals._typing import Shape, Value
 from duals.errors import DualsIndexError
 
 _ALL = slice(None)

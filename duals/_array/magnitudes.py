@@ -23,6 +23,7 @@ from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear
 from duals._core.tags import Tag, Tracer, derivative_order
+from duals._core.types import Operands, Shape, Value
 from duals._modes.forward import Forward, Jet
 from duals._rules import norms, products, reductions, structure, windows
 from duals._rules.arithmetic import chain, multiply
@@ -40,7 +41,6 @@ from duals._rules.structure import (
     total,
     where,
 )
-from duals._typing import Operands, Shape, Value
 from duals.errors import SingularPointError
 
 Params = dict[str, Any]

@@ -9,15 +9,15 @@ from typing import Any, Self
 import numpy as np
 
 from duals._array.dispatch import call_function
+from duals._array.foreign.objects import object_array, plain
 from duals._array.functions.writing import Flat
 from duals._array.handle import unwrap, wrap
 from duals._array.indexing import fresh
-from duals._array.objects import object_array, plain
 from duals._array.operators import Operators
 from duals._array.ufuncs import UFUNCS, call_magnitude, call_sqrt
 from duals._array.views import View, glance, is_scalar, layout_of, view_of
 from duals._core.tags import give_up
-from duals._typing import Shape
+from duals._core.types import Shape
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
 
 

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from duals._array import scipy_sparse
 from duals._array.dispatch import store
 from duals._array.handle import SCALARS, Handle, node_of, unwrap, wrap
 from duals._array.ufuncs import UFUNCS, call_magnitude
@@ -40,7 +39,9 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
             try:
                 operand = unwrap(other)
             except NotNumericError:
-                return scipy_sparse.operate(ufunc, self, other, reflected)
+                from duals._scipy.sparse import operate
+
+                return operate(ufunc, self, other, reflected)
         value = node_of(self) if type(self) in SCALARS else unwrap(self)
         operands = (operand, value) if reflected else (value, operand)
         tag = getattr(value, "tag", None) if is_elementwise else None

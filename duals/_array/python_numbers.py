@@ -17,16 +17,16 @@ import numpy as np
 
 from duals._array.decisions import note_truth
 from duals._array.dispatch import call_function, map_handles
+from duals._array.foreign.objects import for_text, to_ndarray
 from duals._array.handle import SCALARS, Handle, node_of, unwrap, wrap
-from duals._array.objects import for_text, to_ndarray
 from duals._array.tracked import TrackedScalar, for_root
 from duals._array.ufuncs import UFUNCS, call_ufunc
 from duals._core.conventions import sealed
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer, give_up, is_active, pin, without_derivatives
+from duals._core.types import Value
 from duals._rules import constant
 from duals._rules.structure import cast
-from duals._typing import Value
 
 Method = Callable[..., Any]
 

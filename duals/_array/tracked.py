@@ -11,17 +11,17 @@ import numpy as np
 
 from duals._array.decisions import note_rounding, note_truth
 from duals._array.dispatch import call_function
+from duals._array.foreign.objects import for_text, plain, to_ndarray
 from duals._array.handle import SCALARS, node_of, unwrap, wrap
 from duals._array.indexing import getitem, setitem
 from duals._array.methods import Methods
-from duals._array.objects import for_text, plain, to_ndarray
 from duals._array.ufuncs import call_ufunc
 from duals._array.views import glance
 from duals._core.tags import Tracer, give_up, is_active, peek, pin
+from duals._core.types import Value
 from duals._rules import constant
 from duals._rules.piecewise import absolute
 from duals._rules.structure import where
-from duals._typing import Value
 from duals.errors import DerivativeLostError, DualsAttributeError, DualsTypeError, RawMemoryError
 
 _get = object.__getattribute__

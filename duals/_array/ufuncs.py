@@ -1,6 +1,5 @@
 """NumPy's ufuncs on handles."""
 
-import importlib
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -14,9 +13,9 @@ from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._array.indexing import in_dtype
 from duals._array.magnitudes import magnitude
 from duals._core.tags import TABLE
+from duals._core.types import Value
 from duals._rules import arithmetic, constant, ladders, piecewise, powers, products, structure, trigonometric
 from duals._rules.structure import reshaped, where
-from duals._typing import Value
 from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
 
 # Each ufunc as a function of values. An operation that is evaluated by a ufunc stands for it.
@@ -57,7 +56,9 @@ def _from_scipy(ufunc: Any) -> Callable[..., Value] | None:
     """The rules for SciPy load at the first unknown ufunc that could be SciPy's."""
     if "scipy.special" not in sys.modules:
         return None
-    function: Callable[..., Value] | None = importlib.import_module("duals._rules.special").find(ufunc)
+    from duals._scipy.special.ufuncs import find
+
+    function = find(ufunc)
     return function and UFUNCS.setdefault(ufunc, function)
 
 

@@ -17,10 +17,10 @@ from duals._array.chains import Step, shortened
 from duals._array.handle import SCALARS, Handle, node_of, wrap
 from duals._core.operations import Linear
 from duals._core.tags import peek
+from duals._core.types import Shape, Value
 from duals._rules.constant import floor_divide
 from duals._rules.indexing import gather
 from duals._rules.structure import copy, imag, real, reshaped
-from duals._typing import Shape, Value
 
 # A sliver is a small part of a large view, such as A.T[i]. Read through its steps, each one costs
 # reverse mode the size of the large view, so after a few they are gathered straight from the cell.

@@ -9,7 +9,7 @@ import numpy as np
 
 from duals._core.notes import Doubt, doubt, users_line
 from duals._core.tags import Tracer
-from duals._typing import Value
+from duals._core.types import Value
 from duals.errors import SingularPointError
 
 KINK = Doubt(

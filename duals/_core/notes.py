@@ -113,7 +113,7 @@ def doubt(reason: Doubt) -> None:
 def users_line() -> str:
     """The innermost line of `f` that is running, or "" if none is."""
     frame: Any = sys._getframe(1)
-    while frame and (module := str(frame.f_globals.get("__name__"))) != "duals._transforms.attempts":
+    while frame and (module := str(frame.f_globals.get("__name__"))) != "duals._transforms.running.attempts":
         if module.partition(".")[0] not in ("duals", "numpy", "scipy", "logging", "contextlib"):
             return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
         frame = frame.f_back

@@ -11,7 +11,7 @@ import numpy as np
 from duals._core.conventions import KINK, doubt_if, policy, refusal, sealed
 from duals._core.notes import is_watched
 from duals._core.tags import TABLE, Tracer, leaked, pin, without_derivatives
-from duals._typing import Value
+from duals._core.types import Value
 from duals.errors import DerivativeLostError, DualsTypeError
 
 Rule = Callable[..., Any]

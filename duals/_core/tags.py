@@ -14,7 +14,7 @@ from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 from duals._core.notes import current
-from duals._typing import Value
+from duals._core.types import Value
 from duals.errors import DualsTypeError, LeakedNumberError
 
 # Every operation by name. It is here so that the operators of a tracer can find theirs.

@@ -11,10 +11,10 @@ from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import sealed
 from duals._core.operations import Bilinear, Elementwise, General, Linear
 from duals._core.tags import Tag, Tracer
+from duals._core.types import Operands, Shape, Value
 from duals._rules.arithmetic import LONG, add, add_term, divide, is_all_ones, multiply, subtract
 from duals._rules.indexing import index
 from duals._rules.structure import broadcast, cast, reshape
-from duals._typing import Operands, Shape, Value
 
 # The most bytes in all the tangents that are alive at once in a pass with a budget.
 _LIVE_BYTES = 100_000_000

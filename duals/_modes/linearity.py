@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 
 from duals._core.operations import Bilinear, Elementwise, Linear, Operation
 from duals._core.tags import Tag, Tracer
+from duals._core.types import Operands, Value
 from duals._rules import arithmetic
-from duals._typing import Operands, Value
 from duals.errors import DualsTypeError
 
 _AFFINE = {arithmetic.add, arithmetic.subtract, arithmetic.negative, arithmetic.positive}

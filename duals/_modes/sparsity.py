@@ -12,11 +12,11 @@ import numpy as np
 
 from duals._core.operations import Operation
 from duals._core.tags import TABLE, Tag, Tracer, peek, pin
+from duals._core.types import Shape, Value
 from duals._rules.indexing import gather, scatter
 from duals._rules.products import chain_matmul, matmul
 from duals._rules.sparse import sparse_product
 from duals._rules.structure import select, shape_of
-from duals._typing import Shape, Value
 
 Operands = tuple[Value, ...]
 _turns = itertools.count()

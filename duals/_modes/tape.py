@@ -13,9 +13,9 @@ import numpy as np
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Increment, Linear, Operation
 from duals._core.tags import Tag, Tracer
+from duals._core.types import Operands, Shape, Value
 from duals._rules.arithmetic import LONG, add_term, has_nan, is_all_ones
 from duals._rules.structure import cast, copy, reshape, shape_of, total
-from duals._typing import Operands, Shape, Value
 
 _turns = itertools.count(0, -1)  # falling, so that a heap gives the newest node first
 _SMALL = 4096  # bytes up to which copying a constant is cheaper than looking for an earlier copy

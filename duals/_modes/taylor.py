@@ -17,9 +17,9 @@ from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear, Operation
 from duals._core.tags import Tag, Tracer
+from duals._core.types import Operands, Value
 from duals._rules.arithmetic import add_term, divide, reciprocal
 from duals._rules.structure import converted, copy, expanded
-from duals._typing import Operands, Value
 
 Params = dict[str, Any]
 # Appends a coefficient to its series, then yields None. To wait for another's, it yields (series, k).

@@ -15,8 +15,8 @@ from duals._array.handle import wrap
 from duals._array.trees import flatten, unflatten
 from duals._core.conventions import errors_matter, open_blocks, policy
 from duals._core.tags import running_trace
-from duals._native import script
 from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnATie, Unsettled, Untraceable
+from duals._native.run import script
 from duals._native.signature import Signature, is_count, is_object, signature
 from duals._transforms.transformed import Transformed
 from duals.errors import DualsError
@@ -164,7 +164,7 @@ class Cache:
             raise Fault(error) from error
 
     def _run_new(self, call: Signature, history: _History, careful: bool) -> Any:
-        from duals._native import machine
+        from duals._native.codegen import machine
         from duals._native.specialising import specialise
         from duals._native.variant import Variant
 

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from duals._core.extras import require
 from duals._core.wrapper import Equivalent
-from duals._extras import require
 from duals._native.cache import Cache
 from duals.errors import DualsTypeError
 

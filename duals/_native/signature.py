@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._array import containers
 from duals._array.handle import Handle
 from duals._array.python_numbers import EXACT_INTS
-from duals._array.trees import Tree, flatten, unflatten
+from duals._array.trees import Tree, containers, flatten, unflatten
 from duals._native.misses import CarriesDerivative, Untraceable
 from duals.errors import DualsValueError
 

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._adapt.runtime import Adapted
+from duals._adapt.runtime.calls import Adapted
 from duals._array.foreign.operands import LABELS
 from duals._array.trees import Tree, flatten, unflatten
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
 from duals._native.misses import Unsettled, Untraceable
-from duals._native.recording import Recording, record
 from duals._native.signature import Signature, is_count, is_input, is_object, is_value
 from duals._native.state.copies import Copier
 from duals._native.state.errors import Errors
@@ -24,7 +23,8 @@ from duals._native.state.facts import Contents, Fact, Slot
 from duals._native.state.snapshot import Snapshot
 from duals._native.state.walk import MOST_LEAVES
 from duals._native.state.world import Watch
-from duals._native.trace import NEEDS_ADAPTING, Trace
+from duals._native.trace.interpreter import NEEDS_ADAPTING, Trace
+from duals._native.trace.recording import Recording, record
 from duals.errors import DualsError
 
 # Beyond these sizes, an array is read in place. Below, comparing it takes a few microseconds, and as a

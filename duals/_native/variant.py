@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.containers import PLAIN, contents
 from duals._array.python_numbers import EXACT_INTS
 from duals._array.trees import Tree, unflatten
+from duals._array.trees.containers import PLAIN, contents
 from duals._core.conventions import quiet
-from duals._native import runtime
 from duals._native.misses import CarriesDerivative, Untraceable
-from duals._native.program import Program
-from duals._native.recording import Computed, Recording
-from duals._native.runtime import Item
-from duals._native.script import Script
+from duals._native.run import runtime
+from duals._native.run.program import Program
+from duals._native.run.runtime import Item
+from duals._native.run.script import Script
 from duals._native.signature import Signature, has_own_state, is_count, is_object, is_value
 from duals._native.specialising import Specialisation
 from duals._native.state.facts import Fact
 from duals._native.state.pickled import Pickled, state_of
+from duals._native.trace.recording import Computed, Recording
 
 
 class Variant:

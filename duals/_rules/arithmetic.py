@@ -7,7 +7,7 @@ import numpy as np
 from duals._core.conventions import POLE, policy, refusal
 from duals._core.notes import doubt
 from duals._core.operations import POSITIVE, REALS, Elementwise
-from duals._typing import Value
+from duals._core.types import Value
 
 LONG = 8192  # entries from which a pass over an array costs more than the Python around it
 

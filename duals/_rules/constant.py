@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.operations import Constant
-from duals._typing import Value
+from duals._core.types import Value
 
 less, less_equal = Constant(np.less), Constant(np.less_equal)
 greater, greater_equal = Constant(np.greater), Constant(np.greater_equal)

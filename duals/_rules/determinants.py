@@ -6,12 +6,12 @@ import numpy as np
 
 from duals._core.operations import General
 from duals._core.tags import Tracer
+from duals._core.types import Value
 from duals._rules.arithmetic import add_term, chain
 from duals._rules.indexing import gather
 from duals._rules.linalg import LinearInFirst, Tangents, aligned, inv
 from duals._rules.minors import cofactors_by_minors
 from duals._rules.structure import Shapes, imag, real_part, swapped, total
-from duals._typing import Value
 
 # A matrix and the logarithm of a factor, kept apart since a determinant soon leaves the range of floats.
 Scaled = tuple[Value, Value]

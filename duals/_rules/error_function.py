@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from duals._core.operations import Elementwise
+from duals._core.types import Value
 from duals._rules.exponential import exp
 from duals._rules.ladders import unlisted
-from duals._typing import Value
 
 _PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
 

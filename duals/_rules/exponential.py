@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._core.types import Value
 from duals._rules.structure import where
-from duals._typing import Value
 
 _LN2, _LN10 = math.log(2), math.log(10)
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from duals._core.operations import Linear
+from duals._core.types import Value
 from duals._rules.structure import Shapes, conjugate
-from duals._typing import Value
 
 # The scaling under which the opposite transform has the same factor.
 OPPOSITE = {"backward": "forward", "forward": "backward", "ortho": "ortho"}

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from duals._core.operations import Constant, Increment, Linear
+from duals._core.types import Shape, Value
 from duals._rules.structure import Shapes, copy, reshaped, select
-from duals._typing import Shape, Value
 
 Key = tuple[Any, ...]
 

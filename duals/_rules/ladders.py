@@ -12,7 +12,7 @@ import numpy as np
 
 from duals._core.operations import Elementwise
 from duals._core.tags import TABLE
-from duals._typing import Value
+from duals._core.types import Value
 from duals.errors import DualsValueError
 
 

@@ -6,10 +6,10 @@ As in `spectra`, each operation is given its plain result beside the matrix.
 import numpy as np
 
 from duals._core.operations import General
+from duals._core.types import Value
 from duals._rules.linalg import Tangents, adjoint, half_lower, inv, sandwich
 from duals._rules.products import chain_matmul
 from duals._rules.structure import swapped, where
-from duals._typing import Value
 
 
 def _qr(a: Value, q: Value, r: Value) -> tuple[Value, Value]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from duals._core.operations import General, Linear, Rule
 from duals._core.tags import Tracer
+from duals._core.types import Value
 from duals._rules.arithmetic import add_term
 from duals._rules.products import chain_matmul
 from duals._rules.structure import Shapes, conjugated, real, reshape, swapped, where
-from duals._typing import Value
 
 Tangents = list[Value]
 

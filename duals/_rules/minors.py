@@ -11,13 +11,13 @@ import itertools
 import numpy as np
 
 from duals._core.operations import Rule
+from duals._core.types import Value
 from duals._rules.constant import opaque
 from duals._rules.exponential import exp
 from duals._rules.indexing import gather, index
 from duals._rules.linalg import adjoint, inv
 from duals._rules.products import matmul
 from duals._rules.structure import reshaped, swapped, total
-from duals._typing import Value
 
 _BY_MINORS = 7  # the size of that block, whose cost doubles with each row
 

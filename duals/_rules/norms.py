@@ -3,10 +3,10 @@
 import numpy as np
 
 from duals._core.operations import General
+from duals._core.types import Shape, Value
 from duals._rules.arithmetic import chain
 from duals._rules.linalg import Tangents
 from duals._rules.structure import conjugated, kept_shape, real_part, reshaped, total, where
-from duals._typing import Shape, Value
 
 
 def _norm(x: Value, *, axes: Shape) -> Value:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._core.types import Value
 from duals._rules.constant import floor_divide, isnan, rint, sign, signbit
 from duals._rules.structure import where
-from duals._typing import Value
 
 
 def _share(wins: Value, ties: Value) -> Value:

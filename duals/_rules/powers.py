@@ -4,10 +4,10 @@ import numpy as np
 
 from duals._core.operations import POSITIVE, REALS, Elementwise
 from duals._core.tags import is_active
+from duals._core.types import Value
 from duals._rules.arithmetic import chain
 from duals._rules.exponential import times_log
 from duals._rules.ladders import unlisted
-from duals._typing import Value
 
 square = Elementwise(np.square, lambda y, x: 2.0 * x)
 sqrt = Elementwise(np.sqrt, lambda y, x: 0.5 / y, domain=POSITIVE)

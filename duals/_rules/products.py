@@ -7,9 +7,9 @@ import numpy as np
 from duals._core.conventions import POLE, policy, refusal
 from duals._core.notes import doubt
 from duals._core.operations import Bilinear
+from duals._core.types import Value
 from duals._rules.arithmetic import has_nan
 from duals._rules.structure import swapped
-from duals._typing import Value
 
 
 def _matmul(a: Value, b: Value) -> Value:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.operations import General, Linear
+from duals._core.types import Shape, Value
 from duals._rules.arithmetic import LONG, chain
 from duals._rules.constant import detach, isnan
 from duals._rules.indexing import index
@@ -20,7 +21,6 @@ from duals._rules.structure import (
     total,
     where,
 )
-from duals._typing import Shape, Value
 
 _SHORT_ROW = 32
 

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from duals._core.operations import Linear
+from duals._core.types import Value
 from duals._rules.structure import Shapes
-from duals._typing import Value
 
 
 class Frozen:

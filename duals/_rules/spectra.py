@@ -13,12 +13,12 @@ from collections.abc import Callable
 import numpy as np
 
 from duals._core.operations import General
+from duals._core.types import Value
 from duals._rules.arithmetic import chain
 from duals._rules.indexing import index
 from duals._rules.linalg import Tangents, adjoint, inv, sandwich
 from duals._rules.products import chain_matmul
 from duals._rules.structure import concatenate, conjugated, imag, real_part, reshaped, swapped, total, where
-from duals._typing import Value
 
 
 def _row(x: Value) -> Value:

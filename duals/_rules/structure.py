@@ -8,7 +8,7 @@ import numpy as np
 
 from duals._core.operations import Linear
 from duals._core.tags import TABLE, pin
-from duals._typing import Shape, Value
+from duals._core.types import Shape, Value
 
 Shapes = Sequence[Shape]
 _SHORT_ROW = 128  # NumPy sums pairwise only beyond this, so any order is as accurate

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from duals._core.operations import Elementwise
+from duals._core.types import Value
 from duals._rules.arithmetic import chain
 from duals._rules.exponential import cosh, sech_squared, sinh
 from duals._rules.powers import sqrt, square
 from duals._rules.structure import real, where
-from duals._typing import Value
 
 sin: Elementwise = Elementwise(np.sin, lambda y, x: cos(x))
 cos: Elementwise = Elementwise(np.cos, lambda y, x: -sin(x))

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from duals._core.operations import Bilinear, Increment, Linear
+from duals._core.types import Value
 from duals._rules.arithmetic import chain, has_nan
 from duals._rules.indexing import index, scatter, update
 from duals._rules.structure import Shapes
-from duals._typing import Value
 
 
 def _diagonal(x: Value) -> Value:

@@ -21,11 +21,11 @@ import numpy as np
 from duals._array.handle import unwrap, wrap
 from duals._core.conventions import quiet
 from duals._core.tags import peek
+from duals._core.types import Argnums, Shape, Value
 from duals._rules.constant import detach
 from duals._rules.structure import reshaped
-from duals._transforms.call import Call, Flat, Leaves
 from duals._transforms.passes import push
-from duals._typing import Argnums, Shape, Value
+from duals._transforms.running.call import Call, Flat, Leaves
 from duals.errors import DualsValueError
 
 # A derivative, applied to leaves whose first axis has this many directions.

@@ -8,12 +8,12 @@ import numpy as np
 
 from duals._array.boundary import release
 from duals._array.handle import as_array, as_value
+from duals._core.types import Mode
 from duals._rules.structure import expanded, reshaped, stack
 from duals._transforms import dense
-from duals._transforms.attempts import attempted
-from duals._transforms.call import Call
+from duals._transforms.running.attempts import attempted
+from duals._transforms.running.call import Call
 from duals._transforms.transformed import Transformed
-from duals._typing import Mode
 from duals.errors import DualsTypeError, DualsValueError
 
 if TYPE_CHECKING:

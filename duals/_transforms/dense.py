@@ -10,15 +10,15 @@ import numpy as np
 
 from duals._array.boundary import refuse_if_too_large as refuse_if_too_large
 from duals._core.tags import Tracer
+from duals._core.types import Mode, Shape, Value
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
 from duals._transforms import batches
-from duals._transforms.attempts import attempts
-from duals._transforms.call import Flat, Leaves
 from duals._transforms.passes import Recording, push
-from duals._transforms.repeats import agree, size_of_terms
+from duals._transforms.running.attempts import attempts
+from duals._transforms.running.call import Flat, Leaves
+from duals._transforms.running.repeats import agree, size_of_terms
 from duals._transforms.workers import SILENT, Progress, Workers
-from duals._typing import Mode, Shape, Value
 from duals.errors import DualsValueError, ForwardOnlyError, ReverseOnlyError
 
 T = TypeVar("T")

@@ -10,14 +10,14 @@ import numpy as np
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import flatten, unflatten
 from duals._core.notes import listeners
+from duals._core.types import Argnums, Mode
 from duals._rules.constant import detach
 from duals._transforms import dense, series
-from duals._transforms.attempts import attempted, witnessed
-from duals._transforms.call import Call, Flat, Leaves, matching
 from duals._transforms.matrices import gradient_of
 from duals._transforms.passes import Recording, push, pushed
+from duals._transforms.running.attempts import attempted, witnessed
+from duals._transforms.running.call import Call, Flat, Leaves, matching
 from duals._transforms.transformed import Transformed
-from duals._typing import Argnums, Mode
 from duals.errors import DualsIndexError
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from duals._array.trees import unflatten
+from duals._core.types import Argnums, Mode, Shape
 from duals._transforms import batches, dense
-from duals._transforms.attempts import attempted
-from duals._transforms.call import Call, Flat, Leaves
+from duals._transforms.running.attempts import attempted
+from duals._transforms.running.call import Call, Flat, Leaves
 from duals._transforms.transformed import Transformed
 from duals._transforms.workers import Workers, portable
-from duals._typing import Argnums, Mode, Shape
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

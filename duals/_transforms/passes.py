@@ -10,12 +10,12 @@ from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import POLE, sealed
 from duals._core.notes import doubt, innermost
 from duals._core.tags import peek
+from duals._core.types import Shape
 from duals._modes.forward import Forward, Jet, TooManyDirections
 from duals._modes.tape import Sweep, Tape, widest
 from duals._rules.arithmetic import has_nan
-from duals._transforms.attempts import Restart
-from duals._transforms.call import Flat, Leaves
-from duals._typing import Shape
+from duals._transforms.running.attempts import Restart
+from duals._transforms.running.call import Flat, Leaves
 
 
 def push(

@@ -11,14 +11,14 @@ import numpy as np
 
 from duals._array.tracked import hold
 from duals._core.conventions import quiet
+from duals._core.types import Argnums, Value
 from duals._modes.taylor import Taylor
 from duals._rules.constant import isfinite, opaque
 from duals._rules.structure import is_any, stack, where
 from duals._transforms import dense
-from duals._transforms.attempts import attempted
-from duals._transforms.call import Call, Leaves
+from duals._transforms.running.attempts import attempted
+from duals._transforms.running.call import Call, Leaves
 from duals._transforms.transformed import Transformed
-from duals._typing import Argnums, Value
 from duals.errors import DualsValueError
 
 if TYPE_CHECKING:

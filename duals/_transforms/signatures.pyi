@@ -23,7 +23,7 @@ from typing import (
 import numpy as np
 from numpy.typing import NDArray
 
-from duals._typing import Mode
+from duals._core.types import Mode
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -4,8 +4,8 @@ import numbers
 import typing
 from typing import Any
 
+from duals._core.types import Mode
 from duals._core.wrapper import Function, Wrapper
-from duals._typing import Mode
 from duals.errors import DualsTypeError, DualsValueError
 
 

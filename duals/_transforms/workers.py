@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from duals._core.conventions import policy, strict
+from duals._core.extras import require
 from duals._core.tags import OUTSIDE, Tracer, running
-from duals._extras import require
-from duals._transforms.call import Call, Flat, Leaves
-from duals._transforms.repeats import agree, largest, size_of_terms
+from duals._transforms.running.call import Call, Flat, Leaves
+from duals._transforms.running.repeats import agree, largest, size_of_terms
 from duals.errors import DualsTypeError, DualsValueError
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import duals
-from duals._extras import require
+from duals._core.extras import require
 from duals.errors import DualsError, DualsTypeError, DualsValueError
 from duals.nn._network import Network, Params, as_numbers, is_count, squared_loss
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import integrate, linalg, special, stats
 
-from duals._adapt.substitutes import SUBSTITUTES
+from duals._adapt.substitutes.table import SUBSTITUTES
 
 INF, NAN = math.inf, math.nan
 _rng = np.random.default_rng(0)

@@ -15,10 +15,10 @@ import pytest
 from scipy import linalg, special, stats
 
 import duals
-from duals._adapt import scipy_substitutes
-from duals._adapt.substitutes import SUBSTITUTES
-from duals._array import objects
+from duals._adapt.substitutes.table import SUBSTITUTES
+from duals._array.foreign import objects
 from duals._modes.forward import Forward
+from duals._scipy import substitutes as scipy_substitutes
 from tests.adapt.substitute_samples import HOLED, INF, NAN, SAMPLES, A, Fixed, M, V
 from tests.witness import MODES, differences
 

@@ -9,7 +9,7 @@ import duals
 from duals._array import chains, views
 from duals._array.handle import wrap
 from duals._core.operations import Linear
-from duals._native.trace import Trace
+from duals._native.trace.interpreter import Trace
 from duals._rules.indexing import index
 from tests.array import test_random_programs
 from tests.witness import MODES

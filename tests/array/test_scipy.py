@@ -11,7 +11,7 @@ import scipy
 from scipy import linalg, sparse, special, stats
 
 import duals
-from duals._array.scipy_special import COMPOSITES
+from duals._scipy.special.composites import COMPOSITES
 from tests.witness import MODES, differences
 
 GRID = np.array([[0.3, -1.2, 0.3], [2.0, 0.5, -0.7]])  # with a tie for the maximum of a row

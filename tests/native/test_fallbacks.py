@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import duals
-from duals._native import program, rewrites
+from duals._native.lowering import rewrites
+from duals._native.run import program
 
 X = np.array([1.0, 2.0])
 

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import duals
-from duals._native import machine
+from duals._native.codegen import machine
 
 SOURCE = "define i64 @answer() {\nret i64 42\n}"
 

@@ -8,7 +8,7 @@ import pytest
 import duals
 from duals._array.handle import unwrap, wrap
 from duals._core.tags import TABLE
-from duals._native.primitives import PRIMITIVES
+from duals._native.lowering.primitives import PRIMITIVES
 
 NAMES = [name for name in PRIMITIVES if name in TABLE]
 FLOATS = pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -22,7 +22,7 @@ from duals._core.tags import TABLE
 from tests.rules.elementwise_references import REFERENCES, SPECIAL
 from tests.witness import MODES
 
-importlib.import_module("duals._rules.special")
+importlib.import_module("duals._scipy.special.ufuncs")
 
 TARGET = 1e-13
 WELL_CONDITIONED = 100

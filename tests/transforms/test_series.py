@@ -18,7 +18,7 @@ from tests.rules.elementwise_references import REFERENCES, SPECIAL
 from tests.rules.examples import EXAMPLES
 from tests.witness import MODES
 
-importlib.import_module("duals._rules.special")
+importlib.import_module("duals._scipy.special.ufuncs")
 ORDER = 30
 
 

@@ -12,9 +12,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from duals._array.dispatch import on_values
 from duals._array.handle import as_array, as_value, wrap
 from duals._array.indexing import in_dtype
+from duals._core.types import Shape, Value
 from duals._rules.indexing import gather, index
 from duals._rules.structure import reshaped, transpose
-from duals._typing import Shape, Value
 
 
 def as_shape(shape: Any) -> Shape:

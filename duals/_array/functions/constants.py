@@ -6,9 +6,9 @@ import numpy as np
 
 from duals._array.decisions import CLOSE, TIE, note_match, note_rounding, note_truth
 from duals._array.dispatch import implements, map_handles, on_values
+from duals._array.foreign.objects import for_text
 from duals._array.functions.common import hollow
 from duals._array.handle import Handle, holds_handle, unwrap, wrap
-from duals._array.objects import for_text
 from duals._array.views import glance, is_scalar, layout_of, view_of
 from duals._core.notes import Doubt
 from duals._core.tags import give_up, pin

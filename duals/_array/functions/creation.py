@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from duals._array.dispatch import CREATORS, implements, map_handles
+from duals._array.foreign.objects import plain
 from duals._array.functions.common import as_dtype, as_shape
 from duals._array.handle import Handle, as_array, wrap
-from duals._array.objects import plain
 from duals._array.views import glance, is_scalar, layout_of
 from duals._core.tags import is_active
+from duals._core.types import Shape
 from duals._rules.structure import blank, transpose
-from duals._typing import Shape
 
 
 def _memory_order(a: Any, order: str, ndim: int) -> Shape:

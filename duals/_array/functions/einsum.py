@@ -11,8 +11,8 @@ from duals._array.dispatch import implements
 from duals._array.functions.common import as_dtype, hollow, scalar_if_0d
 from duals._array.functions.diagonals import diagonal_view
 from duals._array.handle import as_array, as_value, wrap
+from duals._core.types import Shape, Value
 from duals._rules import products, structure
-from duals._typing import Shape, Value
 from duals.errors import DualsValueError
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in the order of NumPy's integer labels

@@ -10,10 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from duals._array.dispatch import implements, store
 from duals._array.functions.linalg.operands import inexact
 from duals._array.handle import as_value, wrap
+from duals._core.types import Value
 from duals._rules import fourier
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, conjugated
-from duals._typing import Value
 from duals.errors import DualsTypeError, DualsValueError
 
 # A transform along one axis: (values, length or None, axis counted from the end, scaling) -> values.

@@ -9,8 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from duals._array.dispatch import implements
 from duals._array.functions.common import as_dtype, rearranged, sliced
 from duals._array.handle import as_array, as_value, wrap
+from duals._core.types import Value
 from duals._rules import structure
-from duals._typing import Value
 from duals.errors import DualsTypeError, DualsValueError
 
 

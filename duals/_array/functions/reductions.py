@@ -8,9 +8,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from duals._array.dispatch import implements
 from duals._array.functions.common import as_dtype, hollow, lanes, reduced_axes
 from duals._array.handle import as_array, as_value, unwrap, wrap
+from duals._core.types import Value
 from duals._rules import reductions, structure
 from duals._rules.structure import kept_shape
-from duals._typing import Value
 from duals.errors import DualsValueError
 
 

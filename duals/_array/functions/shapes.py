@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from duals._array.dispatch import implements
+from duals._array.foreign.objects import object_array
 from duals._array.functions.common import as_shape, hollow
 from duals._array.handle import as_array, unwrap, wrap
 from duals._array.indexing import fresh, in_dtype
-from duals._array.objects import object_array
 from duals._array.views import derive, is_scalar, layout_of, reshapes_in_place
 from duals._rules import structure
 from duals.errors import DualsValueError

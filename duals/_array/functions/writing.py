@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from duals._array.dispatch import implements, on_values, store
+from duals._array.foreign.objects import object_array, plain
 from duals._array.functions.common import as_dtype, hollow, picked
 from duals._array.functions.selection import index_along
 from duals._array.handle import Handle, as_array, as_value, unwrap
 from duals._array.indexing import setitem
-from duals._array.objects import object_array, plain
 from duals.errors import DualsTypeError, DualsValueError
 
 

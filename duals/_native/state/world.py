@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.homes import home, is_users
-from duals._adapt.source import is_rewritten
+from duals._adapt.rewriting.source import is_rewritten
 from duals._native.state.errors import Errors
 from duals._native.state.kinds import BYSTANDERS
 from duals._native.state.names import names_in
@@ -160,7 +160,7 @@ class Watch:
                 self._refuse(f"it uses {source}")
 
     def _matters(self, frame: FrameType | None) -> bool:
-        while frame is not None and frame.f_globals.get("__name__") != "duals._native.recording":
+        while frame is not None and frame.f_globals.get("__name__") != "duals._native.trace.recording":
             package = str(frame.f_globals.get("__name__")).partition(".")[0]
             if package in BYSTANDERS or frame.f_code is self._again or _interrupts(frame):
                 return False

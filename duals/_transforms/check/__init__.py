@@ -10,14 +10,14 @@ import numpy as np
 
 from duals._core.conventions import strict
 from duals._core.notes import unwitnessed
+from duals._core.types import Mode
 from duals._transforms.check.differences import Array, Direction
 from duals._transforms.check.judge import Judgement
 from duals._transforms.check.methods import contest, signs
 from duals._transforms.check.problem import Problem
 from duals._transforms.check.report import KINK, WRONG, Report
 from duals._transforms.directional import jvp, vjp
-from duals._transforms.lessons import as_learned
-from duals._typing import Mode
+from duals._transforms.running.lessons import as_learned
 from duals.errors import DualsError, DualsTypeError, DualsValueError, SingularPointError
 
 Rest = TypeVarTuple("Rest")

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from duals._core.types import Mode
 from duals._transforms.check.differences import Array
 from duals._transforms.check.problem import Problem
 from duals._transforms.directional import hvp, jvp, vjp
 from duals._transforms.matrices import grad, jacobian
-from duals._typing import Mode
 
 _MOST_INPUTS = {1: 100, 2: 30}  # for each order, up to which every entry is checked
 _MOST_ENTRIES = 1_000_000

@@ -6,15 +6,15 @@ from typing import Any, Concatenate, ParamSpec
 import numpy as np
 
 from duals._array.trees import unflatten
+from duals._core.types import Argnums, Mode
 from duals._modes.sparsity import Noted
-from duals._transforms.attempts import attempted
-from duals._transforms.call import Call, Flat, Leaves
 from duals._transforms.passes import Recording
+from duals._transforms.running.attempts import attempted
+from duals._transforms.running.call import Call, Flat, Leaves
 from duals._transforms.sparse import given
 from duals._transforms.sparse.plans import Plans
 from duals._transforms.sparse.sets import scipy_sparse
 from duals._transforms.transformed import Transformed
-from duals._typing import Argnums, Mode
 
 P = ParamSpec("P")
 Function = Callable[..., Any]

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._core.tags import Tracer, is_active
+from duals._core.types import Shape, Value
 from duals._rules.constant import opaque
 from duals._rules.indexing import gather
 from duals._rules.structure import concatenate, reshaped
-from duals._transforms.call import Flat, Leaves
 from duals._transforms.dense import in_precision
 from duals._transforms.passes import Recording, push
+from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.sparse.colouring import Colouring, count, row_numbers
 from duals._transforms.sparse.sets import scipy_sparse, starts_of
-from duals._typing import Shape, Value
 from duals.errors import DerivativeLostError, DualsValueError
 
 # The most entries in one tangent, over all its directions. The allocator maps anything above

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._typing import Mode, Value
+from duals._core.types import Mode, Value
 
 _TAPING = 2  # what reverse mode costs before its first sweep, in directions
 _MOST_TRIALS = 20_000  # of the multipliers of a lattice

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from duals._core.conventions import quiet
-from duals._transforms.call import Flat, Leaves
+from duals._core.types import Value
 from duals._transforms.passes import Recording, push
+from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.sparse.assembly import called, flattened, like, pulled, widened
 from duals._transforms.sparse.sets import scipy_sparse
-from duals._typing import Value
 from duals.errors import DualsTypeError, DualsValueError
 
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._core.tags import TABLE
+from duals._core.types import Shape, Value
 from duals._modes.sparsity import Outline, Step
 from duals._transforms.sparse.sets import Sets, pattern_of, ranges, refuse_if_too_dense, starts_of
-from duals._typing import Shape, Value
 
 _BLOCK = 4  # entries of a scan whose sets are written out in full
 _SCANS = {"cumsum", "cumprod"}

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._array.tracked import hold
+from duals._core.types import Mode, Shape
 from duals._modes.sparsity import Outline, Sparsity
-from duals._transforms.attempts import Restart, attempts
-from duals._transforms.call import Flat, Leaves
 from duals._transforms.dense import in_a_mode_that_works
 from duals._transforms.passes import Recording, push
+from duals._transforms.running.attempts import Restart, attempts
+from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.sparse import colouring, given
 from duals._transforms.sparse.assembly import Assembly, like
 from duals._transforms.sparse.pattern import pattern
-from duals._typing import Mode, Shape
 from duals.errors import DualsValueError
 
 _MOST_PLANS = 8

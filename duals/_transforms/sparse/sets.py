@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from duals._extras import require
-from duals._typing import Value
+from duals._core.extras import require
+from duals._core.types import Value
 from duals.errors import DualsMemoryError
 
 _LONG, _OFTEN = 32, 32  # members and uses, from which a set becomes a symbol

@@ -8,10 +8,10 @@ import numpy as np
 
 from duals._array.functions.linalg import gaps
 from duals._array.functions.linalg.operands import decide
+from duals._core.types import Value
 from duals._modes.forward import Jet
 from duals._modes.tape import Sweep, Taped
 from duals._rules.constant import opaque
-from duals._typing import Value
 
 
 def _weights(a: Value, w: Value, together: Value) -> Value:

@@ -12,11 +12,11 @@ from duals._array.functions.linalg.ties import Ties, quietly
 from duals._array.functions.linalg.watched import watched
 from duals._array.handle import unwrap, wrap
 from duals._core.tags import derivative_order
+from duals._core.types import Value
 from duals._rules import spectra
 from duals._rules.constant import opaque
 from duals._rules.linalg import mirrored
 from duals._rules.structure import real_part, swapped
-from duals._typing import Value
 
 
 def real_row(v: Value, row: int, order: int) -> Value:

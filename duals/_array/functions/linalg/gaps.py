@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from duals._typing import Value
+from duals._core.types import Value
 
 # A cluster this far below the largest value can't be split both finely enough for a function that
 # varies on the cluster's scale, like log, and widely enough for one that varies on the matrix's.

@@ -18,6 +18,7 @@ from duals._array.functions.linalg.singular import svdvals
 from duals._array.functions.linalg.watched import watched
 from duals._array.handle import as_value, unwrap, wrap
 from duals._core.tags import derivative_order, pin
+from duals._core.types import Value
 from duals._rules import least_squares
 from duals._rules.constant import opaque
 from duals._rules.indexing import index
@@ -25,7 +26,6 @@ from duals._rules.linalg import adjoint, solve
 from duals._rules.products import matmul
 from duals._rules.spectra import columns
 from duals._rules.structure import along, concatenate, conjugated, converted, real_part, reshaped, total
-from duals._typing import Value
 from duals.errors import DerivativeLostError, SingularPointError
 
 implements(np.linalg.matrix_rank)(on_values(np.linalg.matrix_rank))

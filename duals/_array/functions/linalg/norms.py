@@ -12,10 +12,10 @@ from duals._array.functions.linalg.operands import DualsLinAlgError, inexact, ma
 from duals._array.functions.linalg.singular import svdvals
 from duals._array.handle import unwrap, wrap
 from duals._array.magnitudes import magnitude
+from duals._core.types import Shape
 from duals._rules import determinants, norms
 from duals._rules.constant import opaque
 from duals._rules.structure import conjugated, kept_shape, real_part, reshaped
-from duals._typing import Shape
 from duals.errors import DualsValueError
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from duals._array.handle import as_value, wrap
 from duals._core.tags import pin
+from duals._core.types import Value
 from duals._rules.constant import opaque
 from duals._rules.structure import converted
-from duals._typing import Value
 from duals.errors import DualsError
 
 

@@ -11,11 +11,11 @@ from duals._array.functions.linalg.ties import Ties
 from duals._array.functions.linalg.watched import watched
 from duals._array.handle import unwrap, wrap
 from duals._core.tags import derivative_order
+from duals._core.types import Value
 from duals._rules import spectra
 from duals._rules.constant import opaque
 from duals._rules.linalg import adjoint
 from duals._rules.structure import concatenate
-from duals._typing import Value
 from duals.errors import SingularPointError
 
 

@@ -28,9 +28,9 @@ from duals._array.handle import wrap
 from duals._core.conventions import policy, quiet, refusal
 from duals._core.notes import Doubt, current, doubt
 from duals._core.tags import OUTSIDE, Tag, pin, running
+from duals._core.types import Value
 from duals._rules.constant import opaque
 from duals._rules.structure import where
-from duals._typing import Value
 from duals.errors import NeedsSplitting, SingularPointError
 
 _PROBLEMS = {

@@ -17,7 +17,7 @@ from duals._array.functions.linalg.operands import decide
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._array.views import is_scalar, view_of
 from duals._core.tags import derivative_order, pin
-from duals._typing import Shape, Value
+from duals._core.types import Shape, Value
 
 Report = Callable[[Value], None]
 Shifted = Callable[[Value, Value], None]

@@ -1,0 +1,1 @@
+"""Plain float arrays that come to hold our numbers."""

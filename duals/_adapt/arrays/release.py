@@ -1,0 +1,85 @@
+"""Putting real arrays in place of the buffers that outlive an adapted call."""
+
+import contextlib
+import functools
+import types
+from typing import Any
+
+from duals._adapt.arrays.promotable import Buffer, Filled
+from duals._adapt.arrays.work import has_plain_caller
+from duals._adapt.homes import is_users
+from duals._adapt.session import Call
+from duals._array.handle import unwrap, wrap
+from duals._core.tags import peek, running_trace
+
+_BUDGET = 2000  # objects visited after one call; a buffer that is missed still behaves as an array
+_NUMBERS = frozenset({float, int, bool, complex, str, type(None)})
+
+
+def release(result: Any, given: Any, call: Call) -> Any:
+    """`result` with real arrays. What the call has stored in what it was `given` changes in place."""
+    releaser = _Releaser()
+    result = releaser(result)
+    releaser.call = call
+    releaser(given)
+    return result
+
+
+class _Releaser:
+    call: Call | None = None  # set once the result is done, and only what was stored is left
+
+    def __init__(self) -> None:
+        self._seen: dict[int, Any] = {}
+
+    def __call__(self, x: Any, depth: int = 8) -> Any:
+        kind = type(x)
+        if kind is Buffer:
+            return x._array
+        if kind is Filled:
+            value = unwrap(x)
+            if value.tag.scope is not None:
+                return wrap(value)  # hand-built numbers have their own class
+            if self.call is None or running_trace() or has_plain_caller(self.call):
+                return x
+            # Nothing can ask for its derivative any more. It is a work array for the next call.
+            root = x if x._root is None else x._root
+            root._array[...] = peek(unwrap(root))
+            return x._array
+        if kind in _NUMBERS or not depth or id(x) in self._seen:
+            return x
+        if issubclass(kind, tuple):
+            items = [self(item, depth - 1) for item in x]
+            same = all(new is old for new, old in zip(items, x, strict=True))
+            return x if same else tuple.__new__(kind, items)
+        if len(self._seen) < _BUDGET:
+            self._seen[id(x)] = x
+            self._enter(x, kind, depth - 1)
+        return x
+
+    def _enter(self, x: Any, kind: type, depth: int) -> None:
+        if issubclass(kind, list):
+            if not _NUMBERS.issuperset(map(type, x)):
+                self._entries(x, range(len(x)), depth)
+        elif issubclass(kind, dict):
+            self._entries(x, list(x), depth)
+        elif kind is types.MethodType:
+            self((x.__self__, x.__func__), depth)
+        elif kind is functools.partial:
+            self((x.func, x.args), depth)
+        elif kind is types.FunctionType:
+            if is_users(x.__globals__.get("__name__")):
+                for cell in x.__closure__ or ():
+                    with contextlib.suppress(ValueError):  # an empty cell
+                        if (new := self(cell.cell_contents, depth)) is not cell.cell_contents:
+                            cell.cell_contents = new
+                self._entries(x.__globals__, [n for n in x.__code__.co_names if n in x.__globals__], depth)
+        elif kind is types.SimpleNamespace or is_users(kind.__module__):
+            attributes = getattr(x, "__dict__", None)
+            if type(attributes) is dict:
+                self._entries(attributes, list(attributes), depth)
+
+    def _entries(self, container: Any, keys: Any, depth: int) -> None:
+        for key in keys:
+            old = container[key]
+            if (new := self(old, depth)) is not old:
+                container[key] = new

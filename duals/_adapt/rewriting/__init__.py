@@ -1,0 +1,1 @@
+"""From a function to a twin whose steps ask the runtime first."""

@@ -1,0 +1,194 @@
+"""From a code object to its rewritten twin, by way of its source.
+
+The source is compiled twice, plain and rewritten. The plain copy that equals the running code
+tells two lambdas on a line apart, and proves that the file has not been edited since.
+"""
+
+import __future__
+
+import ast
+import contextlib
+import dis
+import functools
+import importlib
+import itertools
+import sys
+import threading
+import warnings
+import weakref
+from types import CodeType
+from typing import Any, Literal
+
+from duals._adapt.rewriting.rewriter import MARKER, Rewriter
+from duals._adapt.rewriting.texts import texts_of
+from duals._core.codes import nested
+
+Twin = CodeType | Literal["missing", "edited", "deep", "rewritten"]
+_twins: dict[int, Twin] = {}  # by identity, since equal code objects can come from different files
+_originals: dict[int, CodeType] = {}  # of the functions that rewritten code defines
+_compiling = threading.RLock()  # two threads in `catch_warnings` would corrupt the filters
+_FUTURE = __future__.annotations.compiler_flag
+_serial = itertools.count(1)
+
+
+def _compile(statements: list[ast.stmt], filename: str, flags: int) -> CodeType:
+    with warnings.catch_warnings(action="ignore"):  # the user saw these at import
+        module = ast.Module(statements, [])
+        code: CodeType = compile(module, filename, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)
+    return code
+
+
+@functools.lru_cache(maxsize=32)
+def _parse(text: str) -> list[ast.stmt]:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text).body
+
+
+@functools.lru_cache(maxsize=32)
+def _whole_file(text: str, filename: str, flags: int) -> CodeType:
+    return _compile(_parse(text), filename, flags)
+
+
+def _namesakes(module: CodeType, code: CodeType) -> list[CodeType]:
+    place = code.co_qualname, code.co_firstlineno
+    _, *parts = nested(module)
+    return [other for other in parts if (other.co_qualname, other.co_firstlineno) == place]
+
+
+def _outline(code: CodeType, skipped: set[int]) -> set[Any]:
+    """The names, constants and operators of `code`, each with its place, outside the `skipped` lines."""
+    named = {*dis.hasconst, *dis.hasname}
+    return {
+        (step.positions, repr(step.argval) if step.opcode in named else step.argrepr)
+        for part in nested(code)
+        for step in dis.get_instructions(part)
+        if (step.opcode in named or step.opname.endswith("_OP"))
+        and step.argval is not None
+        and not isinstance(step.argval, CodeType)
+        and step.positions
+        and step.positions.lineno not in skipped
+    }
+
+
+def _same(plain: CodeType, code: CodeType, statements: list[ast.stmt]) -> bool:
+    if plain == code:
+        return True
+    if not any("@pytest_ar" in part.co_names for part in nested(code)):
+        return False
+    # pytest compiles assertions in its own way, so compare everything else.
+    asserts = (node for top in statements for node in ast.walk(top) if isinstance(node, ast.Assert))
+    skipped = {line for node in asserts for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+    return plain.co_freevars == code.co_freevars and _outline(plain, skipped) == _outline(code, skipped)
+
+
+def _spans(statement: ast.stmt, line: int) -> bool:
+    first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+    return first <= line <= (statement.end_lineno or first)
+
+
+def _enclosure(code: CodeType) -> str:
+    """The start of a function like that in which ``%%timeit`` runs a cell."""
+    variables = "".join(f"{name} = " for name in code.co_freevars if name != "__class__")
+    return f"def {code.co_qualname.partition('.')[0]}(): {variables}None"
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(text: str, places: tuple[int, ...], around: str, filename: str, flags: int) -> list[CodeType]:
+    """The statements at `places`, plain and rewritten. All the methods of a class share this work."""
+    body = _parse.__wrapped__(text)  # a tree of our own, to change
+    statements = [body[at] for at in places]
+    if around:
+        function: Any = ast.parse(around).body[0]
+        function.body += statements
+        statements = [function]
+    plain = _compile(statements, filename, flags)
+    return [plain, _compile(list(map(Rewriter().visit, statements)), filename, flags)]
+
+
+def _rewrite(code: CodeType, text: str) -> CodeType | None:
+    filename, flags = code.co_filename, code.co_flags & _FUTURE
+    found = {at: x for at, x in enumerate(_parse(text)) if _spans(x, code.co_firstlineno)}
+    around = _enclosure(code) if filename == "<magic-timeit>" else ""
+    alone, rewritten = _compiled(text, tuple(found), around, filename, flags)
+    # A notebook compiles each statement alone, which gives other bytecode than a whole file does.
+    for is_whole in (False, True):
+        for at, plain in enumerate(
+            _namesakes(_whole_file(text, filename, flags) if is_whole else alone, code)
+        ):
+            if _same(plain, code, list(found.values())):
+                return _namesakes(rewritten, code)[at]
+    return None
+
+
+def _remember(table: dict[int, Any], code: CodeType, entry: Any) -> None:
+    table[id(code)] = entry
+    weakref.finalize(code, table.pop, id(code), None)
+
+
+def _link(constant: Any) -> Any:
+    if type(constant) is str and constant.startswith(MARKER) and constant != MARKER:
+        return importlib.import_module(f"duals._adapt.{constant.removeprefix(MARKER)}")
+    if not isinstance(constant, CodeType):
+        return constant
+    linked = constant.replace(co_consts=tuple(map(_link, constant.co_consts)))
+    _remember(_twins, linked, "rewritten")
+    return linked
+
+
+def _linked(rewritten: CodeType, plain: CodeType) -> CodeType:
+    linked: CodeType = _link(rewritten)
+    _, *parts = nested(linked)
+    for part in parts:
+        ours, theirs = _namesakes(linked, part), _namesakes(plain, part)
+        if len(ours) == len(theirs):
+            _remember(_originals, part, theirs[list(map(id, ours)).index(id(part))])
+    return linked
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return _twins.get(id(code)) == "rewritten"
+
+
+def original_of(code: CodeType) -> CodeType:
+    """What a function that was defined by rewritten code would otherwise have had."""
+    return _originals.get(id(code), code)
+
+
+def twin_of(code: CodeType, namespace: dict[str, Any]) -> Twin:
+    """The rewritten form of `code`, or the reason why it has none."""
+    twin = _twins.get(id(code))
+    if twin is not None:
+        return twin
+    twin = "missing"
+    for text in filter(None, texts_of(code, namespace)):
+        twin = "missing" if code.co_filename.startswith("<") else "edited"
+        try:
+            with _compiling, contextlib.suppress(SyntaxError, ValueError):
+                if rewritten := _rewrite(code, text):
+                    twin = _linked(rewritten, code)
+                    break
+        except RecursionError:
+            twin = "deep"
+            break
+    _remember(_twins, code, twin)
+    return twin
+
+
+@functools.lru_cache(maxsize=256)
+def _from_text(text: str | bytes, mode: str, flags: int) -> CodeType:
+    filename = f"<string {next(_serial)}>"  # `jit` knows rewritten code by its file and name
+    with _compiling, warnings.catch_warnings(action="ignore"):
+        plain = compile(text, filename, mode, flags, True)
+        tree = Rewriter().visit(ast.parse(text, filename, mode))
+        return _linked(compile(tree, filename, mode, flags, True), plain)
+
+
+def evaluated(function: Any, text: Any) -> Any:
+    """What adapted code passes to `eval` or `exec` in place of `text`."""
+    if (function is not eval and function is not exec) or type(text) not in (str, bytes):
+        return text
+    stripped = text.lstrip(" \t" if type(text) is str else b" \t") if function is eval else text
+    try:
+        return _from_text(stripped, function.__name__, sys._getframe(1).f_code.co_flags & _FUTURE)
+    except (SyntaxError, ValueError, RecursionError):
+        return text  # for Python to report

@@ -1,0 +1,309 @@
+"""An adapted call, and what rewritten code calls in place of each function."""
+
+import copy
+import functools
+import operator
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from duals._adapt.arrays import methods, work  # noqa: F401
+from duals._adapt.arrays.numpy_calls import (
+    DISPATCHER,
+    call_method,
+    call_numpy,
+    call_own_method,
+    call_ufunc,
+    call_vectorized,
+)
+from duals._adapt.arrays.promotable import Buffer, Function, call, lend
+from duals._adapt.arrays.release import release
+from duals._adapt.homes import home, is_followed, is_users
+from duals._adapt.rewriting.source import twin_of
+from duals._adapt.runtime import attributes, standard, wrappers
+from duals._adapt.runtime.blame import explain
+from duals._adapt.runtime.outside import call_outside, with_callbacks
+from duals._adapt.runtime.protocols import bound, leads_to_user, lookup, method
+from duals._adapt.runtime.standard import STAND_INS
+from duals._adapt.session import Call, session
+from duals._adapt.substitutes.table import SUBSTITUTES, substituted
+from duals._array.dispatch import FUNCTIONS
+from duals._array.handle import Handle
+from duals._array.tracked import TrackedArray, TrackedScalar
+from duals._core.tags import running
+from duals._core.wrapper import Equivalent, Wrapper
+
+_GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
+_OURS_THAT_CALL_BACK = ("jvp", "vjp", "root", "check", "train")
+_partial = functools.partial
+
+
+class Adapted(Equivalent):
+    """``adapt(f)``."""
+
+    _adapts = True
+
+    def __init__(self, f: Function) -> None:
+        super().__init__(sys.modules[__package__].adapt, f)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _run(self._inner, args, kwargs, session.call)
+
+
+class Callback(Adapted):
+    """A function on its way to a library, which may run it in any thread, or only store and compare it."""
+
+    def __init__(self, f: Function) -> None:
+        super().__init__(f)
+        self._call = session.call
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return lend(_run(self._inner, args, kwargs, session.call or self._call))
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._inner == itself(other))
+
+    def __hash__(self) -> int:
+        return hash(self._inner)
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_inner"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_call" in vars(self):
+            setattr(self._inner, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    __class__ = property(lambda self: type(self._inner))
+
+
+def itself(x: Any) -> Any:
+    """What `x` was, before a library was given it."""
+    return x._inner if type(x) is Callback else x
+
+
+def _run(f: Function, args: Any, kwargs: dict[str, Any], parent: Call | None) -> Any:
+    before, result, is_failing = session.call, None, True
+    this = session.call = Call(parent if parent and parent.is_open else None, sys._getframe())
+    running.adapted += 1
+    try:
+        result = callee(f)(*args, **kwargs)
+        result, is_failing = work.handed_over(result, this) if work.SHADOWS else result, False
+    except Exception as error:
+        explain(error)
+        raise
+    finally:
+        session.call, this.is_open = before, False
+        running.adapted -= 1
+        try:
+            if work.SHADOWS:
+                work.settle(this, is_failing)
+        finally:
+            result = result if this.parent else release(result, (f, args, kwargs), this)
+            this.frame = None
+            if not this.parent:
+                this.memo.clear()
+                this.lent.clear()
+    return result
+
+
+def callee(f: Any) -> Any:
+    """What adapted code calls in place of `f`."""
+    if (known := _KNOWN.get(id(f)) or STAND_INS.get(id(f))) is not None:
+        return known
+    kind = type(f)
+    if (substitute := SUBSTITUTES.get(id(f))) is not None:
+        return _for_good(f, _substitute(f, substitute))
+    if kind is types.FunctionType:
+        return _function(f)
+    if kind is types.MethodType:
+        return _method(f)
+    if kind is types.BuiltinFunctionType or kind is types.MethodWrapperType:
+        return _builtin(f, f.__self__)
+    if kind is np.ufunc:
+        if wrappers.python_function_of(f):
+            return _outside(f, _partial(wrappers.call_frompyfunc, f, "__call__"))
+        adapted = _outside(f, _partial(call_ufunc, f))
+        return _for_good(f, adapted) if getattr(np, f.__name__, None) is f else adapted
+    if kind is DISPATCHER:
+        if (inner := getattr(f, "__wrapped__", None)) and is_followed(inner):
+            return _for_good(f, _partial(_followed_numpy, f, inner))
+        return _for_good(f, _library(f, _partial(call_numpy, f)))
+    if kind is Adapted or kind is Callback:
+        return callee(f._inner)
+    if kind is _partial:
+        return _partial(callee(f.func), *f.args, **f.keywords)
+    if issubclass(kind, type):
+        return _class(f)
+    return _object(f, kind) if callable(f) else f
+
+
+# What never changes, by identity. Each entry refers to its original, which keeps that identity taken.
+_KNOWN: dict[int, Function] = {}
+
+
+def _for_good(f: Any, adapted: Function) -> Function:
+    _KNOWN[id(f)] = adapted
+    return adapted
+
+
+def type_of(f: Any) -> Any:
+    """`callee`, for the name `type` called with one argument."""
+    return _type if f is type else callee(f)
+
+
+def _type(x: Any) -> Any:
+    kind = type(itself(x))
+    if issubclass(kind, Buffer | TrackedArray):
+        return np.ndarray
+    return x.__class__ if issubclass(kind, TrackedScalar) else kind
+
+
+def _outside(original: Any, adapted: Function) -> Function:
+    return _partial(call_outside, original, adapted)
+
+
+def _library(original: Any, adapted: Function) -> Function:
+    return _partial(with_callbacks, _outside(original, adapted))
+
+
+def _followed_numpy(f: Any, inner: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Our composite if it has one of our arrays to work on, and otherwise NumPy's Python, rewritten."""
+    if f in FUNCTIONS and any(isinstance(x, Handle) and type(x) is not Buffer for x in args):
+        return _library(f, _partial(call_numpy, f))(*args, **kwargs)
+    return callee(inner)(*args, **kwargs)
+
+
+def _lending(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return call(f, args, kwargs, views=False)
+
+
+def _substitute(f: Any, substitute: Function) -> Function:
+    adapted = _outside(f, _partial(substituted, f, substitute))
+    if f is not float and f is not complex and getattr(f, "__module__", None) not in ("math", "cmath"):
+        return adapted
+    return _partial(standard.on_numbers, f, adapted)
+
+
+def _function(f: Any) -> Any:
+    if is_followed(f):
+        twin = twin_of(f.__code__, f.__globals__)
+        if not isinstance(twin, str):
+            return wrappers.rebuilt(f, twin, f.__closure__)
+        if twin == "rewritten":
+            return f
+        return wrappers.generated_init(f) if wrappers.is_generated_init(f) else _outside(f, f)
+    if f is copy.copy or f is copy.deepcopy:
+        return _partial(standard.copied, f)
+    module, inner = f.__globals__.get("__name__"), getattr(f, "__wrapped__", None)
+    if f.__closure__ and leads_to_user(inner):  # a library's decorator, such as ``@np.errstate``
+        return wrappers.with_cell(f, inner, callee(inner))
+    return _foreign(f, module)
+
+
+def _method(f: Any) -> Any:
+    function, owner = f.__func__, f.__self__
+    if type(function) is types.FunctionType and not leads_to_user(function) and id(function) not in STAND_INS:
+        if isinstance(owner, Handle):
+            return _outside(f, _partial(call_own_method, f))
+        return _foreign(f, function.__globals__.get("__name__"))
+    return types.MethodType(callee(function), owner)
+
+
+def _builtin(f: Any, owner: Any) -> Any:
+    kind, name = type(owner), f.__name__
+    if kind is np.ndarray:
+        adapted = lambda *args, **kwargs: call_method(name, *args, **kwargs)  # noqa: E731
+        return _partial(call_outside, getattr(np.ndarray, name), adapted, owner)
+    if kind is np.ufunc:
+        is_users_own = wrappers.python_function_of(owner)
+        return _outside(
+            f, _partial(wrappers.call_frompyfunc, owner, name) if is_users_own else _partial(call_numpy, f)
+        )
+    if kind is wrappers.CACHED and name == "cache_clear":
+        return _partial(wrappers.clear_cache, owner)
+    if type(f) is types.MethodWrapperType:
+        if f.__objclass__ is type and name == "__call__":  # from a metaclass
+            return _partial(_construct, owner)
+        return _partial(plain, owner) if (plain := attributes.unbound(f)) else f
+    if (stand_in := STAND_INS.get(id(vars(owner if kind is type else kind).get(name)))) is not None:
+        return _partial(stand_in, owner)
+    return _foreign(f, f.__module__ or kind.__module__)
+
+
+def _class(kind: Any) -> Any:
+    if kind is memoryview or kind is bytes:
+        return _outside(kind, _partial(_lending, kind))
+    if make := method(kind, "__call__"):
+        return make
+    if kind is np.vectorize:
+        return kind
+    if type(kind).__call__ is not type.__call__ or not (is_users(kind.__module__) or _is_glue(kind)):
+        return _foreign(kind, kind.__module__)
+    is_written = any(type(getattr(kind, name)) is types.FunctionType for name in ("__new__", "__init__"))
+    return _partial(_construct, kind) if is_written else kind
+
+
+def _is_glue(kind: type) -> bool:
+    return is_followed(lookup(kind, "__init__"))
+
+
+def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    new = kind.__new__
+    instance = (callee(new) if leads_to_user(new) else new)(kind, *args, **kwargs)
+    if kind in type(instance).__mro__:
+        init = bound(lookup(type(instance), "__init__"), instance, type(instance))
+        if (result := callee(init)(*args, **kwargs)) is not None:
+            raise TypeError(f"__init__() should return None, not {type(result).__name__!r}")
+    return instance
+
+
+def _object(f: Any, kind: type) -> Any:
+    if issubclass(kind, Wrapper):
+        return _transformed(f)
+    if kind is np.vectorize:
+        return _outside(np.vectorize, _partial(call_vectorized, f, callee(f.pyfunc)))
+    if kind is wrappers.CACHED:
+        return _partial(wrappers.call_cached, f) if leads_to_user(f) else f
+    if kind in _GETTERS:
+        return standard.getter(f)
+    if kind is types.WrapperDescriptorType:
+        return attributes.unbound(f) or f
+    if kind is staticmethod:
+        return callee(f.__func__)
+    if kind.__module__.startswith("numba.") and (hasattr(f, "py_func") or kind.__name__ == "DUFunc"):
+        return _partial(wrappers.call_numba, f)
+    return method(f, "__call__") or _foreign(f, kind.__module__)
+
+
+def _transformed(f: Any) -> Any:
+    """A transform of the adapted function. It is kept, since `jit` would otherwise compile again."""
+    if "_of_adapted" not in vars(f):
+        f._of_adapted = f._around(Adapted(f._inner))
+    return _outside(f, _partial(_lending, f._of_adapted))
+
+
+def _foreign(f: Any, module: str | None) -> Any:
+    """Python's own functions and containers take buffers as they are; a library gets real arrays."""
+    if module is None or home(module) == "standard":
+        if module in standard.READERS:
+            return _outside(f, f)
+        return _partial(with_callbacks, f) if str(module).startswith(standard.RUNNERS) else f
+    if module.startswith("scipy"):
+        from duals._scipy.substitutes import substitute_for
+
+        if substitute := substitute_for(f):
+            return _library(f, _partial(substituted, f, substitute))
+    if module.startswith("numpy") and type(f) is types.FunctionType and f in FUNCTIONS:
+        return _library(f, _partial(call_numpy, f))
+    if module.startswith("numba"):
+        return _outside(f, _partial(wrappers.for_a_compiler, f))
+    if module.startswith("duals") and getattr(f, "__name__", "") not in _OURS_THAT_CALL_BACK:
+        return _outside(f, _partial(_lending, f))
+    return _library(f, _partial(_lending, f))

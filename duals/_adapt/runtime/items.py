@@ -1,0 +1,94 @@
+"""Indexing, for the user's containers, plain arrays, work arrays and libraries' objects."""
+
+from typing import Any
+
+import numpy as np
+
+from duals._adapt.arrays.promotable import adopt, find, lend, take, writing
+from duals._adapt.arrays.work import SHADOWS, claimed, current, resolved
+from duals._adapt.homes import home
+from duals._adapt.runtime.operators import Operand
+from duals._adapt.runtime.protocols import PLAIN, checked, iterated, method
+from duals._adapt.substitutes.table import joined
+from duals._array.handle import Handle
+
+
+def _is_a_librarys(x: Any) -> bool:
+    return home(type(x).__module__) == "library" and not issubclass(type(x), Handle)
+
+
+def item(x: Any, key: Any, /) -> Any:
+    """``x[key]``."""
+    kind = type(x)
+    if kind in PLAIN:
+        return x[key]
+    if kind is np.ndarray:
+        if SHADOWS and (shadow := current(x)) is not x:
+            # A view stays a real one, so that the user may keep it.
+            is_view = find(key) is None and type(view := x[lend(key)]) is np.ndarray and view.base is not None
+            return view if is_view and np.may_share_memory(view, x) else shadow[key]
+        return x[key] if type(key) is int else adopt([take(x, key)])
+    if get := method(x, "__getitem__"):
+        return get(key)
+    if issubclass(kind, dict) and not dict.__contains__(x, key) and (get := method(x, "__missing__")):
+        return get(key) if kind.__getitem__ is dict.__getitem__ else x[key]
+    if not _is_a_librarys(x):
+        return x[key]
+    x, key = checked(x), resolved(key) if SHADOWS else key
+    if x is np.r_ or x is np.c_:
+        return joined(x, key)
+    return adopt([x[lend(key)]])
+
+
+def put(x: Any, key: Any, value: Any, /) -> None:
+    """``x[key] = value``."""
+    kind = type(x)
+    if kind is list or kind is dict:
+        x[key] = iterated(value) if kind is list and type(key) is slice else value
+    elif kind not in PLAIN and kind is not np.ndarray and (store := method(x, "__setitem__")):
+        store(key, value)
+    elif home(kind.__module__) != "library":
+        x[key] = value
+    else:
+        value = resolved(value) if SHADOWS else value
+        if (shadow := claimed(x, value)) is not x:
+            with writing:
+                shadow[key] = value
+        elif issubclass(kind, Handle):
+            x[key] = value
+        else:
+            checked(x)[lend(key)] = lend(value)
+
+
+def remove(x: Any, key: Any, /) -> None:
+    if delete := method(x, "__delitem__"):
+        delete(key)
+    else:
+        del x[key]
+
+
+class _Target:
+    __slots__ = ("_held",)
+
+    def __init__(self, x: Any) -> None:
+        self._held = x
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        put(self._held, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        remove(self._held, key)
+
+
+def target(x: Any) -> Any:
+    """What adapted code assigns to an item of, in place of `x`."""
+    return x if type(x) in PLAIN and not SHADOWS else _Target(x)
+
+
+class Updated(_Target):
+    """The `a` of ``a[i] += b``."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        return Operand(item(self._held, key))

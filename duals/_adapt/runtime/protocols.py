@@ -1,0 +1,148 @@
+"""Special methods of the user's classes, found as Python finds them: iteration and `with`."""
+
+import functools
+import itertools
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from duals._adapt.arrays.promotable import ATOMS, Buffer
+from duals._adapt.arrays.work import SHADOWS, current, entries, guard
+from duals._adapt.homes import is_followed, is_users
+from duals._adapt.runtime import calls
+from duals._array.handle import Handle
+from duals._core.wrapper import Wrapper
+
+MISSING: Any = object()
+_CACHED = type(functools.cache(len))
+
+# Classes whose instances run none of the user's code, and are not work arrays. Ours join as they are met.
+PLAIN: set[Any] = {*ATOMS, Buffer, bytes, range, list, tuple, dict, set, frozenset, np.bool_, np.float32}
+PLAIN |= {np.complex128, types.GeneratorType, types.FunctionType, types.ModuleType, zip, enumerate, map}
+
+
+def lookup(kind: type, name: str) -> Any:
+    for base in kind.__mro__ or ():  # a class has none while it is being made
+        if name in (entries := base.__dict__):
+            return entries[name]
+    return MISSING
+
+
+def leads_to_user(entry: Any) -> bool:
+    """Whether calling this entry of a class may run the user's code."""
+    kind = type(entry)
+    if kind is types.FunctionType:
+        return is_followed(entry) or leads_to_user(getattr(entry, "__wrapped__", None))
+    if kind is staticmethod or kind is classmethod or kind is _CACHED or issubclass(kind, Wrapper):
+        return leads_to_user(entry.__wrapped__)
+    return (
+        kind is functools.partialmethod or kind is functools.singledispatchmethod or is_users(kind.__module__)
+    )
+
+
+def method(x: Any, name: str) -> Any:
+    """The special method `name` of `x`, bound and adapted. None unless it is the user's."""
+    kind = type(x)
+    if issubclass(kind, Handle) and not is_users(kind.__module__):
+        PLAIN.add(kind)
+        return None
+    entry = lookup(kind, name)
+    return calls.callee(bound(entry, x, kind)) if leads_to_user(entry) else None
+
+
+def bound(entry: Any, x: Any, kind: type) -> Any:
+    get = lookup(type(entry), "__get__")
+    if get is MISSING:
+        return entry
+    return (calls.callee(get) if leads_to_user(get) else get)(entry, x, kind)
+
+
+def checked(x: Any) -> Any:
+    """`x`, on which Python is about to run a method that we do not follow."""
+    if SHADOWS and type(x := current(x)) not in PLAIN and not is_users(type(x).__module__):
+        guard(f"a {type(x).__name__}", x)
+    return x
+
+
+class _Iterator:
+    """An iterator of the user's. A loop does not call `__iter__` on it again."""
+
+    def __init__(self, advance: Any) -> None:
+        self._advance = advance
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        return self._advance()
+
+
+def _by_index(get: Any) -> Iterator[Any]:
+    at = 0
+    while True:
+        try:
+            item = get(at)
+        except (IndexError, StopIteration):
+            return
+        yield item
+        at += 1
+
+
+def is_float_vector(x: Any) -> bool:
+    return type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind in "fc"
+
+
+class _Iterable:
+    """Nothing runs before Python asks for the iterator, and it checks what it gets."""
+
+    def __init__(self, start: Any) -> None:
+        self._start = start
+
+    def __iter__(self) -> Any:
+        iterator = self._start()
+        return _Iterator(advance) if (advance := method(iterator, "__next__")) else iterator
+
+
+def iterated(x: Any) -> Any:
+    """What adapted code iterates over in place of `x`."""
+    kind = type(x)
+    if kind in PLAIN:
+        return x
+    if kind is np.ndarray:  # the rows of a matrix are views, which stay true
+        return entries(x, range(len(x))) if is_float_vector(x) else x
+    if start := method(x, "__iter__"):
+        return _Iterable(start)
+    if lookup(kind, "__iter__") is MISSING and (get := method(x, "__getitem__")):
+        return _by_index(get)
+    return checked(x) if not hasattr(kind, "__next__") or kind is np.flatiter else x
+
+
+def unpacked(x: Any, pattern: tuple[Any, ...] | None) -> Any:
+    """`iterated`, for `x` and for each part of it that `pattern` takes further apart."""
+    if pattern is None:
+        return x
+    if not any(pattern):
+        return x if type(x) is tuple else iterated(x)
+    return map(unpacked, iterated(x), itertools.chain(pattern, itertools.repeat(None)))
+
+
+def each_unpacked(xs: Any, pattern: tuple[Any, ...]) -> Any:
+    return map(unpacked, xs, itertools.repeat(pattern))
+
+
+class _Managed:
+    __slots__ = ("__enter__", "__exit__")
+
+
+def managed(x: Any) -> Any:
+    """What adapted code enters in place of `x`."""
+    kind = type(x)
+    found = {name: lookup(kind, name) for name in _Managed.__slots__}
+    if any(entry is MISSING for entry in found.values()) or not any(map(leads_to_user, found.values())):
+        return x
+    manager = _Managed()
+    for name, entry in found.items():
+        setattr(manager, name, calls.callee(bound(entry, x, kind)))
+    return manager

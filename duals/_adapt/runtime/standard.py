@@ -1,0 +1,206 @@
+"""Those of Python's own functions that call back, iterate, or stand for an operator.
+
+The rest get the user's functions and objects as they are, since they only store or compare them.
+"""
+
+import bisect
+import collections
+import contextvars
+import copy
+import functools
+import heapq
+import itertools
+import math
+import operator
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from duals._adapt.arrays.promotable import ATOMS, Function, adopt
+from duals._adapt.arrays.work import current, entries, guard, resolved
+from duals._adapt.runtime import attributes, calls, items
+from duals._adapt.runtime.operators import HOOKS, Operand, operand
+from duals._adapt.runtime.protocols import PLAIN, is_float_vector, iterated, method
+
+# By the identity of the original. A method of a built-in class is listed under that of the class's entry.
+STAND_INS: dict[int, Function] = {id(f): hook for f, hook in HOOKS.items() if f is not reversed}
+# Whatever function is given to these modules' code is given to be run.
+RUNNERS = ("concurrent.futures", "multiprocessing.pool", "_thread", "asyncio", "timeit", "sched")
+# These read the entries of what they are given.
+READERS = {
+    "array",
+    "csv",
+    "_csv",
+    "ctypes",
+    "_ctypes",
+    "json",
+    "marshal",
+    "math",
+    "_operator",
+    "pickle",
+    "_pickle",
+}
+READERS |= {"random", "statistics"}
+
+
+def _adapted(f: Any) -> Any:
+    return calls.callee(f) if callable(f) else f
+
+
+def _takes(roles: str, *originals: Any) -> None:
+    """A role for each argument: `f` is called, `i` iterated, `r` read, `.` data. The last one repeats."""
+    steps: dict[str, Function] = {"f": _adapted, "i": iterated, "r": current, ".": lambda x: x}
+
+    def stand_in(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        for name in kwargs.keys() & {"key", "func"}:
+            kwargs[name] = _adapted(kwargs[name])
+        return original(*[steps[roles[min(at, len(roles) - 1)]](x) for at, x in enumerate(args)], **kwargs)
+
+    STAND_INS.update({id(original): functools.partial(stand_in, original) for original in originals})
+
+
+_takes("i.", list, set, frozenset, any, all, enumerate, collections.deque, itertools.islice, itertools.cycle)
+_takes("i.", itertools.pairwise, itertools.combinations, itertools.permutations, itertools.tee)
+_takes("i", itertools.compress, heapq.merge, zip, itertools.chain, itertools.product, itertools.zip_longest)
+_takes("fi", map, filter, itertools.starmap, itertools.takewhile, itertools.dropwhile, itertools.filterfalse)
+_takes("fi.", functools.reduce)
+_takes("if", itertools.accumulate, itertools.groupby)
+_takes(".if", heapq.nsmallest, heapq.nlargest)
+_takes(".i", list.extend, collections.deque.extend)
+_takes(".f.", contextvars.Context.run)
+_takes("f.", operator.call)
+_takes("r.", bisect.bisect_left, bisect.bisect_right, bisect.insort_left, bisect.insort_right)
+
+
+def _replaces(original: Any) -> Callable[[Function], Function]:
+    return lambda function: STAND_INS.setdefault(id(original), function)
+
+
+_replaces(getattr)(attributes.get)
+_replaces(hasattr)(attributes.has)
+_replaces(setattr)(attributes.put)
+_replaces(delattr)(attributes.remove)
+_replaces(operator.getitem)(items.item)
+_replaces(operator.setitem)(items.put)
+_replaces(vars(itertools.chain)["from_iterable"])(
+    lambda chain, xs, /: chain.from_iterable(map(iterated, iterated(xs)))
+)
+_replaces(tuple)(lambda *args: tuple(*map(iterated, args)))
+_replaces(print)(lambda *args, **kwargs: print(*map(operand, args), **kwargs))
+_replaces(pow)(lambda *a, **k: HOOKS[operator.pow](*a) if len(a) == 2 and not k else pow(*a, **k))
+
+
+@_replaces(iter)
+def _iter(x: Any, /, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(_adapted(x), *sentinel)
+    start = method(x, "__iter__")
+    return start() if start else iter(iterated(x))  # the user's own iterator, with its other methods
+
+
+@_replaces(reversed)
+def _reversed(x: Any, /) -> Any:
+    return entries(x, reversed(range(len(x)))) if is_float_vector(x) else HOOKS[reversed](x)
+
+
+def _ordering(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Keys are compared by our hooks, in case they are the user's objects."""
+    if len(args) > 1 and not kwargs and PLAIN.issuperset(map(type, args)):
+        return original(*args)
+    key = _adapted(kwargs.get("key"))
+    kwargs["key"] = Operand if key is None else lambda x: Operand(key(x))
+    return original(
+        *(map(iterated, args) if len(args) == 1 and original is not list.sort else args), **kwargs
+    )
+
+
+for _original in (min, max, sorted, list.sort):
+    _replaces(_original)(functools.partial(_ordering, _original))
+
+
+def _folded(original: Function, step: Function, xs: Any, start: Any) -> Any:
+    """Python's own function takes the plain items in front, which it may sum with compensation."""
+    iterator, stopped_at = iter(iterated(xs)), []
+
+    def plain() -> Iterator[Any]:
+        for x in iterator:
+            if type(x) not in ATOMS:
+                stopped_at.append(x)
+                return
+            yield x
+
+    if type(start) in PLAIN:
+        start = original(plain(), start=start)
+    for x in stopped_at:
+        start = step(start, x)
+    for x in iterator if stopped_at or type(start) not in PLAIN else ():
+        start = step(start, x)
+    return start
+
+
+_replaces(sum)(lambda xs, /, start=0: _folded(sum, HOOKS[operator.add], xs, start))
+_replaces(math.prod)(lambda xs, /, *, start=1: _folded(math.prod, HOOKS[operator.mul], xs, start))
+
+
+@_replaces(threading.Thread.start)
+def _start(thread: Any) -> None:
+    """A subclass, a target and a timer all begin at `run`."""
+    before = vars(thread).get("run")
+    callback = calls.Callback(thread.run)
+
+    def restore() -> None:
+        if vars(thread).pop("run", None) and before is not None:
+            thread.run = before
+
+    def run() -> None:
+        restore()
+        callback()
+
+    vars(thread)["run"] = run
+    try:
+        threading.Thread.start(thread)
+    except RuntimeError:
+        restore()
+        raise
+
+
+def getter(f: Any) -> Function:
+    """For an `attrgetter`, an `itemgetter` or a `methodcaller`, whose pickles show what they hold."""
+    maker, parts = f.__reduce__()[:2]
+    if type(f) is operator.methodcaller:
+        name, *args = maker.args + parts if type(maker) is functools.partial else parts
+        return lambda x: calls.callee(attributes.get(x, name))(*args, **getattr(maker, "keywords", {}))
+
+    def one(x: Any, part: Any) -> Any:
+        if maker is operator.itemgetter:
+            return items.item(x, part)
+        return functools.reduce(attributes.get, part.split("."), x)
+
+    return lambda x: one(x, parts[0]) if len(parts) == 1 else tuple(one(x, part) for part in parts)
+
+
+def _as_number(x: Any, names: tuple[str, ...]) -> Any:
+    for name in names if type(x) not in PLAIN else ():
+        if convert := method(x, name):
+            return convert()
+    return x
+
+
+def on_numbers(original: Function, adapted: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """`float`, `complex`, or a function of `math`, which converts the user's objects by their methods."""
+    if not kwargs and ATOMS.issuperset(map(type, args)):
+        return original(*args)
+    if PLAIN.issuperset(map(type, args)):
+        return adapted(*args, **kwargs)
+    if original is math.fsum:
+        return adapted(*(iter(iterated(x)) for x in args), **kwargs)
+    is_complex = original is complex or original.__module__ == "cmath"
+    names = ("__complex__", "__float__") if is_complex else ("__float__",)
+    return adapted(*(_as_number(x, names) for x in args), **kwargs)
+
+
+def copied(original: Function, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`copy.copy` or `copy.deepcopy`."""
+    if original is copy.deepcopy:
+        guard("copy.deepcopy", x := resolved(x))
+    return adopt([original(current(x), *args, **kwargs)])

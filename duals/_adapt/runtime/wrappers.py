@@ -1,0 +1,142 @@
+"""The way to a user's function through a wrapper that has no Python source of its own."""
+
+import contextlib
+import functools
+import gc
+import types
+from typing import Any
+
+import numpy as np
+
+from duals._adapt.arrays.promotable import ATOMS, Function, call, find, lend
+from duals._adapt.arrays.work import is_shadowed, reaches
+from duals._adapt.rewriting.source import original_of
+from duals._adapt.runtime import attributes, calls
+from duals._adapt.runtime.protocols import leads_to_user
+from duals._adapt.session import session
+from duals._array.handle import Handle, as_array
+
+CACHED = type(functools.cache(len))
+
+
+def rebuilt(f: Any, code: types.CodeType, closure: Any) -> Any:
+    function = types.FunctionType(code, f.__globals__, f.__name__, f.__defaults__, closure)
+    function.__kwdefaults__, function.__qualname__ = f.__kwdefaults__, f.__qualname__
+    return function
+
+
+def with_cell(f: Any, old: Any, new: Any) -> Any:
+    """A copy of `f` whose closure has `new` in place of `old`."""
+    cells = list(f.__closure__ or ())
+    for at, cell in enumerate(cells):
+        with contextlib.suppress(ValueError):  # an empty cell
+            if cell.cell_contents is old:
+                cells[at] = types.CellType(new)
+    return rebuilt(f, f.__code__, tuple(cells))
+
+
+class _Object:
+    """For the ``object.__setattr__(self, ...)`` of a frozen dataclass."""
+
+    @staticmethod
+    def __setattr__(proxy: Any, name: str, value: Any) -> None:  # type: ignore[override]
+        attributes.plain_set(attributes.held(proxy), name, value)
+
+
+class _Initialised(attributes.Proxy):
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        return calls.callee(attributes.get(attributes.held(self), name))  # only ever `__post_init__`
+
+
+def is_generated_init(f: Any) -> bool:
+    return bool(f.__code__.co_qualname == "__create_fn__.<locals>.__init__")
+
+
+def generated_init(f: Any) -> Function:
+    """A dataclass's `__init__` only sets attributes and calls `__post_init__`, so a proxy sees it all."""
+
+    def run(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        init = with_cell(f, object, _Object)
+        for field in type(self).__dataclass_fields__.values():
+            if leads_to_user(field.default_factory):
+                init = with_cell(init, field.default_factory, calls.callee(field.default_factory))
+        return init(_Initialised(self), *args, **kwargs)
+
+    return run
+
+
+def _is_live(x: Any) -> bool:
+    return isinstance(x, Handle) or is_shadowed(x)
+
+
+def call_cached(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What depends on our numbers must not outlive the call, so it goes to a cache that ends with it."""
+    given = (*args, *kwargs.values())
+    live = [type(x) not in ATOMS and reaches(x, _is_live) for x in given]
+    if not any(live) and not reaches(f.__wrapped__, is_shadowed):
+        return f(*args, **kwargs)
+    memo = session.call.memo.setdefault(f, {}) if session.call else {}
+    key = (*kwargs, *(id(x) if is_live else (type(x), x) for x, is_live in zip(given, live, strict=True)))
+    if key not in memo:
+        entry = (given, calls.callee(f.__wrapped__)(*args, **kwargs))  # `given` keeps the ids apart
+        if f.cache_parameters()["maxsize"] == 0:
+            return entry[1]
+        memo[key] = entry
+    return memo[key][1]  # type: ignore[index]
+
+
+def clear_cache(f: Any) -> None:
+    if session.call:
+        session.call.memo.pop(f, None)
+    f.cache_clear()
+
+
+def _objects(x: Any) -> Any:
+    """An array of objects with the entries of `x`."""
+    if find(x) is None:
+        return lend(x)
+    x = as_array(x)
+    objects = np.empty(x.shape, object)
+    for place in np.ndindex(x.shape):
+        objects[place] = x[place] if place else x
+    return objects
+
+
+def python_function_of(ufunc: Any) -> Any:
+    """What `np.frompyfunc` was given, which only the collector can list; or None."""
+    is_made_so = ufunc.__name__.endswith(" (vectorized)")
+    return next(filter(callable, gc.get_referents(ufunc)), None) if is_made_so else None
+
+
+def call_frompyfunc(ufunc: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    identity = {} if ufunc.identity is None else {"identity": ufunc.identity}
+    adapted = np.frompyfunc(calls.callee(python_function_of(ufunc)), ufunc.nin, ufunc.nout, **identity)
+    return getattr(adapted, name)(*map(_objects, args), **kwargs)
+
+
+def call_numba(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Compiled code takes plain numbers. Ours go to the Python that it was compiled from."""
+    if not reaches((args, kwargs), _is_live):
+        return call(f, args, kwargs, views=False)
+    if hasattr(f, "py_func"):
+        return calls.callee(f.py_func)(*args, **kwargs)
+    each = np.frompyfunc(calls.callee(f._dispatcher.py_func), f.nin, 1)
+    inputs, outputs = args[: f.nin], (*args[f.nin :], *kwargs.values())
+    result = each(*map(_objects, map(calls.callee(np.asarray), inputs)))
+    result = as_array(result.tolist() if type(result) is np.ndarray else result)
+    return calls.callee(np.positive)(result, *args[f.nin :], **kwargs) if outputs else result
+
+
+def for_a_compiler(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """numba reads bytecode, so it gets that of the user's own text."""
+
+    def plain(x: Any) -> Any:
+        if type(x) is not types.FunctionType or (code := original_of(x.__code__)) is x.__code__:
+            return x
+        return rebuilt(x, code, x.__closure__)
+
+    if type(f).__name__ in ("Float", "Complex", "Integer") and find(args) is not None:  # numba.float64(x)
+        return calls.callee(np.dtype(str(f)).type)(*args)
+    return call(f, tuple(map(plain, args)), kwargs, views=False)

@@ -1,0 +1,1 @@
+"""What stands in for the functions of NumPy and Python that no dispatch reaches."""

@@ -1,0 +1,139 @@
+"""Substitutes that cannot drift from their originals.
+
+The original runs first, on the plain values. It raises the errors and the warnings, and gives the
+result's type, shape, dtype and value. A formula in operations that we know adds only the derivative.
+Compiled code runs the formula alone, so under `jit` a guard keeps it to data on which the two agree.
+"""
+
+import collections
+import functools
+from typing import Any, Literal
+
+import numpy as np
+
+from duals._adapt.arrays.promotable import ATOMS, Buffer, Function
+from duals._array.dispatch import on_values
+from duals._array.handle import Handle, as_value, unwrap, wrap
+from duals._array.python_numbers import TrackedNumber, as_number
+from duals._core.conventions import quiet
+from duals._core.operations import PYTHON_NUMBERS, Elementwise
+from duals._core.tags import Tracer, peek, pin
+from duals._core.types import Value
+from duals._rules.constant import isfinite
+from duals._rules.ladders import unlisted
+from duals._rules.structure import converted, reshaped
+from duals.errors import DerivativeLostError
+
+# Where a formula alone gives what its original gives, errors included, to within rounding.
+Agreement = Literal["everywhere", "where finite", "in slope only"]
+
+revalued = unlisted(Elementwise(lambda x, value: value, lambda y, x, value: 1.0, None, name="revalued"))
+
+
+def values(x: Any, found: list[Value]) -> Any:
+    """`x` as the plain call would have it, in arrays that may be overwritten. Our values go to `found`."""
+    kind = type(x)
+    if kind in ATOMS:
+        return x
+    if kind is Buffer:
+        return x._array.copy("K")
+    if issubclass(kind, Handle):
+        found.append(unwrap(x))
+        plain = peek(found[-1])
+        if kind is TrackedNumber:
+            return plain.item()
+        return plain.copy("K") if type(plain) is np.ndarray else plain
+    if kind is np.ndarray:
+        if x.dtype.kind != "O":
+            return x.copy("K")
+        before, items = len(found), values(x.tolist(), found)
+        return np.array(items) if len(found) > before else x
+    if kind is dict:
+        return {name: values(item, found) for name, item in x.items()}
+    if issubclass(kind, list | tuple | collections.deque):
+        items = [values(item, found) for item in x]
+        return tuple(items) if issubclass(kind, tuple) else items
+    return x
+
+
+def outcome(original: Function, args: Any, kwargs: dict[str, Any], found: list[Value]) -> Any:
+    """What `original` returns or raises on the plain values, which go to `found`."""
+    args, kwargs = [values(x, found) for x in args], kwargs and values(kwargs, found)
+    try:
+        return original(*args, **kwargs)
+    except Exception:
+        pin_all(found)  # the caller may catch this, and other values may not raise it
+        raise
+
+
+def pin_all(found: list[Value]) -> None:
+    for value in filter(is_traced, found):
+        pin(value)
+
+
+def is_traced(value: Value) -> bool:
+    """Whether `jit` is recording `value`."""
+    while isinstance(value, Tracer) and value.tag.differentiates:
+        value = value.primal
+    return isinstance(value, Tracer)
+
+
+def is_finite(value: Value) -> bool:
+    finite = isfinite(value)
+    return bool(np.all(wrap(finite)) if finite.ndim else pin(finite))
+
+
+def faithful(original: Any, formula: Function, agrees: Agreement = "where finite") -> Function:
+    """`original`, with the derivative of `formula`, which takes the same arguments."""
+    return functools.partial(_call, original, formula, agrees)
+
+
+def _call(original: Any, formula: Function, agrees: Agreement, /, *args: Any, **kwargs: Any) -> Any:
+    found: list[Value] = []
+    expected = outcome(original, args, kwargs, found)
+    is_many = type(expected) in (tuple, list)
+    wanted = expected if is_many else [expected]
+    if not any(x.size for x in found) or not np.size(wanted[0]):
+        return expected
+    try:
+        result = quiet().run(formula, *args, **kwargs)
+        parts = [_shaped(*pair) for pair in zip(result if is_many else [result], wanted, strict=True)]
+    except DerivativeLostError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise DerivativeLostError(
+            f"duals cannot differentiate this call of {original.__name__}: {error}. "
+            "Write it with NumPy, or pass its inputs through duals.stop_gradient."
+        ) from None
+    true = wanted
+    if traced := list(filter(is_traced, found)):
+        if agrees == "in slope only":
+            true = [unwrap(on_values(original)(*args, **kwargs))]
+        elif agrees == "everywhere" or all(map(is_finite, [*traced, *filter(is_traced, parts)])):
+            true = [None] * len(parts)
+        else:
+            pin_all(traced)
+    results = list(map(_finished, parts, true, wanted))
+    return type(expected)(results) if is_many else results[0]
+
+
+def _shaped(part: Any, expected: Any) -> Value:
+    value = as_value(part)
+    if not isinstance(value, Tracer):
+        return value
+    if type(expected) not in (np.ndarray, *PYTHON_NUMBERS) and not isinstance(expected, np.generic):
+        raise TypeError(f"it returns a {type(expected).__name__}")
+    model = np.asarray(expected)
+    return converted(reshaped(value, model.shape), model.dtype)
+
+
+def _finished(value: Value, true: Any, expected: Any) -> Any:
+    if not isinstance(value, Tracer):
+        return expected
+    if true is not None and not hasattr(value, "kink"):  # a magnitude of zero is exact, and is followed
+        value = revalued(value, true if isinstance(true, Tracer) else np.asarray(true)[()])
+    result = wrap(value)
+    if type(expected) is np.ndarray:
+        return result if value.ndim else np.copy(result)
+    result = result[()] if type(peek(value)) is np.ndarray else result
+    return as_number(result) if type(expected) in PYTHON_NUMBERS else result

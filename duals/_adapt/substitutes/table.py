@@ -1,0 +1,52 @@
+"""The table of substitutes, and the choice between a substitute and its original."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from duals._adapt.arrays.numpy_calls import call_numpy
+from duals._adapt.arrays.promotable import ATOMS, Function, adopt, call, find
+from duals._adapt.substitutes import constructors, scalars
+from duals._array.handle import Handle
+
+# By the identity of the original, since a callable need not be hashable.
+SUBSTITUTES: dict[int, Function] = {
+    id(original): substitute for original, substitute in (scalars.TABLE | constructors.TABLE).items()
+}
+_TAKE_ITERABLES = {id(math.fsum), id(math.dist), id(np.fromiter)}
+
+
+def substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if not kwargs and ATOMS.issuperset(map(type, args)):
+        return adopt([original(*args)])
+    if id(original) in _TAKE_ITERABLES:
+        args = _listed(original, args, kwargs)
+    if find(args) is None and find(kwargs) is None:
+        return call(original, args, kwargs, views=False)
+    if getattr(substitute, "func", None) is call_numpy:  # which must see a buffer to write to it
+        return substitute(*args, **kwargs)
+    return call(substitute, args, kwargs, views=False)
+
+
+def _listed(original: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """`args` with lists for iterables, in which `find` can look. No more is consumed than would be."""
+    if original is not np.fromiter:
+        return tuple(map(_items, args))
+    if not args and "iter" in kwargs:
+        args = (kwargs.pop("iter"),)
+    count = kwargs.get("count", args[2] if len(args) > 2 else -1)
+    return (*(_items(x, count if count >= 0 else None) for x in args[:1]), *args[1:])
+
+
+def _items(x: Any, count: int | None = None) -> Any:
+    if isinstance(x, Handle | np.ndarray) or not isinstance(x, Iterable):
+        return x
+    return list(itertools.islice(x, count))
+
+
+def joined(target: Any, key: Any) -> Any:
+    """``np.r_[key]`` or ``np.c_[key]``."""
+    return adopt([constructors.join(target, key)])

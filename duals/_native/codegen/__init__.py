@@ -1,0 +1,1 @@
+"""Stage 3: LLVM text for the plan, and machine code for the text."""

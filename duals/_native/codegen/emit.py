@@ -1,0 +1,378 @@
+"""LLVM text for blocks, loop nests, and the regions that run them in order."""
+
+import collections
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+from duals._native.codegen.body import Body, Module, in_memory
+from duals._native.plan.affine import Loop, scaled, step_of
+from duals._native.plan.buffers import Store
+from duals._native.plan.nest import Nest, roots
+from duals._native.plan.scalars import TYPES, Expr, literal, reachable
+from duals._native.plan.schedule import CHUNK, Block, Unit
+
+# Bits of the flags that start the arena.
+GUARD_FAILED, SAW_NAN, ON_A_TIE = 1, 2, 4
+
+Carried = list[tuple[str, str]]  # the type and value of each variable that a loop carries
+
+# For each reduction: the value to start from, how two values join, and how the lanes do.
+_REDUCERS = {
+    ("sum", "double"): (0.0, "fadd", "fadd"),
+    ("sum", "i64"): (0, "add", "add"),
+    ("amax", "double"): (-math.inf, "llvm.maximum", "fmaximum"),
+    ("amin", "double"): (math.inf, "llvm.minimum", "fminimum"),
+}
+_SHORT_ROW = 4
+_MOST_INLINED = 4  # exponentials in one loop, each of which is some forty instructions to compile
+_SCANNERS = {"cumsum": (-0.0, "fadd"), "cumprod": (1.0, "fmul")}
+
+
+def program_text(module: Module, regions: list[list[Unit]], threads: int) -> str:
+    """Each region becomes ``i16 region<n>(ptr frame)``, which returns the flags."""
+    functions = []
+    bodies: dict[str, Body] = {}
+    for number, units in enumerate(regions):
+        lines = ["%arena = load ptr, ptr %frame", "store i16 0, ptr %arena"]
+        for at, unit in enumerate(units):
+            name = f"unit{number}.{at}"
+            bodies[name] = _block(module, unit) if isinstance(unit, Block) else _NestBody(module, unit)
+            if isinstance(unit, Nest) and unit.chunks > 1:
+                module.declarations.add("declare void @duals_parallel(ptr, ptr, i64, i64)")
+                arguments = f"ptr @{name}, ptr %frame, i64 {unit.chunks}, i64 {min(threads, unit.chunks)}"
+                lines.append(f"call void @duals_parallel({arguments})")
+            else:
+                lines.append(f"call void @{name}(ptr %frame, i64 0)")
+        lines += ["%flags = load i16, ptr %arena", "ret i16 %flags"]
+        functions.append(f"define i16 @region{number}(ptr %frame) #0 {{\n" + "\n".join(lines) + "\n}")
+    attributes = [
+        'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }',
+        "attributes #1 = { nounwind }",
+    ]
+    return "\n".join([*sorted(module.declarations), *_unit_functions(bodies), *functions, *attributes])
+
+
+def _unit_functions(bodies: dict[str, Body]) -> Iterator[str]:
+    """A ``void(ptr frame, i64 chunk)`` for each. Those that differ only in their data share their code.
+
+    So the steps of a Python loop over arrays are compiled once.
+    """
+    alike = collections.defaultdict(list)
+    for name, body in bodies.items():
+        alike[body.text(), tuple(body.pointers)].append(name)
+    for (text, pointers), names in alike.items():
+        if len(names) > 1:
+            shared = f"@{names[0]}.shared({', '.join(f'ptr {x}' for x in ('%arena', *pointers))}, i64 %chunk)"
+            yield f"define internal void {shared} #0 {{\n{text}\nret void\n}}"
+            text = f"call void {shared}"
+        for name in names:
+            lines = [
+                f"define internal void @{name}(ptr %frame, i64 %chunk) #0 {{",
+                "%arena = load ptr, ptr %frame",
+            ]
+            lines += [f"{pointer} = {instruction}" for pointer, instruction in bodies[name].pointers.items()]
+            yield "\n".join([*lines, text, "ret void", "}"])
+
+
+def _block(module: Module, block: Block) -> Body:
+    body = Body(module)
+    for expr in block.exprs:
+        body.compute([expr])
+        if expr in module.slots:
+            body.lines.append(f"store {expr.type} {body.use(expr)}, ptr {body.slot(expr)}")
+    flags = {GUARD_FAILED: "false", SAW_NAN: "false", ON_A_TIE: "false"}
+    for store in block.stores:
+        value, type = body.use(store.value), store.value.type
+        if store.mode == "guard":
+            flags[GUARD_FAILED] = body.op(f"select i1 {value}, i1 {flags[GUARD_FAILED]}, i1 true")
+            continue
+        if store.mode == "tie":
+            flags[ON_A_TIE] = body.op(f"or i1 {flags[ON_A_TIE]}, {value}")
+            continue
+        body.put(store, body.stored(value, type, False), body.scalar_offset(store.offset, store.further))
+        if body.is_watched(store):
+            flags[SAW_NAN] = body.op(
+                f"or i1 {flags[SAW_NAN]}, {body.op(f'fcmp uno {type} {value}, {value}')}"
+            )
+    for bit, condition in flags.items():
+        if condition != "false":
+            body.raise_flag(bit, condition)
+    return body
+
+
+class _NestBody(Body):
+    """Each expression is computed in the outermost loop that allows it."""
+
+    def __init__(self, module: Module, nest: Nest) -> None:
+        super().__init__(module)
+        self.nest, self.vector = nest, nest.vector
+        self.counters[CHUNK] = "%chunk"
+        self.streams = nest.order[-1] == nest.vector and not nest.tiled
+        calls = [x.op.removeprefix("libm.") for x in nest.exprs if x.op.startswith(("libm.", "ufunc"))]
+        self.inlines = len(calls) <= _MOST_INLINED and all(map(module.machine.has_its_own, calls))
+        self._kept = len(nest.order) - len(nest.reduced)  # the depth at which the reduced loops start
+        self._remaining = ""  # entries of the vector loop from here to its end
+        self._level(0, nest.stores, [])
+
+    def _level(self, depth: int, stores: list[Store], totals: Carried) -> Carried:
+        """The code inside the first `depth` loops. It takes and returns the running totals."""
+        order = self.nest.order
+        ready = frozenset(order[:depth])
+        undecided = self.nest.vector not in ready and self.nest.fast_stores
+        wanted = roots(stores + self.nest.fast_stores if undecided else stores)  # type: ignore[operator]
+        self.compute(x for x in reachable(wanted, looped=True, known=self.values) if x.loops <= ready)
+        if depth == len(order):
+            return self._innermost(stores, totals)
+        sums = [store for store in stores if store.reduces]
+        if depth != self._kept:
+            return self._descend(depth, stores, totals)
+        starts = [(_total_type(store), _REDUCERS[store.mode, _total_type(store)][0]) for store in sums]
+        totals = [(self.wide(type), self.splat(literal(start, type), type)) for type, start in starts]
+        self._finish(sums, self._descend(depth, stores, totals))
+        return []
+
+    def _descend(self, depth: int, stores: list[Store], totals: Carried) -> Carried:
+        nest, loop = self.nest, self.nest.order[depth]
+        start, stop = "0", str(loop.extent)
+        if not depth and nest.chunks > 1:
+            start = self.op(f"mul i64 %chunk, {nest.chunk_length}")
+            end = self.op(f"add i64 {start}, {nest.chunk_length}")
+            stop = self._least(end, loop.extent)
+
+        def inside(counter: str, totals: Carried) -> Carried:
+            if loop in nest.tiled and loop.extent % nest.steps[loop]:
+                counter = self._least(counter, loop.extent - nest.steps[loop])
+            self.counters[loop] = counter
+            if loop != nest.vector:
+                return self._level(depth + 1, stores, totals)
+            if nest.fast_stores is not None:
+                return self._either_body(depth, totals)
+            is_ragged = loop not in nest.tiled and loop.extent % self.lanes > 0
+            return self._vector_body(depth, stores, totals, masked=is_ragged)
+
+        return self._loop(start, stop, nest.steps[loop], totals, inside)
+
+    def _least(self, value: str, bound: int) -> str:
+        return self.call("i64", "llvm.smin.i64", ("i64", value), ("i64", str(bound)))
+
+    def _loop(
+        self, start: str, stop: str, step: int, carried: Carried, inside: Callable[[str, Carried], Carried]
+    ) -> Carried:
+        """A loop that runs at least once."""
+        before, top, after, known = self.label, self.name(), self.name(), dict(self.values)
+        self.lines.append(f"br label %{top}")
+        self.begin(top)
+        at, names = len(self.lines), ["%" + self.name() for _ in range(len(carried) + 1)]
+        results = inside(names[0], [(type, name) for (type, _), name in zip(carried, names[1:], strict=True)])
+        following = self.op(f"add nsw i64 {names[0]}, {step}")
+        self.lines.append(
+            f"br i1 {self.op(f'icmp slt i64 {following}, {stop}')}, label %{top}, label %{after}"
+        )
+        self.lines[at:at] = [
+            f"{name} = phi {type} [{first}, %{before}], [{later}, %{self.label}]"
+            for name, (type, first), (_, later) in zip(
+                names, [("i64", start), *carried], [("i64", following), *results], strict=True
+            )
+        ]
+        self.begin(after)
+        self.values = known
+        return results
+
+    def _vector_body(self, depth: int, stores: list[Store], totals: Carried, masked: bool) -> Carried:
+        known, loop = dict(self.values), self.nest.vector
+        if masked:
+            self._remaining = self.op(f"sub i64 {loop.extent}, {self.counters[loop]}")
+            self.active = self.op(
+                f"icmp slt {self.wide('i64')} {self.ramp(1)}, {self.splat(self._remaining, 'i64')}"
+            )
+        totals = self._level(depth + 1, stores, totals)
+        self.values, self.active = known, None
+        return totals
+
+    def _either_body(self, depth: int, totals: Carried) -> Carried:
+        nest, is_interior = self.nest, "true"
+        for loop, span in nest.interior.items():
+            room = max(0, len(span) - (self.lanes - 1) * (loop == nest.vector))
+            into = self.op(f"sub i64 {self.counters[loop]}, {span.start}")
+            is_interior = self.op(f"and i1 {is_interior}, {self.op(f'icmp ult i64 {into}, {room}')}")
+        fast, edge, join = self.name(), self.name(), self.name()
+        weights = '!prof !{!"branch_weights", i32 1000, i32 1}'
+        self.lines.append(f"br i1 {is_interior}, label %{fast}, label %{edge}, {weights}")
+        ways = []
+        for label, stores in ((fast, nest.fast_stores or []), (edge, nest.stores)):
+            self.begin(label)
+            ways.append((self._vector_body(depth, stores, totals, masked=label == edge), self.label))
+            self.lines.append(f"br label %{join}")
+        self.begin(join)
+        (first, a), (second, b) = ways
+        return [
+            (t, self.op(f"phi {t} [{x}, %{a}], [{y}, %{b}]"))
+            for (t, x), (_, y) in zip(first, second, strict=True)
+        ]
+
+    def _innermost(self, stores: list[Store], totals: Carried) -> Carried:
+        self._store_vectors(
+            [(store, self.use(store.value, wide=True)) for store in stores if not store.reduces]
+        )
+        sums = [store for store in stores if store.reduces]
+        return [(type, self._joined(store, total)) for store, (type, total) in zip(sums, totals, strict=True)]
+
+    def _joined(self, store: Store, total: str) -> str:
+        scalar = _total_type(store)
+        type, join = self.wide(scalar), _REDUCERS[store.mode, scalar][1]
+        term = self.use(store.value, wide=True)
+        if store.value.type == "float":  # a long sum would lose most of float32's digits
+            term = self.op(f"fpext {self.wide('float')} {term} to {type}")
+        is_product = store.value.op == "fmul" and store.value.loops and store.value.type == scalar
+        if store.fused and join == "fadd" and is_product:
+            factors = [(type, self.use(factor, wide=True)) for factor in store.value.args]
+            new = self.call(type, f"llvm.fmuladd.{self.suffix(scalar, True)}", *factors, (type, total))
+        elif join.startswith("llvm."):
+            new = self.call(type, f"{join}.{self.suffix(scalar, True)}", (type, total), (type, term))
+        else:
+            new = self.op(f"{join} {type} {total}, {term}")
+        if self.active is None:
+            return new
+        return self.op(f"select {self.wide('i1')} {self.active}, {type} {new}, {type} {total}")
+
+    def _finish(self, sums: list[Store], totals: Carried) -> None:
+        wide = self.nest.vector not in self.nest.reduced
+        finished = []
+        for store, (type, value) in zip(sums, totals, strict=True):
+            scalar, kept = _total_type(store), TYPES[store.buffer.dtype]
+            if not wide:
+                across = _REDUCERS[store.mode, scalar][2]
+                function = f"llvm.vector.reduce.{across}.{self.suffix(scalar, True)}"
+                if across == "fadd":
+                    value = self.call(scalar, function, (scalar, "-0.0"), (type, value), flags="reassoc")
+                else:
+                    value = self.call(scalar, function, (type, value))
+            if kept != scalar:
+                value = self.op(f"fptrunc {self.wide(scalar, wide)} {value} to {self.wide(kept, wide)}")
+            if wide:
+                finished.append((store, value))
+                continue
+            self.put(store, value, self.position(store.offset))
+            if self.is_watched(store):
+                self.raise_flag(SAW_NAN, self.op(f"fcmp uno {kept} {value}, {value}"))
+        self._store_vectors(finished)
+
+    def _store_vectors(self, stores: list[tuple[Store, str]]) -> None:
+        scattered, nans, mask = [], None, self.wide("i1")
+        for store, value in stores:
+            type = TYPES[store.buffer.dtype]
+            if store.mode in _SCANNERS:
+                value = self._scanned(store, value, type)
+            if self.is_watched(store):
+                found = self.op(f"fcmp uno {self.wide(type)} {value}, {value}")
+                nans = found if nans is None else self.op(f"or {mask} {nans}, {found}")
+            value = self.stored(value, type, True)
+            if step_of(store.offset, self.nest.vector) == 1 and self.vector not in store.further.loops:
+                self._store_contiguous(store, value, in_memory(type))
+            else:
+                scattered.append((store, value))
+        if scattered := self._store_interleaved(scattered):
+            self._store_by_lane(scattered)
+        if nans is not None:
+            if self.active is not None:
+                nans = self.op(f"and {mask} {nans}, {self.active}")
+            self.raise_flag(SAW_NAN, self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", (mask, nans)))
+
+    def _scanned(self, store: Store, terms: str, scalar: str) -> str:
+        """Running totals, lane by lane in NumPy's order, from the total that the pass before stored."""
+        (start, join), loop, type = _SCANNERS[store.mode], self.nest.vector, self.wide(scalar)
+        is_first = self.op(f"icmp eq i64 {self.counters[loop]}, 0")
+        back = self.op(f"select i1 {is_first}, i64 0, i64 {step_of(store.offset, loop)}")
+        before = self.address(store.buffer, self.op(f"sub i64 {self.position(store.offset)}, {back}"))
+        total = self.op(f"load {scalar}, ptr {before}, align 1")
+        total = self.op(f"select i1 {is_first}, {scalar} {literal(start, scalar)}, {scalar} {total}")
+        totals = "poison"
+        for lane in range(self.lanes):
+            total = self.op(
+                f"{join} {scalar} {total}, {self.op(f'extractelement {type} {terms}, i64 {lane}')}"
+            )
+            totals = self.op(f"insertelement {type} {totals}, {scalar} {total}, i64 {lane}")
+        return totals
+
+    def _store_contiguous(self, store: Store, value: str, scalar: str) -> None:
+        type = self.wide(scalar)
+        address = self.address(store.buffer, self.scalar_offset(store.offset, store.further))
+        self.prefetch(store.buffer, address, writes=True)
+        if store.mode == "add":
+            old = self.load_lanes(address, scalar, self.active)
+            value = self.op(f"{'fadd' if store.value.is_float else 'add'} {type} {old}, {value}")
+        self.store_lanes(address, scalar, value, self.active, self.lanes)
+
+    def _store_interleaved(self, stores: list[tuple[Store, str]]) -> list[tuple[Store, str]]:
+        """Stores that together fill short rows become one wide store. Returns the others."""
+        waiting = {(store.buffer, store.offset): value for store, value in stores if _is_plain(store)}
+        done = set()
+        for store, _ in stores:
+            width = step_of(store.offset, self.nest.vector)
+            if not 1 < width <= _SHORT_ROW:
+                continue
+            row = [(store.buffer, scaled(store.offset, 1, at)) for at in range(width)]
+            if not all(place in waiting for place in row):
+                continue
+            done.update(row)
+            scalar, length = in_memory(TYPES[store.buffer.dtype]), self.lanes
+            parts = [waiting.pop(place) for place in row]
+            while len(parts) > 1:
+                pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue="poison")
+                parts = [self.shuffle(length, scalar, range(2 * length), *pair) for pair in pairs]
+                length *= 2
+            entries = list(itertools.product(range(self.lanes), range(width)))
+            rows = self.shuffle(length, scalar, [at * self.lanes + lane for lane, at in entries], parts[0])
+            mask = self.active and self.shuffle(self.lanes, "i1", [lane for lane, _ in entries], self.active)
+            self.store_lanes(
+                self.address(store.buffer, self.position(store.offset)), scalar, rows, mask, len(entries)
+            )
+        return [
+            (store, value)
+            for store, value in stores
+            if not _is_plain(store) or (store.buffer, store.offset) not in done
+        ]
+
+    def _store_by_lane(self, stores: list[tuple[Store, str]]) -> None:
+        """Through the stack, a lane at a time: faster than a scatter, and right for repeated places."""
+        loop: Loop = self.nest.vector
+        tiles = [self._tile(value, in_memory(TYPES[store.buffer.dtype])) for store, value in stores]
+        further: dict[Expr, str] = {
+            store.further: self._tile(self.use(store.further, wide=True), "i64")
+            for store, _ in stores
+            if not store.further.holds(0)
+        }
+        count, first = str(self.lanes), self.counters[loop]
+        if self.active is not None:
+            count = self._least(self._remaining, self.lanes)
+
+        def one_lane(lane: str, _: Carried) -> Carried:
+            self.counters[loop] = self.op(f"add nsw i64 {first}, {lane}")
+            for (store, _value), tile in zip(stores, tiles, strict=True):
+                offset = self.position(store.offset)
+                if store.further in further:
+                    offset = self.op(
+                        f"add i64 {offset}, {self._from_tile(further[store.further], 'i64', lane)}"
+                    )
+                self.put(store, self._from_tile(tile, in_memory(TYPES[store.buffer.dtype]), lane), offset)
+            return []
+
+        self._loop("0", count, 1, [], one_lane)
+        self.counters[loop] = first
+
+    def _tile(self, value: str, scalar: str) -> str:
+        tile = self.op(f"alloca {self.wide(scalar)}", early=True)
+        self.lines.append(f"store {self.wide(scalar)} {value}, ptr {tile}")
+        return tile
+
+    def _from_tile(self, tile: str, scalar: str, lane: str) -> str:
+        return self.op(f"load {scalar}, ptr {self.op(f'getelementptr {scalar}, ptr {tile}, i64 {lane}')}")
+
+
+def _is_plain(store: Store) -> bool:
+    return store.mode == "set" and store.further.holds(0)
+
+
+def _total_type(store: Store) -> str:
+    return "double" if store.value.is_float else "i64"

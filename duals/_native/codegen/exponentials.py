@@ -1,0 +1,108 @@
+"""LLVM text for exp and tanh of a vector, on any system.
+
+glibc's look up tables by gathers, which take several times as long as this polynomial on many
+processors, and its exp turns to scalar code where the result underflows, as in a Gaussian's tails.
+"""
+
+import math
+from collections.abc import Callable
+
+from duals._native.plan.scalars import literal
+
+NAMES = ("exp", "tanh")
+_ROUNDER = 1.5 * 2.0**52  # added to a small number, it leaves the nearest integer in the lowest bits
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits, so k * it is exact
+_DEGREE = 13  # for |r| <= ln(2) / 2, the next term of exp(r) is below 2**-57
+
+Operand = str | float
+
+
+class Writer:
+    """`line` takes an instruction, and gives the name of its result."""
+
+    def __init__(self, lanes: int, line: Callable[[str], str]) -> None:
+        self._lanes, self._line = lanes, line
+        self._type, self._bits = f"<{lanes} x double>", f"<{lanes} x i64>"
+
+    def write(self, name: str, x: str) -> str:
+        return {"exp": self._exp, "tanh": self._tanh}[name](x)
+
+    def _exp(self, x: str) -> str:
+        vanishes = self._op("fcmp olt", x, -746.0)
+        k, m = self._reduced(self._select(vanishes, 0.0, self._at_most(x, 710.0)))
+        # 2**k comes in two halves, since it may be out of range where the result is not.
+        half = self._call("fmuladd", k, 0.5, _ROUNDER)
+        rest = self._op("fadd", self._op("fsub", k, self._op("fsub", half, _ROUNDER)), _ROUNDER)
+        scale = self._two_to(half)
+        y = self._op("fmul", self._call("fmuladd", m, scale, scale), self._two_to(rest))
+        return self._select(vanishes, 0.0, y)
+
+    def _tanh(self, x: str) -> str:
+        """tanh |x| = e / (e + 2), where e = expm1(2 |x|). From 20 on it rounds to 1."""
+        k, m = self._reduced(self._op("fmul", self._at_most(self._call("fabs", x), 20.0), 2.0))
+        scale = self._two_to(self._op("fadd", k, _ROUNDER))
+        e = self._call("fmuladd", m, scale, self._op("fsub", scale, 1.0))
+        return self._call("copysign", self._op("fdiv", e, self._op("fadd", e, 2.0)), x)
+
+    def _reduced(self, x: str) -> tuple[str, str]:
+        """The whole number k and the m for which exp(x) = 2**k (1 + m)."""
+        k = self._op("fsub", self._call("fmuladd", x, 1 / math.log(2), _ROUNDER), _ROUNDER)
+        r = self._call("fmuladd", k, -_LN2_LOW, self._call("fmuladd", k, -_LN2_HIGH, x))
+        square = self._op("fmul", r, r)
+        # Estrin's scheme, whose steps do not wait for each other as Horner's do.
+        terms: list[Operand] = [1 / math.factorial(n) for n in range(2, _DEGREE + 1)]
+        for power in (
+            r,
+            square,
+            fourth := self._op("fmul", square, square),
+            self._op("fmul", fourth, fourth),
+        ):
+            pairs = zip(terms[1::2], terms[::2], strict=False)
+            terms = [*(self._call("fmuladd", b, power, a) for b, a in pairs), *terms[len(terms) & ~1 :]]
+        return k, self._call("fmuladd", square, terms[0], r)
+
+    def _two_to(self, rounded: str) -> str:
+        bits = self._line(f"bitcast {self._type} {rounded} to {self._bits}")
+        biased = self._line(f"add {self._bits} {bits}, splat (i64 1023)")
+        exponent = self._line(f"shl {self._bits} {biased}, splat (i64 52)")
+        return self._line(f"bitcast {self._bits} {exponent} to {self._type}")
+
+    def _at_most(self, x: str, bound: float) -> str:
+        return self._select(self._op("fcmp ogt", x, bound), bound, x)  # which keeps NaN
+
+    def _select(self, condition: str, *values: Operand) -> str:
+        return self._line(f"select <{self._lanes} x i1> {condition}, {self._typed(values)}")
+
+    def _op(self, name: str, a: str, b: Operand) -> str:
+        return self._line(f"{name} {self._type} {a}, {_value(b)}")
+
+    def _call(self, name: str, *args: Operand) -> str:
+        return self._line(f"call {self._type} @llvm.{name}.v{self._lanes}f64({self._typed(args)})")
+
+    def _typed(self, values: tuple[Operand, ...]) -> str:
+        return ", ".join(f"{self._type} {_value(x)}" for x in values)
+
+
+def _value(x: Operand) -> str:
+    return x if isinstance(x, str) else f"splat (double {literal(x, 'double')})"
+
+
+def symbol(name: str, lanes: int) -> str:
+    return f"duals_{name}_{lanes}"
+
+
+def _definition(name: str, lanes: int) -> str:
+    type = f"<{lanes} x double>"
+    lines = [f"define {type} @{symbol(name, lanes)}({type} %x) #0 {{"]
+
+    def line(instruction: str) -> str:
+        lines.append(f"%v{len(lines)} = {instruction}")
+        return f"%v{len(lines) - 1}"
+
+    result = Writer(lanes, line).write(name, "%x")
+    return "\n".join([*lines, f"ret {type} {result}", "}"])
+
+
+def source(lanes: int) -> str:
+    attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
+    return "\n".join([*(_definition(name, lanes) for name in NAMES), attributes])

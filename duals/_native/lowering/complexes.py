@@ -1,0 +1,109 @@
+"""Complex arithmetic as real arithmetic on the two parts, so that it compiles.
+
+A complex result is a call that joins its parts. The next step takes the parts straight from
+that call's arguments, so the call runs only if a result or a library needs the whole.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duals._core.operations import Operation
+from duals._core.tags import Tracer
+from duals._core.types import Value
+from duals._native.trace.graph import Graph, Node
+from duals._rules.arithmetic import chain
+from duals._rules.constant import isfinite
+from duals._rules.exponential import exp
+from duals._rules.piecewise import absolute, copysign
+from duals._rules.structure import where
+from duals._rules.trigonometric import cos, sin
+
+_LOG_HUGE = 709.0
+
+
+class Parts(NamedTuple):
+    real: Value
+    imag: Value
+
+
+def join(real: Value, imag: Value) -> Value:
+    whole = np.empty(np.shape(real), complex)
+    whole.real, whole.imag = real, imag
+    return whole[()]
+
+
+def split(graph: Graph, node: Node) -> tuple[Node, Node]:
+    dtype = np.dtype(float)
+    if node.evaluate is join:
+        return node.args[0], node.args[1]
+    if node.dtype.kind == "c" and node.name != "constant":
+        return graph.add(np.real, [node], node.shape, dtype), graph.add(np.imag, [node], node.shape, dtype)
+    if node.name == "constant":
+        value = np.asarray(node.params["value"], complex)
+        return graph.constant(value.real), graph.constant(value.imag)
+    return graph.add("cast", [node], node.shape, dtype), graph.constant(np.broadcast_to(0.0, node.shape))
+
+
+def _multiply(a: Parts, b: Parts) -> Parts:
+    return Parts(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+def _chain(a: Parts, b: Parts) -> Parts:
+    return Parts(chain(a.real, b.real) - chain(a.imag, b.imag), chain(a.real, b.imag) + chain(a.imag, b.real))
+
+
+def _divide(a: Parts, b: Parts) -> Parts:
+    """Smith's method, as in NumPy: scaled by the larger part of `b`, so that no square overflows."""
+    is_flat = absolute(b.real) >= absolute(b.imag)
+    large, small = where(is_flat, b.real, b.imag), where(is_flat, b.imag, b.real)
+    ratio = small / large
+    scale = 1 / where(large == 0, 0.0, large + small * ratio)
+    real = where(is_flat, a.real + a.imag * ratio, a.real * ratio + a.imag)
+    imag = where(is_flat, a.imag - a.real * ratio, a.imag * ratio - a.real)
+    by_zero = is_flat & (large == 0)
+    return Parts(where(by_zero, a.real, real) * scale, where(by_zero, a.imag, imag) * scale)
+
+
+def _exp(z: Parts) -> Parts:
+    """A size that would overflow goes in as two factors, since a part can be in range even so."""
+    is_huge = z.real > _LOG_HUGE
+    size = exp(where(is_huge, z.real / 2, z.real))
+    again = where(is_huge, size, 1.0)
+    # As in C, an infinite real part gives 0 or inf even with no angle.
+    is_aimless = (absolute(z.real) == np.inf) & ~isfinite(z.imag)
+    real = where(is_aimless, size, size * cos(z.imag) * again)
+    imag = where(is_aimless & (size == 0), copysign(0.0, z.imag), size * sin(z.imag) * again)
+    return Parts(real, where(z.imag == 0, z.imag, imag))
+
+
+RULES: dict[str, Callable[..., Any]] = {
+    "real": lambda z: z.real,
+    "imag": lambda z: z.imag,
+    "conjugate": lambda z: Parts(z.real, -z.imag),
+    "multiply": _multiply,
+    "square": lambda z: _multiply(z, z),
+    "chain": _chain,
+    "divide": _divide,
+    "exp": _exp,
+}
+# Linear over the reals in every operand, so they act on each part alone.
+PARTWISE = {"add", "subtract", "negative", "sum", "index", "reshape", "transpose", "broadcast"}
+PARTWISE |= {"concatenate", "stack"}
+
+
+def applies(name: str, args: list[Node]) -> bool:
+    """Only in double precision, where no Python number's promotion needs following."""
+    is_known = name in RULES or name in PARTWISE
+    if not is_known or not any(x.dtype == complex for x in args):
+        return False
+    return all(x.size and x.dtype in (complex, float, np.int64, bool) for x in args)
+
+
+def by_parts(operation: Operation, operands: list[Parts], params: dict[str, Any]) -> Parts | Tracer:
+    if operation.name in RULES:
+        with operands[0].real.tag.graph.standing_in():
+            result: Parts | Tracer = RULES[operation.name](*operands)
+        return result
+    return Parts(*(operation(*parts, **params) for parts in zip(*operands, strict=True)))

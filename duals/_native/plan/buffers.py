@@ -1,0 +1,132 @@
+"""The memory that native code reads and writes, and the loops that fill it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duals._core.types import Shape, Value
+from duals._native.plan.affine import Index, Loop, Position, linear
+from duals._native.plan.scalars import TYPES, Expr, Pool
+from duals._native.trace.graph import distinct_part, same_bits
+
+_LONG_ROW = 64  # a last axis this long vectorises well as it is
+
+
+def fastest_axis(shape: Shape) -> int:
+    """The axis to lay out contiguously where we have the choice: the last, unless another is far longer."""
+    longest = max(range(len(shape)), key=shape.__getitem__)
+    last = max((axis for axis, size in enumerate(shape) if size > 1), default=longest)
+    return longest if shape[last] < _LONG_ROW and shape[longest] >= 3 * shape[last] else len(shape) - 1
+
+
+class Buffer:
+    """An array in memory. Its `kind` says whose:
+
+    ``array``: an ndarray in C order, which Python passes in or gets back.
+    ``scratch``: part of the arena. ``constant``: the ndarray `data`, at a fixed address.
+    """
+
+    def __init__(self, kind: str, shape: Shape, dtype: Any, c_order: bool = True) -> None:
+        self.kind, self.shape, self.dtype = kind, shape, dtype
+        self.nbytes = math.prod(shape) * dtype.itemsize
+        self.order = list(range(len(shape)))  # the axes from slowest to fastest
+        if shape and not c_order:
+            self.order.append(self.order.pop(fastest_axis(shape)))
+        steps = {
+            axis: math.prod(shape[a] for a in self.order[at + 1 :]) for at, axis in enumerate(self.order)
+        }
+        self.strides = [steps[axis] for axis in range(len(shape))]
+        self.data: Value = None
+        self.is_result = False
+        self.is_written_once = True  # whether one store fills each place on the unrolled axes
+        # Where a loop nest unrolled `unrolled_axes`, the places on them at which it stores a constant.
+        self.unrolled_axes: Shape = ()
+        self.uniform: dict[Index, Expr] = {}
+        self.read_blindly = False  # whether some load may reach those places without knowing it
+
+    def offset(self, index: Index) -> Position:
+        return linear(index, self.strides)
+
+    def load(self, pool: Pool, index: Index, further: Expr | None = None) -> Expr:
+        """An index may run out of range where a condition will discard the result."""
+        place = tuple(index[axis] for axis in self.unrolled_axes)
+        if further is None and place in self.uniform:
+            return self.uniform[place]
+        self.read_blindly |= further is not None or any(type(position) is not int for position in place)
+        mask = pool.true
+        for position, size in zip(index, self.shape, strict=True):
+            mask &= pool.inside(position, 0, size)
+        return pool.load(self, self.offset(index), mask, further or pool.zero)
+
+    def load_flat(self, pool: Pool, offset: Position) -> Expr:
+        self.read_blindly = True
+        return pool.load(self, offset, pool.inside(offset, 0, math.prod(self.shape)), pool.zero)
+
+
+class Constants:
+    """Constant arrays, cut along unrolled axes, so that zero rows fold away and equal rows are one."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._cuts: dict[Any, Buffer | Expr] = {}
+        self._buffers: dict[Any, list[Buffer]] = {}
+
+    def load(self, array: Value, index: Index) -> Expr:
+        cut = tuple(position if type(position) is int else None for position in index)
+        if None not in cut:
+            return self._pool.const(array[cut] if cut else array, TYPES[np.asarray(array).dtype])
+        if (id(array), cut) not in self._cuts:
+            part = distinct_part(array[tuple(slice(None) if at is None else at for at in cut)])
+            is_uniform = part.size == 1
+            found = self._pool.const(part.flat[0], TYPES[part.dtype]) if is_uniform else self.whole(part)
+            self._cuts[id(array), cut] = found
+        source = self._cuts[id(array), cut]
+        if isinstance(source, Expr):
+            return source
+        moving = [position for position in index if type(position) is not int]
+        return source.load(
+            self._pool, tuple(p if n > 1 else 0 for p, n in zip(moving, source.shape, strict=True))
+        )
+
+    def whole(self, array: Value, c_order: bool = False) -> Buffer:
+        buffer = Buffer("constant", array.shape, array.dtype, c_order)
+        ordered = array.transpose(buffer.order)
+        alike = self._buffers.setdefault((array.shape, array.dtype, c_order, array.flat[-1].tobytes()), [])
+        for other in alike[-8:]:
+            if same_bits(other.data, ordered):
+                return other
+        # On a cache line, so that no vector load straddles two.
+        room = np.empty(buffer.nbytes + 64, np.uint8)
+        buffer.data = np.ndarray(ordered.shape, array.dtype, room, -room.ctypes.data % 64)
+        buffer.data[...] = ordered
+        alike.append(buffer)
+        return buffer
+
+
+class Store(NamedTuple):
+    """`mode` is set or add; or sum, amax or amin over the reduced loops; or cumsum or cumprod along the
+    scanned loop; or, with no buffer, guard or tie.
+    """
+
+    buffer: Any
+    offset: Position
+    further: Expr
+    value: Expr
+    mode: str
+    optional: bool = False  # a constant that loads know, so that it need be stored only for a blind one
+    fused: bool = False  # whether a sum may take in a product unrounded, as BLAS does
+
+    @property
+    def reduces(self) -> bool:
+        return self.mode in ("sum", "amax", "amin")
+
+
+class Kernel:
+    """One loop nest, perhaps of no loops. Kernels of a higher `stage` run first."""
+
+    def __init__(self, stage: int, loops: tuple[Loop, ...], reduced: frozenset[Loop] = frozenset()) -> None:
+        self.stage, self.loops, self.reduced = stage, loops, reduced
+        self.trips = math.prod(loop.extent for loop in loops)
+        self.scanned: Loop | None = None  # each of its passes needs the one before
+        self.stores: list[Store] = []

@@ -1,0 +1,187 @@
+"""Comparisons, signs and roundings turn a last bit into a whole step, so they must go as in the plain call.
+
+Arithmetic has NumPy's bits as it is. An elementary function that leads to a decision gets them from
+NumPy's own loop. Sums, small powers and our stand-ins for libraries go without: they are *loose*,
+as is all that follows from them. A decision on a loose value is watched, and left to the plain call
+whenever it is within rounding of a tie.
+"""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from duals._native.codegen.ufuncs import InnerLoop, inner_loop
+from duals._native.lowering.access import VIEWS
+from duals._native.lowering.primitives import COMPARISONS, Primitive, is_inexact, ufunc_of
+from duals._native.trace.graph import Graph, Node
+
+_BOOL, _INT, _DOUBLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
+_ROUNDINGS = {"floor", "ceil", "trunc", "rint"}
+_STEPWISE = {*_ROUNDINGS, "sign", "floor_divide"}  # exact once the decision is
+_QUOTIENTS = {"floor_divide", "remainder", "fmod"}
+# The operand whose side of zero counts.
+_SIGNS = {"sign": 0, "signbit": 0, "heaviside": 0, "copysign": 1, "select": 2}
+# Each entry of these is an entry of some operand: a fixed one, or the one whose value wins.
+_MOVES = {*VIEWS, "select", "concatenate", "patch", "update", "gather"}
+_BOUNDS = {"maximum", "minimum", "fmax", "fmin", "clip"}
+_EXACT = {*_MOVES, "amax", "cast", "absolute", "negative"}
+
+# The relative error to allow for one loose value. Among many float32 values, more would always find a tie.
+_ERROR = {np.dtype(np.float64): 2.0**-46, np.dtype(np.float32): 2.0**-21}
+_DEPTH = 6  # steps through which to follow an error. Over many, its bound would outgrow the values
+_FEW_PARTS = 3  # of a join, beyond which its slack is not worth a second one
+_BITS = 512  # which loose steps take in turn, so that the sets of them stay small
+_SMALL_PRODUCT = 4096  # terms of a matrix product that are cheap to add up twice
+
+
+class Decisions:
+    """`ties` are new boolean scalars in the graph, each true if some decision is too close to call."""
+
+    def __init__(self, graph: Graph, live: Sequence[Node]) -> None:
+        self._graph = graph
+        self._loose: dict[Node, int] = {}  # with a bit for each of the last loose steps before it
+        self._deciding: set[Any] = set()  # ufuncs, each of which is then NumPy's in all its uses
+        self.ties: list[Node] = []
+        wanted = {x for node in live if node not in graph.stand_ins for x in _decided_on(node)}
+        if not wanted:
+            return
+        bits = itertools.cycle(1 << at for at in range(_BITS))
+        for node in filter(_can_be_loose, live):
+            if self._rounds_otherwise(node):
+                self._loose[node] = next(bits)
+            elif sources := [self._loose[x] for x in node.args if x in self._loose]:
+                self._loose[node] = functools.reduce(operator.or_, sources)
+        for node in reversed(live):
+            if node in wanted and (node not in self._loose or node.name in _MOVES | _BOUNDS):
+                wanted.update(node.args)
+                if is_inexact(node):
+                    self._deciding.add(ufunc_of(node))
+        watched = (x for x in live if (x.native or _truncates(x)) and x not in graph.stand_ins)
+        self.ties = list(dict.fromkeys(tie for node in watched for tie in self._ties(node)))
+
+    def by_numpy(self, node: Node) -> Primitive | None:
+        """A call of NumPy's loop for `node`, if it needs one."""
+        loop = _loop(node) if is_inexact(node) and ufunc_of(node) in self._deciding else None
+        return loop and (lambda x, *others: x.pool.make("ufunc", x.type, x, *others, data=loop))
+
+    def _rounds_otherwise(self, node: Node) -> bool:
+        if node in self._graph.stand_ins:
+            return bool(node.args) and node.name not in _EXACT
+        if node.name == "sum" and node.native:
+            return node.args[0].size > 2 * node.size
+        if not is_inexact(node):
+            return False
+        # The operator ** on scalars does not use the ufunc's loop.
+        return _loop(node) is None or (ufunc_of(node) is np.power and not node.shape)
+
+    def _ties(self, node: Node) -> Iterator[Node]:
+        operands = _decided_on(node)
+        if not any(x in self._loose for x in operands):
+            return
+        if node.name in COMPARISONS:
+            gap = self._step("subtract", *operands)
+            slack = self._step("add", *(self._slack_if_loose(x, _DEPTH) for x in operands))
+            yield self._is_within(gap, self._unless_same(slack, *operands))
+        elif node.name in _QUOTIENTS or node.name in _ROUNDINGS or _truncates(node):
+            x = self._step("divide", *operands, dtype=node.dtype) if node.name in _QUOTIENTS else operands[0]
+            self._loose.setdefault(x, 0)
+            shifted = self._step("subtract", x, 0.5) if node.name == "rint" else x
+            gap = self._step("subtract", shifted, self._step("rint", shifted))
+            yield self._is_within(gap, self._slack(x, _DEPTH))
+        else:
+            yield from (self._is_within(x, self._slack(x, _DEPTH)) for x in operands)
+
+    def _is_within(self, gap: Node, slack: Node) -> Node:
+        near = self._step("less", self._step("absolute", gap), slack, dtype=_BOOL)
+        if not near.shape:
+            return near
+        count = self._graph.add("sum", [near], (), _INT, axes=tuple(range(-len(near.shape), 0)))
+        return self._step("greater", count, 0, dtype=_BOOL)
+
+    def _slack(self, node: Node, depth: int) -> Node:
+        """How far `node` may be from the plain call's. A sum that cancels keeps the slack of its terms."""
+        followed = self._followed(node, depth - 1) if depth and node.native and node in self._loose else None
+        return followed or self._step("multiply", self._step("absolute", node), _ERROR.get(node.dtype, 0.0))
+
+    def _slack_if_loose(self, node: Node, depth: int) -> Node:
+        return self._slack(node, depth) if node in self._loose else self._zeros(node)
+
+    def _zeros(self, node: Node) -> Node:
+        return self._graph.constant(np.broadcast_to(0.0, node.shape))
+
+    def _followed(self, node: Node, depth: int) -> Node | None:
+        """The slack of `node` from that of its operands, where there is a rule for it."""
+        name, args, is_stand_in = node.name, node.args, self._graph.stand_ins.__contains__
+        if name in ("add", "subtract"):
+            slack = self._step("add", *(self._slack(x, depth) for x in args))
+            return slack if name == "add" else self._unless_same(slack, *args)
+        if name in ("multiply", "divide") and not is_stand_in(node):
+            first, second = args if name == "divide" or args[0] in self._loose else args[::-1]
+            slack = self._step(name, self._slack(first, depth), self._step("absolute", second))
+            return slack if name == "multiply" else self._unless_same(slack, *args)
+        if name in ("absolute", "negative"):
+            return self._slack(args[0], depth)
+        if name in _BOUNDS:
+            slack = self._zeros(node)
+            for x in (x for x in args if x in self._loose):
+                own = self._slack(x, depth)
+                distance = self._step("absolute", self._step("subtract", x, node))
+                loses = self._step("greater", distance, own, dtype=_BOOL)
+                slack = self._step("add", slack, self._step("select", 0.0, own, loses))
+            return slack
+        if name in _MOVES and len(args) <= _FEW_PARTS:
+            moved = {"gather": 1, "select": 2}.get(name, len(args))
+            return self._like(node, *(self._slack_if_loose(x, depth) for x in args[:moved]), *args[moved:])
+        if name == "sum" and (args[0].size <= _SMALL_PRODUCT or not is_stand_in(args[0])):
+            total = self._like(node, self._slack(args[0], depth))
+            return self._step("multiply", total, math.sqrt(args[0].size / node.size))
+        return None
+
+    def _unless_same(self, slack: Node, *pair: Node) -> Node:
+        """Two equal values that come from one loose step are taken for one value, however it was rounded.
+
+        So is a maximum and the entry that it picked.
+        """
+        if not self._loose.get(pair[0], 0) & self._loose.get(pair[1], 0):
+            return slack
+        return self._step("select", 0.0, slack, self._step("equal", *pair, dtype=_BOOL))
+
+    def _step(self, name: str, *operands: Node | float, dtype: Any = _DOUBLE) -> Node:
+        args = [x if isinstance(x, Node) else self._graph.constant(x) for x in operands]
+        return self._graph.add(name, args, np.broadcast_shapes(*(x.shape for x in args)), dtype)
+
+    def _like(self, node: Node, *operands: Node) -> Node:
+        return self._graph.add(node.name, operands, node.shape, _DOUBLE, **node.params)
+
+
+def _can_be_loose(node: Node) -> bool:
+    return (node.dtype is None or node.dtype.kind in "fc") and node.name not in _STEPWISE
+
+
+def _decided_on(node: Node) -> Sequence[Node]:
+    """The operands of `node` in which it has jumps."""
+    if not node.native:
+        is_smooth = node.name != "opaque" and (node.dtype is None or node.dtype.kind in "fc")
+        return () if is_smooth else node.args
+    if node.name in _SIGNS:
+        x = node.args[_SIGNS[node.name]]
+        return [x] if x.dtype.kind == "f" else ()
+    if node.name in COMPARISONS or node.name in _STEPWISE or node.name in _QUOTIENTS:
+        return node.args
+    is_truth = node.dtype == _BOOL and node.name not in ("isnan", "isinf", "isfinite")
+    return [x for x in node.args if x.dtype.kind == "f"] if is_truth else ()
+
+
+def _truncates(node: Node) -> bool:
+    """Whether this is a call that converts floats to integers."""
+    return node.name == "detach" and node.dtype.kind in "iu" and node.args[0].dtype in _ERROR
+
+
+def _loop(node: Node) -> InnerLoop | None:
+    repeats = [x.size == 1 and at > 0 for at, x in enumerate(node.args)]
+    return inner_loop(ufunc_of(node), node.dtype, repeats)

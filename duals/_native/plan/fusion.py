@@ -1,0 +1,362 @@
+"""Fusion: which nodes get a buffer, and which loop nest computes what.
+
+The planner walks the graph backwards. When it reaches a node it knows every entry that later
+nodes ask of it, and in which kernels. It then either passes those requests on to the node's
+arguments, which fuses it, or gives it a buffer and a kernel of its own. A walk forwards then
+builds the expressions. Short axes are unrolled, so their indices are plain ints.
+"""
+
+import collections
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from duals._core.types import Shape
+from duals._native.lowering import access
+from duals._native.lowering.access import FLAT, REDUCTIONS, SCANS, VIEWS, WHOLE, Rules, Source
+from duals._native.lowering.pieces import Piece, pieces_of
+from duals._native.lowering.primitives import Primitive, chain
+from duals._native.lowering.rewrites import is_native
+from duals._native.plan.affine import Index, Loop, is_fixed, scaled, variable
+from duals._native.plan.buffers import Buffer, Constants, Kernel, Store, fastest_axis
+from duals._native.plan.decisions import Decisions
+from duals._native.plan.scalars import TYPES, Expr, Pool
+from duals._native.plan.survey import MEMORY_TRIP, Survey
+from duals._native.trace.graph import Graph, Node
+
+SHORT_AXIS = 12
+_SHORT_PERIOD = 4
+_OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
+_KERNEL_START = 400  # in multiplications
+
+
+class TooMuchCode(Exception):
+    """The plan outgrew its budget of entries."""
+
+
+class Call(NamedTuple):
+    """A node that Python evaluates between kernels."""
+
+    stage: int
+    node: Node
+
+
+class Plan:
+    """At most `unroll` entries share one loop body, and the plan has at most `budget` entries in all.
+
+    Unless `careful`, products that could only show a zero times infinity as a NaN in a result
+    are left plain, and `watches` says that results must be checked for one.
+    """
+
+    def __init__(
+        self, graph: Graph, results: Sequence[Node], unroll: int, budget: float, careful: bool
+    ) -> None:
+        self.pool = Pool()
+        self.buffers: dict[Node, Buffer] = {}
+        self.results: list[Buffer] = []
+        self.calls: list[Call] = []
+        self.kernels: dict[Any, Kernel] = {}
+        self.plain_products: set[Node] = set()  # calls of chain_matmul that may be plain matmul
+        self._unroll, self._budget = unroll, budget
+        self._requests: dict[Node, dict[Any, set[Kernel]]] = collections.defaultdict(dict)
+        self._destinations: dict[Node, tuple[Buffer, int]] = {}  # to be computed in place, after this stage
+        self._for_python: set[Node] = set()
+        self._builders: list[Callable[[], None]] = []  # last first
+        self._values: dict[Source, Any] = {}
+        self._constants = Constants(self.pool)
+
+        self._survey = Survey(graph, results, skipped=graph.doubts)
+        self._decisions = Decisions(graph, self._survey.live)
+        if self._decisions.ties or graph.doubts:
+            self._survey = Survey(graph, results, self._decisions.ties)
+        nodes = self._survey.live
+        self._careful, self._stand_ins = careful, graph.stand_ins
+        self._rules = Rules(self.pool, self._special, min(unroll, 16))
+        self.watches = any(n.name in ("chain", "chain_matmul") and not self._is_careful(n) for n in nodes)
+        for guard in graph.guards:
+            self._flag(guard, "guard")
+        for tie in self._decisions.ties:
+            self._flag(tie, "tie")
+        for node in results:
+            self._result(node)
+        for node in graph.checked:
+            self._ask((node, WHOLE), {Kernel(-1, ())})
+        for node in reversed(nodes):
+            self._visit(node)
+        while self._builders:
+            self._builders.pop()()
+        del self._values, self._rules
+
+    def _is_careful(self, node: Node) -> bool:
+        return self._careful or node in self._survey.hidden
+
+    def _special(self, node: Node) -> Primitive | None:
+        if node.name == "chain":
+            signed = node in self._survey.signed
+            return functools.partial(chain, careful=self._is_careful(node), signed=signed)
+        return self._decisions.by_numpy(node)
+
+    def _ask(self, source: Source, kernels: set[Kernel]) -> None:
+        requests = self._requests[source[0]]
+        earlier = requests.get(source[1])
+        if earlier is None:
+            requests[source[1]] = kernels
+            self._budget -= 1
+            if self._budget < 0:
+                raise TooMuchCode
+        elif earlier is not kernels and not kernels <= earlier:
+            both = earlier | kernels
+            # A fixed entry is computed once, so only the first kernel to need it matters.
+            once = type(source[1]) is str or is_fixed(source[1])
+            requests[source[1]] = {max(both, key=lambda kernel: kernel.stage)} if once else both
+
+    def _flag(self, node: Node, mode: str) -> None:
+        kernel = self._kernel(-1, ())
+        self._emit(kernel, ([(node, ())], lambda held: Store(None, 0, self.pool.zero, held, mode)))
+
+    def _result(self, node: Node) -> None:
+        if not is_native(node.dtype) or not node.size:
+            self._for_python.add(node)
+            self._ask((node, WHOLE), {Kernel(-1, ())})
+            return
+        buffer = Buffer("array", node.shape, node.dtype)
+        buffer.is_result = True
+        self.results.append(buffer)
+        if node.native and node.args and node.size > SHORT_AXIS and node not in self._destinations:
+            self._destinations[node] = (buffer, -1)
+        else:
+            self._write(buffer, Piece(node, lambda index: index), -1)
+
+    def _visit(self, node: Node) -> None:
+        requests = self._requests.pop(node, {})
+        buffer, after = self._destinations.get(node, (None, -1))
+        if not requests and buffer is None:
+            return
+        after = max([after, *(kernel.stage for kernels in requests.values() for kernel in kernels)])
+        if node.name == "constant":
+            self._builders.append(lambda: self._read_constant(node, requests))
+            return
+        if node.native and node.args:
+            rule = self._rules.of(node)
+            needs_memory = buffer is not None or WHOLE in requests or FLAT in requests
+            if not needs_memory and self._fuses(node, requests):
+                formulas = [rule(index) for index in requests]
+                if None not in formulas:
+                    self._fuse(node, requests, formulas)
+                    return
+            if buffer is None:
+                kind = "array" if node in self._for_python else "scratch"
+                is_by_rows = needs_memory or kind == "array" or node.name == "scatter"
+                buffer = Buffer(kind, node.shape, node.dtype, c_order=is_by_rows)
+            self._builders.append(lambda: self._read(node, requests))
+            self._fill(node, rule, buffer, after)
+        else:
+            buffer = Buffer("array", node.shape, node.dtype) if is_native(node.dtype) else None
+            self._builders.append(lambda: self._read(node, requests))
+            if not node.native:
+                self._call(node, after + 2 - after % 2)
+        if buffer is not None:
+            self.buffers[node] = buffer
+
+    def _fuses(self, node: Node, requests: dict[Index, set[Kernel]]) -> bool:
+        """Whether computing entries again wherever they are needed is cheaper than storing them."""
+        work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
+        if node.name != "broadcast" and work >= _OFTEN * node.size and _reads_across_rows(node, requests):
+            return False
+        if node.name in VIEWS:
+            return True
+        if (
+            node.name == "concatenate" and self._survey.costs[node] > 4
+        ):  # a loop across it would compute every part
+            return all(type(index[node.params["axis"]]) is int for index in requests)
+        return (work - node.size) * self._survey.costs[node] <= MEMORY_TRIP * node.size + _KERNEL_START
+
+    def _fuse(self, node: Node, requests: dict[Index, set[Kernel]], formulas: list[Any]) -> None:
+        for kernels, (sources, _) in zip(requests.values(), formulas, strict=True):
+            for source in sources:
+                self._ask(source, kernels)
+
+        def build() -> None:
+            values = self._values
+            for index, (sources, combine) in zip(requests, formulas, strict=True):
+                values[node, index] = combine(*[values[source] for source in sources])
+
+        self._builders.append(build)
+
+    def _read(self, node: Node, requests: dict[Any, set[Kernel]]) -> None:
+        buffer = self.buffers.get(node)
+        for index in requests:
+            is_whole = type(index) is str
+            self._values[node, index] = (
+                buffer if is_whole or buffer is None else buffer.load(self.pool, index)
+            )
+
+    def _read_constant(self, node: Node, requests: dict[Any, set[Kernel]]) -> None:
+        array = node.params["value"]
+        for index in requests:
+            if type(index) is not str:
+                self._values[node, index] = self._constants.load(array, index)
+            elif is_native(node.dtype) and node.size:
+                self._values[node, index] = self._constants.whole(array, c_order=index == FLAT)
+
+    def _call(self, node: Node, stage: int) -> None:
+        self.calls.append(Call(stage, node))
+        if node.name == "chain_matmul" and not self._is_careful(node):
+            self.plain_products.add(node)
+        for arg in node.args:
+            arg = behind_views(arg)
+            if arg.name != "constant":
+                self._for_python.add(arg)
+                self._ask((arg, WHOLE), {Kernel(stage, ())})
+
+    def _fill(self, node: Node, rule: access.Rule, buffer: Buffer, after: int) -> None:
+        loops, unrolled, indices = self._nest(node.shape)
+        formulas = [rule(index) for index in indices]
+        is_split = node.name == "concatenate" and node.params["axis"] + len(node.shape) not in unrolled
+        if None not in formulas and not is_split:
+            kernel = self._kernel(after, tuple(loops.values()))
+            buffer.unrolled_axes = unrolled
+            for index, formula in zip(indices, formulas, strict=True):
+                self._store(kernel, buffer, index, formula, "set")
+        elif node.name in REDUCTIONS:
+            self._reduce(node, buffer, after)
+        elif node.name in SCANS:
+            self._write(buffer, Piece(node.args[0], lambda index: index, node.name), after)
+        elif not self._interleave(node, rule, buffer, after):
+            self._assemble(node, buffer, after)
+
+    def _interleave(self, node: Node, rule: access.Rule, buffer: Buffer, after: int) -> bool:
+        """Fill an update of every few entries, as of ``x[::2]``, by a loop that does one period a pass."""
+        items = access.key_items(node.params["key"], node.shape) if node.name == "update" else []
+        steps = [abs(item.step) if isinstance(item, range) else 1 for item in items if item is not None]
+        if not 1 < max(steps, default=1) <= _SHORT_PERIOD:
+            return False
+        period = max(steps)
+        axis, entries = steps.index(period), []
+        size = node.shape[axis]
+        whole = size // period
+        for count, starts in ((whole, range(period)), (1, range(whole * period, size))):
+            loops, _, indices = self._nest((*node.shape[:axis], count, *node.shape[axis + 1 :]))
+            for index, start in itertools.product(indices, starts):
+                index = access.replaced(index, axis, scaled(index[axis], period, start))
+                entries.append((tuple(loops.values()), index, rule(index)))
+        if any(formula is None for _, _, formula in entries):
+            return False
+        buffer.is_written_once = False
+        for nest, index, formula in entries:
+            self._store(self._kernel(after, nest), buffer, index, formula, "set")
+        return True
+
+    def _assemble(self, node: Node, buffer: Buffer, after: int) -> None:
+        base, pieces = pieces_of(node)
+        stage = max(self._write(buffer, piece, after) for piece in pieces)
+        if base is None:
+            return
+        if base.native and base.args and self._survey.uses[base] == 1 and base.dtype == node.dtype:
+            self._destinations[base] = (buffer, stage)
+            buffer.is_written_once = False
+        else:
+            self._write(buffer, Piece(base, lambda index: index), stage)
+
+    def _reduce(self, node: Node, buffer: Buffer, after: int) -> None:
+        (x,), axes = node.args, access.reduced_axes(node)
+        loops, unrolled, indices = self._nest(x.shape)
+        reduced = frozenset(loop for axis, loop in loops.items() if axis in axes)
+        kernel = self._kernel(after, tuple(loops.values()), reduced or None)
+        kept = [axis for axis in range(len(x.shape)) if axis not in axes or node.params.get("keepdims")]
+        buffer.unrolled_axes = tuple(at for at, axis in enumerate(kept) if axis in unrolled or axis in axes)
+        terms = collections.defaultdict(list)
+        fused = x.name == "chain" or x in self._stand_ins  # a product of the user's must be able to overflow
+        for index in indices:
+            terms[tuple(0 if axis in axes else index[axis] for axis in kept)].append((x, index))
+        for target, sources in terms.items():
+            formula = (sources, access.folder(node, is_whole=not reduced))
+            self._store(kernel, buffer, target, formula, node.name if reduced else "set", fused)
+
+    def _store(
+        self, kernel: Kernel, buffer: Buffer, index: Index, formula: Any, mode: str, fused: bool = False
+    ) -> None:
+        def store(*operands: Any) -> Store:
+            value: Expr = formula[1](*operands)
+            is_uniform = value.holds(0) if mode == "sum" else value.op == "const"
+            if optional := is_uniform and buffer.is_written_once:
+                place = tuple(index[axis] for axis in buffer.unrolled_axes)
+                buffer.uniform[place] = value + 0.0 if mode == "sum" else value
+            return Store(buffer, buffer.offset(index), self.pool.zero, value, mode, optional, fused)
+
+        self._emit(kernel, (formula[0], store))
+
+    def _write(self, buffer: Buffer, piece: Piece, after: int) -> int:
+        """Plan one piece, and return its stage."""
+        loops, _, indices = self._nest(piece.source.shape)
+        is_ordered = piece.lookups is not None or piece.mode in SCANS  # which would hold others to one thread
+        kernel = self._kernel(after, tuple(loops.values()), alone=buffer if is_ordered else None)
+        if piece.mode in SCANS:
+            kernel.scanned = loops[len(piece.source.shape) - 1]
+        for index in indices:
+
+            def store(value: Expr, *positions: Expr, index: Index = index) -> Store:
+                further = (
+                    access.further_offset(buffer, piece.lookup_axes, positions)
+                    if positions
+                    else self.pool.zero
+                )
+                offset = buffer.offset(piece.target(index))
+                return Store(buffer, offset, further, value.to(TYPES[buffer.dtype]), piece.mode)
+
+            self._emit(
+                kernel, ([(piece.source, index), *(piece.lookups(index) if piece.lookups else ())], store)
+            )
+        return kernel.stage
+
+    def _emit(self, kernel: Kernel, formula: tuple[Sequence[Source], Callable[..., Store]]) -> None:
+        sources, store = formula
+        for source in sources:
+            self._ask(source, {kernel})
+        self._builders.append(
+            lambda: kernel.stores.append(store(*[self._values[source] for source in sources]))
+        )
+
+    def _kernel(
+        self, after: int, loops: tuple[Loop, ...], reduced: frozenset[Loop] | None = None, alone: Any = None
+    ) -> Kernel:
+        """The kernel of this shape in the latest stage that runs before stage `after`.
+
+        Loops have odd stages and straight code even ones, so that a sum which is only returned still
+        shares its loop with an array that is. A loop that reduces nothing can join one that reduces all.
+        The loops must come in the same order, or one of the two would run across its rows.
+        """
+        stage = after + 1 + (after + 1 + bool(loops)) % 2
+        key = (stage, loops, frozenset(loops) if reduced is None else reduced, alone)
+        if key not in self.kernels:
+            self.kernels[key] = Kernel(*key[:3])
+            self._budget -= 50 * bool(loops)
+        return self.kernels[key]
+
+    def _nest(self, shape: Shape) -> tuple[dict[int, Loop], Shape, list[Index]]:
+        """The loop for each long axis, the unrolled axes, and the indices that the loop body covers."""
+        unrolled: list[int] = []
+        for axis in sorted(range(len(shape)), key=shape.__getitem__):
+            if shape[axis] <= SHORT_AXIS and math.prod(shape[a] for a in (*unrolled, axis)) <= self._unroll:
+                unrolled.append(axis)
+        loops: dict[int, Loop] = {}
+        for axis, size in enumerate(shape):
+            if axis not in unrolled:
+                loops[axis] = Loop(size, sum(loop.extent == size for loop in loops.values()))
+        spans: Iterator[Any] = ([variable(loops[a])] if a in loops else range(n) for a, n in enumerate(shape))
+        return loops, tuple(sorted(unrolled)), list(itertools.product(*spans))
+
+
+def _reads_across_rows(node: Node, requests: dict[Index, Any]) -> bool:
+    """Whether loops run down a long axis of a narrow array, which a buffer of ours would make contiguous."""
+    axis = fastest_axis(node.shape) if node.shape else -1
+    return axis != len(node.shape) - 1 and any(type(index[axis]) is not int for index in requests)
+
+
+def behind_views(node: Node) -> Node:
+    """Python takes views for free, so a call needs only the array behind them."""
+    while node.native and node.name in VIEWS:
+        node = node.args[0]
+    return node

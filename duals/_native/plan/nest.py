@@ -1,0 +1,134 @@
+"""How one kernel runs: its loop order, its vector loop, its register tiles, and its chunks for threads."""
+
+import itertools
+import math
+from typing import Any
+
+from duals._native.plan.affine import Loop, moved, step_of
+from duals._native.plan.buffers import Kernel, Store
+from duals._native.plan.scalars import Expr, Pool, reachable
+
+# Work is counted in multiplications of one entry.
+THREADED_WORK = 2_000_000  # in a program, from which starting threads pays
+_SHARED_WORK, _CHUNK_WORK, _MOST_CHUNKS = 750_000, 125_000, 32  # and in a nest, once they run
+_WORTH_TUNING = 1024  # trips from which a second body or a tile is worth its compile time
+_LIGHT_BODY = 8  # work for each total, up to which loads and latency bound a reduction
+
+
+class Nest:
+    """A kernel, with its loops in `order` from the outermost, and one of them run in vectors.
+
+    Each loop advances by its `steps`. One that is `tiled` does several passes side by side, and
+    its last tile overlaps the one before. Where every loop in `interior` is within its range,
+    `fast_stores` do the same as `stores` with no masks.
+    """
+
+    def __init__(self, kernel: Kernel, stores: list[Store], pool: Pool, lanes: int) -> None:
+        self.stores = stores
+        self.exprs = reachable(roots(stores), looped=True)
+        self.reduced = kernel.reduced if any(store.reduces for store in stores) else frozenset()
+        self._body_work = sum(map(_work, self.exprs))
+        self.work = kernel.trips * (self._body_work + sum(1 if store.reduces else 4 for store in stores))
+        self._choose_order(kernel, lanes)
+        self.steps = {loop: lanes if loop == self.vector else 1 for loop in self.order}
+        self.tiled: set[Loop] = set()
+        self.interior: dict[Loop, range] = {}
+        self.fast_stores: list[Store] | None = None
+        if kernel.trips >= _WORTH_TUNING:
+            self._tile(pool, lanes)
+            if not self.tiled and self.vector.extent > 2 * lanes:
+                self._find_interior(pool, lanes)
+        outer = self.order[0]
+        self.chunks, self.chunk_length = 1, outer.extent
+        self._is_parallel = outer != kernel.scanned and all(_splits(store, outer) for store in stores)
+
+    def share(self) -> None:
+        """Cut the outermost loop into chunks for threads, if that is possible and worth it."""
+        outer = self.order[0]
+        if self.work >= _SHARED_WORK and self._is_parallel:
+            wanted, grain = min(_MOST_CHUNKS, self.work // _CHUNK_WORK), self.steps[outer]
+            self.chunk_length = -(-outer.extent // (wanted * grain)) * grain
+            self.chunks = -(-outer.extent // self.chunk_length)
+
+    def _choose_order(self, kernel: Kernel, lanes: int) -> None:
+        accesses = [(x.data[1], x.args[1]) for x in self.exprs if x.op == "load"]
+        accesses += [(store.offset, store.further) for store in self.stores if not store.reduces]
+        self.vector = kernel.scanned or min(kernel.loops, key=lambda loop: self._cost(loop, accesses, lanes))
+
+        def depth(loop: Loop) -> Any:
+            reach = sum(abs(step_of(offset, loop)) for offset, _ in accesses)
+            return loop in self.reduced, loop == self.vector, -reach
+
+        self.order = sorted(kernel.loops, key=depth)
+
+    def _cost(self, loop: Loop, accesses: list[Any], lanes: int) -> float:
+        """Of one entry, if `loop` is the one in vectors."""
+        steps = [2 if loop in further.loops else step_of(offset, loop) for offset, further in accesses]
+        work: float = self._body_work + sum(2 * lanes for step in steps if step not in (0, 1))
+        vectors = -(-loop.extent // lanes)
+        if loop in self.reduced:  # adding up the lanes at the end
+            work += 8 * len(self.stores) * loop.extent / vectors / math.prod(x.extent for x in self.reduced)
+        elif self.reduced:  # storing the totals a lane at a time
+            strided = sum(step_of(store.offset, loop) != 1 for store in self.stores if store.reduces)
+            work += 2 * lanes * strided / math.prod(x.extent for x in self.reduced)
+        return work * vectors / loop.extent
+
+    def _tile(self, pool: Pool, lanes: int) -> None:
+        """Keep a tile of totals in registers, so that each load serves many, as in a matrix product."""
+        if not all(store.reduces for store in self.stores) or self._body_work > _LIGHT_BODY * len(
+            self.stores
+        ):
+            return
+        room = (24 if lanes == 8 else 12) // len(self.stores)
+        kept = [loop for loop in self.order if loop not in self.reduced][::-1][:2]
+        shifts = {}
+        for loop in kept:
+            count = min(room, 4 if loop is kept[0] else 6, loop.extent // self.steps[loop])
+            if count > 1:
+                shifts[loop] = range(0, count * self.steps[loop], self.steps[loop])
+                self.steps[loop] *= count
+                room //= count
+        self.tiled = set(shifts)
+        tile = []
+        for shift in itertools.product(*shifts.values()):
+            by = dict(zip(shifts, shift, strict=True))
+            values = pool.moved([store.value for store in self.stores], by)
+            pairs = zip(self.stores, values, strict=True)
+            tile += [store._replace(value=value, offset=moved(store.offset, by)) for store, value in pairs]
+        self.stores = tile
+
+    def _find_interior(self, pool: Pool, lanes: int) -> None:
+        spans = {loop: range(loop.extent) for loop in self.order[: self.order.index(self.vector) + 1]}
+        facts = {}
+        for expr in self.exprs:
+            if expr.op == "inside" and len(expr.loops) == 1:
+                position, start, stop = expr.data
+                ((loop, step),) = position.terms
+                if loop in spans and abs(step) == 1:
+                    low, high = sorted(
+                        ((start - position.offset) * step, (stop - 1 - position.offset) * step)
+                    )
+                    span, middle = spans[loop], loop.extent // 2
+                    sides = (range(span.start, low), range(low, high + 1), range(high + 1, span.stop))
+                    side = next(side for side in sides if middle in side)
+                    spans[loop] = range(max(span.start, side.start), min(span.stop, side.stop))
+                    facts[expr] = pool.const(side is sides[1], "i1")
+        if facts or self.vector.extent % lanes:
+            self.interior = spans
+            values = iter(pool.assuming(roots(self.stores), facts))
+            self.fast_stores = [
+                store._replace(value=next(values), further=next(values)) for store in self.stores
+            ]
+
+
+def roots(stores: list[Store]) -> list[Expr]:
+    return [expr for store in stores for expr in (store.value, store.further)]
+
+
+def _splits(store: Store, loop: Loop) -> bool:
+    """Whether different passes of `loop` keep to different places."""
+    return store.reduces or (store.further.holds(0) and step_of(store.offset, loop) != 0)
+
+
+def _work(expr: Expr) -> int:
+    return 25 if expr.op.startswith(("libm.", "ufunc")) else 5 if expr.op in ("fdiv", "llvm.sqrt") else 1

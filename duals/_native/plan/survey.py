@@ -1,0 +1,63 @@
+"""What the planner needs to know of a graph beforehand: what is used, what it costs, and where NaN shows."""
+
+import collections
+from collections.abc import Container, Sequence
+
+from duals._native.lowering.access import REDUCTIONS, SCANS, VIEWS
+from duals._native.lowering.primitives import cost
+from duals._native.lowering.rewrites import is_native
+from duals._native.trace.graph import Graph, Node
+
+MEMORY_TRIP = 12  # in multiplications, for one entry
+# A NaN in an operand of these either reaches the result or is rightly discarded.
+_PASS_NAN = {*VIEWS, *SCANS, "add", "subtract", "multiply", "divide", "chain", "negative", "square", "sum"}
+_PASS_NAN |= {"select", "patch", "update", "concatenate", "gather", "scatter", "matmul", "chain_matmul"}
+# These tell -0.0 from 0.0. So may a function of a complex number, by the side of a branch cut.
+_READ_SIGNS = {"arctan2", "copysign", "signbit", "join"}
+
+
+class Survey:
+    """`live` nodes are those that the results need. In `hidden` ones a NaN might never reach a result.
+
+    In `signed` ones, the sign of a zero might decide more than the sign of a zero result.
+    """
+
+    def __init__(
+        self, graph: Graph, results: Sequence[Node], ties: Sequence[Node] = (), skipped: Container[Node] = ()
+    ) -> None:
+        conditions = [*(x for x in graph.guards if x not in skipped), *graph.checked, *ties]
+        self.uses = collections.Counter([*results, *conditions])
+        self.hidden = {*conditions, *(node for node in results if not is_native(node.dtype))}
+        self.signed: set[Node] = set()
+        for node in reversed(graph.nodes):
+            if node in self.uses:
+                self.uses.update(node.args)
+                if node in self.hidden or not _passes_nan(node):
+                    self.hidden.update(node.args)
+                if node in self.signed or node.name in _READ_SIGNS:
+                    self.signed.update(node.args)
+        self.live = [node for node in graph.nodes if node in self.uses]
+        self.costs: dict[Node, float] = {}
+        for node in self.live:
+            self.costs[node] = self._cost(node)
+
+    def _cost(self, node: Node) -> float:
+        """The work for one entry, if all that comes before is fused into it."""
+        if not node.native or not node.args:
+            return 0
+        if node.name in REDUCTIONS:
+            terms = node.args[0].size / node.size
+            return terms * (1 + self.costs[node.args[0]]) if terms <= 16 else 0
+        if node.name in SCANS:
+            return min(100, node.shape[-1] * (1 + self.costs[node.args[0]]))
+        own = 0 if node.name in VIEWS else cost(node.name)
+        return min(100, own + sum(self._share(x) * min(1, x.size / node.size) for x in set(node.args)))
+
+    def _share(self, node: Node) -> float:
+        """The cost of `node` to one of its users. Several can share one buffer."""
+        uses = self.uses[node]
+        return self.costs[node] if uses == 1 else min(self.costs[node], 1 + MEMORY_TRIP / uses)
+
+
+def _passes_nan(node: Node) -> bool:
+    return node.name in _PASS_NAN or (node.name == "cast" and node.dtype.kind == "f")

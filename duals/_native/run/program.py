@@ -1,0 +1,122 @@
+"""A traced graph as something to call: native regions, and the NumPy calls between them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from duals._core.conventions import quiet
+from duals._native.codegen import machine
+from duals._native.codegen.body import Module
+from duals._native.codegen.emit import program_text
+from duals._native.misses import Untraceable
+from duals._native.plan.buffers import Buffer
+from duals._native.plan.fusion import Call, Plan, TooMuchCode
+from duals._native.plan.nest import Nest
+from duals._native.plan.schedule import Schedule
+from duals._native.run import runtime
+from duals._native.run.driver import Driver
+from duals._native.run.runtime import Item, Region
+from duals._native.state.facts import Fact
+from duals._native.trace.graph import Graph, Node
+
+# How far to unroll, and the most entries to accept for it beyond what the graph needs anyway.
+_ATTEMPTS = ((150, 3_000), (16, 30_000), (1, 30_000))
+_ENTRIES_FOR_A_SPARE = 20  # large arrays repay more code, up to the next attempt's allowance
+_MOST_LOOPS = 1500
+_STACK_BYTES = 1 << 16
+_GIL_WORK = 1_000_000
+_USERS_TERMS = {
+    **dict.fromkeys(("index", "gather"), "indexing"),
+    **dict.fromkeys(("update", "scatter", "last_writes"), "assignment by index"),
+    **dict.fromkeys(("cast", "_as_int64"), "astype"),
+    "linear_solve": "solve",
+    **dict.fromkeys(("cofactors", "linear_cofactors"), "det"),
+    **dict.fromkeys(("eigenvalues", "eigenvectors"), "eig or eigh"),
+    **dict.fromkeys(("singular_values", "singular_vectors"), "svd"),
+    "inverse_or_nan": "inv",
+    **{"chain": "multiply", "chain_matmul": "matmul", "chain_convolve": "convolve", "fixed_power": "power"},
+    **{"select": "where", "detach": "copy", "blank": "empty", "join": "complex", "logistic": "expit"},
+    **{"sparse_product": "sparse matmul", "windows": "sliding_window_view", "times_log": "power"},
+    **dict.fromkeys(("_item", "_identical"), ""),
+}
+
+
+def _in_users_terms(node: Node) -> str:
+    return node.params["name"] if node.name == "opaque" else _USERS_TERMS.get(node.name, node.name)
+
+
+def _plan(graph: Graph, results: Sequence[Node], careful: bool) -> Plan:
+    earned = min(max((node.size for node in graph.nodes), default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
+    for unroll, least in _ATTEMPTS:
+        spare = max(least, earned)
+        try:
+            plan = quiet().run(Plan, graph, results, unroll, spare + 6 * len(graph.nodes), careful)
+        except TooMuchCode:
+            continue
+        if sum(bool(kernel.loops) for kernel in plan.kernels.values()) <= _MOST_LOOPS:
+            return plan
+    raise Untraceable("it would make too much code for compiling to pay")
+
+
+class Program:
+    """``run(*inputs)`` gives a fresh array for each of `results`, or raises `Miss`."""
+
+    def __init__(self, graph: Graph, results: Sequence[Node], careful: bool) -> None:
+        plan, target = _plan(graph, results, careful), machine.current()
+        schedule = Schedule(plan, target.lanes)
+        touched = {buffer for buffers in schedule.touched.values() for buffer in buffers}
+        arrays = [buffer for buffer in touched | set(plan.results) if buffer.kind == "array"]
+        self._frame = {buffer: place for place, buffer in enumerate(arrays, 1)}
+        regions = [step for step in schedule.steps if not isinstance(step, Call)]
+        if any(isinstance(unit, Nest) and unit.chunks > 1 for unit in schedule.touched):
+            runtime.link_threads()
+        module = Module(target, schedule, self._frame, plan.watches)
+        code = target.compile(program_text(module, regions, runtime.thread_limit()))
+        keep = (code, [buffer.data for buffer in touched])
+        # Calls between regions need the arena to outlast each.
+        self._on_stack = len(regions) == 1 and schedule.arena_bytes <= _STACK_BYTES
+        self._regions = [
+            Region(
+                code.address(f"region{number}"),
+                len(arrays) + 2,  # the last place takes what no unit reads
+                schedule.arena_bytes if self._on_stack else 0,
+                sum(unit.work for unit in units) >= _GIL_WORK,
+                keep,
+            )
+            for number, units in enumerate(regions)
+        ]
+        self._inputs = [plan.buffers.get(node) for node in graph.inputs]
+        self._results = plan.results
+        self.is_direct = self._on_stack and not plan.calls and len(plan.results) == len(results)
+        self.calls = {name for call in plan.calls if (name := _in_users_terms(call.node))}
+        self.run = Driver(plan, schedule, self._region, self._on_stack).write(graph.inputs, results)
+
+    def _region(self, number: int, buffers: Sequence[Buffer], arena_bytes: int) -> Callable[..., int]:
+        """Takes the arena, unless that is on the stack, and then `buffers`."""
+        items = [Item(runtime.BYTES, self._frame[x], np.ndarray, nbytes=x.nbytes) for x in buffers]
+        arena = [] if self._on_stack else [Item(runtime.BYTES, 0, np.ndarray, nbytes=arena_bytes)]
+        return runtime.builtin(self._regions[number], arena + items)
+
+    def direct(
+        self,
+        arguments: Sequence[Item],
+        types: Sequence[Any],
+        is_tuple: bool,
+        otherwise: Callable[..., Any],
+        facts: Sequence[Fact],
+    ) -> Callable[..., Any]:
+        """The whole call as one builtin. `types` has ndarray, float64 or float for each result."""
+        inputs, spare = iter(self._inputs), len(self._frame) + 1
+        fixed = (runtime.FIXED, runtime.SAME)
+        placed = [
+            item._replace(place=spare if item.kind in fixed else self._frame.get(next(inputs), spare))  # type: ignore[arg-type]
+            for item in arguments
+        ]
+        results = [
+            Item(runtime.ARRAY, self._frame[buffer], np.empty, (buffer.shape, buffer.dtype))
+            if kind is np.ndarray
+            else Item(runtime.FLOAT, self._frame[buffer], None if kind is float else kind)
+            for buffer, kind in zip(self._results, types, strict=True)
+        ]
+        return runtime.builtin(self._regions[0], placed, results, is_tuple, otherwise, facts)

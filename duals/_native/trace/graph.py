@@ -1,0 +1,119 @@
+"""The graph of array operations that a trace records. Equal steps are one node."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from duals._core.types import Shape, Value
+from duals._rules.arithmetic import without_repeats
+
+_SAMPLE = 64  # so many entries tell most large constants apart, before all are compared
+
+
+class Node:
+    """A `native` node becomes machine code. Any other, but for the leaves, is a call of `evaluate`."""
+
+    __slots__ = ("args", "dtype", "evaluate", "name", "native", "params", "shape", "size", "weak")
+
+    def __init__(
+        self, name: str, args: Sequence["Node"], params: dict[str, Any], shape: Shape, dtype: Any
+    ) -> None:
+        self.name, self.args, self.params = name, args, params
+        self.shape, self.dtype = shape, dtype  # a result that is no array has no dtype
+        self.size = math.prod(shape)
+        self.native = True
+        self.evaluate: Any = None
+        self.weak = False  # whether it is a Python number, which takes the precision of what it meets
+
+    @property
+    def python_type(self) -> type:
+        return type(self.dtype.type(0).item())
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []  # each after its arguments
+        self.inputs: list[Node] = []
+        self.guards: dict[Node, None] = {}  # boolean scalars that held when the call was traced
+        self.checked: list[Node] = []  # calls that may raise or change shape, so they run even if unused
+        self.doubts: set[Node] = set()  # guards that only ask for a witness, and may go either way at a tie
+        self.stand_ins: set[Node] = set()  # steps of ours in place of a library's, which rounds otherwise
+        self._known: dict[Any, Node] = {}
+        self._constants: dict[Any, list[Node]] = {}
+
+    @contextlib.contextmanager
+    def standing_in(self) -> Iterator[None]:
+        before = len(self.nodes)
+        yield
+        self.stand_ins.update(self.nodes[before:])
+
+    def input(self, shape: Shape, dtype: Any) -> Node:
+        self.inputs.append(self._append(Node("input", (), {}, shape, dtype)))
+        return self.inputs[-1]
+
+    def add(self, name: Any, args: Sequence[Node], shape: Shape, dtype: Any, /, **params: Any) -> Node:
+        """A node for the operation `name`, or for a call if `name` is an operation or a function."""
+        key = (name, *args, *map(_hashable, params.items())) if params else (name, *args)
+        node = self._known.get(key := (key, shape, dtype))
+        if node is None:
+            is_native = isinstance(name, str)
+            label = name if is_native else getattr(name, "name", None) or name.__name__
+            node = self._known[key] = self._append(Node(label, args, params, shape, dtype))
+            if not is_native:
+                node.native, node.evaluate = False, getattr(name, "evaluate", name)
+        return node
+
+    def constant(self, value: Value) -> Node:
+        """A node for a plain value, safe from later writes to it."""
+        array = np.asarray(value)
+        if array.dtype == object:  # an int beyond 64 bits
+            return self.constant(float(value))
+        weak = type(value) in (float, int, bool, complex)
+        sample = array.flat[:: array.size // _SAMPLE + 1] if array.size > _SAMPLE else array
+        alike = self._constants.setdefault((array.shape, array.dtype, sample.tobytes(), weak), [])
+        for node in alike[-_SAMPLE:]:
+            if sample is array or same_bits(node.params["value"], array):
+                return node
+        kept = value if weak else _compact(array)
+        alike.append(self._append(Node("constant", (), {"value": kept}, array.shape, array.dtype)))
+        alike[-1].weak = weak
+        return alike[-1]
+
+    def _append(self, node: Node) -> Node:
+        self.nodes.append(node)
+        return node
+
+
+def distinct_part(array: Value) -> Value:
+    """`array` without the repeats that broadcasting made, or its one value if all are the same."""
+    part = without_repeats(array)
+    first = part[(..., *(slice(1),) * part.ndim)]
+    if part.size > 1 and part.flat[0] == part.flat[-1] and (part == first).all():
+        zeros_differ = part.dtype.kind in "fc" and part.tobytes() != first.tobytes() * part.size
+        return part if zeros_differ else first
+    return part
+
+
+def same_bits(a: Value, b: Value) -> bool:
+    """So -0.0 is not 0.0, and NaN is itself. What broadcasting repeats in both is not spread out."""
+    part = tuple(
+        slice(None) if one or other else slice(1) for one, other in zip(a.strides, b.strides, strict=True)
+    )
+    bits = f"u{a.itemsize}" if a.itemsize in (1, 2, 4, 8) else f"V{a.itemsize}"
+    return bool(np.array_equal(a[*part, ...].view(bits), b[*part, ...].view(bits)))
+
+
+def _compact(array: Value) -> Value:
+    return np.broadcast_to(distinct_part(array).copy("K"), array.shape) if array.size > 1 else array.copy()
+
+
+def _hashable(item: Any) -> Any:
+    if type(item) is tuple:
+        return tuple(map(_hashable, item))
+    if type(item) is slice:
+        return (slice, item.start, item.stop, item.step)
+    is_simple = item is None or item is ... or isinstance(item, int | str | np.dtype)
+    return item if is_simple else (type(item), id(item))  # the node keeps it alive

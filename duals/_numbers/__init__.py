@@ -1,0 +1,1 @@
+"""Numbers built by hand, and the elementary functions that keep their types."""

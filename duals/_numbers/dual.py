@@ -1,0 +1,291 @@
+"""Dual and hyper-dual numbers, built by hand."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from duals._array.boundary import admit, detached, placement, refuse_if_too_large, release, settle
+from duals._array.handle import new_handle, unwrap, wrap
+from duals._array.tracked import Sized
+from duals._core.tags import Tag, leaked
+from duals._core.types import Value
+from duals._modes.forward import Forward, Jet
+from duals._numbers.floats import add_float_operators
+from duals._rules.structure import converted, transpose
+from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
+
+T = TypeVar("T")
+
+# The perturbations of `Dual.variables` by token, so that numbers which mixed still mix once unpickled.
+_variables: weakref.WeakValueDictionary[bytes, _Variables] = weakref.WeakValueDictionary()
+
+
+class _Variables(Forward):
+    token: bytes
+
+
+def _parts(kind: str, **given: Any) -> list[Value]:
+    """The parts of a number, in one shape and one dtype, and safe from the caller's writes."""
+    parts = {name: admit(part) for name, part in given.items()}
+    value = parts["value"]
+    for name, part in parts.items():
+        if part.shape != value.shape:
+            raise DualsValueError(
+                f"The {name} of a {kind} must have the shape of its value, {value.shape}, not {part.shape}."
+            )
+    dtype = value.dtype
+    if any(part.dtype.kind == "c" for part in parts.values()):
+        dtype = np.result_type(dtype, 1j)
+    return [detached(converted(part, dtype)) for part in parts.values()]
+
+
+def _shared_tag(hold: Any, scope: Tag, order: int) -> Any:
+    return scope.guests.get((hold, order)) or settle(Forward(hold), scope, order, key=hold)
+
+
+class _Number(Sized):
+    """What `Dual` and `HyperDual` have in common."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __add__(self, other: float | Self, /) -> Self: ...
+        @overload
+        def __add__(self, other: Any, /) -> Any: ...  # an array would change the type of the parts
+        def __add__(self, other: Any, /) -> Any: ...
+        def __abs__(self) -> Self: ...
+        def __neg__(self) -> Self: ...
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __add__
+        __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __add__
+
+    def _jet(self, hold: Any) -> Any:
+        jet = unwrap(self)
+        if not jet.tag.alive:
+            raise leaked()
+        if jet.tag.hold is not hold:
+            raise DualsTypeError("A number of another kind was written to this array. Read it by index.")
+        return jet
+
+    def _texts(self, spec: str) -> list[str]:
+        """Each part, as it is printed."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
+        """A format spec applies to every part."""
+        parts = self._texts(spec) if unwrap(self).tag.alive else ["leaked from a finished transform"]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def _text(part: Any, spec: str) -> str:
+    if type(part) is not np.ndarray:
+        return format(part, spec)
+    if not spec:
+        return repr(part)
+    return np.array2string(part, separator=", ", formatter={"all": lambda entry: format(entry, spec)})
+
+
+class Dual(_Number, Generic[T]):
+    """The number ``value + tangent·ε``, where ε² = 0.
+
+    Any function of it carries its derivative in the tangent. It works with Python's
+    operators and NumPy's functions; comparisons look at the value alone.
+
+    Parameters
+    ----------
+    value, tangent
+        Scalars, or arrays of one shape. They are copied.
+
+    Examples
+    --------
+    >>> x = duals.Dual(3.0, 1.0)
+    >>> x * x + 1
+    Dual(10.0, 6.0)
+    >>> f"{np.sin(x):.3f}"
+    'Dual(0.141, -0.990)'
+    """
+
+    __slots__ = ()
+
+    @overload
+    def __new__(cls, value: float, tangent: Any) -> Dual[float]: ...
+    @overload
+    def __new__(
+        cls, value: list[Any] | tuple[Any, ...] | NDArray[np.integer[Any]], tangent: Any
+    ) -> Dual[NDArray[np.float64]]: ...
+    @overload
+    def __new__(cls, value: T, tangent: Any) -> Dual[T]: ...
+    def __new__(cls, value: Any, tangent: Any) -> Dual[Any]:
+        primal, change = _parts("Dual", value=value, tangent=tangent)
+        number: Dual[T] = wrap(Jet(_shared_tag(_hold_dual, *placement(primal, change)), primal, change))
+        return number
+
+    @overload
+    @staticmethod
+    def variables(x: float) -> Dual[float]: ...
+    @overload
+    @staticmethod
+    def variables(x: ArrayLike) -> Dual[NDArray[np.floating[Any]]]: ...
+    @staticmethod
+    def variables(x: Any) -> Dual[Any]:
+        """`x` with a direction for each entry. Results have `partials` in place of `tangent`.
+
+        Examples
+        --------
+        >>> x, y = duals.Dual.variables([2.0, 5.0])
+        >>> (x * y).partials
+        array([5., 2.])
+        """
+        value = detached(admit(x))
+        refuse_if_too_large(value.size, value.size)
+        seeds = np.eye(value.size, dtype=value.dtype).reshape((value.size, *value.shape))
+        number: Dual[Any] = wrap(Jet(_variables_tag(os.urandom(16), value.size, value), value, seeds))
+        return number
+
+    @property
+    def value(self) -> T:
+        value: T = release(self._jet(_hold_dual).primal)
+        return value
+
+    @property
+    def tangent(self) -> T:
+        jet = self._jet(_hold_dual)
+        if jet.tag.directions:
+            raise DualsAttributeError("A result of Dual.variables has many directions. Use .partials.")
+        tangent: T = release(jet.tangent)
+        return tangent
+
+    @property
+    def partials(self) -> NDArray[np.floating[Any]]:
+        """The derivative by each entry of the `variables`, on the last axis."""
+        jet = self._jet(_hold_dual)
+        if not jet.tag.directions:
+            raise DualsAttributeError("Only results of Dual.variables have partials. Use .tangent.")
+        partials: NDArray[Any] = release(transpose(jet.tangent, axes=(*range(-jet.ndim, 0), -1 - jet.ndim)))
+        return partials
+
+    def _texts(self, spec: str) -> list[str]:
+        if self._jet(_hold_dual).tag.directions:
+            return [_text(self.value, spec), f"partials={_text(self.partials, spec)}"]
+        return [_text(self.value, spec), _text(self.tangent, spec)]
+
+    def __reduce__(self) -> Any:
+        tag = self._jet(_hold_dual).tag
+        if not tag.directions:
+            return Dual, (self.value, self.tangent)
+        return Dual, ([], []), {"value": self.value, "partials": self.partials, "token": tag.token}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        value, partials = admit(state["value"]), admit(state["partials"])
+        tag = _variables.get(state["token"]) or _variables_tag(state["token"], partials.shape[-1], value)
+        self._node = Jet(tag, value, transpose(partials, axes=(-1, *range(-partials.ndim, -1))))
+
+
+def _variables_tag(token: bytes, count: int, value: Value) -> _Variables:
+    tag: _Variables = settle(_Variables(_hold_dual, (count,)), *placement(value))
+    tag.token = token
+    _variables[token] = tag
+    return tag
+
+
+class _FloatDual(Dual[float]):
+    """A `Dual` of two Python floats. Its arithmetic makes one object a step, and calls no NumPy."""
+
+    __slots__ = ("_primal", "_tag", "_tangent")
+    _view = None
+
+    if not TYPE_CHECKING:
+        _node = property(lambda self: Jet(self._tag, np.float64(self._primal), np.float64(self._tangent)))
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        raise DualsTypeError("A scalar cannot be assigned to by index.")
+
+
+add_float_operators(_FloatDual)
+_FloatDual.__name__ = "Dual"
+
+
+def _hold_dual(jet: Jet) -> Any:
+    if type(jet.primal) is not np.float64 or type(jet.tangent) is not np.float64:
+        return new_handle(Dual, jet)
+    number: Any = object.__new__(_FloatDual)
+    number._primal, number._tangent, number._tag = float(jet.primal), float(jet.tangent), jet.tag
+    return number
+
+
+class HyperDual(_Number, Generic[T]):
+    """The number ``value + eps1·ε₁ + eps2·ε₂ + eps12·ε₁ε₂``, where ε₁² = ε₂² = 0.
+
+    Seed `eps1` and `eps2` with two directions, and a result's `eps12` is the second
+    derivative along them.
+
+    Parameters
+    ----------
+    value, eps1, eps2, eps12
+        Scalars, or arrays of one shape. They are copied.
+
+    Examples
+    --------
+    >>> duals.HyperDual(2.0, 1.0, 1.0, 0.0) ** 3
+    HyperDual(8.0, 12.0, 12.0, 12.0)
+    """
+
+    __slots__ = ()
+
+    @overload
+    def __new__(cls, value: float, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[float]: ...
+    @overload
+    def __new__(
+        cls, value: list[Any] | tuple[Any, ...] | NDArray[np.integer[Any]], eps1: Any, eps2: Any, eps12: Any
+    ) -> HyperDual[NDArray[np.float64]]: ...
+    @overload
+    def __new__(cls, value: T, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[T]: ...
+    def __new__(cls, value: Any, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[Any]:
+        parts = _parts("HyperDual", value=value, eps1=eps1, eps2=eps2, eps12=eps12)
+        scope, order = placement(*parts)
+        first, second = (_shared_tag(_hold_hyper_dual, scope, at) for at in (order, order + 1))
+        number: HyperDual[T] = wrap(Jet(second, Jet(first, *parts[:2]), Jet(first, *parts[2:])))
+        return number
+
+    def _part(self, first: bool, second: bool) -> T:
+        jet = self._jet(_hold_hyper_dual)
+        inner = _shared_tag(_hold_hyper_dual, jet.tag.scope, jet.tag.order - 1)
+        half = jet.tangent if second else jet.primal
+        part: T = release(inner.tangent(half) if first else inner.primals((half,))[0])
+        return part
+
+    @property
+    def value(self) -> T:
+        return self._part(False, False)
+
+    @property
+    def eps1(self) -> T:
+        return self._part(True, False)
+
+    @property
+    def eps2(self) -> T:
+        return self._part(False, True)
+
+    @property
+    def eps12(self) -> T:
+        return self._part(True, True)
+
+    def _texts(self, spec: str) -> list[str]:
+        return [_text(part, spec) for part in (self.value, self.eps1, self.eps2, self.eps12)]
+
+    def __reduce__(self) -> Any:
+        return HyperDual, (self.value, self.eps1, self.eps2, self.eps12)
+
+
+def _hold_hyper_dual(jet: Jet) -> Any:
+    return new_handle(HyperDual, jet)

@@ -1,0 +1,1 @@
+"""All that duals knows of SciPy."""

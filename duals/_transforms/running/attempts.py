@@ -1,0 +1,190 @@
+"""Running `f` again with another setting, when a run has shown that the first would not do."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from duals._array.foreign.explain import explained
+from duals._core.notes import Notes, Setting, current
+from duals._core.tags import running_trace
+from duals._transforms.running.call import CAUGHT, HANDLER, Call, Leaves
+from duals._transforms.running.lessons import (
+    ADAPTED,
+    STRICT,
+    adapted,
+    foresee,
+    function_in,
+    is_adapted,
+    learn,
+    lesson,
+    unconfirmed,
+)
+from duals._transforms.running.saved import Saved
+from duals.errors import (
+    DerivativeLostError,
+    DualsError,
+    DualsValueError,
+    ForwardOnlyError,
+    NeedsSplitting,
+    RawMemoryError,
+    ReverseOnlyError,
+)
+
+T = TypeVar("T")
+
+_MOST_TRIES = 64
+_IS_FINAL = "_is_final"  # marks an error, or nested transforms would try 2ⁿ times
+_STAND_IN = (
+    "If this is about a number that carries a derivative, compiled code has refused it. To log or store its "
+    "value, pass duals.stop_gradient(x)."
+)
+
+
+class Restart(BaseException):
+    """Asks `attempts` for another try, with these changes to its keywords."""
+
+    def __init__(self, **changes: Any) -> None:
+        self.changes = changes
+
+
+def attempts(run: Callable[..., T], **setting: Any) -> T:
+    """``run(**setting)``, again and again for as long as it asks to change one of those."""
+    try:
+        for _ in range(_MOST_TRIES):
+            try:
+                return run(**setting)
+            except Restart as restart:
+                if not restart.changes.keys() <= setting.keys():
+                    raise
+                setting |= restart.changes
+    finally:
+        setting.clear()  # it may hold the error that is passing, and the cycle would hold a tape
+    raise DualsValueError(
+        "f takes different steps each time that it runs at the same point. It must be deterministic: draw "
+        "any random numbers outside, and pass them in."
+    )
+
+
+def attempted(call: Call, run: Callable[[], T], order: int = 1, along: Leaves | None = None) -> T:
+    """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction."""
+    function, owner = function_in(call.original)
+    known = lesson(function)
+    setting, saved = known or STRICT, None
+    if known is None:  # a first call, whose first attempt may fail after `f` has changed something
+        asks_type, catches = foresee(function, owner)
+        setting, saved = ADAPTED if asks_type else STRICT, Saved(call)
+        if catches:
+            unconfirmed.add(function.__code__)
+    if is_adapted(call.original) or (call.has_iterator and setting == STRICT):
+        setting = known = ADAPTED
+    if (outer := current.notes) is not None and outer.setting.splits:
+        setting = setting._replace(splits=True)
+    try:
+        result, notes = attempts(functools.partial(_attempt, call, run, saved), setting=setting, failure=None)
+        if call.has_iterator and call.caught is not None:  # no plain call could confirm the result
+            raise call.caught
+        if known is None or call.setting.way != known.way:
+            learn(function, call.setting.way)
+        if unconfirmed and function and function.__code__ in unconfirmed and running_trace() is None:
+            notes.doubts[HANDLER] = []
+        _confirm(call, notes, order, along)
+        if HANDLER in notes.doubts and order and not notes.is_quiet:
+            unconfirmed.discard(function.__code__)
+        return result
+    finally:
+        call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
+
+
+def witnessed(call: Call, run: Callable[[], T]) -> T:
+    """``run()``, which only sweeps what an attempt has recorded."""
+    with Notes(call.setting) as notes:
+        result = run()
+    _confirm(call, notes, 1, None)
+    return result
+
+
+def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None:
+    if notes.doubts and not notes.is_quiet and order and not call.has_iterator:
+        from duals._transforms.running.witness import confirm
+
+        confirm(call, notes, order, along)
+
+
+def _attempt(
+    call: Call, run: Callable[[], T], saved: Saved | None, setting: Setting, failure: Exception | None
+) -> tuple[T, Notes]:
+    """`failure` is the error of the other way of running `f`, if that has been tried."""
+    call.setting = setting
+    call.f = adapted(call.original) if setting.way == "adapted" else call.original
+    notes, error = Notes(setting), None
+    try:
+        try:
+            with notes:
+                result = run()
+        except Exception as raised:
+            error = explained(raised, notes)
+            _restart_if_it_may_help(call, notes, error, failure)
+            error = _final(failure if failure and setting.way == "unadapted" else error, notes)
+            if error is raised:
+                raise
+            raise error from None
+        if call.caught is not None:
+            _restart_if_it_may_help(call, notes, None, failure)
+        if failure is not None and setting.way == "unadapted":  # it stands only if a plain call confirms it
+            call.caught, notes.doubts[CAUGHT] = failure, []
+        return result, notes
+    except Restart:
+        if saved is not None:
+            saved.restore()
+        raise
+    finally:
+        notes.error = error = failure = None  # each would make a cycle with its traceback
+
+
+def _final(error: Exception, notes: Notes) -> Exception:
+    if _may_fall_back(error) and not hasattr(error, _IS_FINAL):
+        vars(error)[_IS_FINAL] = True
+        if isinstance(error, TypeError) and not isinstance(error, DualsError):
+            error.add_note(_STAND_IN)
+    if isinstance(error, DualsError) and notes.outer is not None:
+        notes.outer.error = notes.outer.error or error
+    return error
+
+
+def _restart_if_it_may_help(
+    call: Call, notes: Notes, error: Exception | None, failure: Exception | None
+) -> None:
+    setting, first = notes.setting, notes.error or error
+    if error is not None and not call.is_running:  # the transform's own complaint about the result
+        first, error = call.caught, None
+    if call.has_iterator:  # which this run has used up
+        return
+    if setting.way != "adapted" and failure is None and _is_curable(first, error):
+        failure = None if setting.way == "strict" else error
+        raise Restart(setting=setting._replace(way="adapted"), failure=failure)
+    if not setting.splits and (isinstance(first, NeedsSplitting) or isinstance(error, NeedsSplitting)):
+        raise Restart(setting=setting._replace(splits=True))
+    if isinstance(error, ZeroDivisionError | OverflowError) and call.numbers and not setting.numpy_scalars:
+        raise Restart(setting=setting._replace(numpy_scalars=True))
+    if (
+        setting.way == "adapted"
+        and failure is None
+        and not is_adapted(call.original)
+        and _may_fall_back(error)
+    ):
+        raise Restart(setting=setting._replace(way="unadapted"), failure=error)
+
+
+def _is_curable(first: Exception | None, error: Exception | None) -> bool:
+    if isinstance(first, DerivativeLostError):
+        return not isinstance(first, ForwardOnlyError | ReverseOnlyError)
+    # Compiled code turns a stand-in away in its own words.
+    is_foreign = isinstance(error, TypeError) or type(error).__module__.startswith("numba")
+    return is_foreign and not isinstance(error, DualsError)
+
+
+def _may_fall_back(error: Exception | None) -> bool:
+    """NumPy does a few things with arrays of objects that we refuse. Their memory must not reach C."""
+    if isinstance(error, RawMemoryError | ForwardOnlyError | ReverseOnlyError) or hasattr(error, _IS_FINAL):
+        return False
+    return isinstance(error, TypeError | AttributeError | DualsValueError)

@@ -1,0 +1,238 @@
+"""One call of a user's function, seen as a function from leaves to leaves."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from duals._array.boundary import admit, own_copy, release
+from duals._array.foreign.operands import LABELS, is_foreign
+from duals._array.handle import Handle, as_value, wrap
+from duals._array.python_numbers import TrackedNumber, as_number
+from duals._array.trees import Tree, flatten, leaves_like, unflatten
+from duals._core.notes import Doubt, Notes, Setting, current, doubt, unwitnessed
+from duals._core.tags import Tracer, is_active, leaked, peek, running
+from duals._core.types import Argnums, Value
+from duals._rules.structure import converted, reshaped
+from duals.errors import DualsIndexError, DualsTypeError, DualsValueError
+
+Leaves = list[Value]
+# From input leaves to output leaves, and to extra values that pass through undifferentiated.
+Flat = Callable[[Leaves], tuple[Leaves, Leaves]]
+
+
+CONSTANT = Doubt(
+    "convention",
+    "the result does not depend on the input by any step that duals has seen",
+    "If f has kept it from an earlier call, differentiate the function behind the cache. If it searches "
+    "for the root of an equation, use duals.root.",
+)
+CAUGHT = Doubt("foreign", "f has caught an error", "Let it through, to see what it says.")
+HANDLER = Doubt(
+    "foreign",
+    "f may have caught an error with which compiled code has refused one of our numbers",
+    "Narrow the except clause, to see what it says.",
+)
+
+
+class Call:
+    """`f` with every argument bound but those to differentiate, whose leaves are `inputs`.
+
+    It is a `Flat`, whose extras are our numbers in `aux`. Calling it records the structure of the result.
+    """
+
+    setting = Setting()
+    has_iterator = False  # among the other arguments, so that `f` can run only once
+    is_running = False  # whether the last run has not come back from `f`
+    caught: Exception | None = None  # an error of ours that the last run has survived
+    values: Leaves  # of its result, plain
+
+    def __init__(
+        self,
+        name: str,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Argnums = 0,
+        has_aux: bool = False,
+    ) -> None:
+        if not callable(f):
+            raise DualsTypeError(f"{name} takes a function, not {type(f).__name__}.")
+        self.name, self.has_aux = name, has_aux
+        self.f = self.original = f  # an attempt may adapt the first
+        self.args, self.kwargs = args, kwargs
+        self.scalar = False  # whether the result must be a real or complex scalar
+        self._several = isinstance(argnums, (tuple, list))
+        if isinstance(argnums, (tuple, list)):
+            self.places = [self._place(int(at)) for at in argnums]
+            if len(set(self.places)) < len(self.places):
+                raise DualsValueError(f"argnums={argnums} names an argument twice.")
+            parts = [flatten(self._argument(at)) for at in self.places]
+            leaves = [leaf for found, _ in parts for leaf in found]
+            self.input_tree: Tree | None = Tree(tuple, None, tuple(tree for _, tree in parts))
+        else:
+            self.places = [self._place(int(argnums))]
+            leaves, self.input_tree = flatten(self._argument(self.places[0]))
+        for x in (*args, *kwargs.values()) if kwargs or len(args) > 1 else ():
+            self.has_iterator |= hasattr(type(x), "__next__") and not hasattr(x, "write")  # which a log has
+        self.numbers: list[int] = []  # the places of Python's own
+        self._foreign: dict[int, Any] = {}
+        self.inputs: Leaves = []
+        for at, leaf in enumerate(leaves):
+            if type(leaf) in (float, int, TrackedNumber):
+                self.numbers.append(at)
+            elif type(leaf) is not np.ndarray and is_foreign(leaf):
+                self._foreign[at] = leaf
+                with unwitnessed():  # each run of `f` leaves the doubt
+                    leaf = admit(leaf)
+            # `f` may overwrite the caller's array under another name, and so may the caller after `vjp`.
+            self.inputs.append(np.float64(leaf) if type(leaf) is float else own_copy(admit(leaf)))
+        self.output_tree: Tree | None = None
+
+    def _argument(self, place: int | str) -> Any:
+        return self.args[place] if isinstance(place, int) else self.kwargs[place]
+
+    def _place(self, at: int) -> int | str:
+        """Where argument number `at` is: a position, or a name if it came by keyword or default."""
+        if -len(self.args) <= at < len(self.args):
+            return at % len(self.args)
+        try:
+            parameter = list(inspect.signature(self.f).parameters.values())[at]
+        except (ValueError, IndexError):
+            pass
+        else:
+            if parameter.name in self.kwargs:
+                return parameter.name
+            if parameter.default is not parameter.empty and parameter.kind is not parameter.POSITIONAL_ONLY:
+                self.kwargs = {**self.kwargs, parameter.name: parameter.default}
+                return parameter.name
+        raise DualsIndexError(
+            f"{self.name} is to differentiate argument {at} (argnums), "
+            f"but the call has {len(self.args)} positional arguments."
+        )
+
+    def __call__(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
+        notes = current.notes
+        if notes is None or notes.setting is not self.setting:  # in a worker
+            with Notes(self.setting, is_quiet=True):
+                return Call.__call__(self, inputs)
+        notes.error, notes.checks, self.caught, self.is_running = None, [], None, True
+        result = self._called(self._given(inputs))
+        for check in notes.checks:
+            check()
+        self.is_running = False
+        if notes.error is not None:
+            self.caught = notes.error
+            doubt(CAUGHT)
+        outputs, extras = self._taken_apart(result)
+        self.values = list(map(peek, outputs))
+        if not any(map(is_active, outputs)):
+            doubt(CONSTANT)
+        return outputs, extras
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no record of an earlier run, which may hold numbers that do not pickle."""
+        return {name: x for name, x in vars(self).items() if name not in ("caught", "values", "_aux")}
+
+    def _given(self, inputs: Leaves) -> Leaves:
+        """What `f` gets for each leaf. Python's numbers keep their meaning."""
+        given = list(map(wrap, inputs))
+        for at in () if self.setting.numpy_scalars else self.numbers:
+            given[at] = as_number(given[at])
+        for at, model in self._foreign.items():
+            if isinstance(given[at], Handle):
+                doubt(LABELS)
+            else:  # a plain call, which gets what the user has passed
+                given[at] = model + (given[at] - peek(self.inputs[at]))
+        return given
+
+    def _called(self, leaves: Iterable[Any]) -> Any:
+        given = unflatten(self.input_tree, leaves)
+        if self.places == [0] and not self._several:
+            return self.f(given, *self.args[1:], **self.kwargs)
+        args, kwargs = list(self.args), dict(self.kwargs)
+        for at, argument in zip(self.places, given if self._several else (given,), strict=True):
+            (args if isinstance(at, int) else kwargs)[at] = argument  # type: ignore[index]
+        return self.f(*args, **kwargs)
+
+    def _taken_apart(self, result: Any) -> tuple[Leaves, Leaves]:
+        extras = []
+        if self.has_aux:
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                raise DualsTypeError("With has_aux=True, f must return a pair (result, aux).")
+            result, aux = result
+            self._aux, self._aux_tree = flatten(aux, None)
+            extras = [self._checked(as_value(leaf)) for leaf in self._aux if _is_ours(leaf)]
+        leaves, self.output_tree = flatten(result)
+        outputs = []
+        for leaf in leaves:
+            if leaf is None:
+                raise DualsTypeError(f"{self.name} needs a result to differentiate, but f returned None.")
+            outputs.append(self._checked(admit(leaf)))
+        return [self._as_scalar(outputs, result)] if self.scalar else outputs, extras
+
+    def _checked(self, value: Value) -> Value:
+        if isinstance(value, Tracer):
+            if not value.tag.alive:
+                raise leaked()
+            if value.tag.order > running.tag.order:
+                raise DualsTypeError(
+                    "f returned a number that it built by hand, whose perturbation ends with this call. "
+                    "Return one of its parts, such as .value or .tangent."
+                )
+        return value
+
+    def _as_scalar(self, outputs: Leaves, result: Any) -> Value:
+        if self.output_tree is not None or outputs[0].size != 1:
+            got = f"a {self.output_tree.kind.__name__}" if self.output_tree else f"shape {outputs[0].shape}"
+            is_pair = isinstance(result, tuple) and len(result) == 2 and not self.has_aux
+            aux = ", or has_aux=True for (result, aux)" if is_pair else ""
+            raise DualsValueError(
+                f"{self.name} needs a function that returns a scalar, but it returned {got}. "
+                f"Use duals.jacobian{aux}."
+            )
+        return reshaped(outputs[0], ()) if outputs[0].shape else outputs[0]
+
+    def require_real(self) -> None:
+        for x in self.inputs:
+            if x.dtype.kind == "c":
+                raise DualsTypeError(
+                    f"{self.name} needs real inputs. "
+                    "Pass the real and imaginary parts, and join them inside f."
+                )
+
+    def like_inputs(self, leaves: Sequence[Value], is_fresh: bool = False) -> Any:
+        if self.input_tree is not None:
+            return unflatten(self.input_tree, map(release, leaves))
+        (x,) = leaves
+        return x if is_fresh and type(x) is np.ndarray and x.ndim and x.flags.c_contiguous else release(x)
+
+    def like_outputs(self, leaves: Sequence[Value]) -> Any:
+        return unflatten(self.output_tree, map(release, leaves))
+
+    def with_aux(self, result: Any, extras: Leaves) -> Any:
+        """`result`, paired with the plain `aux` if `f` has one."""
+        if not self.has_aux:
+            return result
+        released = map(release, extras)
+        return result, unflatten(self._aux_tree, (next(released) if _is_ours(x) else x for x in self._aux))
+
+
+def _is_ours(x: Any) -> bool:
+    if isinstance(x, Handle):
+        return True
+    return (
+        isinstance(x, np.ndarray) and x.dtype == object and any(isinstance(entry, Handle) for entry in x.flat)
+    )
+
+
+def matching(tree: Tree | None, models: Leaves, given: Any, what: str) -> Leaves:
+    """The leaves of `given`, a tangent or cotangent, in the shapes and dtypes of `models`."""
+    leaves = [admit(leaf) for leaf in leaves_like(tree, given, what)]
+    for leaf, model in zip(leaves, models, strict=True):
+        if leaf.shape != model.shape:
+            raise DualsValueError(f"{what} has the shape {leaf.shape}, where {model.shape} is needed.")
+        if leaf.dtype.kind == "c" != model.dtype.kind:
+            raise DualsTypeError(f"{what} is complex, but it belongs to a real value.")
+    return [converted(leaf, model.dtype) for leaf, model in zip(leaves, models, strict=True)]

@@ -1,0 +1,126 @@
+"""How to run a function: what has worked for it, or before that, what its code suggests."""
+
+import dis
+import functools
+import gc
+import types
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from duals._core.codes import nested
+from duals._core.notes import Setting, listeners
+from duals._core.wrapper import Function, Wrapper
+
+STRICT, ADAPTED = Setting("strict"), Setting("adapted")
+
+# By the identity of the code, since `jvp` and `vjp` make no wrapper that could remember.
+_lessons: dict[int, Setting] = {}
+unconfirmed: "weakref.WeakSet[types.CodeType]" = weakref.WeakSet()  # catches errors, so far unchecked
+_MOST_HELPERS = 200
+_BROAD = {"BaseException", "Exception", "TypeError", "ValueError", "AttributeError", "FloatingPointError"}
+
+
+def function_in(f: Any) -> tuple[Any, Any]:
+    """The Python function behind `f`, or None, and its `self`. A decorator's code is shared, and no use."""
+    owner = None
+    for _ in range(16):
+        kind = type(f)
+        if kind is types.FunctionType:
+            if (inner := f.__dict__.get("__wrapped__")) is None:
+                return f, owner
+            f = inner
+        elif issubclass(kind, Wrapper):
+            f = f._inner
+        elif kind is types.MethodType:
+            f, owner = f.__func__, f.__self__
+        elif kind is functools.partial:
+            f = f.func
+        elif isinstance(inner := getattr(f, "__wrapped__", kind.__call__), types.FunctionType | Wrapper):
+            f, owner = inner, f
+        else:
+            break
+    return None, owner
+
+
+def lesson(function: Any) -> Setting | None:
+    return STRICT if function is None else _lessons.get(id(function.__code__))
+
+
+def learn(function: Any, way: Any) -> None:
+    if function is None:
+        return
+    if id(code := function.__code__) not in _lessons:
+        weakref.finalize(code, _lessons.pop, id(code), None)
+    _lessons[id(code)] = Setting(way)
+    for notes in listeners() if way != "strict" else ():
+        notes.has_restarted = True
+
+
+def is_adapted(f: Function) -> bool:
+    return getattr(type(f), "_adapts", False)
+
+
+def adapted(f: Function) -> Function:
+    from duals._adapt.runtime.calls import Adapted
+
+    return f if is_adapted(f) else Adapted(f)
+
+
+def as_learned(f: Function) -> Function:
+    """`f`, adapted if a transform has found that it needs that."""
+    return adapted(f) if lesson(function_in(f)[0]) == ADAPTED else f
+
+
+def foresee(function: Any, owner: Any) -> tuple[bool, bool]:
+    """Two things that no hook sees: whether the code calls `type`, and whether it catches errors broadly.
+
+    A stand-in has another type than a float, and compiled code may refuse it with an error of its own.
+    """
+    codes = list(_codes(function, owner))
+    return any(map(_calls_type, codes)), any(map(_catches_broadly, codes))
+
+
+def words(function: Any, owner: Any) -> set[Any]:
+    """The attributes and keys that it may use."""
+    return {
+        x for code in _codes(function, owner) for x in (*code.co_names, *code.co_consts) if type(x) is str
+    }
+
+
+def _codes(function: Any, owner: Any) -> Iterator[types.CodeType]:
+    """Of `function`, and of the helpers and methods in its own package that it names."""
+    package = _package(function) if function else "duals"
+    waiting, seen = [function], {function}
+    while waiting and len(seen) < _MOST_HELPERS and package not in ("duals", "numpy", "scipy"):
+        f = waiting.pop()
+        named: list[Any] = [x for cell in f.__closure__ or () for x in gc.get_referents(cell)]
+        for code in nested(f.__code__):
+            yield code
+            named += map(f.__globals__.get, code.co_names)
+            named += (vars(kind).get(name) for kind in type(owner).__mro__ for name in code.co_names)
+        fresh = {x for x in named if type(x) is types.FunctionType and _package(x) == package} - seen
+        seen |= fresh
+        waiting += fresh
+
+
+def _package(f: Any) -> str:
+    return str(f.__globals__.get("__name__")).partition(".")[0]
+
+
+def _calls_type(code: types.CodeType) -> bool:
+    return "type" in code.co_names and ("LOAD_GLOBAL", "type") in _steps(code)
+
+
+def _catches_broadly(code: types.CodeType) -> bool:
+    if not code.co_exceptiontable:
+        return False
+    steps = _steps(code)
+    handlers = [steps[at + 1 : at + 6] for at, (name, _) in enumerate(steps) if name == "PUSH_EXC_INFO"]
+    is_bare = any(handler[0][0] == "POP_TOP" for handler in handlers)
+    is_broad = any(name == "LOAD_GLOBAL" and x in _BROAD for handler in handlers for name, x in handler)
+    return is_bare or (is_broad and any(name == "CHECK_EXC_MATCH" for name, _ in steps))
+
+
+def _steps(code: types.CodeType) -> list[tuple[str, Any]]:
+    return [(step.opname, step.argval) for step in dis.get_instructions(code)]
