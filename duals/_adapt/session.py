@@ -7,15 +7,15 @@ from types import FrameType
 from duals._core.tags import Tag, running
 
 
-class Call:
+class AdaptedCall:
     """One run of an adapted function. That of a callback has a `parent`, perhaps in another thread."""
 
     __slots__ = ("frame", "is_open", "lent", "memo", "parent", "root", "tag")
 
-    def __init__(self, parent: "Call | None", frame: FrameType) -> None:
+    def __init__(self, parent: "AdaptedCall | None", frame: FrameType) -> None:
         self.parent, self.tag, self.is_open = parent, running.tag, True
         self.frame: FrameType | None = frame
-        self.root: Call | None = parent and (parent.root or parent)  # None for the outermost: no cycle
+        self.root: AdaptedCall | None = parent and (parent.root or parent)  # None for the outermost: no cycle
         self.memo: dict[object, dict[object, object]] = parent.memo if parent else {}  # for `lru_cache`
         # The buffers whose memory other code has seen, by the identity of the array that owns it.
         self.lent: dict[int, Callable[[], object]] = parent.lent if parent else {}
@@ -30,7 +30,7 @@ class Call:
 
 
 class _Session(threading.local):
-    call: Call | None = None  # the innermost
+    call: AdaptedCall | None = None  # the innermost
 
 
 session = _Session()

@@ -16,7 +16,7 @@ _FLOAT64 = np.dtype(np.float64)
 _LAYERS = 2  # tags that one hand-built number can need: a HyperDual has two
 
 
-def admit(x: Any) -> Value:
+def as_float_input(x: Any) -> Value:
     """`x` as a floating-point value. It may share memory with `x`."""
     if type(x) is np.ndarray and x.dtype is _FLOAT64:
         return x
@@ -51,7 +51,7 @@ def detached(value: Value, order: str = "K") -> Value:
     return copy(value, order=order) if value.shape else index(value, key=(...,))
 
 
-def release(value: Value) -> Any:
+def as_owned_result(value: Value) -> Any:
     """`value` as a result that the caller owns."""
     if type(value) is np.ndarray and value.ndim:
         return value.copy()
@@ -85,9 +85,9 @@ def placement(*values: Value) -> tuple[Tag, int]:
     return scope, scope.order + 1 + depth * _LAYERS
 
 
-def settle(tag: Tag, scope: Tag, order: int, key: Any = None) -> Any:
+def place_hand_built(tag: Tag, scope: Tag, order: int, key: Any = None) -> Any:
     """Make `tag` a hand-built one. With a `key`, return the first tag that was settled under it."""
     tag.scope, tag.order, tag.alive, tag.notes = scope, order, scope.alive, scope.notes
     if key is None and scope is OUTSIDE:
         return tag  # nothing will end it, so nothing need remember it
-    return scope.guests.setdefault(tag if key is None else (key, order), tag)
+    return scope.hand_built.setdefault(tag if key is None else (key, order), tag)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from duals._array.foreign.objects import object_array, plain
-from duals._array.handle import SCALARS, Handle, as_value, node_of, unwrap, wrap
+from duals._array.handle import SCALARS, Handle, as_value, stored_value, unwrap, wrap
 from duals._array.indexing import assign
 from duals._core.conventions import quiet
 from duals._core.tags import Tracer, give_up, is_active, peek
@@ -69,7 +69,7 @@ def _require_numpys_precision(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
 ) -> None:
     """Beside float32, a Python float gives way in some of NumPy's functions, and widens in others."""
-    if not any(type(x) in SCALARS and getattr(node_of(x), "weak", False) for x in args):
+    if not any(type(x) in SCALARS and getattr(stored_value(x), "weak", False) for x in args):
         return
     is_narrow = any(isinstance(x, Handle | np.ndarray) and x.dtype in _NARROW for x in args)  # type: ignore[union-attr]
     if is_narrow and not is_active(unwrap(result)):

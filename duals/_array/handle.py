@@ -19,38 +19,38 @@ _NUMERIC_KINDS = "biufc"
 
 
 class Handle:
-    """Holds its value in `_node` until it is first viewed or written, and in `_view` from then on."""
+    """Holds its value in `_value` until it is first viewed or written, and in `_view` from then on."""
 
-    __slots__ = ("_node", "_view")
-    _node: Value
+    __slots__ = ("_value", "_view")
+    _value: Value
     _view: Any
 
 
 # The classes of handle that are never viewed or written. An attribute of one costs a call, and this does not.
 SCALARS: set[type] = set()
-node_of = vars(Handle)["_node"].__get__
+stored_value = vars(Handle)["_value"].__get__
 
 
-def new_handle(kind: Any, node: Value) -> Any:
+def new_handle(kind: Any, value: Value) -> Any:
     handle = object.__new__(kind)
-    handle._node = node
+    handle._value = value
     handle._view = None
     return handle
 
 
 def wrap(value: Value) -> Any:
     """What the user gets for `value`: a handle for a tracer, and anything else as it is."""
-    return value.tag.hold(value) if isinstance(value, Tracer) else value
+    return value.tag.make_handle(value) if isinstance(value, Tracer) else value
 
 
 def unwrap(x: Any) -> Value:
     """The current value of anything numeric. Python numbers stay, so they promote as in NumPy."""
     kind = type(x)
     if kind in SCALARS:
-        return node_of(x)
+        return stored_value(x)
     if isinstance(x, Handle):
         view = x._view
-        return x._node if view is None else view.read()
+        return x._value if view is None else view.read()
     if kind in PYTHON_NUMBERS:
         return x
     if (kind is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in _NUMERIC_KINDS:
@@ -61,9 +61,9 @@ def unwrap(x: Any) -> Value:
 def as_value(x: Any) -> Value:
     """`unwrap`, with a Python number made a NumPy scalar, so that the result has a shape and a dtype."""
     if type(x) in SCALARS:
-        return node_of(x)
+        return stored_value(x)
     if isinstance(x, Handle) and x._view is None:
-        return x._node
+        return x._value
     value = unwrap(x)
     if type(value) not in PYTHON_NUMBERS:
         return value

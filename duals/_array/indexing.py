@@ -8,7 +8,7 @@ import numpy as np
 from duals._array.decisions import TEXT, note_truth
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.keys import Selection, parse
-from duals._array.views import View, derive, glance, view_of
+from duals._array.views import View, borrow, derive, view_of
 from duals._core.notes import doubt
 from duals._core.tags import Tracer, is_active, peek
 from duals._core.types import Shape, Value
@@ -19,21 +19,21 @@ from duals.errors import DualsValueError
 
 
 def getitem(x: Any, key: Any) -> Any:
-    if type(key) is int and x._view is None and x._node.ndim == 1:
-        return wrap(index(x._node, key=(..., key)))
+    if type(key) is int and x._view is None and x._value.ndim == 1:
+        return wrap(index(x._value, key=(..., key)))
     selection = parse(key, x.shape)
     if selection.arrays:
-        return wrap(selection.take(glance(x)))
+        return wrap(selection.take(borrow(x)))
     if type(key) is slice or not selection.is_entry:
         return derive(x, index, key=selection.basic)
     if key is ... or (type(key) is tuple and any(item is ... for item in key)):
         # With an ellipsis, NumPy gives a 0-d view rather than a scalar.
         return derive(derive(x, index, key=(*selection.basic, None)), reshape, ndim=1, shape=())
     view = x._view
-    if view is not None and view.steps and view.dtype == view.cell.node.dtype:
+    if view is not None and view.steps and view.dtype == view.cell.value.dtype:
         # Straight from the cell: through the view, reverse mode would pay its whole size for each entry.
-        return wrap(index(view.cell.node, key=_entry_key(view, selection)))
-    return wrap(index(glance(x), key=selection.basic))
+        return wrap(index(view.cell.value, key=_entry_key(view, selection)))
+    return wrap(index(borrow(x), key=selection.basic))
 
 
 def setitem(x: Handle, key: Any, item: Any, *, add: bool = False) -> None:
@@ -94,7 +94,7 @@ def in_dtype(value: Value, dtype: Any) -> Value:
 
 def fresh(x: Any, order: Any = "K") -> Any:
     """A copy of a handle or an array."""
-    return wrap(copy(glance(x) if isinstance(x, Handle) else as_value(x), order=order))
+    return wrap(copy(borrow(x) if isinstance(x, Handle) else as_value(x), order=order))
 
 
 def _writable(x: Handle) -> View:
@@ -117,11 +117,11 @@ def _is_mask(key: Any, shape: Shape) -> bool:
 
 def _entry_key(view: View, selection: Selection) -> tuple[Any, ...]:
     position = view.positions()[selection.basic]
-    return (..., *map(int, np.unravel_index(position, view.cell.node.shape)))
+    return (..., *map(int, np.unravel_index(position, view.cell.value.shape)))
 
 
 def _write_at(view: View, positions: Value, part: Value, add: bool) -> None:
-    shape = view.cell.node.shape
+    shape = view.cell.value.shape
     if not positions.size:
         return
     if not shape:

@@ -24,7 +24,7 @@ from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear
 from duals._core.tags import Tag, Tracer, derivative_order
 from duals._core.types import Operands, Shape, Value
-from duals._modes.forward import Forward, Jet
+from duals._modes.forward import Forward, ForwardTracer
 from duals._rules import norms, products, reductions, structure, windows
 from duals._rules.arithmetic import chain, multiply
 from duals._rules.constant import detach, floor_divide
@@ -128,7 +128,7 @@ def _elementwise(operation: Elementwise, y: Value, operands: Operands, kinks: li
 
     inner, outer = Forward(wrap), Forward(wrap)
     seeded = [
-        Jet(outer, Jet(inner, x, kink.slope), kink.slope) if kink else x
+        ForwardTracer(outer, ForwardTracer(inner, x, kink.slope), kink.slope) if kink else x
         for x, kink in zip(operands, kinks, strict=True)
     ]
     change = outer.tangent(operation(*seeded))

@@ -15,7 +15,7 @@ from duals._array.handle import unwrap, wrap
 from duals._array.indexing import fresh
 from duals._array.operators import Operators
 from duals._array.ufuncs import UFUNCS, call_magnitude, call_sqrt
-from duals._array.views import View, glance, is_scalar, layout_of, view_of
+from duals._array.views import View, borrow, is_scalar, layout_of, view_of
 from duals._core.tags import give_up
 from duals._core.types import Shape
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
@@ -57,7 +57,7 @@ class Methods(Operators):
 
     @property
     def shape(self) -> Shape:
-        shape: Shape = self._view.shape if self._view else self._node.shape
+        shape: Shape = self._view.shape if self._view else self._value.shape
         return shape
 
     @shape.setter
@@ -68,10 +68,10 @@ class Methods(Operators):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        node = self._view or self._node
-        if not node.shape and _reader().f_globals.get("__name__") in _REDUCERS_OF_OBJECTS:
+        value = self._view or self._value
+        if not value.shape and _reader().f_globals.get("__name__") in _REDUCERS_OF_OBJECTS:
             return np.dtype(object)
-        dtype: np.dtype[Any] = node.dtype
+        dtype: np.dtype[Any] = value.dtype
         return dtype
 
     @property
@@ -172,7 +172,7 @@ class Methods(Operators):
             resized = self.reshape(resized.shape, order=order)
         else:
             resized.ravel(order)[:kept] = self.ravel(order)[:kept]
-        self._node, self._view = None, view_of(resized)
+        self._value, self._view = None, view_of(resized)
 
     def setflags(self, write: bool | None = None, align: None = None, uic: None = None) -> None:
         if write is not None and not is_scalar(self):
@@ -180,12 +180,12 @@ class Methods(Operators):
 
     @property
     def base(self) -> Any:
-        give_up(glance(self), "it asks for the base of an array")
+        give_up(borrow(self), "it asks for the base of an array")
         if not self._view or not self._view.steps:
             return None
         cell = self._view.cell
-        owner = wrap(cell.node)
-        owner._node, owner._view = None, View(cell, (), cell.node)
+        owner = wrap(cell.value)
+        owner._value, owner._view = None, View(cell, (), cell.value)
         return owner
 
     def to_device(self, device: Any, *, stream: None = None) -> Self:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from duals._array.dispatch import store
-from duals._array.handle import SCALARS, Handle, node_of, unwrap, wrap
+from duals._array.handle import SCALARS, Handle, stored_value, unwrap, wrap
 from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import is_scalar
 from duals._core.operations import Elementwise
@@ -28,7 +28,7 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
     def method(self: Handle, other: Any) -> Any:
         kind = type(other)
         if kind in SCALARS:
-            operand = node_of(other)
+            operand = stored_value(other)
         elif kind is float or kind is int:
             operand = other
         elif getattr(kind, "__array_ufunc__", True) is None:  # it asks to go first, by NEP 13
@@ -42,14 +42,14 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
                 from duals._scipy.sparse import operate
 
                 return operate(ufunc, self, other, reflected)
-        value = node_of(self) if type(self) in SCALARS else unwrap(self)
+        value = stored_value(self) if type(self) in SCALARS else unwrap(self)
         operands = (operand, value) if reflected else (value, operand)
         tag = getattr(value, "tag", None) if is_elementwise else None
         if tag and tag.alive and getattr(operand, "tag", tag) is tag:
             result = tag.elementwise(function, operands, {})  # there is no other tag to choose from
         else:
             result = function(*operands)
-        return result.tag.hold(result) if isinstance(result, Tracer) else result
+        return result.tag.make_handle(result) if isinstance(result, Tracer) else result
 
     return method
 

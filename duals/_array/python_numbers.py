@@ -18,7 +18,7 @@ import numpy as np
 from duals._array.decisions import note_truth
 from duals._array.dispatch import call_function, map_handles
 from duals._array.foreign.objects import for_text, to_ndarray
-from duals._array.handle import SCALARS, Handle, node_of, unwrap, wrap
+from duals._array.handle import SCALARS, Handle, stored_value, unwrap, wrap
 from duals._array.tracked import TrackedScalar, for_root
 from duals._array.ufuncs import UFUNCS, call_ufunc
 from duals._core.conventions import sealed
@@ -47,7 +47,7 @@ def _number(value: Value) -> Any:
     if not isinstance(value := value.tag.weakened(value), Tracer):
         return value
     handle = TrackedNumber()
-    handle._node, handle._view = value, None
+    handle._value, handle._view = value, None
     return handle
 
 
@@ -57,13 +57,13 @@ def as_number(x: Any) -> Any:
 
 
 def _for_numpy(x: Any) -> Any:
-    return wrap(node_of(x)) if type(x) is TrackedNumber else x
+    return wrap(stored_value(x)) if type(x) is TrackedNumber else x
 
 
 def _as_numpys(x: Any) -> Any:
     """`x` as a NumPy scalar, which does not take the precision of what it meets."""
-    if isinstance(x, Handle) and getattr(node := node_of(x), "weak", False):
-        return wrap(cast(node, dtype=node.dtype))
+    if isinstance(x, Handle) and getattr(value := stored_value(x), "weak", False):
+        return wrap(cast(value, dtype=value.dtype))
     return _for_numpy(x)
 
 
@@ -100,10 +100,10 @@ def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
 
     def method(self: Any, other: Any) -> Any:
         if type(other) is TrackedNumber:
-            other = node_of(other)
+            other = stored_value(other)
         elif type(other) not in PYTHON_NUMBERS:
             return _with_another(numpys, self, other)
-        value = node_of(self)
+        value = stored_value(self)
         a, b = (other, value) if reflected else (value, other)
         if divides:
             if pin(without_derivatives(b) == 0):
@@ -124,7 +124,7 @@ def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
 
 
 def _with_another(numpys: Method, self: Any, other: Any) -> Any:
-    if issubclass(type(other), _NO_NUMBERS) and not is_active(node_of(self)):
+    if issubclass(type(other), _NO_NUMBERS) and not is_active(stored_value(self)):
         return NotImplemented  # so that [0] * n repeats the list
     return numpys(self, other)
 
@@ -154,7 +154,7 @@ def _both_ways(pythons: Method, ufunc: Any) -> tuple[Any, Any]:
 class TrackedNumber(TrackedScalar):
     __slots__ = ()
     __hash__ = TrackedScalar.__hash__
-    __class__ = property(lambda self: _TYPES[node_of(self).dtype.kind])
+    __class__ = property(lambda self: _TYPES[stored_value(self).dtype.kind])
 
     __add__, __radd__ = _both_ways(operator.add, np.add)
     __sub__, __rsub__ = _both_ways(operator.sub, np.subtract)
@@ -171,20 +171,20 @@ class TrackedNumber(TrackedScalar):
     __neg__, __pos__, __abs__ = _unary("__neg__"), _unary("__pos__"), _unary("__abs__")
 
     def __invert__(self) -> Any:
-        return -1 - self if _is_whole(node_of(self)) else super().__invert__()
+        return -1 - self if _is_whole(stored_value(self)) else super().__invert__()
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        if _is_whole(node_of(self)):
-            return round(_pinned(node_of(self)), ndigits)
+        if _is_whole(stored_value(self)):
+            return round(_pinned(stored_value(self)), ndigits)
         return as_number(super().__round__(ndigits))
 
     def __repr__(self) -> str:
-        is_leaked = is_active(value := node_of(self)) and not value.tag.alive
+        is_leaked = is_active(value := stored_value(self)) and not value.tag.alive
         return super().__repr__() if is_leaked else repr(for_text(self).item())
 
     def __getattribute__(self, name: str) -> Any:
         if name in _NOT_A_FLOATS and not hasattr(self.__class__, name):
-            caller, value = sys._getframe(1), node_of(self)
+            caller, value = sys._getframe(1), stored_value(self)
             is_users = not caller.f_globals.get("__name__", "").startswith(("duals.", "numpy."))
             if name.startswith("__array"):  # NumPy itself looks for these, from the user's frame
                 if is_users and _asks_for(name, caller):
@@ -203,7 +203,7 @@ class TrackedNumber(TrackedScalar):
         return map_handles(_as_numpys, call_function(function, args, kwargs, self))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if is_active(node_of(self)):
+        if is_active(stored_value(self)):
             # np.array([t, u]) keeps this very object, where it has to act as a NumPy scalar.
             _set_class(self, TrackedScalar)
         return to_ndarray(_for_numpy(self), dtype, copy)

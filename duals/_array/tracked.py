@@ -12,11 +12,11 @@ import numpy as np
 from duals._array.decisions import note_rounding, note_truth
 from duals._array.dispatch import call_function
 from duals._array.foreign.objects import for_text, plain, to_ndarray
-from duals._array.handle import SCALARS, node_of, unwrap, wrap
+from duals._array.handle import SCALARS, stored_value, unwrap, wrap
 from duals._array.indexing import getitem, setitem
 from duals._array.methods import Methods
 from duals._array.ufuncs import call_ufunc
-from duals._array.views import glance
+from duals._array.views import borrow
 from duals._core.tags import Tracer, give_up, is_active, peek, pin
 from duals._core.types import Value
 from duals._rules import constant
@@ -119,7 +119,7 @@ class _Argument(Tracked):
 
     @property
     def value(self) -> Any:
-        held = wrap(glance(self))  # a write may have brought in a hand-built number
+        held = wrap(borrow(self))  # a write may have brought in a hand-built number
         if isinstance(held, Tracked) and not isinstance(held, _Argument):
             return held.value  # type: ignore[attr-defined]
         # Libraries take units off with getattr(x, "value", x).
@@ -145,13 +145,13 @@ class _Argument(Tracked):
         )
 
     def __repr__(self) -> str:
-        return f"tracked({self})" if glance(self).tag.alive else "tracked(leaked from a finished transform)"
+        return f"tracked({self})" if borrow(self).tag.alive else "tracked(leaked from a finished transform)"
 
     def __str__(self) -> str:
         return format(self)
 
     def __format__(self, spec: str) -> str:
-        if isinstance(value := glance(self), Tracer) and not value.tag.alive and not is_active(value):
+        if isinstance(value := borrow(self), Tracer) and not value.tag.alive and not is_active(value):
             return format(peek(value), spec)  # a log record has kept it since `jit` traced
         return format(for_text(self), spec)
 
@@ -172,7 +172,7 @@ class TrackedArray(_Argument, Sized):
 
     @property
     def ctypes(self) -> Any:
-        give_up(glance(self), "it asks for the address of an array")
+        give_up(borrow(self), "it asks for the address of an array")
         raise RawMemoryError(
             "Compiled code would drop the derivative. Give its caller a rule in duals.registry."
         )
@@ -180,7 +180,7 @@ class TrackedArray(_Argument, Sized):
 
 class TrackedScalar(_Argument):
     __slots__ = ()
-    __class__ = property(lambda self: type(peek(glance(self))))
+    __class__ = property(lambda self: type(peek(borrow(self))))
     __iter__ = None  # or Python would iterate by __getitem__
 
     def __getattribute__(self, name: str) -> Any:
@@ -189,7 +189,7 @@ class TrackedScalar(_Argument):
         return _get(self, name)
 
     def __hash__(self) -> int:  # type: ignore[override]
-        give_up(node_of(self), "it uses a changing number as a key")
+        give_up(stored_value(self), "it uses a changing number as a key")
         raise DerivativeLostError(
             "A number that carries a derivative is unhashable: a cache would drop that. Differentiate the "
             "function behind the cache, which functools keeps as __wrapped__."
@@ -197,7 +197,7 @@ class TrackedScalar(_Argument):
 
     def __pow__(self, other: Any) -> Any:
         if type(other) in (float, np.float64) and other == 0.5:
-            self = wrap(for_root(node_of(self)))
+            self = wrap(for_root(stored_value(self)))
         return Methods.__pow__(self, other)
 
 
@@ -211,12 +211,12 @@ def for_root(x: Value) -> Value:
 SCALARS.add(TrackedScalar)
 
 
-def hold(tracer: Tracer) -> Any:
+def make_handle(tracer: Tracer) -> Any:
     """The handle for a tracer of a transform."""
     kind = type(tracer.primal)
     is_array = kind is np.ndarray
     if not is_array and kind is not np.float64:
         is_array = tracer.shape or type(peek(tracer)) is np.ndarray
     handle = TrackedArray() if is_array else TrackedScalar()
-    handle._node, handle._view = tracer, None
+    handle._value, handle._view = tracer, None
     return handle

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from duals._array.chains import Step, shortened
-from duals._array.handle import SCALARS, Handle, node_of, wrap
+from duals._array.handle import SCALARS, Handle, stored_value, wrap
 from duals._core.operations import Linear
 from duals._core.tags import peek
 from duals._core.types import Shape, Value
@@ -37,13 +37,13 @@ class Cell:
     which keeps a loop that fills an array linear.
     """
 
-    __slots__ = ("mirrors", "node", "owned", "positions", "slivers", "strides", "version")
+    __slots__ = ("mirrors", "owned", "positions", "slivers", "strides", "value", "version")
 
-    def __init__(self, node: Value) -> None:
-        self.node = node
+    def __init__(self, value: Value) -> None:
+        self.value = value
         self.owned = False
         self.version = 0
-        self.strides: Shape = peek(node).strides  # the layout that NumPy would have kept
+        self.strides: Shape = peek(value).strides  # the layout that NumPy would have kept
         self.positions: Value = None
         self.slivers = 0
         # Live object arrays from np.asarray, which must follow writes, and how to refill each.
@@ -51,26 +51,26 @@ class Cell:
 
     def write(self, operation: Linear, *operands: Value, **params: Any) -> None:
         """Apply an operation that overwrites its first operand."""
-        node = self.node if self.owned else copy(self.node)
-        self.rebind(operation(node, *operands, **params), owned=True)
+        value = self.value if self.owned else copy(self.value)
+        self.rebind(operation(value, *operands, **params), owned=True)
 
-    def rebind(self, node: Value, owned: bool = False) -> None:
-        self.node, self.owned = node, owned
+    def rebind(self, value: Value, owned: bool = False) -> None:
+        self.value, self.owned = value, owned
         self.version += 1
         for reference, refill in self.live_mirrors() if self.mirrors else ():
             refill(reference())
 
     def layout(self) -> Value:
         """An array with the strides that NumPy would have here. It may have no memory: never read it."""
-        plain = peek(self.node)
+        plain = peek(self.value)
         if type(plain) is np.ndarray and plain.strides == self.strides:
             return plain
-        return as_strided(np.empty(1, self.node.dtype), self.node.shape, self.strides)
+        return as_strided(np.empty(1, self.value.dtype), self.value.shape, self.strides)
 
     def coordinates(self, positions: Value) -> list[Value]:
         """An index array for each axis, from flat C-order positions."""
         inner = []
-        for size in self.node.shape[:0:-1]:
+        for size in self.value.shape[:0:-1]:
             above = floor_divide(positions, size)
             inner.append(positions - above * size)
             positions = above
@@ -87,17 +87,17 @@ class _Picking:
     def __init__(self, cell: Cell, positions: Value, layout: Value) -> None:
         self.cell, self.positions, self.layout = cell, positions, layout
 
-    def __call__(self, node: Value) -> Value:
+    def __call__(self, value: Value) -> Value:
         flat = self.cell.coordinates(self.positions if self.positions.shape else self.positions[None])
         return reshaped(
-            gather(node if node.shape else reshaped(node, (1,)), *flat, trailing=0), self.layout.shape
+            gather(value if value.shape else reshaped(value, (1,)), *flat, trailing=0), self.layout.shape
         )
 
 
 class View:
     __slots__ = (
-        "_node",
         "_positions",
+        "_value",
         "_version",
         "cell",
         "direct",
@@ -109,21 +109,21 @@ class View:
     )
 
     def __init__(
-        self, cell: Cell, steps: tuple[Step, ...], node: Value, writable: bool = True, reach: int = 0
+        self, cell: Cell, steps: tuple[Step, ...], value: Value, writable: bool = True, reach: int = 0
     ) -> None:
         self.cell = cell
         self.steps = steps
         self.writable = writable
-        self.shape: Shape = node.shape
-        self.dtype = node.dtype
+        self.shape: Shape = value.shape
+        self.dtype = value.dtype
         self._positions: Value = None
         self.reach = reach  # entries in the largest view between the cell and this one
         self.direct = False
-        if reach and writable and self.shape and reach > _SLIVER_RATIO * node.size > 0:
+        if reach and writable and self.shape and reach > _SLIVER_RATIO * value.size > 0:
             cell.slivers += 1
             self.direct = cell.slivers > _FEW_SLIVERS
         keep = bool(steps) and not cell.owned and not self.direct
-        self._node: Value = node if keep else None
+        self._value: Value = value if keep else None
         self._version = cell.version if keep else -1
 
     def read(self) -> Value:
@@ -131,22 +131,24 @@ class View:
         cell = self.cell
         if not self.steps:
             cell.owned = False
-            return cell.node
+            return cell.value
         if self._version != cell.version:
-            if 2 * math.prod(self.shape) > cell.node.size:
+            if 2 * math.prod(self.shape) > cell.value.size:
                 cell.owned = False  # another write may never come, and then nothing is copied
             if self.direct:
-                node = gather(cell.node, *cell.coordinates(self.positions()), trailing=0)
+                value = gather(cell.value, *cell.coordinates(self.positions()), trailing=0)
             else:
-                node = (
-                    copy(_replayed(self.steps, cell.node)) if cell.owned else _replayed(self.steps, cell.node)
+                value = (
+                    copy(_replayed(self.steps, cell.value))
+                    if cell.owned
+                    else _replayed(self.steps, cell.value)
                 )
-            self._node, self._version = node, cell.version
-        return self._node
+            self._value, self._version = value, cell.version
+        return self._value
 
-    def glance(self) -> Value:
+    def borrow(self) -> Value:
         """The value, good only until the next write."""
-        return self._node if self._version == self.cell.version else _replayed(self.steps, self.cell.node)
+        return self._value if self._version == self.cell.version else _replayed(self.steps, self.cell.value)
 
     def positions(self) -> Value:
         """The flat C-order position in the cell of each entry."""
@@ -155,7 +157,7 @@ class View:
             if cell.positions is None:
                 # In the cell's layout, so that each step stays a view.
                 cell.positions = np.empty_like(cell.layout(), np.intp)
-                cell.positions[...] = np.arange(cell.node.size).reshape(cell.node.shape)
+                cell.positions[...] = np.arange(cell.value.size).reshape(cell.value.shape)
             self._positions = _positions(self.steps, cell.positions)
         return self._positions
 
@@ -165,10 +167,10 @@ class View:
         return _replayed(self.steps, self.cell.layout())
 
 
-def _replayed(steps: tuple[Step, ...], node: Value) -> Value:
+def _replayed(steps: tuple[Step, ...], value: Value) -> Value:
     for operation, params in steps:
-        node = operation(node, **params)
-    return node
+        value = operation(value, **params)
+    return value
 
 
 def _positions(steps: tuple[Step, ...], positions: Value) -> Value:
@@ -183,38 +185,41 @@ def _positions(steps: tuple[Step, ...], positions: Value) -> Value:
 def view_of(x: Handle) -> View:
     view: View | None = x._view
     if view is None:
-        view = x._view = View(Cell(x._node), (), x._node)
-        x._node = None
+        view = x._view = View(Cell(x._value), (), x._value)
+        x._value = None
     return view
 
 
-def glance(x: Handle) -> Value:
+def borrow(x: Handle) -> Value:
     """The value of `x`, for an operation whose result shares no memory with it."""
     if type(x) in SCALARS:
-        return node_of(x)
-    return x._node if x._view is None else x._view.glance()
+        return stored_value(x)
+    return x._value if x._view is None else x._view.borrow()
 
 
 def is_scalar(x: Handle) -> bool:
     """Whether `x` is immutable like a NumPy scalar. A 0-d array is not."""
     if type(x) in SCALARS:
         return True
-    return x._view is None and not x._node.shape and type(peek(x._node)) is not np.ndarray
+    return x._view is None and not x._value.shape and type(peek(x._value)) is not np.ndarray
 
 
 def derive(x: Handle, operation: Linear, *, writable: bool = True, **params: Any) -> Any:
     """``operation(x, **params)`` as a view of `x`."""
     if x._view is None and is_scalar(x):
-        return wrap(operation(x._node, **params))
+        return wrap(operation(x._value, **params))
     parent = x._view or view_of(x)
     if parent.steps and (len(parent.steps) >= _FEW_STEPS or type(parent.steps[0][0]) is _Picking):
         return _derive_afresh(parent, (operation, params), writable)
-    node = operation(parent.glance(), **params)
-    handle = wrap(node)
-    if isinstance(handle, Handle) and (node.shape or not is_scalar(handle)):
+    value = operation(parent.borrow(), **params)
+    handle = wrap(value)
+    if isinstance(handle, Handle) and (value.shape or not is_scalar(handle)):
         steps = (*parent.steps, (operation, params))
         reach = parent.reach or (math.prod(parent.shape) if parent.steps else 0)
-        handle._node, handle._view = None, View(parent.cell, steps, node, writable and parent.writable, reach)
+        handle._value, handle._view = (
+            None,
+            View(parent.cell, steps, value, writable and parent.writable, reach),
+        )
     return handle
 
 
@@ -223,24 +228,24 @@ def _derive_afresh(parent: View, step: Step, writable: bool) -> Any:
     cell, layout = parent.cell, _replayed((step,), parent.layout())
     steps = (*parent.steps, step)
     if type(steps[0][0]) is not _Picking:
-        steps = shortened(steps, cell.node.shape)
+        steps = shortened(steps, cell.value.shape)
     if type(steps[0][0]) is _Picking or len(steps) > _MOST_STEPS:
         parts = (x for x in steps if x[0] is real or x[0] is imag)  # these commute with all the others
         steps = ((_Picking(cell, _positions((step,), parent.positions()), layout), {}), *parts)
     # The class of a handle depends on whether it has axes.
-    handle = wrap(cell.node if layout.shape and cell.node.shape else _replayed(steps, cell.node))
+    handle = wrap(cell.value if layout.shape and cell.value.shape else _replayed(steps, cell.value))
     if not isinstance(handle, Handle):  # `jit` has settled on the cell's value as a constant
-        return _replayed(steps, cell.node)
+        return _replayed(steps, cell.value)
     reach = parent.reach or math.prod(parent.shape)
     view = View(cell, steps, layout, writable and parent.writable, reach)
-    view._node, view._version = None, -1
-    handle._node, handle._view = None, view
+    view._value, view._version = None, -1
+    handle._value, handle._view = None, view
     return handle
 
 
 def layout_of(x: Handle) -> Value:
     """An array with the shape and strides of `x`. Never read its entries."""
-    return np.asarray(peek(x._node)) if x._view is None else x._view.layout()
+    return np.asarray(peek(x._value)) if x._view is None else x._view.layout()
 
 
 def reshapes_in_place(x: Handle, shape: Shape) -> bool:

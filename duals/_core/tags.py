@@ -34,13 +34,13 @@ class Tag:
     # False for an interpreter whose tracers carry no derivative.
     differentiates: ClassVar[bool] = True
 
-    def __init__(self, hold: Callable[[Any], Any]) -> None:
-        self.hold = hold  # makes the object that users hold from a tracer
+    def __init__(self, make_handle: Callable[[Any], Any]) -> None:
+        self.make_handle = make_handle  # makes the object that users hold from a tracer
         self.order = next(_orders)
         self.alive = True
         self.notes = current.notes  # of the attempt that it belongs to
         self.scope: Tag | None = None  # for hand-built numbers, the transform they were made in
-        self.guests: dict[Any, Tag] = {}  # the tags of the numbers hand-built inside this one
+        self.hand_built: dict[Any, Tag] = {}  # the tags of the numbers hand-built inside this one
 
     def __enter__(self) -> Self:
         self._outer = running.tag
@@ -50,8 +50,8 @@ class Tag:
     def __exit__(self, *_: object) -> None:
         running.tag = self._outer
         self.alive = False
-        while self.guests:
-            self.guests.popitem()[1].alive = False
+        while self.hand_built:
+            self.hand_built.popitem()[1].alive = False
 
     def owns(self, value: Value) -> bool:
         return isinstance(value, Tracer) and value.tag is self

@@ -22,7 +22,7 @@ _ARITHMETIC = frozenset((add, subtract, multiply, divide))
 _DOUBLE = np.float64
 
 
-class Jet(Tracer):
+class ForwardTracer(Tracer):
     """A primal and its tangent, which has the same dtype and the shape ``tag.directions + primal.shape``."""
 
     __slots__ = ("tangent",)
@@ -69,8 +69,10 @@ class Forward(Tag):
     tangents are alive at once.
     """
 
-    def __init__(self, hold: Callable[[Any], Any], directions: Shape = (), limit: float = math.inf) -> None:
-        super().__init__(hold)
+    def __init__(
+        self, make_handle: Callable[[Any], Any], directions: Shape = (), limit: float = math.inf
+    ) -> None:
+        super().__init__(make_handle)
         self.directions = directions
         self.limit = limit
         self.excess = 0  # the size that abandoned the pass
@@ -79,20 +81,22 @@ class Forward(Tag):
 
     def tangent(self, x: Value) -> Value:
         """The tangent of any value: fresh zeros for a constant."""
-        if type(x) is Jet and x.tag is self:
+        if type(x) is ForwardTracer and x.tag is self:
             return x.tangent
         return np.zeros(self.directions + x.shape, x.dtype)
 
-    def elementwise(self, operation: Elementwise, operands: Operands, params: dict[str, Any]) -> Jet:
+    def elementwise(
+        self, operation: Elementwise, operands: Operands, params: dict[str, Any]
+    ) -> ForwardTracer:
         if operation in _ARITHMETIC and self._heavy >= 1:
             # Scalar code is mostly these steps, and on two doubles they need no care for shapes or dtypes.
             a, b = operands
-            a, da = (a.primal, a.tangent) if type(a) is Jet and a.tag is self else (a, None)
-            b, db = (b.primal, b.tangent) if type(b) is Jet and b.tag is self else (b, None)
+            a, da = (a.primal, a.tangent) if type(a) is ForwardTracer and a.tag is self else (a, None)
+            b, db = (b.primal, b.tangent) if type(b) is ForwardTracer and b.tag is self else (b, None)
             a, b = _DOUBLE(a) if type(a) is float else a, _DOUBLE(b) if type(b) is float else b
             if type(a) is type(b) is _DOUBLE:
                 y = operation.on_floats(a, b)
-                return Jet(self, y, sealed().run(_two_terms, operation, y, a, b, da, db))
+                return ForwardTracer(self, y, sealed().run(_two_terms, operation, y, a, b, da, db))
         primals = self.primals(operands)
         y = operation.apply(primals)
         size = y.size
@@ -101,14 +105,14 @@ class Forward(Tag):
         tangent = operation.quiet().run(self._sum_of_partials, operation, y, primals, operands)
         if size > self._heavy:
             self._weigh(tangent)
-        return Jet(self, y, tangent)
+        return ForwardTracer(self, y, tangent)
 
     def _sum_of_partials(
         self, operation: Elementwise, y: Value, primals: list[Value], operands: Operands
     ) -> Value:
         tangent, shape = None, y.shape
         for at, x in enumerate(operands):
-            if type(x) is Jet and x.tag is self:
+            if type(x) is ForwardTracer and x.tag is self:
                 change = x.tangent if not shape or x.primal.ndim == len(shape) else self._aligned(x, y)
                 partial = operation.partials[at](y, *primals)
                 if len(operands) == 1 and y.size >= LONG and is_all_ones(change, partial):
@@ -118,7 +122,7 @@ class Forward(Tag):
             return tangent
         return self._fitted(tangent, y)
 
-    def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> Jet:
+    def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> ForwardTracer:
         x = operands[0]
         # The commonest step, such as x[i], has one operand and no older tag to go through.
         is_plain = len(operands) == 1 and type(x.primal) is type(x.tangent) is np.ndarray
@@ -126,7 +130,7 @@ class Forward(Tag):
             key = params["key"]
             if len(key) == 2 and type(key[1]) is int:  # one entry, copied so that it survives a later write
                 change = x.tangent[key].copy() if self.directions else x.tangent[key[1]]
-                return Jet(self, x.primal[key[1]], change)
+                return ForwardTracer(self, x.primal[key[1]], change)
         y = (
             operation.evaluate(x.primal, **params)
             if is_plain
@@ -141,7 +145,7 @@ class Forward(Tag):
             tangent = operation.quiet().run(self._mapped, operation, y, operands, params)
         if size > self._heavy:
             self._weigh(tangent)
-        return Jet(self, y, tangent)
+        return ForwardTracer(self, y, tangent)
 
     def _mapped(self, operation: Linear, y: Value, operands: Operands, params: dict[str, Any]) -> Value:
         varying = operands[: operation.arity]
@@ -151,7 +155,7 @@ class Forward(Tag):
         tangents = [self._aligned(x, y) if self.owns(x) else 0.0 for x in varying]
         return self._fitted(operation(*tangents, *fixed, **params), y)
 
-    def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> Jet:
+    def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> ForwardTracer:
         primals = self.primals(operands)
         y = operation(*primals, **params)
         if y.size > self.limit:
@@ -159,7 +163,7 @@ class Forward(Tag):
         tangent = operation.quiet().run(self._product_rule, operation.chained, y, primals, operands, params)
         if y.size > self._heavy:
             self._weigh(tangent)
-        return Jet(self, y, tangent)
+        return ForwardTracer(self, y, tangent)
 
     def _product_rule(
         self, product: Bilinear, y: Value, primals: list[Value], operands: Operands, params: dict[str, Any]
@@ -181,13 +185,13 @@ class Forward(Tag):
             return self._joined(y, change)
         return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))
 
-    def _joined(self, y: Value, change: Value) -> Jet:
+    def _joined(self, y: Value, change: Value) -> ForwardTracer:
         tangent = self._fitted(change, y)
         if y.size > self._heavy:
             self._weigh(tangent)
-        return Jet(self, y, tangent)
+        return ForwardTracer(self, y, tangent)
 
-    def _aligned(self, x: Jet, y: Value) -> Value:
+    def _aligned(self, x: ForwardTracer, y: Value) -> Value:
         """The tangent of `x` padded to the rank of `y`, so that broadcasting misses the direction axis."""
         shape = x.primal.shape
         missing = y.ndim - len(shape)

@@ -25,8 +25,8 @@ class Tangent(Tracer):
 class Linearity(Tag):
     """What passes is affine in the tangents. It is linear if it is also zero where they are."""
 
-    def __init__(self, hold: Callable[[Any], Any], name: str) -> None:
-        super().__init__(hold)
+    def __init__(self, make_handle: Callable[[Any], Any], name: str) -> None:
+        super().__init__(make_handle)
         self.name = name
 
     def refuse(self, fault: str) -> NoReturn:

@@ -34,7 +34,7 @@ class Mask(NamedTuple):
     """The condition of a selection, or the nonzeros of a constant factor."""
 
     entries: Value  # None: it is data, and could be anything
-    wavers: bool  # whether it may have been computed from values that change with each call
+    may_follow_data: bool  # whether it may have been computed from values that change with each call
 
 
 _ANYTHING = Mask(None, True)
@@ -55,7 +55,7 @@ class Outline(NamedTuple):
         return [
             at
             for at, mask in other.masks.items()
-            if not (mask.wavers and self.masks[at].entries is None)
+            if not (mask.may_follow_data and self.masks[at].entries is None)
             and not _same(mask.entries, self.masks[at].entries)
         ]
 
@@ -73,7 +73,7 @@ class Outline(NamedTuple):
             return self
         moved = {*earlier._differing_masks(self)}
         moved |= {at for at, mask in earlier.masks.items() if mask.entries is None}
-        loose = {at: _ANYTHING for at in moved if self.masks[at].wavers}
+        loose = {at: _ANYTHING for at in moved if self.masks[at].may_follow_data}
         return self._replace(masks=self.masks | loose)
 
     def pinned(self, cover: "Outline") -> "Outline":
@@ -115,8 +115,8 @@ class Sparsity(Tag):
 
     degree = 0  # it adds no order of derivative
 
-    def __init__(self, hold: Callable[[Any], Any]) -> None:
-        super().__init__(hold)
+    def __init__(self, make_handle: Callable[[Any], Any]) -> None:
+        super().__init__(make_handle)
         self.largest = 1  # entries in the largest value
         self._inputs: list[_Note] = []
         self._has_looked = False  # at a value, so that a constant may depend on the point

@@ -21,7 +21,7 @@ _turns = itertools.count(0, -1)  # falling, so that a heap gives the newest node
 _SMALL = 4096  # bytes up to which copying a constant is cheaper than looking for an earlier copy
 
 
-class Node:
+class TapeNode:
     """One recorded step. It keeps what its transpose needs, and not its own value.
 
     `parents` has a node, or None, for each operand. `saved` has the partials of an elementwise
@@ -31,7 +31,7 @@ class Node:
     __slots__ = ("dtype", "operation", "params", "parents", "saved", "shape", "turn")
 
     def __init__(
-        self, y: Value, operation: Any, parents: Sequence["Node | None"], saved: Any, params: Any = None
+        self, y: Value, operation: Any, parents: Sequence["TapeNode | None"], saved: Any, params: Any = None
     ) -> None:
         self.turn = next(_turns)
         self.shape: Shape = y.shape
@@ -45,7 +45,7 @@ class Node:
 class Taped(Tracer):
     __slots__ = ("node",)
 
-    def __init__(self, tag: "Tape", primal: Value, node: Node) -> None:
+    def __init__(self, tag: "Tape", primal: Value, node: TapeNode) -> None:
         self.tag = tag
         self.primal = primal
         self.node = node
@@ -54,8 +54,8 @@ class Taped(Tracer):
 class Tape(Tag):
     """Nodes point to their parents and nothing lists them, so a dead end is freed at once."""
 
-    def __init__(self, hold: Callable[[Any], Any]) -> None:
-        super().__init__(hold)
+    def __init__(self, make_handle: Callable[[Any], Any]) -> None:
+        super().__init__(make_handle)
         self.largest = 1  # entries in the largest value, which bounds how many cotangents fit a sweep
         self.entries = 0  # in all the values together
         self._copies: weakref.WeakValueDictionary[Any, Any] | None = None
@@ -70,12 +70,12 @@ class Tape(Tag):
         self.entries += size
         if size > self.largest:
             self.largest = size
-        return Taped(self, y, Node(y, operation, parents, saved, params))
+        return Taped(self, y, TapeNode(y, operation, parents, saved, params))
 
-    def _opened(self, operands: Operands) -> tuple[list[Value], list[Node | None]]:
+    def _opened(self, operands: Operands) -> tuple[list[Value], list[TapeNode | None]]:
         """The primal and the node, or None, of each operand."""
         primals: list[Value] = []
-        parents: list[Node | None] = []
+        parents: list[TapeNode | None] = []
         for x in operands:
             mine = type(x) is Taped and x.tag is self
             primals.append(x.primal if mine else x)
@@ -154,7 +154,7 @@ def _stretched(shape: Shape, full: Shape) -> Shape:
     return tuple(axis for axis in range(-len(full), 0) if padded[axis] != full[axis])
 
 
-def widest(ends: Iterable[Node]) -> int:
+def widest(ends: Iterable[TapeNode]) -> int:
     """The most entries, for each direction, that a sweep from `ends` holds in cotangents at once."""
     pending = set(ends)
     waiting = sorted((node.turn, node) for node in pending)
@@ -182,15 +182,15 @@ class Sweep:
     def __init__(self, directions: Shape = (), consume: bool = False) -> None:
         self.directions = directions
         self.consume = consume
-        self._cotangents: dict[Node, Value] = {}
-        self.owned: set[Node] = set()  # whose cotangent is a buffer that the sweep may overwrite
-        self._waiting: list[tuple[int, Node]] = []
+        self._cotangents: dict[TapeNode, Value] = {}
+        self.owned: set[TapeNode] = set()  # whose cotangent is a buffer that the sweep may overwrite
+        self._waiting: list[tuple[int, TapeNode]] = []
 
-    def run(self, seeds: Iterable[tuple[Node, Value]]) -> dict[Node, Value]:
+    def run(self, seeds: Iterable[tuple[TapeNode, Value]]) -> dict[TapeNode, Value]:
         """The cotangent of each leaf that the seeds reach."""
         return quiet().run(self._run, seeds)
 
-    def _run(self, seeds: Iterable[tuple[Node, Value]]) -> dict[Node, Value]:
+    def _run(self, seeds: Iterable[tuple[TapeNode, Value]]) -> dict[TapeNode, Value]:
         for node, cotangent in seeds:
             self._add(node, cotangent)
         while self._waiting:
@@ -201,7 +201,7 @@ class Sweep:
                     node.parents, node.saved = (), None
         return self._cotangents
 
-    def visit(self, node: Node, cotangent: Value) -> None:
+    def visit(self, node: TapeNode, cotangent: Value) -> None:
         """Pass the finished cotangent of `node` on to its parents."""
         operation, owned = node.operation, node in self.owned
         if owned:
@@ -229,7 +229,7 @@ class Sweep:
                 if parent is not None:
                     self._add(parent, terms[at], operation.writes and at == 0)
 
-    def _summed_term(self, partial: Value, cotangent: Value, parent: Node) -> Value:
+    def _summed_term(self, partial: Value, cotangent: Value, parent: TapeNode) -> Value:
         """``partial * cotangent`` for an operand that was broadcast, with no product of the full size."""
         if type(partial) is float:
             return add_term(None, partial, self._fitted(cotangent, parent))
@@ -242,7 +242,7 @@ class Sweep:
                 return term.reshape(self.directions + parent.shape)
         return add_term(None, partial, cotangent)
 
-    def _add(self, node: Node, term: Value, fresh: bool = False) -> None:
+    def _add(self, node: TapeNode, term: Value, fresh: bool = False) -> None:
         if term is None:
             return
         so_far = self._cotangents.get(node)
@@ -264,7 +264,7 @@ class Sweep:
         if fresh:
             self.owned.add(node)
 
-    def _fitted(self, term: Value, node: Node) -> Value:
+    def _fitted(self, term: Value, node: TapeNode) -> Value:
         """Undo the broadcasting and the promotion that `node` went through as an operand."""
         shape = term.shape[len(self.directions) :]
         if shape != node.shape:

@@ -53,8 +53,8 @@ class _Step(threading.local):
 class Taylor(Tag):
     """A step of `f` is expanded to `degree` at once, so it keeps nothing of the steps before it."""
 
-    def __init__(self, hold: Callable[[Any], Any], degree: int) -> None:
-        super().__init__(hold)
+    def __init__(self, make_handle: Callable[[Any], Any], degree: int) -> None:
+        super().__init__(make_handle)
         self.degree = degree
         self._step = _Step()
 

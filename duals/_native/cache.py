@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from duals._array.boundary import admit
+from duals._array.boundary import as_float_input
 from duals._array.foreign.operands import is_foreign
 from duals._array.handle import wrap
 from duals._array.trees import flatten, unflatten
@@ -267,6 +267,6 @@ def _admitted(f: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
             leaves, tree = flatten(args[at])
             if any(map(is_foreign, leaves)):
                 raise _HasLabels
-            floats = (float(x) if type(x) in (float, int) else wrap(admit(x)) for x in leaves)
+            floats = (float(x) if type(x) in (float, int) else wrap(as_float_input(x)) for x in leaves)
             admitted[at] = unflatten(tree, floats)
     return tuple(admitted)

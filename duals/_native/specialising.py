@@ -24,7 +24,7 @@ from duals._native.state.snapshot import Snapshot
 from duals._native.state.walk import MOST_LEAVES
 from duals._native.state.world import Watch
 from duals._native.trace.interpreter import NEEDS_ADAPTING, Trace
-from duals._native.trace.recording import Recording, record
+from duals._native.trace.recording import TracedCall, record
 from duals.errors import DualsError
 
 # Beyond these sizes, an array is read in place. Below, comparing it takes a few microseconds, and as a
@@ -74,7 +74,7 @@ class Identities:
 
 class Specialisation(NamedTuple):
     call: Signature
-    recording: Recording
+    recording: TracedCall
     sources: list[Slot]  # of the call's values
     facts: list[Fact]
     identities: Identities | None
@@ -277,7 +277,7 @@ class _Attempt:
             raise Unsettled("it uses `is`, and one array or float reaches it in two ways")
         return identities
 
-    def _require_no_change(self, recording: Recording) -> None:
+    def _require_no_change(self, recording: TracedCall) -> None:
         during = self._during
         # A float that has left the trace may be in the log.
         if not (changes := during.changes()) and not (self._trace.pins_floats and during.has_logged()):

@@ -18,7 +18,7 @@ from duals._native.signature import Signature, has_own_state, is_count, is_objec
 from duals._native.specialising import Specialisation
 from duals._native.state.facts import Fact
 from duals._native.state.pickled import Pickled, state_of
-from duals._native.trace.recording import Computed, Recording
+from duals._native.trace.recording import Computed, TracedCall
 
 
 class Variant:
@@ -70,7 +70,7 @@ class Variant:
         return inputs if self._identities is None or self._identities.are_distinct(*inputs) else None
 
 
-def _packing(program: Program, recording: Recording) -> Callable[..., Any]:
+def _packing(program: Program, recording: TracedCall) -> Callable[..., Any]:
     """Runs `program`, and gives its arrays the types and the containers of the result."""
     script = Script()
     names = [f"v{at}" for at in range(len(recording.computed))]

@@ -9,12 +9,19 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from duals._array.boundary import admit, detached, placement, refuse_if_too_large, release, settle
+from duals._array.boundary import (
+    as_float_input,
+    as_owned_result,
+    detached,
+    place_hand_built,
+    placement,
+    refuse_if_too_large,
+)
 from duals._array.handle import new_handle, unwrap, wrap
 from duals._array.tracked import Sized
 from duals._core.tags import Tag, leaked
 from duals._core.types import Value
-from duals._modes.forward import Forward, Jet
+from duals._modes.forward import Forward, ForwardTracer
 from duals._numbers.floats import add_float_operators
 from duals._rules.structure import converted, transpose
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
@@ -31,7 +38,7 @@ class _Variables(Forward):
 
 def _parts(kind: str, **given: Any) -> list[Value]:
     """The parts of a number, in one shape and one dtype, and safe from the caller's writes."""
-    parts = {name: admit(part) for name, part in given.items()}
+    parts = {name: as_float_input(part) for name, part in given.items()}
     value = parts["value"]
     for name, part in parts.items():
         if part.shape != value.shape:
@@ -44,8 +51,10 @@ def _parts(kind: str, **given: Any) -> list[Value]:
     return [detached(converted(part, dtype)) for part in parts.values()]
 
 
-def _shared_tag(hold: Any, scope: Tag, order: int) -> Any:
-    return scope.guests.get((hold, order)) or settle(Forward(hold), scope, order, key=hold)
+def _shared_tag(make_handle: Any, scope: Tag, order: int) -> Any:
+    return scope.hand_built.get((make_handle, order)) or place_hand_built(
+        Forward(make_handle), scope, order, key=make_handle
+    )
 
 
 class _Number(Sized):
@@ -66,11 +75,11 @@ class _Number(Sized):
         __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __add__
         __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __add__
 
-    def _jet(self, hold: Any) -> Any:
+    def _jet(self, make_handle: Any) -> Any:
         jet = unwrap(self)
         if not jet.tag.alive:
             raise leaked()
-        if jet.tag.hold is not hold:
+        if jet.tag.make_handle is not make_handle:
             raise DualsTypeError("A number of another kind was written to this array. Read it by index.")
         return jet
 
@@ -127,7 +136,9 @@ class Dual(_Number, Generic[T]):
     def __new__(cls, value: T, tangent: Any) -> Dual[T]: ...
     def __new__(cls, value: Any, tangent: Any) -> Dual[Any]:
         primal, change = _parts("Dual", value=value, tangent=tangent)
-        number: Dual[T] = wrap(Jet(_shared_tag(_hold_dual, *placement(primal, change)), primal, change))
+        number: Dual[T] = wrap(
+            ForwardTracer(_shared_tag(_hold_dual, *placement(primal, change)), primal, change)
+        )
         return number
 
     @overload
@@ -146,15 +157,17 @@ class Dual(_Number, Generic[T]):
         >>> (x * y).partials
         array([5., 2.])
         """
-        value = detached(admit(x))
+        value = detached(as_float_input(x))
         refuse_if_too_large(value.size, value.size)
         seeds = np.eye(value.size, dtype=value.dtype).reshape((value.size, *value.shape))
-        number: Dual[Any] = wrap(Jet(_variables_tag(os.urandom(16), value.size, value), value, seeds))
+        number: Dual[Any] = wrap(
+            ForwardTracer(_variables_tag(os.urandom(16), value.size, value), value, seeds)
+        )
         return number
 
     @property
     def value(self) -> T:
-        value: T = release(self._jet(_hold_dual).primal)
+        value: T = as_owned_result(self._jet(_hold_dual).primal)
         return value
 
     @property
@@ -162,7 +175,7 @@ class Dual(_Number, Generic[T]):
         jet = self._jet(_hold_dual)
         if jet.tag.directions:
             raise DualsAttributeError("A result of Dual.variables has many directions. Use .partials.")
-        tangent: T = release(jet.tangent)
+        tangent: T = as_owned_result(jet.tangent)
         return tangent
 
     @property
@@ -171,7 +184,9 @@ class Dual(_Number, Generic[T]):
         jet = self._jet(_hold_dual)
         if not jet.tag.directions:
             raise DualsAttributeError("Only results of Dual.variables have partials. Use .tangent.")
-        partials: NDArray[Any] = release(transpose(jet.tangent, axes=(*range(-jet.ndim, 0), -1 - jet.ndim)))
+        partials: NDArray[Any] = as_owned_result(
+            transpose(jet.tangent, axes=(*range(-jet.ndim, 0), -1 - jet.ndim))
+        )
         return partials
 
     def _texts(self, spec: str) -> list[str]:
@@ -186,13 +201,13 @@ class Dual(_Number, Generic[T]):
         return Dual, ([], []), {"value": self.value, "partials": self.partials, "token": tag.token}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        value, partials = admit(state["value"]), admit(state["partials"])
+        value, partials = as_float_input(state["value"]), as_float_input(state["partials"])
         tag = _variables.get(state["token"]) or _variables_tag(state["token"], partials.shape[-1], value)
-        self._node = Jet(tag, value, transpose(partials, axes=(-1, *range(-partials.ndim, -1))))
+        self._value = ForwardTracer(tag, value, transpose(partials, axes=(-1, *range(-partials.ndim, -1))))
 
 
 def _variables_tag(token: bytes, count: int, value: Value) -> _Variables:
-    tag: _Variables = settle(_Variables(_hold_dual, (count,)), *placement(value))
+    tag: _Variables = place_hand_built(_Variables(_hold_dual, (count,)), *placement(value))
     tag.token = token
     _variables[token] = tag
     return tag
@@ -205,7 +220,9 @@ class _FloatDual(Dual[float]):
     _view = None
 
     if not TYPE_CHECKING:
-        _node = property(lambda self: Jet(self._tag, np.float64(self._primal), np.float64(self._tangent)))
+        _value = property(
+            lambda self: ForwardTracer(self._tag, np.float64(self._primal), np.float64(self._tangent))
+        )
 
     def __setitem__(self, key: Any, item: Any) -> None:
         raise DualsTypeError("A scalar cannot be assigned to by index.")
@@ -215,7 +232,7 @@ add_float_operators(_FloatDual)
 _FloatDual.__name__ = "Dual"
 
 
-def _hold_dual(jet: Jet) -> Any:
+def _hold_dual(jet: ForwardTracer) -> Any:
     if type(jet.primal) is not np.float64 or type(jet.tangent) is not np.float64:
         return new_handle(Dual, jet)
     number: Any = object.__new__(_FloatDual)
@@ -254,14 +271,16 @@ class HyperDual(_Number, Generic[T]):
         parts = _parts("HyperDual", value=value, eps1=eps1, eps2=eps2, eps12=eps12)
         scope, order = placement(*parts)
         first, second = (_shared_tag(_hold_hyper_dual, scope, at) for at in (order, order + 1))
-        number: HyperDual[T] = wrap(Jet(second, Jet(first, *parts[:2]), Jet(first, *parts[2:])))
+        number: HyperDual[T] = wrap(
+            ForwardTracer(second, ForwardTracer(first, *parts[:2]), ForwardTracer(first, *parts[2:]))
+        )
         return number
 
     def _part(self, first: bool, second: bool) -> T:
         jet = self._jet(_hold_hyper_dual)
         inner = _shared_tag(_hold_hyper_dual, jet.tag.scope, jet.tag.order - 1)
         half = jet.tangent if second else jet.primal
-        part: T = release(inner.tangent(half) if first else inner.primals((half,))[0])
+        part: T = as_owned_result(inner.tangent(half) if first else inner.primals((half,))[0])
         return part
 
     @property
@@ -287,5 +306,5 @@ class HyperDual(_Number, Generic[T]):
         return HyperDual, (self.value, self.eps1, self.eps2, self.eps12)
 
 
-def _hold_hyper_dual(jet: Jet) -> Any:
+def _hold_hyper_dual(jet: ForwardTracer) -> Any:
     return new_handle(HyperDual, jet)

@@ -25,7 +25,7 @@ from duals._core.types import Argnums, Shape, Value
 from duals._rules.constant import detach
 from duals._rules.structure import reshaped
 from duals._transforms.passes import push
-from duals._transforms.running.call import Call, Flat, Leaves
+from duals._transforms.running.call import BoundCall, Flat, Leaves
 from duals.errors import DualsValueError
 
 # A derivative, applied to leaves whose first axis has this many directions.
@@ -35,7 +35,7 @@ _ROUNDING = 64  # in eps: a leak this small beside a point's own response is a s
 _AT_ONCE = 1_250_000  # the most entries in the seeds of one pass of the longer test
 
 
-class BatchCall(Call):
+class BatchCall(BoundCall):
     """A call whose inputs and outputs all begin with the axes `batch`."""
 
     def __init__(

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duals._array.boundary import release
+from duals._array.boundary import as_owned_result
 from duals._array.handle import as_array, as_value
 from duals._core.types import Mode
 from duals._rules.structure import expanded, reshaped, stack
 from duals._transforms import dense
 from duals._transforms.running.attempts import attempted
-from duals._transforms.running.call import Call
+from duals._transforms.running.call import BoundCall
 from duals._transforms.transformed import Transformed
 from duals.errors import DualsTypeError, DualsValueError
 
@@ -44,7 +44,7 @@ def curve_jacobian(model: Returns[P, object], *, mode: Mode = "auto") -> Returns
         if type(xdata) in (list, tuple):  # as curve_fit does
             xdata = as_array(xdata) * 1.0
         places = tuple(range(1, len(params) + 1))
-        call = Call("curve_jacobian", model, (xdata, *params), kwargs, places)
+        call = BoundCall("curve_jacobian", model, (xdata, *params), kwargs, places)
         call.require_real()
         outputs, _, blocks, _ = attempted(call, lambda: dense.jacobian(call, call.inputs, mode, None))
         if call.output_tree is not None:
@@ -52,6 +52,6 @@ def curve_jacobian(model: Returns[P, object], *, mode: Mode = "auto") -> Returns
         table = reshaped(stack(*blocks[0], axis=-1), (outputs[0].size, len(params)))
         if not outputs[0].shape and np.ndim(xdata):  # curve_fit spreads a constant over the points
             table = expanded(table, (np.shape(xdata)[-1], len(params)))
-        return release(table)
+        return as_owned_result(table)
 
     return Transformed(curve_jacobian, model, run, mode=mode)

@@ -14,7 +14,7 @@ from duals._core.types import Mode, Shape, Value
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
 from duals._transforms import batches
-from duals._transforms.passes import Recording, push
+from duals._transforms.passes import TapedCall, push
 from duals._transforms.running.attempts import attempts
 from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.running.repeats import agree, size_of_terms
@@ -108,7 +108,7 @@ def _in_mode(
         mode == "auto" and columns <= (FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY)
     ):
         return by_columns(function, inputs, chunk, job)
-    recording = Recording(function, inputs)
+    recording = TapedCall(function, inputs)
     refuse_if_too_large(entries(recording.outputs), columns)
     if mode == "reverse" or entries(recording.outputs, job.batch) <= columns:
         return _by_rows(recording, inputs, chunk, job)
@@ -190,7 +190,7 @@ def _pushes_elsewhere(
     return outputs, passes
 
 
-def _by_rows(recording: Recording, inputs: Leaves, chunk: int | None, job: Job) -> Jacobian:
+def _by_rows(recording: TapedCall, inputs: Leaves, chunk: int | None, job: Job) -> Jacobian:
     batch, outputs = job.batch, recording.outputs
     total = entries(outputs, batch)
     if job.probe:
@@ -218,7 +218,7 @@ def _by_rows(recording: Recording, inputs: Leaves, chunk: int | None, job: Job) 
 
 
 def _sweeps(
-    recording: Recording, chunk: int | None, batch: Shape, span: range, progress: Progress = SILENT
+    recording: TapedCall, chunk: int | None, batch: Shape, span: range, progress: Progress = SILENT
 ) -> list[Leaves]:
     """For each sweep over the rows in `span`, cotangents with their directions after the batch axes."""
     outputs, total = recording.outputs, entries(recording.outputs, batch)
@@ -243,7 +243,7 @@ def _sweeps(
 def _sweeps_elsewhere(
     function: Flat, inputs: Leaves, chunk: int | None, batch: Shape, span: range
 ) -> tuple[Leaves, list[Leaves]]:
-    recording = Recording(function, inputs)
+    recording = TapedCall(function, inputs)
     return recording.outputs, _sweeps(recording, chunk, batch, span)
 
 

@@ -14,9 +14,9 @@ from duals._core.types import Argnums, Mode
 from duals._rules.constant import detach
 from duals._transforms import dense, series
 from duals._transforms.matrices import gradient_of
-from duals._transforms.passes import Recording, push, pushed
+from duals._transforms.passes import TapedCall, push, pushed
 from duals._transforms.running.attempts import attempted, witnessed
-from duals._transforms.running.call import Call, Flat, Leaves, matching
+from duals._transforms.running.call import BoundCall, Flat, Leaves, matching
 from duals._transforms.transformed import Transformed
 from duals.errors import DualsIndexError
 
@@ -50,7 +50,7 @@ Rest = TypeVarTuple("Rest")
 _MOST_NESTED = 3
 
 
-def _along(call: Call, directions: list[Leaves]) -> Any:
+def _along(call: BoundCall, directions: list[Leaves]) -> Any:
     """The mixed derivative along each of `directions` in turn."""
     function: Flat = call
     for tangents in directions:
@@ -64,7 +64,7 @@ def _along(call: Call, directions: list[Leaves]) -> Any:
     return call.with_aux(call.like_outputs(changes), extras)
 
 
-def _unit(call: Call, name: str, at: int) -> Leaves:
+def _unit(call: BoundCall, name: str, at: int) -> Leaves:
     total = dense.entries(call.inputs)
     if not -total <= at < total:
         raise DualsIndexError(f"The index {name}={at} is out of range: x has {total} entries.")
@@ -107,7 +107,7 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
     """
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        call = Call("derivative", f, args, kwargs, argnums, has_aux)
+        call = BoundCall("derivative", f, args, kwargs, argnums, has_aux)
         if order > _MOST_NESTED:
             return series.high_derivative(call, int(order))
         ones = [
@@ -139,7 +139,7 @@ def jacobian_column(f: Function, j: int, *, argnums: Argnums = 0, has_aux: bool 
     """
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        call = Call("jacobian_column", f, args, kwargs, argnums, has_aux)
+        call = BoundCall("jacobian_column", f, args, kwargs, argnums, has_aux)
         call.require_real()
         return _along(call, [_unit(call, "j", j)])
 
@@ -172,7 +172,7 @@ def hessian_entry(f: Function, i: int, j: int, *, argnums: Argnums = 0, has_aux:
     """
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        call = Call("hessian_entry", f, args, kwargs, argnums, has_aux)
+        call = BoundCall("hessian_entry", f, args, kwargs, argnums, has_aux)
         call.require_real()
         return _along(call, [_unit(call, "i", i), _unit(call, "j", j)])
 
@@ -205,7 +205,7 @@ def jvp(f: Callable[[Any, *Rest], Any], x: Any, v: Any, *args: *Rest, has_aux: b
     >>> duals.jvp(np.square, [1.0, 2.0], [1.0, 10.0])
     (array([1., 4.]), array([ 2., 40.]))
     """
-    call = Call("jvp", f, (x, *args), {}, 0, has_aux)
+    call = BoundCall("jvp", f, (x, *args), {}, 0, has_aux)
     tangents = matching(call.input_tree, call.inputs, v, "The tangent v")
     outputs, extras, changes = attempted(call, lambda: push(call, call.inputs, tangents), along=tangents)
     return call.with_aux(call.like_outputs(outputs), extras), call.like_outputs(changes)
@@ -235,9 +235,9 @@ def vjp(f: Callable[[Any, *Rest], Any], x: Any, *args: *Rest, has_aux: bool = Fa
     >>> pullback([0.0, 1.0])
     array([3., 2.])
     """
-    call = Call("vjp", f, (x, *args), {}, 0, has_aux)
+    call = BoundCall("vjp", f, (x, *args), {}, 0, has_aux)
     call.require_real()
-    recording = attempted(call, lambda: Recording(call, call.inputs))
+    recording = attempted(call, lambda: TapedCall(call, call.inputs))
 
     def pullback(u: Any) -> Any:
         seeds = matching(call.output_tree, recording.outputs, u, "The cotangent u")
@@ -264,7 +264,7 @@ def hvp(f: Function, *, mode: Mode = "auto", has_aux: bool = False) -> Function:
     """
 
     def run(x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
-        call = Call("hvp", f, (x, *args), kwargs, 0, has_aux)
+        call = BoundCall("hvp", f, (x, *args), kwargs, 0, has_aux)
         tangents = matching(call.input_tree, call.inputs, v, "The vector v")
         changes, extras = attempted(call, lambda: pushed(gradient_of(call, mode), tangents)(call.inputs), 2)
         return call.with_aux(call.like_inputs(changes), extras)

@@ -10,7 +10,7 @@ from duals._array.trees import unflatten
 from duals._core.types import Argnums, Mode, Shape
 from duals._transforms import batches, dense
 from duals._transforms.running.attempts import attempted
-from duals._transforms.running.call import Call, Flat, Leaves
+from duals._transforms.running.call import BoundCall, Flat, Leaves
 from duals._transforms.transformed import Transformed
 from duals._transforms.workers import Workers, portable
 
@@ -42,10 +42,10 @@ Function = Callable[..., Any]
 
 def _begin(
     name: str, f: Function, args: Any, kwargs: Any, options: dict[str, Any], scalar: bool
-) -> tuple[Call, Shape]:
+) -> tuple[BoundCall, Shape]:
     """The call, and its batch shape."""
     given = name, f, args, kwargs, options["argnums"], options["has_aux"]
-    call = batches.BatchCall(*given, options["batch_ndim"]) if options["batch_ndim"] else Call(*given)
+    call = batches.BatchCall(*given, options["batch_ndim"]) if options["batch_ndim"] else BoundCall(*given)
     call.require_real()
     call.scalar = scalar
     return call, getattr(call, "batch", ())
@@ -236,7 +236,7 @@ def value_and_jacobian(
     return _first_order(value_and_jacobian, f, False, True, **options, executor=executor, progress=progress)
 
 
-def gradient_of(call: Call, mode: Mode, chunk: int | None = None) -> Flat:
+def gradient_of(call: BoundCall, mode: Mode, chunk: int | None = None) -> Flat:
     """The gradient of a scalar `call`, to be differentiated again."""
     call.require_real()
     call.scalar = True

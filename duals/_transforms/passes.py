@@ -5,13 +5,13 @@ import math
 
 import numpy as np
 
-from duals._array.tracked import hold
+from duals._array.tracked import make_handle
 from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import POLE, sealed
 from duals._core.notes import doubt, innermost
 from duals._core.tags import peek
 from duals._core.types import Shape
-from duals._modes.forward import Forward, Jet, TooManyDirections
+from duals._modes.forward import Forward, ForwardTracer, TooManyDirections
 from duals._modes.tape import Sweep, Tape, widest
 from duals._rules.arithmetic import has_nan
 from duals._transforms.running.attempts import Restart
@@ -25,10 +25,10 @@ def push(
 
     A value of more entries than `limit` restarts the caller, with its size as `excess`.
     """
-    tag = Forward(hold, directions, limit)
+    tag = Forward(make_handle, directions, limit)
     try:
         with tag:
-            outputs, extras = function(list(map(Jet, itertools.repeat(tag), inputs, tangents)))
+            outputs, extras = function(list(map(ForwardTracer, itertools.repeat(tag), inputs, tangents)))
     except TooManyDirections:
         if not tag.excess:
             raise  # it is for an outer pass
@@ -61,13 +61,13 @@ def pushed(function: Flat, tangents: Leaves) -> Flat:
     return derivative
 
 
-class Recording:
+class TapedCall:
     """A call of `function`, taped so that cotangents can be pulled back through it."""
 
     has_pulled_fresh = False  # whether nothing else refers to the results of the last pull
 
     def __init__(self, function: Flat, inputs: Leaves) -> None:
-        with Tape(hold) as tape:
+        with Tape(make_handle) as tape:
             leaves = [tape.leaf(x) for x in inputs]
             outputs, extras = function(list(leaves))
         self.outputs, self.extras = tape.primals(outputs), tape.primals(extras)

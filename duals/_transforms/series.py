@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from duals._array.tracked import hold
+from duals._array.tracked import make_handle
 from duals._core.conventions import quiet
 from duals._core.types import Argnums, Value
 from duals._modes.taylor import Taylor
@@ -17,7 +17,7 @@ from duals._rules.constant import isfinite, opaque
 from duals._rules.structure import is_any, stack, where
 from duals._transforms import dense
 from duals._transforms.running.attempts import attempted
-from duals._transforms.running.call import Call, Leaves
+from duals._transforms.running.call import BoundCall, Leaves
 from duals._transforms.transformed import Transformed
 from duals.errors import DualsValueError
 
@@ -28,12 +28,12 @@ if TYPE_CHECKING:
 _MOST_COEFFICIENTS, _MOST_DERIVATIVES = 10_000, 1_000
 
 
-def _expansion(call: Call, order: int, step: float = 1.0) -> tuple[list[Leaves], Leaves]:
+def _expansion(call: BoundCall, order: int, step: float = 1.0) -> tuple[list[Leaves], Leaves]:
     """For each output, the coefficients of f(x + step · t), and then the extras."""
     slopes = [np.broadcast_to(x.dtype.type(step), x.shape)[()] for x in call.inputs]
 
     def attempt() -> tuple[Taylor, Leaves, Leaves]:
-        with Taylor(hold, max(order, 1)) as tag:
+        with Taylor(make_handle, max(order, 1)) as tag:
             return tag, *call(list(map(tag.line, call.inputs, slopes)))
 
     tag, outputs, extras = attempted(call, attempt, order, slopes)
@@ -44,7 +44,7 @@ def _expansion(call: Call, order: int, step: float = 1.0) -> tuple[list[Leaves],
     return series, tag.primals(tuple(extras))
 
 
-def _result(call: Call, leaves: Leaves, extras: Leaves) -> Any:
+def _result(call: BoundCall, leaves: Leaves, extras: Leaves) -> Any:
     if len(call.inputs) == 1:
         leaves = [dense.in_precision(leaf, leaf, call.inputs[0]) for leaf in leaves]
     return call.with_aux(call.like_outputs(leaves), extras)
@@ -81,7 +81,7 @@ def _refuse_faded(terms: Leaves, wanted: Value) -> None:
         )
 
 
-def high_derivative(call: Call, order: int) -> Any:
+def high_derivative(call: BoundCall, order: int) -> Any:
     """The derivative of f(x + t) of this order, as the caller gets it.
 
     The step is a power of two, which changes no digit. At first it is so long that the last coefficient is
@@ -138,7 +138,7 @@ def taylor(
 
     def run(*args: Any, **kwargs: Any) -> Any:
         _refuse_above(_MOST_COEFFICIENTS, order, "taylor", "The work grows at least as its square.")
-        call = Call("taylor", f, args, kwargs, argnums, has_aux)
+        call = BoundCall("taylor", f, args, kwargs, argnums, has_aux)
         series, extras = _expansion(call, int(order))
         return _result(call, [stack(*terms, axis=-1 - terms[0].ndim) for terms in series], extras)
 

@@ -17,7 +17,7 @@ import numpy as np
 from duals._core.conventions import policy, strict
 from duals._core.extras import require
 from duals._core.tags import OUTSIDE, Tracer, running
-from duals._transforms.running.call import Call, Flat, Leaves
+from duals._transforms.running.call import BoundCall, Flat, Leaves
 from duals._transforms.running.repeats import agree, largest, size_of_terms
 from duals.errors import DualsTypeError, DualsValueError
 
@@ -52,12 +52,12 @@ class Progress:
 SILENT = Progress(0, False)
 
 
-def portable(call: Call) -> Flat:
+def portable(call: BoundCall) -> Flat:
     """`call` in a form that pickles and that threads can share, since a run leaves no record in it."""
     return functools.partial(_run_a_copy, copy.copy(call))
 
 
-def _run_a_copy(call: Call, inputs: Leaves) -> tuple[Leaves, Leaves]:
+def _run_a_copy(call: BoundCall, inputs: Leaves) -> tuple[Leaves, Leaves]:
     return copy.copy(call)(inputs)
 
 

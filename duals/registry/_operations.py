@@ -13,7 +13,7 @@ import numpy as np
 
 from duals._array.foreign.explain import explained
 from duals._array.handle import Handle, as_value, wrap
-from duals._array.tracked import hold
+from duals._array.tracked import make_handle
 from duals._core.conventions import quiet
 from duals._core.notes import Notes, Setting, listeners
 from duals._core.operations import Elementwise, General, Linear, Operation, Rule
@@ -52,10 +52,10 @@ def _parts(y: Value) -> tuple[Value, ...]:
     return y if isinstance(y, tuple) else (y,)
 
 
-def _lent(x: Value) -> Any:
+def _copy_for_user(x: Value) -> Any:
     """`x` for a user's code, which may write to it, or pass its address to C."""
     if isinstance(x, tuple):
-        return tuple(map(_lent, x))
+        return tuple(map(_copy_for_user, x))
     return np.array(x, order="C")[()] if type(x) is np.ndarray else wrap(x)
 
 
@@ -76,7 +76,7 @@ def _evaluator(function: Rule, name: str) -> Rule:
     def evaluate(*operands: Value) -> Value:
         if any(isinstance(x, Handle) for x in operands):  # jit tries to trace what an operation does
             raise DualsTypeError(f"{name} is not to be traced, since it may call compiled code.")
-        result = function(*map(_lent, operands))
+        result = function(*map(_copy_for_user, operands))
         return tuple(_taken(x, name) for x in result) if isinstance(result, tuple) else _taken(result, name)
 
     return evaluate
@@ -112,7 +112,7 @@ def by_partials(function: Rule, partials: Sequence[Rule | None], name: str) -> O
         what = f"Partial {at + 1} of {name}"
 
         def rule(y: Value, *operands: Value) -> Value:
-            result = partial(_lent(y), *map(_lent, operands))
+            result = partial(_copy_for_user(y), *map(_copy_for_user, operands))
             if result is None or not _fits((value := as_value(result)).shape, y.shape):
                 got = "None" if result is None else f"shape {value.shape}"
                 raise DualsValueError(f"{what} returned {got}, where shape {y.shape} is needed.")
@@ -178,7 +178,7 @@ def by_jvp(function: Rule, jvp: Rule, name: str) -> Operation:
             np.zeros(x.shape, np.result_type(x.dtype, 1.0)) if t is None else t
             for x, t in zip(models, tangents, strict=True)
         ]
-        result = jvp(_lent(y), _lent(tuple(primals)), _lent(tuple(dense)))
+        result = jvp(_copy_for_user(y), _copy_for_user(tuple(primals)), _copy_for_user(tuple(dense)))
         changes = _matched(result, _parts(y), isinstance(y, tuple), what)
         for change in changes:
             _refuse_newer(change, (*primals, *tangents), what)
@@ -196,7 +196,7 @@ def by_jvp(function: Rule, jvp: Rule, name: str) -> Operation:
 
     def taped(y: Value, primals: Values, tangents: Values) -> Value:
         try:
-            with Linearity(hold, name) as tag:
+            with Linearity(make_handle, name) as tag:
                 marked = [None if t is None else Tangent(tag, t) for t in tangents]
                 changes = along(y, primals, marked)
         except Exception as raised:
@@ -242,7 +242,7 @@ def by_vjp(function: Rule, vjp: Rule, name: str) -> Operation:
         for row in np.ndindex(lead):
             seeds = tuple(cotangent[row] if k == at else np.zeros_like(y) for k, y in enumerate(ys))
             y, seed = (ys, seeds) if several else (ys[0], seeds[0])
-            result = vjp(_lent(y), _lent(args), _lent(seed))
+            result = vjp(_copy_for_user(y), _copy_for_user(args), _copy_for_user(seed))
             is_tuple = count > 1 or (isinstance(result, tuple) and len(result) == 1)
             parts = _matched(result, args, is_tuple, what)
             for buffer, place in zip(found, wanted, strict=True):

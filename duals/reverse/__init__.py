@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.boundary import admit, detached, placement, release, settle
+from duals._array.boundary import as_float_input, as_owned_result, detached, place_hand_built, placement
 from duals._array.handle import new_handle, wrap
 from duals._array.tracked import Sized
-from duals._array.views import glance
+from duals._array.views import borrow
 from duals._core.tags import Tracer, leaked
 from duals._core.types import Value
 from duals._modes.tape import Taped
@@ -44,14 +44,16 @@ class Var(Sized):
     __slots__ = ()
 
     def __new__(cls, value: Any, name: str | None = None) -> "Var":
-        primal = detached(admit(value))
+        primal = detached(as_float_input(value))
         if primal.dtype.kind == "c":
             raise DualsTypeError(
                 "A Var needs a real value. Make one for the real part and one for the imaginary part, "
                 "and join them as a + 1j * b."
             )
         scope, order = placement(primal)
-        tape: Any = scope.guests.get((_hold, order)) or settle(History(_hold), scope, order, key=_hold)
+        tape: Any = scope.hand_built.get((_hold, order)) or place_hand_built(
+            History(_hold), scope, order, key=_hold
+        )
         leaf = tape.leaf(primal)
         leaf.node.name = None if name is None else str(name)
         number: Var = wrap(leaf)
@@ -60,7 +62,7 @@ class Var(Sized):
     @property
     def value(self) -> Any:
         """A copy of the value."""
-        return release(_taped(glance(self)).primal)
+        return as_owned_result(_taped(borrow(self)).primal)
 
     @property
     def grad(self) -> Any:
@@ -71,13 +73,13 @@ class Var(Sized):
         ``x[1:]`` or ``x.T``, it is the same view of ``x.grad``.
         """
         view = self._view
-        whole = _taped(self._node if view is None else view.cell.node)
+        whole = _taped(self._value if view is None else view.cell.value)
         adjoint = whole.tag.adjoint(whole.node)
         if adjoint is None:
             return None
         for operation, params in view.steps if view else ():
             adjoint = operation(adjoint, **params)
-        return release(adjoint)
+        return as_owned_result(adjoint)
 
     def backward(self, seed: Any = None, /) -> None:
         """Set the `grad` of everything that this result was computed from.
@@ -98,7 +100,7 @@ class Var(Sized):
         >>> x.grad
         array([ 2., 40.])
         """
-        end = _taped(glance(self))
+        end = _taped(borrow(self))
         cotangent = _cotangent(end, seed)
         if cotangent is None:
             raise DualsValueError(
@@ -137,12 +139,12 @@ class Var(Sized):
         for name, variable in names.items():
             if not isinstance(variable, Var):
                 raise DualsTypeError(f"graph() names Vars, but {name!r} is a {type(variable).__name__}.")
-            named[_taped(glance(variable)).node] = name
-        end: Any = _taped(glance(self))
+            named[_taped(borrow(variable)).node] = name
+        end: Any = _taped(borrow(self))
         return Graph(rows(end.node, _cotangent(end, seed), named))  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        return format(self) if glance(self).tag.alive else "Var(leaked from a finished transform)"
+        return format(self) if borrow(self).tag.alive else "Var(leaked from a finished transform)"
 
     def __format__(self, spec: str) -> str:
         value = self.value
@@ -172,7 +174,7 @@ def _cotangent(end: Taped, seed: Any) -> Value:
     """Where a sweep starts, or None if that takes a `seed` and there is none."""
     if seed is None:
         return np.ones(end.shape, end.dtype)[()] if end.size == 1 and end.dtype.kind != "c" else None
-    layer = cotangent = admit(seed)
+    layer = cotangent = as_float_input(seed)
     if cotangent.shape != end.shape:
         raise DualsValueError(f"The seed has the shape {cotangent.shape}, where {end.shape} is needed.")
     while isinstance(layer, Tracer):

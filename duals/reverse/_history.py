@@ -10,7 +10,7 @@ import numpy as np
 
 from duals._core.tags import peek
 from duals._core.types import Value
-from duals._modes.tape import Node, Sweep, Tape, Taped
+from duals._modes.tape import Sweep, Tape, Taped, TapeNode
 from duals._rules.structure import copy
 from duals.reverse._drawing import Row, summary
 
@@ -23,7 +23,7 @@ class Backward:
     current = True
 
 
-class Step(Node):
+class Step(TapeNode):
     """A node that knows how its value came about.
 
     It does not keep that value, which a later write may overwrite: `rows` computes it again.
@@ -92,7 +92,7 @@ class History(Tape):
             if leaf.backward is not None:
                 leaf.backward.current = False
             leaf.adjoint, leaf.backward = adjoint, this
-        self.swept = Node(seed, None, (), None).turn
+        self.swept = TapeNode(seed, None, (), None).turn
 
     def adjoint(self, step: Step) -> Value:
         """None if `backward` has not run since `step` was made."""
@@ -108,7 +108,7 @@ class _Watched(Sweep):
         super().__init__()
         self.watch = watch
 
-    def visit(self, node: Node, cotangent: Value) -> None:
+    def visit(self, node: TapeNode, cotangent: Value) -> None:
         self.watch(node, cotangent)
         super().visit(node, cotangent)
 
@@ -152,9 +152,9 @@ def _partials(step: Step) -> list[str]:
 
 def rows(end: Step, seed: Value, names: dict[Step, str]) -> list[Row]:
     """The computation of `end`. It has adjoints unless `seed` is None."""
-    adjoints: dict[Node, str] = {}
+    adjoints: dict[TapeNode, str] = {}
 
-    def note(node: Node, adjoint: Value) -> None:
+    def note(node: TapeNode, adjoint: Value) -> None:
         adjoints[node] = summary(peek(adjoint))
 
     if seed is not None:

@@ -1,4 +1,4 @@
-"""Gives `Buffer` the methods, operators and NumPy hooks of an ndarray, when imported."""
+"""Gives `PromotableArray` the methods, operators and NumPy hooks of an ndarray, when imported."""
 
 import operator
 from typing import Any
@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.numpy_calls import call_method, call_numpy, packed
-from duals._adapt.arrays.promotable import ATOMS, Buffer, Function, adopt, call, fill, find, lend
+from duals._adapt.arrays.promotable import (
+    ATOMS,
+    Function,
+    PromotableArray,
+    adopt,
+    call,
+    fill,
+    find,
+    unwrap_buffers,
+)
 
 
 def _array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -14,8 +23,8 @@ def _array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **options: An
 
 
 def _array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    if find((args, kwargs)) is None and lend(args) is args and lend(kwargs) is kwargs:
-        return function._implementation(*args, **kwargs)  # we are in a container that `lend` skips
+    if find((args, kwargs)) is None and unwrap_buffers(args) is args and unwrap_buffers(kwargs) is kwargs:
+        return function._implementation(*args, **kwargs)  # we are in a container that `unwrap_buffers` skips
     return call_numpy(function, *args, **kwargs)
 
 
@@ -40,7 +49,7 @@ def _direct(name: str) -> Function:
 
 def _binary(function: Function, reflected: bool = False) -> Function:
     def method(self: Any, other: Any) -> Any:
-        if type(other) is Buffer:
+        if type(other) is PromotableArray:
             other = other._array
         elif type(other) not in ATOMS:
             other = packed(other)
@@ -53,27 +62,27 @@ def _in_place(function: Function) -> Function:
     def method(self: Any, other: Any) -> Any:
         if (model := find(other)) is not None:
             return function(fill(self, model), other)
-        function(self._array, lend(other))
+        function(self._array, unwrap_buffers(other))
         return self
 
     return method
 
 
-setattr(Buffer, "__array_ufunc__", _array_ufunc)  # noqa: B010
-setattr(Buffer, "__array_function__", _array_function)  # noqa: B010
+setattr(PromotableArray, "__array_ufunc__", _array_ufunc)  # noqa: B010
+setattr(PromotableArray, "__array_function__", _array_function)  # noqa: B010
 for _name, _member in vars(np.ndarray).items():
     if callable(_member) and not _name.startswith("_"):
-        setattr(Buffer, _name, _method(_name))
+        setattr(PromotableArray, _name, _method(_name))
 for _name in ("T", "mT", "real", "imag"):
-    setattr(Buffer, _name, _attribute(_name))
+    setattr(PromotableArray, _name, _attribute(_name))
 for _name in ("neg", "pos", "abs", "copy", "len", "bool", "int", "float", "complex", "contains"):
-    setattr(Buffer, f"__{_name}__", _direct(f"__{_name}__"))
+    setattr(PromotableArray, f"__{_name}__", _direct(f"__{_name}__"))
 for _name in ("repr", "str", "format", "divmod", "rdivmod"):
-    setattr(Buffer, f"__{_name}__", _direct(f"__{_name}__"))
+    setattr(PromotableArray, f"__{_name}__", _direct(f"__{_name}__"))
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"):
-    setattr(Buffer, f"__{_name}__", _binary(getattr(operator, _name)))
-    setattr(Buffer, f"__r{_name}__", _binary(getattr(operator, _name), reflected=True))
-    setattr(Buffer, f"__i{_name}__", _in_place(getattr(operator, f"i{_name}")))
+    setattr(PromotableArray, f"__{_name}__", _binary(getattr(operator, _name)))
+    setattr(PromotableArray, f"__r{_name}__", _binary(getattr(operator, _name), reflected=True))
+    setattr(PromotableArray, f"__i{_name}__", _in_place(getattr(operator, f"i{_name}")))
 for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
-    setattr(Buffer, f"__{_name}__", _binary(getattr(operator, _name)))
-setattr(Buffer, "__buffer__", lambda self, flags: memoryview(self._array))  # noqa: B010
+    setattr(PromotableArray, f"__{_name}__", _binary(getattr(operator, _name)))
+setattr(PromotableArray, "__buffer__", lambda self, flags: memoryview(self._array))  # noqa: B010

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS, Buffer, Filled, adopt, call, fill, find, lend
+from duals._adapt.arrays.promotable import (
+    ATOMS,
+    PromotableArray,
+    PromotedArray,
+    adopt,
+    call,
+    fill,
+    find,
+    unwrap_buffers,
+)
 from duals._adapt.substitutes.faithful import values
 from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function
 from duals._array.functions.common import as_dtype
@@ -25,7 +34,7 @@ _TAKE_SEQUENCES |= {np.linalg.multi_dot, np.select, np.choose, np.piecewise, np.
 
 
 def _make_writable(target: Any, model: Any) -> None:
-    if type(target) is Buffer and isinstance(unwrap(model), Tracer):
+    if type(target) is PromotableArray and isinstance(unwrap(model), Tracer):
         fill(target, model)
 
 
@@ -77,7 +86,7 @@ def call_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and not kwargs and ufunc.nout == 1:
         x = args[0]
         if type(x) in ATOMS or isinstance(x, Handle):
-            return adopt([ufunc(x._array if type(x) is Buffer else x)])
+            return adopt([ufunc(x._array if type(x) is PromotableArray else x)])
     return call_numpy(ufunc, *args, **kwargs)
 
 
@@ -85,8 +94,8 @@ def call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A method of a buffer or a plain array, which NumPy would not dispatch on its arguments."""
     if type(array) is np.ndarray and array.dtype.kind == "O" and name == "astype":
         array = packed(array)
-    elif type(array) is not Filled and (model := find((args, kwargs))) is not None:
-        if name in ("fill", "put") and type(array) is Buffer:
+    elif type(array) is not PromotedArray and (model := find((args, kwargs))) is not None:
+        if name in ("fill", "put") and type(array) is PromotableArray:
             fill(array, model)
         elif name in ("dot", "clip", "take", "searchsorted", "repeat"):
             return call_numpy(getattr(np, name), array, *args, **kwargs)
@@ -104,7 +113,10 @@ def call_vectorized(f: Any, pyfunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy runs the loop, on the positions of our entries and the plain values of the results."""
     if not callable(f.pyfunc):  # as a decorator that has had only its options
         return f(*args, **kwargs)
-    given = {at: x if at in f.excluded else packed(lend(x)) for at, x in (*enumerate(args), *kwargs.items())}
+    given = {
+        at: x if at in f.excluded else packed(unwrap_buffers(x))
+        for at, x in (*enumerate(args), *kwargs.items())
+    }
     ours = {at: np.ravel(x) for at, x in given.items() if at not in f.excluded and find(x) is x is not None}
     for at, x in given.items():
         if at in ours:
@@ -122,7 +134,7 @@ def call_vectorized(f: Any, pyfunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     def step(*args: Any, **kwargs: Any) -> Any:
         keywords = {name: entry(name, x) for name, x in kwargs.items()}
         results.append(pyfunc(*itertools.starmap(entry, enumerate(args)), **keywords))
-        return lend(results[-1]) if find(results[-1]) is None else values(results[-1], found)
+        return unwrap_buffers(results[-1]) if find(results[-1]) is None else values(results[-1], found)
 
     loop = np.vectorize(step, f.otypes, excluded=f.excluded, cache=f.cache, signature=f.signature)
     box = [loop(*map(given.get, range(len(args))), **{name: given[name] for name in kwargs})]

@@ -1,6 +1,6 @@
 """Float arrays that adapted code has made, which can later take our numbers.
 
-A `Buffer` passes all its work to a real array. The first write of one of our numbers turns it, and
+A `PromotableArray` passes all its work to a real array. The first write of one of our numbers turns it, and
 every view of it, into an ordinary handle. That is sound only if no plain alias of the memory
 exists, which reference counts tell us.
 """
@@ -47,7 +47,7 @@ class _Slots(Handle):
     _views: Any  # for an owner, its live views in order of birth
 
 
-class Filled(_Slots, TrackedArray):
+class PromotedArray(_Slots, TrackedArray):
     """What a buffer becomes once it holds our numbers."""
 
     __slots__ = ()
@@ -61,7 +61,7 @@ class Filled(_Slots, TrackedArray):
         return object.__getattribute__(self if name.startswith("_") else wrap(unwrap(self)), name)
 
 
-class Buffer(_Slots):
+class PromotableArray(_Slots):
     """A constant array. Its methods and operators are added by `buffer_methods`."""
 
     __slots__ = ()
@@ -70,7 +70,7 @@ class Buffer(_Slots):
     __array_priority__ = __pandas_priority__ = 10_000
 
     # To the rest of the package this is a handle with a plain value, which only we may write to.
-    _node = property(operator.attrgetter("_array"), lambda self, node: None)
+    _value = property(operator.attrgetter("_array"), lambda self, node: None)
     _view = property(lambda self: None, lambda self, view: setattr(view, "writable", False))
 
     def __getattr__(self, name: str) -> Any:
@@ -84,10 +84,10 @@ class Buffer(_Slots):
         return call(take, (self, key), {})
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        if type(key) in ATOMS and (type(item) in ATOMS or type(item) is Buffer):
-            self._array[key] = lend(item)
+        if type(key) in ATOMS and (type(item) in ATOMS or type(item) is PromotableArray):
+            self._array[key] = unwrap_buffers(item)
         elif (model := find((key, item))) is None:
-            self._array[lend(key)] = lend(item)
+            self._array[unwrap_buffers(key)] = unwrap_buffers(item)
         else:
             fill(self, model)[key] = item
 
@@ -120,22 +120,22 @@ class _Flat:
         self._owner = owner
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(lend(self._owner).flat, name)
+        return getattr(unwrap_buffers(self._owner).flat, name)
 
     def __len__(self) -> int:
         return int(self._owner.size)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._owner.flat[key] if type(self._owner) is Filled else self._owner._array.flat[key]
+        return self._owner.flat[key] if type(self._owner) is PromotedArray else self._owner._array.flat[key]
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        if type(self._owner) is Buffer and (model := find((key, item))) is not None:
+        if type(self._owner) is PromotableArray and (model := find((key, item))) is not None:
             fill(self._owner, model)
-        lend(self._owner).flat[key] = item
+        unwrap_buffers(self._owner).flat[key] = item
 
 
 def _new(array: Any, root: Any = None, origin: Any = None) -> Any:
-    buffer: Any = object.__new__(Buffer)
+    buffer: Any = object.__new__(PromotableArray)
     buffer._array, buffer._root, buffer._origin, buffer._views = array, root, origin, None
     if root is not None:
         if root._views is None:
@@ -180,7 +180,7 @@ def _is_aliased(members: list[Any]) -> bool:
 def fill(buffer: Any, model: Any) -> Any:
     """Turn `buffer` and all that share its memory into handles with the tags of `model`."""
     with writing:
-        return _fill(buffer, model) if type(buffer) is Buffer else buffer
+        return _fill(buffer, model) if type(buffer) is PromotableArray else buffer
 
 
 def _fill(buffer: Any, model: Any) -> Any:
@@ -208,8 +208,8 @@ def _fill(buffer: Any, model: Any) -> Any:
                 raise DerivativeLostError(
                     "This array has a view that duals cannot follow. Make that view a copy."
                 )
-        vars(object)["__class__"].__set__(member, Filled)
-        member._node, member._view = None, view_of(handle)
+        vars(object)["__class__"].__set__(member, PromotedArray)
+        member._value, member._view = None, view_of(handle)
         member._origin = member._views = None
     return buffer
 
@@ -217,7 +217,7 @@ def _fill(buffer: Any, model: Any) -> Any:
 def find(x: Any, depth: int = _DEPTH) -> Any:
     """One of our numbers in `x`, through lists, tuples, dicts and object arrays; or else None."""
     kind = type(x)
-    if kind is Buffer:
+    if kind is PromotableArray:
         return None
     if issubclass(kind, Handle):
         return x
@@ -233,10 +233,10 @@ def find(x: Any, depth: int = _DEPTH) -> Any:
     return None
 
 
-def lend(x: Any, lent: list[Any] | None = None, depth: int = _DEPTH) -> Any:
+def unwrap_buffers(x: Any, lent: list[Any] | None = None, depth: int = _DEPTH) -> Any:
     """`x` with real arrays for its buffers, which go to `lent`. A container with none is not copied."""
     kind = type(x)
-    if kind is Buffer:
+    if kind is PromotableArray:
         if lent is not None:
             lent.append(x)
         return x._array
@@ -245,7 +245,7 @@ def lend(x: Any, lent: list[Any] | None = None, depth: int = _DEPTH) -> Any:
     items = x.values() if kind is dict else x
     if ATOMS.issuperset(map(type, items)):
         return x
-    plain = [lend(item, lent, depth - 1) for item in items]
+    plain = [unwrap_buffers(item, lent, depth - 1) for item in items]
     if all(map(operator.is_, plain, items)):
         return x
     return dict(zip(x, plain, strict=True)) if kind is dict else kind(plain)
@@ -254,7 +254,7 @@ def lend(x: Any, lent: list[Any] | None = None, depth: int = _DEPTH) -> Any:
 def call(function: Function, args: Any, kwargs: dict[str, Any], views: bool = True) -> Any:
     """Call library code on real arrays. With `views`, it is safe to call again to remake a view."""
     lent: list[Any] = []
-    plain = lend(args, lent), lend(kwargs, lent) if kwargs else kwargs
+    plain = unwrap_buffers(args, lent), unwrap_buffers(kwargs, lent) if kwargs else kwargs
     for buffer in () if views else lent:
         _note_lent(buffer)
     box = [function(*plain[0], **plain[1])]
@@ -278,7 +278,7 @@ def _received(box: Any, at: int, lent: list[Any], origin: Any) -> Any:
     for buffer in lent if type(box[at]) is np.ndarray else ():
         if box[at] is buffer._array:
             return buffer
-        if origin and type(buffer) is Buffer and box[at].base is _owner(buffer._array):
+        if origin and type(buffer) is PromotableArray and box[at].base is _owner(buffer._array):
             return _new(box[at], buffer if buffer._root is None else buffer._root, origin)
     return adopt(box, at)
 

@@ -5,10 +5,10 @@ import functools
 import types
 from typing import Any
 
-from duals._adapt.arrays.promotable import Buffer, Filled
+from duals._adapt.arrays.promotable import PromotableArray, PromotedArray
 from duals._adapt.arrays.work import has_plain_caller
 from duals._adapt.homes import is_users
-from duals._adapt.session import Call
+from duals._adapt.session import AdaptedCall
 from duals._array.handle import unwrap, wrap
 from duals._core.tags import peek, running_trace
 
@@ -16,7 +16,7 @@ _BUDGET = 2000  # objects visited after one call; a buffer that is missed still 
 _NUMBERS = frozenset({float, int, bool, complex, str, type(None)})
 
 
-def release(result: Any, given: Any, call: Call) -> Any:
+def release(result: Any, given: Any, call: AdaptedCall) -> Any:
     """`result` with real arrays. What the call has stored in what it was `given` changes in place."""
     releaser = _Releaser()
     result = releaser(result)
@@ -26,16 +26,16 @@ def release(result: Any, given: Any, call: Call) -> Any:
 
 
 class _Releaser:
-    call: Call | None = None  # set once the result is done, and only what was stored is left
+    call: AdaptedCall | None = None  # set once the result is done, and only what was stored is left
 
     def __init__(self) -> None:
         self._seen: dict[int, Any] = {}
 
     def __call__(self, x: Any, depth: int = 8) -> Any:
         kind = type(x)
-        if kind is Buffer:
+        if kind is PromotableArray:
             return x._array
-        if kind is Filled:
+        if kind is PromotedArray:
             value = unwrap(x)
             if value.tag.scope is not None:
                 return wrap(value)  # hand-built numbers have their own class

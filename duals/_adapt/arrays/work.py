@@ -16,13 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS, Buffer, find, writing
+from duals._adapt.arrays.promotable import ATOMS, PromotableArray, find, writing
 from duals._adapt.homes import is_followed, is_users
 from duals._adapt.rewriting.source import is_rewritten
-from duals._adapt.session import Call, session
+from duals._adapt.session import AdaptedCall, session
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, unwrap, wrap
-from duals._array.views import glance
+from duals._array.views import borrow
 from duals._core.tags import Tracer, is_active, peek, running_trace
 from duals._core.wrapper import Wrapper
 from duals.errors import DerivativeLostError
@@ -31,7 +31,7 @@ from duals.errors import DerivativeLostError
 _MARK = 0x7FFD_EAD0_0000_0000
 _POISON = np.array(_MARK, np.uint64).view(np.float64)
 _ADVICE = "Make the array inside the function, or write to a copy of it."
-_OPAQUE = (types.ModuleType, types.FrameType, types.CodeType, Wrapper, Call, threading.Thread)
+_OPAQUE = (types.ModuleType, types.FrameType, types.CodeType, Wrapper, AdaptedCall, threading.Thread)
 
 
 def _lost(what: str) -> DerivativeLostError:
@@ -43,17 +43,17 @@ def _address(array: Any) -> int:
 
 
 class _Shadow:
-    def __init__(self, owner: Any, model: Any, call: Call) -> None:
+    def __init__(self, owner: Any, model: Any, call: AdaptedCall) -> None:
         self.owner, self.call = owner, call
         self.memory = owner.ravel("K")
         if not np.may_share_memory(self.memory, owner) or not self.memory.flags.writeable:
             raise _lost("its memory is read-only, or has gaps")
         flat = FUNCTIONS[np.zeros_like](model * 1.0, owner.dtype, "C", shape=(owner.size,))
         flat[...] = self.memory.copy()
-        self.hold(flat)
+        self.make_handle(flat)
         self.memory[...] = _POISON
 
-    def hold(self, flat: Any) -> None:
+    def make_handle(self, flat: Any) -> None:
         self.flat, self._views = flat, dict[Any, Any]()
 
     def view(self, array: Any) -> Any:
@@ -138,7 +138,7 @@ def claimed(array: Any, written: Any) -> Any:
         return current(array)
     if not array.flags.writeable:
         return array  # for NumPy to refuse
-    model = next((x for x in _numbers(written) if is_active(glance(x))), None)
+    model = next((x for x in _numbers(written) if is_active(borrow(x))), None)
     call = session.call
     with writing:
         if model is not None and call is not None and call.is_open and not _shadow_of(array):
@@ -169,7 +169,7 @@ def reaches(start: Any, is_wanted: Callable[[Any], Any]) -> bool:
     while waiting:
         x = waiting.pop()
         kind = type(x)
-        if kind in ATOMS or kind is Buffer or id(x) in seen or issubclass(kind, _OPAQUE):
+        if kind in ATOMS or kind is PromotableArray or id(x) in seen or issubclass(kind, _OPAQUE):
             continue
         seen.add(id(x))
         if issubclass(kind, Handle | np.ndarray):
@@ -207,7 +207,7 @@ def guard(name: str, *given: Any) -> None:
         raise _lost(f"{name} holds it too, and would miss them")
 
 
-def has_plain_caller(call: Call) -> str | None:
+def has_plain_caller(call: AdaptedCall) -> str | None:
     """The name of a user's function that goes on unadapted after `call`, still inside a transform."""
     frame, name = call.frame and call.frame.f_back, None
     while frame is not None and not (call.parent and frame is call.parent.frame):
@@ -221,7 +221,7 @@ def has_plain_caller(call: Call) -> str | None:
 
 
 def _is_poisoned(x: Any) -> bool:
-    value = np.asarray(peek(glance(x)) if isinstance(x, Handle) else x)
+    value = np.asarray(peek(borrow(x)) if isinstance(x, Handle) else x)
     if value.dtype.kind not in "fc":
         return False
     with np.errstate(all="ignore"):
@@ -229,7 +229,7 @@ def _is_poisoned(x: Any) -> bool:
     return bool(np.any(parts.view(np.uint64) << 1 == (_MARK << 1) % 2**64))
 
 
-def handed_over(result: Any, call: Call) -> Any:
+def handed_over(result: Any, call: AdaptedCall) -> Any:
     """The result of `call`, for a caller that we do not follow."""
     if not any(x.call is (call.root or call) for x in list(SHADOWS.values())):
         return result
@@ -241,7 +241,7 @@ def handed_over(result: Any, call: Call) -> Any:
     return result
 
 
-def settle(call: Call, is_failing: bool) -> None:
+def settle(call: AdaptedCall, is_failing: bool) -> None:
     """Take off the derivatives that end with `call`, and give back each array that has none left."""
     problem, ended = None, call.own_tags()
     with writing:
@@ -254,7 +254,7 @@ def settle(call: Call, is_failing: bool) -> None:
             if value is not before and (name := has_plain_caller(call)):
                 problem = f"{name} is not adapted, and would miss them if it read the array"
             if isinstance(value, Tracer):
-                shadow.hold(shadow.flat if value is before else wrap(value))
+                shadow.make_handle(shadow.flat if value is before else wrap(value))
                 continue
             if not np.isnan(shadow.memory).all():
                 problem = "code that duals does not follow, or another thread, has written to it"

@@ -18,7 +18,7 @@ from duals._adapt.arrays.numpy_calls import (
     call_ufunc,
     call_vectorized,
 )
-from duals._adapt.arrays.promotable import Buffer, Function, call, lend
+from duals._adapt.arrays.promotable import Function, PromotableArray, call, unwrap_buffers
 from duals._adapt.arrays.release import release
 from duals._adapt.homes import home, is_followed, is_users
 from duals._adapt.rewriting.source import twin_of
@@ -27,7 +27,7 @@ from duals._adapt.runtime.blame import explain
 from duals._adapt.runtime.outside import call_outside, with_callbacks
 from duals._adapt.runtime.protocols import bound, leads_to_user, lookup, method
 from duals._adapt.runtime.standard import STAND_INS
-from duals._adapt.session import Call, session
+from duals._adapt.session import AdaptedCall, session
 from duals._adapt.substitutes.table import SUBSTITUTES, substituted
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle
@@ -60,7 +60,7 @@ class Callback(Adapted):
         self._call = session.call
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return lend(_run(self._inner, args, kwargs, session.call or self._call))
+        return unwrap_buffers(_run(self._inner, args, kwargs, session.call or self._call))
 
     def __eq__(self, other: object) -> bool:
         return bool(self._inner == itself(other))
@@ -88,9 +88,9 @@ def itself(x: Any) -> Any:
     return x._inner if type(x) is Callback else x
 
 
-def _run(f: Function, args: Any, kwargs: dict[str, Any], parent: Call | None) -> Any:
+def _run(f: Function, args: Any, kwargs: dict[str, Any], parent: AdaptedCall | None) -> Any:
     before, result, is_failing = session.call, None, True
-    this = session.call = Call(parent if parent and parent.is_open else None, sys._getframe())
+    this = session.call = AdaptedCall(parent if parent and parent.is_open else None, sys._getframe())
     running.adapted += 1
     try:
         result = callee(f)(*args, **kwargs)
@@ -160,7 +160,7 @@ def type_of(f: Any) -> Any:
 
 def _type(x: Any) -> Any:
     kind = type(itself(x))
-    if issubclass(kind, Buffer | TrackedArray):
+    if issubclass(kind, PromotableArray | TrackedArray):
         return np.ndarray
     return x.__class__ if issubclass(kind, TrackedScalar) else kind
 
@@ -175,7 +175,7 @@ def _library(original: Any, adapted: Function) -> Function:
 
 def _followed_numpy(f: Any, inner: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Our composite if it has one of our arrays to work on, and otherwise NumPy's Python, rewritten."""
-    if f in FUNCTIONS and any(isinstance(x, Handle) and type(x) is not Buffer for x in args):
+    if f in FUNCTIONS and any(isinstance(x, Handle) and type(x) is not PromotableArray for x in args):
         return _library(f, _partial(call_numpy, f))(*args, **kwargs)
     return callee(inner)(*args, **kwargs)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import adopt, find, lend, take, writing
+from duals._adapt.arrays.promotable import adopt, find, take, unwrap_buffers, writing
 from duals._adapt.arrays.work import SHADOWS, claimed, current, resolved
 from duals._adapt.homes import home
 from duals._adapt.runtime.operators import Operand
@@ -25,7 +25,11 @@ def item(x: Any, key: Any, /) -> Any:
     if kind is np.ndarray:
         if SHADOWS and (shadow := current(x)) is not x:
             # A view stays a real one, so that the user may keep it.
-            is_view = find(key) is None and type(view := x[lend(key)]) is np.ndarray and view.base is not None
+            is_view = (
+                find(key) is None
+                and type(view := x[unwrap_buffers(key)]) is np.ndarray
+                and view.base is not None
+            )
             return view if is_view and np.may_share_memory(view, x) else shadow[key]
         return x[key] if type(key) is int else adopt([take(x, key)])
     if get := method(x, "__getitem__"):
@@ -37,7 +41,7 @@ def item(x: Any, key: Any, /) -> Any:
     x, key = checked(x), resolved(key) if SHADOWS else key
     if x is np.r_ or x is np.c_:
         return joined(x, key)
-    return adopt([x[lend(key)]])
+    return adopt([x[unwrap_buffers(key)]])
 
 
 def put(x: Any, key: Any, value: Any, /) -> None:
@@ -57,7 +61,7 @@ def put(x: Any, key: Any, value: Any, /) -> None:
         elif issubclass(kind, Handle):
             x[key] = value
         else:
-            checked(x)[lend(key)] = lend(value)
+            checked(x)[unwrap_buffers(key)] = unwrap_buffers(value)
 
 
 def remove(x: Any, key: Any, /) -> None:

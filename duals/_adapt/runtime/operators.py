@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.numpy_calls import packed
-from duals._adapt.arrays.promotable import ATOMS, Buffer, Function, writing
+from duals._adapt.arrays.promotable import ATOMS, Function, PromotableArray, writing
 from duals._adapt.arrays.work import SHADOWS, claimed, resolved
 from duals._adapt.runtime import calls
 from duals._adapt.runtime.protocols import (
@@ -123,8 +123,8 @@ def _dispatch(native: Function, names: tuple[str, ...], symbol: str, a: Any, b: 
         elif leads_to_user(entry):
             result = calls.callee(bound(entry, x, kind))(other)
         else:
-            x = x._array if kind is Buffer and name in names[-2:] else checked(x)
-            is_numpys = issubclass(type(x), np.ndarray | np.generic | Buffer) and _is_opaque(other)
+            x = x._array if kind is PromotableArray and name in names[-2:] else checked(x)
+            is_numpys = issubclass(type(x), np.ndarray | np.generic | PromotableArray) and _is_opaque(other)
             entry = _entry(x, name)
             result = bound(entry, x, type(x))(Operand(other) if is_numpys else other)
         if result is not NotImplemented:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS, Buffer
+from duals._adapt.arrays.promotable import ATOMS, PromotableArray
 from duals._adapt.arrays.work import SHADOWS, current, entries, guard
 from duals._adapt.homes import is_followed, is_users
 from duals._adapt.runtime import calls
@@ -19,7 +19,19 @@ MISSING: Any = object()
 _CACHED = type(functools.cache(len))
 
 # Classes whose instances run none of the user's code, and are not work arrays. Ours join as they are met.
-PLAIN: set[Any] = {*ATOMS, Buffer, bytes, range, list, tuple, dict, set, frozenset, np.bool_, np.float32}
+PLAIN: set[Any] = {
+    *ATOMS,
+    PromotableArray,
+    bytes,
+    range,
+    list,
+    tuple,
+    dict,
+    set,
+    frozenset,
+    np.bool_,
+    np.float32,
+}
 PLAIN |= {np.complex128, types.GeneratorType, types.FunctionType, types.ModuleType, zip, enumerate, map}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS, Function, call, find, lend
+from duals._adapt.arrays.promotable import ATOMS, Function, call, find, unwrap_buffers
 from duals._adapt.arrays.work import is_shadowed, reaches
 from duals._adapt.rewriting.source import original_of
 from duals._adapt.runtime import attributes, calls
@@ -96,7 +96,7 @@ def clear_cache(f: Any) -> None:
 def _objects(x: Any) -> Any:
     """An array of objects with the entries of `x`."""
     if find(x) is None:
-        return lend(x)
+        return unwrap_buffers(x)
     x = as_array(x)
     objects = np.empty(x.shape, object)
     for place in np.ndindex(x.shape):

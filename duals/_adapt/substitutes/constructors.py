@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.numpy_calls import packed
-from duals._adapt.arrays.promotable import Function, find, lend
+from duals._adapt.arrays.promotable import Function, find, unwrap_buffers
 from duals._adapt.substitutes.faithful import faithful, outcome, pin_all, values
 from duals._adapt.substitutes.scalars import from_parts
 from duals._array.dispatch import FUNCTIONS
@@ -228,9 +228,9 @@ def _piece(item: Any) -> Any:
 
 def join(target: Any, key: Any) -> Any:
     """``np.r_[key]`` or ``np.c_[key]``."""
-    items = lend(key if type(key) is tuple else (key,))
+    items = unwrap_buffers(key if type(key) is tuple else (key,))
     if find([(x.start, x.stop, x.step) if type(x) is slice else x for x in items]) is None:
-        return target[lend(key)]
+        return target[unwrap_buffers(key)]
     directive = items[:1] if isinstance(items[0], str) else ()
     pieces = tuple(map(_piece, items[len(directive) :]))
     model = target[directive + values(pieces, [])]

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS, Buffer, Function
+from duals._adapt.arrays.promotable import ATOMS, Function, PromotableArray
 from duals._array.dispatch import on_values
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
@@ -35,7 +35,7 @@ def values(x: Any, found: list[Value]) -> Any:
     kind = type(x)
     if kind in ATOMS:
         return x
-    if kind is Buffer:
+    if kind is PromotableArray:
         return x._array.copy("K")
     if issubclass(kind, Handle):
         found.append(unwrap(x))

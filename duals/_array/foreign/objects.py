@@ -8,7 +8,7 @@ import numpy as np
 
 from duals._array.decisions import TEXT
 from duals._array.handle import Handle, unwrap, wrap
-from duals._array.views import glance, is_scalar, view_of
+from duals._array.views import borrow, is_scalar, view_of
 from duals._core.notes import Doubt, doubt
 from duals._core.tags import Tracer, is_active, pin
 from duals._core.types import Value
@@ -75,7 +75,7 @@ def _fill(array: Any, value: Value) -> None:
 
 def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
     """``__array__``. Without a copy the result is read-only, since a write could not reach `x`."""
-    is_float = x.dtype.kind in "fc" and not getattr(glance(x), "is_resting", False)
+    is_float = x.dtype.kind in "fc" and not getattr(borrow(x), "is_resting", False)
     if is_float:
         caller = sys._getframe(1).f_back  # of __array__
         if caller is not None and caller.f_code.co_name == "as_strided":
@@ -92,7 +92,7 @@ def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
         array[()] = x
         return array
     else:
-        array = object_array(glance(x))
+        array = object_array(borrow(x))
     if not copy and not is_scalar(x):
         array.flags.writeable = False
         _mirror(x, array)
@@ -101,7 +101,7 @@ def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
 
 def _require_same_memory(x: Any) -> None:
     """Strides meant for `x` would lead outside an array of objects that is laid out in another way."""
-    is_whole = x._view is None or x._view.cell.node.size == x.size
+    is_whole = x._view is None or x._view.cell.value.size == x.size
     if not (is_whole and x.itemsize == np.dtype(object).itemsize and x.flags.c_contiguous):
         raise DerivativeLostError(
             "as_strided reads raw memory, which duals follows only for a whole C-contiguous float64 array. "
@@ -116,9 +116,9 @@ def _mirror(x: Handle, array: Any) -> None:
     def refill(array: Any) -> None:
         array.flags.writeable = True
         if array.dtype == object:
-            _fill(array, view.glance())
+            _fill(array, view.borrow())
         else:
-            array[...] = plain(wrap(view.glance()), "Writing to an array that np.asarray has aliased")
+            array[...] = plain(wrap(view.borrow()), "Writing to an array that np.asarray has aliased")
         array.flags.writeable = False
 
     view.cell.live_mirrors().append((weakref.ref(array), refill))

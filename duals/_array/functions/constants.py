@@ -9,7 +9,7 @@ from duals._array.dispatch import implements, map_handles, on_values
 from duals._array.foreign.objects import for_text
 from duals._array.functions.common import hollow
 from duals._array.handle import Handle, holds_handle, unwrap, wrap
-from duals._array.views import glance, is_scalar, layout_of, view_of
+from duals._array.views import borrow, is_scalar, layout_of, view_of
 from duals._core.notes import Doubt
 from duals._core.tags import give_up, pin
 from duals._rules.constant import opaque
@@ -113,7 +113,7 @@ def shares_memory(a: Any, b: Any, max_work: Any = None) -> bool:
     if len(cells) < 2 or cells[0] is None or cells[0] is not cells[1]:
         for x in (a, b):
             if isinstance(x, Handle) and not is_scalar(x):  # only the caller's arrays can tell
-                give_up(glance(x), "it asks whether two arrays share memory")
+                give_up(borrow(x), "it asks whether two arrays share memory")
     if not all(isinstance(x, Handle) and not is_scalar(x) and layout_of(x).size for x in (a, b)):
         return False
     first, second = view_of(a), view_of(b)

@@ -9,7 +9,7 @@ from duals._array.dispatch import CREATORS, implements, map_handles
 from duals._array.foreign.objects import plain
 from duals._array.functions.common import as_dtype, as_shape
 from duals._array.handle import Handle, as_array, wrap
-from duals._array.views import glance, is_scalar, layout_of
+from duals._array.views import borrow, is_scalar, layout_of
 from duals._core.tags import is_active
 from duals._core.types import Shape
 from duals._rules.structure import blank, transpose
@@ -31,10 +31,10 @@ def zeros_like(
 ) -> Any:
     shape = a.shape if shape is None else as_shape(shape)
     dtype = a.dtype if dtype is None else np.dtype(dtype)
-    if dtype.kind not in "biufc" or (dtype.kind not in "fc" and is_active(glance(a))):
+    if dtype.kind not in "biufc" or (dtype.kind not in "fc" and is_active(borrow(a))):
         return np.zeros(shape, dtype)
     axes = _memory_order(a, order, len(shape))
-    zeros = blank(glance(a), ndim=a.ndim, shape=tuple(shape[axis] for axis in axes), dtype=dtype)
+    zeros = blank(borrow(a), ndim=a.ndim, shape=tuple(shape[axis] for axis in axes), dtype=dtype)
     if axes != tuple(range(len(axes))):
         zeros = transpose(zeros, axes=tuple(axes.index(axis) - len(axes) for axis in range(len(axes))))
     return wrap(zeros)
@@ -66,7 +66,7 @@ def ones_like(
 def _adopted(like: Any, contents: Any, order: Any = "K") -> Any:
     """A copy of `contents` that can take the numbers of `like`."""
     contents = as_array(contents)
-    if contents.dtype.kind not in "fc" and is_active(glance(like)):
+    if contents.dtype.kind not in "fc" and is_active(borrow(like)):
         return np.array(contents, order=order)
     if order in ("K", "A"):
         order = "F" if (layout_of(contents) if isinstance(contents, Handle) else contents).flags.fnc else "C"

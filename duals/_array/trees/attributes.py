@@ -12,7 +12,7 @@ import numpy as np
 
 from duals._array.handle import Handle
 from duals._array.trees import containers
-from duals._array.views import glance
+from duals._array.views import borrow
 from duals._core.tags import Tracer
 from duals.errors import DerivativeLostError, DualsValueError
 
@@ -142,7 +142,7 @@ def _filled(value: Any, name: str, root: Any, leaves: Iterator[Any]) -> Any:
         return value
     if value.number is None:
         return next(leaves)
-    if isinstance(tracer := glance(value.number), Tracer) and not tracer.tag.alive:
+    if isinstance(tracer := borrow(value.number), Tracer) and not tracer.tag.alive:
         raise DerivativeLostError(
             f"The attribute {name} depends on the input, but only the items of a result are differentiated. "
             "Make it an item, return it in aux, or store duals.stop_gradient of it."

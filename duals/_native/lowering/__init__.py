@@ -1,1 +1,1 @@
-"""How each operation becomes native: as a primitive, a pattern of access, or a formula of other operations."""
+"""How each operation becomes native: as a primitive, a pattern of access, or a formula."""

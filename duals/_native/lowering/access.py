@@ -16,13 +16,13 @@ from duals._core.types import Shape
 from duals._native.lowering.primitives import ELEMENTARY, PRIMITIVES, Primitive, compute_dtype, primitive_for
 from duals._native.plan.affine import Index, Position, bounds, divided, is_fixed, linear, scaled
 from duals._native.plan.scalars import TYPES, Expr, Pool
-from duals._native.trace.graph import Node
+from duals._native.trace.graph import GraphNode
 from duals._native.trace.patches import full_key
 
 # In place of an index, these ask for an argument's whole buffer: in any layout, or in C order.
 WHOLE, FLAT = "whole", "flat"
 
-Source = tuple[Node, Any]
+Source = tuple[GraphNode, Any]
 Formula = tuple[Sequence[Source], Callable[..., Expr]]  # what an entry needs, and how to combine that
 Rule = Callable[[Index], Formula | None]  # None: not at this index, so the node needs a buffer
 
@@ -36,15 +36,15 @@ _IN_ORDER = 8  # NumPy adds fewer terms than this one after the other
 class Rules:
     """A reduction of at most `short` terms unrolls. `special` gives a node's primitive, if not the usual."""
 
-    def __init__(self, pool: Pool, special: Callable[[Node], Primitive | None], short: int) -> None:
+    def __init__(self, pool: Pool, special: Callable[[GraphNode], Primitive | None], short: int) -> None:
         self.pool, self.special, self.short = pool, special, short
 
-    def of(self, node: Node) -> Rule:
+    def of(self, node: GraphNode) -> Rule:
         name = "reduction" if node.name in REDUCTIONS else "scan" if node.name in SCANS else node.name
         rule: Rule = getattr(self, f"_{name}", self._elementwise)(node)
         return rule
 
-    def _elementwise(self, node: Node) -> Rule:
+    def _elementwise(self, node: GraphNode) -> Rule:
         name, result = node.name, TYPES[node.dtype]
         working = TYPES[compute_dtype(name, node.args, node.dtype)]
         primitive = self.special(node) or primitive_for(node)
@@ -59,31 +59,31 @@ class Rules:
 
         return _broadcasting(node, combine)
 
-    def _cast(self, node: Node) -> Rule:
+    def _cast(self, node: GraphNode) -> Rule:
         return _broadcasting(node, _converter(node))
 
     _broadcast = _cast
 
-    def _select(self, node: Node) -> Rule:
+    def _select(self, node: GraphNode) -> Rule:
         result = TYPES[node.dtype]
         return _broadcasting(
             node, lambda a, b, condition: condition.to("i1").select(a.to(result), b.to(result))
         )
 
-    def _transpose(self, node: Node) -> Rule:
+    def _transpose(self, node: GraphNode) -> Rule:
         ndim, axes = len(node.shape), node.params["axes"]
         order = [*range(ndim - len(axes)), *(axis + ndim for axis in axes)]
         back = [order.index(axis) for axis in range(ndim)]
         return lambda index: ([(node.args[0], tuple(index[at] for at in back))], _same)
 
-    def _index(self, node: Node) -> Rule:
+    def _index(self, node: GraphNode) -> Rule:
         where = key_map(node.params["key"], node.args[0].shape)
         return lambda index: ([(node.args[0], where(index))], _same)
 
-    def _windows(self, node: Node) -> Rule:
+    def _windows(self, node: GraphNode) -> Rule:
         return lambda index: ([(node.args[0], (*index[:-2], linear(index[-2:], (1, 1))))], _same)
 
-    def _reshape(self, node: Node) -> Rule:
+    def _reshape(self, node: GraphNode) -> Rule:
         (x,), groups = node.args, _reshape_groups(node.args[0].shape, node.shape)
 
         def rule(index: Index) -> Formula:
@@ -102,7 +102,7 @@ class Rules:
 
         return rule
 
-    def _reduction(self, node: Node) -> Rule:
+    def _reduction(self, node: GraphNode) -> Rule:
         (x,), axes = node.args, reduced_axes(node)
         if math.prod(x.shape[axis] for axis in axes) > self.short:
             return lambda index: None
@@ -115,7 +115,7 @@ class Rules:
 
         return rule
 
-    def _scan(self, node: Node) -> Rule:
+    def _scan(self, node: GraphNode) -> Rule:
         convert, join = _converter(node), PRIMITIVES[SCANS[node.name]]
 
         def rule(index: Index) -> Formula | None:
@@ -127,7 +127,7 @@ class Rules:
 
         return rule
 
-    def _either(self, node: Node, branches: list[tuple[Expr, Source]], otherwise: Source) -> Formula:
+    def _either(self, node: GraphNode, branches: list[tuple[Expr, Source]], otherwise: Source) -> Formula:
         """The first branch whose condition holds."""
         branches = [branch for branch in branches if not branch[0].holds(False)]
         if branches and branches[0][0].holds(True):
@@ -142,7 +142,7 @@ class Rules:
 
         return [*(source for _, source in branches), otherwise], combine
 
-    def _concatenate(self, node: Node) -> Rule:
+    def _concatenate(self, node: GraphNode) -> Rule:
         axis = node.params["axis"] + len(node.shape)
         spans = list(itertools.pairwise(itertools.accumulate((x.shape[axis] for x in node.args), initial=0)))
 
@@ -164,7 +164,7 @@ class Rules:
 
         return rule
 
-    def _patch(self, node: Node) -> Rule:
+    def _patch(self, node: GraphNode) -> Rule:
         base, axes = node.args[0], node.params["axes"]
         parts = dict(zip(node.params["places"], node.args[1:], strict=True))
 
@@ -184,7 +184,7 @@ class Rules:
         tests = (self.pool.inside(position, at, at + 1) for position, at in zip(index, place, strict=True))
         return functools.reduce(Expr.__and__, tests)
 
-    def _update(self, node: Node) -> Rule:
+    def _update(self, node: GraphNode) -> Rule:
         base, part = node.args
         items = key_items(node.params["key"], base.shape)
         convert = _converter(node)
@@ -215,7 +215,7 @@ class Rules:
 
         return rule
 
-    def _gather(self, node: Node) -> Rule:
+    def _gather(self, node: GraphNode) -> Rule:
         x, *indices = node.args
 
         def rule(index: Index) -> Formula:
@@ -232,7 +232,7 @@ class Rules:
 
         return rule
 
-    def _scatter(self, node: Node) -> Rule:
+    def _scatter(self, node: GraphNode) -> Rule:
         return lambda index: None
 
 
@@ -246,7 +246,7 @@ def _place_in(span: range, position: Position) -> Position | None:
 
 
 def indexed(
-    x: Node, indices: Sequence[Node], trailing: int, index: Index
+    x: GraphNode, indices: Sequence[GraphNode], trailing: int, index: Index
 ) -> tuple[range, list[Source], Index]:
     """For an entry of a gather: the indexed axes, the entries of `indices`, and its index with 0 there."""
     axes = range(len(x.shape) - trailing - len(indices), len(x.shape) - trailing)
@@ -261,11 +261,11 @@ def further_offset(buffer: Any, axes: range, positions: Sequence[Expr]) -> Expr:
     return total
 
 
-def reduced_axes(node: Node) -> list[int]:
+def reduced_axes(node: GraphNode) -> list[int]:
     return [axis + len(node.args[0].shape) for axis in node.params["axes"]]
 
 
-def folder(node: Node, is_whole: bool) -> Callable[..., Expr]:
+def folder(node: GraphNode, is_whole: bool) -> Callable[..., Expr]:
     """Combines some terms of a reduction: a few in NumPy's order, and more as a tree, for shorter chains."""
     convert, join = _converter(node), PRIMITIVES[REDUCTIONS[node.name]]
 
@@ -309,7 +309,7 @@ def _same(x: Expr) -> Expr:
     return x
 
 
-def _converter(node: Node) -> Callable[[Expr], Expr]:
+def _converter(node: GraphNode) -> Callable[[Expr], Expr]:
     result = TYPES[node.dtype]
     return lambda x: x.to(result)
 
@@ -321,7 +321,7 @@ def _aligned(index: Index, shape: Shape) -> Index:
     )
 
 
-def _broadcasting(node: Node, combine: Callable[..., Expr]) -> Rule:
+def _broadcasting(node: GraphNode, combine: Callable[..., Expr]) -> Rule:
     shape = node.shape
     return lambda index: (
         [(x, index if x.shape == shape else _aligned(index, x.shape)) for x in node.args],

@@ -12,7 +12,7 @@ import numpy as np
 from duals._core.operations import Operation
 from duals._core.tags import Tracer
 from duals._core.types import Value
-from duals._native.trace.graph import Graph, Node
+from duals._native.trace.graph import Graph, GraphNode
 from duals._rules.arithmetic import chain
 from duals._rules.constant import isfinite
 from duals._rules.exponential import exp
@@ -34,7 +34,7 @@ def join(real: Value, imag: Value) -> Value:
     return whole[()]
 
 
-def split(graph: Graph, node: Node) -> tuple[Node, Node]:
+def split(graph: Graph, node: GraphNode) -> tuple[GraphNode, GraphNode]:
     dtype = np.dtype(float)
     if node.evaluate is join:
         return node.args[0], node.args[1]
@@ -93,7 +93,7 @@ PARTWISE = {"add", "subtract", "negative", "sum", "index", "reshape", "transpose
 PARTWISE |= {"concatenate", "stack"}
 
 
-def applies(name: str, args: list[Node]) -> bool:
+def applies(name: str, args: list[GraphNode]) -> bool:
     """Only in double precision, where no Python number's promotion needs following."""
     is_known = name in RULES or name in PARTWISE
     if not is_known or not any(x.dtype == complex for x in args):

@@ -14,7 +14,7 @@ import numpy as np
 
 from duals._core.types import Value
 from duals._native.lowering.formulas import MARGIN
-from duals._native.trace.graph import Graph, Node
+from duals._native.trace.graph import Graph, GraphNode
 from duals._rules import linalg
 
 NAMES = ("cholesky", "solve", "linear_solve", "inv", "inverse_or_nan", "slogdet")
@@ -23,7 +23,7 @@ _TINY = 1e-200  # a pivot above this has lost no digits to underflow
 _EVEN = 1e-3  # the least ratio of the sizes of two rows that counts as well scaled
 
 
-def factored(graph: Graph, name: str, args: list[Node], y: Any) -> list[Node] | None:
+def factored(graph: Graph, name: str, args: list[GraphNode], y: Any) -> list[GraphNode] | None:
     """A node for each part of `y`, the result of the operation `name`. None where this does not apply."""
     a, parts = args[-1], y if isinstance(y, tuple) else (y,)
     dtype = parts[0].dtype

@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 from duals._native.lowering.access import Source, indexed, key_map, replaced
 from duals._native.plan.affine import Index, scaled
-from duals._native.trace.graph import Node
+from duals._native.trace.graph import GraphNode
 
 
 class Piece(NamedTuple):
     """Each entry of `source` goes to ``target(index)``, moved by any `lookups` along `lookup_axes`."""
 
-    source: Node
+    source: GraphNode
     target: Callable[[Index], Index]
     mode: str = "set"
     lookups: Callable[[Index], Sequence[Source]] | None = None
     lookup_axes: range = range(0)
 
 
-def pieces_of(node: Node) -> tuple[Node | None, list[Piece]]:
+def pieces_of(node: GraphNode) -> tuple[GraphNode | None, list[Piece]]:
     """The array to start from, if the pieces leave any of it, and the pieces to write over it."""
     params = node.params
     mode = "add" if params.get("add") else "set"

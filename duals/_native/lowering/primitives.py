@@ -13,7 +13,7 @@ import numpy as np
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
 from duals._native.plan.scalars import TYPES, Expr
-from duals._native.trace.graph import Node, distinct_part
+from duals._native.trace.graph import GraphNode, distinct_part
 
 Primitive = Callable[..., Expr]
 
@@ -62,7 +62,7 @@ def chain(a: Expr, b: Expr, careful: bool = True, signed: bool = True) -> Expr:
     return (_isnan(product) & (a.compare("eq", 0) | b.compare("eq", 0))).select(a.like(0), product)
 
 
-def _power_for(exponent: Node) -> Primitive:
+def _power_for(exponent: GraphNode) -> Primitive:
     """The exponent's node chooses the formulas, so an entry has the same one in a loop and unrolled."""
     known = _few_values(exponent)
     cheap = list(filter(_is_cheap, known))
@@ -79,7 +79,7 @@ def _power_for(exponent: Node) -> Primitive:
     return power
 
 
-def _few_values(node: Node) -> list[float]:
+def _few_values(node: GraphNode) -> list[float]:
     """The distinct entries of a constant, unless there are many."""
     if node.name != "constant":
         return []
@@ -192,18 +192,18 @@ ELEMENTARY = {*_LIBM.split(), *_INVERSES.split(), *_POWERS} - {"fmod"}
 ELEMENTARY |= {"logaddexp", "expit", "ndtr", "deg2rad", "rad2deg"}
 
 
-def primitive_for(node: Node) -> Primitive:
+def primitive_for(node: GraphNode) -> Primitive:
     return _power_for(node.args[1]) if node.name in _POWERS else PRIMITIVES[node.name]
 
 
-def is_inexact(node: Node) -> bool:
+def is_inexact(node: GraphNode) -> bool:
     """Whether the primitive for `node` may round otherwise than NumPy."""
     if node.name in _POWERS and node.native and node.args[1].size == 1:
         return _few_values(node.args[1]) not in ([-1], [0], [0.5], [1], [2])
     return node.name in ELEMENTARY and node.native
 
 
-def ufunc_of(node: Node) -> Any:
+def ufunc_of(node: GraphNode) -> Any:
     """What gives the plain call's bits for an inexact `node`, at about the cost of its primitive, or None."""
     if node.name not in _POWERS:
         return TABLE[node.name].evaluate
@@ -214,7 +214,7 @@ def is_lowered(operation: Operation) -> bool:
     return operation.name in PRIMITIVES and TABLE[operation.name] is operation
 
 
-def compute_dtype(name: str, args: Sequence[Node], result: Any) -> Any:
+def compute_dtype(name: str, args: Sequence[GraphNode], result: Any) -> Any:
     """The dtype that the primitive `name` works in, or None if it cannot."""
     dtype = result
     if name in _COMPARISONS or name in _FLOAT_TESTS:

@@ -11,7 +11,7 @@ from duals._core.types import Shape
 from duals._native.lowering import factors
 from duals._native.lowering.primitives import compute_dtype, is_lowered
 from duals._native.plan.scalars import TYPES
-from duals._native.trace.graph import Graph, Node
+from duals._native.trace.graph import Graph, GraphNode
 
 _BOOL, _INT, _DOUBLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _AS_THEY_ARE = {"index", "update", "reshape", "transpose", "broadcast", "concatenate", "select", "sum"}
@@ -28,8 +28,13 @@ def is_native(dtype: Any) -> bool:
 
 
 def lowered(
-    graph: Graph, operation: Operation, args: list[Node], params: dict[str, Any], shape: Shape, dtype: Any
-) -> Node | None:
+    graph: Graph,
+    operation: Operation,
+    args: list[GraphNode],
+    params: dict[str, Any],
+    shape: Shape,
+    dtype: Any,
+) -> GraphNode | None:
     """The native form of one step, or None if it has none."""
     name = operation.name
     if name == "blank" or 0 in shape:
@@ -60,24 +65,26 @@ def lowered(
 
 
 def _without_empty_parts(
-    graph: Graph, name: str, args: list[Node], params: dict[str, Any], shape: Shape, dtype: Any
-) -> Node | None:
+    graph: Graph, name: str, args: list[GraphNode], params: dict[str, Any], shape: Shape, dtype: Any
+) -> GraphNode | None:
     if name == "concatenate":
         return graph.add(name, [arg for arg in args if arg.size], shape, dtype, **params)
     return args[0] if name == "update" else None
 
 
-def reshaped(graph: Graph, x: Node, shape: Shape) -> Node:
+def reshaped(graph: Graph, x: GraphNode, shape: Shape) -> GraphNode:
     return graph.add("reshape", [x], shape, x.dtype, ndim=len(x.shape), shape=shape)
 
 
-def _stack(graph: Graph, parts: list[Node], shape: Shape, dtype: Any, axis: int) -> Node:
+def _stack(graph: Graph, parts: list[GraphNode], shape: Shape, dtype: Any, axis: int) -> GraphNode:
     base = graph.constant(np.broadcast_to(dtype.type(0), shape))
     places = tuple((at,) for at in range(len(parts)))
     return graph.add("patch", [base, *parts], shape, dtype, axes=(axis + len(shape),), places=places)
 
 
-def _product(graph: Graph, multiply: str, a: Node, b: Node, shape: Shape, dtype: Any) -> Node | None:
+def _product(
+    graph: Graph, multiply: str, a: GraphNode, b: GraphNode, shape: Shape, dtype: Any
+) -> GraphNode | None:
     from duals._native.codegen import machine  # not before jit has checked that llvmlite is there
 
     inner = a.shape[-1]
@@ -93,7 +100,7 @@ def _product(graph: Graph, multiply: str, a: Node, b: Node, shape: Shape, dtype:
     return total if dtype == _DOUBLE else graph.add("cast", [total], shape, dtype)
 
 
-def _positions(graph: Graph, indices: list[Node], base: Node, trailing: int) -> list[Node]:
+def _positions(graph: Graph, indices: list[GraphNode], base: GraphNode, trailing: int) -> list[GraphNode]:
     """Index arrays as int64 in range. One that was out of range fails a guard, and reads no bad memory."""
     sizes = base.shape[len(base.shape) - trailing - len(indices) :]
     positions = []
@@ -102,8 +109,10 @@ def _positions(graph: Graph, indices: list[Node], base: Node, trailing: int) -> 
             positions.append(graph.constant(np.asarray(index.params["value"]).astype(_INT) % size))
             continue
 
-        def step(name: Any, *args: Any, dtype: Any = _INT, shape: Shape = index.shape, **params: Any) -> Node:
-            nodes = [arg if isinstance(arg, Node) else graph.constant(arg) for arg in args]
+        def step(
+            name: Any, *args: Any, dtype: Any = _INT, shape: Shape = index.shape, **params: Any
+        ) -> GraphNode:
+            nodes = [arg if isinstance(arg, GraphNode) else graph.constant(arg) for arg in args]
             return graph.add(name, nodes, shape, dtype, **params)
 
         given = index if index.dtype == _INT else step(_as_int64, index)
@@ -119,12 +128,16 @@ def _as_int64(index: Any) -> Any:
     return np.asarray(index).astype(_INT)
 
 
-def _gather(graph: Graph, args: list[Node], params: dict[str, Any], shape: Shape, dtype: Any) -> Node | None:
+def _gather(
+    graph: Graph, args: list[GraphNode], params: dict[str, Any], shape: Shape, dtype: Any
+) -> GraphNode | None:
     positions = _positions(graph, args[1:], args[0], params["trailing"])
     return graph.add("gather", [args[0], *positions], shape, dtype, **params)
 
 
-def _scatter(graph: Graph, args: list[Node], params: dict[str, Any], shape: Shape, dtype: Any) -> Node | None:
+def _scatter(
+    graph: Graph, args: list[GraphNode], params: dict[str, Any], shape: Shape, dtype: Any
+) -> GraphNode | None:
     base, part, *indices = args
     if not part.size:
         return base
@@ -136,7 +149,7 @@ def _scatter(graph: Graph, args: list[Node], params: dict[str, Any], shape: Shap
     return graph.add("scatter", [base, part, *positions], shape, dtype, **params)
 
 
-def _distinct(positions: list[Node]) -> bool:
+def _distinct(positions: list[GraphNode]) -> bool:
     if all(node.size == 1 for node in positions):
         return True
     if any(node.name != "constant" for node in positions):
@@ -146,4 +159,4 @@ def _distinct(positions: list[Node]) -> bool:
     return bool(np.unique(flat).size == flat.size)
 
 
-_INDEXED: dict[str, Callable[..., Node | None]] = {"gather": _gather, "scatter": _scatter}
+_INDEXED: dict[str, Callable[..., GraphNode | None]] = {"gather": _gather, "scatter": _scatter}

@@ -18,7 +18,7 @@ import numpy as np
 from duals._native.codegen.ufuncs import InnerLoop, inner_loop
 from duals._native.lowering.access import VIEWS
 from duals._native.lowering.primitives import COMPARISONS, Primitive, is_inexact, ufunc_of
-from duals._native.trace.graph import Graph, Node
+from duals._native.trace.graph import Graph, GraphNode
 
 _BOOL, _INT, _DOUBLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _ROUNDINGS = {"floor", "ceil", "trunc", "rint"}
@@ -42,11 +42,11 @@ _SMALL_PRODUCT = 4096  # terms of a matrix product that are cheap to add up twic
 class Decisions:
     """`ties` are new boolean scalars in the graph, each true if some decision is too close to call."""
 
-    def __init__(self, graph: Graph, live: Sequence[Node]) -> None:
+    def __init__(self, graph: Graph, live: Sequence[GraphNode]) -> None:
         self._graph = graph
-        self._loose: dict[Node, int] = {}  # with a bit for each of the last loose steps before it
+        self._loose: dict[GraphNode, int] = {}  # with a bit for each of the last loose steps before it
         self._deciding: set[Any] = set()  # ufuncs, each of which is then NumPy's in all its uses
-        self.ties: list[Node] = []
+        self.ties: list[GraphNode] = []
         wanted = {x for node in live if node not in graph.stand_ins for x in _decided_on(node)}
         if not wanted:
             return
@@ -64,12 +64,12 @@ class Decisions:
         watched = (x for x in live if (x.native or _truncates(x)) and x not in graph.stand_ins)
         self.ties = list(dict.fromkeys(tie for node in watched for tie in self._ties(node)))
 
-    def by_numpy(self, node: Node) -> Primitive | None:
+    def by_numpy(self, node: GraphNode) -> Primitive | None:
         """A call of NumPy's loop for `node`, if it needs one."""
         loop = _loop(node) if is_inexact(node) and ufunc_of(node) in self._deciding else None
         return loop and (lambda x, *others: x.pool.make("ufunc", x.type, x, *others, data=loop))
 
-    def _rounds_otherwise(self, node: Node) -> bool:
+    def _rounds_otherwise(self, node: GraphNode) -> bool:
         if node in self._graph.stand_ins:
             return bool(node.args) and node.name not in _EXACT
         if node.name == "sum" and node.native:
@@ -79,7 +79,7 @@ class Decisions:
         # The operator ** on scalars does not use the ufunc's loop.
         return _loop(node) is None or (ufunc_of(node) is np.power and not node.shape)
 
-    def _ties(self, node: Node) -> Iterator[Node]:
+    def _ties(self, node: GraphNode) -> Iterator[GraphNode]:
         operands = _decided_on(node)
         if not any(x in self._loose for x in operands):
             return
@@ -96,25 +96,25 @@ class Decisions:
         else:
             yield from (self._is_within(x, self._slack(x, _DEPTH)) for x in operands)
 
-    def _is_within(self, gap: Node, slack: Node) -> Node:
+    def _is_within(self, gap: GraphNode, slack: GraphNode) -> GraphNode:
         near = self._step("less", self._step("absolute", gap), slack, dtype=_BOOL)
         if not near.shape:
             return near
         count = self._graph.add("sum", [near], (), _INT, axes=tuple(range(-len(near.shape), 0)))
         return self._step("greater", count, 0, dtype=_BOOL)
 
-    def _slack(self, node: Node, depth: int) -> Node:
+    def _slack(self, node: GraphNode, depth: int) -> GraphNode:
         """How far `node` may be from the plain call's. A sum that cancels keeps the slack of its terms."""
         followed = self._followed(node, depth - 1) if depth and node.native and node in self._loose else None
         return followed or self._step("multiply", self._step("absolute", node), _ERROR.get(node.dtype, 0.0))
 
-    def _slack_if_loose(self, node: Node, depth: int) -> Node:
+    def _slack_if_loose(self, node: GraphNode, depth: int) -> GraphNode:
         return self._slack(node, depth) if node in self._loose else self._zeros(node)
 
-    def _zeros(self, node: Node) -> Node:
+    def _zeros(self, node: GraphNode) -> GraphNode:
         return self._graph.constant(np.broadcast_to(0.0, node.shape))
 
-    def _followed(self, node: Node, depth: int) -> Node | None:
+    def _followed(self, node: GraphNode, depth: int) -> GraphNode | None:
         """The slack of `node` from that of its operands, where there is a rule for it."""
         name, args, is_stand_in = node.name, node.args, self._graph.stand_ins.__contains__
         if name in ("add", "subtract"):
@@ -142,7 +142,7 @@ class Decisions:
             return self._step("multiply", total, math.sqrt(args[0].size / node.size))
         return None
 
-    def _unless_same(self, slack: Node, *pair: Node) -> Node:
+    def _unless_same(self, slack: GraphNode, *pair: GraphNode) -> GraphNode:
         """Two equal values that come from one loose step are taken for one value, however it was rounded.
 
         So is a maximum and the entry that it picked.
@@ -151,19 +151,19 @@ class Decisions:
             return slack
         return self._step("select", 0.0, slack, self._step("equal", *pair, dtype=_BOOL))
 
-    def _step(self, name: str, *operands: Node | float, dtype: Any = _DOUBLE) -> Node:
-        args = [x if isinstance(x, Node) else self._graph.constant(x) for x in operands]
+    def _step(self, name: str, *operands: GraphNode | float, dtype: Any = _DOUBLE) -> GraphNode:
+        args = [x if isinstance(x, GraphNode) else self._graph.constant(x) for x in operands]
         return self._graph.add(name, args, np.broadcast_shapes(*(x.shape for x in args)), dtype)
 
-    def _like(self, node: Node, *operands: Node) -> Node:
+    def _like(self, node: GraphNode, *operands: GraphNode) -> GraphNode:
         return self._graph.add(node.name, operands, node.shape, _DOUBLE, **node.params)
 
 
-def _can_be_loose(node: Node) -> bool:
+def _can_be_loose(node: GraphNode) -> bool:
     return (node.dtype is None or node.dtype.kind in "fc") and node.name not in _STEPWISE
 
 
-def _decided_on(node: Node) -> Sequence[Node]:
+def _decided_on(node: GraphNode) -> Sequence[GraphNode]:
     """The operands of `node` in which it has jumps."""
     if not node.native:
         is_smooth = node.name != "opaque" and (node.dtype is None or node.dtype.kind in "fc")
@@ -177,11 +177,11 @@ def _decided_on(node: Node) -> Sequence[Node]:
     return [x for x in node.args if x.dtype.kind == "f"] if is_truth else ()
 
 
-def _truncates(node: Node) -> bool:
+def _truncates(node: GraphNode) -> bool:
     """Whether this is a call that converts floats to integers."""
     return node.name == "detach" and node.dtype.kind in "iu" and node.args[0].dtype in _ERROR
 
 
-def _loop(node: Node) -> InnerLoop | None:
+def _loop(node: GraphNode) -> InnerLoop | None:
     repeats = [x.size == 1 and at > 0 for at, x in enumerate(node.args)]
     return inner_loop(ufunc_of(node), node.dtype, repeats)

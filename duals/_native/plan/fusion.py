@@ -24,7 +24,7 @@ from duals._native.plan.buffers import Buffer, Constants, Kernel, Store, fastest
 from duals._native.plan.decisions import Decisions
 from duals._native.plan.scalars import TYPES, Expr, Pool
 from duals._native.plan.survey import MEMORY_TRIP, Survey
-from duals._native.trace.graph import Graph, Node
+from duals._native.trace.graph import Graph, GraphNode
 
 SHORT_AXIS = 12
 _SHORT_PERIOD = 4
@@ -36,11 +36,11 @@ class TooMuchCode(Exception):
     """The plan outgrew its budget of entries."""
 
 
-class Call(NamedTuple):
+class NumpyCall(NamedTuple):
     """A node that Python evaluates between kernels."""
 
     stage: int
-    node: Node
+    node: GraphNode
 
 
 class Plan:
@@ -51,18 +51,20 @@ class Plan:
     """
 
     def __init__(
-        self, graph: Graph, results: Sequence[Node], unroll: int, budget: float, careful: bool
+        self, graph: Graph, results: Sequence[GraphNode], unroll: int, budget: float, careful: bool
     ) -> None:
         self.pool = Pool()
-        self.buffers: dict[Node, Buffer] = {}
+        self.buffers: dict[GraphNode, Buffer] = {}
         self.results: list[Buffer] = []
-        self.calls: list[Call] = []
+        self.calls: list[NumpyCall] = []
         self.kernels: dict[Any, Kernel] = {}
-        self.plain_products: set[Node] = set()  # calls of chain_matmul that may be plain matmul
+        self.plain_products: set[GraphNode] = set()  # calls of chain_matmul that may be plain matmul
         self._unroll, self._budget = unroll, budget
-        self._requests: dict[Node, dict[Any, set[Kernel]]] = collections.defaultdict(dict)
-        self._destinations: dict[Node, tuple[Buffer, int]] = {}  # to be computed in place, after this stage
-        self._for_python: set[Node] = set()
+        self._requests: dict[GraphNode, dict[Any, set[Kernel]]] = collections.defaultdict(dict)
+        self._destinations: dict[
+            GraphNode, tuple[Buffer, int]
+        ] = {}  # to be computed in place, after this stage
+        self._for_python: set[GraphNode] = set()
         self._builders: list[Callable[[], None]] = []  # last first
         self._values: dict[Source, Any] = {}
         self._constants = Constants(self.pool)
@@ -89,10 +91,10 @@ class Plan:
             self._builders.pop()()
         del self._values, self._rules
 
-    def _is_careful(self, node: Node) -> bool:
+    def _is_careful(self, node: GraphNode) -> bool:
         return self._careful or node in self._survey.hidden
 
-    def _special(self, node: Node) -> Primitive | None:
+    def _special(self, node: GraphNode) -> Primitive | None:
         if node.name == "chain":
             signed = node in self._survey.signed
             return functools.partial(chain, careful=self._is_careful(node), signed=signed)
@@ -112,11 +114,11 @@ class Plan:
             once = type(source[1]) is str or is_fixed(source[1])
             requests[source[1]] = {max(both, key=lambda kernel: kernel.stage)} if once else both
 
-    def _flag(self, node: Node, mode: str) -> None:
+    def _flag(self, node: GraphNode, mode: str) -> None:
         kernel = self._kernel(-1, ())
         self._emit(kernel, ([(node, ())], lambda held: Store(None, 0, self.pool.zero, held, mode)))
 
-    def _result(self, node: Node) -> None:
+    def _result(self, node: GraphNode) -> None:
         if not is_native(node.dtype) or not node.size:
             self._for_python.add(node)
             self._ask((node, WHOLE), {Kernel(-1, ())})
@@ -129,7 +131,7 @@ class Plan:
         else:
             self._write(buffer, Piece(node, lambda index: index), -1)
 
-    def _visit(self, node: Node) -> None:
+    def _visit(self, node: GraphNode) -> None:
         requests = self._requests.pop(node, {})
         buffer, after = self._destinations.get(node, (None, -1))
         if not requests and buffer is None:
@@ -160,7 +162,7 @@ class Plan:
         if buffer is not None:
             self.buffers[node] = buffer
 
-    def _fuses(self, node: Node, requests: dict[Index, set[Kernel]]) -> bool:
+    def _fuses(self, node: GraphNode, requests: dict[Index, set[Kernel]]) -> bool:
         """Whether computing entries again wherever they are needed is cheaper than storing them."""
         work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
         if node.name != "broadcast" and work >= _OFTEN * node.size and _reads_across_rows(node, requests):
@@ -173,7 +175,7 @@ class Plan:
             return all(type(index[node.params["axis"]]) is int for index in requests)
         return (work - node.size) * self._survey.costs[node] <= MEMORY_TRIP * node.size + _KERNEL_START
 
-    def _fuse(self, node: Node, requests: dict[Index, set[Kernel]], formulas: list[Any]) -> None:
+    def _fuse(self, node: GraphNode, requests: dict[Index, set[Kernel]], formulas: list[Any]) -> None:
         for kernels, (sources, _) in zip(requests.values(), formulas, strict=True):
             for source in sources:
                 self._ask(source, kernels)
@@ -185,7 +187,7 @@ class Plan:
 
         self._builders.append(build)
 
-    def _read(self, node: Node, requests: dict[Any, set[Kernel]]) -> None:
+    def _read(self, node: GraphNode, requests: dict[Any, set[Kernel]]) -> None:
         buffer = self.buffers.get(node)
         for index in requests:
             is_whole = type(index) is str
@@ -193,7 +195,7 @@ class Plan:
                 buffer if is_whole or buffer is None else buffer.load(self.pool, index)
             )
 
-    def _read_constant(self, node: Node, requests: dict[Any, set[Kernel]]) -> None:
+    def _read_constant(self, node: GraphNode, requests: dict[Any, set[Kernel]]) -> None:
         array = node.params["value"]
         for index in requests:
             if type(index) is not str:
@@ -201,8 +203,8 @@ class Plan:
             elif is_native(node.dtype) and node.size:
                 self._values[node, index] = self._constants.whole(array, c_order=index == FLAT)
 
-    def _call(self, node: Node, stage: int) -> None:
-        self.calls.append(Call(stage, node))
+    def _call(self, node: GraphNode, stage: int) -> None:
+        self.calls.append(NumpyCall(stage, node))
         if node.name == "chain_matmul" and not self._is_careful(node):
             self.plain_products.add(node)
         for arg in node.args:
@@ -211,7 +213,7 @@ class Plan:
                 self._for_python.add(arg)
                 self._ask((arg, WHOLE), {Kernel(stage, ())})
 
-    def _fill(self, node: Node, rule: access.Rule, buffer: Buffer, after: int) -> None:
+    def _fill(self, node: GraphNode, rule: access.Rule, buffer: Buffer, after: int) -> None:
         loops, unrolled, indices = self._nest(node.shape)
         formulas = [rule(index) for index in indices]
         is_split = node.name == "concatenate" and node.params["axis"] + len(node.shape) not in unrolled
@@ -227,7 +229,7 @@ class Plan:
         elif not self._interleave(node, rule, buffer, after):
             self._assemble(node, buffer, after)
 
-    def _interleave(self, node: Node, rule: access.Rule, buffer: Buffer, after: int) -> bool:
+    def _interleave(self, node: GraphNode, rule: access.Rule, buffer: Buffer, after: int) -> bool:
         """Fill an update of every few entries, as of ``x[::2]``, by a loop that does one period a pass."""
         items = access.key_items(node.params["key"], node.shape) if node.name == "update" else []
         steps = [abs(item.step) if isinstance(item, range) else 1 for item in items if item is not None]
@@ -249,7 +251,7 @@ class Plan:
             self._store(self._kernel(after, nest), buffer, index, formula, "set")
         return True
 
-    def _assemble(self, node: Node, buffer: Buffer, after: int) -> None:
+    def _assemble(self, node: GraphNode, buffer: Buffer, after: int) -> None:
         base, pieces = pieces_of(node)
         stage = max(self._write(buffer, piece, after) for piece in pieces)
         if base is None:
@@ -260,7 +262,7 @@ class Plan:
         else:
             self._write(buffer, Piece(base, lambda index: index), stage)
 
-    def _reduce(self, node: Node, buffer: Buffer, after: int) -> None:
+    def _reduce(self, node: GraphNode, buffer: Buffer, after: int) -> None:
         (x,), axes = node.args, access.reduced_axes(node)
         loops, unrolled, indices = self._nest(x.shape)
         reduced = frozenset(loop for axis, loop in loops.items() if axis in axes)
@@ -349,13 +351,13 @@ class Plan:
         return loops, tuple(sorted(unrolled)), list(itertools.product(*spans))
 
 
-def _reads_across_rows(node: Node, requests: dict[Index, Any]) -> bool:
+def _reads_across_rows(node: GraphNode, requests: dict[Index, Any]) -> bool:
     """Whether loops run down a long axis of a narrow array, which a buffer of ours would make contiguous."""
     axis = fastest_axis(node.shape) if node.shape else -1
     return axis != len(node.shape) - 1 and any(type(index[axis]) is not int for index in requests)
 
 
-def behind_views(node: Node) -> Node:
+def behind_views(node: GraphNode) -> GraphNode:
     """Python takes views for free, so a call needs only the array behind them."""
     while node.native and node.name in VIEWS:
         node = node.args[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from duals._native.plan.affine import Loop, variable
 from duals._native.plan.buffers import Buffer, Kernel, Store
-from duals._native.plan.fusion import Call, Plan
+from duals._native.plan.fusion import NumpyCall, Plan
 from duals._native.plan.nest import THREADED_WORK, Nest, roots
 from duals._native.plan.scalars import Expr, reachable
 
@@ -34,20 +34,20 @@ class Schedule:
     """
 
     def __init__(self, plan: Plan, lanes: int) -> None:
-        self.steps: list[list[Unit] | Call] = []
+        self.steps: list[list[Unit] | NumpyCall] = []
         self.slots: dict[Expr, int] = {}
         self.offsets: dict[Buffer, int] = {}
         self.touched: dict[Unit, set[Buffer]] = {}
         self._pool, self._lanes = plan.pool, lanes
         self._owners: dict[Expr, Block] = {}
-        items: list[Kernel | Call] = [*plan.kernels.values(), *reversed(plan.calls)]
+        items: list[Kernel | NumpyCall] = [*plan.kernels.values(), *reversed(plan.calls)]
         stores = {kernel: list(filter(_is_needed, kernel.stores)) for kernel in plan.kernels.values()}
         nests = {x: Nest(x, stores[x], plan.pool, lanes) for x in stores if x.loops and stores[x]}
         if sum(nest.work for nest in nests.values()) >= THREADED_WORK:
             for nest in nests.values():
                 nest.share()
         for item in sorted(items, key=lambda item: -item.stage):
-            if isinstance(item, Call):
+            if isinstance(item, NumpyCall):
                 self.steps.append(item)
             elif item in nests:
                 self._add_nest(nests[item])
@@ -99,7 +99,7 @@ class Schedule:
                 self.slots.setdefault(expr, FLAG_BYTES + 8 * len(self.slots))
         loaded = {expr.data[0] for expr in unit.exprs if expr.op == "load"}
         self.touched[unit] = loaded | {store.buffer for store in unit.stores if store.buffer}
-        if not self.steps or isinstance(self.steps[-1], Call):
+        if not self.steps or isinstance(self.steps[-1], NumpyCall):
             self.steps.append([])
         self.steps[-1].append(unit)  # type: ignore[union-attr]
 

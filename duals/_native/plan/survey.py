@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from duals._native.lowering.access import REDUCTIONS, SCANS, VIEWS
 from duals._native.lowering.primitives import cost
 from duals._native.lowering.rewrites import is_native
-from duals._native.trace.graph import Graph, Node
+from duals._native.trace.graph import Graph, GraphNode
 
 MEMORY_TRIP = 12  # in multiplications, for one entry
 # A NaN in an operand of these either reaches the result or is rightly discarded.
@@ -23,12 +23,16 @@ class Survey:
     """
 
     def __init__(
-        self, graph: Graph, results: Sequence[Node], ties: Sequence[Node] = (), skipped: Container[Node] = ()
+        self,
+        graph: Graph,
+        results: Sequence[GraphNode],
+        ties: Sequence[GraphNode] = (),
+        skipped: Container[GraphNode] = (),
     ) -> None:
         conditions = [*(x for x in graph.guards if x not in skipped), *graph.checked, *ties]
         self.uses = collections.Counter([*results, *conditions])
         self.hidden = {*conditions, *(node for node in results if not is_native(node.dtype))}
-        self.signed: set[Node] = set()
+        self.signed: set[GraphNode] = set()
         for node in reversed(graph.nodes):
             if node in self.uses:
                 self.uses.update(node.args)
@@ -37,11 +41,11 @@ class Survey:
                 if node in self.signed or node.name in _READ_SIGNS:
                     self.signed.update(node.args)
         self.live = [node for node in graph.nodes if node in self.uses]
-        self.costs: dict[Node, float] = {}
+        self.costs: dict[GraphNode, float] = {}
         for node in self.live:
             self.costs[node] = self._cost(node)
 
-    def _cost(self, node: Node) -> float:
+    def _cost(self, node: GraphNode) -> float:
         """The work for one entry, if all that comes before is fused into it."""
         if not node.native or not node.args:
             return 0
@@ -53,11 +57,11 @@ class Survey:
         own = 0 if node.name in VIEWS else cost(node.name)
         return min(100, own + sum(self._share(x) * min(1, x.size / node.size) for x in set(node.args)))
 
-    def _share(self, node: Node) -> float:
+    def _share(self, node: GraphNode) -> float:
         """The cost of `node` to one of its users. Several can share one buffer."""
         uses = self.uses[node]
         return self.costs[node] if uses == 1 else min(self.costs[node], 1 + MEMORY_TRIP / uses)
 
 
-def _passes_nan(node: Node) -> bool:
+def _passes_nan(node: GraphNode) -> bool:
     return node.name in _PASS_NAN or (node.name == "cast" and node.dtype.kind == "f")

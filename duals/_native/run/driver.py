@@ -11,10 +11,10 @@ from duals._native.codegen.emit import GUARD_FAILED, ON_A_TIE
 from duals._native.lowering.rewrites import is_native
 from duals._native.misses import Miss, NeedsCare, OnATie
 from duals._native.plan.buffers import Buffer
-from duals._native.plan.fusion import Call, Plan, behind_views
+from duals._native.plan.fusion import NumpyCall, Plan, behind_views
 from duals._native.plan.schedule import Schedule, Unit
 from duals._native.run.script import Script
-from duals._native.trace.graph import Node
+from duals._native.trace.graph import GraphNode
 
 RegionMaker = Callable[[int, Sequence[Buffer], int], Callable[..., int]]
 
@@ -49,11 +49,11 @@ class Driver(Script):
         self.lines: list[tuple[str, set[str]]] = []  # each with the variables that it uses
         self.used: set[str] = set()
 
-    def write(self, inputs: Sequence[Node], results: Sequence[Node]) -> Callable[..., list[Any]]:
+    def write(self, inputs: Sequence[GraphNode], results: Sequence[GraphNode]) -> Callable[..., list[Any]]:
         parameters = [self._define(node) for node in inputs]
         regions = 0
         for step in self.schedule.steps:
-            if isinstance(step, Call):
+            if isinstance(step, NumpyCall):
                 self._call(step.node)
             else:
                 self._region(regions, step)
@@ -106,7 +106,7 @@ class Driver(Script):
             self.used = waiting
         return self._use(buffer)
 
-    def _value(self, node: Node) -> str:
+    def _value(self, node: GraphNode) -> str:
         if node.name == "constant":
             return self.refer(node.params["value"])
         if node in self.names:
@@ -118,14 +118,14 @@ class Driver(Script):
             TABLE[node.name].evaluate, node, [f"{self.refer(np.asarray)}({self._value(node.args[0])})"]
         )
 
-    def _applied(self, function: Any, node: Node, args: list[str]) -> str:
+    def _applied(self, function: Any, node: GraphNode, args: list[str]) -> str:
         keywords = [f"**{self.refer(node.params)}"] if node.params else []
         return f"{self.refer(function)}({', '.join(args + keywords)})"
 
-    def _unshared(self, node: Node) -> str:
+    def _unshared(self, node: GraphNode) -> str:
         return self._value(node) if node.dtype is None else f"{self.refer(np.array)}({self._value(node)})"
 
-    def _call(self, node: Node) -> None:
+    def _call(self, node: GraphNode) -> None:
         function = TABLE["matmul"].evaluate if node in self.plan.plain_products else node.evaluate
         text = self._applied(function, node, [self._value(arg) for arg in node.args])
         if node.dtype is not None:

@@ -11,14 +11,14 @@ from duals._native.codegen.body import Module
 from duals._native.codegen.emit import program_text
 from duals._native.misses import Untraceable
 from duals._native.plan.buffers import Buffer
-from duals._native.plan.fusion import Call, Plan, TooMuchCode
+from duals._native.plan.fusion import NumpyCall, Plan, TooMuchCode
 from duals._native.plan.nest import Nest
 from duals._native.plan.schedule import Schedule
 from duals._native.run import runtime
 from duals._native.run.driver import Driver
 from duals._native.run.runtime import Item, Region
 from duals._native.state.facts import Fact
-from duals._native.trace.graph import Graph, Node
+from duals._native.trace.graph import Graph, GraphNode
 
 # How far to unroll, and the most entries to accept for it beyond what the graph needs anyway.
 _ATTEMPTS = ((150, 3_000), (16, 30_000), (1, 30_000))
@@ -42,11 +42,11 @@ _USERS_TERMS = {
 }
 
 
-def _in_users_terms(node: Node) -> str:
+def _in_users_terms(node: GraphNode) -> str:
     return node.params["name"] if node.name == "opaque" else _USERS_TERMS.get(node.name, node.name)
 
 
-def _plan(graph: Graph, results: Sequence[Node], careful: bool) -> Plan:
+def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
     earned = min(max((node.size for node in graph.nodes), default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
     for unroll, least in _ATTEMPTS:
         spare = max(least, earned)
@@ -62,13 +62,13 @@ def _plan(graph: Graph, results: Sequence[Node], careful: bool) -> Plan:
 class Program:
     """``run(*inputs)`` gives a fresh array for each of `results`, or raises `Miss`."""
 
-    def __init__(self, graph: Graph, results: Sequence[Node], careful: bool) -> None:
+    def __init__(self, graph: Graph, results: Sequence[GraphNode], careful: bool) -> None:
         plan, target = _plan(graph, results, careful), machine.current()
         schedule = Schedule(plan, target.lanes)
         touched = {buffer for buffers in schedule.touched.values() for buffer in buffers}
         arrays = [buffer for buffer in touched | set(plan.results) if buffer.kind == "array"]
         self._frame = {buffer: place for place, buffer in enumerate(arrays, 1)}
-        regions = [step for step in schedule.steps if not isinstance(step, Call)]
+        regions = [step for step in schedule.steps if not isinstance(step, NumpyCall)]
         if any(isinstance(unit, Nest) and unit.chunks > 1 for unit in schedule.touched):
             runtime.link_threads()
         module = Module(target, schedule, self._frame, plan.watches)

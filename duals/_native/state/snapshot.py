@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.tracked import Tracked
-from duals._array.views import glance
+from duals._array.views import borrow
 from duals._native.misses import Untraceable
 from duals._native.state import kinds
 from duals._native.state.facts import MISSING, Contents, Fact, Reading, Slot
@@ -180,7 +180,7 @@ def _holds_a_stand_in(x: Any) -> bool:
     while waiting:
         x = waiting.pop()
         kind = type(x)
-        if issubclass(kind, Tracked) and not glance(x).tag.alive:
+        if issubclass(kind, Tracked) and not borrow(x).tag.alive:
             return True
         if id(x) in seen or issubclass(kind, type | types.ModuleType):
             continue

@@ -191,7 +191,7 @@ class Walk:
             self.namespaces.append(Namespace(found, vars(x), set(), False))
         elif issubclass(kind, Handle):
             found.facts.append(Reading(x, kinds.version))
-            self._child(found, x._node if type(x._node) is np.ndarray else None)  # a buffer of `adapt`'s
+            self._child(found, x._value if type(x._value) is np.ndarray else None)  # a buffer of `adapt`'s
         elif issubclass(kind, GENERATORS):
             self._generator(found, x)
         elif issubclass(kind, weakref.ref):

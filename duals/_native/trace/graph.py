@@ -13,13 +13,13 @@ from duals._rules.arithmetic import without_repeats
 _SAMPLE = 64  # so many entries tell most large constants apart, before all are compared
 
 
-class Node:
+class GraphNode:
     """A `native` node becomes machine code. Any other, but for the leaves, is a call of `evaluate`."""
 
     __slots__ = ("args", "dtype", "evaluate", "name", "native", "params", "shape", "size", "weak")
 
     def __init__(
-        self, name: str, args: Sequence["Node"], params: dict[str, Any], shape: Shape, dtype: Any
+        self, name: str, args: Sequence["GraphNode"], params: dict[str, Any], shape: Shape, dtype: Any
     ) -> None:
         self.name, self.args, self.params = name, args, params
         self.shape, self.dtype = shape, dtype  # a result that is no array has no dtype
@@ -35,14 +35,18 @@ class Node:
 
 class Graph:
     def __init__(self) -> None:
-        self.nodes: list[Node] = []  # each after its arguments
-        self.inputs: list[Node] = []
-        self.guards: dict[Node, None] = {}  # boolean scalars that held when the call was traced
-        self.checked: list[Node] = []  # calls that may raise or change shape, so they run even if unused
-        self.doubts: set[Node] = set()  # guards that only ask for a witness, and may go either way at a tie
-        self.stand_ins: set[Node] = set()  # steps of ours in place of a library's, which rounds otherwise
-        self._known: dict[Any, Node] = {}
-        self._constants: dict[Any, list[Node]] = {}
+        self.nodes: list[GraphNode] = []  # each after its arguments
+        self.inputs: list[GraphNode] = []
+        self.guards: dict[GraphNode, None] = {}  # boolean scalars that held when the call was traced
+        self.checked: list[GraphNode] = []  # calls that may raise or change shape, so they run even if unused
+        self.doubts: set[GraphNode] = (
+            set()
+        )  # guards that only ask for a witness, and may go either way at a tie
+        self.stand_ins: set[GraphNode] = (
+            set()
+        )  # steps of ours in place of a library's, which rounds otherwise
+        self._known: dict[Any, GraphNode] = {}
+        self._constants: dict[Any, list[GraphNode]] = {}
 
     @contextlib.contextmanager
     def standing_in(self) -> Iterator[None]:
@@ -50,23 +54,25 @@ class Graph:
         yield
         self.stand_ins.update(self.nodes[before:])
 
-    def input(self, shape: Shape, dtype: Any) -> Node:
-        self.inputs.append(self._append(Node("input", (), {}, shape, dtype)))
+    def input(self, shape: Shape, dtype: Any) -> GraphNode:
+        self.inputs.append(self._append(GraphNode("input", (), {}, shape, dtype)))
         return self.inputs[-1]
 
-    def add(self, name: Any, args: Sequence[Node], shape: Shape, dtype: Any, /, **params: Any) -> Node:
+    def add(
+        self, name: Any, args: Sequence[GraphNode], shape: Shape, dtype: Any, /, **params: Any
+    ) -> GraphNode:
         """A node for the operation `name`, or for a call if `name` is an operation or a function."""
         key = (name, *args, *map(_hashable, params.items())) if params else (name, *args)
         node = self._known.get(key := (key, shape, dtype))
         if node is None:
             is_native = isinstance(name, str)
             label = name if is_native else getattr(name, "name", None) or name.__name__
-            node = self._known[key] = self._append(Node(label, args, params, shape, dtype))
+            node = self._known[key] = self._append(GraphNode(label, args, params, shape, dtype))
             if not is_native:
                 node.native, node.evaluate = False, getattr(name, "evaluate", name)
         return node
 
-    def constant(self, value: Value) -> Node:
+    def constant(self, value: Value) -> GraphNode:
         """A node for a plain value, safe from later writes to it."""
         array = np.asarray(value)
         if array.dtype == object:  # an int beyond 64 bits
@@ -78,11 +84,11 @@ class Graph:
             if sample is array or same_bits(node.params["value"], array):
                 return node
         kept = value if weak else _compact(array)
-        alike.append(self._append(Node("constant", (), {"value": kept}, array.shape, array.dtype)))
+        alike.append(self._append(GraphNode("constant", (), {"value": kept}, array.shape, array.dtype)))
         alike[-1].weak = weak
         return alike[-1]
 
-    def _append(self, node: Node) -> Node:
+    def _append(self, node: GraphNode) -> GraphNode:
         self.nodes.append(node)
         return node
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from duals._array.handle import unwrap, wrap
-from duals._array.tracked import hold
+from duals._array.tracked import make_handle
 from duals._core.conventions import error_state, errors_matter, quiet
 from duals._core.operations import PYTHON_NUMBERS, Operation
 from duals._core.tags import TABLE, Tag, Tracer, peek, pin
@@ -16,7 +16,7 @@ from duals._native.lowering import complexes, factors, rewrites
 from duals._native.lowering.formulas import FORMULAS
 from duals._native.lowering.primitives import is_lowered
 from duals._native.misses import Fault, Untraceable
-from duals._native.trace.graph import Graph, Node
+from duals._native.trace.graph import Graph, GraphNode
 from duals._native.trace.patches import Patches
 from duals._native.trace.resting import Resting
 from duals._rules.constant import isnan
@@ -43,7 +43,7 @@ class Traced(Tracer):
 
     __slots__ = ("node", "patches")
 
-    def __init__(self, tag: "Trace", primal: Value, node: Node, patches: Patches | None = None) -> None:
+    def __init__(self, tag: "Trace", primal: Value, node: GraphNode, patches: Patches | None = None) -> None:
         self.tag = tag
         self.primal = primal
         self.node = node
@@ -61,7 +61,7 @@ class Traced(Tracer):
 class TracedObject(NamedTuple):
     """A result that is no array, such as a sparse matrix. It can only be returned."""
 
-    node: Node
+    node: GraphNode
     value: Any
 
 
@@ -69,7 +69,7 @@ class Trace(Tag):
     differentiates = False
 
     def __init__(self) -> None:
-        super().__init__(hold)
+        super().__init__(make_handle)
         self.graph = Graph()
         self.pins_floats = False  # whether the graph holds for just one value of some float
         self.pins_ints = False  # or of some int
@@ -132,7 +132,7 @@ class Trace(Tag):
         if tracer.dtype.kind == "c" or pin(_any(isnan(tracer))):
             self.refuse(NEEDS_ADAPTING)
 
-    def node(self, x: Value) -> Node:
+    def node(self, x: Value) -> GraphNode:
         if not isinstance(x, Tracer):
             return self.graph.constant(x)
         if type(x) is not Traced or x.tag is not self:
@@ -198,7 +198,12 @@ class Trace(Tag):
         return result
 
     def _lowered(
-        self, operation: Operation, operands: Operands, args: list[Node], params: dict[str, Any], y: Value
+        self,
+        operation: Operation,
+        operands: Operands,
+        args: list[GraphNode],
+        params: dict[str, Any],
+        y: Value,
     ) -> Value:
         if TABLE.get(operation.name) is operation:
             replacement = self._replacement(operation, operands, args, params, y)
@@ -213,7 +218,12 @@ class Trace(Tag):
         return result
 
     def _replacement(
-        self, operation: Operation, operands: Operands, args: list[Node], params: dict[str, Any], y: Value
+        self,
+        operation: Operation,
+        operands: Operands,
+        args: list[GraphNode],
+        params: dict[str, Any],
+        y: Value,
     ) -> Value:
         """`y` traced as a formula, as steps of LAPACK, or as a native node. None if it stays a call."""
         name, before = operation.name, len(self.graph.nodes)
@@ -237,7 +247,12 @@ class Trace(Tag):
         return None if node is None else Traced(self, y, node)
 
     def _by_parts(
-        self, operation: Operation, operands: Operands, args: list[Node], params: dict[str, Any], y: Value
+        self,
+        operation: Operation,
+        operands: Operands,
+        args: list[GraphNode],
+        params: dict[str, Any],
+        y: Value,
     ) -> Traced:
         pairs = []
         for value, node in zip(self.primals(operands), args, strict=True):
@@ -248,13 +263,13 @@ class Trace(Tag):
             return Traced(self, y, self.node(result))
         return Traced(self, y, self.graph.add(complexes.join, list(map(self.node, result)), y.shape, y.dtype))
 
-    def _traced(self, y: Value, nodes: Iterable[Node]) -> Value:
+    def _traced(self, y: Value, nodes: Iterable[GraphNode]) -> Value:
         if isinstance(y, tuple):
             return tuple(Traced(self, part, node) for part, node in zip(y, nodes, strict=True))
         (node,) = nodes
         return Traced(self, y, node)
 
-    def _called(self, function: Any, args: list[Node], params: dict[str, Any], y: Any) -> Any:
+    def _called(self, function: Any, args: list[GraphNode], params: dict[str, Any], y: Any) -> Any:
         if type(y) in (bool, int, float):
             y = np.array(y)[()]
         if isinstance(y, np.ndarray | np.generic) and y.dtype.kind in "biufc":

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.types import Shape
-from duals._native.trace.graph import Graph, Node
+from duals._native.trace.graph import Graph, GraphNode
 from duals._rules.indexing import Key
 
 
@@ -17,13 +17,13 @@ def full_key(key: Key, ndim: int) -> Key:
 class Patches:
     """`base` with new parts at some places. A place is one index on each of `axes`."""
 
-    def __init__(self, graph: Graph, base: Node, axes: Shape) -> None:
+    def __init__(self, graph: Graph, base: GraphNode, axes: Shape) -> None:
         self.graph, self.base, self.axes = graph, base, axes
         self.part_shape = tuple(size for axis, size in enumerate(base.shape) if axis not in axes)
-        self.parts: dict[Shape, Node] = {}
+        self.parts: dict[Shape, GraphNode] = {}
 
     @classmethod
-    def begin(cls, graph: Graph, base: Node, key: Key) -> "Patches | None":
+    def begin(cls, graph: Graph, base: GraphNode, key: Key) -> "Patches | None":
         """Patches on the axes where `key` has an int, if there are any."""
         axes = tuple(axis for axis, item in enumerate(full_key(key, len(base.shape))) if type(item) is int)
         return cls(graph, base, axes) if axes and None not in key else None
@@ -33,7 +33,7 @@ class Patches:
         items = full_key(key, len(self.base.shape))
         return None not in key and all(type(items[axis]) is int for axis in self.axes)
 
-    def read(self, key: Key) -> Node:
+    def read(self, key: Key) -> GraphNode:
         place, rest = self._split(key)
         part = self._part(place)
         if rest is None:
@@ -43,7 +43,7 @@ class Patches:
             return self.graph.constant(np.zeros(shape, part.dtype))
         return self.graph.add("index", [part], shape, part.dtype, key=rest)
 
-    def write(self, key: Key, part: Node, add: bool) -> None:
+    def write(self, key: Key, part: GraphNode, add: bool) -> None:
         place, rest = self._split(key)
         dtype = self.base.dtype
         if not part.size:
@@ -58,7 +58,7 @@ class Patches:
             part = self.graph.add("add", [self._part(place), part], self.part_shape, dtype)
         self.parts[place] = part
 
-    def joined(self) -> Node:
+    def joined(self) -> GraphNode:
         base, args = self.base, [self.base, *self.parts.values()]
         return self.graph.add("patch", args, base.shape, base.dtype, axes=self.axes, places=tuple(self.parts))
 
@@ -69,7 +69,7 @@ class Patches:
         place = tuple(items[axis] % self.base.shape[axis] for axis in self.axes)
         return place, None if all(item == slice(None) for item in rest) else (..., *rest)
 
-    def _part(self, place: Shape) -> Node:
+    def _part(self, place: Shape) -> GraphNode:
         if place in self.parts:
             return self.parts[place]
         at: dict[int, Any] = dict(zip(self.axes, place, strict=True))

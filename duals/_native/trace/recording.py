@@ -12,14 +12,14 @@ from duals._core.notes import Notes
 from duals._core.tags import peek
 from duals._native.misses import Untraceable
 from duals._native.signature import SIMPLE, Signature, key_types
-from duals._native.trace.graph import Node
+from duals._native.trace.graph import GraphNode
 from duals._native.trace.interpreter import Trace, TracedObject
 
 
 class Computed(NamedTuple):
     """A leaf of the result that a program computes, and that the caller gets as this `type`."""
 
-    node: Node
+    node: GraphNode
     type: Any
     value: Any  # in the traced call
 
@@ -32,7 +32,7 @@ class Computed(NamedTuple):
         return array[()] if issubclass(self.type, np.generic) else array.item()
 
 
-class Recording(NamedTuple):
+class TracedCall(NamedTuple):
     trace: Trace
     tree: Tree | None
     leaves: list[Any]  # each `Computed`, or else an object that every call can return
@@ -48,7 +48,7 @@ class Recording(NamedTuple):
 
 def record(
     trace: Trace, notes: Notes, f: Callable[..., Any], call: Signature, resting: Container[int]
-) -> Recording:
+) -> TracedCall:
     """Trace ``f(args, kwargs, values)``. Raises `Untraceable`, or whatever `f` raises."""
     with notes, trace:
         given = list(call.leaves)
@@ -66,7 +66,7 @@ def record(
             raise Untraceable("it changes one of its arguments")
         key_types(result)  # refuses a container that cannot be rebuilt
         leaves, tree = flatten(result, lambda x: isinstance(x, TracedObject))
-        return Recording(trace, tree, [_described(trace, leaf) for leaf in leaves])
+        return TracedCall(trace, tree, [_described(trace, leaf) for leaf in leaves])
 
 
 def _is_changed(call: Signature, given: list[Any], arguments: Any) -> bool:

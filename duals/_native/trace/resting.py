@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from duals._core.operations import Operation
 from duals._core.types import Value
-from duals._native.trace.graph import Node
+from duals._native.trace.graph import GraphNode
 
 _VIEWS = {"index", "transpose", "reshape", "broadcast"}
 # Fused into a loop that reads the array anyway, these cost a fraction of a pass over it.
@@ -20,9 +20,9 @@ _STEP = 1000  # what a step costs at least, in entries
 
 class Resting:
     def __init__(self) -> None:
-        self._arrays: dict[Node, Value] = {}
-        self._left: dict[Node, int] = {}  # the work after which each is settled
-        self._sources: dict[Node, frozenset[Node]] = {}  # of each node that depends on nothing else
+        self._arrays: dict[GraphNode, Value] = {}
+        self._left: dict[GraphNode, int] = {}  # the work after which each is settled
+        self._sources: dict[GraphNode, frozenset[GraphNode]] = {}  # of each node that depends on nothing else
         self._steps = 0
 
     @property
@@ -33,25 +33,25 @@ class Resting:
     def settled(self) -> list[Value]:
         return [array for node, array in self._arrays.items() if self._left[node] <= 0]
 
-    def add(self, node: Node, array: Value) -> None:
+    def add(self, node: GraphNode, array: Value) -> None:
         self._arrays[node], self._left[node], self._sources[node] = array, array.size, frozenset([node])
 
-    def has_all(self, nodes: Sequence[Node]) -> bool:
+    def has_all(self, nodes: Sequence[GraphNode]) -> bool:
         return bool(self._sources) and all(node in self._sources for node in nodes)
 
-    def _behind(self, nodes: Sequence[Node]) -> frozenset[Node]:
+    def _behind(self, nodes: Sequence[GraphNode]) -> frozenset[GraphNode]:
         return frozenset().union(*(self._sources[node] for node in nodes))
 
-    def derive(self, node: Node, operands: Sequence[Node]) -> None:
+    def derive(self, node: GraphNode, operands: Sequence[GraphNode]) -> None:
         self._sources.setdefault(node, self._behind(operands))
 
-    def settle(self, node: Node) -> bool:
+    def settle(self, node: GraphNode) -> bool:
         """Make `node` a constant, if it rests."""
         self._left.update(dict.fromkeys(self._sources.get(node, ()), 0))
         self._steps += node in self._sources
         return node in self._sources
 
-    def spend(self, operation: Operation, operands: Sequence[Node]) -> bool:
+    def spend(self, operation: Operation, operands: Sequence[GraphNode]) -> bool:
         """Count a step on resting `operands`. True if they are now settled."""
         if operation.name in _VIEWS:
             return False

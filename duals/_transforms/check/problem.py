@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.boundary import admit
+from duals._array.boundary import as_float_input
 from duals._array.handle import wrap
 from duals._array.trees import Tree, flatten, leaves_like, unflatten
 from duals._core.tags import Tracer
@@ -26,7 +26,7 @@ class Layout:
 
     def __init__(self, name: str, container: Any) -> None:
         leaves, self.tree = flatten(container)
-        self.leaves = [admit(leaf) for leaf in leaves]
+        self.leaves = [as_float_input(leaf) for leaf in leaves]
         if any(isinstance(leaf, Tracer) for leaf in self.leaves):
             raise DualsTypeError(f"check needs plain values, but {name} carries a derivative already.")
         self.paths = list(_paths(self.tree, name))
@@ -75,7 +75,7 @@ class Problem:
     def evaluate(self, point: Any, widened: bool = False) -> Any:
         """With `widened`, `f` gets float64 whatever the dtype of `x`."""
         leaves, _ = flatten(self.f(self._argument(point, widened), *self.args))
-        vector = np.concatenate([np.ravel(wrap(admit(leaf))) for leaf in leaves])
+        vector = np.concatenate([np.ravel(wrap(as_float_input(leaf))) for leaf in leaves])
         if self.outputs.is_complex:
             return np.concatenate([np.real(vector), np.imag(vector)])
         return vector
@@ -106,7 +106,7 @@ class Problem:
         return table
 
     def _block(self, part: Any, shape: tuple[int, ...]) -> Array:
-        block = np.asarray(admit(part.toarray() if hasattr(part, "toarray") else part))
+        block = np.asarray(as_float_input(part.toarray() if hasattr(part, "toarray") else part))
         if block.squeeze().shape != tuple(size for size in shape if size != 1):
             raise DualsValueError(
                 f"The derivative in against= has the shape {block.shape}, where {shape} is needed: "

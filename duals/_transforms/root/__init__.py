@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from duals._array.boundary import admit, release
+from duals._array.boundary import as_float_input, as_owned_result
 from duals._array.handle import Handle, wrap
 from duals._array.trees import flatten
 from duals._core.conventions import quiet
@@ -88,14 +88,14 @@ def root(
     """
     if not callable(residual) or not (solver is None or callable(solver)):
         raise DualsTypeError("root takes functions as its residual and its solver: root(residual, guess).")
-    if flatten(guess)[1] is not None or (start := detach(admit(guess))).dtype.kind == "c":
+    if flatten(guess)[1] is not None or (start := detach(as_float_input(guess))).dtype.kind == "c":
         raise DualsTypeError("root takes one real number or array as its guess. Join the unknowns in one.")
     if not is_integer(batch_ndim) or not 0 <= batch_ndim <= start.ndim:
         raise DualsValueError(
             f"batch_ndim={batch_ndim!r} must count leading axes of the guess, whose shape is {start.shape}."
         )
     if not start.size:
-        return release(start)
+        return as_owned_result(start)
     rows = math.prod(start.shape[:batch_ndim]), math.prod(start.shape[batch_ndim:])
     # jit will search again on new values, so there, those in closures must be operands as well.
     trace = running_trace()
@@ -105,14 +105,14 @@ def root(
     search = functools.partial(_search, build, trace, batch_ndim, rows)
     z = opaque(start, *values, function=search, name="root")
 
-    constant, _, constants = build(map(_lent, values))
-    slope = detach(admit(jacobian(constant, batch_ndim=batch_ndim)(wrap(z), *constants)))
+    constant, _, constants = build(map(_copy_for_user, values))
+    slope = detach(as_float_input(jacobian(constant, batch_ndim=batch_ndim)(wrap(z), *constants)))
     slope = reshaped(slope, (*rows, rows[1]))
 
     residual = as_learned(residual)
 
     def equations(z: Value) -> Value:
-        return reshaped(_equations(residual(_lent(z), *params), z), (*rows, 1))
+        return reshaped(_equations(residual(_copy_for_user(z), *params), z), (*rows, 1))
 
     r = equations(z)
     # jit checks each call, in case the search has seen something else than the traced residual does.
@@ -122,16 +122,16 @@ def root(
     for turn in range(order + (order > 2)):
         r = equations(z) if turn else r
         z = z - converted(reshaped(solve(r - detach(r), slope), z.shape), z.dtype)
-    return release(z)
+    return as_owned_result(z)
 
 
-def _lent(x: Value) -> Any:
+def _copy_for_user(x: Value) -> Any:
     """`x` for code that may write to it."""
     return copy(x) if type(x) is np.ndarray else wrap(x)
 
 
 def _equations(result: Any, z: Value) -> Value:
-    if result is None or flatten(result)[1] is not None or (r := admit(result)).dtype.kind == "c":
+    if result is None or flatten(result)[1] is not None or (r := as_float_input(result)).dtype.kind == "c":
         raise DualsTypeError("The residual must return one real number or array. Join the equations in one.")
     if r.size != z.size:
         raise DualsValueError(
@@ -145,7 +145,7 @@ def _precision(*values: Value) -> float:
 
 
 def _search(build: Builder, trace: Any, batch_ndim: int, rows: Shape, start: Value, *values: Value) -> Value:
-    residual, solver, params = build(map(_lent, values))
+    residual, solver, params = build(map(_copy_for_user, values))
     start, slopes = np.asarray(start), jacobian(residual, batch_ndim=batch_ndim)
 
     def plain(result: Value) -> Value:
@@ -161,7 +161,7 @@ def _search(build: Builder, trace: Any, batch_ndim: int, rows: Shape, start: Val
 
     def slope(z: Value) -> Value:
         with unwitnessed():  # on the way to the root, a poor slope only costs steps
-            return plain(admit(slopes(shaped(z), *params))).reshape(*rows, -1)
+            return plain(as_float_input(slopes(shaped(z), *params))).reshape(*rows, -1)
 
     found = start if solver is None else _solution(solver(f, start.copy()[()]), start)
     first, guess = shaped(found).reshape(rows), start.reshape(rows)
@@ -188,7 +188,7 @@ def _solution(result: Any, start: Value) -> Value:
             f"The solver must return the root, in the shape {start.shape} of the guess, or an object "
             "that has it as .x or .root."
         )
-    return pin(admit(found)) if isinstance(found, Handle) else found
+    return pin(as_float_input(found)) if isinstance(found, Handle) else found
 
 
 def _verify(z: Value, start: Value, r: Value, slope: Value) -> Value:

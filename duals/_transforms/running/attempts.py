@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from duals._array.foreign.explain import explained
 from duals._core.notes import Notes, Setting, current
 from duals._core.tags import running_trace
-from duals._transforms.running.call import CAUGHT, HANDLER, Call, Leaves
+from duals._transforms.running.call import CAUGHT, HANDLER, BoundCall, Leaves
 from duals._transforms.running.lessons import (
     ADAPTED,
     STRICT,
@@ -65,7 +65,7 @@ def attempts(run: Callable[..., T], **setting: Any) -> T:
     )
 
 
-def attempted(call: Call, run: Callable[[], T], order: int = 1, along: Leaves | None = None) -> T:
+def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leaves | None = None) -> T:
     """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction."""
     function, owner = function_in(call.original)
     known = lesson(function)
@@ -95,7 +95,7 @@ def attempted(call: Call, run: Callable[[], T], order: int = 1, along: Leaves | 
         call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
 
 
-def witnessed(call: Call, run: Callable[[], T]) -> T:
+def witnessed(call: BoundCall, run: Callable[[], T]) -> T:
     """``run()``, which only sweeps what an attempt has recorded."""
     with Notes(call.setting) as notes:
         result = run()
@@ -103,7 +103,7 @@ def witnessed(call: Call, run: Callable[[], T]) -> T:
     return result
 
 
-def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None:
+def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
     if notes.doubts and not notes.is_quiet and order and not call.has_iterator:
         from duals._transforms.running.witness import confirm
 
@@ -111,7 +111,7 @@ def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None
 
 
 def _attempt(
-    call: Call, run: Callable[[], T], saved: Saved | None, setting: Setting, failure: Exception | None
+    call: BoundCall, run: Callable[[], T], saved: Saved | None, setting: Setting, failure: Exception | None
 ) -> tuple[T, Notes]:
     """`failure` is the error of the other way of running `f`, if that has been tried."""
     call.setting = setting
@@ -152,7 +152,7 @@ def _final(error: Exception, notes: Notes) -> Exception:
 
 
 def _restart_if_it_may_help(
-    call: Call, notes: Notes, error: Exception | None, failure: Exception | None
+    call: BoundCall, notes: Notes, error: Exception | None, failure: Exception | None
 ) -> None:
     setting, first = notes.setting, notes.error or error
     if error is not None and not call.is_running:  # the transform's own complaint about the result

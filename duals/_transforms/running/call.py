@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.boundary import admit, own_copy, release
+from duals._array.boundary import as_float_input, as_owned_result, own_copy
 from duals._array.foreign.operands import LABELS, is_foreign
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
@@ -36,7 +36,7 @@ HANDLER = Doubt(
 )
 
 
-class Call:
+class BoundCall:
     """`f` with every argument bound but those to differentiate, whose leaves are `inputs`.
 
     It is a `Flat`, whose extras are our numbers in `aux`. Calling it records the structure of the result.
@@ -85,9 +85,9 @@ class Call:
             elif type(leaf) is not np.ndarray and is_foreign(leaf):
                 self._foreign[at] = leaf
                 with unwitnessed():  # each run of `f` leaves the doubt
-                    leaf = admit(leaf)
+                    leaf = as_float_input(leaf)
             # `f` may overwrite the caller's array under another name, and so may the caller after `vjp`.
-            self.inputs.append(np.float64(leaf) if type(leaf) is float else own_copy(admit(leaf)))
+            self.inputs.append(np.float64(leaf) if type(leaf) is float else own_copy(as_float_input(leaf)))
         self.output_tree: Tree | None = None
 
     def _argument(self, place: int | str) -> Any:
@@ -116,7 +116,7 @@ class Call:
         notes = current.notes
         if notes is None or notes.setting is not self.setting:  # in a worker
             with Notes(self.setting, is_quiet=True):
-                return Call.__call__(self, inputs)
+                return BoundCall.__call__(self, inputs)
         notes.error, notes.checks, self.caught, self.is_running = None, [], None, True
         result = self._called(self._given(inputs))
         for check in notes.checks:
@@ -169,7 +169,7 @@ class Call:
         for leaf in leaves:
             if leaf is None:
                 raise DualsTypeError(f"{self.name} needs a result to differentiate, but f returned None.")
-            outputs.append(self._checked(admit(leaf)))
+            outputs.append(self._checked(as_float_input(leaf)))
         return [self._as_scalar(outputs, result)] if self.scalar else outputs, extras
 
     def _checked(self, value: Value) -> Value:
@@ -204,18 +204,22 @@ class Call:
 
     def like_inputs(self, leaves: Sequence[Value], is_fresh: bool = False) -> Any:
         if self.input_tree is not None:
-            return unflatten(self.input_tree, map(release, leaves))
+            return unflatten(self.input_tree, map(as_owned_result, leaves))
         (x,) = leaves
-        return x if is_fresh and type(x) is np.ndarray and x.ndim and x.flags.c_contiguous else release(x)
+        return (
+            x
+            if is_fresh and type(x) is np.ndarray and x.ndim and x.flags.c_contiguous
+            else as_owned_result(x)
+        )
 
     def like_outputs(self, leaves: Sequence[Value]) -> Any:
-        return unflatten(self.output_tree, map(release, leaves))
+        return unflatten(self.output_tree, map(as_owned_result, leaves))
 
     def with_aux(self, result: Any, extras: Leaves) -> Any:
         """`result`, paired with the plain `aux` if `f` has one."""
         if not self.has_aux:
             return result
-        released = map(release, extras)
+        released = map(as_owned_result, extras)
         return result, unflatten(self._aux_tree, (next(released) if _is_ours(x) else x for x in self._aux))
 
 
@@ -229,7 +233,7 @@ def _is_ours(x: Any) -> bool:
 
 def matching(tree: Tree | None, models: Leaves, given: Any, what: str) -> Leaves:
     """The leaves of `given`, a tangent or cotangent, in the shapes and dtypes of `models`."""
-    leaves = [admit(leaf) for leaf in leaves_like(tree, given, what)]
+    leaves = [as_float_input(leaf) for leaf in leaves_like(tree, given, what)]
     for leaf, model in zip(leaves, models, strict=True):
         if leaf.shape != model.shape:
             raise DualsValueError(f"{what} has the shape {leaf.shape}, where {model.shape} is needed.")

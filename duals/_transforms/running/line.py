@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from duals._array.boundary import own_copy
-from duals._array.tracked import hold
+from duals._array.tracked import make_handle
 from duals._core.conventions import policy
 from duals._core.notes import Notes, users_line
 from duals._core.operations import Operation
 from duals._core.tags import peek
 from duals._core.types import Operands, Value
-from duals._modes.forward import Forward, Jet
+from duals._modes.forward import Forward, ForwardTracer
 from duals._modes.taylor import Taylor
 from duals._rules import constant, piecewise
-from duals._transforms.passes import Recording
-from duals._transforms.running.call import Call, Leaves
+from duals._transforms.passes import TapedCall
+from duals._transforms.running.call import BoundCall, Leaves
 from duals._transforms.running.chords import Array
 from duals._transforms.running.lessons import adapted, is_adapted
 from duals._transforms.running.saved import Saved
@@ -60,7 +60,7 @@ class _Watching:
         self._spend(1)
         y = super().elementwise(operation, operands, params)  # type: ignore[misc]
         self.has_stairs |= operation in _STAIRS
-        if self.budget == math.inf and not self.pole and type(y) is Jet:
+        if self.budget == math.inf and not self.pole and type(y) is ForwardTracer:
             self.pole = "" if np.isfinite(peek(y.tangent)).all() else users_line()
         return y
 
@@ -105,7 +105,7 @@ def _scaled(along: Leaves, point: Leaves) -> Leaves:
 class Line:
     """`f` along a line through the point. One set of tags serves all runs, in case `f` keeps our numbers."""
 
-    def __init__(self, call: Call, order: int, along: Leaves | None) -> None:
+    def __init__(self, call: BoundCall, order: int, along: Leaves | None) -> None:
         self._call, self._order = copy.copy(call), order
         way = "adapted" if call.setting.way == "adapted" else "unadapted"
         self._call.setting = call.setting._replace(way=way)  # type: ignore[arg-type]
@@ -117,9 +117,9 @@ class Line:
         self.values = _vector(call.values, self._is_complex)
         self.refusals: dict[float, Exception] = {}  # by step
         self._endless = 0
-        self.tags: list[Any] = [_Taylor(hold, order)]
+        self.tags: list[Any] = [_Taylor(make_handle, order)]
         if order <= _MOST_NESTED:
-            self.tags = [*(Forward(hold) for _ in range(order - 1)), _Forward(hold)]
+            self.tags = [*(Forward(make_handle) for _ in range(order - 1)), _Forward(make_handle)]
 
     def _at(self, step: float, detour: int = 0) -> Leaves:
         direction = _random_direction(self.point, detour) if detour else self.direction
@@ -161,7 +161,7 @@ class Line:
         """A row for each order from 0, or NaN."""
         inputs, newest = self._at(step, detour), self.tags[-1]
         for tag in self.tags:
-            seed = tag.line if isinstance(tag, Taylor) else lambda x, v, tag=tag: Jet(tag, x, v)
+            seed = tag.line if isinstance(tag, Taylor) else lambda x, v, tag=tag: ForwardTracer(tag, x, v)
             inputs = list(map(seed, inputs, self.direction))
         outputs = self._outputs(inputs, step) if self._endless < 3 else None
         if newest.budget == math.inf:
@@ -182,14 +182,14 @@ class Line:
     def is_finite_in_reverse(self) -> bool:
         """Whether a sweep makes no NaN."""
         with contextlib.suppress(Exception):
-            recording = Recording(self._call, self._at(0.0))
+            recording = TapedCall(self._call, self._at(0.0))
             seeds = _random_direction([np.zeros_like(peek(y)) for y in recording.outputs], 0)
             return not np.isnan(_vector(recording.pull(seeds), True)).any()
         return False
 
 
 @contextlib.contextmanager
-def aside(call: Call, line: Line) -> Iterator[None]:
+def aside(call: BoundCall, line: Line) -> Iterator[None]:
     """Nobody has asked for these runs, so they leave no doubt, ignore `strict`, and are undone."""
     saved = Saved(call)
     is_strict, policy.strict = policy.strict, False

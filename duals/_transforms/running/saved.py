@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._transforms.running.call import Call
+from duals._transforms.running.call import BoundCall
 from duals._transforms.running.lessons import function_in, words
 
 _MOST_BYTES = 1 << 24
@@ -20,7 +20,7 @@ class Saved:
     Only attributes and keys that its code names count, since other threads may be writing to the rest.
     """
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: BoundCall) -> None:
         self._arrays: list[tuple[Any, Any]] = []
         self._slots: list[tuple[dict[Any, Any], Any, Any]] = []
         self._seen: set[int] = set()

@@ -8,7 +8,7 @@ import numpy as np
 from duals._core.conventions import POLE, quiet
 from duals._core.notes import Notes
 from duals._core.tags import running_trace
-from duals._transforms.running.call import HANDLER, Call, Leaves
+from duals._transforms.running.call import HANDLER, BoundCall, Leaves
 from duals._transforms.running.chords import FIRST_STEP, Array, Evidence, Hidden, Inquiry
 from duals._transforms.running.line import Line, aside
 from duals._transforms.running.repeats import largest
@@ -20,14 +20,14 @@ _FEW_ZEROS = 8
 _DECISIONS = {"decision", "tolerance"}
 
 
-def confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None:
+def confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
     """Raise if the doubts in `notes` turn out to have spoiled the result."""
     if running_trace() is not None:  # `jit` follows its trace with a plain call, which comes here again
         return
     quiet().run(_confirm, call, notes, order, along)
 
 
-def _confirm(call: Call, notes: Notes, order: int, along: Leaves | None) -> None:
+def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
     line = Line(call, order, along)
     eps = max((float(np.finfo(x.dtype).eps) for x in (*line.point, *call.values)), default=0.0)
     kinds: set[str] = {reason.kind for reason in notes.doubts if reason is not HANDLER}

@@ -8,9 +8,9 @@ import numpy as np
 from duals._array.trees import unflatten
 from duals._core.types import Argnums, Mode
 from duals._modes.sparsity import Noted
-from duals._transforms.passes import Recording
+from duals._transforms.passes import TapedCall
 from duals._transforms.running.attempts import attempted
-from duals._transforms.running.call import Call, Flat, Leaves
+from duals._transforms.running.call import BoundCall, Flat, Leaves
 from duals._transforms.sparse import given
 from duals._transforms.sparse.plans import Plans
 from duals._transforms.sparse.sets import scipy_sparse
@@ -20,11 +20,11 @@ P = ParamSpec("P")
 Function = Callable[..., Any]
 
 
-def _gradient(call: Call) -> Flat:
+def _gradient(call: BoundCall) -> Flat:
     call.scalar = True
 
     def gradient(inputs: Leaves) -> tuple[Leaves, Leaves]:
-        recording = Recording(call, inputs)
+        recording = TapedCall(call, inputs)
         one = np.ones((), recording.outputs[0].dtype)[()]
         if inputs and isinstance(inputs[0], Noted):
             one = inputs[0].tag.seed(one)
@@ -43,7 +43,7 @@ def _sparse(transform: Function, f: Function, second: bool, **options: Any) -> F
     plans = Plans(options.get("mode", "forward"), options["sparsity"], symmetric=second)
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        call = Call(transform.__name__, f, args, kwargs, options["argnums"], options["has_aux"])
+        call = BoundCall(transform.__name__, f, args, kwargs, options["argnums"], options["has_aux"])
         call.require_real()
         function = _gradient(call) if second else call
         extras, blocks = attempted(call, lambda: plans.derivative(function, call.inputs), 1 + second)

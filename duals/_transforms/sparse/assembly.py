@@ -14,7 +14,7 @@ from duals._rules.constant import opaque
 from duals._rules.indexing import gather
 from duals._rules.structure import concatenate, reshaped
 from duals._transforms.dense import in_precision
-from duals._transforms.passes import Recording, push
+from duals._transforms.passes import TapedCall, push
 from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.sparse.colouring import Colouring, count, row_numbers
 from duals._transforms.sparse.sets import scipy_sparse, starts_of
@@ -67,7 +67,7 @@ class Assembly:
                 outputs, extras, results = push(run, inputs, self._seeded(chunk, inputs), directions)
                 table = flattened(results, directions)
             else:
-                recording = recording or Recording(run, inputs)
+                recording = recording or TapedCall(run, inputs)
                 outputs, extras = recording.outputs, recording.extras
                 table = pulled(recording, self._seeded(chunk, outputs), directions)
             pieces.append(gather(reshaped(table, (table.size,)), chunk.places, trailing=0))
@@ -152,7 +152,7 @@ def flattened(leaves: Leaves, directions: Shape = ()) -> Value:
     )
 
 
-def pulled(recording: Recording, seeds: Leaves, directions: Shape = ()) -> Value:
+def pulled(recording: TapedCall, seeds: Leaves, directions: Shape = ()) -> Value:
     table = flattened(recording.pull(seeds, directions), directions)
     if any(y.dtype.kind == "c" for y in recording.outputs):  # the seed c gives Re(c J), so -i gives Im J
         table = table + 1j * flattened(recording.pull([seed * -1j for seed in seeds], directions), directions)

@@ -7,7 +7,7 @@ import numpy as np
 
 from duals._core.conventions import quiet
 from duals._core.types import Value
-from duals._transforms.passes import Recording, push
+from duals._transforms.passes import TapedCall, push
 from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.sparse.assembly import called, flattened, like, pulled, widened
 from duals._transforms.sparse.sets import scipy_sparse
@@ -44,7 +44,7 @@ def verify(pattern: Any, entries: Value, function: Flat, inputs: Leaves, forward
         outputs, _, tangents = push(function, inputs, like(_probe(pattern.shape[1]), inputs))
         product = flattened(tangents)
     else:
-        recording = Recording(function, inputs)
+        recording = TapedCall(function, inputs)
         outputs = recording.outputs
         product = pulled(recording, like(_probe(pattern.shape[0]), outputs))
     eps = max(float(np.finfo(x.dtype).eps) for x in (*inputs, *outputs))

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._array.tracked import hold
+from duals._array.tracked import make_handle
 from duals._core.types import Mode, Shape
 from duals._modes.sparsity import Outline, Sparsity
 from duals._transforms.dense import in_a_mode_that_works
-from duals._transforms.passes import Recording, push
+from duals._transforms.passes import TapedCall, push
 from duals._transforms.running.attempts import Restart, attempts
 from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.sparse import colouring, given
@@ -55,7 +55,7 @@ class Plans:
         self, mode: Mode, function: Flat, inputs: Leaves, plan: _Plan | None
     ) -> tuple[Leaves, list[list[Any]]]:
         def outlined(leaves: Leaves) -> tuple[Leaves, Leaves]:
-            with Sparsity(hold) as tag:
+            with Sparsity(make_handle) as tag:
                 outputs, extras = function([tag.leaf(x) for x in leaves])
             if self._given is None:
                 outline = tag.outline(outputs)
@@ -68,7 +68,7 @@ class Plans:
 
         if plan is None:  # a pass only to see the outline, which restarts
             if mode == "reverse":
-                Recording(outlined, inputs)
+                TapedCall(outlined, inputs)
             push(outlined, inputs, like(np.zeros(sum(x.size for x in inputs)), inputs))
         assert plan is not None
         assembly = plan.assembly

@@ -9,7 +9,7 @@ import numpy as np
 from duals._array.functions.linalg import gaps
 from duals._array.functions.linalg.operands import decide
 from duals._core.types import Value
-from duals._modes.forward import Jet
+from duals._modes.forward import ForwardTracer
 from duals._modes.tape import Sweep, Taped
 from duals._rules.constant import opaque
 
@@ -40,7 +40,7 @@ def _probes(v: Value, weights: Value) -> Value:
 def is_uncoupled(a: Value, w: Value, v: Value, together: Value) -> bool:
     """For the newest derivative of the Hermitian `a`. In a second derivative, one of the two is enough."""
     weights = opaque(a, w, together, function=_weights, name="eigh")
-    if isinstance(a, Jet):
+    if isinstance(a, ForwardTracer):
         return decide(_tangent_is_slight, a.tangent, v, weights)
     if isinstance(a, Taped):
         reached = Sweep((2,)).run([(a.node, opaque(v, weights, function=_probes, name="eigh"))])

@@ -105,7 +105,7 @@ def _watched_kind(base: Any) -> type:
         if name not in Handle.__slots__:
             return getattr(watch.inner, name)
         watch.report(watch.labels)
-        self._node, self._view = None, view_of(watch.inner)  # shared, so writes reach the other views
+        self._value, self._view = None, view_of(watch.inner)  # shared, so writes reach the other views
         return getattr(self, name)
 
     def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
