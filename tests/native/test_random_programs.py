@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import duals
 from tests.native.loop_programs import loop_program
-from tests.native.tie_programs import tie_program
+from tests.native.plan.tie_programs import tie_program
 from tests.programs import in_layout_of, view_program
 
 seeds = st.integers(0, 2**32 - 1)

@@ -46,7 +46,7 @@ class Adapted(Equivalent):
     _adapts = True
 
     def __init__(self, f: Function) -> None:
-        super().__init__(sys.modules[__package__].adapt, f)
+        super().__init__(sys.modules["duals._adapt"].adapt, f)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _run(self._inner, args, kwargs, session.call)

@@ -11,7 +11,7 @@ import scipy.sparse
 
 import duals
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 UNARY = "abs arccos arccosh arcsin arcsinh arctan arctanh cbrt cos cosh exp exp2 expm1 log log10 log1p log2"
 UNARY += " sin sinh sqrt square tan tanh"
 BINARY = "arctan2 hypot logaddexp maximum minimum power"

@@ -7,7 +7,7 @@ from numpy import linalg
 
 import duals
 from duals.errors import SingularPointError
-from tests.array.linalg.checks import NESTINGS, random, rotation, second
+from tests.array.functions.linalg.checks import NESTINGS, random, rotation, second
 
 STEP = random(3, 3) + random(3, 3).T
 

@@ -9,7 +9,7 @@ from numpy import linalg
 
 import duals
 from duals.errors import SingularPointError
-from tests.array.linalg.checks import NESTINGS, assert_near, exact_slope, random, rotation, second
+from tests.array.functions.linalg.checks import NESTINGS, assert_near, exact_slope, random, rotation, second
 from tests.witness import MODES
 
 

@@ -6,7 +6,7 @@ from numpy import linalg
 
 import duals
 from duals.errors import SingularPointError
-from tests.array.linalg.checks import assert_near, flat, random, rotation
+from tests.array.functions.linalg.checks import assert_near, flat, random, rotation
 
 TWIN = rotation(4) @ np.diag([2.0, 2, 3, 6]) @ rotation(4).T
 GENERIC = TWIN + 0.3 * (random(4, 4) + random(4, 4).T)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import duals
-from tests.array.linalg.checks import NESTINGS, assert_near, assert_same_values, random, second
+from tests.array.functions.linalg.checks import NESTINGS, assert_near, assert_same_values, random, second
 from tests.witness import MODES
 
 ONE_AXIS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]

@@ -1,15 +1,15 @@
-"""``python -m tests.test_operations_page`` prints docs/operations.md from the registry."""
+"""``python -m tests.whole.test_operations_page`` prints docs/operations.md from the registry."""
 
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 INTRODUCTION = """\
 # Operations
 
-<!-- Written by: python -m tests.test_operations_page > docs/operations.md -->
+<!-- Written by: python -m tests.whole.test_operations_page > docs/operations.md -->
 
 This is the registry: every operation that has a derivative rule, by [class](architecture.md). Each works in
 every mode and at every order. The other [NumPy functions](numpy.md#what-is-supported) and
@@ -46,7 +46,7 @@ def page():
 
 def test_the_page_is_current():
     # In a process of its own, since other tests add to the registry.
-    command = [sys.executable, "-m", "tests.test_operations_page"]
+    command = [sys.executable, "-m", "tests.whole.test_operations_page"]
     written = subprocess.check_output(command, cwd=ROOT, text=True)
     assert (ROOT / "docs" / "operations.md").read_text("utf-8") == written, __doc__
 

@@ -1,6 +1,7 @@
 """Importing duals changes nothing else in the process. Each test starts an interpreter of its own."""
 
 import ctypes
+import os
 import platform
 import subprocess
 import sys
@@ -8,12 +9,14 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 EVERYTHING = "from duals import *"  # which loads the lazy names too
 
 
 def printed_by(script):
-    return subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).strip()
+    # A Dask cluster in an earlier test leaves a setting of glibc's allocator behind.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+    return subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=env, text=True).strip()
 
 
 def test_it_loads_no_extra():

@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 
 import duals
-from tests.native.state_programs import CHANGES, HIDDEN, STATEFUL
+from tests.native.state.state_programs import CHANGES, HIDDEN, STATEFUL
 
 X = np.array([0.5, 1.0, 2.0])
 PRELUDE = """

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import duals
-from tests.fields import physical, statistical
+from tests.whole.fields import physical, statistical
 from tests.witness import MODES, differences
 
 PLAIN, ADAPTED = physical.PLAIN + statistical.PLAIN, physical.ADAPTED + statistical.ADAPTED

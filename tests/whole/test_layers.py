@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-PACKAGE = Path(__file__).parents[1] / "duals"
+PACKAGE = Path(__file__).parents[2] / "duals"
 LAYERS = [
     ("errors", "_core"),
     ("_rules",),

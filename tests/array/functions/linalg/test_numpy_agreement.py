@@ -7,7 +7,7 @@ from numpy.testing import overrides
 
 import duals
 from duals._array.dispatch import FUNCTIONS
-from tests.array.linalg.checks import (
+from tests.array.functions.linalg.checks import (
     assert_matches_differences,
     assert_matches_numpy,
     assert_same_values,

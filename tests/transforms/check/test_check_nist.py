@@ -6,7 +6,7 @@ import pytest
 
 import duals
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 DATA = ROOT.parent / "shared" / "data" / "nist-strd"
 NIST = runpy.run_path(str(ROOT / "examples" / "nist.py"))
 

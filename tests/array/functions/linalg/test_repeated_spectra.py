@@ -6,7 +6,7 @@ from numpy import linalg
 
 import duals
 from duals.errors import SingularPointError
-from tests.array.linalg.checks import (
+from tests.array.functions.linalg.checks import (
     NESTINGS,
     assert_matches_differences,
     assert_near,

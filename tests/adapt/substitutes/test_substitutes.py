@@ -19,7 +19,7 @@ from duals._adapt.substitutes.table import SUBSTITUTES
 from duals._array.foreign import objects
 from duals._modes.forward import Forward
 from duals._scipy import substitutes as scipy_substitutes
-from tests.adapt.substitute_samples import HOLED, INF, NAN, SAMPLES, A, Fixed, M, V
+from tests.adapt.substitutes.substitute_samples import HOLED, INF, NAN, SAMPLES, A, Fixed, M, V
 from tests.witness import MODES, differences
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import duals
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 NIST = ROOT.parent / "shared" / "data" / "nist-strd"
 
 
