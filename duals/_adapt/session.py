@@ -25,7 +25,7 @@ class AdaptedCall:
         tags, tag = [], self.tag
         while tag.order > (self.parent.tag.order if self.parent else 0):
             tags.append(tag)
-            tag = tag._outer
+            tag = tag.outer
         return tags
 
 

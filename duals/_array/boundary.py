@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import as_value, wrap
-from duals._core.tags import OUTSIDE, Tag, Tracer, running
+from duals._core.tags import OUTSIDE, Tag, Tracer, is_weak, running
 from duals._core.types import Value
 from duals._rules.indexing import index
 from duals._rules.structure import cast, copy
@@ -24,7 +24,7 @@ def as_float_input(x: Any) -> Value:
     dtype = value.dtype
     if dtype.kind not in "fc":
         return cast(value, dtype=_FLOAT64)
-    if getattr(value, "weak", False):  # under jit, a Python number, which would take any precision
+    if is_weak(value):  # under jit, a Python number, which would take any precision
         return cast(value, dtype=dtype)
     return value if dtype.isnative else cast(value, dtype=dtype.newbyteorder("="))
 

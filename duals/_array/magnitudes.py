@@ -9,10 +9,9 @@ where ρ is the magnitude and ρ² is known as a smooth `square`. An elementwise
 That makes ``(r / s)**2``, ``cos(r)`` and ``log1p(exp(-r))`` right alike. An entry has room for one ρ.
 Where two different ones meet, as in ``abs(x) + abs(y)``, the kink is a true one and gets slope 0.
 
-A tag's operations go through a `_Follower` only from its first such magnitude, so others pay nothing.
+A tag gets a `_Follower` as its hook only at its first such magnitude, so others pay nothing.
 """
 
-import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -21,14 +20,14 @@ import numpy as np
 
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._core.conventions import quiet
-from duals._core.operations import Bilinear, Elementwise, General, Linear
+from duals._core.operations import MOVING, Bilinear, Elementwise, Linear, Operation
 from duals._core.tags import Tag, Tracer, derivative_order
-from duals._core.types import Operands, Shape, Value
+from duals._core.types import Operands, Params, Shape, Value
 from duals._modes.forward import Forward, ForwardTracer
-from duals._rules import norms, products, reductions, structure, windows
+from duals._rules import norms, products, reductions, structure
 from duals._rules.arithmetic import chain, multiply
 from duals._rules.constant import detach, floor_divide
-from duals._rules.indexing import gather, index, scatter, update
+from duals._rules.indexing import index
 from duals._rules.powers import sqrt
 from duals._rules.structure import (
     converted,
@@ -43,16 +42,8 @@ from duals._rules.structure import (
 )
 from duals.errors import SingularPointError
 
-Params = dict[str, Any]
-
 _LABELS = np.dtype(np.int64)
 _MOST_TERMS = 1 << 22  # in a product of two matrices that is written out term by term
-
-_ENTRYWISE = {structure.cast, structure.conjugate, structure.real, structure.imag}
-_MOVES = {index, gather, update, scatter, windows.diagonal, windows.windows, structure.select, copy}
-_MOVES |= {structure.reshape, structure.transpose, structure.broadcast}
-_MOVES |= {structure.concatenate, structure.stack}
-_FOLLOWED = _ENTRYWISE | _MOVES | {total, reductions.cumsum}
 
 
 class _Kink(NamedTuple):
@@ -79,42 +70,41 @@ def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any], how: An
     smooth = expanded(converted(as_value(quiet().run(square)), value.dtype), value.shape)
     # 40 bits, so that a sum of labels does not overflow.
     label = (hash((how, *map(id, sources))) >> 24) + np.arange(value.size).reshape(value.shape)
-    slope, others, earlier, older = getattr(value, "kink", (0.0, 0.0, 0, None))
+    slope, others, earlier, older = getattr(value, "hooked", (0.0, 0.0, 0, None))
     slope = converted(where(zero, 1.0, slope), value.dtype)
-    value.kink = _Kink(slope, where(zero, smooth, others), where(zero, label, earlier), (sources, older))
-    if "elementwise" not in vars(value.tag):
-        _Follower().follow(value.tag)
+    value.hooked = _Kink(slope, where(zero, smooth, others), where(zero, label, earlier), (sources, older))
+    value.tag.hook = value.tag.hook or _Follower(value.tag)
     return result
 
 
 class _Follower(threading.local):
-    """Stands before the methods of a tag, and gives each result the kink that its operands imply."""
+    """Takes the steps of a tag, and gives each result the kink that its operands imply."""
 
     busy = False  # with a step, whose own arithmetic is to ignore kinks
 
-    def follow(self, tag: Tag) -> None:
-        for kind in ("elementwise", "linear", "bilinear", "general"):
-            setattr(tag, kind, functools.partial(self._step, tag, getattr(tag, kind)))
+    def __init__(self, tag: Tag) -> None:
+        self._tag = tag
 
-    def _step(self, tag: Tag, method: Any, operation: Any, operands: Operands, params: Params) -> Value:
-        kinks = [getattr(x, "kink", None) if tag.owns(x) else None for x in operands]
+    def __call__(self, operation: Operation, operands: Operands, params: Params) -> Value:
+        step = getattr(self._tag, operation.kind)
+        kinks = [getattr(x, "hooked", None) if self._tag.owns(x) else None for x in operands]
         if self.busy or not any(kinks):
-            return method(operation, operands, params)
+            return step(operation, operands, params)
         self.busy = True
         try:
-            y = method(operation, operands, params)
-            if operation.kind == "elementwise":
+            y = step(operation, operands, params)
+            if isinstance(operation, Elementwise):
                 return quiet().run(_elementwise, operation, y, operands, kinks)
-            if operation.kind == "linear":
+            if isinstance(operation, Linear):
                 return quiet().run(_linear, operation, y, operands, kinks, params)
-            if operation.kind == "bilinear" and not all(kinks):
+            if isinstance(operation, Bilinear) and not all(kinks):
                 return quiet().run(_bilinear, operation, y, operands, kinks, params)
         finally:
             self.busy = False
         return quiet().run(_spelled_out, operation, y, operands, params)
 
 
-def _elementwise(operation: Elementwise, y: Value, operands: Operands, kinks: list[Any]) -> Value:
+def _elementwise(operation: Elementwise, y: Value, operands: Sequence[Value], kinks: list[Any]) -> Value:
     own = [kink for kink in kinks if kink]
     square, label, taken, clash = own[0].square, own[0].label, own[0].slope != 0, np.False_
     for kink in own[1:]:
@@ -135,11 +125,13 @@ def _elementwise(operation: Elementwise, y: Value, operands: Operands, kinks: li
     slope, curvature = inner.primals((change,))[0], inner.tangent(change)
     y = y + converted(chain(0.5 * curvature, square), y.dtype)
     if derivative_order(y) > 2 or is_any(slope != 0):
-        y.kink = _Kink(slope, expanded(square, y.shape), expanded(label, y.shape), _sources(own))
+        y.hooked = _Kink(slope, expanded(square, y.shape), expanded(label, y.shape), _sources(own))
     return y
 
 
-def _linear(operation: Linear, y: Value, operands: Operands, kinks: list[Any], params: Params) -> Value:
+def _linear(
+    operation: Linear, y: Value, operands: Sequence[Value], kinks: list[Any], params: Params
+) -> Value:
     varying = operands[: operation.arity]
     own = [kink for kink in kinks if kink]
 
@@ -152,21 +144,23 @@ def _linear(operation: Linear, y: Value, operands: Operands, kinks: list[Any], p
             parts[0] = copy(parts[0])
         return operation(*parts, *operands[len(varying) :], **params)
 
-    if not isinstance(y, Tracer) or operation not in _FOLLOWED:
+    if not isinstance(y, Tracer) or operation.coupling not in ("entry", *MOVING, "reduction", "scan"):
         return y
     slope = converted(mapped(lambda kink: kink.slope), y.dtype)
-    if operation in _ENTRYWISE:
-        y.kink = own[0]._replace(slope=slope)
-    elif operation not in _MOVES or params.get("add"):
+    if operation.coupling == "entry":
+        y.hooked = own[0]._replace(slope=slope)
+    elif operation.coupling not in MOVING or params.get("add"):
         _mark_sum(y, slope, mapped, _sources(own))
-        if operation.writes and hasattr(y, "kink"):  # the next write will overwrite these
-            y.kink = _Kink._make((*map(copy, y.kink[:3]), y.kink.sources))
+        if operation.writes and (kink := getattr(y, "hooked", None)):  # the next write will overwrite these
+            y.hooked = _Kink._make((*map(copy, kink[:3]), kink.sources))
     elif operation.writes or is_any(slope != 0):  # a loop of writes must not look at the whole array
-        y.kink = _Kink(slope, mapped(lambda k: k.square), mapped(lambda k: k.label), _sources(own))
+        y.hooked = _Kink(slope, mapped(lambda k: k.square), mapped(lambda k: k.label), _sources(own))
     return y
 
 
-def _bilinear(operation: Bilinear, y: Value, operands: Operands, kinks: list[Any], params: Params) -> Value:
+def _bilinear(
+    operation: Bilinear, y: Value, operands: Sequence[Value], kinks: list[Any], params: Params
+) -> Value:
     """A product with one kinked operand, which the other one weights and sums."""
     kink, other = (kinks[0], operands[1]) if kinks[0] else (kinks[1], operands[0])
 
@@ -195,24 +189,24 @@ def _mark_sum(y: Value, slope: Value, summed: Callable[[Any], Value], sources: A
     slope = where(single, slope, 0.0)
     if is_any(slope != 0):
         square = over_kinked(lambda kink: kink.square)
-        y.kink = _Kink(slope, square / converted(divisor, square.dtype), label, sources)
+        y.hooked = _Kink(slope, square / converted(divisor, square.dtype), label, sources)
 
 
-def _spelled_out(operation: Bilinear | General, y: Value, operands: Operands, params: Params) -> Value:
+def _spelled_out(operation: Operation, y: Value, operands: Sequence[Value], params: Params) -> Value:
     """`y` again, from steps that follow kinks. A factorisation or a solve has no such form."""
     x = operands[0]
     if operation is products.matmul and y.size * x.shape[-1] <= _MOST_TERMS:
         b = operands[1]
         left, right = reshaped(x, (*x.shape, 1)), reshaped(b, (*b.shape[:-2], 1, *b.shape[-2:]))
         return total(left * right, axes=(-2,))
-    if operation.kind == "bilinear" and all(is_any((z.kink.slope != 0) & (z == 0)) for z in operands):
+    if operation.kind == "bilinear" and all(is_any((z.hooked.slope != 0) & (z == 0)) for z in operands):
         raise _refusal()
     if operation is norms.norm:
         return _norm(y, x, **params)
     if operation in (reductions.amax, reductions.amin):
-        nothing = structure.blank(x, ndim=x.ndim, shape=x.shape, dtype=x.dtype)
-        nothing.kink = x.kink
-        return y + operation.jvp(y, [x], [nothing], **params)
+        nothing: Value = structure.blank(x, ndim=x.ndim, shape=x.shape, dtype=x.dtype)
+        nothing.hooked = x.hooked
+        return y + reductions.amax.jvp(y, [x], [nothing], **params)
     if operation is reductions.cumprod:
         return _running_product(x)
     return index(_running_product(x), key=(..., -1)) if operation is reductions.prod and x.size else y

@@ -1,9 +1,7 @@
 """The methods and attributes of an ndarray, on handles."""
 
 import math
-import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +16,7 @@ from duals._array.ufuncs import UFUNCS, call_magnitude, call_sqrt
 from duals._array.views import View, borrow, is_scalar, layout_of, view_of
 from duals._core.tags import give_up
 from duals._core.types import Shape
+from duals._tricks import callers
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
 
 
@@ -41,17 +40,6 @@ def _of_layout(name: str) -> Any:
     return property(lambda self: getattr(layout_of(self), name))
 
 
-# Having reduced an object array, as in np.mean([a, b]), these modules convert the scalar that
-# results with its own `dtype.type`. To them it is an object, and so it comes through whole.
-_REDUCERS_OF_OBJECTS = ("numpy._core._methods", "numpy.lib._nanfunctions_impl")
-
-
-def _reader() -> FrameType:
-    """The frame that is reading the property which calls this."""
-    frame = sys._getframe(2)
-    return sys._getframe(3) if frame.f_code.co_name == "__getattribute__" else frame
-
-
 class Methods(Operators):
     __slots__ = ()
 
@@ -69,8 +57,8 @@ class Methods(Operators):
     @property
     def dtype(self) -> np.dtype[Any]:
         value = self._view or self._value
-        if not value.shape and _reader().f_globals.get("__name__") in _REDUCERS_OF_OBJECTS:
-            return np.dtype(object)
+        if not value.shape and callers.is_reducing_objects():
+            return np.dtype(object)  # so that this scalar comes through whole
         dtype: np.dtype[Any] = value.dtype
         return dtype
 
@@ -196,7 +184,7 @@ class Methods(Operators):
         return bool(np.isfinite(self) & (np.floor(self) == self))
 
     def sqrt(self) -> Any:
-        return call_sqrt(self, sys._getframe(1))
+        return call_sqrt(self, callers.is_taking_a_norm(1))
 
     def conj(self) -> Any:
         return np.conjugate(self) if self.dtype.kind == "c" else self  # type: ignore[call-overload]

@@ -45,7 +45,7 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
         value = stored_value(self) if type(self) in SCALARS else unwrap(self)
         operands = (operand, value) if reflected else (value, operand)
         tag = getattr(value, "tag", None) if is_elementwise else None
-        if tag and tag.alive and getattr(operand, "tag", tag) is tag:
+        if tag and tag.alive and not tag.hook and getattr(operand, "tag", tag) is tag:
             result = tag.elementwise(function, operands, {})  # there is no other tag to choose from
         else:
             result = function(*operands)

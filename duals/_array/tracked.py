@@ -1,10 +1,7 @@
 """The numbers that user code computes with, and the ones that a transform passes to `f`."""
 
-import opcode
 import operator
-import sys
 from collections.abc import Iterator
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,15 +19,10 @@ from duals._core.types import Value
 from duals._rules import constant
 from duals._rules.piecewise import absolute
 from duals._rules.structure import where
+from duals._tricks import callers
 from duals.errors import DerivativeLostError, DualsAttributeError, DualsTypeError, RawMemoryError
 
 _get = object.__getattribute__
-_PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])  # the instruction for a % b
-
-
-def _is_formatting(frame: FrameType | None) -> bool:
-    """Whether `frame` is at ``"%.3f" % x``, which makes text. On numbers, % comes to our own operator."""
-    return frame is not None and frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] == _PERCENT
 
 
 class Tracked(Methods):
@@ -55,7 +47,7 @@ class Tracked(Methods):
             return to_ndarray(self, dtype, copy)
 
     def __float__(self) -> float:
-        if _is_formatting(sys._getframe().f_back):
+        if callers.is_formatting():
             return float(for_text(self))
         return float(plain(self, "Conversion to a float"))
 
@@ -216,7 +208,7 @@ def make_handle(tracer: Tracer) -> Any:
     kind = type(tracer.primal)
     is_array = kind is np.ndarray
     if not is_array and kind is not np.float64:
-        is_array = tracer.shape or type(peek(tracer)) is np.ndarray
+        is_array = bool(tracer.shape) or type(peek(tracer)) is np.ndarray
     handle = TrackedArray() if is_array else TrackedScalar()
     handle._value, handle._view = tracer, None
     return handle

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,19 @@ from duals._array.indexing import in_dtype
 from duals._array.magnitudes import magnitude
 from duals._core.tags import TABLE
 from duals._core.types import Value
-from duals._rules import arithmetic, constant, ladders, piecewise, powers, products, structure, trigonometric
+from duals._rules import (
+    arithmetic,
+    constant,
+    indexing,
+    ladders,
+    piecewise,
+    powers,
+    products,
+    structure,
+    trigonometric,
+)
 from duals._rules.structure import reshaped, where
+from duals._tricks import callers
 from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
 
 # Each ufunc as a function of values. An operation that is evaluated by a ufunc stands for it.
@@ -45,7 +55,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     if options:
         return _call_with(function, ufunc, inputs, **options)
     if ufunc is np.sqrt:
-        return call_sqrt(inputs[0], sys._getframe(1).f_back)  # the caller of __array_ufunc__
+        return call_sqrt(inputs[0], callers.is_taking_a_norm(2))  # the caller of __array_ufunc__
     if ufunc in _MAGNITUDES:
         return call_magnitude(ufunc, *inputs)
     result = function(*map(unwrap, inputs))
@@ -70,10 +80,10 @@ def call_magnitude(ufunc: Any, *inputs: Any) -> Any:
     return magnitude(result, lambda: sum(map(_squared_modulus, inputs)), inputs)
 
 
-def call_sqrt(x: Any, caller: FrameType | None) -> Any:
+def call_sqrt(x: Any, is_a_norm: bool) -> Any:
     """When NumPy's own code takes the norm of an object array, its root has the norm's convention at 0."""
     value = unwrap(x)
-    if caller is None or caller.f_globals.get("__name__") != "numpy.linalg._linalg":
+    if not is_a_norm:
         return wrap(powers.sqrt(value))
     if value.dtype.kind == "c":
         raise DerivativeLostError(
@@ -208,7 +218,7 @@ def _matmul(a: Value, b: Value) -> Value:
     product = products.matmul(left, right)
     *batch, rows, columns = product.shape
     shape = (*batch, *(rows,) * (a.ndim > 1), *(columns,) * (b.ndim > 1))
-    return reshaped(product, shape) if shape else TABLE["index"](product, key=(..., 0, 0))
+    return reshaped(product, shape) if shape else indexing.index(product, key=(..., 0, 0))
 
 
 @implements_ufunc(np.matvec)

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from duals._core.notes import Doubt, doubt, users_line
+from duals._core.notes import Doubt, doubt
 from duals._core.tags import Tracer
-from duals._core.types import Value
+from duals._core.types import Shaped
+from duals._tricks.callers import users_line
 from duals.errors import SingularPointError
 
 KINK = Doubt(
@@ -38,7 +39,7 @@ def quiet() -> contextvars.Context:
     return context
 
 
-def doubt_if(mask: Value, reason: Doubt) -> None:
+def doubt_if(mask: Shaped | bool, reason: Doubt) -> None:
     """Leave a doubt if any entry of `mask` is true. Under `jit`, whether one is becomes a guard."""
     if isinstance(mask, Tracer):
         mask.tag.note_doubt(mask, (reason, users_line()))

@@ -1,15 +1,16 @@
 """What a run of `f` leaves for its transform: refusals, and reasons to doubt the result.
 
-A step only makes a note. `_transforms.attempts` decides whether to run `f` in another way, and
-`_transforms.witness` whether a doubt was justified.
+A step only makes a note. `_transforms.running` decides whether to run `f` in another way, and whether a
+doubt was justified.
 """
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
+
+from duals._tricks.callers import users_line
 
 _MOST_PLACES = 3  # that are kept for one kind of doubt
 
@@ -108,13 +109,3 @@ def doubt(reason: Doubt) -> None:
         places = notes.doubts.setdefault(reason, [])
         if len(places) < _MOST_PLACES and (place := place or users_line()) not in places:
             places.append(place)
-
-
-def users_line() -> str:
-    """The innermost line of `f` that is running, or "" if none is."""
-    frame: Any = sys._getframe(1)
-    while frame and (module := str(frame.f_globals.get("__name__"))) != "duals._transforms.running.attempts":
-        if module.partition(".")[0] not in ("duals", "numpy", "scipy", "logging", "contextlib"):
-            return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
-        frame = frame.f_back
-    return ""

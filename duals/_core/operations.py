@@ -2,16 +2,16 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, NoReturn, TypedDict, Unpack
 
 import numpy as np
 
 from duals._core.conventions import KINK, doubt_if, policy, refusal, sealed
 from duals._core.notes import is_watched
 from duals._core.tags import TABLE, Tracer, leaked, pin, without_derivatives
-from duals._core.types import Value
+from duals._core.types import Operand, Params, Result, Shaped
 from duals.errors import DerivativeLostError, DualsTypeError
 
 Rule = Callable[..., Any]
@@ -20,7 +20,7 @@ REALS: Interval = (-math.inf, math.inf)
 POSITIVE: Interval = (0.0, math.inf)
 
 # On scalars an operator gives what its ufunc gives, in a tenth of the time.
-_OPERATORS: dict[Any, Rule] = {
+_OPERATORS: dict[Rule, Rule] = {
     np.add: operator.add,
     np.subtract: operator.sub,
     np.multiply: operator.mul,
@@ -31,23 +31,55 @@ _OPERATORS: dict[Any, Rule] = {
 _DOUBLE = np.dtype(np.float64)
 PYTHON_NUMBERS = frozenset((float, int, bool, complex))
 
+# On which entries of the operands each entry of the result depends.
+Coupling = Literal[
+    "none",
+    "entry",  # those in its own place
+    "move",  # one, of which it is a copy
+    "choice",  # one of two, by a mask
+    "write",  # one of the part, or else of the base; or with `add`, both
+    "reduction",  # all along `axes`, or the last axis
+    "axis",  # all along `axis`, or in its column
+    "scan",  # all up to its own, along the last axis
+    "product",  # a row and a column
+    "sparse product",  # those that the rows of the parameter `factor` name
+    "convolution",
+    "matrices",  # the matrix in its own place in each stack
+    "factor",  # likewise for the first operand; the others are constants
+    "all",
+]
+MOVING = ("move", "choice", "write")
+
+
+class Traits(TypedDict, total=False):
+    """What an operation may declare besides its rule. The defaults are always safe."""
+
+    name: str
+    kink: Rule  # (y, *operands, **params) -> true where the slope is a convention
+    coupling: Coupling
+    passes_nan: bool  # whether a NaN in an operand either reaches the result or has no bearing on it
+
 
 class Operation:
     """A function that interpreters understand. Operands are positional; static parameters are keywords."""
 
-    kind: ClassVar[str]  # the name of the interpreters' method for this class
-    kink: Rule | None = None  # (y, *operands, **params) -> true where the slope is a convention
+    kind: ClassVar[Literal["constant", "elementwise", "linear", "bilinear", "general"]]  # the method of `Tag`
+    kink: Rule | None = None
+    coupling: Coupling = "all"
+    passes_nan = False
+    writes = False
     quiet: Callable[[], Context] = sealed  # gives the context in which its rule runs
 
-    def __init__(self, evaluate: Rule, name: str | None = None) -> None:
+    def __init__(self, evaluate: Rule, **traits: Unpack[Traits]) -> None:
         self.evaluate = evaluate
-        self.name = name or evaluate.__name__.lstrip("_")
-        TABLE[self.name] = self
+        self.name = evaluate.__name__.lstrip("_")
+        for trait, value in traits.items():
+            setattr(self, trait, value)
 
     def __repr__(self) -> str:
         return f"<{self.kind} operation {self.name}>"
 
-    def __call__(self, *operands: Value, **params: Any) -> Value:
+    def __call__(self, *operands: Operand, **params: object) -> Shaped:
         tag = None
         for operand in operands:
             if isinstance(operand, Tracer):
@@ -61,12 +93,14 @@ class Operation:
                         "HyperDual, Var). Make all the inputs in one way, in one call."
                     )
         if tag is None:
-            return self.evaluate(*operands, **params)
-        if not tag.alive:
+            y: Shaped = self.evaluate(*operands, **params)
+        elif tag.alive:
+            y = (tag.hook or getattr(tag, self.kind))(self, operands, params)
+        else:
             raise leaked()
-        return getattr(tag, self.kind)(self, operands, params)
+        return y
 
-    def check_kink(self, y: Value, operands: Sequence[Value], params: dict[str, Any]) -> None:
+    def check_kink(self, y: Result, operands: Sequence[Operand], params: Params) -> None:
         """Leave a doubt at a point where this operation has no slope, or inside `strict` refuse it."""
         if self.kink is None:
             return
@@ -76,10 +110,16 @@ class Operation:
             doubt_if(self.kink(*map(without_derivatives, (y, *operands)), **params), KINK)
 
 
+def enter(members: Iterable[object]) -> None:
+    """Put the operations among these in the table."""
+    TABLE.update({x.name: x for x in members if isinstance(x, Operation)})
+
+
 class Constant(Operation):
     """Piecewise constant, so it has no rule and its result carries no derivative."""
 
     kind = "constant"
+    __call__: Rule  # its result may be any object
 
 
 class Elementwise(Operation):
@@ -87,57 +127,58 @@ class Elementwise(Operation):
 
     Each partial is ``(y, *operands) -> ∂y/∂operand``, or None for an operand that cannot be
     differentiated. `domain` is the interval on which the operation is smooth, or one per operand.
+    `linear` says in which operands it is linear.
     """
 
     kind = "elementwise"
+    coupling = "entry"
 
     def __init__(
         self,
         evaluate: Rule,
         *partials: Rule | None,
-        name: str | None = None,
         domain: Interval | tuple[Interval, ...] = REALS,
-        kink: Rule | None = None,
+        linear: Literal["jointly", "in each", "in the first"] | None = None,
+        **traits: Unpack[Traits],
     ) -> None:
-        super().__init__(evaluate, name)
-        self.partials = tuple(partial or self._refuse for partial in partials)
+        self.linear, self.passes_nan = linear, linear is not None
+        super().__init__(evaluate, **traits)
+        self.partials: tuple[Rule, ...] = tuple(partial or self._refuse for partial in partials)
         self.differentiable = tuple(partial is not None for partial in partials)
-        self.domains: Any = domain if isinstance(domain[0], tuple) else (domain,) * len(partials)
-        self.kink = kink
-        self.on_floats = _OPERATORS.get(evaluate, evaluate)  # `evaluate` for np.float64 operands
+        self.domains = domain if isinstance(domain[0], tuple) else (domain,) * len(partials)
+        self.on_floats: Callable[..., Shaped] = _OPERATORS.get(evaluate, evaluate)  # for np.float64
 
-    def _refuse(self, *_: Value) -> Value:
+    def _refuse(self, *_: Operand) -> NoReturn:
         allowed = ", ".join(str(at + 1) for at, able in enumerate(self.differentiable) if able)
         raise DerivativeLostError(
             f"{self.name} can be differentiated only in argument {allowed}. "
             "If the other is meant as a constant, pass it through duals.stop_gradient."
         )
 
-    def apply(self, primals: list[Value]) -> Value:
+    def apply(self, primals: list[Operand]) -> Shaped:
         """The result for `primals`, which are then left as the partials want them."""
         doubles = plain = scalars = True
         for x in primals:
-            kind = type(x)
-            if kind is np.ndarray and x.dtype is _DOUBLE:
+            if type(x) is np.ndarray and x.dtype is _DOUBLE:
                 scalars = False
-            elif kind is not np.float64 and kind is not float:
+            elif type(x) is not np.float64 and type(x) is not float:
                 doubles = False
                 plain = plain and not isinstance(x, Tracer)
         if doubles and scalars and self.kink is None:
-            primals[:] = map(np.float64, primals)
+            primals[:] = map(np.float64, primals)  # type: ignore[arg-type]
             return self.on_floats(*primals)
-        y = self.evaluate(*primals) if plain else self(*primals)
+        y: Shaped = self.evaluate(*primals) if plain else self(*primals)
         if not doubles or self.kink is not None or y.dtype is not _DOUBLE or float in map(type, primals):
             self.prepare(y, primals)
         return y
 
-    def prepare(self, y: Value, primals: list[Value]) -> list[Value]:
+    def prepare(self, y: Shaped, primals: list[Operand]) -> list[Operand]:
         """The operands as partials want them: in the dtype of `y`, so that `n - 1` or `log(c)` is exact."""
         dtype = y.dtype
         for at, x in enumerate(primals):
             if type(x) in PYTHON_NUMBERS:
                 primals[at] = dtype.type(x)
-            elif x.dtype is not dtype and x.dtype != dtype:
+            elif x.dtype is not dtype and x.dtype != dtype:  # type: ignore[union-attr]
                 primals[at] = TABLE["cast"](x, dtype=dtype)
         if self.kink is not None:
             self.check_kink(y, primals, {})
@@ -147,7 +188,7 @@ class Elementwise(Operation):
 class Increment(NamedTuple):
     """A cotangent that is zero almost everywhere, as a function that adds it into a buffer."""
 
-    add_to: Callable[[Value], Value]
+    add_to: Callable[[Shaped], Shaped]
 
 
 class Linear(Operation):
@@ -157,27 +198,21 @@ class Linear(Operation):
     directions. ``transpose(cotangent, shapes, *rest, **params)`` gives a cotangent or an
     `Increment` for each linear operand; the tape undoes broadcasting and casts.
 
-    An operation that `writes` overwrites its first operand, which the caller must own outright,
-    and its transpose may do the same to the cotangent.
+    A write overwrites its first operand, which the caller must own outright, and its transpose
+    may do the same to the cotangent.
     """
 
     kind = "linear"
+    passes_nan = True
 
     def __init__(
-        self,
-        evaluate: Rule,
-        transpose: Rule,
-        *,
-        name: str | None = None,
-        arity: int | None = 1,
-        broadcasts: bool = False,
-        writes: bool = False,
+        self, evaluate: Rule, transpose: Rule, *, arity: int | None = 1, **traits: Unpack[Traits]
     ) -> None:
-        super().__init__(evaluate, name)
+        super().__init__(evaluate, **traits)
         self.transpose = transpose
         self.arity = arity
-        self.broadcasts = broadcasts
-        self.writes = writes
+        self.broadcasts = self.coupling == "choice"
+        self.writes = self.coupling == "write"
 
 
 class Bilinear(Operation):
@@ -188,11 +223,12 @@ class Bilinear(Operation):
     """
 
     kind = "bilinear"
+    passes_nan = True
 
     def __init__(
-        self, evaluate: Rule, *transposes: Rule, name: str | None = None, chained: "Bilinear | None" = None
+        self, evaluate: Rule, *transposes: Rule, chained: "Bilinear | None" = None, **traits: Unpack[Traits]
     ) -> None:
-        super().__init__(evaluate, name)
+        super().__init__(evaluate, **traits)
         self.transposes = transposes
         self.chained = chained or self
 
@@ -205,10 +241,8 @@ class General(Operation):
     """
 
     kind = "general"
+    __call__: Rule  # its result may be a tuple
 
-    def __init__(
-        self, evaluate: Rule, jvp: Rule, *, name: str | None = None, kink: Rule | None = None
-    ) -> None:
-        super().__init__(evaluate, name)
+    def __init__(self, evaluate: Rule, jvp: Rule, **traits: Unpack[Traits]) -> None:
+        super().__init__(evaluate, **traits)
         self.jvp = jvp
-        self.kink = kink

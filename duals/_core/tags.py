@@ -9,16 +9,21 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, TypeVar
 
 from duals._core.notes import current
-from duals._core.types import Value
+from duals._core.types import DType, Operand, Operands, Params, Result, Shape, Shaped
 from duals.errors import DualsTypeError, LeakedNumberError
 
-# Every operation by name. It is here so that the operators of a tracer can find theirs.
-TABLE: dict[str, Any] = {}
+if TYPE_CHECKING:
+    from duals._core.operations import Bilinear, Constant, Elementwise, General, Linear, Operation
+
+V = TypeVar("V")
+
+# Our operations by name. It is here so that the operators of a tracer can find theirs.
+TABLE: dict[str, Operation] = {}
 
 # Transforms are this far apart, which leaves room after each for its hand-built numbers.
 _SPACING = 1 << 20
@@ -31,49 +36,65 @@ class Tag:
     A transform runs `f` inside ``with tag:``, after which the tag's numbers are dead.
     """
 
-    # False for an interpreter whose tracers carry no derivative.
-    differentiates: ClassVar[bool] = True
+    differentiates: ClassVar[bool] = True  # false if its tracers carry no derivative
+    degree = 1  # how many orders of derivative it takes
+    hook: Callable[[Operation, Operands, Params], Shaped] | None = None  # takes each step in its place
+    outer: Tag  # the one that was running when it began
 
-    def __init__(self, make_handle: Callable[[Any], Any]) -> None:
-        self.make_handle = make_handle  # makes the object that users hold from a tracer
+    def __init__(self, make_handle: MakeHandle) -> None:
+        self.make_handle = make_handle
         self.order = next(_orders)
         self.alive = True
         self.notes = current.notes  # of the attempt that it belongs to
         self.scope: Tag | None = None  # for hand-built numbers, the transform they were made in
-        self.hand_built: dict[Any, Tag] = {}  # the tags of the numbers hand-built inside this one
+        self.hand_built: dict[Hashable, Tag] = {}  # the tags of the numbers made inside this one
 
     def __enter__(self) -> Self:
-        self._outer = running.tag
+        self.outer = running.tag
         running.tag = self
         return self
 
     def __exit__(self, *_: object) -> None:
-        running.tag = self._outer
+        running.tag = self.outer
         self.alive = False
         while self.hand_built:
             self.hand_built.popitem()[1].alive = False
 
-    def owns(self, value: Value) -> bool:
+    def owns(self, value: object) -> TypeGuard[Tracer]:
         return isinstance(value, Tracer) and value.tag is self
 
-    def primals(self, operands: Iterable[Value]) -> list[Value]:
+    def primals(self, operands: Iterable[V]) -> list[V | Shaped]:
         """The operands with this tag's layer taken off."""
         primals = []
         for x in operands:  # before Python 3.12, a comprehension costs a call
             primals.append(x.primal if isinstance(x, Tracer) and x.tag is self else x)
         return primals
 
-    def constant(self, operation: Any, operands: tuple[Value, ...], params: dict[str, Any]) -> Value:
+    def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Shaped:
+        raise NotImplementedError
+
+    def linear(self, operation: Linear, operands: Operands, params: Params) -> Shaped:
+        raise NotImplementedError
+
+    def bilinear(self, operation: Bilinear, operands: Operands, params: Params) -> Shaped:
+        raise NotImplementedError
+
+    def general(self, operation: General, operands: Operands, params: Params) -> Result:
+        raise NotImplementedError
+
+    def constant(self, operation: Constant, operands: Operands, params: Params) -> Any:
         return operation(*self.primals(operands), **params)
 
-    def pin(self, tracer: Tracer) -> Value:
+    # What Python code does with a value besides operations. Only a tag that records needs to know.
+
+    def pin(self, tracer: Tracer) -> Shaped:
         """The primal of `tracer`, on which Python code is about to base a decision."""
         return tracer.primal
 
     def give_up(self, reason: str) -> None:
         """Python code is about to base a decision on something that no guard can check."""
 
-    def note_doubt(self, tracer: Tracer, place: object) -> None:
+    def note_doubt(self, tracer: Tracer, place: Hashable) -> None:
         """Where the mask `tracer` is true, a step at this `place` in `f` leaves a doubt."""
 
     def note_objects(self, tracer: Tracer) -> None:
@@ -82,7 +103,7 @@ class Tag:
     def note_conversion(self) -> None:
         """A tracer that carries no derivative is going into a plain float."""
 
-    def weakened(self, tracer: Tracer) -> Value:
+    def weakened(self, tracer: Tracer) -> Operand:
         """The scalar `tracer` as a Python number, which takes the precision of what it meets."""
         return tracer
 
@@ -99,34 +120,38 @@ class _Running(threading.local):
 running = _Running()
 
 
-def running_trace() -> Any:
-    """The tag of the `jit` that is tracing in this thread, or None."""
+def running_trace() -> Tag | None:
+    """The tag of the `jit` that is tracing in this thread."""
     tag = running.tag
     while tag is not OUTSIDE and tag.differentiates:
-        tag = tag._outer
+        tag = tag.outer
     return None if tag is OUTSIDE else tag
 
 
-def _operator(name: str) -> Callable[..., Any]:
+def _operator(name: str) -> Callable[..., Shaped]:
     return lambda *operands: TABLE[name](*operands)
 
 
-def _reflected(name: str) -> Callable[..., Any]:
+def _reflected(name: str) -> Callable[..., Shaped]:
     return lambda self, other: TABLE[name](other, self)
 
 
 class Tracer:
     """An immutable value that belongs to a tag. Rules compute with these; users never see one."""
 
-    __slots__ = ("kink", "primal", "tag")
-    primal: Value
-    tag: Any
-    kink: Any  # set only on what comes of a magnitude that is exactly zero: see `_array.magnitudes`
+    __slots__ = ("hooked", "primal", "tag")
+    primal: Shaped
+    tag: Tag
+    hooked: object  # unset, but for what the tag's hook keeps here
 
-    shape: Any = property(attrgetter("primal.shape"))
-    ndim: Any = property(attrgetter("primal.ndim"))
-    size: Any = property(attrgetter("primal.size"))
-    dtype: Any = property(attrgetter("primal.dtype"))
+    if TYPE_CHECKING:
+        shape: Shape
+        ndim: int
+        size: int
+        dtype: DType
+    else:  # these run no Python
+        shape, ndim = property(attrgetter("primal.shape")), property(attrgetter("primal.ndim"))
+        size, dtype = property(attrgetter("primal.size")), property(attrgetter("primal.dtype"))
 
     __array_ufunc__ = None  # so that `ndarray * tracer` comes to __rmul__
     __add__, __radd__ = _operator("add"), _reflected("add")
@@ -138,10 +163,18 @@ class Tracer:
     __neg__, __invert__ = _operator("negative"), _operator("invert")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+
+    @property
+    def weak(self) -> bool:
+        """Whether it stands for one of Python's numbers, under `jit`."""
+        return False
 
     def __bool__(self) -> bool:
         raise DualsTypeError("A derivative rule must not branch in Python on a value. Use `where`.")
+
+
+MakeHandle = Callable[[Any], object]  # from a tag's own kind of tracer to what users hold
 
 
 def leaked() -> LeakedNumberError:
@@ -151,7 +184,7 @@ def leaked() -> LeakedNumberError:
     )
 
 
-def is_active(value: Value) -> bool:
+def is_active(value: object) -> bool:
     """Whether `value` carries a derivative at any level."""
     while isinstance(value, Tracer):
         if value.tag.differentiates:
@@ -160,23 +193,27 @@ def is_active(value: Value) -> bool:
     return False
 
 
-def without_derivatives(value: Value) -> Value:
+def is_weak(value: object) -> bool:
+    return isinstance(value, Tracer) and value.weak
+
+
+def without_derivatives(value: V | Shaped) -> V | Shaped:
     """Under `jit` the result may still be traced."""
     while isinstance(value, Tracer) and value.tag.differentiates:
         value = value.primal
     return value
 
 
-def derivative_order(value: Value) -> int:
-    """The highest derivative being taken of `value`. A tag that takes several at once has a `degree`."""
+def derivative_order(value: Operand) -> int:
+    """The highest derivative being taken of `value`."""
     order = 0
-    while isinstance(value, Tracer):
-        order += getattr(value.tag, "degree", value.tag.differentiates)
+    while isinstance(value, Tracer) and value.tag.differentiates:
+        order += value.tag.degree
         value = value.primal
     return order
 
 
-def pin(value: Value) -> Value:
+def pin(value: object) -> Any:
     """The plain value, for a decision in Python. Under `jit` this becomes a guard."""
     while isinstance(value, Tracer):
         if not value.tag.alive:
@@ -185,13 +222,13 @@ def pin(value: Value) -> Value:
     return value
 
 
-def give_up(value: Value, reason: str) -> None:
+def give_up(value: Operand, reason: str) -> None:
     """Under `jit`, run the plain call, unless `value` carries a derivative and so is a stand-in there too."""
     if isinstance(value, Tracer) and not is_active(value):
         value.tag.give_up(reason)
 
 
-def peek(value: Value) -> Value:
+def peek(value: object) -> Any:
     """The plain value, where only its type or memory layout matters."""
     while isinstance(value, Tracer):
         value = value.primal

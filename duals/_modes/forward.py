@@ -2,19 +2,19 @@
 
 import math
 import weakref
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
-from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import sealed
-from duals._core.operations import Bilinear, Elementwise, General, Linear
-from duals._core.tags import Tag, Tracer
-from duals._core.types import Operands, Shape, Value
+from duals._core.operations import Bilinear, Elementwise, General, Linear, Operation, Rule
+from duals._core.tags import MakeHandle, Tag, Tracer
+from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
 from duals._rules.arithmetic import LONG, add, add_term, divide, is_all_ones, multiply, subtract
 from duals._rules.indexing import index
 from duals._rules.structure import broadcast, cast, reshape
+from duals._tricks.allocator import LARGE, keep_freed_memory
 
 # The most bytes in all the tangents that are alive at once in a pass with a budget.
 _LIVE_BYTES = 100_000_000
@@ -26,8 +26,9 @@ class ForwardTracer(Tracer):
     """A primal and its tangent, which has the same dtype and the shape ``tag.directions + primal.shape``."""
 
     __slots__ = ("tangent",)
+    tag: "Forward"
 
-    def __init__(self, tag: "Forward", primal: Value, tangent: Value) -> None:
+    def __init__(self, tag: "Forward", primal: Shaped, tangent: Shaped) -> None:
         self.tag = tag
         self.primal = primal
         self.tangent = tangent
@@ -44,7 +45,7 @@ class _Scales:
         self._buffers: dict[int, tuple[weakref.ref[Any], int]] = {}
         self._bytes = 0  # an upper bound, made exact whenever it passes the budget
 
-    def add(self, array: Value) -> int:
+    def add(self, array: NDArray[Any]) -> int:
         buffer = array.base if type(array.base) is np.ndarray else array
         reference, size = self._buffers.get(id(buffer), (None, 0))
         if reference is None or reference() is not buffer:
@@ -56,10 +57,13 @@ class _Scales:
         return self._bytes
 
 
-def _two_terms(operation: Elementwise, y: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
+def _two_terms(
+    operation: Elementwise, y: Shaped, a: Operand, b: Operand, da: Shaped | None, db: Shaped | None
+) -> Shaped:
     by_a, by_b = operation.partials
-    tangent = None if da is None else add_term(None, by_a(y, a, b), da)
-    return tangent if db is None else add_term(tangent, by_b(y, a, b), db)
+    first: Any = None if da is None else add_term(None, by_a(y, a, b), da)
+    tangent: Shaped = first if db is None else add_term(first, by_b(y, a, b), db)
+    return tangent
 
 
 class Forward(Tag):
@@ -69,9 +73,7 @@ class Forward(Tag):
     tangents are alive at once.
     """
 
-    def __init__(
-        self, make_handle: Callable[[Any], Any], directions: Shape = (), limit: float = math.inf
-    ) -> None:
+    def __init__(self, make_handle: MakeHandle, directions: Shape = (), limit: float = math.inf) -> None:
         super().__init__(make_handle)
         self.directions = directions
         self.limit = limit
@@ -79,15 +81,16 @@ class Forward(Tag):
         self._heavy = LARGE / max(math.prod(directions), 1)  # entries from which a tangent is worth counting
         self._live: _Scales | None = None
 
-    def tangent(self, x: Value) -> Value:
+    def owns(self, value: object) -> TypeGuard[ForwardTracer]:
+        return type(value) is ForwardTracer and value.tag is self
+
+    def tangent(self, x: Shaped) -> Shaped:
         """The tangent of any value: fresh zeros for a constant."""
         if type(x) is ForwardTracer and x.tag is self:
             return x.tangent
         return np.zeros(self.directions + x.shape, x.dtype)
 
-    def elementwise(
-        self, operation: Elementwise, operands: Operands, params: dict[str, Any]
-    ) -> ForwardTracer:
+    def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> ForwardTracer:
         if operation in _ARITHMETIC and self._heavy >= 1:
             # Scalar code is mostly these steps, and on two doubles they need no care for shapes or dtypes.
             a, b = operands
@@ -108,9 +111,10 @@ class Forward(Tag):
         return ForwardTracer(self, y, tangent)
 
     def _sum_of_partials(
-        self, operation: Elementwise, y: Value, primals: list[Value], operands: Operands
-    ) -> Value:
-        tangent, shape = None, y.shape
+        self, operation: Elementwise, y: Shaped, primals: list[Operand], operands: Operands
+    ) -> Shaped:
+        tangent: Shaped | None = None
+        shape = y.shape
         for at, x in enumerate(operands):
             if type(x) is ForwardTracer and x.tag is self:
                 change = x.tangent if not shape or x.primal.ndim == len(shape) else self._aligned(x, y)
@@ -122,60 +126,58 @@ class Forward(Tag):
             return tangent
         return self._fitted(tangent, y)
 
-    def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> ForwardTracer:
+    def linear(self, operation: Linear, operands: Operands, params: Params) -> ForwardTracer:
         x = operands[0]
         # The commonest step, such as x[i], has one operand and no older tag to go through.
-        is_plain = len(operands) == 1 and type(x.primal) is type(x.tangent) is np.ndarray
-        if is_plain and operation is index and x.primal.ndim == 1 and self._heavy >= 1:
-            key = params["key"]
-            if len(key) == 2 and type(key[1]) is int:  # one entry, copied so that it survives a later write
-                change = x.tangent[key].copy() if self.directions else x.tangent[key[1]]
-                return ForwardTracer(self, x.primal[key[1]], change)
-        y = (
-            operation.evaluate(x.primal, **params)
-            if is_plain
-            else operation(*self.primals(operands), **params)
-        )
+        if len(operands) == 1 and type(x) is ForwardTracer:
+            primal, change = x.primal, x.tangent
+            if type(primal) is np.ndarray and type(change) is np.ndarray:
+                if operation is index and primal.ndim == 1 and self._heavy >= 1:
+                    key = params["key"]
+                    if len(key) == 2 and type(key[1]) is int:  # one entry, copied to survive a later write
+                        entry = change[key].copy() if self.directions else change[key[1]]
+                        return ForwardTracer(self, primal[key[1]], entry)
+                y = operation.evaluate(primal, **params)
+                return self._with_tangent(y, operation, operation.evaluate, change, **params)
+        y = operation(*self.primals(operands), **params)
+        return self._with_tangent(y, operation, self._mapped, operation, y, operands, params)
+
+    def _with_tangent(
+        self, y: Shaped, operation: Operation, rule: Rule, /, *args: object, **params: object
+    ) -> ForwardTracer:
+        """`y` with the tangent that `rule` gives, if that fits the budget."""
         size = y.size
         if size > self.limit:
             self._abandon(size)
-        if is_plain:
-            tangent = operation.quiet().run(operation.evaluate, x.tangent, **params)
-        else:
-            tangent = operation.quiet().run(self._mapped, operation, y, operands, params)
+        tangent = operation.quiet().run(rule, *args, **params)
         if size > self._heavy:
             self._weigh(tangent)
         return ForwardTracer(self, y, tangent)
 
-    def _mapped(self, operation: Linear, y: Value, operands: Operands, params: dict[str, Any]) -> Value:
+    def _mapped(self, operation: Linear, y: Shaped, operands: Operands, params: Params) -> Shaped:
         varying = operands[: operation.arity]
         fixed = operands[len(varying) :]
         if not operation.broadcasts:
-            return operation(*map(self.tangent, varying), *fixed, **params)
+            return operation(*map(self.tangent, varying), *fixed, **params)  # type: ignore[arg-type]
         tangents = [self._aligned(x, y) if self.owns(x) else 0.0 for x in varying]
         return self._fitted(operation(*tangents, *fixed, **params), y)
 
-    def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> ForwardTracer:
+    def bilinear(self, operation: Bilinear, operands: Operands, params: Params) -> ForwardTracer:
         primals = self.primals(operands)
         y = operation(*primals, **params)
-        if y.size > self.limit:
-            self._abandon(y.size)
-        tangent = operation.quiet().run(self._product_rule, operation.chained, y, primals, operands, params)
-        if y.size > self._heavy:
-            self._weigh(tangent)
-        return ForwardTracer(self, y, tangent)
+        return self._with_tangent(y, operation, self._product_rule, operation, y, primals, operands, params)
 
     def _product_rule(
-        self, product: Bilinear, y: Value, primals: list[Value], operands: Operands, params: dict[str, Any]
-    ) -> Value:
-        (a, b), tangent = operands, None
+        self, operation: Bilinear, y: Shaped, primals: list[Operand], operands: Operands, params: Params
+    ) -> Shaped | None:
+        (a, b), tangent, product = operands, None, operation.chained
         if self.owns(a):
             tangent = product(self._aligned(a, y), primals[1], **params)
         if self.owns(b):
             tangent = add_term(tangent, 1.0, product(primals[0], self._aligned(b, y), **params))
         return tangent
 
-    def general(self, operation: General, operands: Operands, params: dict[str, Any]) -> Value:
+    def general(self, operation: General, operands: Operands, params: Params) -> Result:
         primals = self.primals(operands)
         y = operation(*primals, **params)
         operation.check_kink(y, primals, params)
@@ -185,13 +187,13 @@ class Forward(Tag):
             return self._joined(y, change)
         return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))
 
-    def _joined(self, y: Value, change: Value) -> ForwardTracer:
+    def _joined(self, y: Shaped, change: Shaped | None) -> ForwardTracer:
         tangent = self._fitted(change, y)
         if y.size > self._heavy:
             self._weigh(tangent)
         return ForwardTracer(self, y, tangent)
 
-    def _aligned(self, x: ForwardTracer, y: Value) -> Value:
+    def _aligned(self, x: ForwardTracer, y: Shaped) -> Shaped:
         """The tangent of `x` padded to the rank of `y`, so that broadcasting misses the direction axis."""
         shape = x.primal.shape
         missing = y.ndim - len(shape)
@@ -201,7 +203,7 @@ class Forward(Tag):
             return x.tangent.reshape(self.directions + (1,) * missing + shape)
         return reshape(x.tangent, ndim=len(shape), shape=(1,) * missing + shape)
 
-    def _fitted(self, tangent: Value, y: Value) -> Value:
+    def _fitted(self, tangent: Shaped | None, y: Shaped) -> Shaped:
         """`tangent` in the full shape and the dtype that `y` calls for."""
         if tangent is None:
             return self.tangent(y)
@@ -215,7 +217,7 @@ class Forward(Tag):
             tangent = reshape(tangent, ndim=tangent.ndim, shape=padded)
         return broadcast(tangent, shape=shape)
 
-    def _weigh(self, tangent: Value) -> None:
+    def _weigh(self, tangent: Shaped) -> None:
         keep_freed_memory()
         if self.limit == math.inf:
             return
@@ -225,6 +227,6 @@ class Forward(Tag):
             if self._live.add(tangent) > _LIVE_BYTES:
                 self._abandon(3 * int(self.limit))  # try again with a third of the directions
 
-    def _abandon(self, size: int) -> None:
+    def _abandon(self, size: int) -> NoReturn:
         self.excess = size
         raise TooManyDirections

@@ -1,23 +1,17 @@
 """An interpreter that lets only linear steps through, so that a tape may transpose what remains."""
 
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from duals._core.operations import Bilinear, Elementwise, Linear, Operation
-from duals._core.tags import Tag, Tracer
-from duals._core.types import Operands, Value
-from duals._rules import arithmetic
+from duals._core.operations import Bilinear, Elementwise, Operation
+from duals._core.tags import MakeHandle, Tag, Tracer
+from duals._core.types import Operands, Params, Shaped
 from duals.errors import DualsTypeError
-
-_AFFINE = {arithmetic.add, arithmetic.subtract, arithmetic.negative, arithmetic.positive}
-_AFFINE |= {arithmetic.deg2rad, arithmetic.rad2deg}
-_PRODUCTS = (arithmetic.multiply, arithmetic.chain)
 
 
 class Tangent(Tracer):
     __slots__ = ()
 
-    def __init__(self, tag: "Linearity", primal: Value) -> None:
+    def __init__(self, tag: "Linearity", primal: Shaped) -> None:
         self.tag = tag
         self.primal = primal
 
@@ -25,7 +19,7 @@ class Tangent(Tracer):
 class Linearity(Tag):
     """What passes is affine in the tangents. It is linear if it is also zero where they are."""
 
-    def __init__(self, make_handle: Callable[[Any], Any], name: str) -> None:
+    def __init__(self, make_handle: MakeHandle, name: str) -> None:
         super().__init__(make_handle)
         self.name = name
 
@@ -36,27 +30,23 @@ class Linearity(Tag):
             "with duals.registry.black_box."
         )
 
-    def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> Value:
+    def linear(self, operation: Operation, operands: Operands, params: Params) -> Tangent:
         return Tangent(self, operation(*self.primals(operands), **params))
 
-    def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> Value:
+    def bilinear(self, operation: Bilinear | Elementwise, operands: Operands, params: Params) -> Tangent:
         if all(map(self.owns, operands)):
             self.refuse("multiplies two tangents")
-        return Tangent(self, operation(*self.primals(operands), **params))
+        return self.linear(operation, operands, params)
 
-    def elementwise(self, operation: Elementwise, operands: Operands, params: dict[str, Any]) -> Value:
-        if operation in _PRODUCTS:
-            if all(map(self.owns, operands)):
-                self.refuse("multiplies two tangents")
-        elif operation is arithmetic.divide:
-            if self.owns(operands[1]):
-                self.refuse("divides by a tangent")
-        elif operation not in _AFFINE:
+    def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Tangent:
+        if operation.linear is None:
             self.general(operation, operands, params)
-        return Tangent(self, operation(*self.primals(operands)))
+        if operation.linear == "in the first" and self.owns(operands[1]):
+            self.refuse("divides by a tangent")
+        return (self.bilinear if operation.linear == "in each" else self.linear)(operation, operands, params)
 
-    def general(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> NoReturn:
+    def general(self, operation: Operation, operands: Operands, params: Params) -> NoReturn:
         self.refuse(f"passes a tangent to {operation.name}")
 
-    def constant(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> NoReturn:
+    def constant(self, operation: Operation, operands: Operands, params: Params) -> NoReturn:
         self.refuse("looks at the value of a tangent")

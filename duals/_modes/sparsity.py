@@ -5,35 +5,32 @@ the same `Outline` have the same pattern, which is how a pattern is reused and n
 """
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from duals._core.operations import Operation
-from duals._core.tags import TABLE, Tag, Tracer, peek, pin
-from duals._core.types import Shape, Value
-from duals._rules.indexing import gather, scatter
-from duals._rules.products import chain_matmul, matmul
-from duals._rules.sparse import sparse_product
-from duals._rules.structure import select, shape_of
+from duals._core.operations import MOVING, Bilinear, Coupling, Linear, Operation
+from duals._core.tags import MakeHandle, Tag, Tracer, peek, pin
+from duals._core.types import Operands, Params, Shape, Shaped
+from duals._rules.structure import shape_of
 
-Operands = tuple[Value, ...]
 _turns = itertools.count()
 
 
 class Step(NamedTuple):
-    name: str  # of an operation in the table, or else "input", "seed", "elementwise" or "unknown"
+    name: str  # "input", "seed", or that of an operation which moves entries
+    coupling: Coupling
     shape: Shape
-    shapes: tuple[Shape, ...]  # of the operands
-    params: dict[str, Any]
-    parents: tuple[int | None, ...]  # the step that made each operand; None for a constant
+    shapes: tuple[Shape, ...] = ()  # of the operands
+    params: Params = {}  # noqa: RUF012
+    parents: tuple[int | None, ...] = ()  # the step that made each operand; None for a constant
 
 
 class Mask(NamedTuple):
     """The condition of a selection, or the nonzeros of a constant factor."""
 
-    entries: Value  # None: it is data, and could be anything
+    entries: Shaped | None  # None: it is data, and could be anything
     may_follow_data: bool  # whether it may have been computed from values that change with each call
 
 
@@ -45,7 +42,7 @@ class Outline(NamedTuple):
 
     steps: list[Step]
     ends: list[tuple[int | None, Shape]]
-    indices: dict[int, tuple[Value, ...]]
+    indices: dict[int, Operands]
     masks: dict[int, Mask]
 
     def _has_steps_of(self, other: "Outline") -> bool:
@@ -86,25 +83,32 @@ class Outline(NamedTuple):
         return self._replace(indices=indices, masks=masks)
 
 
-def _same(a: Value, b: Value) -> bool:
+def _same(a: object, b: object) -> bool:
     return a is b or (a is not None and b is not None and np.array_equal(peek(a), peek(b)))
 
 
 class _Note:
     """A step as it is recorded. Nothing lists the notes, so those that lead nowhere are freed."""
 
-    __slots__ = ("head", "indices", "is_cotangent", "mask", "parents", "turn")
+    __slots__ = ("indices", "is_cotangent", "mask", "parents", "step", "turn")
 
-    def __init__(self, head: Any, parents: Sequence["_Note | None"], indices: Any, mask: Mask | None) -> None:
+    def __init__(
+        self,
+        step: Step,
+        parents: Sequence["_Note | None"] = (),
+        indices: Operands = (),
+        mask: Mask | None = None,
+    ) -> None:
         self.turn = next(_turns)
-        self.head, self.parents, self.indices, self.mask = head, parents, indices, mask
-        self.is_cotangent: bool = head[0] == "seed" or any(note and note.is_cotangent for note in parents)
+        self.step, self.parents, self.indices, self.mask = step, parents, indices, mask
+        self.is_cotangent: bool = step.name == "seed" or any(note and note.is_cotangent for note in parents)
 
 
 class Noted(Tracer):
     __slots__ = ("note",)
+    tag: "Sparsity"
 
-    def __init__(self, tag: "Sparsity", primal: Value, note: _Note) -> None:
+    def __init__(self, tag: "Sparsity", primal: Shaped, note: _Note) -> None:
         self.tag = tag
         self.primal = primal
         self.note = note
@@ -115,24 +119,27 @@ class Sparsity(Tag):
 
     degree = 0  # it adds no order of derivative
 
-    def __init__(self, make_handle: Callable[[Any], Any]) -> None:
+    def __init__(self, make_handle: MakeHandle) -> None:
         super().__init__(make_handle)
         self.largest = 1  # entries in the largest value
         self._inputs: list[_Note] = []
         self._has_looked = False  # at a value, so that a constant may depend on the point
         self._decisions: set[int] = set()  # hashes of the results of comparisons
 
+    def owns(self, value: object) -> TypeGuard[Noted]:
+        return type(value) is Noted and value.tag is self
+
     def leaf(self, x: Tracer) -> Noted:
         self._below = x.tag
         self.largest = max(self.largest, x.size)
-        self._inputs.append(_Note(("input", x.shape, (), {}), (), (), None))
+        self._inputs.append(_Note(Step("input", "none", x.shape)))
         return Noted(self, x, self._inputs[-1])
 
-    def seed(self, cotangent: Value) -> Noted:
+    def seed(self, cotangent: Shaped) -> Noted:
         """The start of a sweep. Following it shows which cotangents are zero at every point."""
-        return Noted(self, cotangent, _Note(("seed", cotangent.shape, (), {}), (), (), None))
+        return Noted(self, cotangent, _Note(Step("seed", "none", cotangent.shape)))
 
-    def outline(self, outputs: Sequence[Value]) -> Outline:
+    def outline(self, outputs: Sequence[Shaped]) -> Outline:
         ends = [y.note if self.owns(y) else None for y in outputs]
         live, waiting = set(self._inputs), list(ends)
         while waiting:
@@ -142,7 +149,7 @@ class Sparsity(Tag):
         notes = sorted(live, key=lambda note: note.turn)
         number: dict[_Note | None, int] = {note: at for at, note in enumerate(notes)}
         return Outline(
-            [Step(*note.head, tuple(map(number.get, note.parents))) for note in notes],  # type: ignore[call-arg]
+            [Step._make((*note.step[:-1], tuple(map(number.get, note.parents)))) for note in notes],
             [(number.get(end), y.shape) for end, y in zip(ends, outputs, strict=True)],
             {at: note.indices for at, note in enumerate(notes) if note.indices},
             {at: note.mask for at, note in enumerate(notes) if note.mask},
@@ -150,22 +157,20 @@ class Sparsity(Tag):
 
     def _record(
         self,
-        name: str,
         operation: Operation,
         operands: Operands,
-        params: dict[str, Any],
-        indices: tuple[Value, ...] = (),
+        params: Params,
+        indices: Operands = (),
         mask: Mask | None = None,
-    ) -> Value:
+    ) -> Shaped:
         y = operation(*self.primals(operands), **params)
-        parents = [x.note if type(x) is Noted and x.tag is self else None for x in operands]
-        shapes = tuple(map(shape_of, operands))
-        if name != "elementwise" and TABLE.get(name) is not operation:
-            name, params = "unknown", {}
-        simple = {key: value for key, value in params.items() if isinstance(value, int | tuple)}
+        parents = [x.note if self.owns(x) else None for x in operands]
+        coupling, shapes = operation.coupling, tuple(map(shape_of, operands))
+        name = operation.name if coupling in MOVING else ""
+        simple = {key: x for key, x in params.items() if coupling != "all" and isinstance(x, int | tuple)}
 
-        def noted(part: Value) -> Value:
-            note = _Note((name, shape_of(part), shapes, simple), parents, indices, mask)
+        def noted(part: Shaped) -> Shaped:
+            note = _Note(Step(name, coupling, shape_of(part), shapes, simple), parents, indices, mask)
             if not (note.is_cotangent or self._below.owns(part)):
                 return part
             self.largest = max(self.largest, part.size)
@@ -173,53 +178,48 @@ class Sparsity(Tag):
 
         return tuple(map(noted, y)) if isinstance(y, tuple) else noted(y)
 
-    def elementwise(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
-        return self._record("elementwise", operation, operands, params)
+    elementwise = general = _record
 
-    def linear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
-        indices: tuple[Value, ...] = ()
+    def linear(self, operation: Linear, operands: Operands, params: Params) -> Shaped:
+        indices: Operands = ()
         mask = None
-        if operation is gather or operation is scatter:
-            given = operands[1 if operation is gather else 2 :]
-            indices = tuple(x if isinstance(x, Tracer) else np.array(x) for x in given)
-        elif operation is sparse_product:
-            indices = params["factor"].matrix.indptr, params["factor"].matrix.indices
-        elif operation is select:
-            condition = self.primals(operands)[2] != 0
+        if operation.coupling == "choice":
+            condition: Any = self.primals(operands)[2] != 0
             is_data = self._has_looked and _digest(condition) in self._decisions
             mask = _ANYTHING if is_data else self._mask(condition)
-        return self._record(operation.name, operation, operands, params, indices, mask)
+        elif operation.coupling in MOVING and operation.arity:
+            indices = tuple(x if isinstance(x, Tracer) else np.array(x) for x in operands[operation.arity :])
+        elif operation.coupling == "sparse product":
+            indices = params["factor"].matrix.indptr, params["factor"].matrix.indices
+        return self._record(operation, operands, params, indices, mask)
 
-    def bilinear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
+    def bilinear(self, operation: Bilinear, operands: Operands, params: Params) -> Shaped:
         mask = None
-        if operation is matmul or operation is chain_matmul:
+        if operation.coupling == "product":
             constants = [x for x in operands if not self.owns(x)]
             mask = self._nonzeros(constants[0]) if constants else _ANYTHING
-        return self._record(operation.name, operation, operands, params, mask=mask)
+        return self._record(operation, operands, params, mask=mask)
 
-    def general(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
-        return self._record(operation.name, operation, operands, params)
-
-    def constant(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
+    def constant(self, operation: Operation, operands: Operands, params: Params) -> Shaped:
         self._has_looked = True
         y = operation(*self.primals(operands), **params)
         if isinstance(plain := peek(y), np.ndarray | np.generic) and plain.dtype == bool:
             self._decisions.add(_digest(plain))
         return y
 
-    def pin(self, tracer: Tracer) -> Value:
+    def pin(self, tracer: Tracer) -> Shaped:
         self._has_looked = True
         return tracer.primal
 
-    def _mask(self, entries: Value) -> Mask:
+    def _mask(self, entries: Shaped) -> Mask:
         return Mask(entries, self._has_looked or isinstance(entries, Tracer))
 
-    def _nonzeros(self, factor: Value) -> Mask:
+    def _nonzeros(self, factor: Any) -> Mask:
         mask = self._mask(factor != 0)
         return mask._replace(entries=None) if np.all(peek(mask.entries)) else mask
 
 
-def _digest(condition: Value) -> int:
+def _digest(condition: object) -> int:
     """Equal for a condition and its negation. A collision only makes a pattern wider."""
     flat = np.ravel(peek(condition))
     return hash(np.packbits(flat ^ flat[:1]).tobytes()) + flat.size

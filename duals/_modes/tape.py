@@ -5,15 +5,16 @@ import heapq
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Increment, Linear, Operation
-from duals._core.tags import Tag, Tracer
-from duals._core.types import Operands, Shape, Value
+from duals._core.tags import MakeHandle, Tag, Tracer
+from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
 from duals._rules.arithmetic import LONG, add_term, has_nan, is_all_ones
 from duals._rules.structure import cast, copy, reshape, shape_of, total
 
@@ -31,7 +32,7 @@ class TapeNode:
     __slots__ = ("dtype", "operation", "params", "parents", "saved", "shape", "turn")
 
     def __init__(
-        self, y: Value, operation: Any, parents: Sequence["TapeNode | None"], saved: Any, params: Any = None
+        self, y: Shaped, operation: Any, parents: Sequence["TapeNode | None"], saved: Any, params: Any = None
     ) -> None:
         self.turn = next(_turns)
         self.shape: Shape = y.shape
@@ -44,8 +45,9 @@ class TapeNode:
 
 class Taped(Tracer):
     __slots__ = ("node",)
+    tag: "Tape"
 
-    def __init__(self, tag: "Tape", primal: Value, node: TapeNode) -> None:
+    def __init__(self, tag: "Tape", primal: Shaped, node: TapeNode) -> None:
         self.tag = tag
         self.primal = primal
         self.node = node
@@ -54,17 +56,20 @@ class Taped(Tracer):
 class Tape(Tag):
     """Nodes point to their parents and nothing lists them, so a dead end is freed at once."""
 
-    def __init__(self, make_handle: Callable[[Any], Any]) -> None:
+    def __init__(self, make_handle: MakeHandle) -> None:
         super().__init__(make_handle)
         self.largest = 1  # entries in the largest value, which bounds how many cotangents fit a sweep
         self.entries = 0  # in all the values together
-        self._copies: weakref.WeakValueDictionary[Any, Any] | None = None
+        self._copies: weakref.WeakValueDictionary[Hashable, NDArray[Any]] | None = None
 
-    def leaf(self, x: Value) -> Taped:
+    def owns(self, value: object) -> TypeGuard[Taped]:
+        return type(value) is Taped and value.tag is self
+
+    def leaf(self, x: Shaped) -> Taped:
         return self.record(x, None, (), None)
 
     def record(
-        self, y: Value, operation: Operation | None, parents: Sequence[Any], saved: Any, params: Any = None
+        self, y: Shaped, operation: Operation | None, parents: Sequence[Any], saved: Any, params: Any = None
     ) -> Taped:
         size = y.size
         self.entries += size
@@ -72,17 +77,16 @@ class Tape(Tag):
             self.largest = size
         return Taped(self, y, TapeNode(y, operation, parents, saved, params))
 
-    def _opened(self, operands: Operands) -> tuple[list[Value], list[TapeNode | None]]:
+    def _opened(self, operands: Operands) -> tuple[list[Operand], list[TapeNode | None]]:
         """The primal and the node, or None, of each operand."""
-        primals: list[Value] = []
-        parents: list[TapeNode | None] = []
-        for x in operands:
-            mine = type(x) is Taped and x.tag is self
-            primals.append(x.primal if mine else x)
-            parents.append(x.node if mine else None)
+        primals = list(operands)
+        parents: list[TapeNode | None] = [None] * len(operands)
+        for at, x in enumerate(operands):
+            if type(x) is Taped and x.tag is self:
+                primals[at], parents[at] = x.primal, x.node
         return primals, parents
 
-    def _kept(self, x: Value) -> Value:
+    def _kept(self, x: Operand) -> Operand:
         """A constant that is safe from later writes. A matrix used in a loop is copied once."""
         if type(x) is not np.ndarray:
             return x
@@ -96,7 +100,7 @@ class Tape(Tag):
             kept = self._copies[place] = x.copy("K")
         return kept
 
-    def elementwise(self, operation: Elementwise, operands: Operands, params: dict[str, Any]) -> Taped:
+    def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Taped:
         primals, parents = self._opened(operands)
         y = operation.apply(primals)
         partials = operation.quiet().run(_partials, operation, y, primals, parents)
@@ -105,9 +109,9 @@ class Tape(Tag):
                 partials = [self._kept(p) if p is constant else p for p in partials]
         return self.record(y, operation, tuple(parents), tuple(partials))
 
-    def linear(self, operation: Linear, operands: Operands, params: dict[str, Any]) -> Taped:
+    def linear(self, operation: Linear, operands: Operands, params: Params) -> Taped:
         x = operands[0]
-        if len(operands) == 1 and type(x.primal) is np.ndarray:  # the commonest step, such as x[i]
+        if len(operands) == 1 and type(x) is Taped and type(x.primal) is np.ndarray:  # such as x[i]
             y = operation.evaluate(x.primal, **params)
             return self.record(y, operation, (x.node,), ((x.primal.shape,),), params)
         primals, parents = self._opened(operands)
@@ -115,12 +119,12 @@ class Tape(Tag):
         saved = (tuple(map(shape_of, primals[: len(parents)])), *map(self._kept, operands[len(parents) :]))
         return self.record(operation(*primals, **params), operation, parents, saved, params)
 
-    def bilinear(self, operation: Bilinear, operands: Operands, params: dict[str, Any]) -> Taped:
+    def bilinear(self, operation: Bilinear, operands: Operands, params: Params) -> Taped:
         (a, b), (left, right) = self._opened(operands)
         saved = (left and (b if right else self._kept(b)), right and (a if left else self._kept(a)))
         return self.record(operation(a, b, **params), operation, (left, right), saved, params)
 
-    def general(self, operation: General, operands: Operands, params: dict[str, Any]) -> Value:
+    def general(self, operation: General, operands: Operands, params: Params) -> Result:
         primals = self.primals(operands)
         y = operation(*primals, **params)
         operation.check_kink(y, primals, params)
@@ -133,13 +137,13 @@ class Tape(Tag):
             return self._joined(y, change)
         return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))
 
-    def _joined(self, y: Value, change: Value) -> Taped:
+    def _joined(self, y: Shaped, change: Shaped | None) -> Taped:
         if not self.owns(change):
             return self.leaf(y)
         return self.record(y, cast, (change.node,), ([change.shape],), {})
 
 
-def _partials(operation: Elementwise, y: Value, primals: list[Value], parents: list[Any]) -> list[Value]:
+def _partials(operation: Elementwise, y: Shaped, primals: list[Operand], parents: list[Any]) -> list[Operand]:
     partials = parents.copy()
     for at, parent in enumerate(parents):
         if parent is not None:
@@ -182,15 +186,15 @@ class Sweep:
     def __init__(self, directions: Shape = (), consume: bool = False) -> None:
         self.directions = directions
         self.consume = consume
-        self._cotangents: dict[TapeNode, Value] = {}
+        self._cotangents: dict[TapeNode, Shaped] = {}
         self.owned: set[TapeNode] = set()  # whose cotangent is a buffer that the sweep may overwrite
         self._waiting: list[tuple[int, TapeNode]] = []
 
-    def run(self, seeds: Iterable[tuple[TapeNode, Value]]) -> dict[TapeNode, Value]:
+    def run(self, seeds: Iterable[tuple[TapeNode, Shaped]]) -> dict[TapeNode, Shaped]:
         """The cotangent of each leaf that the seeds reach."""
         return quiet().run(self._run, seeds)
 
-    def _run(self, seeds: Iterable[tuple[TapeNode, Value]]) -> dict[TapeNode, Value]:
+    def _run(self, seeds: Iterable[tuple[TapeNode, Shaped]]) -> dict[TapeNode, Shaped]:
         for node, cotangent in seeds:
             self._add(node, cotangent)
         while self._waiting:
@@ -201,7 +205,7 @@ class Sweep:
                     node.parents, node.saved = (), None
         return self._cotangents
 
-    def visit(self, node: TapeNode, cotangent: Value) -> None:
+    def visit(self, node: TapeNode, cotangent: Shaped) -> None:
         """Pass the finished cotangent of `node` on to its parents."""
         operation, owned = node.operation, node in self.owned
         if owned:
@@ -229,7 +233,7 @@ class Sweep:
                 if parent is not None:
                     self._add(parent, terms[at], operation.writes and at == 0)
 
-    def _summed_term(self, partial: Value, cotangent: Value, parent: TapeNode) -> Value:
+    def _summed_term(self, partial: Operand, cotangent: Shaped, parent: TapeNode) -> Any:
         """``partial * cotangent`` for an operand that was broadcast, with no product of the full size."""
         if type(partial) is float:
             return add_term(None, partial, self._fitted(cotangent, parent))
@@ -242,13 +246,13 @@ class Sweep:
                 return term.reshape(self.directions + parent.shape)
         return add_term(None, partial, cotangent)
 
-    def _add(self, node: TapeNode, term: Value, fresh: bool = False) -> None:
+    def _add(self, node: TapeNode, term: Shaped | Increment | None, fresh: bool = False) -> None:
         if term is None:
             return
         so_far = self._cotangents.get(node)
         if so_far is None:
             heapq.heappush(self._waiting, (node.turn, node))
-        if type(term) is Increment:
+        if isinstance(term, Increment):
             if so_far is None:
                 so_far = np.zeros(self.directions + node.shape, node.dtype)
             elif node not in self.owned:
@@ -264,7 +268,7 @@ class Sweep:
         if fresh:
             self.owned.add(node)
 
-    def _fitted(self, term: Value, node: TapeNode) -> Value:
+    def _fitted(self, term: Shaped, node: TapeNode) -> Shaped:
         """Undo the broadcasting and the promotion that `node` went through as an operand."""
         shape = term.shape[len(self.directions) :]
         if shape != node.shape:

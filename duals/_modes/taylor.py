@@ -8,22 +8,23 @@ series. That closes the cycles (sin, cos, sin), and makes the work polynomial in
 
 import functools
 import threading
-from collections.abc import Callable, Generator, Iterable
-from typing import Any
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
-from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear, Operation
-from duals._core.tags import Tag, Tracer
-from duals._core.types import Operands, Value
+from duals._core.tags import MakeHandle, Tag, Tracer
+from duals._core.types import Operand, Operands, Params, Result, Shaped
 from duals._rules.arithmetic import add_term, divide, reciprocal
 from duals._rules.structure import converted, copy, expanded
+from duals._tricks.allocator import LARGE, keep_freed_memory
 
-Params = dict[str, Any]
+V = TypeVar("V")
 # Appends a coefficient to its series, then yields None. To wait for another's, it yields (series, k).
 Recurrence = Generator[tuple["Series", int] | None, None, None]
+Expansion = Callable[[Any, "Series", Operands, Params], Recurrence]  # for one class of operation
 
 
 class Series(Tracer):
@@ -31,38 +32,42 @@ class Series(Tracer):
 
     __slots__ = ("recurrence", "terms")
 
-    def __init__(self, tag: "Taylor", primal: Value, *terms: Value) -> None:
+    def __init__(self, tag: "Taylor", primal: Shaped, *terms: Shaped | None) -> None:
         self.tag = tag
         self.primal = primal
         self.terms = [primal, *terms]
         self.recurrence: Any = None
 
-    def append(self, term: Value) -> None:
+    def append(self, term: Shaped | None) -> None:
         self.terms.append(None if term is None else expanded(converted(term, self.dtype), self.shape))
 
-    def term(self, k: int) -> Value:
+    def term(self, k: int) -> Shaped:
         """Coefficient `k`, with fresh zeros for None."""
-        return np.zeros(self.shape, self.dtype)[()] if self.terms[k] is None else self.terms[k]
+        term = self.terms[k]
+        return np.zeros(self.shape, self.dtype)[()] if term is None else term
 
 
 class _Step(threading.local):
     # While one step of `f` is expanded, the calls that rules have made: their results and operands.
-    calls: dict[Any, tuple[Any, Operands]] | None = None
+    calls: dict[Hashable, tuple[Shaped, Operands]] | None = None
 
 
 class Taylor(Tag):
     """A step of `f` is expanded to `degree` at once, so it keeps nothing of the steps before it."""
 
-    def __init__(self, make_handle: Callable[[Any], Any], degree: int) -> None:
+    def __init__(self, make_handle: MakeHandle, degree: int) -> None:
         super().__init__(make_handle)
         self.degree = degree
         self._step = _Step()
 
-    def line(self, x: Value, slope: Value) -> Series:
+    def owns(self, value: object) -> TypeGuard[Series]:
+        return type(value) is Series and value.tag is self
+
+    def line(self, x: Shaped, slope: Shaped) -> Series:
         """The series of x + slope · t."""
         return Series(self, x, slope, *[None] * (self.degree - 1))
 
-    def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Value:
+    def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Shaped:
         if any(x.size > LARGE for x in operands if isinstance(x, Tracer)):
             keep_freed_memory()
         if operation is divide and self._step.calls is not None and self.owns(operands[1]):
@@ -70,7 +75,7 @@ class Taylor(Tag):
             return operands[0] * reciprocal(operands[1])
         return self._apply(self._by_partials, operation, operands, params)
 
-    def linear(self, operation: Linear, operands: Operands, params: Params) -> Value:
+    def linear(self, operation: Linear, operands: Operands, params: Params) -> Shaped:
         if operation.writes and self._step.calls is not None:
             # A series yet to be expanded may read the old value, so write to a copy that no call shares.
             base = operands[0]
@@ -78,13 +83,13 @@ class Taylor(Tag):
             operands = (base, *operands[1:])
         return self._apply(self._by_linearity, operation, operands, params)
 
-    def bilinear(self, operation: Bilinear, operands: Operands, params: Params) -> Value:
+    def bilinear(self, operation: Bilinear, operands: Operands, params: Params) -> Shaped:
         return self._apply(self._by_convolution, operation, operands, params)
 
-    def general(self, operation: General, operands: Operands, params: Params) -> Value:
+    def general(self, operation: General, operands: Operands, params: Params) -> Shaped:
         return self._apply(self._by_jvp, operation, operands, params)
 
-    def _apply(self, rule: Any, operation: Operation, operands: Operands, params: Params) -> Value:
+    def _apply(self, rule: Expansion, operation: Operation, operands: Operands, params: Params) -> Shaped:
         calls = self._step.calls
         if calls is not None:
             key = _key((operation, operands, *params.items()))
@@ -105,7 +110,7 @@ class Taylor(Tag):
                     series.recurrence = None  # it refers to its series, and the cycle would hold memory
         return y
 
-    def _begin(self, rule: Any, operation: Operation, operands: Operands, params: Params) -> Value:
+    def _begin(self, rule: Expansion, operation: Operation, operands: Operands, params: Params) -> Shaped:
         """The result, of which only the primal is known so far."""
         primals = self.primals(operands)
         y = operation(*primals, **params)
@@ -119,16 +124,16 @@ class Taylor(Tag):
         changes = functools.cache(lambda: self._change(operation, parts, operands, params))
         for at, part in enumerate(parts):
             if self.owns(part):
-                part.recurrence = self._integral(part, operands, lambda at=at: changes()[at])  # type: ignore[misc]
+                part.recurrence = self._integral(part, operands, lambda at=at: changes()[at])
         return parts
 
     def _orders(self) -> range:
         return range(1, self.degree + 1)
 
-    def _awaited(self, operands: Iterable[Value], k: int) -> list[tuple[Series, int]]:
+    def _awaited(self, operands: Iterable[object], k: int) -> list[tuple[Series, int]]:
         return [(x, k) for x in operands if self.owns(x) and len(x.terms) <= k]
 
-    def _terms(self, x: Value) -> list[Value]:
+    def _terms(self, x: V) -> Sequence[V | Shaped | None]:
         """The coefficients known so far. A constant has just one."""
         return x.terms if self.owns(x) else [x]
 
@@ -164,8 +169,8 @@ class Taylor(Tag):
                 y.append(None)
             else:
                 pairs = zip(terms, varying, strict=True)
-                terms = [_zero(x, operation) if term is None else term for term, x in pairs]
-                y.append(operation(*terms, *fixed, **params))
+                whole = [_zero(x, operation) if term is None else term for term, x in pairs]
+                y.append(operation(*whole, *fixed, **params))
             yield None
 
     def _by_convolution(
@@ -183,11 +188,11 @@ class Taylor(Tag):
     def _by_jvp(self, operation: General, y: Series, operands: Operands, params: Params) -> Recurrence:
         return self._integral(y, operands, lambda: self._change(operation, y, operands, params))
 
-    def _change(self, operation: Any, y: Value, operands: Operands, params: Params) -> Value:
+    def _change(self, operation: Any, y: Result, operands: Operands, params: Params) -> Any:
         slopes = [self._slope(x) if self.owns(x) else None for x in operands]
         return operation.jvp(y, list(operands), slopes, **params)
 
-    def _integral(self, y: Series, operands: Operands, derivative: Callable[[], Value]) -> Recurrence:
+    def _integral(self, y: Series, operands: Operands, derivative: Callable[[], Shaped]) -> Recurrence:
         yield from self._awaited(operands, 1)
         change = derivative()
         terms = self._terms(change)
@@ -210,7 +215,7 @@ class Taylor(Tag):
     def _differentiated(self, slope: Series, x: Series) -> Recurrence:
         for k in range(2, self.degree + 1):
             yield x, k
-            slope.append(None if x.terms[k] is None else x.terms[k] * k)
+            slope.append(None if (term := x.terms[k]) is None else term * k)
             yield None
 
 
@@ -225,21 +230,21 @@ def _expand(results: list[Series], degree: int) -> None:
             wanted.append(awaited)
 
 
-def _pairs(left: list[Value], right: list[Value], k: int) -> list[tuple[Value, Value]]:
+def _pairs(left: Sequence[Operand | None], right: Sequence[Operand | None], k: int) -> list[Operands]:
     """The factors of each term in coefficient `k` of a product."""
     places = range(max(0, k + 1 - len(right)), min(k + 1, len(left)))
-    return [(left[j], right[k - j]) for j in places if left[j] is not None and right[k - j] is not None]
+    return [(a, b) for j in places if (a := left[j]) is not None and (b := right[k - j]) is not None]
 
 
-def _zero(x: Value, operation: Linear) -> Value:
+def _zero(x: Any, operation: Linear) -> Operand:
     return 0.0 if operation.broadcasts else np.zeros(x.shape, x.dtype)
 
 
-def _series_in(y: Value) -> list[Series]:
+def _series_in(y: Result) -> list[Series]:
     return [part for part in (y if isinstance(y, tuple) else (y,)) if type(part) is Series]
 
 
-def _key(item: Any) -> Any:
+def _key(item: object) -> Hashable:
     """Equal for equal plain values. A tracer counts by its identity, and must be kept alive."""
     if isinstance(item, Tracer):
         return id(item)

@@ -1,33 +1,17 @@
 """The operations and their derivative rules, a file per family.
 
 A rule calls only operations, and never branches in Python on a value, so that one rule serves
-every mode and every order.
+every mode and every order. The table gets the public operations of the families named here.
 """
 
-from duals._rules import (
-    arithmetic,
-    constant,
-    exponential,
-    indexing,
-    ladders,
-    piecewise,
-    powers,
-    products,
-    sparse,
-    structure,
-    trigonometric,
-)
+import importlib
 
-__all__ = [
-    "arithmetic",
-    "constant",
-    "exponential",
-    "indexing",
-    "ladders",
-    "piecewise",
-    "powers",
-    "products",
-    "sparse",
-    "structure",
-    "trigonometric",
-]
+from duals._core.operations import enter
+
+for _family in (
+    *("arithmetic", "constant", "exponential", "ladders", "piecewise", "powers", "trigonometric"),
+    *("structure", "indexing", "reductions", "products", "windows", "fourier"),
+    *("linalg", "determinants", "least_squares", "norms", "spectra"),
+):
+    _members = vars(importlib.import_module(f"{__name__}.{_family}"))
+    enter(member for name, member in _members.items() if not name.startswith("_"))

@@ -11,16 +11,22 @@ from duals._core.types import Value
 
 LONG = 8192  # entries from which a pass over an array costs more than the Python around it
 
-add = Elementwise(np.add, lambda y, a, b: 1.0, lambda y, a, b: 1.0)
-subtract = Elementwise(np.subtract, lambda y, a, b: 1.0, lambda y, a, b: -1.0)
-multiply = Elementwise(np.multiply, lambda y, a, b: b, lambda y, a, b: a)
+add = Elementwise(np.add, lambda y, a, b: 1.0, lambda y, a, b: 1.0, linear="jointly")
+subtract = Elementwise(np.subtract, lambda y, a, b: 1.0, lambda y, a, b: -1.0, linear="jointly")
+multiply = Elementwise(np.multiply, lambda y, a, b: b, lambda y, a, b: a, linear="in each")
 # -y / b, not -a / b²: the square overflows long before the slope does.
-divide = Elementwise(np.divide, lambda y, a, b: 1.0 / b, lambda y, a, b: -y / b, domain=(REALS, POSITIVE))
-negative = Elementwise(np.negative, lambda y, x: -1.0)
-positive = Elementwise(np.positive, lambda y, x: 1.0)
+divide = Elementwise(
+    np.divide,
+    lambda y, a, b: 1.0 / b,
+    lambda y, a, b: -y / b,
+    domain=(REALS, POSITIVE),
+    linear="in the first",
+)
+negative = Elementwise(np.negative, lambda y, x: -1.0, linear="jointly")
+positive = Elementwise(np.positive, lambda y, x: 1.0, linear="jointly")
 reciprocal = Elementwise(np.reciprocal, lambda y, x: -y * y, domain=POSITIVE)
-deg2rad = Elementwise(np.deg2rad, lambda y, x: math.pi / 180)
-rad2deg = Elementwise(np.rad2deg, lambda y, x: 180 / math.pi)
+deg2rad = Elementwise(np.deg2rad, lambda y, x: math.pi / 180, linear="jointly")
+rad2deg = Elementwise(np.rad2deg, lambda y, x: 180 / math.pi, linear="jointly")
 
 
 def has_nan(x: Value) -> bool:
@@ -64,7 +70,7 @@ def _chain(a: Value, b: Value) -> Value:
     return np.where(rescued, 0, product)[()]
 
 
-chain = Elementwise(_chain, lambda y, a, b: b, lambda y, a, b: a)
+chain = Elementwise(_chain, lambda y, a, b: b, lambda y, a, b: a, linear="in each")
 
 
 def add_term(total: Value, partial: Value, change: Value) -> Value:

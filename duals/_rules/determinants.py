@@ -108,18 +108,21 @@ def _cofactors_jvp(y: Value, primals: list[Value], tangents: Tangents) -> Value:
     return change
 
 
-cofactors_along: LinearInFirst = LinearInFirst(_cofactors, _cofactors_back, _cofactors_jvp, name="cofactors")
+cofactors_along: LinearInFirst = LinearInFirst(
+    _cofactors, _cofactors_back, _cofactors_jvp, name="cofactors", coupling="matrices"
+)
+cofactors = cofactors_along.general
 
 
 def _is_long_series(a: Value) -> bool:
-    return isinstance(a, Tracer) and (getattr(a.tag, "degree", 1) > 3 or _is_long_series(a.primal))
+    return isinstance(a, Tracer) and (a.tag.degree > 3 or _is_long_series(a.primal))
 
 
 def _cofactor_matrix(a: Value) -> Value:
     """Up to 3 x 3 the cofactors are written out, which is exact and which `jit` can unroll."""
     size = a.shape[-1]
     if size > 3:
-        return cofactors_by_minors(a, slogdet) if _is_long_series(a) else cofactors_along.general(a)
+        return cofactors_by_minors(a, slogdet) if _is_long_series(a) else cofactors(a)
     if size < 2:
         return np.ones(a.shape, a.dtype)
     rows, columns = np.indices((size, size))
@@ -140,7 +143,7 @@ def _det_jvp(y: Value, primals: list[Value], tangents: Tangents) -> Value:
     return total(chain(_cofactor_matrix(primals[0]), tangents[0]), axes=(-2, -1))
 
 
-det = General(_det, _det_jvp)
+det = General(_det, _det_jvp, coupling="factor")
 
 
 def _inverse_or_nan(a: Value) -> Value:
@@ -153,7 +156,7 @@ def _inverse_or_nan(a: Value) -> Value:
         return np.where(singular, np.nan, inverse)
 
 
-inverse_or_nan = General(_inverse_or_nan, inv.jvp)
+inverse_or_nan = General(_inverse_or_nan, inv.jvp, coupling="factor")
 
 
 def _slogdet(a: Value) -> tuple[Value, Value]:
@@ -167,4 +170,4 @@ def _slogdet_jvp(y: Value, primals: list[Value], tangents: Tangents) -> tuple[Va
     return 1j * y[0] * imag(change) if change.dtype.kind == "c" else None, real_part(change)
 
 
-slogdet = General(_slogdet, _slogdet_jvp)
+slogdet = General(_slogdet, _slogdet_jvp, coupling="factor")

@@ -8,7 +8,6 @@ import numpy as np
 from duals._core.operations import Elementwise
 from duals._core.types import Value
 from duals._rules.exponential import exp
-from duals._rules.ladders import unlisted
 
 _PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
 
@@ -18,6 +17,6 @@ def _each(function: Callable[[float], float]) -> Callable[[Value], Value]:
     return lambda x: np.asarray(loop(x), np.result_type(x, 1.0))[()]
 
 
-# The registry lists SciPy's versions of these.
-math_erf = unlisted(Elementwise(_each(math.erf), lambda y, x: _PEAK * exp(-x * x), name="math_erf"))
-math_erfc = unlisted(Elementwise(_each(math.erfc), lambda y, x: -_PEAK * exp(-x * x), name="math_erfc"))
+# The table has SciPy's versions of these.
+math_erf = Elementwise(_each(math.erf), lambda y, x: _PEAK * exp(-x * x), name="math_erf")
+math_erfc = Elementwise(_each(math.erfc), lambda y, x: -_PEAK * exp(-x * x), name="math_erfc")

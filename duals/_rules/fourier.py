@@ -15,7 +15,7 @@ def _fft(x: Value, *, axis: int, norm: Value, inverse: bool) -> Value:
 
 
 # The matrix of the transform is symmetric.
-fft: Linear = Linear(_fft, lambda cotangent, shapes, **params: [fft(cotangent, **params)])
+fft: Linear = Linear(_fft, lambda cotangent, shapes, **params: [fft(cotangent, **params)], coupling="axis")
 
 
 def _multiplicity(n: int, axis: int, dtype: Value) -> Value:
@@ -44,5 +44,5 @@ def _irfft_back(cotangent: Value, shapes: Shapes, *, n: int, axis: int, norm: st
     return [conjugate(spectrum) * _multiplicity(n, axis, cotangent.dtype)]
 
 
-rfft: Linear = Linear(_rfft, _rfft_back)
-irfft: Linear = Linear(_irfft, _irfft_back)
+rfft: Linear = Linear(_rfft, _rfft_back, coupling="axis")
+irfft: Linear = Linear(_irfft, _irfft_back, coupling="axis")

@@ -46,8 +46,8 @@ def _update_back(cotangent: Value, shapes: Shapes, *, key: Key, add: bool = Fals
     return [cotangent if add else update(cotangent, np.zeros(part.shape, part.dtype), key=key), part]
 
 
-index = Linear(_index, _index_back)
-update = Linear(_update, _update_back, arity=2, writes=True)
+index = Linear(_index, _index_back, coupling="move")
+update = Linear(_update, _update_back, arity=2, coupling="write")
 
 
 def _array_key(indices: tuple[Value, ...], trailing: int) -> Key:
@@ -97,6 +97,6 @@ def _last_writes(*indices: Value, sizes: Shape) -> Value:
     return writer[positions] == turns
 
 
-gather = Linear(_gather, _gather_back)
-scatter = Linear(_scatter, _scatter_back, arity=2, writes=True)
+gather = Linear(_gather, _gather_back, coupling="move")
+scatter = Linear(_scatter, _scatter_back, arity=2, coupling="write")
 last_writes = Constant(_last_writes)

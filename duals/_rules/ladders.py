@@ -11,15 +11,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from duals._core.operations import Elementwise
-from duals._core.tags import TABLE
 from duals._core.types import Value
 from duals.errors import DualsValueError
-
-
-def unlisted(operation: Elementwise) -> Elementwise:
-    """`operation`, taken out of the table: it is a part of another's rule."""
-    TABLE.pop(operation.name, None)
-    return operation
 
 
 def ladder(name: str, derivative: Callable[..., Value], fixed: int = 0) -> Callable[[int], Elementwise]:
@@ -38,7 +31,7 @@ def ladder(name: str, derivative: Callable[..., Value], fixed: int = 0) -> Calla
         def slope(y: Value, *operands: Value) -> Value:
             return rung(k + 1)(*operands)
 
-        return unlisted(Elementwise(evaluate, *[None] * fixed, slope, name=f"derivative_{k}_of_{name}"))
+        return Elementwise(evaluate, *[None] * fixed, slope, name=f"derivative_{k}_of_{name}")
 
     return rung
 

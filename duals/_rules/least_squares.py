@@ -26,7 +26,7 @@ def _qr_jvp(y: tuple[Value, Value], primals: list[Value], tangents: Tangents) ->
     return scaled - chain_matmul(q, upper), dr
 
 
-qr = General(_qr, _qr_jvp)
+qr = General(_qr, _qr_jvp, coupling="factor")
 
 
 def _pinv(a: Value, inverse: Value, scale: Value, *, doublings: int) -> Value:
@@ -70,4 +70,4 @@ def _pinv_jvp(p: Value, primals: list[Value], tangents: Tangents, *, doublings: 
     return change + chain_matmul(chain_matmul(kept, adjoint(p)), adjoint(outside)) / scale
 
 
-pinv = General(_pinv, _pinv_jvp)
+pinv = General(_pinv, _pinv_jvp, coupling="factor")

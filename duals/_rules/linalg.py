@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._core.operations import General, Linear, Rule
+from duals._core.operations import Coupling, General, Linear, Rule
 from duals._core.tags import Tracer
 from duals._core.types import Value
 from duals._rules.arithmetic import add_term
@@ -22,9 +22,9 @@ class LinearInFirst(Linear):
     that owns just the first operand sees this operation, and any other sees its twin `general`.
     """
 
-    def __init__(self, evaluate: Rule, transpose: Rule, jvp: Rule, *, name: str) -> None:
-        super().__init__(evaluate, transpose, name=f"linear_{name}")
-        self.general = General(evaluate, jvp, name=name)
+    def __init__(self, evaluate: Rule, transpose: Rule, jvp: Rule, *, name: str, coupling: Coupling) -> None:
+        super().__init__(evaluate, transpose, name=f"linear_{name}", coupling=coupling, passes_nan=False)
+        self.general = General(evaluate, jvp, name=name, coupling="matrices")
 
     def __call__(self, *operands: Value, **params: Any) -> Value:
         first, *others = (x.tag.order if isinstance(x, Tracer) else -1 for x in operands)
@@ -90,14 +90,15 @@ def aligned(tangent: Value, primal: Value, y: Value) -> Value:
 
 
 # solve(b, a) is A⁻¹ b. `b` has at least as many axes as `a`.
-solve: LinearInFirst = LinearInFirst(_solve, _solve_back, _solve_jvp, name="solve")
+solve: LinearInFirst = LinearInFirst(_solve, _solve_back, _solve_jvp, name="solve", coupling="axis")
+general_solve = solve.general
 
 
 def _inv(a: Value) -> Value:
     return np.linalg.inv(a)
 
 
-inv = General(_inv, lambda y, primals, tangents: sandwich(-y, tangents[0], y))
+inv = General(_inv, lambda y, primals, tangents: sandwich(-y, tangents[0], y), coupling="factor")
 
 
 def _cholesky(a: Value) -> Value:
@@ -111,4 +112,4 @@ def _cholesky_jvp(factor: Value, primals: list[Value], tangents: Tangents) -> Va
     return where(np.tri(factor.shape[-1], dtype=bool), change, 0.0)
 
 
-cholesky = General(_cholesky, _cholesky_jvp)
+cholesky = General(_cholesky, _cholesky_jvp, coupling="factor")

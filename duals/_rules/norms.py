@@ -30,4 +30,4 @@ def _norm_jvp(y: Value, primals: list[Value], tangents: Tangents, *, axes: Shape
     return real_part(total(chain(unit, dx), axes=axes))
 
 
-norm = General(_norm, _norm_jvp, kink=lambda y, x, axes: (y == 0) & bool(x.size))
+norm = General(_norm, _norm_jvp, kink=lambda y, x, axes: (y == 0) & bool(x.size), coupling="reduction")

@@ -7,9 +7,8 @@ from duals._core.tags import is_active
 from duals._core.types import Value
 from duals._rules.arithmetic import chain
 from duals._rules.exponential import times_log
-from duals._rules.ladders import unlisted
 
-square = Elementwise(np.square, lambda y, x: 2.0 * x)
+square = Elementwise(np.square, lambda y, x: 2.0 * x, passes_nan=True)
 sqrt = Elementwise(np.sqrt, lambda y, x: 0.5 / y, domain=POSITIVE)
 cbrt = Elementwise(np.cbrt, lambda y, x: (1 / 3) / (y * y), domain=POSITIVE)
 
@@ -37,14 +36,11 @@ def _power_log(power: Value, a: Value, b: Value) -> Value:
 
 
 # a**b log(a), given a**b. Its slope is not from that power, which underflows before it is divided by a.
-_by_exponent = unlisted(
-    Elementwise(
-        _power_log,
-        lambda y, power, a, b: 0.0,
-        lambda y, power, a, b: chain(_lowered(a, b), 1.0 + times_log(b, a)),
-        lambda y, power, a, b: times_log(y, a),
-        name="power_log",
-    )
+_by_exponent = Elementwise(
+    _power_log,
+    lambda y, power, a, b: 0.0,
+    lambda y, power, a, b: chain(_lowered(a, b), 1.0 + times_log(b, a)),
+    lambda y, power, a, b: times_log(y, a),
 )
 
 # At a zero base, these give the limits: x**0 is constant in x, and 0**b in b for b > 0.

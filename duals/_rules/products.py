@@ -58,5 +58,5 @@ def _right_back(cotangent: Value, a: Value) -> Value:
     return chain_matmul(swapped(a), cotangent)
 
 
-chain_matmul = Bilinear(_chain_matmul, _left_back, _right_back)
-matmul = Bilinear(_matmul, _left_back, _right_back, chained=chain_matmul)
+chain_matmul = Bilinear(_chain_matmul, _left_back, _right_back, coupling="product")
+matmul = Bilinear(_matmul, _left_back, _right_back, chained=chain_matmul, coupling="product")

@@ -58,8 +58,8 @@ def _tied(y: Value, x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
     return total(_winners(y, x, axes), axes=axes) > 1
 
 
-amax = General(_amax, _extreme_jvp, kink=_tied)
-amin = General(_amin, _extreme_jvp, kink=_tied)
+amax = General(_amax, _extreme_jvp, kink=_tied, coupling="reduction")
+amin = General(_amin, _extreme_jvp, kink=_tied, coupling="reduction")
 
 
 def _span(x: Value, start: int | None, stop: int | None, step: int | None = None) -> Value:
@@ -86,7 +86,7 @@ def _cumsum_back(cotangent: Value, shapes: Shapes) -> list[Value]:
     return [_reversed(cumsum(_reversed(cotangent)))]
 
 
-cumsum = Linear(_cumsum, _cumsum_back)
+cumsum = Linear(_cumsum, _cumsum_back, coupling="scan")
 
 
 def _cumprod(x: Value) -> Value:
@@ -146,5 +146,5 @@ def _prod_jvp(y: Value, primals: list[Value], tangents: list[Value]) -> Value:
     return total(chain(chain(gain, after) * _span(scale, -1, None), tangents[0]), axes=(-1,))
 
 
-cumprod: General = General(_cumprod, _cumprod_jvp)
-prod = General(_prod, _prod_jvp)
+cumprod: General = General(_cumprod, _cumprod_jvp, coupling="scan", passes_nan=True)
+prod = General(_prod, _prod_jvp, coupling="reduction")

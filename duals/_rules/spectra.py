@@ -94,8 +94,8 @@ def _eigenvectors_jvp(
     return change
 
 
-eigenvalues: General = General(_eigenvalues, _eigenvalues_jvp)
-eigenvectors: General = General(_eigenvectors, _eigenvectors_jvp)
+eigenvalues: General = General(_eigenvalues, _eigenvalues_jvp, coupling="factor")
+eigenvectors: General = General(_eigenvectors, _eigenvectors_jvp, coupling="factor")
 
 
 # The singular value decomposition A = U diag(s) Vᴴ, of a matrix that is at least as tall as wide.
@@ -131,7 +131,7 @@ def _singular_vectors_jvp(
     s = singular_values(*primals, terms=terms)
     size = s.shape[-1]
     u = columns(whole, 0, size)
-    beside = _beside_diagonal(sandwich(adjoint(u), a, v), together) if terms else None
+    beside: Value = _beside_diagonal(sandwich(adjoint(u), a, v), together) if terms else None
     image = chain_matmul(tangents[0], v)
     inside = chain_matmul(adjoint(u), image)
     alike = _turn(0.5 * (inside + adjoint(inside)), s, together, beside, terms)
@@ -156,5 +156,5 @@ def _singular_vectors_jvp(
     return du, dv
 
 
-singular_values: General = General(_singular_values, _singular_values_jvp)
-singular_vectors: General = General(_singular_vectors, _singular_vectors_jvp)
+singular_values: General = General(_singular_values, _singular_values_jvp, coupling="factor")
+singular_vectors: General = General(_singular_vectors, _singular_vectors_jvp, coupling="factor")

@@ -50,14 +50,14 @@ def _blank(x: Value, *, ndim: int, shape: Shape, dtype: Any) -> Value:
     return np.zeros(leading(x, ndim) + shape, dtype)
 
 
-cast = Linear(_cast, _unchanged)
-copy = Linear(_copy, _unchanged)
-blank = Linear(_blank, lambda cotangent, shapes, **params: [None])
+cast = Linear(_cast, _unchanged, coupling="entry")
+copy = Linear(_copy, _unchanged, coupling="move")
+blank = Linear(_blank, lambda cotangent, shapes, **params: [None], coupling="none")
 
 # A cotangent c stands for the real functional t -> Re(c t), so no product is ever conjugated.
-conjugate: Linear = Linear(np.conjugate, lambda cotangent, shapes: [conjugate(cotangent)])
-real = Linear(np.real, _unchanged)
-imag = Linear(np.imag, lambda cotangent, shapes: [cotangent * -1j])
+conjugate: Linear = Linear(np.conjugate, lambda cotangent, shapes: [conjugate(cotangent)], coupling="entry")
+real = Linear(np.real, _unchanged, coupling="entry")
+imag = Linear(np.imag, lambda cotangent, shapes: [cotangent * -1j], coupling="entry")
 
 
 def _reshape(x: Value, *, ndim: int, shape: Shape) -> Value:
@@ -104,10 +104,10 @@ def _spread(cotangent: Value, shapes: Shapes, *, axes: Shape, keepdims: bool = F
     return [broadcast(cotangent, shape=shape)]
 
 
-reshape = Linear(_reshape, _reshape_back)
-transpose = Linear(_transpose, _transpose_back)
-broadcast = Linear(_broadcast, _unchanged)
-total = Linear(_total, _spread, name="sum")
+reshape = Linear(_reshape, _reshape_back, coupling="move")
+transpose = Linear(_transpose, _transpose_back, coupling="move")
+broadcast = Linear(_broadcast, _unchanged, coupling="move")
+total = Linear(_total, _spread, name="sum", coupling="reduction")
 
 
 def is_any(mask: Value) -> bool:
@@ -149,9 +149,9 @@ def _route(cotangent: Value, shapes: Shapes, condition: Value) -> list[Value]:
     return [select(cotangent, 0.0, condition), select(0.0, cotangent, condition)]
 
 
-concatenate = Linear(_concatenate, _split, arity=None)
-stack = Linear(_stack, _unstack, arity=None)
-select = Linear(_select, _route, arity=2, broadcasts=True)
+concatenate = Linear(_concatenate, _split, arity=None, coupling="move")
+stack = Linear(_stack, _unstack, arity=None, coupling="move")
+select = Linear(_select, _route, arity=2, coupling="choice")
 
 
 def where(condition: Value, if_true: Value, if_false: Value) -> Value:

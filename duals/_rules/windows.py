@@ -39,8 +39,8 @@ def _windows_back(cotangent: Value, shapes: Shapes, *, size: int) -> list[Increm
     return [Increment(add_to)]
 
 
-diagonal = Linear(_diagonal, _diagonal_back)
-windows = Linear(_windows, _windows_back)
+diagonal = Linear(_diagonal, _diagonal_back, coupling="move")
+windows = Linear(_windows, _windows_back, coupling="move")
 
 
 def _blank_result(a: Value, b: Value, full: bool) -> Value:
@@ -84,5 +84,5 @@ def _kernel_back(cotangent: Value, a: Value, *, full: bool) -> Value:
     return chain_convolve(cotangent, a, full=False) if full else chain_convolve(a, cotangent, full=False)
 
 
-chain_convolve = Bilinear(_chain_convolve, _signal_back, _kernel_back)
-convolve = Bilinear(_convolve, _signal_back, _kernel_back, chained=chain_convolve)
+chain_convolve = Bilinear(_chain_convolve, _signal_back, _kernel_back, coupling="convolution")
+convolve = Bilinear(_convolve, _signal_back, _kernel_back, chained=chain_convolve, coupling="convolution")

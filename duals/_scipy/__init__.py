@@ -1,1 +1,5 @@
-"""All that duals knows of SciPy."""
+"""What duals knows of SciPy, by subpackage.
+
+The layers below import this only inside a function, once they have met something of SciPy's. How SciPy's
+own conversions are answered is in `_tricks`.
+"""

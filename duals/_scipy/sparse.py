@@ -1,5 +1,6 @@
 """Operators between a handle and a constant SciPy sparse matrix."""
 
+import math
 import sys
 import weakref
 from typing import Any
@@ -7,10 +8,36 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import as_array, as_value, wrap
+from duals._core.operations import Linear, enter
+from duals._core.types import Value
 from duals._rules.indexing import index
-from duals._rules.sparse import Frozen, sparse_product
-from duals._rules.structure import swapped
+from duals._rules.structure import Shapes, swapped
 from duals.errors import DerivativeLostError, DualsValueError
+
+
+class Frozen:
+    """A SciPy sparse matrix that nothing else refers to. It is hashable, as a parameter must be."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+        self.transposed = matrix.T  # shares its buffers
+
+
+def _sparse_product(x: Value, *, factor: Frozen, transposed: bool) -> Value:
+    """The matrix times each vector along the last axis of `x`."""
+    matrix = factor.transposed if transposed else factor.matrix
+    if x.ndim == 1:
+        return matrix @ x
+    columns = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]).T
+    return (matrix @ columns).T.reshape(*x.shape[:-1], matrix.shape[0])
+
+
+def _sparse_back(cotangent: Value, shapes: Shapes, *, factor: Frozen, transposed: bool) -> list[Value]:
+    return [sparse_product(cotangent, factor=factor, transposed=not transposed)]
+
+
+sparse_product = Linear(_sparse_product, _sparse_back, coupling="sparse product")
+enter([sparse_product])
 
 # The latest copy of each matrix, by its identity, for as long as a tape holds that copy.
 _copies: weakref.WeakValueDictionary[int, Frozen] = weakref.WeakValueDictionary()

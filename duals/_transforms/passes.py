@@ -6,7 +6,6 @@ import math
 import numpy as np
 
 from duals._array.tracked import make_handle
-from duals._core.allocator import LARGE, keep_freed_memory
 from duals._core.conventions import POLE, sealed
 from duals._core.notes import doubt, innermost
 from duals._core.tags import peek
@@ -16,6 +15,7 @@ from duals._modes.tape import Sweep, Tape, widest
 from duals._rules.arithmetic import has_nan
 from duals._transforms.running.attempts import Restart
 from duals._transforms.running.call import Flat, Leaves
+from duals._tricks.allocator import LARGE, keep_freed_memory
 
 
 def push(

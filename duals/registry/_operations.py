@@ -17,7 +17,7 @@ from duals._array.tracked import make_handle
 from duals._core.conventions import quiet
 from duals._core.notes import Notes, Setting, listeners
 from duals._core.operations import Elementwise, General, Linear, Operation, Rule
-from duals._core.tags import TABLE, Tracer, pin
+from duals._core.tags import Tracer, pin
 from duals._core.types import Shape, Value
 from duals._modes.linearity import Linearity, Tangent
 from duals._modes.tape import Tape
@@ -42,8 +42,7 @@ def _callers_context() -> contextvars.Context:
     return quiet()
 
 
-def _unlisted(operation: Op) -> Op:
-    TABLE.pop(operation.name, None)
+def _users(operation: Op) -> Op:
     operation.quiet = _callers_context
     return operation
 
@@ -123,7 +122,7 @@ def by_partials(function: Rule, partials: Sequence[Rule | None], name: str) -> O
         return rule
 
     rules = [partial and guarded(partial, at) for at, partial in enumerate(partials)]
-    return _unlisted(Elementwise(evaluate, *rules, name=name))
+    return _users(Elementwise(evaluate, *rules, name=name))
 
 
 class _ByMode(General):
@@ -138,7 +137,7 @@ class _ByMode(General):
 
 
 def _by_mode(evaluate: Rule, jvp: Rule, taped_jvp: Rule, name: str) -> Operation:
-    first, second = (_unlisted(_ByMode(evaluate, rule, name=name)) for rule in (jvp, taped_jvp))
+    first, second = (_users(_ByMode(evaluate, rule, name=name)) for rule in (jvp, taped_jvp))
     first.twins = second.twins = first, second
     return first
 
@@ -254,7 +253,7 @@ def by_vjp(function: Rule, vjp: Rule, name: str) -> Operation:
                 buffer[row] = _taken(parts[place], what)
         return tuple(buffer[()] for buffer in found)
 
-    pullback = _unlisted(General(pulled, refuse, name=f"{name}.vjp"))
+    pullback = _users(General(pulled, refuse, name=f"{name}.vjp"))
 
     def transpose(cotangent: Value, shapes: Shapes, *values: Value, layout: Any) -> Values:
         found: Values = pullback(cotangent, *values, layout=layout)
@@ -266,7 +265,7 @@ def by_vjp(function: Rule, vjp: Rule, name: str) -> Operation:
         for at, part in enumerate(_parts(y)):
             # A tape applies this map only to zeros. What matters is its transpose.
             at_zero = _zeros_like(part)
-            step = _unlisted(Linear(at_zero, transpose, name=f"{name}.jvp", arity=len(wanted)))
+            step = _users(Linear(at_zero, transpose, name=f"{name}.jvp", arity=len(wanted)))
             layout = len(primals), isinstance(y, tuple), at, wanted
             changes.append(step(*(tangents[k] for k in wanted), *primals, *_parts(y), layout=layout))
         return _varying(y, changes)

@@ -140,8 +140,8 @@ class Var(Sized):
             if not isinstance(variable, Var):
                 raise DualsTypeError(f"graph() names Vars, but {name!r} is a {type(variable).__name__}.")
             named[_taped(borrow(variable)).node] = name
-        end: Any = _taped(borrow(self))
-        return Graph(rows(end.node, _cotangent(end, seed), named))  # type: ignore[arg-type]
+        end = _taped(borrow(self))
+        return Graph(rows(end.node, _cotangent(end, seed), named))
 
     def __repr__(self) -> str:
         return format(self) if borrow(self).tag.alive else "Var(leaked from a finished transform)"
@@ -161,13 +161,12 @@ def _hold(taped: Taped) -> Any:
     return new_handle(Var, taped)
 
 
-def _taped(value: Value) -> Taped:
+def _taped(value: Value) -> Value:
     if not value.tag.alive:
         raise leaked()
     if not isinstance(value.tag, History):
         raise DualsTypeError("A number of another kind was written to this Var. Read it by index.")
-    taped: Taped = value
-    return taped
+    return value
 
 
 def _cotangent(end: Taped, seed: Any) -> Value:

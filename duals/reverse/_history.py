@@ -49,11 +49,11 @@ def _gone() -> None:
 def _remembering(kind: str) -> Callable[..., Any]:
     def method(self: "History", operation: Any, operands: tuple[Value, ...], params: dict[str, Any]) -> Any:
         inputs = tuple(x.node if self.owns(x) else self._kept(peek(x)) for x in operands)
-        if kind == "linear" and operation.writes and type(inputs[0]) is Step:
+        if operation.writes and type(inputs[0]) is Step:
             inputs[0].buffer = _gone
         result = getattr(Tape, kind)(self, operation, operands, params)
         for part, y in enumerate(result) if isinstance(result, tuple) else [(None, result)]:
-            if self.owns(y):
+            if self.owns(y) and type(y.node) is Step:
                 y.node.source = (operation, inputs, params, part)
         return result
 
@@ -84,7 +84,7 @@ class History(Tape):
         def keep(step: Step, adjoint: Value) -> None:
             if step.buffer() is not None:
                 # The transpose of a write overwrites its cotangent.
-                step.adjoint = copy(adjoint) if getattr(step.operation, "writes", False) else adjoint
+                step.adjoint = copy(adjoint) if step.operation.writes else adjoint
                 step.backward = this
 
         for leaf, adjoint in _Watched(keep).run([(end, seed)]).items():
@@ -135,7 +135,7 @@ def _replayed(step: Step, values: dict[Step, Value]) -> Value:
         return step.source
     operation, operands, params, part = step.source
     inputs = [values[x] if type(x) is Step else x for x in operands]
-    if getattr(operation, "writes", False) and type(operands[0]) is not Step:
+    if operation.writes and type(operands[0]) is not Step:
         inputs[0] = copy(inputs[0])
     with np.errstate(all="ignore"):
         result = operation(*inputs, **params)

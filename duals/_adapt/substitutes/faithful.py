@@ -20,14 +20,13 @@ from duals._core.operations import PYTHON_NUMBERS, Elementwise
 from duals._core.tags import Tracer, peek, pin
 from duals._core.types import Value
 from duals._rules.constant import isfinite
-from duals._rules.ladders import unlisted
 from duals._rules.structure import converted, reshaped
 from duals.errors import DerivativeLostError
 
 # Where a formula alone gives what its original gives, errors included, to within rounding.
 Agreement = Literal["everywhere", "where finite", "in slope only"]
 
-revalued = unlisted(Elementwise(lambda x, value: value, lambda y, x, value: 1.0, None, name="revalued"))
+revalued = Elementwise(lambda x, value: value, lambda y, x, value: 1.0, None, name="revalued")
 
 
 def values(x: Any, found: list[Value]) -> Any:
@@ -130,7 +129,7 @@ def _shaped(part: Any, expected: Any) -> Value:
 def _finished(value: Value, true: Any, expected: Any) -> Any:
     if not isinstance(value, Tracer):
         return expected
-    if true is not None and not hasattr(value, "kink"):  # a magnitude of zero is exact, and is followed
+    if true is not None and not hasattr(value, "hooked"):  # a magnitude of zero is exact, and is followed
         value = revalued(value, true if isinstance(true, Tracer) else np.asarray(true)[()])
     result = wrap(value)
     if type(expected) is np.ndarray:

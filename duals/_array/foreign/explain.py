@@ -1,10 +1,11 @@
 """Our own error in place of another library's that hides its cause."""
 
 import re
-from types import TracebackType
+import sys
 
 from duals._array.foreign.operands import LABELS
 from duals._core.notes import Notes
+from duals._tricks.callers import modules_in
 from duals.errors import DerivativeLostError, DualsAttributeError, DualsError
 
 # How NumPy and SciPy refuse an array of objects.
@@ -22,11 +23,11 @@ def explained(error: Exception, notes: Notes) -> Exception:
 
 
 def _better(error: Exception, notes: Notes) -> Exception | None:
-    if isinstance(notes.error, DerivativeLostError) and _is_in_a_solver(error.__traceback__):
-        return DerivativeLostError(
-            "SciPy's solvers work on plain floats, and would drop the derivative. For a root, or a "
-            "minimum as the root of a gradient, use duals.root, which can run this solver for you."
-        )
+    if isinstance(notes.error, DerivativeLostError) and "scipy" in sys.modules:
+        from duals._scipy.refusals import by_a_solver
+
+        if refusal := by_a_solver(modules_in(error.__traceback__)):
+            return refusal
     if isinstance(error, DualsError):
         return None
     if isinstance(notes.error, DerivativeLostError) and _was_hidden(notes.error, error):
@@ -47,11 +48,4 @@ def _was_hidden(refusal: Exception, error: Exception) -> bool:
     """Whether `error` replaces it, or compiled code has taken it before it reached any Python but ours."""
     if refusal is error.__context__:
         return True
-    top = refusal.__traceback__
-    return top is None or top.tb_frame.f_globals.get("__name__", "").startswith("duals._array.")
-
-
-def _is_in_a_solver(traceback: TracebackType | None) -> bool:
-    while traceback and not traceback.tb_frame.f_globals.get("__name__", "").startswith("scipy.optimize"):
-        traceback = traceback.tb_next
-    return traceback is not None
+    return next(modules_in(refusal.__traceback__), "duals._array.").startswith("duals._array.")

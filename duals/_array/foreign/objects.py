@@ -10,10 +10,10 @@ from duals._array.decisions import TEXT
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import borrow, is_scalar, view_of
 from duals._core.notes import Doubt, doubt
-from duals._core.tags import Tracer, is_active, pin
+from duals._core.tags import Tracer, is_active, pin, running
 from duals._core.types import Value
 from duals._rules.indexing import index
-from duals._tricks import decoys
+from duals._tricks import callers
 from duals.errors import DerivativeLostError
 
 OBJECTS = Doubt(
@@ -29,15 +29,25 @@ def plain(x: Handle, step: str) -> Value:
     value = unwrap(x)
     if is_active(value):
         pin(value)  # a leaked number has a message of its own
-        decoys.refuse_conversion(sys._getframe(), value)
+        if "scipy" in sys.modules:
+            from duals._tricks.scipy_conversions import refuse_conversion
+
+            refuse_conversion(value)
         raise DerivativeLostError(
             f"{step} would drop the derivative. Use NumPy's functions, such as np.sin(x) for math.sin(x) and "
             "np.zeros_like(x) for np.zeros(n); give compiled code a rule in duals.registry; or, for the "
-            f"value alone, use duals.stop_gradient(x).{decoys.adapting_helps(value)}"
+            f"value alone, use duals.stop_gradient(x).{adapting_helps(value)}"
         )
     if isinstance(value, Tracer) and value.dtype.kind in "fc":
         value.tag.note_conversion()
     return pin(value)
+
+
+def adapting_helps(value: Tracer) -> str:
+    """The advice for a hand-built number. A transform has tried that already."""
+    if value.tag.notes is not None or running.adapted:
+        return ""
+    return " duals.adapt(f) makes float, math, np.zeros and a part of SciPy take hand-built numbers."
 
 
 def for_text(x: Handle) -> Value:
@@ -59,7 +69,7 @@ def _note_objects(x: Any) -> None:
     if not isinstance(x, Tracer):
         return
     if not is_active(x):
-        return x.tag.note_objects(x)  # type: ignore[no-any-return]
+        return x.tag.note_objects(x)
     if (notes := x.tag.notes) is not None and x.tag.alive:
         if notes.setting.way == "strict":  # the transform now adapts `f`
             notes.error = DerivativeLostError("An array of objects would not act as one of floats does.")
@@ -76,12 +86,12 @@ def _fill(array: Any, value: Value) -> None:
 def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
     """``__array__``. Without a copy the result is read-only, since a write could not reach `x`."""
     is_float = x.dtype.kind in "fc" and not getattr(borrow(x), "is_resting", False)
-    if is_float:
-        caller = sys._getframe(1).f_back  # of __array__
-        if caller is not None and caller.f_code.co_name == "as_strided":
-            _require_same_memory(x)
-        substitute = decoys.convert(x, caller)
-        if substitute is not None:
+    if is_float and callers.is_striding(2):
+        _require_same_memory(x)
+    if is_float and "scipy" in sys.modules:
+        from duals._tricks.scipy_conversions import convert
+
+        if (substitute := convert(x)) is not None:
             return substitute
     as_objects = is_float if dtype is None else np.dtype(dtype) == object
     if not as_objects:

@@ -9,7 +9,7 @@ from scipy import special
 from duals._core.operations import POSITIVE, Elementwise
 from duals._core.types import Value
 from duals._rules.exponential import exp, log, log1p
-from duals._rules.ladders import replaced, unlisted
+from duals._rules.ladders import replaced
 from duals._rules.powers import fixed_power
 from duals._rules.structure import where
 from duals._scipy.special.gamma import psi_rise
@@ -45,7 +45,7 @@ def _near_a_pole(i: int, j: int) -> Elementwise:
         return replaced(np.zeros(near.shape, a.dtype), near, functools.partial(_integral, i, j), a, b)[()]
 
     partials = (lambda y, a, b: _near_a_pole(i + 1, j)(a, b), lambda y, a, b: _near_a_pole(i, j + 1)(a, b))
-    return unlisted(Elementwise(evaluate, *partials, name=f"derivative_{i}_{j}_of_beta"))
+    return Elementwise(evaluate, *partials, name=f"derivative_{i}_{j}_of_beta")
 
 
 def _beta_slope(y: Value, a: Value, b: Value) -> Value:

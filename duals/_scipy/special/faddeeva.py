@@ -12,7 +12,7 @@ from scipy import special
 
 from duals._core.operations import Elementwise
 from duals._core.types import Value
-from duals._rules.ladders import horner, ladder, on_circle, replaced, unlisted
+from duals._rules.ladders import horner, ladder, on_circle, replaced
 
 _PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
 
@@ -126,5 +126,4 @@ _erfcx_rung, _dawsn_rung = ladder("erfcx", _erfcx_derivative), ladder("dawsn", _
 _wofz_rung = ladder("wofz", _wofz_derivative)
 erfcx = Elementwise(special.erfcx, lambda y, x: _erfcx_rung(1)(x))
 dawsn = Elementwise(special.dawsn, lambda y, x: _dawsn_rung(1)(x))
-# Its result is complex whatever its input, unlike that of any operation in the table.
-wofz = unlisted(Elementwise(special.wofz, lambda y, z: _wofz_rung(1)(z)))
+wofz = Elementwise(special.wofz, lambda y, z: _wofz_rung(1)(z))

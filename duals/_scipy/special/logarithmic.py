@@ -8,7 +8,7 @@ from scipy import special
 from duals._core.operations import POSITIVE, REALS, Elementwise, Interval, Rule
 from duals._core.types import Value
 from duals._rules.exponential import exp, log, log1p, logistic, ratio
-from duals._rules.ladders import ladder, quotient_derivative, unlisted
+from duals._rules.ladders import ladder, quotient_derivative
 from duals._rules.powers import free_power
 from duals._rules.structure import real, where
 from duals._rules.trigonometric import direction_cosine, sin
@@ -69,7 +69,6 @@ def _boxcox(ufunc: Rule, logarithm: Elementwise, slope: Rule, domain: Interval) 
         curvature,
         name=f"{ufunc.__name__}_slope",
     )
-    unlisted(partial)
     return Elementwise(
         ufunc,
         lambda y, x, power: slope(x, power),
@@ -110,5 +109,4 @@ def _lambertw_slope(y: Value, z: Value, branch: Value, tolerance: Value) -> Valu
     return where(near, exp(-where(near, y, 0.0)), y / where(near, 1.0, z)) / (1.0 + y)
 
 
-# Its result is complex whatever its input, unlike that of any operation in the table.
-lambertw = unlisted(Elementwise(_lambertw, _lambertw_slope, None, None))
+lambertw = Elementwise(_lambertw, _lambertw_slope, None, None)

@@ -5,19 +5,23 @@ from typing import Any
 
 from scipy import special
 
-from duals._core.operations import Elementwise
+from duals._core.operations import Elementwise, enter
 from duals._core.types import Value
 from duals._rules import exponential, ladders, powers
 from duals._rules.constant import trunc
 from duals._scipy.special import bessel, beta, elliptic, error, faddeeva, gamma, logarithmic, transcendental
 
+_OPERATIONS = {
+    member.name: member
+    for family in (bessel, beta, elliptic, error, faddeeva, gamma, logarithmic, transcendental)
+    for name, member in vars(family).items()
+    if isinstance(member, Elementwise) and not name.startswith("_")
+}
+# The results of these two are complex whatever the input, unlike that of any operation in the table.
+enter(x for x in (*_OPERATIONS.values(), *bessel.AIRY) if x not in (faddeeva.wofz, logarithmic.lambertw))
+
 _BY_NAME: dict[str, Callable[..., Value]] = {
-    **{
-        member.name: member
-        for family in (bessel, beta, elliptic, error, faddeeva, gamma, logarithmic, transcendental)
-        for member in vars(family).values()
-        if isinstance(member, Elementwise)
-    },
+    **_OPERATIONS,
     # Ufuncs that are another operation in disguise, or that are wrapped by a public Python function.
     "cbrt": powers.cbrt,
     "exp2": exponential.exp2,

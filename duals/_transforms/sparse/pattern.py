@@ -1,8 +1,8 @@
 """From the outline of a call to the pattern of its Jacobian.
 
 Each value is an array of the numbers of sets: the inputs on which each entry depends. An operation
-that only moves entries is applied to those numbers as it is. Any other takes unions, and one with
-no rule here makes every result depend on every operand, so no entry is ever missed.
+that only moves entries is applied to those numbers as it is. Any other takes unions, by the
+coupling that it declares. By default every result depends on every operand, so no entry is ever missed.
 """
 
 import math
@@ -11,15 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from duals._core.operations import Coupling
 from duals._core.tags import TABLE
 from duals._core.types import Shape, Value
 from duals._modes.sparsity import Outline, Step
 from duals._transforms.sparse.sets import Sets, pattern_of, ranges, refuse_if_too_dense, starts_of
 
 _BLOCK = 4  # entries of a scan whose sets are written out in full
-_SCANS = {"cumsum", "cumprod"}
-# Steps in which each entry of an operand reaches an entry of the result that is its own.
-_KEEPING = _SCANS | {"elementwise", "cast", "copy", "reshape", "transpose", "concatenate", "stack"}
 
 
 class _Case(NamedTuple):
@@ -56,14 +54,13 @@ def pattern(outline: Outline) -> Any:
             by_inputs.values[at], by_seed.values[at] = np.zeros((), np.int64), np.ones((), np.int64)
         else:
             cotangents = [parent in by_seed.values for parent in step.parents if parent is not None]
-            if step.name in _SCANS and at in whole:  # the commonest dense step, and slow to write out
+            if step.coupling == "scan" and at in whole:  # the commonest dense step, and slow to write out
                 refuse_if_too_dense(by_inputs.sets.least_in_scan(by_inputs.values[step.parents[0]]))
             by_inputs.take(at, last_use)
             if any(cotangents):
                 by_seed.take(at, last_use)
-                if not all(
-                    cotangents
-                ):  # a cotangent that the seed never reaches is zero, whatever its factor
+                # A cotangent that the seed never reaches is zero, whatever its factor.
+                if not all(cotangents):
                     by_inputs.values[at] = np.where(by_seed.values[at], by_inputs.values[at], 0)
     ends = [np.broadcast_to(by_inputs.values.get(end, 0), shape).ravel() for end, shape in outline.ends]
     found = by_inputs.sets.spelt_out(np.concatenate([np.zeros(0, np.int64), *ends]))
@@ -78,8 +75,10 @@ def _reaching_results(outline: Outline) -> set[int | None]:
     whole: set[int | None] = {end for end, _ in outline.ends}
     for at, step in reversed(list(enumerate(outline.steps))):
         size = math.prod(step.shape)
-        flips = step.name == "index" and size == math.prod(step.shapes[0])
-        if at in whole and size and (flips or step.name in _KEEPING):
+        # Whether each entry of an operand reaches an entry of the result that is its own.
+        rearranges = step.coupling == "move" and size == sum(map(math.prod, step.shapes))
+        keeps = step.coupling in ("entry", "scan") or (rearranges and at not in outline.indices)
+        if at in whole and size and keeps:
             whole.update(step.parents)
     return whole
 
@@ -95,7 +94,7 @@ class _Flow:
         outline, values = self._outline, self.values
         step, mask = outline.steps[at], outline.masks[at].entries if at in outline.masks else None
         case = _Case(self.sets, step, [*map(values.get, step.parents)], outline.indices.get(at, ()), mask)
-        values[at] = np.asarray(_RULES.get(step.name, _couple_all)(case))
+        values[at] = np.asarray(_RULES[step.coupling](case))
         for parent in step.parents:
             if last_use[parent] == at:
                 values.pop(parent, None)
@@ -144,8 +143,8 @@ def _select(case: _Case) -> Value:
 
 
 def _move(case: _Case) -> Value:
-    operation = TABLE[case.step.name]
-    return operation.evaluate(*case.filled(operation.arity), *case.indices, **case.step.params)
+    moved = case.filled(len(case.operands) - len(case.indices))
+    return TABLE[case.step.name].evaluate(*moved, *case.indices, **case.step.params)
 
 
 def _update(case: _Case) -> Value:
@@ -256,21 +255,19 @@ def _couple_all(case: _Case) -> Value:
     return np.full(case.step.shape, _reduced(case.sets, everything, (0,)).item())
 
 
-_FAMILIES: dict[Callable[[_Case], Value], str] = {
-    _elementwise: "elementwise cast copy conjugate real imag",
-    _select: "select",
-    _move: "index gather reshape transpose broadcast concatenate stack diagonal windows",
-    _update: "update",
-    _scatter: "scatter",
-    lambda case: np.zeros(case.step.shape, np.int64): "blank",
-    _reduction: "sum amax amin norm prod",
-    _along_an_axis: "fft rfft irfft linear_solve",
-    lambda case: _prefixes(case.sets, case.operands[0]): "cumsum cumprod",
-    _matmul: "matmul chain_matmul",
-    _sparse_product: "sparse_product",
-    _convolve: "convolve chain_convolve",
-    _each_matrix: "solve cofactors linear_cofactors",
-    _factor: "inv inverse_or_nan det slogdet cholesky qr pinv eigenvalues eigenvectors singular_values "
-    "singular_vectors",
+_RULES: dict[Coupling, Callable[[_Case], Value]] = {
+    "none": lambda case: np.zeros(case.step.shape, np.int64),
+    "entry": _elementwise,
+    "move": _move,
+    "choice": _select,
+    "write": lambda case: _scatter(case) if case.indices else _update(case),
+    "reduction": _reduction,
+    "axis": _along_an_axis,
+    "scan": lambda case: _prefixes(case.sets, case.operands[0]),
+    "product": _matmul,
+    "sparse product": _sparse_product,
+    "convolution": _convolve,
+    "matrices": _each_matrix,
+    "factor": _factor,
+    "all": _couple_all,
 }
-_RULES = {name: rule for rule, names in _FAMILIES.items() for name in names.split()}

@@ -18,7 +18,8 @@ import duals
 from duals._adapt.substitutes.table import SUBSTITUTES
 from duals._array.foreign import objects
 from duals._modes.forward import Forward
-from duals._scipy import substitutes as scipy_substitutes
+from duals._scipy.stats import NORMAL
+from duals._scipy.substitutes import BY_NAME
 from tests.adapt.substitutes.substitute_samples import HOLED, INF, NAN, SAMPLES, A, Fixed, M, V
 from tests.witness import MODES, differences
 
@@ -143,9 +144,9 @@ def test_a_substitute_gives_what_its_original_gives(f):
 
 def test_every_substitute_has_samples():
     assert set(SUBSTITUTES) <= set(map(id, SAMPLES))
-    for module, (table, _) in scipy_substitutes.BY_NAME.items():
+    for module, (table, _) in BY_NAME.items():
         assert {getattr(sys.modules[module], name) for name in table} <= set(SAMPLES)
-    assert {getattr(stats.norm, name) for name in scipy_substitutes.NORMAL} <= set(SAMPLES)
+    assert {getattr(stats.norm, name) for name in NORMAL} <= set(SAMPLES)
 
 
 def guarded(f, *args):

@@ -1,5 +1,7 @@
 """Patterns against dense derivatives: never an entry missing, and none to spare where that is promised."""
 
+import typing
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duals
+from duals._core.operations import Coupling
 from duals._core.tags import TABLE
 from duals._transforms.sparse import assembly, colouring, pattern, sets
 from tests.programs import view_program
@@ -143,9 +146,9 @@ def test_hessian_is_tight(f):
     assert np.array_equal(stored(found), dense != 0)
 
 
-def test_every_operation_has_a_rule_and_every_rule_an_operation():
-    structured = {name for name, op in TABLE.items() if op.kind in ("linear", "bilinear", "general")}
-    assert structured == set(pattern._RULES) - {"elementwise"}
+def test_every_operation_declares_a_coupling_and_each_coupling_has_a_rule():
+    assert [name for name, op in TABLE.items() if op.coupling == "all" and op.kind != "constant"] == []
+    assert set(pattern._RULES) == set(typing.get_args(Coupling))
 
 
 @settings(max_examples=60)

@@ -1,4 +1,4 @@
-"""The one thing that duals does to the process's allocator."""
+"""The one thing that duals does to the process's allocator, which the speed of large passes needs."""
 
 import functools
 

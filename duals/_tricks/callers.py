@@ -1,0 +1,72 @@
+"""Questions about the code that has called one of our special methods.
+
+A hand-built number has no transform that could run `f` again in another way, so it has to give each of
+these callers the right answer at once. A `depth` counts frames from the function that asks.
+"""
+
+import opcode
+import sys
+from collections.abc import Iterator
+from types import FrameType, TracebackType
+
+_PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])  # the instruction for a % b
+_NOT_THE_USERS = ("duals", "numpy", "scipy", "logging", "contextlib")
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def outwards(depth: int) -> Iterator[FrameType]:
+    """The stack from `depth` on. It is empty if C code has called from a thread of its own."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if depth <= 0:
+            yield frame
+        frame, depth = frame.f_back, depth - 1
+
+
+def _caller(depth: int) -> FrameType | None:
+    return sys._getframe(depth + 1).f_back
+
+
+def users_line() -> str:
+    """The innermost line of `f` that is running, or "" if none is. Errors name it."""
+    for frame in outwards(1):
+        if (module := module_of(frame)) == "duals._transforms.running.attempts":
+            break
+        if module.partition(".")[0] not in _NOT_THE_USERS:
+            return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+    return ""
+
+
+def modules_in(traceback: TracebackType | None) -> Iterator[str]:
+    """Through which an error has passed, outermost first."""
+    while traceback is not None:
+        yield module_of(traceback.tb_frame)
+        traceback = traceback.tb_next
+
+
+def is_formatting() -> bool:
+    """Whether ``__float__`` is called for ``"%.3f" % x``, which makes text and is no arithmetic."""
+    frame = _caller(1)
+    return frame is not None and frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] == _PERCENT
+
+
+def is_reducing_objects() -> bool:
+    """Whether `dtype` is read for ``np.mean([a, b])``, which converts its result with ``dtype.type``."""
+    frame = sys._getframe(2)
+    reader = sys._getframe(3) if frame.f_code.co_name == "__getattribute__" else frame
+    return reader.f_globals.get("__name__") in ("numpy._core._methods", "numpy.lib._nanfunctions_impl")
+
+
+def is_taking_a_norm(depth: int) -> bool:
+    """Whether a root is for ``np.linalg.norm([a, b])``, whose slope at 0 is not that of `sqrt`."""
+    frame = _caller(depth)
+    return frame is not None and frame.f_globals.get("__name__") == "numpy.linalg._linalg"
+
+
+def is_striding(depth: int) -> bool:
+    """Whether ``__array__`` is called by `as_strided`, which goes on to read raw memory."""
+    frame = _caller(depth)
+    return frame is not None and frame.f_code.co_name == "as_strided"
