@@ -1,16 +1,19 @@
 """Values as they enter and leave the library."""
 
 import os
-from typing import Any
+import typing
+from typing import Any, TypeVar
 
 import numpy as np
 
 from duals._array.handle import as_value, wrap
-from duals._core.tags import OUTSIDE, Tag, Tracer, is_weak, running
+from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, is_weak, running
 from duals._core.types import Value
 from duals._rules.indexing import index
 from duals._rules.structure import cast, copy
 from duals.errors import DualsMemoryError
+
+T = TypeVar("T", bound=Tag)
 
 _FLOAT64 = np.dtype(np.float64)
 _LAYERS = 2  # tags that one hand-built number can need: a HyperDual has two
@@ -85,9 +88,18 @@ def placement(*values: Value) -> tuple[Tag, int]:
     return scope, scope.order + 1 + depth * _LAYERS
 
 
-def place_hand_built(tag: Tag, scope: Tag, order: int, key: Any = None) -> Any:
-    """Make `tag` a hand-built one. With a `key`, return the first tag that was settled under it."""
+def place_hand_built(tag: T, scope: Tag, order: int) -> T:
+    """Make `tag` a hand-built one, with a perturbation of its own."""
     tag.scope, tag.order, tag.alive, tag.notes = scope, order, scope.alive, scope.notes
-    if key is None and scope is OUTSIDE:
-        return tag  # nothing will end it, so nothing need remember it
-    return scope.hand_built.setdefault(tag if key is None else (key, order), tag)
+    if scope is not OUTSIDE:  # which never ends, and so need not remember it
+        scope.hand_built[tag] = tag
+    return tag
+
+
+def shared_tag(kind: type[T], make_handle: MakeHandle, scope: Tag, order: int) -> T:
+    """The one tag of all the numbers of a class that have this placement."""
+    key = make_handle, order
+    tag = scope.hand_built.get(key) or scope.hand_built.setdefault(
+        key, place_hand_built(kind(make_handle), scope, order)
+    )
+    return typing.cast(T, tag)

@@ -16,10 +16,11 @@ from duals._array.boundary import (
     place_hand_built,
     placement,
     refuse_if_too_large,
+    shared_tag,
 )
 from duals._array.handle import new_handle, unwrap, wrap
 from duals._array.tracked import Sized
-from duals._core.tags import Tag, leaked
+from duals._core.tags import leaked
 from duals._core.types import Value
 from duals._modes.forward import Forward, ForwardTracer
 from duals._numbers.floats import add_float_operators
@@ -51,12 +52,6 @@ def _parts(kind: str, **given: Any) -> list[Value]:
     return [detached(converted(part, dtype)) for part in parts.values()]
 
 
-def _shared_tag(make_handle: Any, scope: Tag, order: int) -> Any:
-    return scope.hand_built.get((make_handle, order)) or place_hand_built(
-        Forward(make_handle), scope, order, key=make_handle
-    )
-
-
 class _Number(Sized):
     """What `Dual` and `HyperDual` have in common."""
 
@@ -75,13 +70,13 @@ class _Number(Sized):
         __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __add__
         __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __add__
 
-    def _jet(self, make_handle: Any) -> Any:
-        jet = unwrap(self)
-        if not jet.tag.alive:
+    def _tracer(self, make_handle: Any) -> Any:
+        tracer = unwrap(self)
+        if not tracer.tag.alive:
             raise leaked()
-        if jet.tag.make_handle is not make_handle:
+        if tracer.tag.make_handle is not make_handle:
             raise DualsTypeError("A number of another kind was written to this array. Read it by index.")
-        return jet
+        return tracer
 
     def _texts(self, spec: str) -> list[str]:
         """Each part, as it is printed."""
@@ -137,7 +132,7 @@ class Dual(_Number, Generic[T]):
     def __new__(cls, value: Any, tangent: Any) -> Dual[Any]:
         primal, change = _parts("Dual", value=value, tangent=tangent)
         number: Dual[T] = wrap(
-            ForwardTracer(_shared_tag(_hold_dual, *placement(primal, change)), primal, change)
+            ForwardTracer(shared_tag(Forward, _dual, *placement(primal, change)), primal, change)
         )
         return number
 
@@ -167,35 +162,35 @@ class Dual(_Number, Generic[T]):
 
     @property
     def value(self) -> T:
-        value: T = as_owned_result(self._jet(_hold_dual).primal)
+        value: T = as_owned_result(self._tracer(_dual).primal)
         return value
 
     @property
     def tangent(self) -> T:
-        jet = self._jet(_hold_dual)
-        if jet.tag.directions:
+        tracer = self._tracer(_dual)
+        if tracer.tag.directions:
             raise DualsAttributeError("A result of Dual.variables has many directions. Use .partials.")
-        tangent: T = as_owned_result(jet.tangent)
+        tangent: T = as_owned_result(tracer.tangent)
         return tangent
 
     @property
     def partials(self) -> NDArray[np.floating[Any]]:
         """The derivative by each entry of the `variables`, on the last axis."""
-        jet = self._jet(_hold_dual)
-        if not jet.tag.directions:
+        tracer = self._tracer(_dual)
+        if not tracer.tag.directions:
             raise DualsAttributeError("Only results of Dual.variables have partials. Use .tangent.")
         partials: NDArray[Any] = as_owned_result(
-            transpose(jet.tangent, axes=(*range(-jet.ndim, 0), -1 - jet.ndim))
+            transpose(tracer.tangent, axes=(*range(-tracer.ndim, 0), -1 - tracer.ndim))
         )
         return partials
 
     def _texts(self, spec: str) -> list[str]:
-        if self._jet(_hold_dual).tag.directions:
+        if self._tracer(_dual).tag.directions:
             return [_text(self.value, spec), f"partials={_text(self.partials, spec)}"]
         return [_text(self.value, spec), _text(self.tangent, spec)]
 
     def __reduce__(self) -> Any:
-        tag = self._jet(_hold_dual).tag
+        tag = self._tracer(_dual).tag
         if not tag.directions:
             return Dual, (self.value, self.tangent)
         return Dual, ([], []), {"value": self.value, "partials": self.partials, "token": tag.token}
@@ -207,7 +202,7 @@ class Dual(_Number, Generic[T]):
 
 
 def _variables_tag(token: bytes, count: int, value: Value) -> _Variables:
-    tag: _Variables = place_hand_built(_Variables(_hold_dual, (count,)), *placement(value))
+    tag = place_hand_built(_Variables(_dual, (count,)), *placement(value))
     tag.token = token
     _variables[token] = tag
     return tag
@@ -232,11 +227,11 @@ add_float_operators(_FloatDual)
 _FloatDual.__name__ = "Dual"
 
 
-def _hold_dual(jet: ForwardTracer) -> Any:
-    if type(jet.primal) is not np.float64 or type(jet.tangent) is not np.float64:
-        return new_handle(Dual, jet)
+def _dual(tracer: ForwardTracer) -> Any:
+    if type(tracer.primal) is not np.float64 or type(tracer.tangent) is not np.float64:
+        return new_handle(Dual, tracer)
     number: Any = object.__new__(_FloatDual)
-    number._primal, number._tangent, number._tag = float(jet.primal), float(jet.tangent), jet.tag
+    number._primal, number._tangent, number._tag = float(tracer.primal), float(tracer.tangent), tracer.tag
     return number
 
 
@@ -270,16 +265,16 @@ class HyperDual(_Number, Generic[T]):
     def __new__(cls, value: Any, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[Any]:
         parts = _parts("HyperDual", value=value, eps1=eps1, eps2=eps2, eps12=eps12)
         scope, order = placement(*parts)
-        first, second = (_shared_tag(_hold_hyper_dual, scope, at) for at in (order, order + 1))
+        first, second = (shared_tag(Forward, _hyper_dual, scope, at) for at in (order, order + 1))
         number: HyperDual[T] = wrap(
             ForwardTracer(second, ForwardTracer(first, *parts[:2]), ForwardTracer(first, *parts[2:]))
         )
         return number
 
     def _part(self, first: bool, second: bool) -> T:
-        jet = self._jet(_hold_hyper_dual)
-        inner = _shared_tag(_hold_hyper_dual, jet.tag.scope, jet.tag.order - 1)
-        half = jet.tangent if second else jet.primal
+        tracer = self._tracer(_hyper_dual)
+        inner = shared_tag(Forward, _hyper_dual, tracer.tag.scope, tracer.tag.order - 1)
+        half = tracer.tangent if second else tracer.primal
         part: T = as_owned_result(inner.tangent(half) if first else inner.primals((half,))[0])
         return part
 
@@ -306,5 +301,5 @@ class HyperDual(_Number, Generic[T]):
         return HyperDual, (self.value, self.eps1, self.eps2, self.eps12)
 
 
-def _hold_hyper_dual(jet: ForwardTracer) -> Any:
-    return new_handle(HyperDual, jet)
+def _hyper_dual(tracer: ForwardTracer) -> Any:
+    return new_handle(HyperDual, tracer)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.boundary import as_float_input, as_owned_result, detached, place_hand_built, placement
+from duals._array.boundary import as_float_input, as_owned_result, detached, placement, shared_tag
 from duals._array.handle import new_handle, wrap
 from duals._array.tracked import Sized
 from duals._array.views import borrow
@@ -50,11 +50,7 @@ class Var(Sized):
                 "A Var needs a real value. Make one for the real part and one for the imaginary part, "
                 "and join them as a + 1j * b."
             )
-        scope, order = placement(primal)
-        tape: Any = scope.hand_built.get((_hold, order)) or place_hand_built(
-            History(_hold), scope, order, key=_hold
-        )
-        leaf = tape.leaf(primal)
+        leaf: Any = shared_tag(History, _var, *placement(primal)).leaf(primal)
         leaf.node.name = None if name is None else str(name)
         number: Var = wrap(leaf)
         return number
@@ -157,7 +153,7 @@ class Var(Sized):
         raise DerivativeLostError("A pickled Var would lose its tape. Pickle its .value or .grad instead.")
 
 
-def _hold(taped: Taped) -> Any:
+def _var(taped: Taped) -> Any:
     return new_handle(Var, taped)
 
 
