@@ -28,6 +28,7 @@ nav:
       - Checking: checking.md
       - Small networks: networks.md
   - Reference:
+      - Limits: limits.md
       - Conventions: conventions.md
       - Accuracy: accuracy.md
       - Performance: performance.md
