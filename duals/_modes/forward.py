@@ -135,8 +135,9 @@ class Forward(Tag):
                 if operation is index and primal.ndim == 1 and self._heavy >= 1:
                     key = params["key"]
                     if len(key) == 2 and type(key[1]) is int:  # one entry, copied to survive a later write
+                        y = primal[key[1]]  # first, so that an IndexError names the user's axis
                         entry = change[key].copy() if self.directions else change[key[1]]
-                        return ForwardTracer(self, primal[key[1]], entry)
+                        return ForwardTracer(self, y, entry)
                 y = operation.evaluate(primal, **params)
                 return self._with_tangent(y, operation, operation.evaluate, change, **params)
         y = operation(*self.primals(operands), **params)

@@ -70,6 +70,9 @@ def plain():
         times, _ = race(workload, entrants)
         ratios[workload.name] = times["duals"] / times["autograd"]
         row(workload.name, *(times.get(name, np.nan) * 1e6 for name in entrants), ratios[workload.name])
+    for size in ("small", "large"):
+        mean = geometric_mean([ratios[workload.name] for workload in EVERY if workload.size == size])
+        print(f"\nThe geometric mean of the {size} workloads is {mean:.2f}.")
     # The tape's copy of logistic's matrix is the price of a right answer, so its row has no target.
     worst = max(ratio for name, ratio in ratios.items() if name != "logistic")
     return [

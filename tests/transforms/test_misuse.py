@@ -126,6 +126,13 @@ def test_what_numpy_would_refuse_on_an_object_array_works(use, mode):
     np.testing.assert_allclose(duals.jacobian(f, mode=mode)(X), differences(f, X), atol=1e-9)
 
 
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("key", [5, [5], (..., 5)], ids=str)
+def test_an_index_out_of_bounds_names_the_users_axis(key, mode):
+    with pytest.raises(IndexError, match="axis 0 with size 2"):
+        duals.grad(lambda x: np.sum(x[key]), mode=mode)(np.ones(2))
+
+
 def test_the_users_own_type_error_is_left_alone():
     with pytest.raises(TypeError, match=r"^ufunc 'isnan'"):
         duals.grad(lambda x: x * np.isnan("text"))(1.0)
