@@ -5,11 +5,11 @@ from typing import Any
 
 from duals._native.codegen import exponentials
 from duals._native.codegen.machine import Machine
-from duals._native.codegen.ufuncs import InnerLoop
-from duals._native.plan.affine import Loop, Position, scaled, step_of
+from duals._native.ir.affine import Loop, Position, scaled, step_of
+from duals._native.ir.scalars import TYPES, Expr, literal
+from duals._native.lowering.ufuncs import InnerLoop
 from duals._native.plan.buffers import Buffer, Store
 from duals._native.plan.nest import Nest
-from duals._native.plan.scalars import TYPES, Expr, literal
 
 _SUFFIXES = {"double": "f64", "float": "f32", "i64": "i64", "i8": "i8"}
 _SHORT_STEP = 4  # up to which loading a whole stretch beats a gather

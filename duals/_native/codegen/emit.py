@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable, Iterator
 
 from duals._native.codegen.body import Body, Module, in_memory
-from duals._native.plan.affine import Loop, scaled, step_of
+from duals._native.ir.affine import Loop, scaled, step_of
+from duals._native.ir.scalars import TYPES, Expr, literal, reachable
 from duals._native.plan.buffers import Store
 from duals._native.plan.nest import Nest, roots
-from duals._native.plan.scalars import TYPES, Expr, literal, reachable
 from duals._native.plan.schedule import CHUNK, Block, Unit
 
 # Bits of the flags that start the arena.

@@ -7,7 +7,7 @@ processors, and its exp turns to scalar code where the result underflows, as in 
 import math
 from collections.abc import Callable
 
-from duals._native.plan.scalars import literal
+from duals._native.ir.scalars import literal
 
 NAMES = ("exp", "tanh")
 _ROUNDER = 1.5 * 2.0**52  # added to a small number, it leaves the nearest integer in the lowest bits

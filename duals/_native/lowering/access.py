@@ -13,11 +13,10 @@ import numpy as np
 
 from duals._core.tags import TABLE
 from duals._core.types import Shape
+from duals._native.ir.affine import Index, Position, bounds, divided, is_fixed, linear, scaled
+from duals._native.ir.graph import GraphNode, full_key
+from duals._native.ir.scalars import TYPES, Expr, Pool
 from duals._native.lowering.primitives import ELEMENTARY, PRIMITIVES, Primitive, compute_dtype, primitive_for
-from duals._native.plan.affine import Index, Position, bounds, divided, is_fixed, linear, scaled
-from duals._native.plan.scalars import TYPES, Expr, Pool
-from duals._native.trace.graph import GraphNode
-from duals._native.trace.patches import full_key
 
 # In place of an index, these ask for an argument's whole buffer: in any layout, or in C order.
 WHOLE, FLAT = "whole", "flat"

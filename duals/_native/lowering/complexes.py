@@ -12,7 +12,7 @@ import numpy as np
 from duals._core.operations import Operation
 from duals._core.tags import Tracer
 from duals._core.types import Value
-from duals._native.trace.graph import Graph, GraphNode
+from duals._native.ir.graph import Graph, GraphNode
 from duals._rules.arithmetic import chain
 from duals._rules.constant import isfinite
 from duals._rules.exponential import exp

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from duals._core.types import Value
+from duals._native.ir.graph import Graph, GraphNode
 from duals._native.lowering.formulas import MARGIN
-from duals._native.trace.graph import Graph, GraphNode
 from duals._rules import linalg
 
 NAMES = ("cholesky", "solve", "linear_solve", "inv", "inverse_or_nan", "slogdet")

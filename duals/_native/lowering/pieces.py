@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from duals._native.ir.affine import Index, scaled
+from duals._native.ir.graph import GraphNode
 from duals._native.lowering.access import Source, indexed, key_map, replaced
-from duals._native.plan.affine import Index, scaled
-from duals._native.trace.graph import GraphNode
 
 
 class Piece(NamedTuple):

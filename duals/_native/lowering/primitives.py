@@ -12,8 +12,8 @@ import numpy as np
 
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
-from duals._native.plan.scalars import TYPES, Expr
-from duals._native.trace.graph import GraphNode, distinct_part
+from duals._native.ir.graph import GraphNode, distinct_part
+from duals._native.ir.scalars import TYPES, Expr
 
 Primitive = Callable[..., Expr]
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from duals._core.operations import Operation
 from duals._core.types import Shape
+from duals._native.ir.graph import Graph, GraphNode
+from duals._native.ir.scalars import is_native
 from duals._native.lowering import factors
 from duals._native.lowering.primitives import compute_dtype, is_lowered
-from duals._native.plan.scalars import TYPES
-from duals._native.trace.graph import Graph, GraphNode
 
 _BOOL, _INT, _DOUBLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _AS_THEY_ARE = {"index", "update", "reshape", "transpose", "broadcast", "concatenate", "select", "sum"}
@@ -21,10 +21,6 @@ _FOR_FLOATS = {"amax", "amin", "cumsum", "cumprod"}
 # Our loops work on float32 in double precision, so BLAS wins sooner there.
 _SMALL_PRODUCT, _FLOAT32_HANDICAP = {2: 1 << 20, 4: 1 << 25, 8: 1 << 28}, 64
 _SHORT_INNER_AXIS = 6  # with which it does at any size
-
-
-def is_native(dtype: Any) -> bool:
-    return dtype is not None and dtype in TYPES
 
 
 def lowered(

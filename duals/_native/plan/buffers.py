@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._core.types import Shape, Value
-from duals._native.plan.affine import Index, Loop, Position, linear
-from duals._native.plan.scalars import TYPES, Expr, Pool
-from duals._native.trace.graph import distinct_part, same_bits
+from duals._native.ir.affine import Index, Loop, Position, linear
+from duals._native.ir.graph import distinct_part, same_bits
+from duals._native.ir.scalars import TYPES, Expr, Pool
 
 _LONG_ROW = 64  # a last axis this long vectorises well as it is
 

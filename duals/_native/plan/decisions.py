@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from duals._native.codegen.ufuncs import InnerLoop, inner_loop
+from duals._native.ir.graph import Graph, GraphNode
 from duals._native.lowering.access import VIEWS
 from duals._native.lowering.primitives import COMPARISONS, Primitive, is_inexact, ufunc_of
-from duals._native.trace.graph import Graph, GraphNode
+from duals._native.lowering.ufuncs import InnerLoop, inner_loop
 
 _BOOL, _INT, _DOUBLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _ROUNDINGS = {"floor", "ceil", "trunc", "rint"}

@@ -14,17 +14,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from duals._core.types import Shape
+from duals._native.ir.affine import Index, Loop, is_fixed, scaled, variable
+from duals._native.ir.graph import Graph, GraphNode
+from duals._native.ir.scalars import TYPES, Expr, Pool, is_native
 from duals._native.lowering import access
 from duals._native.lowering.access import FLAT, REDUCTIONS, SCANS, VIEWS, WHOLE, Rules, Source
 from duals._native.lowering.pieces import Piece, pieces_of
 from duals._native.lowering.primitives import Primitive, chain
-from duals._native.lowering.rewrites import is_native
-from duals._native.plan.affine import Index, Loop, is_fixed, scaled, variable
 from duals._native.plan.buffers import Buffer, Constants, Kernel, Store, fastest_axis
 from duals._native.plan.decisions import Decisions
-from duals._native.plan.scalars import TYPES, Expr, Pool
 from duals._native.plan.survey import MEMORY_TRIP, Survey
-from duals._native.trace.graph import Graph, GraphNode
 
 SHORT_AXIS = 12
 _SHORT_PERIOD = 4

@@ -4,9 +4,9 @@ import itertools
 import math
 from typing import Any
 
-from duals._native.plan.affine import Loop, moved, step_of
+from duals._native.ir.affine import Loop, moved, step_of
+from duals._native.ir.scalars import Expr, Pool, reachable
 from duals._native.plan.buffers import Kernel, Store
-from duals._native.plan.scalars import Expr, Pool, reachable
 
 # Work is counted in multiplications of one entry.
 THREADED_WORK = 2_000_000  # in a program, from which starting threads pays

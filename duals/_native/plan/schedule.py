@@ -4,11 +4,11 @@ import heapq
 
 import numpy as np
 
-from duals._native.plan.affine import Loop, variable
+from duals._native.ir.affine import Loop, variable
+from duals._native.ir.scalars import Expr, reachable
 from duals._native.plan.buffers import Buffer, Kernel, Store
 from duals._native.plan.fusion import NumpyCall, Plan
 from duals._native.plan.nest import THREADED_WORK, Nest, roots
-from duals._native.plan.scalars import Expr, reachable
 
 CHUNK = Loop(0, -1)  # stands for the number of the chunk that a thread is working on
 FLAG_BYTES = 8  # the arena starts with the flags: see emit.py

@@ -3,10 +3,10 @@
 import collections
 from collections.abc import Container, Sequence
 
+from duals._native.ir.graph import Graph, GraphNode
+from duals._native.ir.scalars import is_native
 from duals._native.lowering.access import REDUCTIONS, SCANS, VIEWS
 from duals._native.lowering.primitives import cost
-from duals._native.lowering.rewrites import is_native
-from duals._native.trace.graph import Graph, GraphNode
 
 MEMORY_TRIP = 12  # in multiplications, for one entry
 # A NaN in an operand of these either reaches the result or is rightly discarded.

@@ -8,13 +8,13 @@ import numpy as np
 from duals._core.tags import TABLE
 from duals._core.types import Value
 from duals._native.codegen.emit import GUARD_FAILED, ON_A_TIE
-from duals._native.lowering.rewrites import is_native
+from duals._native.ir.graph import GraphNode
+from duals._native.ir.scalars import is_native
 from duals._native.misses import Miss, NeedsCare, OnATie
 from duals._native.plan.buffers import Buffer
 from duals._native.plan.fusion import NumpyCall, Plan, behind_views
 from duals._native.plan.schedule import Schedule, Unit
 from duals._native.run.script import Script
-from duals._native.trace.graph import GraphNode
 
 RegionMaker = Callable[[int, Sequence[Buffer], int], Callable[..., int]]
 

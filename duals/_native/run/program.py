@@ -9,6 +9,7 @@ from duals._core.conventions import quiet
 from duals._native.codegen import machine
 from duals._native.codegen.body import Module
 from duals._native.codegen.emit import program_text
+from duals._native.ir.graph import Graph, GraphNode
 from duals._native.misses import Untraceable
 from duals._native.plan.buffers import Buffer
 from duals._native.plan.fusion import NumpyCall, Plan, TooMuchCode
@@ -18,7 +19,6 @@ from duals._native.run import runtime
 from duals._native.run.driver import Driver
 from duals._native.run.runtime import Item, Region
 from duals._native.state.facts import Fact
-from duals._native.trace.graph import Graph, GraphNode
 
 # How far to unroll, and the most entries to accept for it beyond what the graph needs anyway.
 _ATTEMPTS = ((150, 3_000), (16, 30_000), (1, 30_000))

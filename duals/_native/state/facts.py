@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._native.trace.graph import same_bits
+from duals._native.ir.graph import same_bits
 
 MISSING: Any = object()
 

@@ -12,11 +12,12 @@ from duals._core.conventions import error_state, errors_matter, quiet
 from duals._core.operations import PYTHON_NUMBERS, Operation
 from duals._core.tags import TABLE, Tag, Tracer, peek, pin
 from duals._core.types import Value
+from duals._native.ir.graph import Graph, GraphNode
+from duals._native.ir.scalars import is_native
 from duals._native.lowering import complexes, factors, rewrites
 from duals._native.lowering.formulas import FORMULAS
 from duals._native.lowering.primitives import is_lowered
 from duals._native.misses import Fault, Untraceable
-from duals._native.trace.graph import Graph, GraphNode
 from duals._native.trace.patches import Patches
 from duals._native.trace.resting import Resting
 from duals._rules.constant import isnan
@@ -96,7 +97,7 @@ class Trace(Tag):
         primal = np.asarray(primal) if isinstance(primal, np.memmap) else primal
         node = self.graph.input(primal.shape, primal.dtype)
         node.weak = type(value) in (float, int)
-        if primal.ndim > 1 and primal.size and rewrites.is_native(primal.dtype):
+        if primal.ndim > 1 and primal.size and is_native(primal.dtype):
             # A view, which may get a layout of its own.
             node = rewrites.reshaped(self.graph, node, node.shape)
         if is_resting:
@@ -150,7 +151,7 @@ class Trace(Tag):
         is_whole = node.dtype.kind == "i" or (node.name in _ROUNDINGS and not node.shape and value == value)
         if node.dtype == bool and not node.shape:
             guard = node if value else graph.add("logical_not", [node], (), node.dtype)
-        elif is_whole and not node.shape and rewrites.is_native(node.dtype):
+        elif is_whole and not node.shape and is_native(node.dtype):
             guard = graph.add("equal", [node, graph.constant(value)], (), np.dtype(bool))
         else:
             self.pins_floats |= node.dtype.kind in "fc"
@@ -293,7 +294,7 @@ class Trace(Tag):
             return self._record(operation, operands, params)
         operands = tuple(map(self._counted, operands)) if is_arithmetic else operands
         y = quiet().run(self._record, operation, operands, params)
-        y.node.weak = rewrites.is_native(y.dtype)
+        y.node.weak = is_native(y.dtype)
         return y
 
     def weakened(self, tracer: Any) -> Value:
@@ -304,7 +305,7 @@ class Trace(Tag):
 
     def _as_pythons(self, x: Traced, dtype: Any) -> Traced:
         node = self.node(x)
-        if not rewrites.is_native(node.dtype):
+        if not is_native(node.dtype):
             node = self.node(cast(x, dtype=dtype))
         node = self.graph.add("cast", [node], (), dtype, weak=True)
         node.weak = True
@@ -348,7 +349,7 @@ class Trace(Tag):
         if operation.name == "index" and patches is not None and patches.covers(params["key"]):
             y = self._evaluate(operation, operands, params)
             return Traced(self, y, patches.read(params["key"]))
-        if operation.name == "update" and rewrites.is_native(base.dtype) and base.size:
+        if operation.name == "update" and is_native(base.dtype) and base.size:
             if patches is None or not patches.covers(params["key"]):
                 patches = Patches.begin(self.graph, self.node(base), params["key"])
             if patches is not None:

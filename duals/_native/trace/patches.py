@@ -5,13 +5,8 @@ from typing import Any
 import numpy as np
 
 from duals._core.types import Shape
-from duals._native.trace.graph import Graph, GraphNode
+from duals._native.ir.graph import Graph, GraphNode, full_key
 from duals._rules.indexing import Key
-
-
-def full_key(key: Key, ndim: int) -> Key:
-    """`key` with its leading Ellipsis spelt out."""
-    return (slice(None),) * (ndim - sum(item is not None for item in key[1:])) + key[1:]
 
 
 class Patches:

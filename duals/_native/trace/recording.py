@@ -10,9 +10,9 @@ from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import Tree, flatten, unflatten
 from duals._core.notes import Notes
 from duals._core.tags import peek
+from duals._native.ir.graph import GraphNode
 from duals._native.misses import Untraceable
 from duals._native.signature import SIMPLE, Signature, key_types
-from duals._native.trace.graph import GraphNode
 from duals._native.trace.interpreter import Trace, TracedObject
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from duals._core.operations import Operation
 from duals._core.types import Value
-from duals._native.trace.graph import GraphNode
+from duals._native.ir.graph import GraphNode
 
 _VIEWS = {"index", "transpose", "reshape", "broadcast"}
 # Fused into a loop that reads the array anyway, these cost a fraction of a pass over it.

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import duals
-from duals._native.codegen.ufuncs import inner_loop
 from duals._native.lowering.primitives import ELEMENTARY
+from duals._native.lowering.ufuncs import inner_loop
 
 FUNCTIONS = [getattr(np, name) for name in sorted(ELEMENTARY) if hasattr(np, name)]
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._native.plan.affine import Loop, Position, bounds, loops_of, moved
+from duals._native.ir.affine import Loop, Position, bounds, loops_of, moved
 
 # The dtypes that native code handles, and their LLVM types.
 TYPES: dict[Any, str] = {
@@ -24,6 +24,10 @@ TYPES: dict[Any, str] = {
 }
 _SCALARS: dict[str, Any] = {name: dtype.type for dtype, name in TYPES.items()}
 _NO_LOOPS: frozenset[Loop] = frozenset()
+
+
+def is_native(dtype: Any) -> bool:
+    return dtype is not None and dtype in TYPES
 
 
 def literal(value: Any, type: str) -> str:

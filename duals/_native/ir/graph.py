@@ -9,6 +9,7 @@ import numpy as np
 
 from duals._core.types import Shape, Value
 from duals._rules.arithmetic import without_repeats
+from duals._rules.indexing import Key
 
 _SAMPLE = 64  # so many entries tell most large constants apart, before all are compared
 
@@ -91,6 +92,11 @@ class Graph:
     def _append(self, node: GraphNode) -> GraphNode:
         self.nodes.append(node)
         return node
+
+
+def full_key(key: Key, ndim: int) -> Key:
+    """`key` with its leading Ellipsis spelt out."""
+    return (slice(None),) * (ndim - sum(item is not None for item in key[1:])) + key[1:]
 
 
 def distinct_part(array: Value) -> Value:
