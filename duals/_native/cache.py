@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import sys
 import time
 import warnings
 import weakref
@@ -19,6 +18,7 @@ from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnAT
 from duals._native.run import script
 from duals._native.signature import Signature, is_count, is_object, signature
 from duals._transforms.transformed import Transformed
+from duals._tricks.warning_level import level_outside
 from duals.errors import DualsError
 
 if TYPE_CHECKING:  # these load LLVM
@@ -236,7 +236,7 @@ class Cache:
             self._has_warned = True
             name = getattr(self._f, "__name__", "this function")
             message = f"duals.jit runs {name} as a plain call, since {failure}. See duals.jit_report."
-            warnings.warn(message, stacklevel=_caller_level())
+            warnings.warn(message, stacklevel=level_outside(__file__, script.FILENAME))
 
 
 def _alike(variants: list["Variant"], call: Signature) -> list["Variant"]:
@@ -246,14 +246,6 @@ def _alike(variants: list["Variant"], call: Signature) -> list["Variant"]:
 
     state = state_of([call.leaves[at] for at in call.places(is_object)])
     return [variant for variant in variants if state and variant.is_alike(state)]
-
-
-def _caller_level() -> int:
-    """The `stacklevel` of the first frame that is neither here nor in a generated entry."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename in (__file__, script.FILENAME):
-        level, frame = level + 1, frame.f_back
-    return level
 
 
 def _admitted(f: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -18,13 +18,13 @@ from duals._core.notes import Notes, Setting
 from duals._native.misses import Unsettled, Untraceable
 from duals._native.signature import Signature, is_count, is_input, is_object, is_value
 from duals._native.state.copies import Copier
-from duals._native.state.errors import Errors
 from duals._native.state.facts import Contents, Fact, Slot
 from duals._native.state.snapshot import Snapshot
 from duals._native.state.walk import MOST_LEAVES
-from duals._native.state.world import Watch
 from duals._native.trace.interpreter import NEEDS_ADAPTING, Trace
 from duals._native.trace.recording import TracedCall, record
+from duals._tricks.caught_errors import Errors
+from duals._tricks.trace_watch import Watch
 from duals.errors import DualsError
 
 # Beyond these sizes, an array is read in place. Below, comparing it takes a few microseconds, and as a
@@ -181,7 +181,7 @@ class _Attempt:
             self._during = Snapshot(list(map(copy, self._roots)), self._others, self._lessons.names)
             self._during.keep()
         self._trace.pins_truths = "True" in self._during.asks
-        self._watch = Watch(self._during, self._trace.refuse, Trace._evaluate.__code__)
+        self._watch = Watch(self._during, self._trace.refuse, Trace._evaluate)
         with without_native_entries(), self._watch():
             return (Adapted(f) if self._lessons.adapts else f)(*args, **kwargs)
 

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import inspect
 import os
 import platform
 import re
@@ -12,6 +11,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
 from duals._core.extras import require
@@ -44,14 +44,14 @@ def _exclusive(function: Callable[P, R]) -> Callable[P, R]:
             handler = signal.getsignal(signal.SIGINT)
             if not callable(handler) or threading.current_thread() is not threading.main_thread():
                 return function(*args, **kwargs)
-            held: list[int] = []
+            held: dict[int, FrameType | None] = {}  # the arguments of the handler's call
             try:
-                _on_interrupt(lambda number, frame: held.append(number))
+                _on_interrupt(held.__setitem__)
                 return function(*args, **kwargs)
             finally:
                 _on_interrupt(handler)
                 if held:
-                    handler(signal.SIGINT, inspect.currentframe())
+                    handler(*held.popitem())
 
     return call
 

@@ -1,4 +1,10 @@
-"""Watching a trace for what no walk can foresee: clocks, files, and code that is reached by no name."""
+"""Watching a trace for what no walk can foresee: clocks, files, and code that is reached by no name.
+
+docs/jit.md promises that a compiled call gives what the plain call would give at that moment, and that an
+`f` which uses a clock, a file or a socket runs as the plain call. Such a use involves none of our numbers,
+so no operator or protocol of theirs sees it, and audit events cover neither clocks nor calls of Python
+functions. Only a profile hook does. The frames above a call tell whether it is `f`'s or a bystander's.
+"""
 
 import contextlib
 import cProfile
@@ -16,33 +22,23 @@ import numpy as np
 
 from duals._adapt.homes import home, is_users
 from duals._adapt.rewriting.source import is_rewritten
-from duals._native.state.errors import Errors
 from duals._native.state.kinds import BYSTANDERS
 from duals._native.state.names import names_in
 from duals._native.state.snapshot import Snapshot
+from duals._tricks.caught_errors import Errors
 
 _CLOCKS = {
     f"{name}{unit}"
     for name in ("time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime")
     for unit in ("", "_ns")
 }
-_FILES = {
-    "open",
-    "read",
-    "readline",
-    "readlines",
-    "readinto",
-    "listdir",
-    "scandir",
-    "stat",
-    "lstat",
-    "access",
-}
+_FILES = ("open", "read", "readline", "readlines", "readinto")
+_DIRECTORIES = ("listdir", "scandir", "stat", "lstat", "access")
 # The functions of Python's own, by module and name, whose results come from outside the program.
 _OUTSIDE = {
     **{("time", name): "the clock" for name in (*_CLOCKS, "localtime", "gmtime")},
     **{("datetime", name): "the clock" for name in ("now", "utcnow", "today")},
-    **{(module, name): "a file" for module in ("io", "_io", os.name) for name in _FILES},
+    **{(module, name): "a file" for module in ("io", "_io", os.name) for name in _FILES + _DIRECTORIES},
     ("numpy", "fromfile"): "a file",
     (os.name, "urandom"): "fresh random numbers",
     ("builtins", "input"): "the keyboard",
@@ -100,11 +96,11 @@ def _interrupts(frame: FrameType) -> bool:
 class Watch:
     """Python calls this on each call in this thread, before the callee runs."""
 
-    def __init__(self, snapshot: Snapshot, refuse: Callable[[str], Any], again: Any) -> None:
+    def __init__(self, snapshot: Snapshot, refuse: Callable[[str], Any], again: Callable[..., Any]) -> None:
         self._snapshot, self._refuse = snapshot, refuse
-        self._again = again  # the code which runs an operation that compiled code will run again
+        self._again = again.__code__  # which runs an operation that compiled code will run again
         self._seen: set[int] = set()  # code by identity, which is much faster to hash
-        self._alive: list[Any] = []
+        self._alive: list[CodeType] = []
         self._printing, self._is_collecting = 0, False
         self.late: set[str] = set()  # the names of the functions that the walk had not found
         self.asks_type = False

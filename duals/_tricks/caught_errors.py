@@ -2,6 +2,9 @@
 
 A library may reject a stand-in where it takes an array. If `f` catches that, the trace follows a path which
 no plain call takes. So a trace in which anything was caught is compared with a plain call.
+
+docs/jit.md promises the plain call for an `f` that catches an error which only tracing raises. Such an error
+is raised and caught with no code of ours in between, so only a trace hook sees it.
 """
 
 import sys
