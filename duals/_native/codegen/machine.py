@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from duals._core.extras import require
 from duals._native.codegen import exponentials
+from duals._native.ir.graph import ROUNDINGS
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,7 +29,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 # LLVM turns these intrinsics into calls of libm on a processor that has no instruction for them.
-_ROUNDINGS = [name + suffix for name in ("floor", "ceil", "trunc", "rint") for suffix in ("", "f")]
+_MAY_BE_CALLS = [name + suffix for name in ROUNDINGS for suffix in ("", "f")]
 
 
 def _exclusive(function: Callable[P, R]) -> Callable[P, R]:
@@ -116,7 +117,7 @@ class Machine:
 def _link_ucrt(source: str) -> None:
     """LLVM looks for a name in every loaded DLL, and may find the old msvcrt's before the one NumPy uses."""
     ucrt = ctypes.CDLL("ucrtbase")
-    for name in (*re.findall(r"^declare double @(\w+)\(", source, re.MULTILINE), *_ROUNDINGS):
+    for name in (*re.findall(r"^declare double @(\w+)\(", source, re.MULTILINE), *_MAY_BE_CALLS):
         if hasattr(ucrt, name):
             link(name, getattr(ucrt, name))
 

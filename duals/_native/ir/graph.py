@@ -7,10 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from duals._core.operations import PYTHON_NUMBERS
 from duals._core.types import Shape, Value
 from duals._rules.arithmetic import without_repeats
 from duals._rules.indexing import Key
 
+VIEWS = {"index", "reshape", "transpose", "broadcast", "windows"}
+# Each entry of these is an entry of some operand: a fixed one, or the one that a mask or an index picks.
+MOVES = {*VIEWS, "select", "concatenate", "patch", "update", "gather"}
+ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+
+BOOL, INT, DOUBLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _SAMPLE = 64  # so many entries tell most large constants apart, before all are compared
 
 
@@ -29,10 +36,6 @@ class GraphNode:
         self.evaluate: Any = None
         self.weak = False  # whether it is a Python number, which takes the precision of what it meets
 
-    @property
-    def python_type(self) -> type:
-        return type(self.dtype.type(0).item())
-
 
 class Graph:
     def __init__(self) -> None:
@@ -40,12 +43,9 @@ class Graph:
         self.inputs: list[GraphNode] = []
         self.guards: dict[GraphNode, None] = {}  # boolean scalars that held when the call was traced
         self.checked: list[GraphNode] = []  # calls that may raise or change shape, so they run even if unused
-        self.doubts: set[GraphNode] = (
-            set()
-        )  # guards that only ask for a witness, and may go either way at a tie
-        self.stand_ins: set[GraphNode] = (
-            set()
-        )  # steps of ours in place of a library's, which rounds otherwise
+        self.doubts: set[GraphNode] = set()  # guards that only ask for a witness, so a tie may go either way
+        self.stand_ins: set[GraphNode] = set()  # our steps in place of a library's, which rounds otherwise
+        self.elimination_nodes = 0  # so many come from formulas for LAPACK
         self._known: dict[Any, GraphNode] = {}
         self._constants: dict[Any, list[GraphNode]] = {}
 
@@ -73,12 +73,23 @@ class Graph:
                 node.native, node.evaluate = False, getattr(name, "evaluate", name)
         return node
 
+    def apply(self, name: str, *operands: GraphNode | float, dtype: Any = DOUBLE) -> GraphNode:
+        """A node for an elementwise operation, on nodes and Python numbers."""
+        args = [x if isinstance(x, GraphNode) else self.constant(x) for x in operands]
+        return self.add(name, args, np.broadcast_shapes(*(x.shape for x in args)), dtype)
+
+    def count(self, mask: GraphNode) -> GraphNode:
+        return self.add("sum", [mask], (), INT, axes=tuple(range(-len(mask.shape), 0)))
+
+    def zeros(self, shape: Shape, dtype: Any = DOUBLE) -> GraphNode:
+        return self.constant(np.broadcast_to(dtype.type(0), shape))
+
     def constant(self, value: Value) -> GraphNode:
         """A node for a plain value, safe from later writes to it."""
         array = np.asarray(value)
         if array.dtype == object:  # an int beyond 64 bits
             return self.constant(float(value))
-        weak = type(value) in (float, int, bool, complex)
+        weak = type(value) in PYTHON_NUMBERS
         sample = array.flat[:: array.size // _SAMPLE + 1] if array.size > _SAMPLE else array
         alike = self._constants.setdefault((array.shape, array.dtype, sample.tobytes(), weak), [])
         for node in alike[-_SAMPLE:]:

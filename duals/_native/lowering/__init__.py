@@ -1,1 +1,1 @@
-"""How each operation becomes native: as a primitive, a pattern of access, or a formula."""
+"""How each operation becomes native: as a primitive, a pattern of access, or a formula. See `lower.py`."""

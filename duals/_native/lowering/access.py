@@ -25,7 +25,6 @@ Source = tuple[GraphNode, Any]
 Formula = tuple[Sequence[Source], Callable[..., Expr]]  # what an entry needs, and how to combine that
 Rule = Callable[[Index], Formula | None]  # None: not at this index, so the node needs a buffer
 
-VIEWS = ("index", "reshape", "transpose", "broadcast", "windows")
 REDUCTIONS = {"sum": "add", "amax": "maximum", "amin": "minimum"}
 SCANS = {"cumsum": "add", "cumprod": "multiply"}  # along the last axis
 _FEW_BRANCHES = 4

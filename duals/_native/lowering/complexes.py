@@ -4,15 +4,15 @@ A complex result is a call that joins its parts. The next step takes the parts s
 that call's arguments, so the call runs only if a result or a library needs the whole.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._core.operations import Operation
-from duals._core.tags import Tracer
+from duals._core.conventions import quiet
 from duals._core.types import Value
-from duals._native.ir.graph import Graph, GraphNode
+from duals._native.ir.graph import DOUBLE, VIEWS, Graph, GraphNode
+from duals._native.lowering.step import Step
 from duals._rules.arithmetic import chain
 from duals._rules.constant import isfinite
 from duals._rules.exponential import exp
@@ -34,16 +34,15 @@ def join(real: Value, imag: Value) -> Value:
     return whole[()]
 
 
-def split(graph: Graph, node: GraphNode) -> tuple[GraphNode, GraphNode]:
-    dtype = np.dtype(float)
+def _split(graph: Graph, node: GraphNode) -> Sequence[GraphNode]:
     if node.evaluate is join:
-        return node.args[0], node.args[1]
-    if node.dtype.kind == "c" and node.name != "constant":
-        return graph.add(np.real, [node], node.shape, dtype), graph.add(np.imag, [node], node.shape, dtype)
+        return node.args
     if node.name == "constant":
         value = np.asarray(node.params["value"], complex)
         return graph.constant(value.real), graph.constant(value.imag)
-    return graph.add("cast", [node], node.shape, dtype), graph.constant(np.broadcast_to(0.0, node.shape))
+    if node.dtype.kind == "c":
+        return [graph.add(part, [node], node.shape, DOUBLE) for part in (np.real, np.imag)]
+    return graph.apply("cast", node), graph.zeros(node.shape)
 
 
 def _multiply(a: Parts, b: Parts) -> Parts:
@@ -88,22 +87,24 @@ RULES: dict[str, Callable[..., Any]] = {
     "divide": _divide,
     "exp": _exp,
 }
-# Linear over the reals in every operand, so they act on each part alone.
-PARTWISE = {"add", "subtract", "negative", "sum", "index", "reshape", "transpose", "broadcast"}
-PARTWISE |= {"concatenate", "stack"}
+# The others are linear over the reals in every operand, so they act on each part alone.
+NAMES = {*RULES, *VIEWS, "add", "subtract", "negative", "sum", "concatenate", "stack"} - {"windows"}
 
 
-def applies(name: str, args: list[GraphNode]) -> bool:
+def lowered(step: Step) -> GraphNode | None:
     """Only in double precision, where no Python number's promotion needs following."""
-    is_known = name in RULES or name in PARTWISE
-    if not is_known or not any(x.dtype == complex for x in args):
-        return False
-    return all(x.size and x.dtype in (complex, float, np.int64, bool) for x in args)
-
-
-def by_parts(operation: Operation, operands: list[Parts], params: dict[str, Any]) -> Parts | Tracer:
+    trace, operation, dtypes = step.trace, step.operation, [x.dtype for x in step.args]
+    if complex not in dtypes or not np.size(step.y):
+        return None
+    if not all(x.size and x.dtype in (complex, float, np.int64, bool) for x in step.args):
+        return None
+    pairs = []
+    for value, node in zip(step.primals, step.args, strict=True):
+        z = np.asarray(value, complex)[()]
+        pairs.append(Parts(*map(trace.traced, (z.real, z.imag), _split(step.graph, node))))
     if operation.name in RULES:
-        with operands[0].real.tag.graph.standing_in():
-            result: Parts | Tracer = RULES[operation.name](*operands)
-        return result
-    return Parts(*(operation(*parts, **params) for parts in zip(*operands, strict=True)))
+        with step.graph.standing_in():
+            y = quiet().run(RULES[operation.name], *pairs)
+    else:
+        y = Parts(*(quiet().run(operation, *parts, **step.params) for parts in zip(*pairs, strict=True)))
+    return step.result(join, list(map(trace.node, y))) if isinstance(y, Parts) else trace.node(y)

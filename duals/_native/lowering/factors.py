@@ -13,19 +13,17 @@ from typing import Any
 import numpy as np
 
 from duals._core.types import Value
-from duals._native.ir.graph import Graph, GraphNode
 from duals._native.lowering.formulas import MARGIN
+from duals._native.lowering.step import Nodes, Step
 from duals._rules import linalg
-
-NAMES = ("cholesky", "solve", "linear_solve", "inv", "inverse_or_nan", "slogdet")
 
 _TINY = 1e-200  # a pivot above this has lost no digits to underflow
 _EVEN = 1e-3  # the least ratio of the sizes of two rows that counts as well scaled
 
 
-def factored(graph: Graph, name: str, args: list[GraphNode], y: Any) -> list[GraphNode] | None:
-    """A node for each part of `y`, the result of the operation `name`. None where this does not apply."""
-    a, parts = args[-1], y if isinstance(y, tuple) else (y,)
+def lowered(step: Step) -> Nodes | None:
+    graph, name, args = step.graph, step.operation.name, step.args
+    a, parts = args[-1], step.y if isinstance(step.y, tuple) else (step.y,)
     dtype = parts[0].dtype
     if len(a.shape) != 2 or dtype.char not in "fd" or any(x.dtype != dtype or not x.size for x in args):
         return None
@@ -33,24 +31,24 @@ def factored(graph: Graph, name: str, args: list[GraphNode], y: Any) -> list[Gra
         return None
     with graph.standing_in():
         if name == "cholesky":
-            graph.checked.append(graph.add(cholesky, [a], a.shape, dtype))
-            return graph.checked[-1:]
+            graph.checked.append(step.result(cholesky, [a]))
+            return graph.checked[-1]
         transposed = False
         while a.native and a.name == "transpose" and tuple(a.params["axes"]) == (-1, -2):
             a, transposed = a.args[0], not transposed
-        solver: Any
-        inverter: Any
-        if a.evaluate is cholesky and name != "slogdet":
-            factors, solver, inverter = a, triangular_solve, triangular_inverse
-        else:
-            factors, solver, inverter = graph.add(lu, [a], (), None), lu_solve, lu_inverse
+        is_triangular = a.evaluate is cholesky and name != "slogdet"
+        factors = a if is_triangular else graph.add(lu, [a], (), None)
+        if not is_triangular:
             graph.checked.append(factors)
         if name == "slogdet":
             both = graph.add(lu_slogdet, [factors], (2,), dtype, transposed=transposed)
-            return [graph.add("index", [both], (), dtype, key=(..., at)) for at in range(2)]
+            return tuple(graph.add("index", [both], (), dtype, key=(..., at)) for at in range(2))
         if name.endswith("solve"):
-            return [graph.add(solver, [factors, args[0]], y.shape, dtype, transposed=transposed)]
-        return [graph.add(inverter, [factors], a.shape, dtype, transposed=transposed)]
+            solver = triangular_solve if is_triangular else lu_solve
+            return step.result(solver, [factors, args[0]], transposed=transposed)
+        return step.result(
+            triangular_inverse if is_triangular else lu_inverse, [factors], transposed=transposed
+        )
 
 
 @functools.cache

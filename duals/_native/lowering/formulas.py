@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from duals._core.conventions import quiet
 from duals._core.tags import peek, pin
 from duals._core.types import Shape, Value
+from duals._native.ir.graph import DOUBLE
+from duals._native.lowering.step import Nodes, Step
 from duals._rules.arithmetic import chain, multiply
 from duals._rules.constant import isfinite
 from duals._rules.exponential import log
@@ -23,32 +26,47 @@ from duals._rules.reductions import amax, cumprod
 from duals._rules.structure import concatenate, converted, reshaped, stack, total, where
 from duals._rules.windows import windows
 
+ELIMINATIONS = ("cholesky", "solve", "linear_solve", "inv", "inverse_or_nan", "slogdet")
+_ELIMINATION_NODES = 2_500  # a long loop of small solves turns to LAPACK after this many
 _SMALL_MATRIX = 6  # the code for an elimination grows as the cube of this
 _ALL = slice(None)
-_DOUBLE = np.dtype(np.float64)
-MARGIN = np.finfo(_DOUBLE).eps ** (
-    2 / 3
-)  # a pivot of this relative size is far from one that could round to 0
+MARGIN = np.finfo(float).eps ** (2 / 3)  # a pivot of this relative size is far from rounding to 0
 _VAST = 1e200  # between this and its reciprocal, no step overflows or loses digits to underflow
+
+
+def lowered(step: Step) -> Nodes | None:
+    trace, graph, name, before = step.trace, step.graph, step.operation.name, len(step.graph.nodes)
+    if name in ELIMINATIONS and graph.elimination_nodes > _ELIMINATION_NODES:
+        return None
+    # Constants are traced too, or a view of one would become a constant of its own.
+    operands = map(trace.traced, step.primals, step.args)
+    if name == "opaque":  # whose formula is exact, and so no stand-in
+        y = quiet().run(FORMULAS[name], step.y, *operands, function=step.params["function"])
+    else:
+        with graph.standing_in():
+            y = quiet().run(FORMULAS[name], step.y, *operands, **step.params)
+    if name in ELIMINATIONS:
+        graph.elimination_nodes += len(graph.nodes) - before
+    return None if y is None else tuple(map(trace.node, y)) if type(y) is tuple else trace.node(y)
 
 
 def _holds(condition: Value) -> bool:
     """Whether `condition` is true throughout. If so, a guard keeps it so."""
-    return bool(np.all(peek(condition)) and pin(_count(~condition) == 0))
+    return bool(np.all(peek(condition)) and pin(count(~condition) == 0))
 
 
 def _are_floats(y: Value, *operands: Value) -> bool:
     return all(x.size for x in (y, *operands)) and y.dtype.char in "fd"
 
 
-def _count(mask: Value) -> Value:
+def count(mask: Value) -> Value:
     return total(mask, axes=tuple(range(-mask.ndim, 0)))
 
 
 def _any_or_all(y: Value, *operands: Value, function: Any) -> Value:
     if function not in (np.any, np.all) or len(operands) != 1 or not operands[0].size:
         return None
-    return _count(operands[0] != 0) > 0 if function is np.any else _count(operands[0] == 0) == 0
+    return count(operands[0] != 0) > 0 if function is np.any else count(operands[0] == 0) == 0
 
 
 def _norm(y: Value, x: Value, *, axes: Shape) -> Value:
@@ -82,7 +100,7 @@ def _convolve(product: Callable[..., Value], y: Value, a: Value, b: Value, *, fu
 def _eliminated(a: Value, *right: Value) -> tuple[list[list[Value]], Value] | None:
     """Elimination with partial pivoting: rows of coefficients and right-hand sides, and the swaps' sign."""
     size, sign = a.shape[-1], np.float64(1)
-    a, *right_sides = (converted(x, _DOUBLE) for x in (a, *right))
+    a, *right_sides = (converted(x, DOUBLE) for x in (a, *right))
     largest, vast = amax(absolute(a), axes=(-2, -1), keepdims=True), _VAST ** (1 / size)
     is_sound, least = (largest > 1 / vast) & (largest < vast), largest * MARGIN
     rows = [
@@ -153,7 +171,7 @@ def _cholesky(y: Value, a: Value) -> Value:
     size = a.shape[-1]
     if not _is_small(y, a):
         return None
-    a, zero = converted(a, _DOUBLE), np.zeros(a.shape[:-2])
+    a, zero = converted(a, DOUBLE), np.zeros(a.shape[:-2])
     is_sound, kept = True, 1.0  # each pivot that cancels magnifies the rounding errors in all later ones
     rows: list[list[Value]] = []
     for i in range(size):
@@ -176,15 +194,8 @@ def _less_products(start: Value, first: list[Value], second: list[Value]) -> Val
     return start
 
 
-def _standing_in(formula: Callable[..., Value]) -> Callable[..., Value]:
-    def marked(y: Value, *operands: Value, **params: Any) -> Value:
-        with operands[0].tag.graph.standing_in():
-            return formula(y, *operands, **params)
-
-    return marked
-
-
-_STAND_INS: dict[str, Callable[..., Value]] = {
+FORMULAS: dict[str, Callable[..., Value]] = {
+    "opaque": _any_or_all,
     "norm": _norm,
     "det": _det,
     "prod": _prod,
@@ -197,5 +208,3 @@ _STAND_INS: dict[str, Callable[..., Value]] = {
     "slogdet": _slogdet,
     "cholesky": _cholesky,
 }
-FORMULAS = {name: _standing_in(formula) for name, formula in _STAND_INS.items()}
-FORMULAS["opaque"] = _any_or_all

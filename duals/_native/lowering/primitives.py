@@ -12,7 +12,7 @@ import numpy as np
 
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
-from duals._native.ir.graph import GraphNode, distinct_part
+from duals._native.ir.graph import ROUNDINGS, GraphNode, distinct_part
 from duals._native.ir.scalars import TYPES, Expr
 
 Primitive = Callable[..., Expr]
@@ -135,7 +135,7 @@ _POWERS = ("power", "fixed_power")
 _FLOAT: dict[str, Primitive] = {
     **{name: _function(f"libm.{name}") for name in _LIBM.split()},
     **{name: _function(f"libm.a{name[3:]}") for name in _INVERSES.split()},
-    **{name: _function(f"llvm.{name}") for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
+    **{name: _function(f"llvm.{name}") for name in ("sqrt", *ROUNDINGS, "copysign")},
     "chain": chain,
     "divide": Expr.__truediv__,
     "reciprocal": lambda x: x.like(1) / x,
@@ -218,7 +218,7 @@ def compute_dtype(name: str, args: Sequence[GraphNode], result: Any) -> Any:
     """The dtype that the primitive `name` works in, or None if it cannot."""
     dtype = result
     if name in _COMPARISONS or name in _FLOAT_TESTS:
-        dtype = np.result_type(*(arg.python_type() if arg.weak else arg.dtype for arg in args))
+        dtype = np.result_type(*(arg.dtype.type(0).item() if arg.weak else arg.dtype for arg in args))
     kinds = (
         "fib" if name in _COMPARISONS else "fi" if name in _FLOAT_OR_INT else "ib" if name in _BITS else "f"
     )
@@ -229,5 +229,5 @@ def cost(name: str) -> int:
     """Roughly, in multiplications."""
     if name in ("divide", "reciprocal", "sqrt"):
         return 5
-    is_call = name in _FLOAT and name not in ("chain", "floor", "ceil", "trunc", "rint", "copysign")
+    is_call = name in _FLOAT and name not in ("chain", *ROUNDINGS, "copysign")
     return 25 if is_call else 1

@@ -15,24 +15,19 @@ from typing import Any
 
 import numpy as np
 
-from duals._native.ir.graph import Graph, GraphNode
-from duals._native.lowering.access import VIEWS
+from duals._native.ir.graph import BOOL, DOUBLE, MOVES, ROUNDINGS, Graph, GraphNode
 from duals._native.lowering.primitives import COMPARISONS, Primitive, is_inexact, ufunc_of
 from duals._native.lowering.ufuncs import InnerLoop, inner_loop
 
-_BOOL, _INT, _DOUBLE = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
-_ROUNDINGS = {"floor", "ceil", "trunc", "rint"}
-_STEPWISE = {*_ROUNDINGS, "sign", "floor_divide"}  # exact once the decision is
+_STEPWISE = {*ROUNDINGS, "sign", "floor_divide"}  # exact once the decision is
 _QUOTIENTS = {"floor_divide", "remainder", "fmod"}
 # The operand whose side of zero counts.
 _SIGNS = {"sign": 0, "signbit": 0, "heaviside": 0, "copysign": 1, "select": 2}
-# Each entry of these is an entry of some operand: a fixed one, or the one whose value wins.
-_MOVES = {*VIEWS, "select", "concatenate", "patch", "update", "gather"}
-_BOUNDS = {"maximum", "minimum", "fmax", "fmin", "clip"}
-_EXACT = {*_MOVES, "amax", "cast", "absolute", "negative"}
+_BOUNDS = {"maximum", "minimum", "fmax", "fmin", "clip"}  # each entry is that of the operand which wins
+_EXACT = {*MOVES, "amax", "cast", "absolute", "negative"}
 
 # The relative error to allow for one loose value. Among many float32 values, more would always find a tie.
-_ERROR = {np.dtype(np.float64): 2.0**-46, np.dtype(np.float32): 2.0**-21}
+_ERROR = {DOUBLE: 2.0**-46, np.dtype(np.float32): 2.0**-21}
 _DEPTH = 6  # steps through which to follow an error. Over many, its bound would outgrow the values
 _FEW_PARTS = 3  # of a join, beyond which its slack is not worth a second one
 _BITS = 512  # which loose steps take in turn, so that the sets of them stay small
@@ -43,7 +38,7 @@ class Decisions:
     """`ties` are new boolean scalars in the graph, each true if some decision is too close to call."""
 
     def __init__(self, graph: Graph, live: Sequence[GraphNode]) -> None:
-        self._graph = graph
+        self._graph, self._step = graph, graph.apply
         self._loose: dict[GraphNode, int] = {}  # with a bit for each of the last loose steps before it
         self._deciding: set[Any] = set()  # ufuncs, each of which is then NumPy's in all its uses
         self.ties: list[GraphNode] = []
@@ -57,7 +52,7 @@ class Decisions:
             elif sources := [self._loose[x] for x in node.args if x in self._loose]:
                 self._loose[node] = functools.reduce(operator.or_, sources)
         for node in reversed(live):
-            if node in wanted and (node not in self._loose or node.name in _MOVES | _BOUNDS):
+            if node in wanted and (node not in self._loose or node.name in MOVES | _BOUNDS):
                 wanted.update(node.args)
                 if is_inexact(node):
                     self._deciding.add(ufunc_of(node))
@@ -87,7 +82,7 @@ class Decisions:
             gap = self._step("subtract", *operands)
             slack = self._step("add", *(self._slack_if_loose(x, _DEPTH) for x in operands))
             yield self._is_within(gap, self._unless_same(slack, *operands))
-        elif node.name in _QUOTIENTS or node.name in _ROUNDINGS or _truncates(node):
+        elif node.name in _QUOTIENTS or node.name in ROUNDINGS or _truncates(node):
             x = self._step("divide", *operands, dtype=node.dtype) if node.name in _QUOTIENTS else operands[0]
             self._loose.setdefault(x, 0)
             shifted = self._step("subtract", x, 0.5) if node.name == "rint" else x
@@ -97,11 +92,8 @@ class Decisions:
             yield from (self._is_within(x, self._slack(x, _DEPTH)) for x in operands)
 
     def _is_within(self, gap: GraphNode, slack: GraphNode) -> GraphNode:
-        near = self._step("less", self._step("absolute", gap), slack, dtype=_BOOL)
-        if not near.shape:
-            return near
-        count = self._graph.add("sum", [near], (), _INT, axes=tuple(range(-len(near.shape), 0)))
-        return self._step("greater", count, 0, dtype=_BOOL)
+        near = self._step("less", self._step("absolute", gap), slack, dtype=BOOL)
+        return self._step("greater", self._graph.count(near), 0, dtype=BOOL) if near.shape else near
 
     def _slack(self, node: GraphNode, depth: int) -> GraphNode:
         """How far `node` may be from the plain call's. A sum that cancels keeps the slack of its terms."""
@@ -109,10 +101,7 @@ class Decisions:
         return followed or self._step("multiply", self._step("absolute", node), _ERROR.get(node.dtype, 0.0))
 
     def _slack_if_loose(self, node: GraphNode, depth: int) -> GraphNode:
-        return self._slack(node, depth) if node in self._loose else self._zeros(node)
-
-    def _zeros(self, node: GraphNode) -> GraphNode:
-        return self._graph.constant(np.broadcast_to(0.0, node.shape))
+        return self._slack(node, depth) if node in self._loose else self._graph.zeros(node.shape)
 
     def _followed(self, node: GraphNode, depth: int) -> GraphNode | None:
         """The slack of `node` from that of its operands, where there is a rule for it."""
@@ -127,14 +116,14 @@ class Decisions:
         if name in ("absolute", "negative"):
             return self._slack(args[0], depth)
         if name in _BOUNDS:
-            slack = self._zeros(node)
+            slack = self._graph.zeros(node.shape)
             for x in (x for x in args if x in self._loose):
                 own = self._slack(x, depth)
                 distance = self._step("absolute", self._step("subtract", x, node))
-                loses = self._step("greater", distance, own, dtype=_BOOL)
+                loses = self._step("greater", distance, own, dtype=BOOL)
                 slack = self._step("add", slack, self._step("select", 0.0, own, loses))
             return slack
-        if name in _MOVES and len(args) <= _FEW_PARTS:
+        if name in MOVES and len(args) <= _FEW_PARTS:
             moved = {"gather": 1, "select": 2}.get(name, len(args))
             return self._like(node, *(self._slack_if_loose(x, depth) for x in args[:moved]), *args[moved:])
         if name == "sum" and (args[0].size <= _SMALL_PRODUCT or not is_stand_in(args[0])):
@@ -149,14 +138,10 @@ class Decisions:
         """
         if not self._loose.get(pair[0], 0) & self._loose.get(pair[1], 0):
             return slack
-        return self._step("select", 0.0, slack, self._step("equal", *pair, dtype=_BOOL))
-
-    def _step(self, name: str, *operands: GraphNode | float, dtype: Any = _DOUBLE) -> GraphNode:
-        args = [x if isinstance(x, GraphNode) else self._graph.constant(x) for x in operands]
-        return self._graph.add(name, args, np.broadcast_shapes(*(x.shape for x in args)), dtype)
+        return self._step("select", 0.0, slack, self._step("equal", *pair, dtype=BOOL))
 
     def _like(self, node: GraphNode, *operands: GraphNode) -> GraphNode:
-        return self._graph.add(node.name, operands, node.shape, _DOUBLE, **node.params)
+        return self._graph.add(node.name, operands, node.shape, DOUBLE, **node.params)
 
 
 def _can_be_loose(node: GraphNode) -> bool:
@@ -173,7 +158,7 @@ def _decided_on(node: GraphNode) -> Sequence[GraphNode]:
         return [x] if x.dtype.kind == "f" else ()
     if node.name in COMPARISONS or node.name in _STEPWISE or node.name in _QUOTIENTS:
         return node.args
-    is_truth = node.dtype == _BOOL and node.name not in ("isnan", "isinf", "isfinite")
+    is_truth = node.dtype == BOOL and node.name not in ("isnan", "isinf", "isfinite")
     return [x for x in node.args if x.dtype.kind == "f"] if is_truth else ()
 
 

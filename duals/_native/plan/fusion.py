@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from duals._core.types import Shape
 from duals._native.ir.affine import Index, Loop, is_fixed, scaled, variable
-from duals._native.ir.graph import Graph, GraphNode
+from duals._native.ir.graph import VIEWS, Graph, GraphNode
 from duals._native.ir.scalars import TYPES, Expr, Pool, is_native
 from duals._native.lowering import access
-from duals._native.lowering.access import FLAT, REDUCTIONS, SCANS, VIEWS, WHOLE, Rules, Source
+from duals._native.lowering.access import FLAT, REDUCTIONS, SCANS, WHOLE, Rules, Source
 from duals._native.lowering.pieces import Piece, pieces_of
 from duals._native.lowering.primitives import Primitive, chain
 from duals._native.plan.buffers import Buffer, Constants, Kernel, Store, fastest_axis

@@ -13,7 +13,8 @@ from duals._core.tags import peek
 from duals._native.ir.graph import GraphNode
 from duals._native.misses import Untraceable
 from duals._native.signature import SIMPLE, Signature, key_types
-from duals._native.trace.interpreter import Trace, TracedObject
+from duals._native.trace.interpreter import Trace
+from duals._native.trace.traced import TracedObject
 
 
 class Computed(NamedTuple):

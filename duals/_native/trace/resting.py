@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from duals._core.operations import Operation
 from duals._core.types import Value
-from duals._native.ir.graph import GraphNode
+from duals._native.ir.graph import VIEWS, GraphNode
 
-_VIEWS = {"index", "transpose", "reshape", "broadcast"}
+_FREE = VIEWS - {"windows"}  # which repeat each entry, and so count as work
 # Fused into a loop that reads the array anyway, these cost a fraction of a pass over it.
 _CHEAP, _FRACTION = {"add", "subtract", "multiply", "negative", "positive", "square", "cast", "chain"}, 16
 _MOST_STEPS = 300  # on settled arrays, past which it is quicker to trace again with no stand-ins for them
@@ -53,7 +53,7 @@ class Resting:
 
     def spend(self, operation: Operation, operands: Sequence[GraphNode]) -> bool:
         """Count a step on resting `operands`. True if they are now settled."""
-        if operation.name in _VIEWS:
+        if operation.name in _FREE:
             return False
         size = max(node.size for node in operands) // (_FRACTION if operation.name in _CHEAP else 1)
         sources, work = self._behind(operands), max(_STEP, size)

@@ -1,0 +1,34 @@
+"""What a lowering is given, and what it gives back."""
+
+import dataclasses
+from typing import Any, Protocol, TypeAlias
+
+from duals._core.operations import Operation
+from duals._core.types import Value
+from duals._native.ir.graph import Graph, GraphNode
+
+Nodes: TypeAlias = GraphNode | tuple["Nodes", ...]  # in the form of the step's result
+
+
+class Recorder(Protocol):
+    """The running trace. It records a formula as it does the user's code."""
+
+    def node(self, x: Value) -> GraphNode: ...
+    def traced(self, primal: Value, node: GraphNode) -> Value: ...
+
+
+@dataclasses.dataclass(slots=True)
+class Step:
+    """`operation` has given `y` for the plain values `primals`, whose nodes are `args`."""
+
+    trace: Recorder
+    graph: Graph
+    operation: Operation
+    primals: list[Value]
+    args: list[GraphNode]
+    params: dict[str, Any]
+    y: Value
+
+    def result(self, name: Any, args: list[GraphNode], /, **params: Any) -> GraphNode:
+        """A node, as from `Graph.add`, with the shape and dtype of `y`."""
+        return self.graph.add(name, args, self.y.shape, self.y.dtype, **params)

@@ -1,0 +1,35 @@
+"""The values that a trace computes with."""
+
+from typing import Any, NamedTuple
+
+from duals._core.tags import Tag, Tracer
+from duals._core.types import Value
+from duals._native.ir.graph import GraphNode
+from duals._native.trace.patches import Patches
+
+
+class Traced(Tracer):
+    """A value and its node. While it is being filled piece by piece, `patches` holds the pieces."""
+
+    __slots__ = ("node", "patches")
+
+    def __init__(self, tag: Tag, primal: Value, node: GraphNode, patches: Patches | None = None) -> None:
+        self.tag = tag
+        self.primal = primal
+        self.node = node
+        self.patches = patches
+
+    @property
+    def weak(self) -> bool:
+        return self.node.weak
+
+    @property
+    def is_resting(self) -> bool:
+        return bool(self.tag.resting.has_all([self.node]))
+
+
+class TracedObject(NamedTuple):
+    """A result that is no array, such as a sparse matrix. It can only be returned."""
+
+    node: GraphNode
+    value: Any
