@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import time
 import warnings
 import weakref
@@ -17,6 +18,7 @@ from duals._core.tags import running_trace
 from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnATie, Unsettled, Untraceable
 from duals._native.run import script
 from duals._native.signature import Signature, is_count, is_object, signature
+from duals._transforms.running.attempts import Restart, attempts
 from duals._transforms.transformed import Transformed
 from duals._tricks.warning_level import level_outside
 from duals.errors import DualsError
@@ -119,7 +121,8 @@ class Cache:
                 history.wasted -= 2  # which leaves room for one more try
                 history.failures += not history.failures
                 raise Unsettled("something that it reads, and that cannot be an input, changes in every call")
-        return self._run_new(call, history, any(variant.careful or variant.needs_care for variant in missed))
+        careful = any(variant.careful or variant.needs_care for variant in missed)
+        return attempts(functools.partial(self._run_new, call, history), careful=careful)
 
     def _has_earned_room(self, call: Signature, is_another_shape: bool) -> bool:
         """Whether to evict a variant for `call`. The more often it has been compiled, the longer it waits."""
@@ -189,10 +192,10 @@ class Cache:
             self.seconds += time.perf_counter() - start
         if result is _NOTHING and traced.recording.trace.graph.doubts:
             lessons.guards_doubts = False
-            return self._run_new(call, history, careful)
+            raise Restart(careful=careful)
         if result is _NOTHING and traced.level:  # a call that runs again has met a dead one
             lessons.level = traced.level - 1
-            return self._run_new(call, history, careful)
+            raise Restart(careful=careful)
         lessons.level, history.failures = traced.most, history.failures if history.wasted else 0
         # With no result, rounding has flipped a branch that was on its edge.
         self._use(call.key, variant, is_trusted=not history.wasted)

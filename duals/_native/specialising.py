@@ -5,6 +5,7 @@ take a stand-in in their place, so a trace that fails is tried again with fewer.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,19 +14,21 @@ import numpy as np
 from duals._adapt.runtime.calls import Adapted
 from duals._array.foreign.operands import LABELS
 from duals._array.trees import Tree, flatten, unflatten
+from duals._array.trees.containers import PLAIN
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
 from duals._native.misses import Unsettled, Untraceable
-from duals._native.signature import Signature, is_count, is_input, is_object, is_value
+from duals._native.signature import Signature, is_count, is_input, is_object
 from duals._native.state.copies import Copier
 from duals._native.state.facts import Contents, Fact, Slot
 from duals._native.state.snapshot import Snapshot
 from duals._native.state.walk import MOST_LEAVES
 from duals._native.trace.interpreter import NEEDS_ADAPTING, Trace
 from duals._native.trace.recording import TracedCall, record
+from duals._transforms.running.attempts import Restart, attempts
 from duals._tricks.caught_errors import Errors
 from duals._tricks.trace_watch import Watch
-from duals.errors import DualsError
+from duals.errors import DualsError, DualsValueError
 
 # Beyond these sizes, an array is read in place. Below, comparing it takes a few microseconds, and as a
 # constant it gets the best layout once and for all. Indices and masks make much better code as constants.
@@ -83,34 +86,27 @@ class Specialisation(NamedTuple):
     most: int  # and that it was allowed
 
 
-class _Again(Exception):
-    """The lessons have changed."""
-
-
-def _leaves(x: Any, depth: int = 8) -> Iterator[Any]:
-    if depth and (type(x) in (dict, list, tuple) or (isinstance(x, tuple) and hasattr(x, "_fields"))):
-        for item in x.values() if type(x) is dict else x:
-            yield from _leaves(item, depth - 1)
-    else:
-        yield x
-
-
 def _classes(tree: Tree | None) -> Iterator[type]:
     """Those of the containers, through which `f` can read class attributes and run methods."""
     if tree is not None:
-        if tree.kind not in (dict, list, tuple):
+        if tree.kind not in PLAIN:
             yield tree.kind
         for child in tree.children:
             yield from _classes(child)
 
 
+def _stays_whole(x: Any) -> bool:
+    is_plain = type(x) in PLAIN or (isinstance(x, tuple) and hasattr(x, "_fields"))
+    return not is_plain or len(x) >= MOST_LEAVES
+
+
 def _can_be_inputs(x: Any) -> bool:
-    leaves = [leaf for leaf, _ in zip(_leaves(x), range(MOST_LEAVES), strict=False)]
-    return (
-        len(leaves) < MOST_LEAVES
-        and not any(map(is_object, leaves))
-        and not all(is_value(x) and not is_count(x) for x in leaves)
-    )
+    try:
+        leaves, _ = flatten(x, _stays_whole)
+    except DualsValueError:  # it contains itself
+        return False
+    has_numbers = any(is_input(leaf) or is_count(leaf) for leaf in leaves)
+    return has_numbers and len(leaves) < MOST_LEAVES and not any(map(is_object, leaves))
 
 
 def _is_large(x: Any) -> bool:
@@ -121,23 +117,29 @@ def _is_large(x: Any) -> bool:
 
 def specialise(f: Callable[..., Any], call: Signature, lessons: Lessons) -> Specialisation:
     """Raises `Untraceable`. Unless that has the results, nothing has happened to what `f` can reach."""
-    level, warmed = lessons.level, set[int]()
-    while True:
-        attempt = _Attempt(f, call, lessons, level)
-        try:
-            traced = attempt.run()
-            if not attempt.has_cached() or (attempt.level == NOTHING and NOTHING in warmed):
-                attempt.confirm()
-                return traced
+    try:
+        return attempts(functools.partial(_attempt, f, call, lessons), most=lessons.level, warmed=set())
+    except DualsValueError:  # the lessons stay, so a later call goes on from here
+        raise Unsettled("each trace of it shows something new") from None
+
+
+def _attempt(
+    f: Callable[..., Any], call: Signature, lessons: Lessons, most: int, warmed: set[int]
+) -> Specialisation:
+    """`most` is the highest level allowed. At those that are `warmed`, a trace has filled a cache."""
+    attempt = _Attempt(f, call, lessons, most)
+    level = attempt.level
+    try:
+        traced = attempt.run()
+        if attempt.has_cached() and (level != NOTHING or level not in warmed):
             # The next walk finds what has been cached. If that never ends, the keys are our own copies.
-            level = attempt.level - 1 if attempt.level in warmed else level
-            warmed.add(attempt.level)
-        except _Again:
-            continue
-        except Untraceable as error:
-            if attempt.level == NOTHING or error.results:
-                raise
-            level = attempt.level - 1
+            raise Restart(most=level - 1 if level in warmed else most, warmed=warmed | {level})
+        attempt.confirm()
+    except Untraceable as error:
+        if level == NOTHING or error.results:
+            raise
+        raise Restart(most=level - 1) from None
+    return traced
 
 
 class _Attempt:
@@ -148,9 +150,8 @@ class _Attempt:
             self._trace.ignore_doubts()
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
-        self._roots = [f, *(x for x in given if not isinstance(x, dict | list | tuple) and is_object(x))]
-        containers = [x for x in given if isinstance(x, dict | list | tuple)]
-        leaves, tree = flatten(containers, None)
+        self._roots = [f, *(x for x in given if not isinstance(x, PLAIN) and is_object(x))]
+        leaves, tree = flatten([x for x in given if isinstance(x, PLAIN)], None)
         self._others = [*filter(is_object, leaves), *_classes(tree)]
         self._before = self._during = before = Snapshot(self._roots, self._others, lessons.names)
         slots = before.replaceable()
@@ -158,9 +159,7 @@ class _Attempt:
             x for x in slots if most >= CHANGED and x.place in lessons.changed and _can_be_inputs(x.value)
         }
         large = {x for x in slots if most >= LARGE and _is_large(x.value) and x.place not in lessons.settled}
-        self._sources = before.without_aliased(
-            before.outermost([x for x in slots if x in changed or x in large])
-        )
+        self._sources = before.sources([x for x in slots if x in changed or x in large])
         call = call.with_values([slot.value for slot in self._sources])
         counters = list(lessons.counters(call)) if most >= INTS else []
         self._call = call.with_inputs(counters)
@@ -174,9 +173,7 @@ class _Attempt:
     def _called(self, args: tuple[Any, ...], kwargs: dict[str, Any], values: tuple[Any, ...]) -> Any:
         f = self._f
         if values:
-            copy = Copier(
-                self._before, {x.place: value for x, value in zip(self._sources, values, strict=True)}
-            )
+            copy = Copier(self._before, dict(zip((x.place for x in self._sources), values, strict=True)))
             f, args, kwargs = copy(f), tuple(map(copy, args)), {name: copy(x) for name, x in kwargs.items()}
             self._during = Snapshot(list(map(copy, self._roots)), self._others, self._lessons.names)
             self._during.keep()
@@ -186,38 +183,28 @@ class _Attempt:
             return (Adapted(f) if self._lessons.adapts else f)(*args, **kwargs)
 
     def run(self) -> Specialisation:
-        places = [slot for slot in self._sources for _ in _leaves(slot.value)]  # of the last leaves
-        resting = {
-            at for at, x in enumerate(places, len(self._call.leaves) - len(places)) if x in self._quiet
-        }
+        call, sources = self._call, self._sources
+        places = [slot for slot in sources for _ in flatten(slot.value, None)[0]]  # of the last leaves
+        resting = {at for at, x in enumerate(places, len(call.leaves) - len(places)) if x in self._quiet}
         try:
-            recording = record(self._trace, self._notes, self._called, self._call, resting)
+            recording = record(self._trace, self._notes, self._called, call, resting)
             identities = self._identities()
             self._learn()
         except BaseException as error:
             self._during.undo(self._during.changes())
-            if isinstance(error, _Again) or not isinstance(error, Exception):
+            if not isinstance(error, Exception):
                 raise
             self._learn()
-            raise (
-                error if isinstance(error, Untraceable) else Untraceable(f"tracing it raised {error!r}")
-            ) from None
+            if isinstance(error, Untraceable):
+                raise
+            raise Untraceable(f"tracing it raised {error!r}") from None
         self._require_no_change(recording)
         if self._trace.pins_floats and self.level >= CHANGED:
             raise Untraceable("a float would need a variant for each value")
-        takes_alike = identities is None and not self._before.knows_such(
-            [*self._roots[1:], *self._others], self._f
-        )
-        return Specialisation(
-            self._call,
-            recording,
-            self._sources,
-            self._facts(),
-            identities,
-            takes_alike,
-            self.level,
-            self._most,
-        )
+        objects = [*self._roots[1:], *self._others]
+        takes_alike = identities is None and not self._before.knows_such(objects, self._f)
+        facts, most = self._facts(), self._most
+        return Specialisation(call, recording, sources, facts, identities, takes_alike, self.level, most)
 
     def has_cached(self) -> bool:
         return self._during.has_cached()
@@ -248,24 +235,24 @@ class _Attempt:
             raise (Unsettled if self.level else Untraceable)(reason, *results)
 
     def _learn(self) -> None:
-        """Raises if the trace has met something that the next one can allow for, or that none can."""
+        """Restarts if the trace has met something that the next one can allow for. Raises if none can."""
         lessons, trace, during, watch = self._lessons, self._trace, self._during, self._watch
         if watch is None:
             return
         if trace.resting.is_a_burden and (fresh := {x.place for x in self._settled()} - lessons.settled):
             lessons.settled |= fresh
-            raise _Again
+            raise Restart
         is_told = "dtype" in during.words or "identity" in during.asks or str(trace.refusal) == NEEDS_ADAPTING
         if (watch.asks_type or trace.wants_adapting) and not lessons.adapts:
             lessons.adapts = True
-            raise _Again
+            raise Restart
         if self._notes.has_restarted:  # the next trace has no failed attempt in it
-            raise _Again
+            raise Restart
         if watch.late and (self._sources or ("True" in during.asks and not trace.pins_truths)):
             if watch.late <= lessons.names:
                 raise Untraceable(f"it runs {min(watch.late)}, which it cannot reach by any name")
             lessons.names |= watch.late
-            raise _Again
+            raise Restart
         if trace.has_objects and is_told:
             raise Untraceable(NEEDS_ADAPTING)
 
@@ -284,9 +271,8 @@ class _Attempt:
             return
         names = sorted(fact.name for fact in changes if isinstance(fact, Slot) and fact.name)
         what = "a random generator" if set(changes) & set(during.generators) else names[0] if names else ""
-        reason = (
-            f"it changes one of its arguments, or something else that it reads{f' ({what})' * bool(what)}"
-        )
+        reason = "it changes one of its arguments, or something else that it reads"
+        reason += f" ({what})" if what else ""
         has_caught = self._watch is not None and self._watch.errors.seen
         if has_caught or (changes and self._sources) or during.has_kept_a_stand_in(changes):
             during.undo(changes)

@@ -133,3 +133,13 @@ def test_a_call_method_that_was_kept_stays_right():
     assert kept(X).tolist() == [3, 6]
     del compiled
     assert kept(np.ones(3)).tolist() == [3, 3, 3]
+
+
+def test_tracing_ends_even_if_each_trace_meets_new_code():
+    def f(x):
+        return duals.grad(eval("lambda y: np.array([y[0], y[1] ** 2]).sum()"))(x)
+
+    compiled = duals.jit(f)
+    assert compiled(X).tolist() == [1, 4]
+    with pytest.warns(UserWarning, match="each trace of it shows something new"):
+        assert compiled(X).tolist() == [1, 4]

@@ -74,10 +74,17 @@ class Snapshot(Walk):
         shared: set[Any] = known & {type(x.thing) for x in self._below(theirs, bool)}
         return any(kind.__hash__ is object.__hash__ and kinds.is_users_class(kind) for kind in shared)
 
-    def outermost(self, slots: Sequence[Slot]) -> list[Slot]:
-        """Those of `slots` that are not reached only through others."""
+    def sources(self, slots: Sequence[Slot]) -> list[Slot]:
+        """Those of `slots` that are not reached only through others, and that share no array's memory.
+
+        A stand-in would not see a write through another view of its array.
+        """
         reached = {slot for found in self._reached(set(slots)) for slot in found.slots}
-        return [slot for slot in slots if slot in reached]
+        slots = [slot for slot in slots if slot in reached]
+        others = [x.holder for x in self.facts(slots) if isinstance(x, Contents) and x.holder.flags.writeable]
+        arrays = [slot for slot in slots if isinstance(slot.value, np.ndarray)]
+        aliased = {slot for slot in arrays if any(np.may_share_memory(slot.value, x) for x in others)}
+        return [slot for slot in slots if slot not in aliased]
 
     def _reached(self, replaced: set[Slot]) -> list[Found]:
         return self._below([self.top, *self._roots], lambda slot: slot not in replaced)
@@ -112,16 +119,6 @@ class Snapshot(Walk):
 
     def has_logged(self) -> bool:
         return any(len(slot.value) != length for slot, length in self._lengths.items())
-
-    def without_aliased(self, slots: Sequence[Slot]) -> list[Slot]:
-        """A stand-in would not see a write through another view of its array."""
-        others = [x.holder for x in self.facts(slots) if isinstance(x, Contents) and x.holder.flags.writeable]
-        return [
-            slot
-            for slot in slots
-            if not isinstance(slot.value, np.ndarray)
-            or not any(np.may_share_memory(slot.value, x) for x in others)
-        ]
 
     def tallies(self) -> set[Slot]:
         """The counters and the logs: what is written and never read, so that it is a side effect."""
