@@ -6,7 +6,7 @@ import functools
 import time
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from duals._array.boundary import as_float_input
@@ -61,11 +61,11 @@ class Cache:
     def __init__(self, f: Callable[..., Any], owner: Any) -> None:
         self._f, self._owner = f, weakref.ref(owner)
         # By signature. Here the most recently used comes last, and in each list it comes first.
-        self.variants: dict[Any, list[Variant]] = {}
-        self._histories: dict[Any, _History] = {}
+        self.variants: dict[Hashable, list[Variant]] = {}
+        self._histories: dict[Hashable, _History] = {}
         self.fallbacks: dict[str, None] = {}
         self.seconds = 0.0
-        self._sightings = collections.Counter[Any]()  # of calls with no variant, by signature and ints
+        self._sightings = collections.Counter[Hashable]()  # of calls with no variant, by signature and ints
         self._has_warned, self._ties, self._shapes = False, 0, 0
 
     def clear(self) -> None:
@@ -201,7 +201,7 @@ class Cache:
         self._use(call.key, variant, is_trusted=not history.wasted)
         return result
 
-    def _use(self, key: Any, variant: "Variant", is_trusted: bool = True) -> None:
+    def _use(self, key: Hashable, variant: "Variant", is_trusted: bool = True) -> None:
         """Make `variant` the most recent one. If it is not trusted, its next use is still seen here."""
         others = [x for x in self.variants.pop(key, ()) if x is not variant and not x.needs_care]
         self.variants[key] = [variant, *others]
@@ -217,7 +217,7 @@ class Cache:
         if (owner := self._owner()) is not None:
             owner.__call__ = variant.entry if is_trusted else self.call
 
-    def _history(self, key: Any) -> _History:
+    def _history(self, key: Hashable) -> _History:
         from duals._native.specialising import Lessons
 
         if key not in self._histories and len(self._histories) >= _MOST_HISTORIES:

@@ -2,7 +2,7 @@
 
 import enum
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,12 +24,12 @@ class Signature(NamedTuple):
     Calls with one `key` differ only in their inputs, their ints and their objects.
     """
 
-    key: Any
+    key: Hashable
     leaves: list[Any]
     tree: Tree | None
     inputs: tuple[int, ...]  # places among the leaves
 
-    def places(self, test: Any) -> list[int]:
+    def places(self, test: Callable[[Any], bool]) -> list[int]:
         """Those of the leaves that pass `test` and are no inputs."""
         inputs = set(self.inputs)
         return [at for at, leaf in enumerate(self.leaves) if at not in inputs and test(leaf)]
@@ -81,7 +81,7 @@ def signature(args: tuple[Any, ...], kwargs: dict[str, Any], values: Sequence[An
     return Signature(key, leaves, tree, tuple(at for at, leaf in enumerate(leaves) if is_input(leaf)))
 
 
-def key_types(x: Any) -> tuple[Any, ...]:
+def key_types(x: Any) -> tuple[type, ...]:
     """What tells ``{1: a}`` from ``{1.0: a}``. Refuses a container that is more than its items."""
     if has_own_state(x):
         raise Untraceable(f"it takes or returns a {type(x).__name__}, which holds more than its items")
@@ -103,7 +103,7 @@ def has_own_state(x: Any) -> bool:
     return bool(containers.attributes(x)) if kind.__dictoffset__ else containers.can_have_attributes(kind)
 
 
-def _key(leaf: Any) -> Any:
+def _key(leaf: Any) -> object:
     kind = type(leaf)
     if kind is float or is_count(leaf):
         return kind

@@ -20,7 +20,7 @@ from duals._core.notes import Notes, Setting
 from duals._native.misses import Unsettled, Untraceable
 from duals._native.signature import Signature, is_count, is_input, is_object
 from duals._native.state.copies import Copier
-from duals._native.state.facts import Contents, Fact, Slot
+from duals._native.state.facts import Contents, Fact, Place, Slot
 from duals._native.state.snapshot import Snapshot
 from duals._native.state.walk import MOST_LEAVES
 from duals._native.trace.interpreter import NEEDS_ADAPTING, Trace
@@ -46,8 +46,8 @@ class Lessons:
     adapts: bool = False  # whether `f` does with a stand-in what only `adapt` can follow
     guards_doubts: bool = True  # false once compiled code has rounded its way into a doubt of its own
     names: set[str] = dataclasses.field(default_factory=set)  # of methods that ran, though no code names them
-    changed: set[Any] = dataclasses.field(default_factory=set)  # places
-    settled: set[Any] = dataclasses.field(default_factory=set)  # of large arrays that are best constants
+    changed: set[Place] = dataclasses.field(default_factory=set)
+    settled: set[Place] = dataclasses.field(default_factory=set)  # of large arrays that are best constants
     ints: dict[Any, set[int]] = dataclasses.field(default_factory=dict)  # the values seen at each leaf
 
     def note_changes(self, facts: list[Fact]) -> None:
@@ -144,10 +144,8 @@ def _attempt(
 
 class _Attempt:
     def __init__(self, f: Callable[..., Any], call: Signature, lessons: Lessons, most: int) -> None:
-        self._f, self._lessons, self._trace = f, lessons, Trace()
-        self._notes, self._trace.may_adapt = Notes(Setting()), not lessons.adapts
-        if not lessons.guards_doubts:
-            self._trace.ignore_doubts()
+        self._f, self._lessons, self._most, self._notes = f, lessons, most, Notes(Setting())
+        self._trace = Trace(may_adapt=not lessons.adapts, guards_doubts=lessons.guards_doubts)
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
         self._roots = [f, *(x for x in given if not isinstance(x, PLAIN) and is_object(x))]
@@ -155,16 +153,14 @@ class _Attempt:
         self._others = [*filter(is_object, leaves), *_classes(tree)]
         self._before = self._during = before = Snapshot(self._roots, self._others, lessons.names)
         slots = before.replaceable()
-        changed = {
-            x for x in slots if most >= CHANGED and x.place in lessons.changed and _can_be_inputs(x.value)
-        }
+        places = lessons.changed if most >= CHANGED else ()
+        changed = {x for x in slots if x.place in places and _can_be_inputs(x.value)}
         large = {x for x in slots if most >= LARGE and _is_large(x.value) and x.place not in lessons.settled}
         self._sources = before.sources([x for x in slots if x in changed or x in large])
         call = call.with_values([slot.value for slot in self._sources])
         counters = list(lessons.counters(call)) if most >= INTS else []
         self._call = call.with_inputs(counters)
         self.level = INTS if counters else CHANGED if changed else LARGE if self._sources else NOTHING
-        self._most = most
         self._trace.most_objects = _MOST_OBJECTS if self._sources else None
         self._quiet = [slot for slot in self._sources if slot.place not in lessons.changed]
         self._watch: Watch | None = None

@@ -38,11 +38,10 @@ class Variant:
         self._ints = {at: call.leaves[at] for at in call.places(is_count)}
         self._objects = {at: call.leaves[at] for at in call.places(is_object)}
         self._identities, self.takes_alike = traced.identities, traced.takes_alike and bool(self._objects)
-        self._digest: Any = None  # of the objects' state when last seen, to spare most comparisons
+        self._digest: int | None = None  # of the objects' state when last seen, to spare most comparisons
         facts = [runtime.UNHINDERED, *traced.facts]
-        self.entry = _native_entry(self.program, traced, facts, otherwise) or _python_entry(
-            self.run, traced, facts, otherwise
-        )
+        native = _native_entry(self.program, traced, facts, otherwise)
+        self.entry = native or _python_entry(self.run, traced, facts, otherwise)
 
     def is_current(self, call: Signature) -> bool:
         """Whether `call` has the same objects, and all else is unchanged."""
@@ -53,7 +52,7 @@ class Variant:
         if not self.takes_alike or self._digest not in (None, hash(state.data)):
             return False
         own = state_of(list(self._objects.values()))
-        self._digest = own and hash(own.data)
+        self._digest = hash(own.data) if own else None
         return own == state and self._holds()
 
     def inputs(self, call: Signature) -> list[Any] | None:
@@ -62,9 +61,9 @@ class Variant:
             call = call.with_values([slot.get() for slot in self._sources])
         except (CarriesDerivative, Untraceable, RecursionError):  # what is there now can be no input
             return None
-        if (self._sources and call.key != self._key) or any(
-            call.leaves[at] != x for at, x in self._ints.items()
-        ):
+        if self._sources and call.key != self._key:
+            return None
+        if any(call.leaves[at] != x for at, x in self._ints.items()):
             return None
         inputs = [call.leaves[at] for at in self._inputs]
         return inputs if self._identities is None or self._identities.are_distinct(*inputs) else None
@@ -108,7 +107,7 @@ def _native_entry(
         return None
     sources, items = [None] * len(args) + traced.sources, []
     for at, (arg, source) in enumerate(zip((*args, *values), sources, strict=True)):
-        item = None if isinstance(arg, dict | list | tuple) else _item(arg, at in call.inputs)
+        item = None if isinstance(arg, PLAIN) else _item(arg, at in call.inputs)
         if item is None:
             return None
         items.append(item._replace(source=source))

@@ -36,12 +36,8 @@ class Errors:
             frame.f_trace = self._called(frame)
 
     def _called(self, frame: FrameType, *_: Any) -> Any:
-        code = frame.f_code
-        if (
-            code.co_exceptiontable
-            and is_users(frame.f_globals.get("__name__"))
-            and "errors" in names_in(code).asks
-        ):
+        code, module = frame.f_code, frame.f_globals.get("__name__")
+        if code.co_exceptiontable and is_users(module) and "errors" in names_in(code).asks:
             frame.f_trace_lines = False
             return self._event
         return None

@@ -27,18 +27,15 @@ from duals._native.state.names import names_in
 from duals._native.state.snapshot import Snapshot
 from duals._tricks.caught_errors import Errors
 
-_CLOCKS = {
-    f"{name}{unit}"
-    for name in ("time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime")
-    for unit in ("", "_ns")
-}
+_CLOCKS = ["time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"]
+_CLOCKS += [f"{name}_ns" for name in _CLOCKS]
 _FILES = ("open", "read", "readline", "readlines", "readinto")
-_DIRECTORIES = ("listdir", "scandir", "stat", "lstat", "access")
+_FILE_SYSTEM = ("listdir", "scandir", "stat", "lstat", "access")
 # The functions of Python's own, by module and name, whose results come from outside the program.
 _OUTSIDE = {
     **{("time", name): "the clock" for name in (*_CLOCKS, "localtime", "gmtime")},
     **{("datetime", name): "the clock" for name in ("now", "utcnow", "today")},
-    **{(module, name): "a file" for module in ("io", "_io", os.name) for name in _FILES + _DIRECTORIES},
+    **{(module, name): "a file" for module in ("io", "_io", os.name) for name in _FILES + _FILE_SYSTEM},
     ("numpy", "fromfile"): "a file",
     (os.name, "urandom"): "fresh random numbers",
     ("builtins", "input"): "the keyboard",
@@ -73,7 +70,7 @@ def _is_ours_or_pythons(module: str | None) -> bool:
 def _obstacle(code: CodeType) -> str | None:
     """What no hook sees, and only the names give away."""
     names = names_in(code)
-    words = names.variables | names.attributes | names.texts
+    words = names.words | names.texts
     if words & {"Timestamp", "datetime64", "to_datetime"} and words & {"now", "utcnow", "today"}:
         return "it uses the clock"
     if "__subclasses__" in words:
@@ -88,9 +85,8 @@ def _interrupts(frame: FrameType) -> bool:
     code = frame.f_code
     if code.co_name == "__del__" or code.co_qualname == "finalize.__call__":
         return True
-    return any(
-        frame.f_locals.get(name) is frame.f_back for name in code.co_varnames[1 : min(code.co_argcount, 3)]
-    )
+    parameters = code.co_varnames[1 : min(code.co_argcount, 3)]
+    return any(frame.f_locals.get(name) is frame.f_back for name in parameters)
 
 
 class Watch:
@@ -174,8 +170,8 @@ class Watch:
         self._seen.add(id(code))
         self._alive.append(code)
         if not is_users(module):
-            for thing in shared:
-                snapshot.add(thing)
+            if shared:
+                snapshot.add(*shared)
                 snapshot.keep()
         else:
             if not snapshot.has(code):

@@ -10,6 +10,7 @@ from duals._native.ir.scalars import TYPES, Expr, literal
 from duals._native.lowering.ufuncs import InnerLoop
 from duals._native.plan.buffers import Buffer, Store
 from duals._native.plan.nest import Nest
+from duals._native.plan.schedule import Schedule
 
 _SUFFIXES = {"double": "f64", "float": "f32", "i64": "i64", "i8": "i8"}
 _SHORT_STEP = 4  # up to which loading a whole stretch beats a gather
@@ -18,17 +19,21 @@ _STREAMED, _AHEAD = 1 << 17, 2048  # bytes in a buffer that is worth prefetching
 _CASTS = ("fpext", "fptrunc", "zext", "sitofp", "uitofp")
 
 
-def in_memory(type: str) -> str:
-    return "i8" if type == "i1" else type
+def in_memory(buffer: Buffer) -> str:
+    """The type of its entries."""
+    return "i8" if buffer.dtype == bool else TYPES[buffer.dtype]
+
+
+def _listed(args: Iterable[tuple[str, str]]) -> str:
+    return ", ".join(f"{type} {value}" for type, value in args)
 
 
 class Module:
     """What the functions of one program share."""
 
-    def __init__(self, machine: Machine, schedule: Any, frame: dict[Buffer, int], watches: bool) -> None:
+    def __init__(self, machine: Machine, schedule: Schedule, frame: dict[Buffer, int], watches: bool) -> None:
         self.machine, self.frame, self.watches = machine, frame, watches
-        self.slots: dict[Expr, int] = schedule.slots
-        self.offsets: dict[Buffer, int] = schedule.offsets
+        self.slots, self.offsets = schedule.slots, schedule.offsets
         self.declarations: set[str] = set()
         nests = [unit for unit in schedule.touched if isinstance(unit, Nest)]
         self.on_vectors = {x.op for nest in nests for x in nest.exprs if nest.vector in x.loops}
@@ -84,12 +89,9 @@ class Body:
         return f"v{self.lanes}{_SUFFIXES[type]}" if wide else _SUFFIXES[type]
 
     def call(self, result: str, function: str, *args: tuple[str, str], flags: str = "") -> str:
-        self.module.declarations.add(
-            f"declare {result} @{function}({', '.join(type for type, _ in args)}) #1"
-        )
-        instruction = (
-            f"call {flags} {result} @{function}({', '.join(f'{type} {value}' for type, value in args)})"
-        )
+        types = ", ".join(type for type, _ in args)
+        self.module.declarations.add(f"declare {result} @{function}({types}) #1")
+        instruction = f"call {flags} {result} @{function}({_listed(args)})"
         if result != "void":
             return self.op(instruction)
         self.lines.append(instruction)
@@ -98,11 +100,9 @@ class Body:
     def splat(self, value: str, type: str, early: bool = False) -> str:
         if not value.startswith("%"):
             return f"splat ({type} {value})"
-        wide = self.wide(type)
+        wide, picks = self.wide(type), self.wide("i32")
         first = self.op(f"insertelement {wide} poison, {type} {value}, i64 0", early)
-        return self.op(
-            f"shufflevector {wide} {first}, {wide} poison, {self.wide('i32')} zeroinitializer", early
-        )
+        return self.op(f"shufflevector {wide} {first}, {wide} poison, {picks} zeroinitializer", early)
 
     def ramp(self, step: int) -> str:
         return f"<{', '.join(f'i64 {lane * step}' for lane in range(self.lanes))}>"
@@ -115,9 +115,8 @@ class Body:
             value = self.values[expr]
         else:
             if expr not in self._early:
-                self._early[expr] = self.op(
-                    f"load {expr.type}, ptr {self.slot(expr, early=True)}", early=True
-                )
+                place = self.pointer(self.slot(expr))
+                self._early[expr] = self.op(f"load {expr.type}, ptr {place}", early=True)
             value = self._early[expr]
         if not wide or self.vector in expr.loops:
             return value
@@ -126,9 +125,9 @@ class Body:
             made[expr, "wide"] = self.splat(value, expr.type, early=made is self._early)
         return made[expr, "wide"]
 
-    def slot(self, expr: Expr, early: bool = False) -> str:
-        instruction = f"getelementptr i8, ptr %arena, i64 {self.module.slots[expr]}"
-        return self.pointer(instruction) if early else self.op(instruction)
+    def slot(self, expr: Expr) -> str:
+        """The instruction for its address."""
+        return f"getelementptr i8, ptr %arena, i64 {self.module.slots[expr]}"
 
     def base(self, buffer: Buffer) -> str:
         if buffer not in self._early:
@@ -159,9 +158,7 @@ class Body:
         return self.op(f"add {self.wide('i64')} {first}, {self.ramp(step_of(position, self.vector))}")
 
     def address(self, buffer: Buffer, offset: str) -> str:
-        return self.op(
-            f"getelementptr {in_memory(TYPES[buffer.dtype])}, ptr {self.base(buffer)}, i64 {offset}"
-        )
+        return self.op(f"getelementptr {in_memory(buffer)}, ptr {self.base(buffer)}, i64 {offset}")
 
     def compute(self, exprs: Iterable[Expr]) -> None:
         for expr in exprs:
@@ -172,19 +169,15 @@ class Body:
         op = expr.op
         if op == "load":
             loaded = self._load_vector(expr) if wide else self._load_scalar(expr)
-            return (
-                self.op(f"icmp ne {self.wide('i8', wide)} {loaded}, zeroinitializer")
-                if expr.type == "i1"
-                else loaded
-            )
+            if expr.type != "i1":
+                return loaded
+            return self.op(f"icmp ne {self.wide('i8', wide)} {loaded}, zeroinitializer")
         if op == "inside":
             position, start, stop = expr.data
-            shifted = position._replace(offset=position.offset - start)
+            shifted, size = position._replace(offset=position.offset - start), stop - start
             if wide:
-                return self.op(
-                    f"icmp ult {self.wide('i64')} {self.positions(shifted)}, splat (i64 {stop - start})"
-                )
-            return self.op(f"icmp ult i64 {self.position(shifted)}, {stop - start}")
+                return self.op(f"icmp ult {self.wide('i64')} {self.positions(shifted)}, splat (i64 {size})")
+            return self.op(f"icmp ult i64 {self.position(shifted)}, {size}")
         args = [(self.wide(arg.type, wide), self.use(arg, wide)) for arg in expr.args]
         result = self.wide(expr.type, wide)
         if op.startswith("llvm."):
@@ -194,7 +187,7 @@ class Body:
         if op == "ufunc":
             return self._inner_loop(expr.data, result, self.lanes if wide else 1, args)
         if op == "select":
-            return self.op(f"select {', '.join(f'{type} {value}' for type, value in args)}")
+            return self.op(f"select {_listed(args)}")
         tail = f" to {result}" if op in _CASTS else ""
         return self.op(f"{op} {args[0][0]} {', '.join(value for _, value in args)}{tail}")
 
@@ -215,14 +208,11 @@ class Body:
         rows = [self.op(f"getelementptr i8, ptr {room}, i64 {_ROW * at}") for at in range(1, len(args) + 2)]
         words = [*(f"ptr {row}" for row in rows), *(f"i64 {n}" for n in (*loop.steps, count))]
         table = [self.op(f"getelementptr i64, ptr {room}, i64 {at}") for at in range(len(words))]
-        self.lines += [f"store {word}, ptr {place}" for word, place in zip(words, table, strict=True)]
-        self.lines += [
-            f"store {type} {value}, ptr {row}" for (_, value), row in zip(args, rows, strict=False)
-        ]
+        stored = zip([*words, *(f"{type} {value}" for _, value in args)], [*table, *rows[:-1]], strict=True)
+        self.lines += [f"store {value}, ptr {place}" for value, place in stored]
         function, data = (self.op(f"inttoptr i64 {address} to ptr") for address in (loop.function, loop.data))
-        self.lines.append(
-            f"call void {function}(ptr {room}, ptr {table[-1]}, ptr {table[len(rows)]}, ptr {data})"
-        )
+        length, steps = table[-1], table[len(rows)]
+        self.lines.append(f"call void {function}(ptr {room}, ptr {length}, ptr {steps}, ptr {data})")
         return self.op(f"load {type}, ptr {rows[-1]}")
 
     def _math_vector(self, name: str, args: list[tuple[str, str]]) -> str:
@@ -238,9 +228,8 @@ class Body:
         result = "poison"
         for lane in range(self.lanes):
             parts = [("double", self.op(f"extractelement {type} {value}, i64 {lane}")) for _, value in args]
-            result = self.op(
-                f"insertelement {type} {result}, double {self.call('double', name, *parts)}, i64 {lane}"
-            )
+            y = self.call("double", name, *parts)
+            result = self.op(f"insertelement {type} {result}, double {y}, i64 {lane}")
         return result
 
     def scalar_offset(self, offset: Position, further: Expr) -> str:
@@ -248,7 +237,7 @@ class Body:
         return total if further.holds(0) else self.op(f"add i64 {total}, {self.use(further)}")
 
     def _load_scalar(self, expr: Expr) -> str:
-        (buffer, offset), (mask, further), type = expr.data, expr.args, in_memory(expr.type)
+        (buffer, offset), (mask, further), type = expr.data, expr.args, in_memory(expr.data[0])
         total = self.scalar_offset(offset, further)
         if not mask.holds(True):
             total = self.op(f"select i1 {self.use(mask)}, i64 {total}, i64 0")
@@ -256,7 +245,7 @@ class Body:
 
     def _load_vector(self, expr: Expr) -> str:
         assert self.vector is not None
-        (buffer, offset), (mask, further), type = expr.data, expr.args, in_memory(expr.type)
+        (buffer, offset), (mask, further), type = expr.data, expr.args, in_memory(expr.data[0])
         lanes = self.active
         if not mask.holds(True):
             wanted = self.use(mask, wide=True)
@@ -295,9 +284,8 @@ class Body:
         owners = [places.index(at) if at in places else self.lanes for at in range(length)]
         wanted = self.shuffle(self.lanes, "i1", owners, lanes or "splat (i1 true)")
         function = f"llvm.masked.load.v{length}{_SUFFIXES[type]}.p0"
-        return self.shuffle(
-            length, type, places, self._masked(function, ("ptr", address), type, wanted, length)
-        )
+        stretch = self._masked(function, ("ptr", address), type, wanted, length)
+        return self.shuffle(length, type, places, stretch)
 
     def _masked(self, function: str, source: tuple[str, str], type: str, lanes: str, length: int = 0) -> str:
         wide, mask = (f"<{length or self.lanes} x {scalar}>" for scalar in (type, "i1"))
@@ -321,27 +309,21 @@ class Body:
 
     def stored(self, value: str, type: str, wide: bool) -> str:
         """`value` in the form that memory holds."""
-        return (
-            self.op(f"zext {self.wide(type, wide)} {value} to {self.wide('i8', wide)}")
-            if type == "i1"
-            else value
-        )
+        if type != "i1":
+            return value
+        return self.op(f"zext {self.wide(type, wide)} {value} to {self.wide('i8', wide)}")
 
     def put(self, store: Store, value: str, offset: str) -> None:
         """Store one scalar, given in the form that memory holds."""
-        type, address = in_memory(TYPES[store.buffer.dtype]), self.address(store.buffer, offset)
+        type, address = in_memory(store.buffer), self.address(store.buffer, offset)
         if store.mode == "add":
             old = self.op(f"load {type}, ptr {address}, align 1")
             value = self.op(f"{'fadd' if store.value.is_float else 'add'} {type} {old}, {value}")
         self.lines.append(f"store {type} {value}, ptr {address}, align 1")
 
     def is_watched(self, store: Store) -> bool:
-        return (
-            self.module.watches
-            and store.buffer.is_result
-            and store.value.is_float
-            and store.value.op != "const"
-        )
+        may_be_nan = store.value.is_float and store.value.op != "const"
+        return self.module.watches and store.buffer.is_result and may_be_nan
 
     def raise_flag(self, bit: int, condition: str) -> None:
         """Set a bit of the arena's flags if `condition`."""

@@ -24,6 +24,7 @@ _REDUCERS = {
     ("amax", "double"): (-math.inf, "llvm.maximum", "fmaximum"),
     ("amin", "double"): (math.inf, "llvm.minimum", "fminimum"),
 }
+_LOAD_ARENA = "%arena = load ptr, ptr %frame"
 _SHORT_ROW = 4
 _MOST_INLINED = 4  # exponentials in one loop, each of which is some forty instructions to compile
 _SCANNERS = {"cumsum": (-0.0, "fadd"), "cumprod": (1.0, "fmul")}
@@ -34,7 +35,7 @@ def program_text(module: Module, regions: list[list[Unit]], threads: int) -> str
     functions = []
     bodies: dict[str, Body] = {}
     for number, units in enumerate(regions):
-        lines = ["%arena = load ptr, ptr %frame", "store i16 0, ptr %arena"]
+        lines = [_LOAD_ARENA, "store i16 0, ptr %arena"]
         for at, unit in enumerate(units):
             name = f"unit{number}.{at}"
             bodies[name] = _block(module, unit) if isinstance(unit, Block) else _NestBody(module, unit)
@@ -67,10 +68,7 @@ def _unit_functions(bodies: dict[str, Body]) -> Iterator[str]:
             yield f"define internal void {shared} #0 {{\n{text}\nret void\n}}"
             text = f"call void {shared}"
         for name in names:
-            lines = [
-                f"define internal void @{name}(ptr %frame, i64 %chunk) #0 {{",
-                "%arena = load ptr, ptr %frame",
-            ]
+            lines = [f"define internal void @{name}(ptr %frame, i64 %chunk) #0 {{", _LOAD_ARENA]
             lines += [f"{pointer} = {instruction}" for pointer, instruction in bodies[name].pointers.items()]
             yield "\n".join([*lines, text, "ret void", "}"])
 
@@ -80,21 +78,19 @@ def _block(module: Module, block: Block) -> Body:
     for expr in block.exprs:
         body.compute([expr])
         if expr in module.slots:
-            body.lines.append(f"store {expr.type} {body.use(expr)}, ptr {body.slot(expr)}")
+            body.lines.append(f"store {expr.type} {body.use(expr)}, ptr {body.op(body.slot(expr))}")
     flags = {GUARD_FAILED: "false", SAW_NAN: "false", ON_A_TIE: "false"}
     for store in block.stores:
         value, type = body.use(store.value), store.value.type
         if store.mode == "guard":
             flags[GUARD_FAILED] = body.op(f"select i1 {value}, i1 {flags[GUARD_FAILED]}, i1 true")
-            continue
-        if store.mode == "tie":
+        elif store.mode == "tie":
             flags[ON_A_TIE] = body.op(f"or i1 {flags[ON_A_TIE]}, {value}")
-            continue
-        body.put(store, body.stored(value, type, False), body.scalar_offset(store.offset, store.further))
-        if body.is_watched(store):
-            flags[SAW_NAN] = body.op(
-                f"or i1 {flags[SAW_NAN]}, {body.op(f'fcmp uno {type} {value}, {value}')}"
-            )
+        else:
+            body.put(store, body.stored(value, type, False), body.scalar_offset(store.offset, store.further))
+            if body.is_watched(store):
+                is_nan = body.op(f"fcmp uno {type} {value}, {value}")
+                flags[SAW_NAN] = body.op(f"or i1 {flags[SAW_NAN]}, {is_nan}")
     for bit, condition in flags.items():
         if condition != "false":
             body.raise_flag(bit, condition)
@@ -166,14 +162,12 @@ class _NestBody(Body):
         at, names = len(self.lines), ["%" + self.name() for _ in range(len(carried) + 1)]
         results = inside(names[0], [(type, name) for (type, _), name in zip(carried, names[1:], strict=True)])
         following = self.op(f"add nsw i64 {names[0]}, {step}")
-        self.lines.append(
-            f"br i1 {self.op(f'icmp slt i64 {following}, {stop}')}, label %{top}, label %{after}"
-        )
+        goes_on = self.op(f"icmp slt i64 {following}, {stop}")
+        self.lines.append(f"br i1 {goes_on}, label %{top}, label %{after}")
+        variables = zip(names, [("i64", start), *carried], [("i64", following), *results], strict=True)
         self.lines[at:at] = [
             f"{name} = phi {type} [{first}, %{before}], [{later}, %{self.label}]"
-            for name, (type, first), (_, later) in zip(
-                names, [("i64", start), *carried], [("i64", following), *results], strict=True
-            )
+            for name, (type, first), (_, later) in variables
         ]
         self.begin(after)
         self.values = known
@@ -183,9 +177,8 @@ class _NestBody(Body):
         known, loop = dict(self.values), self.nest.vector
         if masked:
             self._remaining = self.op(f"sub i64 {loop.extent}, {self.counters[loop]}")
-            self.active = self.op(
-                f"icmp slt {self.wide('i64')} {self.ramp(1)}, {self.splat(self._remaining, 'i64')}"
-            )
+            limit = self.splat(self._remaining, "i64")
+            self.active = self.op(f"icmp slt {self.wide('i64')} {self.ramp(1)}, {limit}")
         totals = self._level(depth + 1, stores, totals)
         self.values, self.active = known, None
         return totals
@@ -206,15 +199,11 @@ class _NestBody(Body):
             self.lines.append(f"br label %{join}")
         self.begin(join)
         (first, a), (second, b) = ways
-        return [
-            (t, self.op(f"phi {t} [{x}, %{a}], [{y}, %{b}]"))
-            for (t, x), (_, y) in zip(first, second, strict=True)
-        ]
+        pairs = zip(first, second, strict=True)
+        return [(type, self.op(f"phi {type} [{x}, %{a}], [{y}, %{b}]")) for (type, x), (_, y) in pairs]
 
     def _innermost(self, stores: list[Store], totals: Carried) -> Carried:
-        self._store_vectors(
-            [(store, self.use(store.value, wide=True)) for store in stores if not store.reduces]
-        )
+        self._store_vectors([(x, self.use(x.value, wide=True)) for x in stores if not x.reduces])
         sums = [store for store in stores if store.reduces]
         return [(type, self._joined(store, total)) for store, (type, total) in zip(sums, totals, strict=True)]
 
@@ -269,7 +258,7 @@ class _NestBody(Body):
                 nans = found if nans is None else self.op(f"or {mask} {nans}, {found}")
             value = self.stored(value, type, True)
             if step_of(store.offset, self.nest.vector) == 1 and self.vector not in store.further.loops:
-                self._store_contiguous(store, value, in_memory(type))
+                self._store_contiguous(store, value)
             else:
                 scattered.append((store, value))
         if scattered := self._store_interleaved(scattered):
@@ -289,25 +278,23 @@ class _NestBody(Body):
         total = self.op(f"select i1 {is_first}, {scalar} {literal(start, scalar)}, {scalar} {total}")
         totals = "poison"
         for lane in range(self.lanes):
-            total = self.op(
-                f"{join} {scalar} {total}, {self.op(f'extractelement {type} {terms}, i64 {lane}')}"
-            )
+            term = self.op(f"extractelement {type} {terms}, i64 {lane}")
+            total = self.op(f"{join} {scalar} {total}, {term}")
             totals = self.op(f"insertelement {type} {totals}, {scalar} {total}, i64 {lane}")
         return totals
 
-    def _store_contiguous(self, store: Store, value: str, scalar: str) -> None:
-        type = self.wide(scalar)
+    def _store_contiguous(self, store: Store, value: str) -> None:
+        scalar = in_memory(store.buffer)
         address = self.address(store.buffer, self.scalar_offset(store.offset, store.further))
         self.prefetch(store.buffer, address, writes=True)
         if store.mode == "add":
             old = self.load_lanes(address, scalar, self.active)
-            value = self.op(f"{'fadd' if store.value.is_float else 'add'} {type} {old}, {value}")
+            value = self.op(f"{'fadd' if store.value.is_float else 'add'} {self.wide(scalar)} {old}, {value}")
         self.store_lanes(address, scalar, value, self.active, self.lanes)
 
     def _store_interleaved(self, stores: list[tuple[Store, str]]) -> list[tuple[Store, str]]:
         """Stores that together fill short rows become one wide store. Returns the others."""
         waiting = {(store.buffer, store.offset): value for store, value in stores if _is_plain(store)}
-        done = set()
         for store, _ in stores:
             width = step_of(store.offset, self.nest.vector)
             if not 1 < width <= _SHORT_ROW:
@@ -315,8 +302,7 @@ class _NestBody(Body):
             row = [(store.buffer, scaled(store.offset, 1, at)) for at in range(width)]
             if not all(place in waiting for place in row):
                 continue
-            done.update(row)
-            scalar, length = in_memory(TYPES[store.buffer.dtype]), self.lanes
+            scalar, length = in_memory(store.buffer), self.lanes
             parts = [waiting.pop(place) for place in row]
             while len(parts) > 1:
                 pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue="poison")
@@ -325,19 +311,14 @@ class _NestBody(Body):
             entries = list(itertools.product(range(self.lanes), range(width)))
             rows = self.shuffle(length, scalar, [at * self.lanes + lane for lane, at in entries], parts[0])
             mask = self.active and self.shuffle(self.lanes, "i1", [lane for lane, _ in entries], self.active)
-            self.store_lanes(
-                self.address(store.buffer, self.position(store.offset)), scalar, rows, mask, len(entries)
-            )
-        return [
-            (store, value)
-            for store, value in stores
-            if not _is_plain(store) or (store.buffer, store.offset) not in done
-        ]
+            address = self.address(store.buffer, self.position(store.offset))
+            self.store_lanes(address, scalar, rows, mask, len(entries))
+        return [(x, value) for x, value in stores if not _is_plain(x) or (x.buffer, x.offset) in waiting]
 
     def _store_by_lane(self, stores: list[tuple[Store, str]]) -> None:
         """Through the stack, a lane at a time: faster than a scatter, and right for repeated places."""
         loop: Loop = self.nest.vector
-        tiles = [self._tile(value, in_memory(TYPES[store.buffer.dtype])) for store, value in stores]
+        tiles = [self._tile(value, in_memory(store.buffer)) for store, value in stores]
         further: dict[Expr, str] = {
             store.further: self._tile(self.use(store.further, wide=True), "i64")
             for store, _ in stores
@@ -352,10 +333,9 @@ class _NestBody(Body):
             for (store, _value), tile in zip(stores, tiles, strict=True):
                 offset = self.position(store.offset)
                 if store.further in further:
-                    offset = self.op(
-                        f"add i64 {offset}, {self._from_tile(further[store.further], 'i64', lane)}"
-                    )
-                self.put(store, self._from_tile(tile, in_memory(TYPES[store.buffer.dtype]), lane), offset)
+                    more = self._from_tile(further[store.further], "i64", lane)
+                    offset = self.op(f"add i64 {offset}, {more}")
+                self.put(store, self._from_tile(tile, in_memory(store.buffer), lane), offset)
             return []
 
         self._loop("0", count, 1, [], one_lane)

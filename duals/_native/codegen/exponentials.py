@@ -49,14 +49,10 @@ class Writer:
         k = self._op("fsub", self._call("fmuladd", x, 1 / math.log(2), _ROUNDER), _ROUNDER)
         r = self._call("fmuladd", k, -_LN2_LOW, self._call("fmuladd", k, -_LN2_HIGH, x))
         square = self._op("fmul", r, r)
+        fourth = self._op("fmul", square, square)
         # Estrin's scheme, whose steps do not wait for each other as Horner's do.
         terms: list[Operand] = [1 / math.factorial(n) for n in range(2, _DEGREE + 1)]
-        for power in (
-            r,
-            square,
-            fourth := self._op("fmul", square, square),
-            self._op("fmul", fourth, fourth),
-        ):
+        for power in (r, square, fourth, self._op("fmul", fourth, fourth)):
             pairs = zip(terms[1::2], terms[::2], strict=False)
             terms = [*(self._call("fmuladd", b, power, a) for b, a in pairs), *terms[len(terms) & ~1 :]]
         return k, self._call("fmuladd", square, terms[0], r)

@@ -1,6 +1,7 @@
 """Indices that are affine in the variables of a loop nest."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -44,8 +45,10 @@ def linear(positions: Iterable[Position], factors: Iterable[int], offset: int = 
     return Affine(offset, kept) if kept else offset
 
 
-def divided(position: Affine, divisor: int) -> tuple[Position, int] | None:
+def divided(position: Position, divisor: int) -> tuple[Position, int] | None:
     """The quotient and the remainder, if the remainder is the same in every pass."""
+    if isinstance(position, int):
+        return divmod(position, divisor)
     if any(step % divisor for _, step in position.terms):
         return None
     offset, remainder = divmod(position.offset, divisor)
@@ -56,10 +59,8 @@ def bounds(position: Position) -> tuple[int, int]:
     """The least and the greatest value."""
     if isinstance(position, int):
         return position, position
-    reaches = [step * (loop.extent - 1) for loop, step in position.terms]
-    return position.offset + sum(min(r, 0) for r in reaches), position.offset + sum(
-        max(r, 0) for r in reaches
-    )
+    start, reaches = position.offset, [step * (loop.extent - 1) for loop, step in position.terms]
+    return start + sum(min(r, 0) for r in reaches), start + sum(max(r, 0) for r in reaches)
 
 
 def step_of(position: Position, loop: Loop) -> int:
@@ -77,3 +78,17 @@ def loops_of(position: Position) -> frozenset[Loop]:
 
 def is_fixed(index: Index) -> bool:
     return all(type(position) is int for position in index)
+
+
+def along(index: Index, axis: int, factor: int, offset: int) -> Index:
+    """`index`, scaled on one axis."""
+    return (*index[:axis], scaled(index[axis], factor, offset), *index[axis + 1 :])
+
+
+def aligned(index: Index, shape: Sequence[int]) -> Index:
+    """`index` as broadcasting passes it on to an array of `shape`."""
+    return tuple(p if n > 1 else 0 for p, n in zip(index[len(index) - len(shape) :], shape, strict=True))
+
+
+def c_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

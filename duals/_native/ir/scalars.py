@@ -8,20 +8,16 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
 
 from duals._native.ir.affine import Loop, Position, bounds, loops_of, moved
+from duals._native.ir.graph import BOOL, DOUBLE, INT
 
 # The dtypes that native code handles, and their LLVM types.
-TYPES: dict[Any, str] = {
-    np.dtype(np.float64): "double",
-    np.dtype(np.float32): "float",
-    np.dtype(np.int64): "i64",
-    np.dtype(bool): "i1",
-}
+TYPES: dict[Any, str] = {DOUBLE: "double", np.dtype(np.float32): "float", INT: "i64", BOOL: "i1"}
 _SCALARS: dict[str, Any] = {name: dtype.type for dtype, name in TYPES.items()}
 _NO_LOOPS: frozenset[Loop] = frozenset()
 
@@ -40,7 +36,7 @@ class Expr:
     """`op` is an LLVM instruction, ``llvm.name``, ``libm.name``, or one of these with its `data`:
 
     ``const``: the value. ``inside``: (position, start, stop).
-    ``ufunc``: a `ufuncs.InnerLoop`.
+    ``ufunc``: a `lowering.ufuncs.InnerLoop`.
     ``load``: (buffer, offset), with the arguments (mask, further offset).
 
     A `signless` constant is a zero of the chain rule, whose sign is left open so that sums can drop it.
@@ -183,9 +179,8 @@ class Expr:
             return self.compare("ne", 0)
         if self.is_float:
             return self.pool.make("fpext" if type == "double" else "fptrunc", type, self)
-        return self.pool.make(
-            "zext" if type == "i64" else "sitofp" if self.type == "i64" else "uitofp", type, self
-        )
+        op = "zext" if type == "i64" else "sitofp" if self.type == "i64" else "uitofp"
+        return self.pool.make(op, type, self)
 
 
 class Pool:
@@ -205,25 +200,19 @@ class Pool:
             expr = self.known[key] = Expr(self, op, type, args, data, loops)
         return expr
 
-    def const(self, value: Any, type: str) -> Expr:
+    def const(self, value: Any, type: str, signless: bool = False) -> Expr:
         value = _SCALARS[type](value)
-        key = (type, value.tobytes())
+        key = (type, value.tobytes(), signless)
         expr = self.known.get(key)
         if expr is None:
             expr = self.known[key] = Expr(self, "const", type, (), value, _NO_LOOPS)
+            expr.signless = signless
         return expr
-
-    def signless_zero(self, type: str) -> Expr:
-        key = (type, "signless")
-        if key not in self.known:
-            self.known[key] = Expr(self, "const", type, (), _SCALARS[type](0), _NO_LOOPS)
-            self.known[key].signless = True
-        return self.known[key]
 
     def folded(self, value: Any, type: str, *operands: Expr) -> Expr:
         """The constant `value`, which was computed from `operands`."""
         is_signless = value == 0 and type in ("double", "float") and any(x.signless for x in operands)
-        return self.signless_zero(type) if is_signless else self.const(value, type)
+        return self.const(0, type, signless=True) if is_signless else self.const(value, type)
 
     def inside(self, position: Position, start: int, stop: int) -> Expr:
         """Whether ``start <= position < stop``."""
@@ -234,11 +223,10 @@ class Pool:
 
     def load(self, buffer: Any, offset: Position, mask: Expr, further: Expr) -> Expr:
         """Zero, and no access, where `mask` is false."""
+        type = TYPES[buffer.dtype]
         if mask.holds(False):
-            return self.const(0, TYPES[buffer.dtype])
-        return self.make(
-            "load", TYPES[buffer.dtype], mask, further, data=(buffer, offset), loops=loops_of(offset)
-        )
+            return self.const(0, type)
+        return self.make("load", type, mask, further, data=(buffer, offset), loops=loops_of(offset))
 
     def moved(self, roots: list[Expr], by: dict[Loop, int]) -> list[Expr]:
         """`roots` some passes further on."""
@@ -269,10 +257,10 @@ class Pool:
         return [new.get(root, root) for root in roots]
 
 
-_FOLDING: dict[str, Any] = {"select": Expr.select, "and": Expr.__and__, "fadd": Expr.__add__}
+_FOLDING: dict[str, Callable[..., Expr]] = {"select": Expr.select, "and": Expr.__and__, "fadd": Expr.__add__}
 
 
-def reachable(roots: Iterable[Expr], looped: bool = False, known: Any = ()) -> list[Expr]:
+def reachable(roots: Iterable[Expr], looped: bool = False, known: Container[Expr] = ()) -> list[Expr]:
     """What `roots` need, arguments first: no constants, nothing `known`, and with `looped`, no invariants."""
     found: set[Expr] = set()
     waiting = list(roots)

@@ -13,10 +13,12 @@ import numpy as np
 
 from duals._core.tags import TABLE
 from duals._core.types import Shape
-from duals._native.ir.affine import Index, Position, bounds, divided, is_fixed, linear, scaled
+from duals._native.ir import affine
+from duals._native.ir.affine import Index, Position
 from duals._native.ir.graph import GraphNode, full_key
 from duals._native.ir.scalars import TYPES, Expr, Pool
 from duals._native.lowering.primitives import ELEMENTARY, PRIMITIVES, Primitive, compute_dtype, primitive_for
+from duals._rules.indexing import Key
 
 # In place of an index, these ask for an argument's whole buffer: in any layout, or in C order.
 WHOLE, FLAT = "whole", "flat"
@@ -63,10 +65,8 @@ class Rules:
     _broadcast = _cast
 
     def _select(self, node: GraphNode) -> Rule:
-        result = TYPES[node.dtype]
-        return _broadcasting(
-            node, lambda a, b, condition: condition.to("i1").select(a.to(result), b.to(result))
-        )
+        convert = _converter(node)
+        return _broadcasting(node, lambda a, b, condition: condition.to("i1").select(convert(a), convert(b)))
 
     def _transpose(self, node: GraphNode) -> Rule:
         ndim, axes = len(node.shape), node.params["axes"]
@@ -79,7 +79,7 @@ class Rules:
         return lambda index: ([(node.args[0], where(index))], _same)
 
     def _windows(self, node: GraphNode) -> Rule:
-        return lambda index: ([(node.args[0], (*index[:-2], linear(index[-2:], (1, 1))))], _same)
+        return lambda index: ([(node.args[0], (*index[:-2], affine.linear(index[-2:], (1, 1))))], _same)
 
     def _reshape(self, node: GraphNode) -> Rule:
         (x,), groups = node.args, _reshape_groups(node.args[0].shape, node.shape)
@@ -87,14 +87,15 @@ class Rules:
         def rule(index: Index) -> Formula:
             source: list[Position] = [0] * len(x.shape)
             for axes, own in groups:
-                flat = linear([index[axis] for axis in own], _c_strides([node.shape[axis] for axis in own]))
+                strides = affine.c_strides([node.shape[axis] for axis in own])
+                flat = affine.linear([index[axis] for axis in own], strides)
                 if len(axes) == 1:
                     source[axes[0]] = flat
                 elif isinstance(flat, int):
                     for axis in reversed(axes):
                         flat, source[axis] = divmod(flat, x.shape[axis])
                 else:  # a loop runs across merged axes, which is affine only in memory
-                    offset = linear(index, _c_strides(node.shape))
+                    offset = affine.linear(index, affine.c_strides(node.shape))
                     return [(x, FLAT)], lambda buffer, offset=offset: buffer.load_flat(self.pool, offset)
             return [(x, tuple(source))], _same
 
@@ -145,20 +146,17 @@ class Rules:
         spans = list(itertools.pairwise(itertools.accumulate((x.shape[axis] for x in node.args), initial=0)))
 
         def rule(index: Index) -> Formula | None:
-            low, high = bounds(index[axis])
+            low, high = affine.bounds(index[axis])
             branches = [
-                (
-                    self.pool.inside(index[axis], start, stop),
-                    (x, replaced(index, axis, scaled(index[axis], 1, -start))),
-                )
+                (self.pool.inside(index[axis], start, stop), (x, affine.along(index, axis, 1, -start)))
                 for x, (start, stop) in zip(node.args, spans, strict=True)
                 if start <= high and low < stop
             ]
             if not branches:  # out of range, so discarded
                 return [], lambda: self.pool.const(0, TYPES[node.dtype])
-            return (
-                self._either(node, branches[:-1], branches[-1][1]) if len(branches) <= _FEW_BRANCHES else None
-            )
+            if len(branches) > _FEW_BRANCHES:
+                return None
+            return self._either(node, branches[:-1], branches[-1][1])
 
         return rule
 
@@ -169,7 +167,7 @@ class Rules:
         def rule(index: Index) -> Formula | None:
             place = tuple(index[axis] for axis in axes)
             rest = tuple(position for axis, position in enumerate(index) if axis not in axes)
-            if is_fixed(place):
+            if affine.is_fixed(place):
                 return [(parts[place], rest) if place in parts else (base, index)], _converter(node)
             if len(parts) > _FEW_BRANCHES:
                 return None
@@ -188,7 +186,7 @@ class Rules:
         convert = _converter(node)
 
         def rule(index: Index) -> Formula | None:
-            if 8 * part.size < base.size and not is_fixed(index):
+            if 8 * part.size < base.size and not affine.is_fixed(index):
                 return None
             positions, condition = iter(index), self.pool.true
             source: list[Position] = []
@@ -204,29 +202,23 @@ class Rules:
                 source += [found] * isinstance(item, range)
             if condition.holds(False):
                 return [(base, index)], _same
+            written, kept = (part, tuple(source)), (base, index)
             if not node.params.get("add"):
-                return self._either(node, [(condition, (part, tuple(source)))], (base, index))
-            return [
-                (part, tuple(source)),
-                (base, index),
-            ], lambda new, old: old + condition.select(convert(new), -0.0)
+                return self._either(node, [(condition, written)], kept)
+            return [written, kept], lambda new, old: old + condition.select(convert(new), -0.0)
 
         return rule
 
     def _gather(self, node: GraphNode) -> Rule:
-        x, *indices = node.args
+        (x, *indices), pool = node.args, self.pool
 
         def rule(index: Index) -> Formula:
             axes, lookups, outer = indexed(x, indices, node.params["trailing"], index)
-            if all(array.name == "constant" and is_fixed(at) for array, at in lookups):
+            if all(array.name == "constant" and affine.is_fixed(at) for array, at in lookups):
                 found = [int(array.params["value"][at]) for array, at in lookups]
                 return [(x, (*outer[: axes[0]], *found, *outer[axes[-1] + 1 :]))], _same
 
-            def combine(buffer: Any, *positions: Expr) -> Expr:
-                expr: Expr = buffer.load(self.pool, outer, further_offset(buffer, axes, positions))
-                return expr
-
-            return [(x, WHOLE), *lookups], combine
+            return [(x, WHOLE), *lookups], lambda whole, *at: whole.load(pool, outer, whole.reach(axes, at))
 
         return rule
 
@@ -236,8 +228,7 @@ class Rules:
 
 def _place_in(span: range, position: Position) -> Position | None:
     """Which item of `span` is at `position`: out of range for none, and None if that is not affine."""
-    distance = scaled(position, 1, -span.start)
-    split = divmod(distance, span.step) if isinstance(distance, int) else divided(distance, span.step)
+    split = affine.divided(affine.scaled(position, 1, -span.start), span.step)
     if split is None:
         return None
     return -1 if split[1] else split[0]
@@ -250,13 +241,7 @@ def indexed(
     axes = range(len(x.shape) - trailing - len(indices), len(x.shape) - trailing)
     inner = index[axes[0] : len(index) - trailing]
     outer = (*index[: axes[0]], *(0,) * len(axes), *index[len(index) - trailing :])
-    return axes, [(array, _aligned(inner, array.shape)) for array in indices], outer
-
-
-def further_offset(buffer: Any, axes: range, positions: Sequence[Expr]) -> Expr:
-    steps = (position * buffer.strides[axis] for axis, position in zip(axes, positions, strict=True))
-    total: Expr = functools.reduce(Expr.__add__, steps)
-    return total
+    return axes, [(array, affine.aligned(inner, array.shape)) for array in indices], outer
 
 
 def reduced_axes(node: GraphNode) -> list[int]:
@@ -276,31 +261,25 @@ def folder(node: GraphNode, is_whole: bool) -> Callable[..., Expr]:
     return (lambda *terms: fold(*terms) + 0.0) if is_whole and node.name == "sum" else fold
 
 
-def key_items(key: Any, shape: Shape) -> list[int | range | None]:
+def key_items(key: Key, shape: Shape) -> list[int | range | None]:
     """A basic key with an int, a range or None for each item."""
     sizes = iter(shape)
     return [None if item is None else range(next(sizes))[item] for item in full_key(key, len(shape))]
 
 
-def key_map(key: Any, shape: Shape) -> Callable[[Index], Index]:
+def key_map(key: Key, shape: Shape) -> Callable[[Index], Index]:
     """From an index into ``x[key]`` to the index into `x`."""
     items = key_items(key, shape)
 
     def where(index: Index) -> Index:
         positions, source = iter(index), []
         for item in items:
-            position = item if isinstance(item, int) else next(positions)
+            at = item if isinstance(item, int) else next(positions)
             if item is not None:
-                source.append(
-                    scaled(position, item.step, item.start) if isinstance(item, range) else position
-                )
+                source.append(affine.scaled(at, item.step, item.start) if isinstance(item, range) else at)
         return tuple(source)
 
     return where
-
-
-def replaced(index: Index, axis: int, position: Position) -> Index:
-    return (*index[:axis], position, *index[axis + 1 :])
 
 
 def _same(x: Expr) -> Expr:
@@ -312,23 +291,12 @@ def _converter(node: GraphNode) -> Callable[[Expr], Expr]:
     return lambda x: x.to(result)
 
 
-def _aligned(index: Index, shape: Shape) -> Index:
-    """`index` as broadcasting passes it on to an array of `shape`."""
-    return tuple(
-        p if size > 1 else 0 for p, size in zip(index[len(index) - len(shape) :], shape, strict=True)
-    )
-
-
 def _broadcasting(node: GraphNode, combine: Callable[..., Expr]) -> Rule:
     shape = node.shape
     return lambda index: (
-        [(x, index if x.shape == shape else _aligned(index, x.shape)) for x in node.args],
+        [(x, index if x.shape == shape else affine.aligned(index, x.shape)) for x in node.args],
         combine,
     )
-
-
-def _c_strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 def _reshape_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:

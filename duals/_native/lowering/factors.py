@@ -46,9 +46,8 @@ def lowered(step: Step) -> Nodes | None:
         if name.endswith("solve"):
             solver = triangular_solve if is_triangular else lu_solve
             return step.result(solver, [factors, args[0]], transposed=transposed)
-        return step.result(
-            triangular_inverse if is_triangular else lu_inverse, [factors], transposed=transposed
-        )
+        inverter = triangular_inverse if is_triangular else lu_inverse
+        return step.result(inverter, [factors], transposed=transposed)
 
 
 @functools.cache

@@ -1,20 +1,21 @@
 """How a node that has no formula for its entries fills a buffer, piece by piece."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from duals._native.ir.affine import Index, scaled
+from duals._native.ir.affine import Index, along
 from duals._native.ir.graph import GraphNode
-from duals._native.lowering.access import Source, indexed, key_map, replaced
+from duals._native.lowering.access import Source, indexed, key_map
 
 
 class Piece(NamedTuple):
     """Each entry of `source` goes to ``target(index)``, moved by any `lookups` along `lookup_axes`."""
 
     source: GraphNode
-    target: Callable[[Index], Index]
+    target: Callable[[Index], Index] = lambda index: index
     mode: str = "set"
     lookups: Callable[[Index], Sequence[Source]] | None = None
     lookup_axes: range = range(0)
@@ -27,7 +28,8 @@ def pieces_of(node: GraphNode) -> tuple[GraphNode | None, list[Piece]]:
     if node.name == "concatenate":
         axis = params["axis"] + len(node.shape)
         starts = itertools.accumulate((x.shape[axis] for x in node.args), initial=0)
-        return None, [Piece(x, _shifted(axis, start)) for x, start in zip(node.args, starts, strict=False)]
+        targets = (functools.partial(along, axis=axis, factor=1, offset=start) for start in starts)
+        return None, list(map(Piece, node.args, targets))
     base, *parts = node.args
     if node.name == "update":
         return base, [Piece(parts[0], key_map(params["key"], node.shape), mode)]
@@ -41,10 +43,6 @@ def pieces_of(node: GraphNode) -> tuple[GraphNode | None, list[Piece]]:
 
     axes = scattered((0,) * len(parts[0].shape))[0]
     return base, [Piece(parts[0], lambda at: scattered(at)[2], mode, lambda at: scattered(at)[1], axes)]
-
-
-def _shifted(axis: int, start: int) -> Callable[[Index], Index]:
-    return lambda index: replaced(index, axis, scaled(index[axis], 1, start))
 
 
 def _placed(axes: Sequence[int], place: Index) -> Callable[[Index], Index]:

@@ -54,7 +54,7 @@ def chain(a: Expr, b: Expr, careful: bool = True, signed: bool = True) -> Expr:
     """
     if not signed:
         if a.holds(0) or b.holds(0):
-            return a.pool.signless_zero(a.type)
+            return a.pool.const(0, a.type, signless=True)
         a, b = a.ignoring_zeros_sign(), b.ignoring_zeros_sign()
     product = a * b
     if not careful or any(x.op == "const" and 0 < abs(x.data) < math.inf for x in (a, b)):
@@ -171,7 +171,7 @@ _BITS: dict[str, Primitive] = {
     **dict.fromkeys(("invert", "logical_not"), Expr.__invert__),
 }
 # Operands are first converted to their common dtype.
-_COMPARISONS: dict[str, Primitive] = {
+COMPARISONS: dict[str, Primitive] = {
     "less": _comparison("lt"),
     "less_equal": _comparison("le"),
     "greater": _comparison("gt"),
@@ -185,8 +185,8 @@ _FLOAT_TESTS: dict[str, Primitive] = {
     "isfinite": lambda x: _absolute(x).compare("lt", math.inf),
     "signbit": lambda x: x.like(1).call("llvm.copysign", x).compare("lt", 0),
 }
-PRIMITIVES = _FLOAT | _FLOAT_OR_INT | _BITS | _COMPARISONS | _FLOAT_TESTS
-COMPARISONS = frozenset(_COMPARISONS)
+PRIMITIVES = _FLOAT | _FLOAT_OR_INT | _BITS | COMPARISONS | _FLOAT_TESTS
+_KINDS = dict.fromkeys(COMPARISONS, "fib") | dict.fromkeys(_FLOAT_OR_INT, "fi") | dict.fromkeys(_BITS, "ib")
 # No standard fixes the last bits of these, so NumPy's may differ from ours.
 ELEMENTARY = {*_LIBM.split(), *_INVERSES.split(), *_POWERS} - {"fmod"}
 ELEMENTARY |= {"logaddexp", "expit", "ndtr", "deg2rad", "rad2deg"}
@@ -217,12 +217,9 @@ def is_lowered(operation: Operation) -> bool:
 def compute_dtype(name: str, args: Sequence[GraphNode], result: Any) -> Any:
     """The dtype that the primitive `name` works in, or None if it cannot."""
     dtype = result
-    if name in _COMPARISONS or name in _FLOAT_TESTS:
+    if name in COMPARISONS or name in _FLOAT_TESTS:
         dtype = np.result_type(*(arg.dtype.type(0).item() if arg.weak else arg.dtype for arg in args))
-    kinds = (
-        "fib" if name in _COMPARISONS else "fi" if name in _FLOAT_OR_INT else "ib" if name in _BITS else "f"
-    )
-    return dtype if dtype.kind in kinds and dtype in TYPES else None
+    return dtype if dtype.kind in _KINDS.get(name, "f") and dtype in TYPES else None
 
 
 def cost(name: str) -> int:

@@ -1,12 +1,14 @@
 """The memory that native code reads and writes, and the loops that fill it."""
 
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._core.types import Shape, Value
-from duals._native.ir.affine import Index, Loop, Position, linear
+from duals._native.ir.affine import Index, Loop, Position, aligned, c_strides, linear
 from duals._native.ir.graph import distinct_part, same_bits
 from duals._native.ir.scalars import TYPES, Expr, Pool
 
@@ -20,6 +22,12 @@ def fastest_axis(shape: Shape) -> int:
     return longest if shape[last] < _LONG_ROW and shape[longest] >= 3 * shape[last] else len(shape) - 1
 
 
+def empty(shape: Shape, dtype: np.dtype[Any]) -> Value:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    room = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
+
+
 class Buffer:
     """An array in memory. Its `kind` says whose:
 
@@ -27,15 +35,13 @@ class Buffer:
     ``scratch``: part of the arena. ``constant``: the ndarray `data`, at a fixed address.
     """
 
-    def __init__(self, kind: str, shape: Shape, dtype: Any, c_order: bool = True) -> None:
+    def __init__(self, kind: str, shape: Shape, dtype: np.dtype[Any], c_order: bool = True) -> None:
         self.kind, self.shape, self.dtype = kind, shape, dtype
         self.nbytes = math.prod(shape) * dtype.itemsize
         self.order = list(range(len(shape)))  # the axes from slowest to fastest
         if shape and not c_order:
             self.order.append(self.order.pop(fastest_axis(shape)))
-        steps = {
-            axis: math.prod(shape[a] for a in self.order[at + 1 :]) for at, axis in enumerate(self.order)
-        }
+        steps = dict(zip(self.order, c_strides([shape[axis] for axis in self.order]), strict=True))
         self.strides = [steps[axis] for axis in range(len(shape))]
         self.data: Value = None
         self.is_result = False
@@ -47,6 +53,11 @@ class Buffer:
 
     def offset(self, index: Index) -> Position:
         return linear(index, self.strides)
+
+    def reach(self, axes: range, positions: Sequence[Expr]) -> Expr:
+        """The further offset of computed `positions` on `axes`."""
+        steps = (position * self.strides[axis] for axis, position in zip(axes, positions, strict=True))
+        return functools.reduce(Expr.__add__, steps)
 
     def load(self, pool: Pool, index: Index, further: Expr | None = None) -> Expr:
         """An index may run out of range where a condition will discard the result."""
@@ -84,10 +95,8 @@ class Constants:
         source = self._cuts[id(array), cut]
         if isinstance(source, Expr):
             return source
-        moving = [position for position in index if type(position) is not int]
-        return source.load(
-            self._pool, tuple(p if n > 1 else 0 for p, n in zip(moving, source.shape, strict=True))
-        )
+        moving = tuple(position for position in index if type(position) is not int)
+        return source.load(self._pool, aligned(moving, source.shape))
 
     def whole(self, array: Value, c_order: bool = False) -> Buffer:
         buffer = Buffer("constant", array.shape, array.dtype, c_order)
@@ -96,9 +105,7 @@ class Constants:
         for other in alike[-8:]:
             if same_bits(other.data, ordered):
                 return other
-        # On a cache line, so that no vector load straddles two.
-        room = np.empty(buffer.nbytes + 64, np.uint8)
-        buffer.data = np.ndarray(ordered.shape, array.dtype, room, -room.ctypes.data % 64)
+        buffer.data = empty(ordered.shape, array.dtype)
         buffer.data[...] = ordered
         alike.append(buffer)
         return buffer

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from duals._core.types import Shape
-from duals._native.ir.affine import Index, Loop, is_fixed, scaled, variable
+from duals._native.ir.affine import Index, Loop, along, is_fixed, variable
 from duals._native.ir.graph import VIEWS, Graph, GraphNode
 from duals._native.ir.scalars import TYPES, Expr, Pool, is_native
 from duals._native.lowering import access
@@ -60,9 +60,7 @@ class Plan:
         self.plain_products: set[GraphNode] = set()  # calls of chain_matmul that may be plain matmul
         self._unroll, self._budget = unroll, budget
         self._requests: dict[GraphNode, dict[Any, set[Kernel]]] = collections.defaultdict(dict)
-        self._destinations: dict[
-            GraphNode, tuple[Buffer, int]
-        ] = {}  # to be computed in place, after this stage
+        self._destinations: dict[GraphNode, tuple[Buffer, int]] = {}  # computed in place, after this stage
         self._for_python: set[GraphNode] = set()
         self._builders: list[Callable[[], None]] = []  # last first
         self._values: dict[Source, Any] = {}
@@ -115,7 +113,7 @@ class Plan:
 
     def _flag(self, node: GraphNode, mode: str) -> None:
         kernel = self._kernel(-1, ())
-        self._emit(kernel, ([(node, ())], lambda held: Store(None, 0, self.pool.zero, held, mode)))
+        self._emit(kernel, [(node, ())], lambda held: Store(None, 0, self.pool.zero, held, mode))
 
     def _result(self, node: GraphNode) -> None:
         if not is_native(node.dtype) or not node.size:
@@ -128,7 +126,7 @@ class Plan:
         if node.native and node.args and node.size > SHORT_AXIS and node not in self._destinations:
             self._destinations[node] = (buffer, -1)
         else:
-            self._write(buffer, Piece(node, lambda index: index), -1)
+            self._write(buffer, Piece(node), -1)
 
     def _visit(self, node: GraphNode) -> None:
         requests = self._requests.pop(node, {})
@@ -168,9 +166,7 @@ class Plan:
             return False
         if node.name in VIEWS:
             return True
-        if (
-            node.name == "concatenate" and self._survey.costs[node] > 4
-        ):  # a loop across it would compute every part
+        if node.name == "concatenate" and self._survey.costs[node] > 4:  # a loop would compute every part
             return all(type(index[node.params["axis"]]) is int for index in requests)
         return (work - node.size) * self._survey.costs[node] <= MEMORY_TRIP * node.size + _KERNEL_START
 
@@ -189,10 +185,8 @@ class Plan:
     def _read(self, node: GraphNode, requests: dict[Any, set[Kernel]]) -> None:
         buffer = self.buffers.get(node)
         for index in requests:
-            is_whole = type(index) is str
-            self._values[node, index] = (
-                buffer if is_whole or buffer is None else buffer.load(self.pool, index)
-            )
+            is_entry = type(index) is not str
+            self._values[node, index] = buffer.load(self.pool, index) if buffer and is_entry else buffer
 
     def _read_constant(self, node: GraphNode, requests: dict[Any, set[Kernel]]) -> None:
         array = node.params["value"]
@@ -224,7 +218,7 @@ class Plan:
         elif node.name in REDUCTIONS:
             self._reduce(node, buffer, after)
         elif node.name in SCANS:
-            self._write(buffer, Piece(node.args[0], lambda index: index, node.name), after)
+            self._write(buffer, Piece(node.args[0], mode=node.name), after)
         elif not self._interleave(node, rule, buffer, after):
             self._assemble(node, buffer, after)
 
@@ -241,7 +235,7 @@ class Plan:
         for count, starts in ((whole, range(period)), (1, range(whole * period, size))):
             loops, _, indices = self._nest((*node.shape[:axis], count, *node.shape[axis + 1 :]))
             for index, start in itertools.product(indices, starts):
-                index = access.replaced(index, axis, scaled(index[axis], period, start))
+                index = along(index, axis, period, start)
                 entries.append((tuple(loops.values()), index, rule(index)))
         if any(formula is None for _, _, formula in entries):
             return False
@@ -259,7 +253,7 @@ class Plan:
             self._destinations[base] = (buffer, stage)
             buffer.is_written_once = False
         else:
-            self._write(buffer, Piece(base, lambda index: index), stage)
+            self._write(buffer, Piece(base), stage)
 
     def _reduce(self, node: GraphNode, buffer: Buffer, after: int) -> None:
         (x,), axes = node.args, access.reduced_axes(node)
@@ -287,7 +281,7 @@ class Plan:
                 buffer.uniform[place] = value + 0.0 if mode == "sum" else value
             return Store(buffer, buffer.offset(index), self.pool.zero, value, mode, optional, fused)
 
-        self._emit(kernel, (formula[0], store))
+        self._emit(kernel, formula[0], store)
 
     def _write(self, buffer: Buffer, piece: Piece, after: int) -> int:
         """Plan one piece, and return its stage."""
@@ -296,32 +290,28 @@ class Plan:
         kernel = self._kernel(after, tuple(loops.values()), alone=buffer if is_ordered else None)
         if piece.mode in SCANS:
             kernel.scanned = loops[len(piece.source.shape) - 1]
+
+        def store(index: Index, value: Expr, *positions: Expr) -> Store:
+            further = buffer.reach(piece.lookup_axes, positions) if positions else self.pool.zero
+            offset = buffer.offset(piece.target(index))
+            return Store(buffer, offset, further, value.to(TYPES[buffer.dtype]), piece.mode)
+
         for index in indices:
-
-            def store(value: Expr, *positions: Expr, index: Index = index) -> Store:
-                further = (
-                    access.further_offset(buffer, piece.lookup_axes, positions)
-                    if positions
-                    else self.pool.zero
-                )
-                offset = buffer.offset(piece.target(index))
-                return Store(buffer, offset, further, value.to(TYPES[buffer.dtype]), piece.mode)
-
-            self._emit(
-                kernel, ([(piece.source, index), *(piece.lookups(index) if piece.lookups else ())], store)
-            )
+            lookups = piece.lookups(index) if piece.lookups else ()
+            self._emit(kernel, [(piece.source, index), *lookups], functools.partial(store, index))
         return kernel.stage
 
-    def _emit(self, kernel: Kernel, formula: tuple[Sequence[Source], Callable[..., Store]]) -> None:
-        sources, store = formula
+    def _emit(self, kernel: Kernel, sources: Sequence[Source], store: Callable[..., Store]) -> None:
         for source in sources:
             self._ask(source, {kernel})
-        self._builders.append(
-            lambda: kernel.stores.append(store(*[self._values[source] for source in sources]))
-        )
+        self._builders.append(lambda: kernel.stores.append(store(*[self._values[x] for x in sources])))
 
     def _kernel(
-        self, after: int, loops: tuple[Loop, ...], reduced: frozenset[Loop] | None = None, alone: Any = None
+        self,
+        after: int,
+        loops: tuple[Loop, ...],
+        reduced: frozenset[Loop] | None = None,
+        alone: object = None,
     ) -> Kernel:
         """The kernel of this shape in the latest stage that runs before stage `after`.
 

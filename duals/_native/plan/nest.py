@@ -2,9 +2,8 @@
 
 import itertools
 import math
-from typing import Any
 
-from duals._native.ir.affine import Loop, moved, step_of
+from duals._native.ir.affine import Loop, Position, moved, step_of
 from duals._native.ir.scalars import Expr, Pool, reachable
 from duals._native.plan.buffers import Kernel, Store
 
@@ -55,13 +54,13 @@ class Nest:
         accesses += [(store.offset, store.further) for store in self.stores if not store.reduces]
         self.vector = kernel.scanned or min(kernel.loops, key=lambda loop: self._cost(loop, accesses, lanes))
 
-        def depth(loop: Loop) -> Any:
+        def depth(loop: Loop) -> tuple[bool, bool, int]:
             reach = sum(abs(step_of(offset, loop)) for offset, _ in accesses)
             return loop in self.reduced, loop == self.vector, -reach
 
         self.order = sorted(kernel.loops, key=depth)
 
-    def _cost(self, loop: Loop, accesses: list[Any], lanes: int) -> float:
+    def _cost(self, loop: Loop, accesses: list[tuple[Position, Expr]], lanes: int) -> float:
         """Of one entry, if `loop` is the one in vectors."""
         steps = [2 if loop in further.loops else step_of(offset, loop) for offset, further in accesses]
         work: float = self._body_work + sum(2 * lanes for step in steps if step not in (0, 1))
@@ -75,9 +74,8 @@ class Nest:
 
     def _tile(self, pool: Pool, lanes: int) -> None:
         """Keep a tile of totals in registers, so that each load serves many, as in a matrix product."""
-        if not all(store.reduces for store in self.stores) or self._body_work > _LIGHT_BODY * len(
-            self.stores
-        ):
+        is_light = self._body_work <= _LIGHT_BODY * len(self.stores)
+        if not is_light or not all(store.reduces for store in self.stores):
             return
         room = (24 if lanes == 8 else 12) // len(self.stores)
         kept = [loop for loop in self.order if loop not in self.reduced][::-1][:2]
@@ -102,12 +100,9 @@ class Nest:
         facts = {}
         for expr in self.exprs:
             if expr.op == "inside" and len(expr.loops) == 1:
-                position, start, stop = expr.data
-                ((loop, step),) = position.terms
+                (offset, ((loop, step),)), start, stop = expr.data
                 if loop in spans and abs(step) == 1:
-                    low, high = sorted(
-                        ((start - position.offset) * step, (stop - 1 - position.offset) * step)
-                    )
+                    low, high = sorted(((start - offset) * step, (stop - 1 - offset) * step))
                     span, middle = spans[loop], loop.extent // 2
                     sides = (range(span.start, low), range(low, high + 1), range(high + 1, span.stop))
                     side = next(side for side in sides if middle in side)

@@ -2,16 +2,15 @@
 
 import heapq
 
-import numpy as np
-
 from duals._native.ir.affine import Loop, variable
+from duals._native.ir.graph import DOUBLE, INT
 from duals._native.ir.scalars import Expr, reachable
 from duals._native.plan.buffers import Buffer, Kernel, Store
 from duals._native.plan.fusion import NumpyCall, Plan
 from duals._native.plan.nest import THREADED_WORK, Nest, roots
 
 CHUNK = Loop(0, -1)  # stands for the number of the chunk that a thread is working on
-FLAG_BYTES = 8  # the arena starts with the flags: see emit.py
+FLAG_BYTES = 8  # the arena starts with the flags: see codegen/emit.py
 _BLOCK = 400  # LLVM's time grows faster than the length of a straight block
 
 
@@ -71,9 +70,7 @@ class Schedule:
         finish = Kernel(0, (loop,), frozenset([loop]))
         for at, store in enumerate(nest.stores):
             if store.reduces:
-                totals = Buffer(
-                    "scratch", (nest.chunks,), np.dtype(float if store.value.is_float else np.int64)
-                )
+                totals = Buffer("scratch", (nest.chunks,), DOUBLE if store.value.is_float else INT)
                 finish.stores.append(store._replace(value=totals.load(self._pool, (variable(loop),))))
                 for stores in filter(None, (nest.stores, nest.fast_stores)):
                     stores[at] = stores[at]._replace(buffer=totals, offset=variable(CHUNK))

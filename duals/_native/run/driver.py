@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 
 from duals._core.tags import TABLE
-from duals._core.types import Value
+from duals._core.types import Shape, Value
 from duals._native.codegen.emit import GUARD_FAILED, ON_A_TIE
 from duals._native.ir.graph import GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.misses import Miss, NeedsCare, OnATie
-from duals._native.plan.buffers import Buffer
+from duals._native.plan.buffers import Buffer, empty
 from duals._native.plan.fusion import NumpyCall, Plan, behind_views
 from duals._native.plan.schedule import Schedule, Unit
+from duals._native.run.runtime import BYTES, Item, Region, builtin
 from duals._native.run.script import Script
 
-RegionMaker = Callable[[int, Sequence[Buffer], int], Callable[..., int]]
 
-
-def _checked(value: Any, shape: Any, dtype: Any) -> Value:
+def _checked(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Value:
     """The shape of a mask's selection, or the dtype of eigenvalues, depends on the data."""
     array = np.asarray(value)
     if array.shape != shape or array.dtype != dtype:
@@ -35,29 +34,24 @@ def _stop(flags: int) -> None:
     raise OnATie if flags & ON_A_TIE else Miss if flags & GUARD_FAILED else NeedsCare
 
 
-def _new_arena(size: int) -> Value:
-    room = np.empty(size + 64, np.uint8)
-    start = -room.ctypes.data % 64
-    return room[start : start + size]
-
-
 class Driver(Script):
-    def __init__(self, plan: Plan, schedule: Schedule, region: RegionMaker, on_stack: bool) -> None:
+    def __init__(
+        self, plan: Plan, schedule: Schedule, regions: list[Region], frame: dict[Buffer, int]
+    ) -> None:
         super().__init__()
-        self.plan, self.schedule, self.region, self.on_stack = plan, schedule, region, on_stack
+        self.plan, self.schedule, self.regions, self.frame = plan, schedule, regions, frame
         self.names: dict[Any, str] = {}  # of the nodes and buffers that are local variables
         self.lines: list[tuple[str, set[str]]] = []  # each with the variables that it uses
         self.used: set[str] = set()
 
     def write(self, inputs: Sequence[GraphNode], results: Sequence[GraphNode]) -> Callable[..., list[Any]]:
         parameters = [self._define(node) for node in inputs]
-        regions = 0
+        regions = iter(self.regions)
         for step in self.schedule.steps:
             if isinstance(step, NumpyCall):
                 self._call(step.node)
             else:
-                self._region(regions, step)
-                regions += 1
+                self._region(next(regions), step)
         buffers = iter(self.plan.results)
         returned = [
             self._array(next(buffers)) if is_native(node.dtype) and node.size else self._unshared(node)
@@ -65,11 +59,11 @@ class Driver(Script):
         ]
         self._line(f"results = [{', '.join(returned)}]")
         body = self._freeing()
-        if regions and not self.on_stack:
+        if not all(region.stack_bytes for region in self.regions):
             # Arenas are kept for the next call, since fresh pages cost more than most kernels.
-            spare, size = self.refer([]), self.schedule.arena_bytes
+            spare, form = self.refer([]), self.refer(((self.schedule.arena_bytes,), np.dtype(np.uint8)))
             taken = ["try:", f"    arena = {spare}.pop()", "except IndexError:"]
-            body = [*taken, f"    arena = {self.refer(_new_arena)}({size})", *body, f"{spare}.append(arena)"]
+            body = [*taken, f"    arena = {self.refer(empty)}(*{form})", *body, f"{spare}.append(arena)"]
         return self.function(parameters, [*body, "return results"])
 
     def _freeing(self) -> list[str]:
@@ -114,11 +108,10 @@ class Driver(Script):
         if behind_views(node) is node:
             array = self._array(self.plan.buffers[node])
             return f"{array}.item()" if node.weak else array
-        return self._applied(
-            TABLE[node.name].evaluate, node, [f"{self.refer(np.asarray)}({self._value(node.args[0])})"]
-        )
+        base = f"{self.refer(np.asarray)}({self._value(node.args[0])})"
+        return self._applied(TABLE[node.name].evaluate, node, [base])
 
-    def _applied(self, function: Any, node: GraphNode, args: list[str]) -> str:
+    def _applied(self, function: Callable[..., Any], node: GraphNode, args: list[str]) -> str:
         keywords = [f"**{self.refer(node.params)}"] if node.params else []
         return f"{self.refer(function)}({', '.join(args + keywords)})"
 
@@ -134,8 +127,10 @@ class Driver(Script):
         failed = f"except Exception: raise {self.refer(Miss)} from None"
         self._line(f"try: {self._define(node)} = {text}{'.item()' * node.weak}\n    {failed}")
 
-    def _region(self, number: int, units: list[Unit]) -> None:
+    def _region(self, region: Region, units: list[Unit]) -> None:
         buffers = list({x for unit in units for x in self.schedule.touched[unit] if x.kind == "array"})
-        function = self.refer(self.region(number, buffers, self.schedule.arena_bytes))
-        args = ["arena"] * (not self.on_stack) + [self._array(buffer) for buffer in buffers]
-        self._line(f"if flags := {function}({', '.join(args)}): {self.refer(_stop)}(flags)")
+        items = {self._array(x): Item(BYTES, self.frame[x], np.ndarray, nbytes=x.nbytes) for x in buffers}
+        if not region.stack_bytes:
+            items = {"arena": Item(BYTES, 0, np.ndarray, nbytes=self.schedule.arena_bytes), **items}
+        function = self.refer(builtin(region, list(items.values())))
+        self._line(f"if flags := {function}({', '.join(items)}): {self.refer(_stop)}(flags)")

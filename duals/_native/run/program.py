@@ -11,7 +11,6 @@ from duals._native.codegen.body import Module
 from duals._native.codegen.emit import program_text
 from duals._native.ir.graph import Graph, GraphNode
 from duals._native.misses import Untraceable
-from duals._native.plan.buffers import Buffer
 from duals._native.plan.fusion import NumpyCall, Plan, TooMuchCode
 from duals._native.plan.nest import Nest
 from duals._native.plan.schedule import Schedule
@@ -75,12 +74,12 @@ class Program:
         code = target.compile(program_text(module, regions, runtime.thread_limit()))
         keep = (code, [buffer.data for buffer in touched])
         # Calls between regions need the arena to outlast each.
-        self._on_stack = len(regions) == 1 and schedule.arena_bytes <= _STACK_BYTES
+        on_stack = len(regions) == 1 and schedule.arena_bytes <= _STACK_BYTES
         self._regions = [
             Region(
                 code.address(f"region{number}"),
                 len(arrays) + 2,  # the last place takes what no unit reads
-                schedule.arena_bytes if self._on_stack else 0,
+                schedule.arena_bytes if on_stack else 0,
                 sum(unit.work for unit in units) >= _GIL_WORK,
                 keep,
             )
@@ -88,15 +87,9 @@ class Program:
         ]
         self._inputs = [plan.buffers.get(node) for node in graph.inputs]
         self._results = plan.results
-        self.is_direct = self._on_stack and not plan.calls and len(plan.results) == len(results)
+        self.is_direct = on_stack and not plan.calls and len(plan.results) == len(results)
         self.calls = {name for call in plan.calls if (name := _in_users_terms(call.node))}
-        self.run = Driver(plan, schedule, self._region, self._on_stack).write(graph.inputs, results)
-
-    def _region(self, number: int, buffers: Sequence[Buffer], arena_bytes: int) -> Callable[..., int]:
-        """Takes the arena, unless that is on the stack, and then `buffers`."""
-        items = [Item(runtime.BYTES, self._frame[x], np.ndarray, nbytes=x.nbytes) for x in buffers]
-        arena = [] if self._on_stack else [Item(runtime.BYTES, 0, np.ndarray, nbytes=arena_bytes)]
-        return runtime.builtin(self._regions[number], arena + items)
+        self.run = Driver(plan, schedule, self._regions, self._frame).write(graph.inputs, results)
 
     def direct(
         self,

@@ -92,10 +92,7 @@ def _rows(facts: Iterable[Fact]) -> Any:
 def checker(facts: Sequence[Fact]) -> Callable[[], bool]:
     """A builtin that tells whether all of `facts` hold."""
     rows = _rows(facts)
-    function: Callable[[], bool] = _new_builtin(
-        _definitions()[0], (rows.ctypes.data, len(rows), rows, facts), None
-    )
-    return function
+    return _new_builtin(_definitions()[0], (rows.ctypes.data, len(rows), rows, facts), None)
 
 
 @functools.cache
@@ -103,9 +100,8 @@ def link_threads() -> None:
     code = _compile("threads.ll")
     machine.link("duals_parallel", code.address("duals_parallel"))
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            after_in_child=functools.partial(ctypes.memset, code.address("duals_pool"), 0, _POOL_BYTES)
-        )
+        forget_threads = functools.partial(ctypes.memset, code.address("duals_pool"), 0, _POOL_BYTES)
+        os.register_at_fork(after_in_child=forget_threads)
 
 
 def thread_limit() -> int:
@@ -120,14 +116,13 @@ def thread_limit() -> int:
 class Region(NamedTuple):
     address: int
     frame_size: int
-    stack_bytes: int
+    stack_bytes: int  # of the arena, or 0 if the caller passes it
     releases_gil: bool
     keep: Any  # the code and the constants
 
 
-_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
-    ("PyCFunction_NewEx", ctypes.pythonapi)
-)
+_Maker = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+_new_builtin: Callable[..., Callable[..., Any]] = _Maker(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
 def builtin(
@@ -155,5 +150,4 @@ def builtin(
         words += [item.nbytes, code, shape.size, shape.ctypes.data, source.ctypes.data]
     table = np.array(words, np.uint64)
     holder = (table.ctypes.data, table, shapes, items, region, otherwise, facts, rows, sources)
-    function: Callable[..., Any] = _new_builtin(_definitions()[1], holder, None)
-    return function
+    return _new_builtin(_definitions()[1], holder, None)

@@ -6,7 +6,7 @@ from typing import Any
 
 from duals._native.compiled import Compiled
 from duals._native.state import kinds
-from duals._native.state.facts import Entry, Slot
+from duals._native.state.facts import Entry, Place, Slot
 from duals._native.state.found import Found
 from duals._native.state.walk import Walk
 
@@ -14,7 +14,7 @@ from duals._native.state.walk import Walk
 class Copier:
     """Copies each object on a way to one of the places in `new`, shallowly, and shares all the others."""
 
-    def __init__(self, walk: Walk, new: dict[Any, Any]) -> None:
+    def __init__(self, walk: Walk, new: dict[Place, Any]) -> None:
         self._found, self._new = walk.found, new
         self._copies: dict[int, Any] = {}
         self._modules: dict[int, types.ModuleType] = {}  # by the identity of the original's variables

@@ -4,14 +4,16 @@ import ctypes
 import functools
 import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from duals._core.types import Value
 from duals._native.ir.graph import same_bits
 
 MISSING: Any = object()
+Place = tuple[int, Hashable]  # the identity of a holder, and a key in it
 
 # What checks.ll does with a row: it calls a function of CPython's that lends an object or gives a size,
 # calls one that gives a new reference, compares memory, compares a dict's keys, reads a context variable,
@@ -35,6 +37,10 @@ class Row(NamedTuple):
 @functools.cache
 def _api(name: str) -> int:
     return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+
+
+def _words_at(address: int, count: int) -> Value:
+    return np.frombuffer(ctypes.string_at(address, count * _WORD), np.uintp)
 
 
 class Fact:
@@ -68,7 +74,7 @@ class Slot(Fact):
         self.value = self.get()
 
     @property
-    def place(self) -> tuple[int, Any]:
+    def place(self) -> Place:
         return id(self.holder), self.key
 
     def get(self) -> Any:
@@ -93,9 +99,8 @@ class Slot(Fact):
 
     def rows(self) -> Iterator[Row]:
         kind, function, second = self.getter()
-        yield Row(
-            kind, _api(function), id(self.holder), second, 0 if self.value is MISSING else id(self.value)
-        )
+        expected = 0 if self.value is MISSING else id(self.value)
+        yield Row(kind, _api(function), id(self.holder), second, expected)
 
 
 class Entry(Slot):
@@ -122,7 +127,9 @@ class CacheEntry(Entry):
 class ClassEntry(Entry):
     """Written through the class, whose lookups are cached."""
 
-    owner: type
+    def __init__(self, owner: type, entries: dict[str, Any], name: str) -> None:
+        super().__init__(entries, name, name)
+        self.owner = owner
 
     def put(self, holder: Any, value: Any) -> None:
         if value is MISSING:
@@ -245,7 +252,7 @@ class Items(Length):
     def __init__(self, holder: list[Any]) -> None:
         super().__init__(holder)
         # CPython's binary interface: after the head come the length, and the address of the items.
-        self._head = np.frombuffer(ctypes.string_at(id(holder) + object.__basicsize__, 2 * _WORD), np.uintp)
+        self._head = _words_at(id(holder) + object.__basicsize__, 2)
 
     def holds(self) -> bool:
         return super().holds() and all(map(operator.is_, list.__iter__(self.holder), self._saved))
@@ -269,17 +276,15 @@ class Contents(Fact):
         # NumPy's binary interface: after the head come data, nd, dimensions, strides, base and descr.
         head = id(array) + object.__basicsize__
         dimensions = ctypes.c_void_p.from_address(head + 2 * _WORD).value or 0  # and the strides after them
-        spans = [(head, 6 * _WORD), (dimensions, 2 * array.ndim * _WORD)]
-        self._heads = [
-            (at, np.frombuffer(ctypes.string_at(at, size), np.uint8)) for at, size in spans if size
-        ]
+        spans = [(head, 6), (dimensions, 2 * array.ndim)]
+        self._heads = [(at, _words_at(at, size)) for at, size in spans if size]
         self._saved = np.array(array, order="K", subok=False)
 
     def holds(self) -> bool:
         array = self.holder
         if (array.shape, array.strides, array.dtype, array.ctypes.data) != self._form:
             return False
-        if any(ctypes.string_at(at, saved.size) != saved.tobytes() for at, saved in self._heads[:1]):
+        if any(ctypes.string_at(at, saved.nbytes) != saved.tobytes() for at, saved in self._heads[:1]):
             return False
         if array.dtype.hasobject:
             return bool(np.asarray(array).tobytes() == self._saved.tobytes())

@@ -34,8 +34,6 @@ class Namespace:
         self.before = set(self.entries)
 
     def entry(self, name: str) -> Entry:
-        if not isinstance(self.owner.thing, type):
-            return Entry(self.entries, name, None if self.is_whole else name)
-        entry = ClassEntry(self.entries, name, name)
-        entry.owner = self.owner.thing
-        return entry
+        if isinstance(self.owner.thing, type):
+            return ClassEntry(self.owner.thing, self.entries, name)
+        return Entry(self.entries, name, None if self.is_whole else name)

@@ -13,14 +13,14 @@ _STORES = {"STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_GLOBAL", "STORE_D
 _LOADS = {*dis.hasname, *dis.hasfree}
 _GROWS = ("append", "extend")
 _FIELDS = re.compile(r"\.(\w+)(?=[^{}]*\})")  # as in "{0.mass}"
-_BY_TEXT = re.compile(
-    r"LOAD_\w+ (LOAD_ATTR )*LOAD_CONST (LOAD_\w+ )?(PRE)?CALL"
-)  # as in getattr(a.b, "c", d)
+# As in getattr(a.b, "c", d).
+_BY_TEXT = re.compile(r"LOAD_\w+ (LOAD_ATTR )*LOAD_CONST (LOAD_\w+ )?(PRE)?CALL")
 
 
 class Names(NamedTuple):
     variables: frozenset[str]  # global ones
     attributes: frozenset[str]
+    words: frozenset[str]  # both of those
     texts: frozenset[str]  # which hasattr, getattr or an import may take as names
     read: frozenset[str]  # used otherwise than as in `a.b[i] += 1` or `a.append(x)`
     keyed: frozenset[tuple[str, str]]  # each name and text in a["b"]
@@ -53,27 +53,21 @@ def _span(step: dis.Instruction) -> tuple[Any, Any]:
 
 def _analysed(code: CodeType) -> Names:
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    loads = [
-        at for at, x in enumerate(steps) if x.opcode in _LOADS and x.opname.startswith(("LOAD", "IMPORT"))
-    ]
+    uses = {at: step for at, step in enumerate(steps) if step.opcode in _LOADS}
+    loads = [at for at, step in uses.items() if step.opname.startswith(("LOAD", "IMPORT"))]
     keys = {at: steps[at + 1].argval for at in loads if _is_text_key(steps[at + 1 : at + 3])}
     named = [step for step in steps if step.opcode in dis.hasname]
     implied = frozenset(_FIELDS.findall(" ".join(x for x in code.co_consts if type(x) is str and "{" in x)))
     return Names(
         frozenset(step.argval for step in named if step.opname in _GLOBAL),
         frozenset(step.argval for step in named if step.opname not in _GLOBAL) | implied,
+        frozenset(step.argval for step in named) | implied,
         frozenset(_words(code.co_consts)),
         frozenset(_read(steps, loads)) | implied,
         frozenset((steps[at].argval, key) for at, key in keys.items()),
         frozenset(steps[at].argval for at in loads if at not in keys) | implied,
-        frozenset(
-            step.argval
-            for step in steps
-            if step.opcode in _LOADS and step.opname.startswith(("STORE", "DELETE"))
-        ),
-        frozenset(
-            (x.argval, steps[at - 2].argval) for at, x in enumerate(steps) if x.opname == "IMPORT_NAME"
-        ),
+        frozenset(step.argval for step in uses.values() if step.opname.startswith(("STORE", "DELETE"))),
+        frozenset((x.argval, steps[at - 2].argval) for at, x in uses.items() if x.opname == "IMPORT_NAME"),
         frozenset(_questions(steps)),
     )
 

@@ -90,12 +90,10 @@ class _Pickler(pickle.Pickler):
     def persistent_id(self, thing: Any) -> int | None:
         if isinstance(thing, Handle):
             raise CarriesDerivative
-        if not (
-            is_unique(thing) or isinstance(thing, (types.FunctionType, *GENERATORS)) or _may_omit(type(thing))
-        ):
-            return None
-        self.apart.append(thing)
-        return len(self.apart) - 1
+        if is_unique(thing) or isinstance(thing, (types.FunctionType, *GENERATORS)) or _may_omit(type(thing)):
+            self.apart.append(thing)
+            return len(self.apart) - 1
+        return None
 
 
 class _Unpickler(pickle.Unpickler):

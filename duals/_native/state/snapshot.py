@@ -4,7 +4,7 @@ import collections
 import decimal
 import gc
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,29 +35,26 @@ class Snapshot(Walk):
         self.top.facts += [Reading(None, read) for word, read in _SETTINGS.items() if word in self.words]
         self._roots = [self.found[id(x)] for x in roots if id(x) in self.found]
         self._kept: set[Contents] = set()
-        self._lengths: dict[Slot, int] = {}
+        self._logs: dict[Slot, Appended] = {}
         self._misses: dict[Any, int] = {}
 
-    def _below(self, starts: Iterable[Found], follows: Callable[[Slot], bool]) -> list[Found]:
+    def _below(self, starts: Iterable[Found], skipped: Container[Slot] = ()) -> list[Found]:
         waiting = list(starts)
         seen = {id(found.thing): found for found in waiting}
         while waiting:
             found = waiting.pop()
-            for child in (*found.children, *(slot.value for slot in found.slots if follows(slot))):
+            for child in (*found.children, *(slot.value for slot in found.slots if slot not in skipped)):
                 if id(child) in self.found and id(child) not in seen:
                     waiting.append(seen.setdefault(id(child), self.found[id(child)]))
         return list(seen.values())
 
     def replaceable(self) -> list[Slot]:
         """The slots to which every way leads through objects that can be copied."""
-        written = {
-            id(x.holder) for x in self.slots.values() if x.name in self.stored and self.is_read(x.name)
-        }
-        fixed = self._below(
-            [self.top, *(x for x in self.found.values() if not self._copies_well(x, written))], bool
-        )
-        taken = {slot.place for found in fixed for slot in found.slots}
-        return [x for x in self.slots.values() if x.place not in taken and self.is_read(x.name)]
+        read = [slot for slot in self.slots.values() if self.is_read(slot.name)]
+        written = {id(slot.holder) for slot in read if slot.name in self.stored}
+        fixed = [self.top, *(x for x in self.found.values() if not self._copies_well(x, written))]
+        taken = {slot.place for found in self._below(fixed) for slot in found.slots}
+        return [slot for slot in read if slot.place not in taken]
 
     def _copies_well(self, found: Found, written: set[int]) -> bool:
         x = found.thing
@@ -70,8 +67,8 @@ class Snapshot(Walk):
     def knows_such(self, things: list[Any], f: Any) -> bool:
         """Whether `f` can reach an object of a class that `things` hold, and so tell equal ones apart."""
         own, theirs = ([self.found[id(x)] for x in xs if id(x) in self.found] for xs in ([f], things))
-        known = {type(x.thing) for x in self._below([self.top, *own], bool)}
-        shared: set[Any] = known & {type(x.thing) for x in self._below(theirs, bool)}
+        known = {type(x.thing) for x in self._below([self.top, *own])}
+        shared: set[Any] = known & {type(x.thing) for x in self._below(theirs)}
         return any(kind.__hash__ is object.__hash__ and kinds.is_users_class(kind) for kind in shared)
 
     def sources(self, slots: Sequence[Slot]) -> list[Slot]:
@@ -87,17 +84,14 @@ class Snapshot(Walk):
         return [slot for slot in slots if slot not in aliased]
 
     def _reached(self, replaced: set[Slot]) -> list[Found]:
-        return self._below([self.top, *self._roots], lambda slot: slot not in replaced)
+        return self._below([self.top, *self._roots], replaced)
 
     def facts(self, replaced: Sequence[Slot] = ()) -> list[Fact]:
         """All that can be read other than through `replaced`, whose values are inputs."""
         inputs = set(replaced)
         reached = self._reached(inputs)
-        slots = dict.fromkeys(x for found in reached for x in found.slots if x not in inputs)
-        return [
-            *(fact for found in reached for fact in found.facts),
-            *(x for x in slots if not x.is_constant),
-        ]
+        slots = (x for found in reached for x in found.slots if x not in inputs and not x.is_constant)
+        return [*(fact for found in reached for fact in found.facts), *dict.fromkeys(slots)]
 
     def keep(self, replaced: Sequence[Slot] = ()) -> None:
         """Copy the arrays, and note the lengths of the logs, that have been found since the last call."""
@@ -110,7 +104,7 @@ class Snapshot(Walk):
             fact.keep()
         self._kept |= arrays
         for slot in self.logs:
-            self._lengths.setdefault(slot, len(slot.value))
+            self._logs.setdefault(slot, Appended(slot.value))
         for f in self.caches:
             self._misses.setdefault(f, f.cache_info().misses)
 
@@ -118,7 +112,7 @@ class Snapshot(Walk):
         return any(f.cache_info().misses != misses for f, misses in self._misses.items())
 
     def has_logged(self) -> bool:
-        return any(len(slot.value) != length for slot, length in self._lengths.items())
+        return any(len(log.holder) != log.length for log in self._logs.values())
 
     def tallies(self) -> set[Slot]:
         """The counters and the logs: what is written and never read, so that it is a side effect."""
@@ -142,15 +136,12 @@ class Snapshot(Walk):
         """Those that are more than a count, or a note of plain values."""
         changed = [fact for fact in (*self.checks(), *self.generators) if not fact.holds()]
         changed += (slot for slot in self.tallies() if type(slot.get()) is not type(slot.value))
-        changed += (
-            x for slot, length in self._lengths.items() if not (x := Appended(slot.value, length)).holds()
-        )
+        changed += (log for log in self._logs.values() if not log.holds())
         for namespace in self.namespaces:
             is_module = isinstance(namespace.owner.thing, types.ModuleType)
             added = namespace.entries.keys() - namespace.before - namespace.done
-            for name in (
-                added if namespace.is_whole else added & (self.stored if is_module else self.attributes)
-            ):
+            named = self.stored if is_module else self.attributes
+            for name in added if namespace.is_whole else added & named:
                 changed.append(entry := namespace.entry(name))
                 entry.value = MISSING
         return changed
@@ -162,12 +153,8 @@ class Snapshot(Walk):
         """Leave alone what no code of `f` can have stored, which another thread then has."""
         for fact in changes:
             name = fact.name if isinstance(fact, Slot) else None
-            if (
-                name is None
-                or name in self.stored
-                or self.reads_any_attribute
-                or _holds_a_stand_in(fact.now())
-            ):
+            may_be_ours = name is None or name in self.stored or self.reads_any_attribute
+            if may_be_ours or _holds_a_stand_in(fact.now()):
                 fact.restore()
 
 
@@ -192,11 +179,11 @@ def _holds_a_stand_in(x: Any) -> bool:
 class Appended(Fact):
     """No stand-in has been added to a log."""
 
-    def __init__(self, log: Any, length: int) -> None:
-        self.holder, self._length = log, length
+    def __init__(self, log: Any) -> None:
+        self.holder, self.length = log, len(log)
 
     def ours(self) -> list[int]:
-        first = 0 if isinstance(self.holder, collections.deque) else self._length
+        first = 0 if isinstance(self.holder, collections.deque) else self.length
         return [at for at in range(first, len(self.holder)) if _holds_a_stand_in(self.holder[at])]
 
     def holds(self) -> bool:

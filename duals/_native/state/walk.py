@@ -39,6 +39,7 @@ from duals._native.state.facts import (
     Length,
     Member,
     Part,
+    Place,
     Reading,
     Size,
     Slot,
@@ -64,10 +65,10 @@ class Walk:
 
     def __init__(self, roots: Iterable[Any], others: Iterable[Any], names: Iterable[str]) -> None:
         self.found: dict[int, Found] = {}
-        self.slots: dict[Any, Slot] = {}  # by place
+        self.slots: dict[Place, Slot] = {}
         self.generators: list[Reading] = []
         self.code: set[types.CodeType] = set()
-        # As in `Names`, for all the code found. `words` has both variables and attributes.
+        # As in `Names`, for all the code found.
         self.attributes, self.words, self.asks = {"__call__", *names}, set[str](), set[str]()
         self.read, self.stored = set[str](), set[str]()
         self._whole, self._keys = set[str](), collections.defaultdict[str, set[str]](set)
@@ -79,28 +80,23 @@ class Walk:
         self.top = Found(None, False)  # holds what is reached with no slot that could be replaced
         for root in roots:
             self._reach(root, self.top)
-        for other in others:
-            self._child(self.top, other)
-        self.finish()
+        self.add(*others)
 
-    def add(self, thing: Any) -> None:
-        self._child(self.top, thing)
+    def add(self, *things: Any) -> None:
+        for thing in things:
+            self._child(self.top, thing)
         self.finish()
 
     def has(self, code: types.CodeType) -> bool:
         if is_rewritten(code):  # by `adapt`, from code that has the same names
-            return any(
-                (x.co_filename, x.co_qualname) == (code.co_filename, code.co_qualname) for x in self.code
-            )
+            return (code.co_filename, code.co_qualname) in {(x.co_filename, x.co_qualname) for x in self.code}
         return code in self.code
 
     def names_of(self, code: types.CodeType) -> set[str]:
         """Those under which a class may have a function with this `code`."""
         classes = (x.entries for x in self.namespaces if isinstance(x.owner.thing, type))
-        functions = (
-            (name, f) for entries in classes for name, f in entries.items() if type(f) is types.FunctionType
-        )
-        return {code.co_name, *(name for name, f in functions if f.__code__ is code)}
+        items = ((name, f) for x in classes for name, f in x.items() if type(f) is types.FunctionType)
+        return {code.co_name, *(name for name, f in items if f.__code__ is code)}
 
     def add_names(self, names: set[str]) -> None:
         self.attributes |= names
@@ -192,8 +188,10 @@ class Walk:
         elif issubclass(kind, Handle):
             found.facts.append(Reading(x, kinds.version))
             self._child(found, x._value if type(x._value) is np.ndarray else None)  # a buffer of `adapt`'s
+        elif issubclass(kind, random.SystemRandom):
+            self._unreadable(found, "whose draws cannot be seen")
         elif issubclass(kind, GENERATORS):
-            self._generator(found, x)
+            self.generators.append(kinds.generator_state(x))
         elif issubclass(kind, weakref.ref):
             found.facts.append(Reading(x, lambda x: id(x())))
             self._child(found, x())
@@ -255,20 +253,18 @@ class Walk:
             names = names_in(part)
             self.code.add(part)
             self.attributes |= names.attributes
-            self.words |= names.variables | names.attributes
+            self.words |= names.words
             self.asks |= names.asks
             self.read |= names.read
             self.stored |= names.stored
             self._whole |= names.whole
             for name, key in names.keyed:
                 self._keys[name].add(key)
-            if not _TAKES_TEXT.isdisjoint(names.variables | names.attributes):
+            if not _TAKES_TEXT.isdisjoint(names.words):
                 self._read_whole(names.texts)
                 self.stored |= names.texts
             wanted |= names.variables
-            is_dynamic = (
-                "import_module" in names.variables | names.attributes or "__import__" in names.variables
-            )
+            is_dynamic = "import_module" in names.words or "__import__" in names.variables
             for name, dots in (*names.imports, *((text, 0) for text in names.texts if is_dynamic)):
                 self._import("." * dots + name, variables.get("__package__"))
         if "globals" in wanted:
@@ -293,23 +289,21 @@ class Walk:
             # Special methods are named by no code. Those that run are followed then, and all must stay.
             copyreg._slotnames(kind)  # type: ignore[attr-defined]  # or the first pickle would add an entry
             found.facts.append(Size(entries))
-            found.facts += [
-                Entry(entries, name) for name in entries if _is_special(name) and callable(entries[name])
-            ]
+            found.facts += [Entry(entries, x) for x in entries if _is_special(x) and callable(entries[x])]
             for base in (*kind.__bases__, type(kind)):
                 self._child(found, base)
 
     def _attributes(self, namespace: Namespace) -> None:
         owner, entries = namespace.owner, namespace.entries
-        is_module = isinstance(owner.thing, types.ModuleType)
-        is_open = self.reads_any_attribute and (owner.can_be_copied or not is_module)
+        is_followed = owner.can_be_copied or not isinstance(owner.thing, types.ModuleType)  # not a library
+        is_open = self.reads_any_attribute and is_followed
         names = self.attributes & (entries.keys() | namespace.inherited)
         if namespace.is_whole or is_open:
             names |= {name for name in entries if not _is_special(name)}
         for name in names - namespace.done:
             self._slot(owner, namespace.entry(name))
         namespace.done |= names
-        misses = not self.words.isdisjoint(_MISSES_ATTRIBUTES) and (owner.can_be_copied or not is_module)
+        misses = not self.words.isdisjoint(_MISSES_ATTRIBUTES) and is_followed
         if (namespace.is_whole or is_open or misses) and not namespace.has_keys:
             namespace.has_keys = True
             owner.facts.append(Keys(entries, is_namespace=True))
@@ -373,12 +367,6 @@ class Walk:
         else:
             return base in (object, types.SimpleNamespace) or issubclass(base, kinds.IMMUTABLE)
         return True
-
-    def _generator(self, found: Found, x: Any) -> None:
-        if isinstance(x, random.SystemRandom):
-            self._unreadable(found, "whose draws cannot be seen")
-        else:
-            self.generators.append(kinds.generator_state(x))
 
     def _pickled(self, found: Found, x: Any) -> None:
         try:

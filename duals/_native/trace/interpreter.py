@@ -34,20 +34,21 @@ NEEDS_ADAPTING = (
 class Trace(Tag):
     differentiates = False
 
-    def __init__(self) -> None:
+    def __init__(self, may_adapt: bool = False, guards_doubts: bool = True) -> None:
         super().__init__(make_handle)
         self.graph = Graph()
         self.pins_floats = False  # whether the graph holds for just one value of some float
         self.pins_ints = False  # or of some int
         self.pins_truths = False  # whether a comparison of Python's numbers has to be a real bool
         self.has_objects = False  # whether an array of objects stands where the plain call has floats
-        self.may_adapt = self.wants_adapting = False  # for a conversion that adapted code would not make
-        self._doubts: dict[object, Value] | None = {}  # traced: whether the steps at each place leave one
         self.most_objects: int | None = None  # in such an array
+        self._may_adapt, self._guards_doubts = may_adapt, guards_doubts
+        self.wants_adapting = False  # for a conversion that adapted code would not make
+        self._doubts: dict[object, Value] = {}  # traced: whether the steps at each place leave one
         self.refusal: Untraceable | None = None  # kept here as well, in case f catches the exception
         self.resting = Resting()
         self._expanding: set[Operation] = set()
-        self._harmless: set[Any] = set()  # states of np.errstate
+        self._harmless: set[object] = set()  # states of np.errstate
         self._filters = warnings.filters[:1]
 
     def refuse(self, reason: str | Untraceable) -> NoReturn:
@@ -57,32 +58,29 @@ class Trace(Tag):
     give_up = refuse
 
     def input(self, value: Value, is_resting: bool = False) -> Traced:
-        primal = np.array(value)[()] if type(value) in (float, int) else value
+        is_weak = type(value) in (float, int)
+        primal = np.array(value)[()] if is_weak else value
         primal = np.asarray(primal) if isinstance(primal, np.memmap) else primal
         node = self.graph.input(primal.shape, primal.dtype)
-        node.weak = type(value) in (float, int)
+        node.weak = is_weak
         if primal.ndim > 1 and primal.size and is_native(primal.dtype):
-            # A view, which may get a layout of its own.
-            node = reshaped(self.graph, node, node.shape)
+            node = reshaped(self.graph, node, node.shape)  # a view, which may get a layout of its own
         if is_resting:
             self.resting.add(node, value)
         return Traced(self, primal, node)
 
     def note_conversion(self) -> None:
-        if self.may_adapt:
+        if self._may_adapt:
             self.wants_adapting = True
             self.refuse(NEEDS_ADAPTING)
 
     def note_doubt(self, tracer: Tracer, place: object) -> None:
-        if self._doubts is not None and not self.resting.has_all([self.node(tracer)]):
+        if self._guards_doubts and not self.resting.has_all([self.node(tracer)]):
             self._doubts[place] = _any(tracer) | self._doubts.get(place, False)
-
-    def ignore_doubts(self) -> None:
-        self._doubts = None
 
     def guard_doubts(self) -> None:
         """A later call must have no doubt at a line where this one, which gets a witness, has none."""
-        for mask in (self._doubts or {}).values():
+        for mask in self._doubts.values():
             if not peek(mask):
                 before = len(self.graph.guards)
                 pin(mask)
@@ -105,9 +103,6 @@ class Trace(Tag):
         if x.patches is not None:
             x.node, x.patches = x.patches.joined(), None
         return x.node
-
-    def traced(self, primal: Value, node: GraphNode) -> Traced:
-        return Traced(self, primal, node)
 
     def pin(self, tracer: Tracer) -> Value:
         """The value, with a guard that later calls have the same one."""
@@ -161,14 +156,14 @@ class Trace(Tag):
             raise
         except Exception as error:  # the step itself has run
             self.refuse(Fault(error))
-        result = self._result(y, nodes)
+        result = self.traced(y, nodes)
         if is_resting and type(result) is Traced:
             self.resting.derive(result.node, traced)
         return result
 
-    def _result(self, y: Value, nodes: Nodes) -> Value:
+    def traced(self, y: Value, nodes: Nodes) -> Value:
         if isinstance(nodes, tuple):
-            return tuple(map(self._result, y, nodes))
+            return tuple(map(self.traced, y, nodes))
         if nodes.dtype is None:
             return TracedObject(nodes, y)
         return Traced(self, np.array(y)[()] if type(y) in (bool, int, float) else y, nodes)

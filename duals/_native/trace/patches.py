@@ -46,9 +46,8 @@ class Patches:
         if part.weak:  # what is read back is NumPy's
             part = self.graph.add("cast", [part], (), dtype)
         if rest is not None:
-            part = self.graph.add(
-                "update", [self._part(place), part], self.part_shape, dtype, key=rest, add=add
-            )
+            args = self._part(place), part
+            part = self.graph.add("update", args, self.part_shape, dtype, key=rest, add=add)
         elif add:
             part = self.graph.add("add", [self._part(place), part], self.part_shape, dtype)
         self.parts[place] = part
