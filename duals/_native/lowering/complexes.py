@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._core.conventions import quiet
+from duals._core.tags import peek
 from duals._core.types import Value
 from duals._native.ir.graph import DOUBLE, VIEWS, Graph, GraphNode
 from duals._native.lowering.step import Step
@@ -99,8 +100,8 @@ def lowered(step: Step) -> GraphNode | None:
     if not all(x.size and x.dtype in (complex, float, np.int64, bool) for x in step.args):
         return None
     pairs = []
-    for value, node in zip(step.primals, step.args, strict=True):
-        z = np.asarray(value, complex)[()]
+    for x, node in zip(step.operands, step.args, strict=True):
+        z = np.asarray(peek(x), complex)[()]
         pairs.append(Parts(*map(trace.traced, (z.real, z.imag), _split(step.graph, node))))
     if operation.name in RULES:
         with step.graph.standing_in():

@@ -39,7 +39,7 @@ def lowered(step: Step) -> Nodes | None:
     if name in ELIMINATIONS and graph.elimination_nodes > _ELIMINATION_NODES:
         return None
     # Constants are traced too, or a view of one would become a constant of its own.
-    operands = map(trace.traced, step.primals, step.args)
+    operands = map(trace.traced, map(peek, step.operands), step.args)
     if name == "opaque":  # whose formula is exact, and so no stand-in
         y = quiet().run(FORMULAS[name], step.y, *operands, function=step.params["function"])
     else:

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Protocol, TypeAlias
 
 from duals._core.operations import Operation
-from duals._core.types import Value
+from duals._core.types import Operands, Value
 from duals._native.ir.graph import Graph, GraphNode
 
 Nodes: TypeAlias = GraphNode | tuple["Nodes", ...]  # in the form of the step's result
@@ -19,12 +19,12 @@ class Recorder(Protocol):
 
 @dataclasses.dataclass(slots=True)
 class Step:
-    """`operation` has given `y` for the plain values `primals`, whose nodes are `args`."""
+    """`operation` has given `y` for `operands`, whose nodes are `args`."""
 
     trace: Recorder
     graph: Graph
     operation: Operation
-    primals: list[Value]
+    operands: Operands
     args: list[GraphNode]
     params: dict[str, Any]
     y: Value

@@ -151,7 +151,7 @@ class Trace(Tag):
         args = list(map(self.node, operands))  # first, since the operation may overwrite an operand
         y = self._evaluate(operation, operands, params)
         try:
-            nodes = lower(Step(self, self.graph, operation, self.primals(operands), args, params, y))
+            nodes = lower(Step(self, self.graph, operation, operands, args, params, y))
         except Untraceable:
             raise
         except Exception as error:  # the step itself has run
