@@ -154,7 +154,8 @@ def _det(y: Value, a: Value) -> Value:
 def _slogdet(y: Value, a: Value) -> Value:
     if not _is_small(y[0], a) or (eliminated := _eliminated(a)) is None:
         return None
-    (rows, sign), logarithm = eliminated, 0.0
+    rows, sign = eliminated
+    logarithm: Value = 0.0
     for k, row in enumerate(rows):
         sign, logarithm = where(row[k] < 0, -sign, sign), logarithm + log(absolute(row[k]))
     return tuple(converted(index(part, key=(..., 0, 0)), y[0].dtype) for part in (sign, logarithm))

@@ -32,7 +32,7 @@ def lower(step: Step) -> Nodes:
 
 def _as_call(step: Step) -> Nodes:
     graph, operation, args = step.graph, step.operation, step.args
-    if getattr(operation, "writes", False):
+    if operation.writes:
         args[0] = graph.add(_Fresh(), args[:1], args[0].shape, args[0].dtype)
     nodes = _called(graph, operation, args, step.params, step.y)
     if operation.kind == "general" or operation.name == "opaque":

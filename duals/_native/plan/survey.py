@@ -3,15 +3,13 @@
 import collections
 from collections.abc import Container, Sequence
 
-from duals._native.ir.graph import MOVES, VIEWS, Graph, GraphNode
+from duals._core.tags import TABLE
+from duals._native.ir.graph import VIEWS, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.lowering.access import REDUCTIONS, SCANS
 from duals._native.lowering.primitives import cost
 
 MEMORY_TRIP = 12  # in multiplications, for one entry
-# A NaN in an operand of these either reaches the result or is rightly discarded.
-_PASS_NAN = {*MOVES, *SCANS, "add", "subtract", "multiply", "divide", "chain", "negative", "square", "sum"}
-_PASS_NAN |= {"scatter", "matmul", "chain_matmul"}
 # These tell -0.0 from 0.0. So may a function of a complex number, by the side of a branch cut.
 _READ_SIGNS = {"arctan2", "copysign", "signbit", "join"}
 
@@ -64,4 +62,6 @@ class Survey:
 
 
 def _passes_nan(node: GraphNode) -> bool:
-    return node.name in _PASS_NAN or (node.name == "cast" and node.dtype.kind == "f")
+    if node.name == "cast":
+        return bool(node.dtype.kind == "f")
+    return node.name == "patch" or (node.name in TABLE and TABLE[node.name].passes_nan)

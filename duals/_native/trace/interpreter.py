@@ -132,8 +132,8 @@ class Trace(Tag):
             self._harmless.add(error_state.get())
         if (newest := warnings.filters[:1]) != self._filters and newest and newest[0][0] == "error":
             self.refuse("it turns warnings into errors")
-        values = self.primals(operands)
-        if operation.kind != "linear" or operation.name == "select":
+        values: list[Value] = self.primals(operands)
+        if operation.kind != "linear" or operation.coupling == "choice":
             values = [
                 v.item() if type(x) is Traced and x.weak else v for x, v in zip(operands, values, strict=True)
             ]
@@ -196,8 +196,8 @@ class Trace(Tag):
         return None
 
     def linear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
-        base = operands[0]
-        patches = base.patches if self.owns(base) else None
+        base: Value = operands[0]
+        patches = base.patches if type(base) is Traced and base.tag is self else None
         if operation.name == "index" and patches is not None and patches.covers(params["key"]):
             y = self._evaluate(operation, operands, params)
             return Traced(self, y, patches.read(params["key"]))

@@ -1,19 +1,23 @@
 """The values that a trace computes with."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from duals._core.tags import Tag, Tracer
+from duals._core.tags import Tracer
 from duals._core.types import Value
 from duals._native.ir.graph import GraphNode
 from duals._native.trace.patches import Patches
+
+if TYPE_CHECKING:
+    from duals._native.trace.interpreter import Trace
 
 
 class Traced(Tracer):
     """A value and its node. While it is being filled piece by piece, `patches` holds the pieces."""
 
     __slots__ = ("node", "patches")
+    tag: "Trace"
 
-    def __init__(self, tag: Tag, primal: Value, node: GraphNode, patches: Patches | None = None) -> None:
+    def __init__(self, tag: "Trace", primal: Value, node: GraphNode, patches: Patches | None = None) -> None:
         self.tag = tag
         self.primal = primal
         self.node = node
@@ -25,7 +29,7 @@ class Traced(Tracer):
 
     @property
     def is_resting(self) -> bool:
-        return bool(self.tag.resting.has_all([self.node]))
+        return self.tag.resting.has_all([self.node])
 
 
 class TracedObject(NamedTuple):
