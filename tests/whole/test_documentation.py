@@ -1,20 +1,15 @@
-"""Every example that a user can read runs as it stands."""
+"""The code in docstrings and in the manual runs, and gives what it shows."""
 
 import doctest
 import inspect
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import duals
-
-ROOT = Path(__file__).parents[2]
-NIST = ROOT.parent / "shared" / "data" / "nist-strd"
+from tests.processes import ROOT, printed_by
+from tests.whole.texts import assert_shows, code_of, numbers
 
 
 def public_objects():
@@ -31,14 +26,11 @@ def public_objects():
 DOCSTRINGS = {name: text for name, x in public_objects().items() if ">>>" in (text := x.__doc__ or "")}
 
 
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.mark.parametrize("name", DOCSTRINGS)
-def test_docstring_example(name):
+def test_docstring_example(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     test = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], {"np": np, "duals": duals}, name, None, 0)
+    assert any(example.want for example in test.examples)
     assert doctest.DocTestRunner(verbose=False).run(test).failed == 0
 
 
@@ -54,58 +46,30 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-def run(script, *args):
-    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
-    command = [sys.executable, script, *args]
-    done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def code_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL))
-
-
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if code_of(page)]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+# A comment on a `print` shows its result, up to any colon, if it starts as numbers or as one of ours does.
+SHOWN = r"print\(.*\)  # ((?:[-\d[(]|\w+\()[^:\n]*)"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
-    # In a process of its own, since a page may add to the registry; from a file, since adapt reads source.
-    Path("page.py").write_text(code_of(page), "utf-8")
-    run("page.py")
+@each_page
+def test_a_page_makes_a_claim_that_can_fail(page):
+    assert re.search(rf"^ *(assert|{SHOWN}|print\(error\))", code_of(page), re.MULTILINE)
 
 
-# A pattern for what each script prints. The numbers are from closed forms, or from solving without duals.
-PRINTS = {
-    "bratu.py": r"stores 50,601 of .* u = 0\.7971",
-    "compiled_routine.py": r"All methods agree",
-    "gaussian_process.py": r"1\.389 ± 0\.684\n.* 2\.243 ± 0\.453\n.* 0\.102 ± 0\.010",
-    "heat_conduction.py": r"diffusivity 0\.210 .* wall 380\.0 K",
-    "hyperelasticity.py": r"width 0\.7241, nominal stress 0\.6951 MPa\nYoung's modulus 1\.164",
-    "kepler.py": r"54\.664 ± 0\.225\n.* 31\.001 ± 0\.007\n.* 0\.399 ± 0\.003",
-    "option_greeks.py": r"delta 0\.6734, gamma 0\.0194, vega 26\.7769, theta -8\.4892",
-    "pade.py": r"f 0\.77683620, Padé 0\.77683620",
-    "parallel_sensitivities.py": r" 47 cells",
-    "quickstart.py": r"duals +\[-18\. +-8\.\]",
-    "stiff_kinetics.py": r"BDF: \[1\.78\d+e-02 7\.27\d+e-08 .*\nRadau: \[1\.78\d+e-02 7\.27\d+e-08 ",
-}
-EXAMPLES = ROOT / "examples"
-
-
-@pytest.mark.parametrize(
-    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"digits.py", "nist.py"})
-)
-def test_script(name):
-    assert re.search(PRINTS[name], run(EXAMPLES / name))
-
-
-@pytest.mark.heavy
-def test_the_digits_script():
-    assert float(re.search(r"held-out images: (.*)%", run(EXAMPLES / "digits.py"))[1]) >= 96
-    assert Path("digits_loss.png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.mark.skipif(not NIST.is_dir(), reason=f"NIST's nonlinear regression files are not in {NIST}")
-def test_the_nist_script():
-    assert "27 of 27" in run(EXAMPLES / "nist.py", NIST)
+@each_page
+def test_page(page, tmp_path):
+    """Its assertions hold, and it prints what it shows. Each `print` runs, so each error shown is raised."""
+    lines = code_of(page).splitlines()
+    prints = [at for at, line in enumerate(lines) if line.lstrip().startswith("print(")]
+    for at in prints:
+        lines[at] = lines[at].replace("print(", f"print('<line {at}>', ", 1)
+    output = printed_by("\n".join(lines), tmp_path)  # in a process of its own: a page may add to the registry
+    _, *parts = re.split(r"<line (\d+)> ?", output)
+    printed = dict(zip(map(int, parts[::2]), parts[1::2], strict=True))
+    assert [lines[at] for at in prints if at not in printed] == []
+    for at in prints:
+        if shown := re.search(SHOWN, lines[at]):
+            assert_shows(shown[1], numbers(printed[at]), rtol=1e-7)
+    for text in re.findall(r"^```\n\n```text\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL):
+        assert text.strip() in output

@@ -6,15 +6,27 @@ from pathlib import Path
 
 import mypy.api
 import numpy as np
+import pytest
 
 import duals
+from tests.processes import ROOT
+from tests.whole.texts import code_of
 
 SAMPLE = Path(__file__).with_name("sample.py")
 
 
-def test_mypy_finds_the_stated_types_and_the_expected_errors(monkeypatch):
+@pytest.fixture
+def page(tmp_path):
+    """The manual's example, whose `assert_type` does nothing when it is merely run."""
+    path = tmp_path / "page.py"
+    path.write_text(code_of(ROOT / "docs" / "types.md"), "utf-8")
+    return path
+
+
+def test_mypy_finds_the_stated_types_and_the_expected_errors(page, monkeypatch):
     monkeypatch.chdir(Path(duals.__file__).parents[1])
-    output, _, status = mypy.api.run(["--strict", "--config-file=", "--follow-imports=silent", str(SAMPLE)])
+    options = ["--strict", "--config-file=", "--follow-imports=silent"]
+    output, _, status = mypy.api.run([*options, str(SAMPLE), str(page)])
     assert status == 0, output
 
 
@@ -32,9 +44,10 @@ def fits(value, annotation):
     return isinstance(value, kind)
 
 
-def test_each_stated_type_is_that_of_the_value(monkeypatch):
+def test_each_stated_type_is_that_of_the_value(page, monkeypatch):
     claims = []
     monkeypatch.setattr(typing, "assert_type", lambda *claim: claims.append(claim))
     runpy.run_path(str(SAMPLE))
+    runpy.run_path(str(page))
     assert len(claims) > 50
     assert [claim for claim in claims if not fits(*claim)] == []
