@@ -2,6 +2,7 @@
 
 import importlib.resources
 import importlib.util
+from pathlib import Path
 
 import numpy as np
 
@@ -9,8 +10,10 @@ import duals
 
 assert "site-packages" in duals.__file__
 assert not any(map(importlib.util.find_spec, ["scipy", "llvmlite", "graphviz", "tqdm"]))
-for name in ("py.typed", "_transforms/signatures.pyi", "_native/entry.ll", "_native/threads.ll"):
-    assert importlib.resources.files(duals).joinpath(name).is_file(), name
+SOURCE = Path(__file__).parents[1] / "duals"
+for pattern in ("py.typed", "*.pyi", "*.ll"):
+    names = [path.relative_to(SOURCE).as_posix() for path in SOURCE.rglob(pattern)]
+    assert names and all(importlib.resources.files(duals).joinpath(name).is_file() for name in names), names
 assert all(getattr(duals, name) for name in duals.__all__)
 
 t = np.linspace(0, 5, 50)
