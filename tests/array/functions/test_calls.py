@@ -42,7 +42,7 @@ def test_values_and_derivatives_are_numpys(call):
     for mode in MODES:
         value, jacobian = duals.value_and_jacobian(whole, mode=mode)(ORIGIN)
         np.testing.assert_allclose(value, whole(ORIGIN), rtol=1e-11, atol=1e-12)
-        np.testing.assert_allclose(jacobian[defined], expected, rtol=1e-7, atol=1e-8)
+        np.testing.assert_allclose(jacobian[defined], expected, rtol=1e-7, atol=1e-8, equal_nan=False)
 
     weights = np.cos(np.arange(defined.sum()))
 
@@ -73,10 +73,19 @@ def test_shapes_and_dtypes_are_numpys(call, dtype):
 
 @pytest.mark.parametrize("call", CALLS[::12], ids=lambda call: call[:40])
 def test_jit_follows_data_that_changes_order(call):
-    def f(x):
-        parts = np.nan_to_num(np.concatenate([np.ravel(part) for part in results(call, x)] + [x * 0j]))
-        return np.cos(np.arange(len(parts))) @ (parts.real + 2 * parts.imag)
+    def whole(x):
+        parts = np.concatenate([np.ravel(part) for part in results(call, x)] + [x * 0j])
+        return parts.real + 2 * parts.imag
 
-    compiled = duals.jit(duals.grad(f))
+    def f(x, defined):
+        y = whole(x)
+        return np.cos(np.arange(len(y))) @ np.where(defined, y, 0), y
+
+    gradient = duals.grad(f, has_aux=True)
+    compiled = duals.jit(gradient)
     for x in (POINT, POINT[::-1]):
-        np.testing.assert_allclose(compiled(x), duals.grad(f)(x), rtol=1e-9, atol=1e-10)
+        expected = whole(x)
+        defined = ~np.isnan(expected)
+        slope, value = compiled(x, defined)
+        np.testing.assert_allclose(value, expected, rtol=1e-11, atol=1e-12)
+        np.testing.assert_allclose(slope, gradient(x, defined)[0], rtol=1e-9, atol=1e-10, equal_nan=False)
