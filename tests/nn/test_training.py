@@ -1,3 +1,6 @@
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +27,14 @@ def test_the_optimisers_follow_their_formulas():
     assert after_two_steps(nn.SGD(0.1, momentum=0.75)) == pytest.approx(1 - 0.2 - 0.05)
     second = ((0.09 * 2 - 0.1) / 0.19) / ((0.000999 * 4 + 0.001) / 0.001999) ** 0.5
     assert after_two_steps(nn.Adam(0.1)) == pytest.approx(1 - 0.1 - 0.1 * second)
+
+
+def test_optimisers_pickled_by_the_first_release_resume():
+    """Never write this file again. Each has made the first of the two steps, from 1."""
+    stored = pickle.loads((Path(__file__).parent / "fixtures" / "optimisers_1.pickle").read_bytes())
+    for name, reached, fresh in [("SGD", 0.8, nn.SGD(0.1, momentum=0.75)), ("Adam", 0.9, nn.Adam(0.1))]:
+        params = stored[name].step([{"bias": np.array(reached)}], [{"bias": np.array(-1.0)}])
+        assert params[0]["bias"] == pytest.approx(after_two_steps(fresh))
 
 
 @pytest.mark.parametrize("optimizer", [nn.SGD, nn.Adam])

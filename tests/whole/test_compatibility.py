@@ -110,6 +110,29 @@ def test_numbers_pickled_by_the_first_release():
     assert np.array_equal(parts, [[1, 2], [1, 0], [0, 1], [4, 5]])
 
 
+BUILT_IN_BASES = {
+    Exception: "DualsError",
+    TypeError: "DerivativeLostError ReverseOnlyError ForwardOnlyError DualsTypeError NotNumericError",
+    RuntimeError: "ConvergenceError LeakedNumberError",
+    ValueError: "DualsValueError",
+    IndexError: "DualsIndexError",
+    AttributeError: "DualsAttributeError",
+    MemoryError: "DualsMemoryError",
+    ImportError: "MissingExtraError",
+    FloatingPointError: "SingularPointError",
+}
+
+
+def test_errors_pickled_by_the_first_release():
+    """Never write this file again."""
+    stored = pickle.loads((FIXTURES / "errors_1.pickle").read_bytes())
+    bases = {name: base for base, names in BUILT_IN_BASES.items() for name in names.split()}
+    assert stored.keys() == bases.keys()
+    for name, error in stored.items():
+        assert (type(error).__name__, str(error)) == (name, "text")
+        assert isinstance(error, duals.DualsError) and isinstance(error, bases[name])
+
+
 # Never write this file again either. It has a pickle for each name, which refers to fixtures/functions.py.
 FUNCTIONS = pickle.loads((FIXTURES / "functions_1.pickle").read_bytes())
 X = np.array([1.0, 2.0, 3.0])
