@@ -2,8 +2,10 @@
 
 import mpmath
 import numpy as np
+import pytest
 
 MODES = ["forward", "reverse"]
+each_mode = pytest.mark.parametrize("mode", MODES)
 
 
 def differences(f, x, step=1e-3):

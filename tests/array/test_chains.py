@@ -100,7 +100,7 @@ def test_operations_grow_with_the_steps(loop, way, monkeypatch):
 
 
 @each_loop
-@pytest.mark.parametrize("way", ["forward", "reverse"])
+@pytest.mark.parametrize("way", MODES)
 def test_memory_grows_with_the_steps(loop, way):
     peaks = []
     for steps in (2, 100, 400):

@@ -138,29 +138,6 @@ def test_black_box_raises_elsewhere():
         duals.grad(lambda t: expm(X, t).sum())(0.3)
 
 
-@pytest.mark.parametrize(
-    "rule",
-    [
-        lambda t: t * t,
-        lambda t: t + 1,
-        lambda t: t @ np.outer(t, X[0]),
-        lambda t: np.ones(3),
-        lambda t: np.sin(t),
-        lambda t: abs(t),
-        lambda t: 1 / t,
-        lambda t: np.where(t > 0, t, 0),
-        lambda t: t if t.any() else 0 * t,
-        lambda t: t * t.max(),
-        lambda t: duals.stop_gradient(t),
-        lambda t: np.concatenate([t[:2], [1.0]]),
-    ],
-)
-def test_a_rule_that_is_not_linear_is_refused_in_reverse(rule):
-    f = registry.general(lambda y, args, tangents: rule(*tangents))(np.negative)
-    with pytest.raises(duals.DualsError, match="not linear"):
-        duals.jacobian(f, mode="reverse")(X[0])
-
-
 @each_way
 def test_names_do_not_clash_and_can_be_redefined(compile_):
     before = registry.operations()

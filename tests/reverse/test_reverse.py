@@ -12,7 +12,7 @@ import pytest
 import duals
 from duals._core.tags import TABLE
 from duals.reverse import Var
-from tests.witness import differences
+from tests.witness import differences, each_mode
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot program is not on the PATH")
 
@@ -159,7 +159,7 @@ def slope_of_cube(at):
     return x.grad
 
 
-@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@each_mode
 def test_var_nests_with_transforms(mode):
     assert duals.grad(slope_of_cube, mode=mode)(2.0) == 12
     assert duals.hessian(slope_of_cube, mode=mode)(2.0) == 6
@@ -203,7 +203,7 @@ def test_a_fill_loop_copies_no_array_for_each_entry(monkeypatch):
     z[-1].backward()
     z[-1].graph()
     assert x.grad.tolist() == [1] * 300
-    assert sum(copies) < 20 * 300
+    assert 0 < sum(copies) < 20 * 300
 
 
 def test_memory_is_flat_over_repeated_use():

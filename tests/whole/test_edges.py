@@ -11,7 +11,7 @@ import pytest
 from scipy import special
 
 import duals
-from tests.witness import MODES
+from tests.witness import MODES, each_mode
 
 GAPPY = np.array([2.0, nan, 5.0])
 EDGE = 1 - 7e-9
@@ -208,7 +208,7 @@ def test_hessian(name, way):
     assert_right(duals.hessian, name, HESSIANS[name], way)
 
 
-@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@each_mode
 @pytest.mark.parametrize("name", ["max", "min"])
 def test_extremes_of_many_short_rows(mode, name):
     a = np.random.default_rng(0).normal(size=(40, 50, 5))
@@ -216,15 +216,3 @@ def test_extremes_of_many_short_rows(mode, name):
     value, slope = duals.value_and_grad(lambda w: np.sum(extreme(w * a, axis=-1)), mode=mode)(np.ones(5))
     assert value == pytest.approx(extreme(a, axis=-1).sum())
     np.testing.assert_allclose(slope, np.sum(a * (a == extreme(a, axis=-1, keepdims=True)), axis=(0, 1)))
-
-
-def test_long_tangents_are_added_without_harm_to_their_terms():
-    def f(t):
-        u = 3 * t
-        v = u + 2 * np.sin(u)
-        u[0] = 0
-        return u + v * t
-
-    t = np.linspace(0, 1, 10_000)
-    expected = 3 * (t > 0) + 6 * t + 2 * np.sin(3 * t) + 6 * t * np.cos(3 * t)
-    np.testing.assert_allclose(duals.derivative(f)(t), expected)

@@ -3,9 +3,9 @@
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.processes import ROOT
+
 INTRODUCTION = """\
 # Operations
 

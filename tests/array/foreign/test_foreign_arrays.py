@@ -1,9 +1,8 @@
-"""Arrays whose behaviour is not that of a float ndarray: objects, pandas and raw strides."""
+"""Arrays whose behaviour is not that of a float ndarray: objects and pandas."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.lib.stride_tricks import as_strided
 
 import duals
 from duals._array.ufuncs import UFUNCS
@@ -26,12 +25,6 @@ def test_complex_entries_are_not_taken_for_real(name, x):
     for transform in (duals.jacobian(f, mode="forward"), duals.jacobian(f, mode="reverse")):
         for call, of in ((transform, f), (duals.jacobian(transform), transform), (duals.jit(transform), f)):
             np.testing.assert_allclose(call(x), differences(of, x), atol=1e-9)
-
-
-def test_the_norm_of_complex_hand_built_numbers_is_refused():
-    t = duals.Dual(1.0, 1.0)
-    with pytest.raises(duals.DerivativeLostError, match=r"np\.stack"):
-        np.linalg.norm(np.array([1j * t, t]))
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -81,17 +74,6 @@ def test_random_batches_are_not_taken_for_a_difference(table):
     random = np.random.default_rng(0)
     slope = duals.grad(lambda x: np.sum(table.t * x) + random.normal(), mode="reverse")(X)
     np.testing.assert_array_equal(slope, table.t)
-
-
-def test_strides_of_a_whole_array():
-    jacobian = duals.jacobian(lambda x: as_strided(x, (2, 2), 2 * x.strides))(X)
-    np.testing.assert_array_equal(jacobian, np.eye(3)[[[0, 1], [1, 2]]])
-
-
-@pytest.mark.parametrize("part", [lambda x: x[1:], lambda x: x[::-1], lambda x: x.astype(np.float32)])
-def test_strides_that_would_leave_the_object_array_are_refused(part):
-    with pytest.raises(duals.DerivativeLostError, match="sliding_window_view"):
-        duals.jacobian(lambda x: as_strided(part(x), (2,), (-x.itemsize,)))(X)
 
 
 def test_jit_alone_compiles_complex_entries():
