@@ -32,18 +32,18 @@ def random_key(rng, shape):
     return tuple(items)
 
 
-def _pick(rng, *choices):
+def pick(rng, *choices):
     return choices[rng.integers(len(choices))]
 
 
 def _view(rng, a):
     if rng.random() < 0.4:
         return a[random_key(rng, a.shape)]
-    return _pick(
+    return pick(
         rng,
         lambda: a.transpose(rng.permutation(a.ndim).tolist()),
-        lambda: a.reshape((-1, *a.shape[:1]), order=_pick(rng, "C", "F", "A")),
-        lambda: a.ravel(_pick(rng, "C", "F", "A")),
+        lambda: a.reshape((-1, *a.shape[:1]), order=pick(rng, "C", "F", "A")),
+        lambda: a.ravel(pick(rng, "C", "F", "A")),
         lambda: a.reshape(-1),
         lambda: a.T,
         a.squeeze,
@@ -52,7 +52,7 @@ def _view(rng, a):
 
 def _new(rng, a):
     axis = int(rng.integers(a.ndim + 1))
-    return _pick(
+    return pick(
         rng,
         lambda: np.sin(a),
         lambda: a * np.cos(a.sum()),
@@ -97,7 +97,7 @@ def _start(rng, shape):
     layout = rng.integers(4)
     if layout < 2:
         return np.asarray(rng.uniform(-1, 1, shape), order="CF"[layout])
-    key = tuple(slice(None, None, _pick(rng, 2, -2)) for _ in shape)
+    key = tuple(slice(None, None, pick(rng, 2, -2)) for _ in shape)
     return np.asarray(rng.uniform(-1, 1, 2 * np.array(shape)), order="CF"[layout - 2])[key]
 
 

@@ -1,5 +1,6 @@
 """What every callable that duals returns has in common."""
 
+import copy
 import inspect
 import pickle
 
@@ -8,6 +9,7 @@ import pytest
 
 import duals
 
+X = np.array([1.0, 2.0])
 NAMES = "grad value_and_grad jacobian value_and_jacobian hessian derivative sparse_jacobian sparse_hessian"
 each_wrapper = pytest.mark.parametrize("name", [*NAMES.split(), "adapt", "jit"])
 
@@ -58,3 +60,24 @@ def test_a_derivative_does_not_have_the_attributes_of_its_function():
 
     event.terminal = True
     assert not hasattr(duals.grad(event), "terminal")
+
+
+@duals.grad
+def decorated(x):
+    return np.sum(x**2)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        decorated,
+        duals.jacobian(duals.grad(np.sum), chunk=1),
+        duals.derivative(np.sin, 2),
+        duals.hessian_entry(np.sin, 0, 0),
+    ],
+    ids=repr,
+)
+def test_transforms_survive_pickle_and_deepcopy(transform):
+    assert b"duals._" not in pickle.dumps(transform)
+    for twin in (pickle.loads(pickle.dumps(transform)), copy.deepcopy(transform)):
+        np.testing.assert_array_equal(twin(X), transform(X))

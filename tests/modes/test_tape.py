@@ -57,3 +57,7 @@ def test_dead_ends_are_freed_while_f_runs():
         tracemalloc.stop()
     assert_array_equal(slope, 1)
     assert x.nbytes < held < 20 * x.nbytes
+
+
+def test_a_tape_far_deeper_than_the_stack():
+    assert duals.grad(lambda x: sum([x] * 50_000), mode="reverse")(1.0) == 50_000

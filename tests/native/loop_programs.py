@@ -2,17 +2,15 @@
 
 import numpy as np
 
+from tests.programs import pick
+
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 12, 13, 15, 16, 17, 21, 40]
-
-
-def _pick(rng, *choices):
-    return choices[rng.integers(len(choices))]
 
 
 def _span(rng, size):
     start, stop = sorted(rng.choice(size + 1, 2, replace=False).tolist())
     spaced = slice(start % 2, None, 2), slice(start, None, 3), slice(None, None, -2)
-    return _pick(
+    return pick(
         rng, slice(None), slice(start, stop), slice(start, stop, 2), slice(None, None, -1), start, *spaced
     )
 
@@ -32,25 +30,25 @@ def _fitted(b, shape):
 def _make(rng, a, b):
     axis = int(rng.integers(a.ndim))
     same, constant = _fitted(b, a.shape), rng.uniform(-1, 1, a.shape[-1])
-    return _pick(
+    return pick(
         rng,
         lambda: np.sin(a) * same,
         lambda: np.tanh(a + constant) / (2 + np.cos(same)),
         lambda: np.where(a > 0.1, np.sqrt(np.abs(a) + 0.1), a * same),
         lambda: np.maximum(a, 0.3 * same + 0.01) ** 2,
         lambda: a[_key(rng, a)],
-        lambda: a[rng.integers(-len(a), len(a), _pick(rng, 2, 15))],
+        lambda: a[rng.integers(-len(a), len(a), pick(rng, 2, 15))],
         lambda: a.T,
         lambda: a.reshape(-1, a.shape[0]),
         lambda: np.sin(a.sum(axis, keepdims=bool(rng.integers(2)))),
         lambda: a - np.max(a + 1e-3 * rng.random(a.shape), axis, keepdims=True),
         lambda: a * np.cos(np.mean(b)),
-        lambda: np.sin(a @ _fitted(b, (a.shape[-1], _pick(rng, *SIZES)))),
+        lambda: np.sin(a @ _fitted(b, (a.shape[-1], pick(rng, *SIZES)))),
         lambda: np.concatenate([a, np.exp(-same * same), a][: rng.integers(2, 4)], axis),
         lambda: np.stack([a, same, a * same, a - 1, 2 * a][: rng.integers(2, 6)], axis),
         lambda: np.sin(np.cumsum(a, axis) / a.shape[axis]),
         lambda: np.cumprod(1 + np.sin(a) / (2 * a.shape[axis]), axis),
-        lambda: np.sin(np.convolve(a.ravel(), b.ravel()[:15], _pick(rng, "full", "same", "valid")) / 15),
+        lambda: np.sin(np.convolve(a.ravel(), b.ravel()[:15], pick(rng, "full", "same", "valid")) / 15),
         lambda: a[..., None] * constant[:3],
         lambda: np.zeros_like(a) + constant,
         lambda: a.flatten()[np.argsort(a.ravel() + 1e-3 * rng.random(a.size))],
@@ -91,5 +89,5 @@ def loop_program(seed, steps=9):
         return pool[-1], pool[rng.integers(len(pool))]
 
     rng = np.random.default_rng(seed)
-    shape = _pick(rng, (1500,), (37, 45), tuple(rng.choice(SIZES, rng.integers(1, 4))), (_pick(rng, *SIZES),))
+    shape = pick(rng, (1500,), (37, 45), tuple(rng.choice(SIZES, rng.integers(1, 4))), (pick(rng, *SIZES),))
     return program, lambda: rng.uniform(-1, 1, shape)

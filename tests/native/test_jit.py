@@ -18,6 +18,7 @@ import pytest
 
 import duals
 from duals._native.cache import MOST_VARIANTS
+from tests.witness import each_mode
 
 
 def energy(x, scale=1.0):
@@ -186,7 +187,7 @@ def test_an_error_in_a_library_call_reaches_the_caller():
         compiled(-np.eye(2))
 
 
-@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@each_mode
 @pytest.mark.parametrize("size", [2, 50])
 def test_zero_beats_infinity_when_the_data_later_calls_for_it(mode, size):
     def f(x):

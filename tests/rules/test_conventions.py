@@ -12,9 +12,7 @@ from duals._array.handle import unwrap, wrap
 from duals._core.notes import unwitnessed
 from tests.rules.elementwise_references import REFERENCES
 from tests.rules.test_elementwise import each_operation
-from tests.witness import MODES, differences
-
-each_mode = pytest.mark.parametrize("mode", MODES)
+from tests.witness import MODES, differences, each_mode
 
 KINKS = {
     "abs": (abs, 0),

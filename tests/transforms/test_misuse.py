@@ -1,21 +1,17 @@
 """Misuse gets an error that says what to do, and nothing is lost or left behind."""
 
-import copy
-import logging
 import math
 import pickle
 import struct
 import traceback
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from scipy import optimize
 
 import duals
-from tests.witness import MODES, differences
+from tests.witness import MODES, differences, each_mode
 
-each_mode = pytest.mark.parametrize("mode", MODES)
 X = np.array([1.0, 2.0])
 MASKED, MATRIX = np.ma.array(X, mask=[0, 1]), np.eye(2).view(np.matrix)
 total = duals.grad(np.sum)
@@ -138,65 +134,6 @@ def test_the_users_own_type_error_is_left_alone():
         duals.grad(lambda x: x * np.isnan("text"))(1.0)
 
 
-@each_mode
-@pytest.mark.parametrize("use", [np.sin, float, bool, total, lambda x: duals.grad(lambda y: x)(1)])
-def test_leaked_numbers_raise(use, mode):
-    kept = []
-    duals.grad(lambda x: kept.extend([x, duals.Dual(1, 1)]) or x, mode=mode)(1)
-    for number in kept:
-        assert "leaked" in repr(number)
-        with pytest.raises(duals.DualsError, match="already returned"):
-            use(number)
-
-
-@each_mode
-@pytest.mark.parametrize("kind", [KeyboardInterrupt, ValueError])
-def test_an_interruption_leaves_the_library_and_the_input_intact(kind, mode):
-    def f(x):
-        x[0] = 9
-        raise kind
-
-    before, x = duals.Dual(2, 1), X.copy()
-    with pytest.raises(kind) as caught:
-        duals.hessian(f, mode=mode)(x)
-    assert caught.traceback[-1].name == "f"
-    assert x.tolist() == [1, 2] and total(x).tolist() == [1, 1]
-    assert (before * duals.Dual(3, 1)).tangent == 5
-
-
-def test_eight_threads_of_nested_transforms():
-    def slope(n):
-        def f(x):
-            inner = duals.grad(lambda y: sum(x * y**2 for _ in range(30)), mode=MODES[n % 2])
-            return inner(x) + (x * duals.Dual(x, 1.0)).tangent
-
-        return duals.grad(f, mode=MODES[n // 2 % 2])(n)
-
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(slope, range(64))) == [120 * n + 1 for n in range(64)]
-
-
-@duals.grad
-def decorated(x):
-    return np.sum(x**2)
-
-
-@pytest.mark.parametrize(
-    "transform",
-    [
-        decorated,
-        duals.jacobian(total, chunk=1),
-        duals.derivative(np.sin, 2),
-        duals.hessian_entry(np.sin, 0, 0),
-    ],
-    ids=repr,
-)
-def test_transforms_survive_pickle_and_deepcopy(transform):
-    assert b"duals._" not in pickle.dumps(transform)
-    for twin in (pickle.loads(pickle.dumps(transform)), copy.deepcopy(transform)):
-        np.testing.assert_array_equal(twin(X), transform(X))
-
-
 class Cached:
     def __init__(self, is_same):
         self.is_same, self.x, self.y = is_same, None, None
@@ -243,19 +180,6 @@ def test_a_branch_at_one_point_is_no_cache(mode):
 def test_a_solver_inside_f_names_root(solve):
     with pytest.raises(duals.DerivativeLostError, match=r"duals\.root"):
         duals.grad(solve)(2.0)
-
-
-@each_mode
-def test_a_number_can_be_logged_with_percent(mode, caplog):
-    def f(x):
-        logging.getLogger().warning("x is %.2f", x[0])
-        assert "%.1f and %g" % (x[0], x[1]) == "1.0 and 2"  # noqa: UP031
-        return 7.0 % x[1] + x[0] % 5
-
-    assert duals.grad(f, mode=mode)(X).tolist() == [1, -3]
-    assert caplog.records[0].message == "x is 1.00"
-    with pytest.raises(duals.DerivativeLostError):
-        float(duals.Dual(1.0, 1.0)) % 2
 
 
 def test_a_label_as_an_index_names_the_way_out():

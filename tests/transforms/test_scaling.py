@@ -48,10 +48,6 @@ def test_loops_over_an_array_do_linear_work(f, width, monkeypatch):
     assert totals[1] < 5 * totals[0]
 
 
-def test_a_tape_far_deeper_than_the_stack():
-    assert duals.grad(lambda x: sum([x] * 50_000), mode="reverse")(1.0) == 50_000
-
-
 @pytest.mark.parametrize("mode", MODES)
 def test_dense_jacobian_with_many_live_values_stays_in_budget(mode):
     def f(x):

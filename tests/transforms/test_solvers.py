@@ -5,12 +5,9 @@ import pytest
 from scipy import integrate, linalg, optimize
 
 import duals
+from tests.models import rosenbrock
 
 pytestmark = pytest.mark.parametrize("compile_", [lambda f: f, duals.jit], ids=["plain", "jit"])
-
-
-def rosenbrock(x, stiffness):
-    return np.sum(stiffness * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
 
 def test_minimize_takes_the_steps_that_it_takes_with_scipys_own_derivatives(compile_):

@@ -6,7 +6,7 @@ from numpy import cos, exp, sin, sqrt
 from numpy.testing import assert_allclose
 
 import duals
-from tests.witness import MODES
+from tests.witness import each_mode
 
 CASES = {
     "sum": (lambda t: sin(t) + t**3, lambda t: cos(t) + 3 * t**2),
@@ -25,7 +25,6 @@ CASES = {
         lambda x: 2 * x * (1 + exp(x**2)) * (0.5 / sqrt(x**2 + exp(x**2)) - sin(x**2 + exp(x**2))),
     ),
 }
-each_mode = pytest.mark.parametrize("mode", MODES)
 
 
 @each_mode

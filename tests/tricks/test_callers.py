@@ -1,5 +1,7 @@
 """Behaviour that depends on which code is calling."""
 
+import logging
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
@@ -56,3 +58,16 @@ def test_a_python_float_has_a_shape_unless_asked_whether_it_has(mode):
 
     assert duals.grad(f, mode=mode, has_aux=True)(3.0) == (6, (False, None, ()))
     assert duals.grad(f, mode=mode, has_aux=True)(np.float64(3)) == (6, (True, 0, ()))
+
+
+@each_mode
+def test_a_number_can_be_logged_with_percent(mode, caplog):
+    def f(x):
+        logging.getLogger().warning("x is %.2f", x[0])
+        assert "%.1f and %g" % (x[0], x[1]) == "1.0 and 2"  # noqa: UP031
+        return 7.0 % x[1] + x[0] % 5
+
+    assert duals.grad(f, mode=mode)([1.0, 2.0]).tolist() == [1, -3]
+    assert caplog.records[0].message == "x is 1.00"
+    with pytest.raises(duals.DerivativeLostError):
+        float(duals.Dual(1.0, 1.0)) % 2

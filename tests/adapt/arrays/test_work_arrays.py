@@ -1,6 +1,5 @@
 """Arrays that were made before the call, and that the call writes our numbers to."""
 
-import contextlib
 import copy
 import itertools
 import math
@@ -215,8 +214,7 @@ def test_a_caller_that_is_not_adapted_cannot_read_in_silence():
         duals.adapt(model.filled)(x)
         return model.work.sum()
 
-    with contextlib.suppress(duals.DerivativeLostError):
-        np.testing.assert_allclose(duals.grad(outer)(X), 2 * X)
+    np.testing.assert_allclose(duals.grad(outer)(X), 2 * X)
 
 
 def test_two_calls_at_once_do_not_mix():

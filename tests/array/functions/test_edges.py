@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 import duals
-from tests.witness import MODES
+from tests.witness import each_mode
 
-each_mode = pytest.mark.parametrize("mode", MODES)
 NAN = math.nan
 
 

@@ -12,6 +12,7 @@ import pytest
 import duals
 from tests.benchmarks.more_workloads import MORE_WORKLOADS
 from tests.benchmarks.workloads import WORKLOADS, rosenbrock
+from tests.witness import each_mode
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_a_fused_gradient_allocates_only_its_result():
     assert peak < 1.1 * x.nbytes
 
 
-@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@each_mode
 def test_time_stepping_that_fills_an_array(mode):
     def history(p):
         u = np.zeros_like(p, shape=(25, 20))

@@ -141,11 +141,13 @@ def test_hard_matrices_are_as_accurate_as_in_lapack(f, exact, size, dtype):
         easy, *others = (a.astype(dtype) for a in hard_matrices(size))
         compiled(easy)
         ((variant,),) = compiled._cache.variants.values()
+        answered = 0
         for a in others:
             try:  # a later variant would hide this one
                 got = variant.run(a)
             except (Miss, np.linalg.LinAlgError):
                 continue
+            answered += 1
             expected = outcome(f, a)
             assert expected is not None
             if not np.allclose(got, expected, rtol=100 * eps, atol=0, equal_nan=True):
@@ -154,6 +156,7 @@ def test_hard_matrices_are_as_accurate_as_in_lapack(f, exact, size, dtype):
                 near = (f(a * (1 + eps * np.roll(np.eye(size, dtype=dtype), k, 0))) for k in range(size))
                 allowed = 30 * np.max([abs(y - right) for y in (expected, *near)], 0) + 100 * eps * abs(right)
                 assert (abs(got - right) <= allowed).all()
+    assert answered
 
 
 @pytest.mark.parametrize("size", [3, 7])
@@ -163,13 +166,16 @@ def test_cholesky_refuses_what_lapack_does(size):
         easy, *others = (a @ a.T for a in hard_matrices(size))
         compiled(easy)
         ((variant,),) = compiled._cache.variants.values()
+        answered = 0
         for a in others:
             try:
                 got = variant.run(a)
             except (Miss, np.linalg.LinAlgError):
                 continue
+            answered += 1
             scales = np.sqrt(a.diagonal())[:, None]
             np.testing.assert_allclose(got / scales, np.linalg.cholesky(a) / scales, rtol=0, atol=1e-9)
+    assert answered
 
 
 def test_determinants_that_cofactors_get_wrong():

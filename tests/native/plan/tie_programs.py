@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.programs import pick
+
 # Around vectors of 2, 4 and 8, the limits of unrolling at 12, 16 and 150, and a second loop body at 1024.
 LENGTHS = [1, 2, 3, 4, 5, 7, 8, 9, 11, 12, 13, 15, 16, 17, 23, 24, 25, 31, 33, 149, 151, 1023, 1025]
 TABLES = [(2, 13), (13, 2), (3, 17), (17, 3), (12, 12), (12, 13), (9, 16), (4, 4), (33, 33), (2, 3, 15)]
@@ -9,14 +11,10 @@ TABLES = [(2, 13), (13, 2), (3, 17), (17, 3), (12, 12), (12, 13), (9, 16), (4, 4
 _BOUNDED = [np.sin, np.cos, np.tanh, np.arctan, np.cbrt, np.arcsinh]
 
 
-def _pick(rng, *choices):
-    return choices[rng.integers(len(choices))]
-
-
 def _entrywise(rng):
     """A smooth function that keeps its values modest."""
-    bounded = _pick(rng, *_BOUNDED)
-    return _pick(
+    bounded = pick(rng, *_BOUNDED)
+    return pick(
         rng,
         bounded,
         lambda a: np.exp(bounded(a)),
@@ -51,12 +49,12 @@ def _sides(rng, a, fixed, sums):
         lambda: (y, np.mean(y[row] + 0 * y, 0)),
         lambda: (y @ fixed.reshape(-1, a.shape[-1])[0], f(fixed) @ fixed.reshape(-1, a.shape[-1])[0]),
     ]
-    return _pick(rng, *ways, *with_sums * sums)()
+    return pick(rng, *ways, *with_sums * sums)()
 
 
 def _decision(rng, left, right):
-    relation = _pick(rng, np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-    return _pick(
+    relation = pick(rng, np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+    return pick(
         rng,
         lambda: np.where(relation(left, right), left, 2 - right),
         lambda: relation(left, right) * left,
@@ -72,8 +70,8 @@ def _decision(rng, left, right):
 def tie_program(seed, steps=3):
     """A function of one array, and inputs for it that repeat a few values."""
     rng = np.random.default_rng(seed)
-    shape = (_pick(rng, *LENGTHS),) if rng.random() < 0.6 else _pick(rng, *TABLES)
-    values = rng.uniform(-1.5, 1.5, 5).astype(_pick(rng, np.float64, np.float64, np.float32))
+    shape = (pick(rng, *LENGTHS),) if rng.random() < 0.6 else pick(rng, *TABLES)
+    values = rng.uniform(-1.5, 1.5, 5).astype(pick(rng, np.float64, np.float64, np.float32))
     fixed, sums = rng.choice(values, shape), bool(rng.random() < 0.4)
 
     def program(x):

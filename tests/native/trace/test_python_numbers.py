@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import duals
+from tests.witness import each_mode
 
 FLOATS = [1.5, -2.0, 0.0, -0.0, 1e200, math.inf, -math.inf, math.nan]
 SINGLE = np.ones(2, np.float32)
@@ -136,7 +137,7 @@ def test_an_int_beyond_int64_after_small_ones():
     matched(lambda n: n + 1, [(n,) for n in (0, 1, 2, 3, 2**53 + 1, 2**63 - 1, 2**80, 4)])
 
 
-@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@each_mode
 @pytest.mark.parametrize("wrap", [lambda f: f, duals.jit])
 def test_a_transform_keeps_the_meaning_too(wrap, mode):
     assert wrap(duals.grad(lambda t: t * ((t > 0) + (t > 1)), mode=mode))(1.5) == 2

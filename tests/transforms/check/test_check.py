@@ -7,14 +7,11 @@ from scipy import sparse
 import duals
 from duals import check, stop_gradient
 from duals._core.tags import TABLE
+from tests.models import rosenbrock
 
 POINT = np.array([0.7, 1.3, -0.4])
 LARGE = np.random.default_rng(0).uniform(0.5, 1.5, 300)
 UNRELIABLE = "differences unreliable here"
-
-
-def rosenbrock(x):
-    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
 
 def rosenbrock_gradient(x):

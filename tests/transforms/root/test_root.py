@@ -346,19 +346,24 @@ def test_a_search_among_poles_ends_on_a_root_or_raises():
     def residual(z):
         return np.tan(z) - z / 2 - 1
 
+    found = []
     for guess in (0.05, 8.25, 10.2, 1.0):
         with contextlib.suppress(duals.DualsError):
-            assert abs(residual(duals.root(residual, guess))) < 1e-8
+            found.append(duals.root(residual, guess))
+    assert found and abs(residual(np.array(found))).max() < 1e-8
     with pytest.raises(duals.DualsError, match="pole"):
         duals.root(residual, 1.5, solver=lambda f, _: optimize.brentq(f, 1.4, 2))
 
 
 @pytest.mark.parametrize("unit", [1e-30, 1e-12])
 def test_waves_in_small_units_are_no_noise(unit):
+    found = []
     for guess in np.linspace(0, 12, 15):
         with contextlib.suppress(duals.DualsError):
             t = duals.root(lambda z: np.tan(z / unit + 100) - z / unit / 2 - 1, guess * unit) / unit
             assert np.tan(t + 100) == pytest.approx(t / 2 + 1)
+            found.append(t)
+    assert found
 
 
 def test_a_small_jump_raises_from_compiled_code():

@@ -17,9 +17,8 @@ from scipy import ndimage, optimize
 from scipy.spatial import distance
 
 import duals
-from tests.witness import MODES, differences
+from tests.witness import differences, each_mode
 
-each_mode = pytest.mark.parametrize("mode", MODES)
 X = np.array([0.7, 1.3, 0.4])
 
 

@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 
 import duals
-from tests.witness import MODES, differences
+from tests.witness import MODES, differences, each_mode
 
-each_mode = pytest.mark.parametrize("mode", MODES)
 X = np.array([0.7, 1.3, 0.4])
 
 

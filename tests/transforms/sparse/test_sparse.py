@@ -13,6 +13,7 @@ from scipy import integrate, optimize
 
 import duals
 from duals._transforms.sparse import plans
+from tests.models import rosenbrock
 from tests.programs import view_program
 
 both = pytest.mark.parametrize("compile_", [lambda f: f, duals.jit], ids=["plain", "jit"])
@@ -25,10 +26,6 @@ def chain(x):
 
 def chain_jacobian(x):
     return np.diag(np.append(1, x[:-1] ** 2)) + np.diag(2 * x[1:] * x[:-1], -1)
-
-
-def rosenbrock(x):
-    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
 
 def same(found, expected):

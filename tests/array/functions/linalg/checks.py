@@ -76,3 +76,13 @@ def exact_slope(f, a, step, order):
     with mpmath.workdps(50):
         a, step = mpmath.matrix(a.tolist()), mpmath.matrix(step.tolist())
         return float(mpmath.diff(lambda t: f(a + t * step), 0, order))
+
+
+def logarithm(a):
+    w, v = np.linalg.eigh(a)
+    return (v * np.log(w)[..., None, :]) @ v.mT
+
+
+def with_spectrum(*values):
+    q = rotation(len(values))
+    return q @ np.diag(np.array(values, float)) @ q.T

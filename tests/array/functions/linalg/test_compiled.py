@@ -6,16 +6,11 @@ from numpy import linalg
 
 import duals
 from duals.errors import SingularPointError
-from tests.array.functions.linalg.checks import assert_near, flat, random, rotation
+from tests.array.functions.linalg.checks import assert_near, flat, logarithm, random, rotation, with_spectrum
 
-TWIN = rotation(4) @ np.diag([2.0, 2, 3, 6]) @ rotation(4).T
+TWIN = with_spectrum(2, 2, 3, 6)
 GENERIC = TWIN + 0.3 * (random(4, 4) + random(4, 4).T)
-SINGULAR = rotation(4) @ np.diag([0.0, 0, 3, 6]) @ rotation(4).T
-
-
-def logarithm(a):
-    w, v = linalg.eigh(a)
-    return v * np.log(w) @ v.T
+SINGULAR = with_spectrum(0, 0, 3, 6)
 
 
 def polar(a):

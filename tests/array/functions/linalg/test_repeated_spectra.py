@@ -10,15 +10,17 @@ from tests.array.functions.linalg.checks import (
     NESTINGS,
     assert_matches_differences,
     assert_near,
+    logarithm,
     random,
     rotation,
     second,
     through,
+    with_spectrum,
 )
 from tests.witness import MODES, differences
 
 EYE = np.eye(3)
-TWIN = rotation(3) @ np.diag([2.0, 2, 6]) @ rotation(3).T
+TWIN = with_spectrum(2, 2, 6)
 
 SQUARED_STRETCHES = {
     "eigvalsh": lambda f: linalg.eigvalsh(f.mT @ f),
@@ -175,11 +177,6 @@ def test_third_order_of_subspaces_and_isolated_values(nesting):
 
     got = duals.grad(lambda t: second(f, t, *nesting))(0.0)
     assert got == pytest.approx(slope(slope(slope(f)))(0.0), rel=1e-6)
-
-
-def logarithm(a):
-    w, v = linalg.eigh(a)
-    return (v * np.log(w)[..., None, :]) @ v.mT
 
 
 def exponential(a):
