@@ -24,7 +24,7 @@ from duals._core.tags import peek
 from duals._core.types import Argnums, Shape, Value
 from duals._rules.constant import detach
 from duals._rules.structure import reshaped
-from duals._transforms.passes import push
+from duals._transforms.passes import BUDGET, push
 from duals._transforms.running.call import BoundCall, Flat, Leaves
 from duals.errors import DualsValueError
 
@@ -32,7 +32,6 @@ from duals.errors import DualsValueError
 Response = Callable[[Leaves, int], Leaves]
 
 _ROUNDING = 64  # in eps: a leak this small beside a point's own response is a step that cancels
-_AT_ONCE = 1_250_000  # the most entries in the seeds of one pass of the longer test
 
 
 class BatchCall(BoundCall):
@@ -132,7 +131,7 @@ def _hold_still(respond: Response, models: Leaves, batch: Shape) -> None:
     random, numbers = np.random.default_rng(0), np.arange(math.prod(batch)).reshape(batch)
     bits = [numbers >> bit & 1 == 1 for bit in range((numbers.size - 1).bit_length())]
     moving = np.array([*bits, *(~bit for bit in bits)])
-    step = max(1, _AT_ONCE // sum(x.size for x in models))
+    step = max(1, BUDGET // sum(x.size for x in models))
     controls = _responses(respond, models, np.zeros((1, *batch)), random, 1)
     sizes = [(0.0, 0.0)] * len(controls)
     for start in range(0, len(moving), step):

@@ -3,8 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,18 +13,14 @@ from duals._core.types import Mode, Shape, Value
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
 from duals._transforms import batches
-from duals._transforms.passes import TapedCall, push
+from duals._transforms.passes import BUDGET, TapedCall, push
 from duals._transforms.running.attempts import attempts
 from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.running.repeats import agree, size_of_terms
 from duals._transforms.workers import SILENT, Progress, Workers
-from duals.errors import DualsValueError, ForwardOnlyError, ReverseOnlyError
+from duals.errors import DualsValueError
 
-T = TypeVar("T")
-
-# The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
-BUDGET = 1_250_000
-# The most in all the cotangents that a sweep holds at once.
+# The most entries in all the cotangents that a sweep holds at once.
 SWEEP_BUDGET = 10 * BUDGET
 
 # Up to these many inputs, mode="auto" is forward. docs/performance.md has the measurements.
@@ -86,18 +81,7 @@ def jacobian(
     function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool = False, job: Job = _PLAIN
 ) -> Jacobian:
     """`scalar` says that the function is known to return one number, or one for each point."""
-    return in_a_mode_that_works(functools.partial(_in_mode, function, inputs, chunk, scalar, job), mode)
-
-
-def in_a_mode_that_works(run: Callable[[Mode], T], mode: Mode) -> T:
-    """With "auto", a rule that serves only one mode chooses it."""
-    try:
-        return run(mode)
-    except (ForwardOnlyError, ReverseOnlyError) as error:
-        if mode != "auto":
-            raise
-        mode = "forward" if isinstance(error, ForwardOnlyError) else "reverse"
-    return run(mode)
+    return attempts(_in_mode, function, inputs, chunk, scalar, job, mode=mode)
 
 
 def _in_mode(
@@ -143,23 +127,16 @@ def _pushes(
     """The outputs, the extras, and the tangents of each pass over `span`, with their directions last."""
     size = entries(inputs)
     total = entries(inputs, batch) if batch else size
-    step = chunk or max(1, BUDGET // max(size, 1))
-    start = span.start
+    count, start = chunk or max(1, BUDGET // max(size, 1)), span.start
     passes: list[Leaves] = []
 
-    def pushed(excess: int, tried: int) -> tuple[int, tuple[Leaves, Leaves, Leaves]]:
-        nonlocal step
-        if excess:
-            step = max(1, min(BUDGET // excess, (tried + 1) // 2))
-        count = min(step, span.stop - start)
-        limit = BUDGET // count if count > 1 and chunk is None else math.inf
+    def next_pass(count: int) -> tuple[int, tuple[Leaves, Leaves, Leaves]]:
         refuse_if_too_large(count, size)
-        return count, push(
-            function, inputs, unit_vectors(inputs, start, start + count, batch), (count,), limit
-        )
+        seeds = unit_vectors(inputs, start, start + count, batch)
+        return count, push(function, inputs, seeds, (count,), may_shrink=count > 1 and chunk is None)
 
     while start < span.stop or not passes:
-        count, (outputs, extras, tangents) = attempts(pushed, excess=0, tried=0)
+        count, (outputs, extras, tangents) = attempts(next_pass, count=min(count, span.stop - start))
         if not passes:
             refuse_if_too_large(entries(outputs), total)
             first = outputs

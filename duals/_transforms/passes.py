@@ -17,15 +17,18 @@ from duals._transforms.running.attempts import Restart
 from duals._transforms.running.call import Flat, Leaves
 from duals._tricks.allocator import LARGE, keep_freed_memory
 
+# The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
+BUDGET = 1_250_000
+
 
 def push(
-    function: Flat, inputs: Leaves, tangents: Leaves, directions: Shape = (), limit: float = math.inf
+    function: Flat, inputs: Leaves, tangents: Leaves, directions: Shape = (), may_shrink: bool = False
 ) -> tuple[Leaves, Leaves, Leaves]:
     """The outputs, the extras, and the outputs' tangents.
 
-    A value of more entries than `limit` restarts the caller, with its size as `excess`.
+    If the pass `may_shrink`, a tangent over budget restarts the caller with a lower `count` of directions.
     """
-    tag = Forward(make_handle, directions, limit)
+    tag = Forward(make_handle, directions, BUDGET // directions[0] if may_shrink else math.inf)
     try:
         with tag:
             outputs, extras = function(list(map(ForwardTracer, itertools.repeat(tag), inputs, tangents)))
@@ -33,7 +36,7 @@ def push(
         if not tag.excess:
             raise  # it is for an outer pass
     if tag.excess:  # also when f has swallowed the signal
-        raise Restart(excess=tag.excess, tried=math.prod(directions))
+        raise Restart(count=max(1, min(BUDGET // tag.excess, (directions[0] + 1) // 2)))
     changes = list(map(tag.tangent, outputs))
     _note_nan("forward", changes, outputs, tangents)
     return tag.primals(outputs), tag.primals(extras), changes

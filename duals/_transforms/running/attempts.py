@@ -1,6 +1,5 @@
 """Running `f` again with another setting, when a run has shown that the first would not do."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -47,16 +46,23 @@ class Restart(BaseException):
         self.changes = changes
 
 
-def attempts(run: Callable[..., T], **setting: Any) -> T:
-    """``run(**setting)``, again and again for as long as it asks to change one of those."""
+def attempts(run: Callable[..., T], *args: Any, **setting: Any) -> T:
+    """``run(*args, **setting)``, again and again for as long as it asks to change one of those keywords.
+
+    With ``mode="auto"``, the refusal of a rule that serves only one mode asks for that mode.
+    """
     try:
         for _ in range(_MOST_TRIES):
             try:
-                return run(**setting)
+                return run(*args, **setting)
             except Restart as restart:
                 if not restart.changes.keys() <= setting.keys():
                     raise
                 setting |= restart.changes
+            except (ForwardOnlyError, ReverseOnlyError) as error:
+                if setting.get("mode") != "auto":
+                    raise
+                setting["mode"] = "forward" if isinstance(error, ForwardOnlyError) else "reverse"
     finally:
         setting.clear()  # it may hold the error that is passing, and the cycle would hold a tape
     raise DualsValueError(
@@ -79,8 +85,9 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leav
         setting = known = ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
         setting = setting._replace(splits=True)
+    result: T
     try:
-        result, notes = attempts(functools.partial(_attempt, call, run, saved), setting=setting, failure=None)
+        result, notes = attempts(_attempt, call, run, saved, setting=setting, failure=None)
         if call.has_iterator and call.caught is not None:  # no plain call could confirm the result
             raise call.caught
         if known is None or call.setting.way != known.way:

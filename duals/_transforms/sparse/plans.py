@@ -4,7 +4,6 @@ A call assumes that the last pattern still holds, and notes the outline of `f` i
 If that is not the outline that the pattern came from, the pass is thrown away.
 """
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ import numpy as np
 from duals._array.tracked import make_handle
 from duals._core.types import Mode, Shape
 from duals._modes.sparsity import Outline, Sparsity
-from duals._transforms.dense import in_a_mode_that_works
 from duals._transforms.passes import TapedCall, push
 from duals._transforms.running.attempts import Restart, attempts
 from duals._transforms.running.call import Flat, Leaves
@@ -31,6 +29,9 @@ class _Plan(NamedTuple):
     mode: Mode
     assembly: Assembly
 
+    def serves(self, mode: Mode) -> bool:
+        return mode in (self.mode, "auto")
+
 
 class Plans:
     """The latest few plans of one function. Threads may race to add one, and at worst repeat work."""
@@ -44,16 +45,14 @@ class Plans:
         """The extras, and a matrix for each leaf of the result and each of the input."""
         shapes = [x.shape for x in inputs]
         plan = next((plan for plan in self.recent if plan.inputs == shapes), None)
-
-        def in_mode(mode: Mode) -> tuple[Leaves, list[list[Any]]]:
-            first = plan if mode == self._mode else None
-            return attempts(functools.partial(self._attempt, mode, function, inputs), plan=first)
-
-        return in_a_mode_that_works(in_mode, self._mode)
+        return attempts(self._attempt, function, inputs, mode=self._mode, plan=plan)
 
     def _attempt(
-        self, mode: Mode, function: Flat, inputs: Leaves, plan: _Plan | None
+        self, function: Flat, inputs: Leaves, mode: Mode, plan: _Plan | None
     ) -> tuple[Leaves, list[list[Any]]]:
+        if plan is not None and not plan.serves(mode):  # a rule has refused it
+            plan = None
+
         def outlined(leaves: Leaves) -> tuple[Leaves, Leaves]:
             with Sparsity(make_handle) as tag:
                 outputs, extras = function([tag.leaf(x) for x in leaves])
@@ -81,7 +80,7 @@ class Plans:
     def _plan(self, inputs: list[Shape], outline: Outline, mode: Mode, largest: int) -> _Plan:
         recent = self.recent
         for plan in recent:
-            if plan.inputs == inputs and mode in (plan.mode, "auto") and plan.outline.covers(outline):
+            if plan.inputs == inputs and plan.serves(mode) and plan.outline.covers(outline):
                 break
         else:
             for earlier in recent:
