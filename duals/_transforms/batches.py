@@ -13,7 +13,7 @@ So the verdict comes from a longer test, which holds half of the points still an
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,12 @@ import numpy as np
 from duals._array.handle import unwrap, wrap
 from duals._core.conventions import quiet
 from duals._core.tags import peek
-from duals._core.types import Argnums, Shape, Value
+from duals._core.types import Shape, Value
 from duals._rules.constant import detach
 from duals._rules.structure import reshaped
 from duals._transforms.passes import BUDGET, push
 from duals._transforms.running.call import BoundCall, Flat, Leaves
+from duals._transforms.vectors import entries
 from duals.errors import DualsValueError
 
 # A derivative, applied to leaves whose first axis has this many directions.
@@ -37,17 +38,8 @@ _ROUNDING = 64  # in eps: a leak this small beside a point's own response is a s
 class BatchCall(BoundCall):
     """A call whose inputs and outputs all begin with the axes `batch`."""
 
-    def __init__(
-        self,
-        name: str,
-        f: Callable[..., Any],
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        argnums: Argnums,
-        has_aux: bool,
-        ndim: int,
-    ) -> None:
-        super().__init__(name, f, args, kwargs, argnums, has_aux)
+    def __init__(self, ndim: int, name: str, *call: Any) -> None:
+        super().__init__(name, *call)
         shapes = [x.shape for x in self.inputs]
         self.batch: Shape = shapes[0][:ndim] if shapes else ()
         if len(self.batch) < ndim or any(shape[:ndim] != self.batch for shape in shapes):
@@ -131,7 +123,7 @@ def _hold_still(respond: Response, models: Leaves, batch: Shape) -> None:
     random, numbers = np.random.default_rng(0), np.arange(math.prod(batch)).reshape(batch)
     bits = [numbers >> bit & 1 == 1 for bit in range((numbers.size - 1).bit_length())]
     moving = np.array([*bits, *(~bit for bit in bits)])
-    step = max(1, BUDGET // sum(x.size for x in models))
+    step = max(1, BUDGET // entries(models))
     controls = _responses(respond, models, np.zeros((1, *batch)), random, 1)
     sizes = [(0.0, 0.0)] * len(controls)
     for start in range(0, len(moving), step):

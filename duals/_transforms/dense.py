@@ -1,14 +1,10 @@
 """Dense Jacobians of flat functions: the choice of mode, the seeds, and chunks that fit in memory."""
 
-import functools
-import itertools
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from duals._array.boundary import refuse_if_too_large as refuse_if_too_large
-from duals._core.tags import Tracer
+from duals._array.boundary import refuse_if_too_large
 from duals._core.types import Mode, Shape, Value
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
@@ -17,7 +13,8 @@ from duals._transforms.passes import BUDGET, TapedCall, push
 from duals._transforms.running.attempts import attempts
 from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.running.repeats import agree, size_of_terms
-from duals._transforms.workers import SILENT, Progress, Workers
+from duals._transforms.vectors import entries, spans, unit_vectors
+from duals._transforms.workers import SILENT, Progress, Workers, carry_derivatives
 from duals.errors import DualsValueError
 
 # The most entries in all the cotangents that a sweep holds at once.
@@ -47,36 +44,6 @@ class Job(NamedTuple):
 _PLAIN = Job()
 
 
-def entries(leaves: Leaves, batch: Shape = ()) -> int:
-    """For each point, if there is a `batch`."""
-    count = 0
-    for leaf in leaves:
-        count += math.prod(leaf.shape[len(batch) :]) if batch else leaf.size
-    return count
-
-
-def _rows(count: int, size: int, start: int, dtype: Any) -> Value:
-    rows = np.eye(count, size, start, dtype)
-    rows.flags.writeable = False
-    return rows
-
-
-_few_rows = functools.lru_cache(64)(_rows)
-
-
-def unit_vectors(leaves: Leaves, start: int, stop: int, batch: Shape = ()) -> Leaves:
-    """Rows `start` to `stop` of the identity, in the shapes of `leaves`, after a direction axis."""
-    vectors, count = [], stop - start
-    for leaf in leaves:
-        own = leaf.shape[len(batch) :]
-        size = math.prod(own)
-        rows = (_few_rows if count * size <= 1024 else _rows)(count, size, start, leaf.dtype)
-        vector = rows.reshape((count,) + (1,) * len(batch) + own)
-        vectors.append(np.broadcast_to(vector, (count, *leaf.shape)) if batch else vector)
-        start -= size
-    return vectors
-
-
 def jacobian(
     function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool = False, job: Job = _PLAIN
 ) -> Jacobian:
@@ -92,11 +59,11 @@ def _in_mode(
         mode == "auto" and columns <= (FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY)
     ):
         return by_columns(function, inputs, chunk, job)
-    recording = TapedCall(function, inputs)
-    refuse_if_too_large(entries(recording.outputs), columns)
-    if mode == "reverse" or entries(recording.outputs, job.batch) <= columns:
-        return _by_rows(recording, inputs, chunk, job)
-    del recording
+    taped = TapedCall(function, inputs)
+    refuse_if_too_large(entries(taped.outputs), columns)
+    if mode == "reverse" or entries(taped.outputs, job.batch) <= columns:
+        return _by_rows(taped, inputs, chunk, job)
+    del taped
     return by_columns(function, inputs, chunk, job)
 
 
@@ -110,13 +77,13 @@ def by_columns(function: Flat, inputs: Leaves, chunk: int | None, job: Job = _PL
             with job.workers.start(_pushes_elsewhere, total, chunk, inputs, chunk, batch) as chunks:
                 # Meanwhile one column here gives the value, aux, and the structure of the result.
                 outputs, extras, (first,) = _pushes(function, inputs, chunk, batch, range(1))
-                if not _carry_derivatives(first + outputs):
+                if not carry_derivatives(first + outputs):
                     passes = chunks.gathered(progress, inputs, outputs, first, -1)
         if passes is None:
             outputs, extras, passes = _pushes(function, inputs, chunk, batch, range(total), progress)
     blocks = []
     for at, y in enumerate(outputs):
-        parts = _split(_joined([tangents[at] for tangents in passes], -1), inputs, -1, batch)
+        parts = _by_leaf([tangents[at] for tangents in passes], inputs, -1, batch)
         blocks.append([_block(part, y, x, batch) for part, x in zip(parts, inputs, strict=True)])
     return Jacobian(outputs, extras, blocks)
 
@@ -167,49 +134,42 @@ def _pushes_elsewhere(
     return outputs, passes
 
 
-def _by_rows(recording: TapedCall, inputs: Leaves, chunk: int | None, job: Job) -> Jacobian:
-    batch, outputs = job.batch, recording.outputs
+def _by_rows(taped: TapedCall, inputs: Leaves, chunk: int | None, job: Job) -> Jacobian:
+    batch, outputs = job.batch, taped.outputs
     total = entries(outputs, batch)
     if job.probe:
-        batches.refuse_mixing(lambda seeds, count: recording.pull(seeds, (count,)), outputs, batch)
+        batches.refuse_mixing(lambda seeds, count: taped.pull(seeds, (count,)), outputs, batch)
     if total == 1 == len(outputs) and outputs[0].dtype.kind != "c":  # a gradient needs no direction axis
         one = outputs[0].dtype.type(1)
-        rows = recording.pull([np.full(outputs[0].shape, one) if outputs[0].shape else one], last=True)
+        rows = taped.pull([np.full(outputs[0].shape, one) if outputs[0].shape else one], last=True)
         blocks = [[_block(row, outputs[0], x, batch) for row, x in zip(rows, inputs, strict=True)]]
-        return Jacobian(outputs, recording.extras, blocks, recording.has_pulled_fresh)
+        return Jacobian(outputs, taped.extras, blocks, taped.has_pulled_fresh)
     with Progress(total, job.progress) as progress:
-        if job.workers and total > 1 and not _carry_derivatives(outputs):
+        if job.workers and total > 1 and not carry_derivatives(outputs):
             with job.workers.start(_sweeps_elsewhere, total, chunk, inputs, chunk, batch) as chunks:
-                (first,) = _sweeps(recording, chunk, batch, range(1))
+                (first,) = _sweeps(taped, chunk, batch, range(1))
                 sweeps = chunks.gathered(progress, inputs, outputs, first, len(batch))
         else:
-            sweeps = _sweeps(recording, chunk, batch, range(total), progress)
+            sweeps = _sweeps(taped, chunk, batch, range(total), progress)
     columns = []
     for at, x in enumerate(inputs):
         axis = len(batch) - 1 - x.ndim
-        parts = _split(_joined([rows[at] for rows in sweeps], axis), outputs, axis, batch)
+        parts = _by_leaf([rows[at] for rows in sweeps], outputs, axis, batch)
         columns.append([_block(part, y, x, batch) for part, y in zip(parts, outputs, strict=True)])
-    return Jacobian(
-        outputs, recording.extras, [[column[at] for column in columns] for at in range(len(outputs))]
-    )
+    return Jacobian(outputs, taped.extras, [[column[at] for column in columns] for at in range(len(outputs))])
 
 
 def _sweeps(
-    recording: TapedCall, chunk: int | None, batch: Shape, span: range, progress: Progress = SILENT
+    taped: TapedCall, chunk: int | None, batch: Shape, span: range, progress: Progress = SILENT
 ) -> list[Leaves]:
     """For each sweep over the rows in `span`, cotangents with their directions after the batch axes."""
-    outputs, total = recording.outputs, entries(recording.outputs, batch)
-    is_complex = any(y.dtype.kind == "c" for y in outputs)
-    step = max(1, min(len(span), BUDGET // max(recording.largest, entries(outputs))))
-    step = chunk or recording.most_directions(step, SWEEP_BUDGET)
+    outputs, total = taped.outputs, entries(taped.outputs, batch)
+    step = max(1, min(len(span), BUDGET // max(taped.largest, entries(outputs))))
+    step = chunk or taped.most_directions(step, SWEEP_BUDGET)
     sweeps = []
     for start in range(span.start, max(span.stop, 1), step):
         stop = min(start + step, span.stop)
-        seeds = unit_vectors(outputs, start, stop, batch)
-        rows = recording.pull(seeds, (stop - start,), last=stop == span.stop and not is_complex)
-        if is_complex:  # the seed c gives Re(c J), so -i gives Im J
-            imaginary = recording.pull([seed * -1j for seed in seeds], (stop - start,))
-            rows = [real + 1j * imag for real, imag in zip(rows, imaginary, strict=True)]
+        rows = taped.rows(unit_vectors(outputs, start, stop, batch), (stop - start,), stop == span.stop)
         if step < total:
             rows = list(map(copy, rows))
         sweeps.append([_after_batch(row, len(batch)) for row in rows] if batch else rows)
@@ -220,13 +180,8 @@ def _sweeps(
 def _sweeps_elsewhere(
     function: Flat, inputs: Leaves, chunk: int | None, batch: Shape, span: range
 ) -> tuple[Leaves, list[Leaves]]:
-    recording = TapedCall(function, inputs)
-    return recording.outputs, _sweeps(recording, chunk, batch, span)
-
-
-def _carry_derivatives(leaves: Leaves) -> bool:
-    """As when `f` closes over a `Dual`, whose perturbation means nothing to another process."""
-    return any(isinstance(leaf, Tracer) for leaf in leaves)
+    taped = TapedCall(function, inputs)
+    return taped.outputs, _sweeps(taped, chunk, batch, span)
 
 
 def _after_batch(row: Value, ndim: int) -> Value:
@@ -234,15 +189,12 @@ def _after_batch(row: Value, ndim: int) -> Value:
     return transpose(row, axes=(*rest[:ndim], first, *rest[ndim:]))
 
 
-def _joined(parts: Leaves, axis: int) -> Value:
-    return parts[0] if len(parts) == 1 else concatenate(*parts, axis=axis)
-
-
-def _split(table: Value, leaves: Leaves, axis: int, batch: Shape) -> Leaves:
+def _by_leaf(chunks: Leaves, leaves: Leaves, axis: int, batch: Shape) -> Leaves:
+    """The `chunks` joined along their direction `axis`, and cut into the directions of each leaf."""
+    table = chunks[0] if len(chunks) == 1 else concatenate(*chunks, axis=axis)
     if len(leaves) == 1:
         return [table]
-    ends = itertools.accumulate((entries([leaf], batch) for leaf in leaves), initial=0)
-    return [index(table, key=along(axis, slice(*span))) for span in itertools.pairwise(ends)]
+    return [index(table, key=along(axis, span)) for span in spans(x.shape[len(batch) :] for x in leaves)]
 
 
 def _block(part: Value, y: Value, x: Value, batch: Shape) -> Value:

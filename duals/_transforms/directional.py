@@ -11,13 +11,15 @@ from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import flatten, unflatten
 from duals._core.notes import listeners
 from duals._core.types import Argnums, Mode
+from duals._core.wrapper import Function
 from duals._rules.constant import detach
-from duals._transforms import dense, series
+from duals._transforms import series
 from duals._transforms.matrices import gradient_of
-from duals._transforms.passes import TapedCall, push, pushed
+from duals._transforms.passes import MOST_NESTED, TapedCall, push, pushed
 from duals._transforms.running.attempts import attempted, witnessed
 from duals._transforms.running.call import BoundCall, Flat, Leaves, matching
 from duals._transforms.transformed import Transformed
+from duals._transforms.vectors import entries, uniform, unit_vectors
 from duals.errors import DualsIndexError
 
 if TYPE_CHECKING:
@@ -43,11 +45,7 @@ if TYPE_CHECKING:
         Unknown,
     )
 
-Function = Callable[..., Any]
 Rest = TypeVarTuple("Rest")
-
-# Nesting costs 2ⁿ, but has less overhead than a series up to this order.
-_MOST_NESTED = 3
 
 
 def _along(call: BoundCall, directions: list[Leaves]) -> Any:
@@ -59,16 +57,15 @@ def _along(call: BoundCall, directions: list[Leaves]) -> Any:
     if directions[-1] is not line:  # a line on which the mixed term shows
         line = [u + 0.7 * v for u, v in zip(line, directions[-1], strict=True)]
     changes, extras = attempted(call, lambda: function(call.inputs), len(directions), line)
-    if len(call.inputs) == 1:
-        changes = [dense.in_precision(change, change, call.inputs[0]) for change in changes]
-    return call.with_aux(call.like_outputs(changes), extras)
+    return series.as_derivative(call, changes, extras)
 
 
 def _unit(call: BoundCall, name: str, at: int) -> Leaves:
-    total = dense.entries(call.inputs)
+    call.require_real()
+    total = entries(call.inputs)
     if not -total <= at < total:
         raise DualsIndexError(f"The index {name}={at} is out of range: x has {total} entries.")
-    return [vector[0] for vector in dense.unit_vectors(call.inputs, at % total, at % total + 1)]
+    return [vector[0] for vector in unit_vectors(call.inputs, at % total, at % total + 1)]
 
 
 @overload
@@ -108,11 +105,9 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
 
     def run(*args: Any, **kwargs: Any) -> Any:
         call = BoundCall("derivative", f, args, kwargs, argnums, has_aux)
-        if order > _MOST_NESTED:
+        if order > MOST_NESTED:
             return series.high_derivative(call, int(order))
-        ones = [
-            np.broadcast_to(x.dtype.type(1), x.shape) if x.shape else x.dtype.type(1) for x in call.inputs
-        ]
+        ones = uniform(call.inputs)
         if order:
             return _along(call, [ones] * order)
         outputs, extras, _ = attempted(call, lambda: push(call, call.inputs, ones), 0)
@@ -140,7 +135,6 @@ def jacobian_column(f: Function, j: int, *, argnums: Argnums = 0, has_aux: bool 
 
     def run(*args: Any, **kwargs: Any) -> Any:
         call = BoundCall("jacobian_column", f, args, kwargs, argnums, has_aux)
-        call.require_real()
         return _along(call, [_unit(call, "j", j)])
 
     return Transformed(jacobian_column, f, run, j=j, argnums=argnums, has_aux=has_aux)
@@ -173,7 +167,6 @@ def hessian_entry(f: Function, i: int, j: int, *, argnums: Argnums = 0, has_aux:
 
     def run(*args: Any, **kwargs: Any) -> Any:
         call = BoundCall("hessian_entry", f, args, kwargs, argnums, has_aux)
-        call.require_real()
         return _along(call, [_unit(call, "i", i), _unit(call, "j", j)])
 
     return Transformed(hessian_entry, f, run, i=i, j=j, argnums=argnums, has_aux=has_aux)
@@ -237,13 +230,13 @@ def vjp(f: Callable[[Any, *Rest], Any], x: Any, *args: *Rest, has_aux: bool = Fa
     """
     call = BoundCall("vjp", f, (x, *args), {}, 0, has_aux)
     call.require_real()
-    recording = attempted(call, lambda: TapedCall(call, call.inputs))
+    taped = attempted(call, lambda: TapedCall(call, call.inputs))
 
     def pullback(u: Any) -> Any:
-        seeds = matching(call.output_tree, recording.outputs, u, "The cotangent u")
-        return call.like_inputs(witnessed(call, lambda: recording.pull(seeds)))
+        seeds = matching(call.output_tree, taped.outputs, u, "The cotangent u")
+        return call.like_inputs(witnessed(call, lambda: taped.pull(seeds)))
 
-    return call.with_aux(call.like_outputs(recording.outputs), recording.extras), pullback
+    return call.with_aux(call.like_outputs(taped.outputs), taped.extras), pullback
 
 
 @overload
@@ -293,8 +286,7 @@ def stop_gradient(x: Any) -> Any:
 
 
 def _stopped(x: Any) -> Any:
-    is_ours = isinstance(x, Handle) or (isinstance(x, np.ndarray) and x.dtype == object)
-    if not is_ours:
+    if not isinstance(x, Handle) and not (isinstance(x, np.ndarray) and x.dtype == object):
         return x
     value = detach(unwrap(x))
     for notes in listeners():

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
+from duals._array.boundary import refuse_if_too_large
 from duals._array.trees import unflatten
 from duals._core.types import Argnums, Mode, Shape
+from duals._core.wrapper import Function
 from duals._transforms import batches, dense
 from duals._transforms.running.attempts import attempted
 from duals._transforms.running.call import BoundCall, Flat, Leaves
 from duals._transforms.transformed import Transformed
+from duals._transforms.vectors import entries
 from duals._transforms.workers import Workers, portable
 
 if TYPE_CHECKING:
@@ -37,18 +39,21 @@ if TYPE_CHECKING:
         WithValue,
     )
 
-Function = Callable[..., Any]
-
 
 def _begin(
-    name: str, f: Function, args: Any, kwargs: Any, options: dict[str, Any], scalar: bool
+    name: str,
+    f: Function,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    options: dict[str, Any],
+    scalar: bool,
 ) -> tuple[BoundCall, Shape]:
     """The call, and its batch shape."""
     given = name, f, args, kwargs, options["argnums"], options["has_aux"]
-    call = batches.BatchCall(*given, options["batch_ndim"]) if options["batch_ndim"] else BoundCall(*given)
+    call = batches.BatchCall(options["batch_ndim"], *given) if options["batch_ndim"] else BoundCall(*given)
     call.require_real()
     call.scalar = scalar
-    return call, getattr(call, "batch", ())
+    return call, call.batch if isinstance(call, batches.BatchCall) else ()
 
 
 def _first_order(
@@ -236,11 +241,11 @@ def value_and_jacobian(
     return _first_order(value_and_jacobian, f, False, True, **options, executor=executor, progress=progress)
 
 
-def gradient_of(call: BoundCall, mode: Mode, chunk: int | None = None) -> Flat:
+def gradient_of(call: BoundCall, mode: Mode) -> Flat:
     """The gradient of a scalar `call`, to be differentiated again."""
     call.require_real()
     call.scalar = True
-    return functools.partial(_gradient, call, mode, chunk, ())
+    return functools.partial(_gradient, call, mode, None, ())
 
 
 def _gradient(
@@ -282,7 +287,7 @@ def hessian(
 
     def run(*args: Any, **kwargs: Any) -> Any:
         call, batch = _begin("hessian", f, args, kwargs, options, scalar=True)
-        dense.refuse_if_too_large(dense.entries(call.inputs), dense.entries(call.inputs, batch))
+        refuse_if_too_large(entries(call.inputs), entries(call.inputs, batch))
 
         def attempt() -> dense.Jacobian:
             workers = None

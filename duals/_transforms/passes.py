@@ -19,6 +19,8 @@ from duals._tricks.allocator import LARGE, keep_freed_memory
 
 # The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
 BUDGET = 1_250_000
+# Nested passes cost 2ⁿ, but have less overhead than a series up to this order.
+MOST_NESTED = 3
 
 
 def push(
@@ -99,3 +101,10 @@ class TapedCall:
         ]
         _note_nan("reverse", results, self.outputs, cotangents)
         return results
+
+    def rows(self, seeds: Leaves, directions: Shape = (), last: bool = False) -> Leaves:
+        """`pull`, but complex if the outputs are: the seed c gives Re(c J), so -i gives Im J."""
+        if all(y.dtype.kind != "c" for y in self.outputs):
+            return self.pull(seeds, directions, last)
+        parts = self.pull(seeds, directions), self.pull([seed * -1j for seed in seeds], directions)
+        return [real + 1j * imag for real, imag in zip(*parts, strict=True)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, overload
 
@@ -12,6 +11,7 @@ import numpy as np
 from duals._array.tracked import make_handle
 from duals._core.conventions import quiet
 from duals._core.types import Argnums, Value
+from duals._core.wrapper import Function
 from duals._modes.taylor import Taylor
 from duals._rules.constant import isfinite, opaque
 from duals._rules.structure import is_any, stack, where
@@ -19,6 +19,7 @@ from duals._transforms import dense
 from duals._transforms.running.attempts import attempted
 from duals._transforms.running.call import BoundCall, Leaves
 from duals._transforms.transformed import Transformed
+from duals._transforms.vectors import uniform
 from duals.errors import DualsValueError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _MOST_COEFFICIENTS, _MOST_DERIVATIVES = 10_000, 1_000
 
 def _expansion(call: BoundCall, order: int, step: float = 1.0) -> tuple[list[Leaves], Leaves]:
     """For each output, the coefficients of f(x + step · t), and then the extras."""
-    slopes = [np.broadcast_to(x.dtype.type(step), x.shape)[()] for x in call.inputs]
+    slopes = uniform(call.inputs, step)
 
     def attempt() -> tuple[Taylor, Leaves, Leaves]:
         with Taylor(make_handle, max(order, 1)) as tag:
@@ -41,10 +42,11 @@ def _expansion(call: BoundCall, order: int, step: float = 1.0) -> tuple[list[Lea
         [y.term(k) for k in range(order + 1)] if tag.owns(y) else [y, *[np.zeros(y.shape, y.dtype)] * order]
         for y in outputs
     ]
-    return series, tag.primals(tuple(extras))
+    return series, tag.primals(extras)
 
 
-def _result(call: BoundCall, leaves: Leaves, extras: Leaves) -> Any:
+def as_derivative(call: BoundCall, leaves: Leaves, extras: Leaves) -> Any:
+    """What the caller gets for a derivative that has the structure of the result."""
     if len(call.inputs) == 1:
         leaves = [dense.in_precision(leaf, leaf, call.inputs[0]) for leaf in leaves]
     return call.with_aux(call.like_outputs(leaves), extras)
@@ -101,7 +103,7 @@ def high_derivative(call: BoundCall, order: int) -> Any:
                 _refuse_faded(terms, found)
                 results[at] = where(found, quiet().run(_scaled, terms[-1], order, octaves), results[at])
                 missing[at] = missing[at] & ~found
-    return _result(call, results, extras)
+    return as_derivative(call, results, extras)
 
 
 @overload
@@ -110,9 +112,7 @@ def taylor(f: Returns[P, Real], order: int, *, argnums: First = 0, has_aux: No =
 def taylor(
     f: Returns[P, T], order: int, *, argnums: Argnums = 0, has_aux: bool = False
 ) -> Returns[P, Any]: ...
-def taylor(
-    f: Callable[..., Any], order: int, *, argnums: Argnums = 0, has_aux: bool = False
-) -> Callable[..., Any]:
+def taylor(f: Function, order: int, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The Taylor coefficients of ``f(x + t)`` in the scalar `t`, in time polynomial in the order.
 
     For an array and an elementwise `f`, these are the series point by point.
@@ -140,6 +140,6 @@ def taylor(
         _refuse_above(_MOST_COEFFICIENTS, order, "taylor", "The work grows at least as its square.")
         call = BoundCall("taylor", f, args, kwargs, argnums, has_aux)
         series, extras = _expansion(call, int(order))
-        return _result(call, [stack(*terms, axis=-1 - terms[0].ndim) for terms in series], extras)
+        return as_derivative(call, [stack(*terms, axis=-1 - terms[0].ndim) for terms in series], extras)
 
     return Transformed(taylor, f, run, order=order, argnums=argnums, has_aux=has_aux)

@@ -61,6 +61,11 @@ def _run_a_copy(call: BoundCall, inputs: Leaves) -> tuple[Leaves, Leaves]:
     return copy.copy(call)(inputs)
 
 
+def carry_derivatives(leaves: Leaves) -> bool:
+    """As when `f` closes over a `Dual`, whose perturbation means nothing to another process."""
+    return any(isinstance(leaf, Tracer) for leaf in leaves)
+
+
 class Chunks(dict["Future[Answer]", int]):
     """The tasks in order, each with its number of directions."""
 
@@ -100,7 +105,7 @@ class Workers(NamedTuple):
     @classmethod
     def usable(cls, executor: Executor, function: Flat, inputs: Leaves) -> Self | None:
         """None under `jit` or another transform, which must see every step itself."""
-        is_outermost = running.tag is OUTSIDE and not any(isinstance(x, Tracer) for x in inputs)
+        is_outermost = running.tag is OUTSIDE and not carry_derivatives(inputs)
         return cls(executor, function) if is_outermost else None
 
     @contextlib.contextmanager

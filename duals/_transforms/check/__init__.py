@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVarTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from duals._core.conventions import strict
 from duals._core.notes import unwitnessed
@@ -120,7 +121,7 @@ def _axis(problem: Problem, at: int) -> Direction:
     return Direction(problem.inputs.label(at), vector, size if size > _SMALLEST else 0.0, max(size, 1.0))
 
 
-def _scaled(x: Array, random: Any) -> Array:
+def _scaled(x: Array, random: Generator) -> Array:
     """A random change in proportion to `x`. Zeros go up, since a domain often starts there."""
     sizes = np.abs(x)[np.abs(x) > _SMALLEST]
     factors = signs(random, x.size)

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
-from duals._core.types import Mode
+from duals._core.types import Mode, Shape
 from duals._transforms.check.differences import Array
 from duals._transforms.check.problem import Problem
 from duals._transforms.directional import hvp, jvp, vjp
@@ -35,7 +36,7 @@ class Contest(NamedTuple):
     suspect: Callable[[], int] | None = None  # the input on which `against` looks worst
 
 
-def contest(problem: Problem, order: int, against: Any, modes: list[Mode], random: Any) -> Contest:
+def contest(problem: Problem, order: int, against: Any, modes: list[Mode], random: Generator) -> Contest:
     inputs = problem.inputs.size
     few_entries = problem.size <= _MOST_OUTPUTS and problem.size * inputs**order <= _MOST_ENTRIES
     if inputs <= _MOST_INPUTS[order] and few_entries:
@@ -73,13 +74,13 @@ def _entrywise(problem: Problem, order: int, against: Any, modes: list[Mode]) ->
     return Contest(function, label, _offered(methods, against, modes), entrywise=True)
 
 
-def signs(random: Any, shape: Any) -> Array:
+def signs(random: Generator, shape: int | Shape) -> Array:
     """Random numbers of size near 1, so that no entry is left out by chance."""
     numbers: Array = random.choice([-1.0, 1.0], shape) * random.uniform(0.5, 1.5, shape)
     return numbers
 
 
-def _weights(problem: Problem, count: int, random: Any) -> Array:
+def _weights(problem: Problem, count: int, random: Generator) -> Array:
     """Rows u that give every output about the same weight in u·f, however they are scaled."""
     if problem.size == 1:
         return np.ones((1, 1))
@@ -90,7 +91,7 @@ def _weights(problem: Problem, count: int, random: Any) -> Array:
     return signs(random, (count, problem.size)) / np.where((scale > 1e-200) & (scale < np.inf), scale, 1)
 
 
-def _projected_first(problem: Problem, against: Any, modes: list[Mode], random: Any) -> Contest:
+def _projected_first(problem: Problem, against: Any, modes: list[Mode], random: Generator) -> Contest:
     """The outputs are f and then u·f, on which reverse mode is held to u·(Jv) = (Jᵀu)·v."""
     weights = _weights(problem, _PROJECTIONS, random)
     own = problem.size if problem.size > 1 else 0
@@ -119,7 +120,7 @@ def _projected_first(problem: Problem, against: Any, modes: list[Mode], random: 
     )
 
 
-def _projected_second(problem: Problem, against: Any, modes: list[Mode], random: Any) -> Contest:
+def _projected_second(problem: Problem, against: Any, modes: list[Mode], random: Generator) -> Contest:
     """The outputs are the gradient of u·f, if reverse mode can give it, and then its slope along w."""
     (weights,) = _weights(problem, 1, random)
     w = signs(random, problem.point.size) * np.where(problem.point == 0, 1, problem.point)

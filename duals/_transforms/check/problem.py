@@ -1,6 +1,6 @@
 """A user's function seen as a map between real vectors, with a name for each entry."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,11 @@ from duals._array.boundary import as_float_input
 from duals._array.handle import wrap
 from duals._array.trees import Tree, flatten, leaves_like, unflatten
 from duals._core.tags import Tracer
+from duals._core.types import Shape
+from duals._core.wrapper import Function
 from duals._transforms.check.differences import Array
+from duals._transforms.running.repeats import precision
+from duals._transforms.vectors import entries, spans, unflattened
 from duals.errors import DualsTypeError, DualsValueError
 
 
@@ -30,8 +34,8 @@ class Layout:
         if any(isinstance(leaf, Tracer) for leaf in self.leaves):
             raise DualsTypeError(f"check needs plain values, but {name} carries a derivative already.")
         self.paths = list(_paths(self.tree, name))
-        self.starts = np.cumsum([0, *(leaf.size for leaf in self.leaves)]).tolist()
-        self.size: int = self.starts[-1]
+        self.starts = [span.start for span in spans(leaf.shape for leaf in self.leaves)]
+        self.size = entries(self.leaves)
         self.is_complex = any(leaf.dtype.kind == "c" for leaf in self.leaves)
         if not self.size:
             raise DualsValueError(f"There is nothing to check: {name} has no entries.")
@@ -45,7 +49,7 @@ class Layout:
 class Problem:
     """``f(x, *args)`` on vectors of float64. A complex result is its real part, then its imaginary part."""
 
-    def __init__(self, f: Callable[..., Any], x: Any, args: tuple[Any, ...]) -> None:
+    def __init__(self, f: Function, x: Any, args: tuple[Any, ...]) -> None:
         self.f, self.args = f, args
         self.inputs = Layout("x", x)
         if self.inputs.is_complex:
@@ -63,14 +67,11 @@ class Problem:
             raise DualsTypeError("check needs a result to differentiate, but f returned None.")
         self.outputs = Layout("f", result)
         self.size = self.outputs.size * (1 + self.outputs.is_complex)
-        self.eps = max(float(np.finfo(leaf.dtype).eps) for leaf in self.inputs.leaves + self.outputs.leaves)
+        self.eps = precision(*self.inputs.leaves, *self.outputs.leaves)
 
     def _argument(self, point: Any, widened: bool = False) -> Any:
-        parts = []
-        for start, leaf in zip(self.inputs.starts, self.inputs.leaves, strict=False):
-            part = point[start : start + leaf.size].reshape(leaf.shape) if leaf.shape else point[start]
-            parts.append(part.astype(np.float64 if widened else leaf.dtype))  # a copy, which f may write to
-        return unflatten(self.inputs.tree, parts)
+        """A copy, which `f` may write to."""
+        return unflatten(self.inputs.tree, unflattened(point, self.inputs.leaves, float if widened else None))
 
     def evaluate(self, point: Any, widened: bool = False) -> Any:
         """With `widened`, `f` gets float64 whatever the dtype of `x`."""
@@ -89,7 +90,7 @@ class Problem:
         derivative = against(self._argument(point), *self.args) if callable(against) else against
         layouts = [self.outputs] + [self.inputs] * order
 
-        def blocks(part: Any, depth: int, shape: tuple[int, ...], sizes: tuple[int, ...]) -> Any:
+        def blocks(part: Any, depth: int, shape: Shape, sizes: Shape) -> Any:
             if depth == len(layouts):
                 return self._block(part, shape).reshape(sizes)
             layout = layouts[depth]
@@ -105,12 +106,12 @@ class Problem:
             raise DualsTypeError("The derivative in against= is complex, but f is real.")
         return table
 
-    def _block(self, part: Any, shape: tuple[int, ...]) -> Array:
+    def _block(self, part: Any, shape: Shape) -> Array:
         block = np.asarray(as_float_input(part.toarray() if hasattr(part, "toarray") else part))
         if block.squeeze().shape != tuple(size for size in shape if size != 1):
             raise DualsValueError(
                 f"The derivative in against= has the shape {block.shape}, where {shape} is needed: "
                 "the shape of f(x), then that of x for each order."
             )
-        self.eps = max(self.eps, float(np.finfo(block.dtype).eps))
+        self.eps = max(self.eps, precision(block))
         return block

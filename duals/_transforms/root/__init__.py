@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -21,6 +20,7 @@ from duals._core.conventions import quiet
 from duals._core.notes import unwitnessed
 from duals._core.tags import Tracer, derivative_order, pin, running_trace
 from duals._core.types import Shape, Value
+from duals._core.wrapper import Function
 from duals._rules.constant import detach, opaque
 from duals._rules.linalg import solve
 from duals._rules.structure import converted, copy, reshaped
@@ -28,13 +28,12 @@ from duals._transforms.matrices import jacobian
 from duals._transforms.root import newton
 from duals._transforms.root.closures import Builder, lifted
 from duals._transforms.running.lessons import as_learned
+from duals._transforms.running.repeats import precision
 from duals._transforms.transformed import is_integer
 from duals.errors import ConvergenceError, DualsTypeError, DualsValueError
 
 if TYPE_CHECKING:
     from duals._transforms.signatures import Array, Numbers
-
-Function = Callable[..., Any]
 
 
 @overload
@@ -140,10 +139,6 @@ def _equations(result: Any, z: Value) -> Value:
     return r
 
 
-def _precision(*values: Value) -> float:
-    return max(float(np.finfo(x.dtype).eps) for x in values)
-
-
 def _search(build: Builder, trace: Any, batch_ndim: int, rows: Shape, start: Value, *values: Value) -> Value:
     residual, solver, params = build(map(_copy_for_user, values))
     start, slopes = np.asarray(start), jacobian(residual, batch_ndim=batch_ndim)
@@ -165,7 +160,7 @@ def _search(build: Builder, trace: Any, batch_ndim: int, rows: Shape, start: Val
 
     found = start if solver is None else _solution(solver(f, start.copy()[()]), start)
     first, guess = shaped(found).reshape(rows), start.reshape(rows)
-    eps = _precision(start, quiet().run(f, first))
+    eps = precision(start, quiet().run(f, first))
     z = quiet().run(newton.newton, f, slope, first, guess, eps)
     if solver is not None and not quiet().run(newton.is_polished, f, slope, first, z, guess, eps):
         raise ConvergenceError(
@@ -193,7 +188,7 @@ def _solution(result: Any, start: Value) -> Value:
 
 def _verify(z: Value, start: Value, r: Value, slope: Value) -> Value:
     with np.errstate(all="ignore"):
-        eps = _precision(z, r)
+        eps = precision(z, r)
         if newton.is_singular(slope, eps):
             raise newton.singular()
         step = (newton.inverted(slope) @ r)[..., 0]

@@ -5,8 +5,9 @@ Each row of the plain arrays here is a system of its own, with its own steps. Nu
 
 import numpy as np
 
+from duals._core.types import Value
 from duals._rules.determinants import inverse_or_nan
-from duals._transforms.root.residuals import SETTLED, Array, Function, Point
+from duals._transforms.root.residuals import SETTLED, Point, RowWise
 from duals.errors import ConvergenceError, SingularPointError
 
 _MOST_STEPS = 200
@@ -14,12 +15,12 @@ _MOST_HALVINGS = 60
 _MOST_SLOW_STEPS = 3
 
 
-def size_of(x: Array) -> Array:
+def size_of(x: Value) -> Value:
     """Of each row. NaN if any of its entries is."""
     return np.abs(x).max(-1)
 
 
-def tolerance(z: Array, guess: Array, eps: float) -> Array:
+def tolerance(z: Value, guess: Value, eps: float) -> Value:
     """The longest step that may be put down to rounding in the residual. A shorter one is no proof of it."""
     return np.sqrt(eps) * np.maximum(np.maximum(size_of(z), size_of(guess)), 1)
 
@@ -31,46 +32,46 @@ def singular() -> SingularPointError:
     )
 
 
-def is_singular(slope: Array, eps: float) -> bool:
+def is_singular(slope: Value, eps: float) -> bool:
     """In any row, to working precision, whatever the units of the equations and the unknowns."""
     for axis in (-1, -2):
         slope = slope / np.abs(slope).max(axis, keepdims=True)
     return not np.isfinite(slope).all() or not np.all(np.linalg.cond(slope, 1) * eps < 0.1)
 
 
-def inverted(slope: Array) -> Array:
+def inverted(slope: Value) -> Value:
     """NaN where the Jacobian is singular or not finite."""
     return np.where(np.isfinite(slope).all((-2, -1), keepdims=True), inverse_or_nan(slope), np.nan)
 
 
-def _chosen(rows: Array, new: Array, old: Array) -> Array:
+def _chosen(rows: Value, new: Value, old: Value) -> Value:
     return np.where(rows[:, None], new, old)
 
 
 class _Bracket:
     """For one unknown, the latest points at which the residual was negative and positive, or NaN."""
 
-    def __init__(self, z: Array) -> None:
+    def __init__(self, z: Value) -> None:
         self.negative = self.positive = np.full_like(z, np.nan)
 
-    def note(self, z: Array, r: Array) -> None:
+    def note(self, z: Value, r: Value) -> None:
         if z.shape[1] == 1:
             rows = np.isfinite(r[:, 0]) & ~self.excludes(z)
             self.negative = _chosen(rows & (r[:, 0] <= 0), z, self.negative)
             self.positive = _chosen(rows & (r[:, 0] > 0), z, self.positive)
 
-    def excludes(self, z: Array) -> Array:
+    def excludes(self, z: Value) -> Value:
         ends = self.negative, self.positive
         return ((z <= np.minimum(*ends)) | (z >= np.maximum(*ends)))[:, 0]
 
-    def middle(self) -> Array:
+    def middle(self) -> Value:
         return self.negative / 2 + self.positive / 2
 
 
 class _Iterate(Point):
     """The best point so far, and the residual and the Jacobian there."""
 
-    def __init__(self, f: Function, jacobian: Function, z: Array, eps: float) -> None:
+    def __init__(self, f: RowWise, jacobian: RowWise, z: Value, eps: float) -> None:
         self.f, self.jacobian, self.eps, self.bracket = f, jacobian, eps, _Bracket(z)
         self.z, self.r = z, f(z)
         if not np.isfinite(self.r).all():
@@ -84,7 +85,7 @@ class _Iterate(Point):
         self.inverse = inverted(self.slope)
         self.step = -np.matvec(self.inverse, self.r)
 
-    def search(self, rows: Array, is_brief: bool, solved: Array = False, units: Array = 1.0) -> Array:
+    def search(self, rows: Value, is_brief: bool, solved: Value = False, units: Value = 1.0) -> Value:
         """Move these rows to better points. The result marks those for which there was none.
 
         Equations that are `solved` count as zero. Progress is measured in these `units` of the unknowns.
@@ -96,7 +97,7 @@ class _Iterate(Point):
             step[odd] = -np.matvec(np.linalg.pinv(finite), self.r[odd])
             step = _chosen(step.any(1), step, 1 + abs(self.z))
 
-        def merit(r: Array) -> Array:
+        def merit(r: Value) -> Value:
             """The length of the step that it calls for, so that the units of the equations do not matter."""
             r = np.where(solved & np.isfinite(r), 0, r)
             return np.hypot.reduce(abs(_chosen(is_regular, np.matvec(self.inverse, r) / units, r)), 1)
@@ -121,7 +122,7 @@ class _Iterate(Point):
                 left &= ~better
         return left
 
-    def settle(self, rows: Array, slow: Array) -> tuple[Array, Array]:
+    def settle(self, rows: Value, slow: Value) -> tuple[Value, Value]:
         """Of these rows, those where only rounding is left, and those that a brief search cannot help.
 
         Rounding in one equation can hide progress in another whose units are smaller, so that goes on alone.
@@ -138,7 +139,7 @@ class _Iterate(Point):
         return done, rows
 
 
-def newton(f: Function, jacobian: Function, z: Array, guess: Array, eps: float) -> Array:
+def newton(f: RowWise, jacobian: RowWise, z: Value, guess: Value, eps: float) -> Value:
     """A simple root of `f`, to rounding, from the start `z`. The user's `guess` hints at the units."""
     at, busy = _Iterate(f, jacobian, z, eps), np.ones(len(z), bool)
     drift = earlier = moved = slow = np.zeros(len(z))
@@ -179,7 +180,7 @@ def newton(f: Function, jacobian: Function, z: Array, guess: Array, eps: float) 
     return at.z
 
 
-def is_polished(f: Function, jacobian: Function, start: Array, z: Array, guess: Array, eps: float) -> bool:
+def is_polished(f: RowWise, jacobian: RowWise, start: Value, z: Value, guess: Value, eps: float) -> bool:
     """Whether the root `z` is the one that a solver meant by `start`."""
     moved, size = size_of(z - start), size_of(z)
     if np.all(moved <= 100 * eps * size):
@@ -189,12 +190,12 @@ def is_polished(f: Function, jacobian: Function, start: Array, z: Array, guess: 
     return not np.any(is_elsewhere | (moved > 1e-2 * size + eps**0.25 * np.maximum(size_of(guess), 1)))
 
 
-def _drift(slope: Array, later: Point) -> Array:
+def _drift(slope: Value, later: Point) -> Value:
     """The relative change in the Jacobian, as the trace of J⁻¹ ΔJ, which no choice of units affects."""
     return abs((later.inverse.mT * (slope - later.slope)).sum((1, 2)))
 
 
-def _failure(reason: str, r: Array, rows: Array) -> ConvergenceError:
+def _failure(reason: str, r: Value, rows: Value) -> ConvergenceError:
     row = rows.argmax()
     place = f" at point {row} of the batch" if len(r) > 1 else ""
     return ConvergenceError(

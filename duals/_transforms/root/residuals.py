@@ -5,12 +5,12 @@ nearby. As in `newton.py`, each row is a system of its own, and NumPy's warnings
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-Array = Any
-Function = Callable[[Array], Array]
+from duals._core.types import Value
+
+RowWise = Callable[[Value], Value]
 SETTLED = 0.1  # a relative change in the Jacobian below which the residual counts as straight
 _NOISE_RATIO = 32  # a residual can be so many times the noise that a few probes show
 # How far to probe, in steps of Newton's. Starting close by, no wave can pass for a straight line. The ratio
@@ -22,25 +22,25 @@ _MOST_CROSSINGS = 32
 class Point:
     """Values `z` of the unknowns, with the residual `r`, the Jacobian `slope` and its `inverse` there."""
 
-    f: Function
-    jacobian: Function
+    f: RowWise
+    jacobian: RowWise
     eps: float
-    z: Array
-    r: Array
-    slope: Array
-    inverse: Array
+    z: Value
+    r: Value
+    slope: Value
+    inverse: Value
 
-    def rounding(self) -> Array:
+    def rounding(self) -> Value:
         """How much each equation changes with the last two bits of the unknowns."""
         bits = np.maximum(self.eps * abs(self.z), np.finfo(self.z.dtype).smallest_subnormal)
         return 4 * np.matvec(abs(self.slope), bits)
 
-    def _moved(self, equations: Array, change: Array) -> Array:
+    def _moved(self, equations: Value, change: Value) -> Value:
         """Where the Jacobian says that these equations have changed by `change`, and the others not."""
         step = np.matvec(self.inverse, np.where(equations, change, 0))
         return np.where(equations.any(1, keepdims=True), self.z + step, self.z).astype(self.z.dtype)
 
-    def is_noise(self, equations: Array) -> Array:
+    def is_noise(self, equations: Value) -> Value:
         """Which of these `equations` are computed no better than their residual.
 
         This walks away from where the root should be, and so from any jump there. Rounding shows as a
@@ -66,7 +66,7 @@ class Point:
             left &= ~(up & down)
         return up & down
 
-    def without_crossing(self) -> tuple[Array, Array]:
+    def without_crossing(self) -> tuple[Value, Value]:
         """The rows that are on a pole, and those where the residual turns back before it reaches zero.
 
         Newton's step is as short beside a pole as beside a root, but only at a root does it change the sign.
@@ -92,6 +92,6 @@ class Point:
         return poles.any(1), turns.any(1)
 
 
-def _is_straight(bend: Array, slope: Array, step: Array) -> Array:
+def _is_straight(bend: Value, slope: Value, step: Value) -> Value:
     """For each equation, whether a change of `bend` in its slope is slight along `step`."""
     return np.matvec(bend, abs(step)) <= SETTLED * np.matvec(abs(slope), abs(step))

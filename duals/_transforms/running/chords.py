@@ -6,11 +6,11 @@ two steps, agree on both sides where it has two, and still differ from the slope
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-Array = Any
+from duals._core.types import Value
 
 FIRST_STEP = 1e-2  # relative to the point
 _RATIO = 4.3  # not a power of two, with which rounding errors would repeat from step to step
@@ -31,9 +31,9 @@ class Hidden(NamedTuple):
 class _Side(NamedTuple):
     """A sample at one step. Each field has a row for each order from 1, and a column for each output."""
 
-    chord: Array
-    slope: Array  # the derivative at the far end of the chord
-    noise: Array  # in the chord, from rounding
+    chord: Value
+    slope: Value  # the derivative at the far end of the chord
+    noise: Value  # in the chord, from rounding
 
 
 def _steps(eps: float, at_zero: bool) -> Iterator[float]:
@@ -43,7 +43,7 @@ def _steps(eps: float, at_zero: bool) -> Iterator[float]:
         step /= _RATIO
 
 
-def _supports(side: _Side, claim: Array, eps: float) -> Array:
+def _supports(side: _Side, claim: Value, eps: float) -> Value:
     """Whether the function leaves its tangent as a power of the step. The square is the trapezoidal rule."""
     bend, turn = side.chord - claim, side.slope - claim
     allowed = 0.002 * abs(turn) + max(_TOLERANCE, 100 * eps) * abs(side.chord) + side.noise
@@ -51,17 +51,17 @@ def _supports(side: _Side, claim: Array, eps: float) -> Array:
     return (np.fmin(abs(bend - turn / 2), abs(bend - turn / power)) <= allowed) & np.isfinite(allowed)
 
 
-def _is_a_kink(right: _Side, left: _Side) -> Array:
+def _is_a_kink(right: _Side, left: _Side) -> Value:
     """Two straight sides that differ. The orders above then have a jump."""
     bend = np.maximum(abs(right.chord - right.slope), abs(left.chord - left.slope))
     return np.logical_or.accumulate(bend + right.noise + left.noise < 0.05 * abs(right.chord - left.chord))
 
 
-def _gap(estimate: Array, claim: Array) -> Array:
+def _gap(estimate: Value, claim: Value) -> Value:
     return np.where(np.isnan(claim), abs(estimate), abs(estimate - claim))
 
 
-def _accusation(sides: list[_Side], claim: Array, allowed: float) -> tuple[Array, Array]:
+def _accusation(sides: list[_Side], claim: Value, allowed: float) -> tuple[Value, Value]:
     """The steady estimate against `claim`, or NaN; and the mean of the slopes nearby.
 
     `sides` has the right and left samples of one step, and then those of the next.
@@ -70,10 +70,10 @@ def _accusation(sides: list[_Side], claim: Array, allowed: float) -> tuple[Array
     exists = np.isfinite(chords[2:])
     exists = np.concatenate([exists, exists])
 
-    def mean(x: Array) -> Array:
+    def mean(x: Value) -> Value:
         return np.sum(x, 0, where=exists) / exists.sum(0)
 
-    def spread(x: Array) -> Array:
+    def spread(x: Value) -> Value:
         return np.max(abs(x - mean(x)), 0, where=exists, initial=0)
 
     estimate = mean(np.concatenate([(_RATIO * chords[2:] - chords[:2]) / (_RATIO - 1)] * 2))
@@ -108,7 +108,7 @@ class Inquiry:
     has_met_a_kink = False
 
     def __init__(
-        self, derivatives: Callable[..., Array], centre: Array, eps: float, evidence: Evidence
+        self, derivatives: Callable[..., Value], centre: Value, eps: float, evidence: Evidence
     ) -> None:
         self._derivatives, self._eps, self._evidence = derivatives, eps, evidence
         self._values, self._claim = centre[:-1], centre[1:]
@@ -135,10 +135,10 @@ class Inquiry:
             return None
         return self._convicted(self._is_cut_out | (self._is_open & ~(self._persists() & evidence.has_stairs)))
 
-    def _gap(self) -> Array:
+    def _gap(self) -> Value:
         return _gap(self._estimate, self._claim)
 
-    def _persists(self) -> Array:
+    def _persists(self) -> Value:
         """Whether the slope is missed beside the point too."""
         return abs(self._nearby - self._estimate) > 0.3 * self._gap()
 
@@ -157,7 +157,7 @@ class Inquiry:
             self.has_met_a_kink |= bool(np.any(is_a_kink & self._is_open))
             self._acquit(is_a_kink, step, self._sides[-4:-2])
 
-    def _acquit(self, is_explained: Array, step: float, before: list[_Side]) -> None:
+    def _acquit(self, is_explained: Value, step: float, before: list[_Side]) -> None:
         """`before` has the samples one step further out."""
         if np.isnan(self._estimate).all():
             self._is_open &= ~is_explained
@@ -191,7 +191,7 @@ class Inquiry:
             suspects &= ~is_a_kink
         self._estimate[suspects], self._nearby[suspects] = estimate[suspects], nearby[suspects]
 
-    def _convicted(self, which: Array) -> Hidden | None:
+    def _convicted(self, which: Value) -> Hidden | None:
         for at in map(tuple, np.argwhere(which & ~np.isnan(self._estimate))[:1]):
             return Hidden(int(at[0]) + 1, float(self._claim[at]), float(self._estimate[at]))
         return None

@@ -3,9 +3,9 @@
 import dis
 import functools
 import gc
-import types
 import weakref
 from collections.abc import Iterator
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from duals._core.codes import nested
@@ -16,7 +16,7 @@ STRICT, ADAPTED = Setting("strict"), Setting("adapted")
 
 # By the identity of the code, since `jvp` and `vjp` make no wrapper that could remember.
 _lessons: dict[int, Setting] = {}
-unconfirmed: "weakref.WeakSet[types.CodeType]" = weakref.WeakSet()  # catches errors, so far unchecked
+unconfirmed: "weakref.WeakSet[CodeType]" = weakref.WeakSet()  # catches errors, so far unchecked
 _MOST_HELPERS = 200
 _BROAD = {"BaseException", "Exception", "TypeError", "ValueError", "AttributeError", "FloatingPointError"}
 
@@ -26,28 +26,28 @@ def function_in(f: Any) -> tuple[Any, Any]:
     owner = None
     for _ in range(16):
         kind = type(f)
-        if kind is types.FunctionType:
+        if kind is FunctionType:
             if (inner := f.__dict__.get("__wrapped__")) is None:
                 return f, owner
             f = inner
         elif issubclass(kind, Wrapper):
             f = f._inner
-        elif kind is types.MethodType:
+        elif kind is MethodType:
             f, owner = f.__func__, f.__self__
         elif kind is functools.partial:
             f = f.func
-        elif isinstance(inner := getattr(f, "__wrapped__", kind.__call__), types.FunctionType | Wrapper):
+        elif isinstance(inner := getattr(f, "__wrapped__", kind.__call__), FunctionType | Wrapper):
             f, owner = inner, f
         else:
             break
     return None, owner
 
 
-def lesson(function: Any) -> Setting | None:
+def lesson(function: FunctionType | None) -> Setting | None:
     return STRICT if function is None else _lessons.get(id(function.__code__))
 
 
-def learn(function: Any, way: Any) -> None:
+def learn(function: FunctionType | None, way: Any) -> None:
     if function is None:
         return
     if id(code := function.__code__) not in _lessons:
@@ -72,7 +72,7 @@ def as_learned(f: Function) -> Function:
     return adapted(f) if lesson(function_in(f)[0]) == ADAPTED else f
 
 
-def foresee(function: Any, owner: Any) -> tuple[bool, bool]:
+def foresee(function: FunctionType | None, owner: Any) -> tuple[bool, bool]:
     """Two things that no hook sees: whether the code calls `type`, and whether it catches errors broadly.
 
     A stand-in has another type than a float, and compiled code may refuse it with an error of its own.
@@ -81,16 +81,18 @@ def foresee(function: Any, owner: Any) -> tuple[bool, bool]:
     return any(map(_calls_type, codes)), any(map(_catches_broadly, codes))
 
 
-def words(function: Any, owner: Any) -> set[Any]:
+def words(function: FunctionType | None, owner: Any) -> set[Any]:
     """The attributes and keys that it may use."""
     return {
         x for code in _codes(function, owner) for x in (*code.co_names, *code.co_consts) if type(x) is str
     }
 
 
-def _codes(function: Any, owner: Any) -> Iterator[types.CodeType]:
+def _codes(function: FunctionType | None, owner: Any) -> Iterator[CodeType]:
     """Of `function`, and of the helpers and methods in its own package that it names."""
-    package = _package(function) if function else "duals"
+    if function is None:
+        return
+    package = _package(function)
     waiting, seen = [function], {function}
     while waiting and len(seen) < _MOST_HELPERS and package not in ("duals", "numpy", "scipy"):
         f = waiting.pop()
@@ -99,20 +101,20 @@ def _codes(function: Any, owner: Any) -> Iterator[types.CodeType]:
             yield code
             named += map(f.__globals__.get, code.co_names)
             named += (vars(kind).get(name) for kind in type(owner).__mro__ for name in code.co_names)
-        fresh = {x for x in named if type(x) is types.FunctionType and _package(x) == package} - seen
+        fresh = {x for x in named if type(x) is FunctionType and _package(x) == package} - seen
         seen |= fresh
         waiting += fresh
 
 
-def _package(f: Any) -> str:
+def _package(f: FunctionType) -> str:
     return str(f.__globals__.get("__name__")).partition(".")[0]
 
 
-def _calls_type(code: types.CodeType) -> bool:
+def _calls_type(code: CodeType) -> bool:
     return "type" in code.co_names and ("LOAD_GLOBAL", "type") in _steps(code)
 
 
-def _catches_broadly(code: types.CodeType) -> bool:
+def _catches_broadly(code: CodeType) -> bool:
     if not code.co_exceptiontable:
         return False
     steps = _steps(code)
@@ -122,5 +124,5 @@ def _catches_broadly(code: types.CodeType) -> bool:
     return is_bare or (is_broad and any(name == "CHECK_EXC_MATCH" for name, _ in steps))
 
 
-def _steps(code: types.CodeType) -> list[tuple[str, Any]]:
+def _steps(code: CodeType) -> list[tuple[str, Any]]:
     return [(step.opname, step.argval) for step in dis.get_instructions(code)]

@@ -18,14 +18,12 @@ from duals._core.types import Operands, Value
 from duals._modes.forward import Forward, ForwardTracer
 from duals._modes.taylor import Taylor
 from duals._rules import constant, piecewise
-from duals._transforms.passes import TapedCall
+from duals._transforms.passes import MOST_NESTED, TapedCall
 from duals._transforms.running.call import BoundCall, Leaves
-from duals._transforms.running.chords import Array
 from duals._transforms.running.lessons import adapted, is_adapted
 from duals._transforms.running.saved import Saved
 from duals.errors import DerivativeLostError
 
-_MOST_NESTED = 3  # orders, as in `derivative`
 _STAIRS = {constant.floor, constant.ceil, constant.trunc, constant.rint, constant.floor_divide}
 _STAIRS |= {piecewise.remainder, piecewise.fmod}  # type: ignore[arg-type]
 # A run beside the point may take twenty times the work at it, and this much more: a second or two.
@@ -71,7 +69,7 @@ class _Forward(_Watching, Forward): ...
 class _Taylor(_Watching, Taylor): ...
 
 
-def _vector(leaves: Leaves, is_complex: bool) -> Array:
+def _vector(leaves: Leaves, is_complex: bool) -> Value:
     """A complex number has two entries."""
     parts = [np.zeros(0), *(np.ravel(peek(y)) for y in leaves)]
     return np.concatenate(parts, dtype=complex if is_complex else float).view(float)
@@ -118,7 +116,7 @@ class Line:
         self.refusals: dict[float, Exception] = {}  # by step
         self._endless = 0
         self.tags: list[Any] = [_Taylor(make_handle, order)]
-        if order <= _MOST_NESTED:
+        if order <= MOST_NESTED:
             self.tags = [*(Forward(make_handle) for _ in range(order - 1)), _Forward(make_handle)]
 
     def _at(self, step: float, detour: int = 0) -> Leaves:
@@ -147,17 +145,17 @@ class Line:
                 self.refusals[step] = refusal
         return outputs
 
-    def _matched(self, outputs: Leaves) -> Array:
+    def _matched(self, outputs: Leaves) -> Value:
         """Empty, and so equal to nothing, if the results are of another form than at the point."""
         is_complex = any(y.dtype.kind == "c" for y in outputs)
         is_alike = [y.shape for y in outputs] == self._shapes and is_complex <= self._is_complex
         return _vector(outputs if is_alike else [], self._is_complex)
 
-    def plain(self, step: float) -> Array | None:
+    def plain(self, step: float) -> Value | None:
         outputs = self._outputs(self._at(step), 0.0)
         return None if outputs is None else self._matched(outputs)
 
-    def derivatives(self, step: float, detour: int = 0) -> Array:
+    def derivatives(self, step: float, detour: int = 0) -> Value:
         """A row for each order from 0, or NaN."""
         inputs, newest = self._at(step, detour), self.tags[-1]
         for tag in self.tags:
@@ -182,9 +180,9 @@ class Line:
     def is_finite_in_reverse(self) -> bool:
         """Whether a sweep makes no NaN."""
         with contextlib.suppress(Exception):
-            recording = TapedCall(self._call, self._at(0.0))
-            seeds = _random_direction([np.zeros_like(peek(y)) for y in recording.outputs], 0)
-            return not np.isnan(_vector(recording.pull(seeds), True)).any()
+            taped = TapedCall(self._call, self._at(0.0))
+            seeds = _random_direction([np.zeros_like(peek(y)) for y in taped.outputs], 0)
+            return not np.isnan(_vector(taped.pull(seeds), True)).any()
         return False
 
 

@@ -1,9 +1,15 @@
-"""Whether two runs of `f` at one point have computed the same, so that their columns may be joined."""
+"""Whether two runs of `f` at one point have computed the same, but for rounding."""
 
 import numpy as np
 
 from duals._core.tags import peek
+from duals._core.types import Value
 from duals._transforms.running.call import Leaves
+
+
+def precision(*values: Value) -> float:
+    """The eps of the narrowest."""
+    return max((float(np.finfo(x.dtype).eps) for x in values), default=0.0)
 
 
 def largest(leaves: Leaves) -> float:
@@ -17,13 +23,14 @@ def size_of_terms(inputs: Leaves, outputs: Leaves, slopes: Leaves) -> float:
     return max(largest(outputs), largest(slopes) * largest(inputs))
 
 
+def is_close(a: Value, b: Value, relative: float, absolute: float) -> bool:
+    with np.errstate(all="ignore"):
+        return a.shape == b.shape and np.allclose(peek(a), peek(b), relative, absolute, equal_nan=True)
+
+
 def agree(theirs: Leaves, ours: Leaves, size: float) -> bool:
     """But for rounding among numbers of this `size`: a worker may have another BLAS, or fewer threads."""
-    if [x.shape for x in theirs] != [x.shape for x in ours]:
-        return False
-    eps = max((float(np.finfo(x.dtype).eps) for x in ours), default=0.0)
-    with np.errstate(all="ignore"):
-        return all(
-            np.allclose(peek(a), peek(b), eps**0.5, 1000 * eps * size, equal_nan=True)
-            for a, b in zip(theirs, ours, strict=True)
-        )
+    eps = precision(*ours)
+    return len(theirs) == len(ours) and all(
+        is_close(a, b, eps**0.5, 1000 * eps * size) for a, b in zip(theirs, ours, strict=True)
+    )

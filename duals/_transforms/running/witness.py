@@ -8,16 +8,18 @@ import numpy as np
 from duals._core.conventions import POLE, quiet
 from duals._core.notes import Notes
 from duals._core.tags import running_trace
+from duals._core.types import Value
 from duals._transforms.running.call import HANDLER, BoundCall, Leaves
-from duals._transforms.running.chords import FIRST_STEP, Array, Evidence, Hidden, Inquiry
+from duals._transforms.running.chords import FIRST_STEP, Evidence, Hidden, Inquiry
 from duals._transforms.running.line import Line, aside
-from duals._transforms.running.repeats import largest
+from duals._transforms.running.repeats import is_close, largest, precision
 from duals.errors import DerivativeLostError, SingularPointError
 
 _KINDS = ("foreign", "tolerance", "decision", "text", "convention", "spectrum")  # the likeliest cause first
 _SHIFT = 1e-3
 _FEW_ZEROS = 8
 _DECISIONS = {"decision", "tolerance"}
+_CAUGHT = "f has caught this error, and gone on to a result that a plain call does not give."
 
 
 def confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
@@ -29,7 +31,7 @@ def confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> 
 
 def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
     line = Line(call, order, along)
-    eps = max((float(np.finfo(x.dtype).eps) for x in (*line.point, *call.values)), default=0.0)
+    eps = precision(*line.point, *call.values)
     kinds: set[str] = {reason.kind for reason in notes.doubts if reason is not HANDLER}
     hidden, differs, other_mode, pole, slack, is_repeatable = None, False, None, "", 0.0, True
     with aside(call, line):
@@ -53,7 +55,8 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
             differs = _agree(plain, again, eps**0.6)  # if not, it draws random numbers
             plain = plain if differs else None
     if call.caught is not None and (differs or hidden or plain is None):
-        raise _with_its_history(call.caught)
+        call.caught.add_note(_CAUGHT)
+        raise call.caught
     if differs and (is_repeatable or "foreign" in kinds):
         raise DerivativeLostError(
             f"f gives another value on plain floats than under duals. {_causes(notes, pole)}"
@@ -82,7 +85,7 @@ def _differs_nearby(line: Line, eps: float, slack: float) -> bool:
 
 
 def _hidden(
-    line: Line, centre: Array, eps: float, kinds: set[str], has_stops: bool, is_free: bool
+    line: Line, centre: Value, eps: float, kinds: set[str], has_stops: bool, is_free: bool
 ) -> Hidden | None:
     """If the line `is_free`, a decision gets more, since large entries or a kink can drown a zero."""
 
@@ -128,15 +131,9 @@ def _parts_at_zero(point: Leaves, one_by_one: bool) -> Iterator[Leaves]:
         yield zeros
 
 
-def _agree(a: Array, b: Array, tolerance: float, slack: float = 0.0) -> bool:
+def _agree(a: Value, b: Value, tolerance: float, slack: float = 0.0) -> bool:
     """With room for sums in another order. Near a root only the slope gives a scale, which is `slack`."""
-    room = tolerance**1.5 * largest([b]) + tolerance**1.25 * slack
-    return a.shape == b.shape and bool(np.isclose(a, b, tolerance, room, equal_nan=True).all())
-
-
-def _with_its_history(error: Exception) -> Exception:
-    error.add_note("f has caught this error, and gone on to a result that a plain call does not give.")
-    return error
+    return is_close(a, b, tolerance, tolerance**1.5 * largest([b]) + tolerance**1.25 * slack)
 
 
 def _finding(hidden: Hidden) -> str:

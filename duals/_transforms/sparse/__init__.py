@@ -7,6 +7,7 @@ import numpy as np
 
 from duals._array.trees import unflatten
 from duals._core.types import Argnums, Mode
+from duals._core.wrapper import Function
 from duals._modes.sparsity import Noted
 from duals._transforms.passes import TapedCall
 from duals._transforms.running.attempts import attempted
@@ -17,21 +18,17 @@ from duals._transforms.sparse.sets import scipy_sparse
 from duals._transforms.transformed import Transformed
 
 P = ParamSpec("P")
-Function = Callable[..., Any]
 
 
 def _gradient(call: BoundCall) -> Flat:
     call.scalar = True
 
     def gradient(inputs: Leaves) -> tuple[Leaves, Leaves]:
-        recording = TapedCall(call, inputs)
-        one = np.ones((), recording.outputs[0].dtype)[()]
+        taped = TapedCall(call, inputs)
+        one = np.ones((), taped.outputs[0].dtype)[()]
         if inputs and isinstance(inputs[0], Noted):
             one = inputs[0].tag.seed(one)
-        if one.dtype.kind != "c":
-            return recording.pull([one], last=True), recording.extras
-        parts = zip(recording.pull([one]), recording.pull([one * -1j]), strict=True)
-        return [real + 1j * imag for real, imag in parts], recording.extras
+        return taped.rows([one], last=True), taped.extras
 
     return gradient
 
@@ -39,7 +36,7 @@ def _gradient(call: BoundCall) -> Flat:
 def _sparse(transform: Function, f: Function, second: bool, **options: Any) -> Function:
     scipy_sparse()
     if options["sparsity"] is not None:
-        options["sparsity"] = given.admitted(options["sparsity"])
+        options["sparsity"] = given.as_pattern(options["sparsity"])
     plans = Plans(options.get("mode", "forward"), options["sparsity"], symmetric=second)
 
     def run(*args: Any, **kwargs: Any) -> Any:

@@ -1,9 +1,7 @@
 """The compressed passes that a colouring calls for, and the matrices made from their results."""
 
 import functools
-import itertools
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +16,7 @@ from duals._transforms.passes import TapedCall, push
 from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.sparse.colouring import Colouring, count, row_numbers
 from duals._transforms.sparse.sets import scipy_sparse, starts_of
+from duals._transforms.vectors import flattened, spans, unflattened
 from duals.errors import DerivativeLostError, DualsValueError
 
 # The most entries in one tangent, over all its directions. The allocator maps anything above
@@ -60,16 +59,16 @@ class Assembly:
     def entries(self, function: Flat, first: Flat, inputs: Leaves) -> tuple[Leaves, Leaves, Value]:
         """The outputs, the extras, and the pattern's entries. The first pass runs `first` for `function`."""
         pieces: Leaves = []
-        recording = None
+        taped = None
         for chunk in self._chunks:
             directions, run = (len(chunk.colours),), function if pieces else first
             if chunk.forward:
                 outputs, extras, results = push(run, inputs, self._seeded(chunk, inputs), directions)
-                table = flattened(results, directions)
             else:
-                recording = recording or TapedCall(run, inputs)
-                outputs, extras = recording.outputs, recording.extras
-                table = pulled(recording, self._seeded(chunk, outputs), directions)
+                taped = taped or TapedCall(run, inputs)
+                outputs, extras = taped.outputs, taped.extras
+                results = taped.rows(self._seeded(chunk, outputs), directions)
+            table = flattened(results, directions)
             pieces.append(gather(reshaped(table, (table.size,)), chunk.places, trailing=0))
         if len(pieces) > 1:
             return outputs, extras, gather(concatenate(*pieces, axis=-1), self._order, trailing=0)
@@ -80,7 +79,7 @@ class Assembly:
         seeds = self._seeds.get(key)
         if seeds is None:
             colours = self._columns if chunk.forward else self._rows
-            seeds = like(colours == np.array(chunk.colours)[:, None], leaves)
+            seeds = unflattened(colours == np.array(chunk.colours)[:, None], leaves)
             if len(self._chunks) <= 2:
                 self._seeds[key] = seeds
         return seeds
@@ -114,9 +113,8 @@ def _refuse_if_too_long(directions: int, length: int) -> None:
 
 def called(function: Callable[..., Any], inputs: Leaves, *values: Value) -> Any:
     """``function(*values)``. Under `jit` it runs in every call, even if all of `values` are constants."""
-    if any(isinstance(x, Tracer) for x in values) or not (
-        traced := [x for x in inputs if isinstance(x, Tracer)]
-    ):
+    traced = [x for x in inputs if isinstance(x, Tracer)]
+    if not traced or any(isinstance(x, Tracer) for x in values):
         return opaque(*values, function=function, name="csr_array")
     return opaque(
         traced[0], *values, function=lambda _, *values: function(*map(np.array, values)), name="csr_array"
@@ -135,34 +133,6 @@ def _matrix(block: _Block, data: Value) -> Any:
     matrix = scipy_sparse().csr_array((data, block.indices.copy(), block.indptr.copy()), block.shape)
     matrix.has_canonical_format = True
     return matrix
-
-
-def like(table: Value, leaves: Leaves) -> Leaves:
-    """The last axis of `table`, cut into the shapes and dtypes of `leaves`."""
-    return [
-        table[..., span].astype(x.dtype).reshape(table.shape[:-1] + x.shape)[()]
-        for span, x in zip(_spans([x.shape for x in leaves]), leaves, strict=True)
-    ]
-
-
-def flattened(leaves: Leaves, directions: Shape = ()) -> Value:
-    parts = [reshaped(x, (*directions, math.prod(x.shape[len(directions) :]))) for x in leaves]
-    return (
-        parts[0] if len(parts) == 1 else concatenate(np.zeros((*directions, 0), np.float32), *parts, axis=-1)
-    )
-
-
-def pulled(recording: TapedCall, seeds: Leaves, directions: Shape = ()) -> Value:
-    table = flattened(recording.pull(seeds, directions), directions)
-    if any(y.dtype.kind == "c" for y in recording.outputs):  # the seed c gives Re(c J), so -i gives Im J
-        table = table + 1j * flattened(recording.pull([seed * -1j for seed in seeds], directions), directions)
-    return table
-
-
-def _spans(shapes: list[Shape]) -> Iterator[slice]:
-    return itertools.starmap(
-        slice, itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
-    )
 
 
 def _chunks(colouring: Colouring, shape: Shape, largest: int) -> tuple[list[_Chunk], Value]:
@@ -203,4 +173,4 @@ def _blocks(pattern: Any, outputs: list[Shape], inputs: list[Shape]) -> list[lis
         indptr = starts_of(np.bincount(i[entries] - rows.start, minlength=shape[0]))
         return _Block((j[entries] - columns.start).astype(dtype), indptr.astype(dtype), shape, entries)
 
-    return [[block(rows, columns) for columns in _spans(inputs)] for rows in _spans(outputs)]
+    return [[block(rows, columns) for columns in spans(inputs)] for rows in spans(outputs)]

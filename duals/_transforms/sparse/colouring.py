@@ -102,26 +102,24 @@ def _lattice(pattern: Any, counts: range) -> Value:
     return None
 
 
-def _cuts(lengths: Value) -> list[int]:
-    """A few of the lengths, from the longest down, each less than half of the one before."""
+def _long_rows(pattern: Any, overhead: int) -> tuple[int, Value]:
+    """The fewest directions to hope for, and the long rows that must go another way for that.
+
+    That way has an `overhead`. The lengths to cut at are each less than half of the one before.
+    """
+    lengths, longest = _lengths(pattern), _longest(pattern)
     cuts: list[int] = []
     for length in np.flatnonzero(np.bincount(lengths))[::-1].tolist():
         if not cuts or 2 * length < cuts[-1]:
             cuts.append(length)
-    return cuts
+    options = [(cut + _height(pattern[lengths > cut]) + overhead, cut) for cut in cuts[1:]]
+    cost, cut = min([(longest, longest), *options])
+    return cost, lengths > cut
 
 
 def _height(pattern: Any) -> int:
     """The most entries in one column."""
     return int(np.bincount(pattern.indices).max(initial=0))
-
-
-def _best_split(pattern: Any) -> tuple[int, Value]:
-    """The fewest directions to hope for, and the long rows that must go the other way for that."""
-    lengths = _lengths(pattern)
-    options = [(cut + _height(pattern[lengths > cut]), cut) for cut in _cuts(lengths)[1:]]
-    cost, cut = min([(_longest(pattern) - _TAPING, _longest(pattern)), *options])
-    return cost + _TAPING, lengths > cut
 
 
 def _split(pattern: Any, long: Value) -> tuple[Value, Value]:
@@ -137,7 +135,7 @@ def for_jacobian(pattern: Any, mode: Mode) -> Colouring:
     """By columns, by rows, or the long rows in reverse and the rest forward, or the other way round."""
     if mode == "reverse":
         return _by_columns_and_rows(pattern, np.ones(pattern.shape[0], bool))
-    cost, long = _best_split(pattern)
+    cost, long = _long_rows(pattern, _TAPING)
     if mode == "forward" or _longest(pattern) <= 2 * _TAPING:
         return _by_columns_and_rows(pattern, np.zeros(pattern.shape[0], bool))
     best = None
@@ -146,7 +144,7 @@ def for_jacobian(pattern: Any, mode: Mode) -> Colouring:
         if (cost := _cost(best)) <= _longest(pattern) <= 3 * _TAPING:
             return best
     flipped = pattern.T.tocsr()
-    hope, tall = _best_split(flipped)
+    hope, tall = _long_rows(flipped, _TAPING)
     if best is None or hope + _TAPING < cost:
         rows, columns = _split(flipped, tall)
         other = _entries(pattern, columns, rows, ~tall[pattern.indices])
@@ -172,10 +170,7 @@ def _entries(pattern: Any, columns: Value, rows: Value, in_reverse: Value) -> Co
 
 def for_hessian(pattern: Any) -> Colouring:
     """Forward only. The long rows are read from their columns, which have colours of their own."""
-    lengths = _lengths(pattern)
-    options = [(_longest(pattern), _longest(pattern))]
-    options += [(cut + _height(pattern[lengths > cut]), cut) for cut in _cuts(lengths)[1:]]
-    long = lengths > min(options)[1]
+    _, long = _long_rows(pattern, 0)
     colours = np.full(len(long), -1)
     colours[~long] = colour_columns(pattern[~long][:, ~long] if long.any() else pattern)
     if long.any():

@@ -9,12 +9,14 @@ from duals._core.conventions import quiet
 from duals._core.types import Value
 from duals._transforms.passes import TapedCall, push
 from duals._transforms.running.call import Flat, Leaves
-from duals._transforms.sparse.assembly import called, flattened, like, pulled, widened
+from duals._transforms.running.repeats import precision
+from duals._transforms.sparse.assembly import called, widened
 from duals._transforms.sparse.sets import scipy_sparse
+from duals._transforms.vectors import flattened, unflattened
 from duals.errors import DualsTypeError, DualsValueError
 
 
-def admitted(sparsity: Any) -> Any:
+def as_pattern(sparsity: Any) -> Any:
     """A boolean CSR array of our own. A zero that a sparse matrix stores is part of its pattern."""
     sparse = scipy_sparse()
     if not sparse.issparse(sparsity):
@@ -41,14 +43,13 @@ def _probe(size: int) -> Value:
 def verify(pattern: Any, entries: Value, function: Flat, inputs: Leaves, forward: bool) -> None:
     """Compare the product of the matrix and a random vector with one more pass of `function`."""
     if forward:
-        outputs, _, tangents = push(function, inputs, like(_probe(pattern.shape[1]), inputs))
-        product = flattened(tangents)
+        outputs, _, product = push(function, inputs, unflattened(_probe(pattern.shape[1]), inputs))
     else:
-        recording = TapedCall(function, inputs)
-        outputs = recording.outputs
-        product = pulled(recording, like(_probe(pattern.shape[0]), outputs))
-    eps = max(float(np.finfo(x.dtype).eps) for x in (*inputs, *outputs))
-    called(functools.partial(_compare, pattern, forward, eps), inputs, entries, product)
+        taped = TapedCall(function, inputs)
+        outputs = taped.outputs
+        product = taped.rows(unflattened(_probe(pattern.shape[0]), outputs))
+    compare = functools.partial(_compare, pattern, forward, precision(*inputs, *outputs))
+    called(compare, inputs, entries, flattened(product))
 
 
 def _compare(pattern: Any, forward: bool, eps: float, entries: Value, product: Value) -> Value:

@@ -16,7 +16,7 @@ from duals._transforms.passes import TapedCall, push
 from duals._transforms.running.attempts import Restart, attempts
 from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.sparse import colouring, given
-from duals._transforms.sparse.assembly import Assembly, like
+from duals._transforms.sparse.assembly import Assembly
 from duals._transforms.sparse.pattern import pattern
 from duals.errors import DualsValueError
 
@@ -38,7 +38,8 @@ class Plans:
 
     def __init__(self, mode: Mode, sparsity: Any, symmetric: bool) -> None:
         self._mode, self._symmetric = mode, symmetric
-        self._given = sparsity + sparsity.T if symmetric and _is_square(sparsity) else sparsity
+        is_square = sparsity is not None and sparsity.shape[0] == sparsity.shape[1]
+        self._given = sparsity + sparsity.T if symmetric and is_square else sparsity
         self.recent: tuple[_Plan, ...] = ()
 
     def derivative(self, function: Flat, inputs: Leaves) -> tuple[Leaves, list[list[Any]]]:
@@ -63,12 +64,12 @@ class Plans:
             if plan is None or not plan.outline.covers(outline):
                 raise Restart(plan=self._plan([x.shape for x in inputs], outline, mode, tag.largest))
             outline.pinned(plan.outline)
-            return tag.primals(tuple(outputs)), tag.primals(tuple(extras))
+            return tag.primals(outputs), tag.primals(extras)
 
         if plan is None:  # a pass only to see the outline, which restarts
             if mode == "reverse":
                 TapedCall(outlined, inputs)
-            push(outlined, inputs, like(np.zeros(sum(x.size for x in inputs)), inputs))
+            push(outlined, inputs, [np.zeros(x.shape, x.dtype)[()] for x in inputs])
         assert plan is not None
         assembly = plan.assembly
         outputs, extras, entries = assembly.entries(function, outlined, inputs)
@@ -102,7 +103,3 @@ class Plans:
             raise DualsValueError(f"sparsity has the shape {found.shape}, but the derivative has {needed}.")
         colours = colouring.for_hessian(found) if self._symmetric else colouring.for_jacobian(found, mode)
         return Assembly(found, colours, outputs, inputs, largest)
-
-
-def _is_square(sparsity: Any) -> bool:
-    return sparsity is not None and bool(sparsity.shape[0] == sparsity.shape[1])
