@@ -134,11 +134,8 @@ class Network:
                 f"This network takes {width} inputs on the last axis, but got the shape {x.shape}. "
                 f"A batch has the shape (examples, {width})."
             )
-        for layer, name in zip(self.params, self.activations, strict=True):
-            weights, bias = (
-                as_numbers(layer["weights"]),
-                as_numbers(layer["bias"]),
-            )  # they may have been edited
+        for layer, name in zip(self.params, self.activations, strict=True):  # they may have been edited
+            weights, bias = as_numbers(layer["weights"]), as_numbers(layer["bias"])
             x = _ACTIVATIONS[name](_floating(x, weights) @ weights.T + bias)
         return x
 

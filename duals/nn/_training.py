@@ -1,5 +1,6 @@
 """Optimisers, and the minibatch training loop."""
 
+import contextlib
 import functools
 import math
 import numbers
@@ -194,28 +195,23 @@ def train(
         network.params = params
 
     value_and_grad = duals.value_and_grad(batch_loss, mode="reverse")
-    bar = (
-        require("tqdm.auto", "progress", "A progress bar").tqdm(total=epochs, unit="epoch")
-        if progress
-        else None
-    )
+    tqdm = require("tqdm.auto", "progress", "A progress bar").tqdm if progress else None
     params = network.params
-    try:
-        with np.errstate(all="ignore"):  # an overflow is reported once, as the error above
-            for epoch in range(epochs):
-                order, total = random.permutation(len(x)), 0.0
-                for start in range(0, len(x), batch_size):
-                    batch = order[start : start + batch_size]
-                    value, gradient = value_and_grad(params, batch)
-                    accept(params, value)
-                    params = optimizer.step(params, gradient)
-                    total += float(value) * len(batch)
-                history.append(total / len(x))
-                if bar is not None:
-                    bar.set_postfix(loss=history[epoch], refresh=False)
-                    bar.update()
-            accept(params, batch_loss(params, batch))
-    finally:
-        if bar is not None:
-            bar.close()
+    with (
+        tqdm(total=epochs, unit="epoch") if tqdm else contextlib.nullcontext() as bar,
+        np.errstate(all="ignore"),  # an overflow is reported once, as the error above
+    ):
+        for epoch in range(epochs):
+            order, total = random.permutation(len(x)), 0.0
+            for start in range(0, len(x), batch_size):
+                batch = order[start : start + batch_size]
+                value, gradient = value_and_grad(params, batch)
+                accept(params, value)
+                params = optimizer.step(params, gradient)
+                total += float(value) * len(batch)
+            history.append(total / len(x))
+            if bar is not None:
+                bar.set_postfix(loss=history[epoch], refresh=False)
+                bar.update()
+        accept(params, batch_loss(params, batch))
     return np.array(history)
