@@ -1,6 +1,6 @@
 """NumPy's functions as composites, a file per family. Importing a file registers its functions."""
 
-from duals._array.functions import (
+from duals._array.functions import (  # noqa: F401
     calculus,
     constants,
     creation,
@@ -22,26 +22,3 @@ from duals._array.functions import (
     tiling,
     writing,
 )
-
-__all__ = [
-    "calculus",
-    "constants",
-    "creation",
-    "diagonals",
-    "einsum",
-    "fft",
-    "folds",
-    "joining",
-    "linalg",
-    "nans",
-    "polynomials",
-    "products",
-    "ranges",
-    "reductions",
-    "selection",
-    "shapes",
-    "sorting",
-    "statistics",
-    "tiling",
-    "writing",
-]

@@ -4,13 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.dispatch import implements, on_values
-from duals._array.functions.common import as_dtype, inexact, picked, reduced_axes, sliced
+from duals._array.functions.common import as_dtype, inexact, named_axes, picked, reduced_axes, sliced
 from duals._array.handle import as_array, unwrap
 from duals._core.conventions import policy, refusal
 from duals._core.tags import is_active
+from duals._core.wrapper import Function
 from duals._rules.structure import kept_shape
 from duals.errors import DualsTypeError, DualsValueError
 
@@ -59,7 +60,7 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
 @implements(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     f = inexact(f)
-    axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
+    axes = named_axes(axis, f.ndim)
     spacings = [given if type(given) in (int, float) else as_array(given) for given in varargs or (1.0,)]
     if len(spacings) == 1 and not np.ndim(spacings[0]):
         spacings *= len(axes)
@@ -97,10 +98,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         period, left, right = abs(period), None, None
         x, order = x % period, np.argsort(xp % period)
         xp, fp = picked(xp % period, order), picked(fp, order)
-        xp, fp = (
-            np.concatenate([xp[-1:] - period, xp, xp[:1] + period]),
-            np.concatenate([fp[-1:], fp, fp[:1]]),
-        )
+        xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
+        fp = np.concatenate([fp[-1:], fp, fp[:1]])
     if policy.strict and any(is_active(unwrap(z)) for z in (x, xp)) and np.any(np.isin(x, xp)):
         raise refusal("interp is exactly on a knot")
     result = fp[0]
@@ -144,7 +143,7 @@ def real_if_close(a: Any, tol: float = 100) -> Any:
     return a.real if np.all(abs(a.imag) < limit) else a
 
 
-def _widened(x: Any, outside: Any) -> Any:
+def _widened(x: Any, outside: Function) -> Any:
     """`x`, made complex if any entry is `outside` the real domain, as np.emath does."""
     x = as_array(x)
     return as_dtype(x, np.result_type(x.dtype, 1j)) if x.dtype.kind != "c" and np.any(outside(x)) else x
@@ -154,7 +153,7 @@ def _negative(x: Any) -> Any:
     return x < 0
 
 
-def _continued(ufunc: Any, outside: Any) -> Any:
+def _continued(ufunc: Any, outside: Function) -> Function:
     return lambda x: ufunc(_widened(x, outside))
 
 

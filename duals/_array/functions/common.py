@@ -3,18 +3,24 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from duals._array.dispatch import on_values
+from duals._array.dispatch import implements, on_values
 from duals._array.handle import as_array, as_value, wrap
 from duals._array.indexing import in_dtype
 from duals._core.types import Shape, Value
+from duals._core.wrapper import Function
 from duals._rules.indexing import gather, index
 from duals._rules.structure import reshaped, transpose
+
+
+def reuse_numpys(*functions: Any) -> None:
+    """Register NumPy's own code for `functions`, which converts nothing and only calls other composites."""
+    for function in functions:
+        implements(function)(function.__wrapped__)
 
 
 def as_shape(shape: Any) -> Shape:
@@ -45,6 +51,18 @@ def conjugated(a: Any) -> Any:
     return np.conjugate(a) if a.dtype.kind == "c" else a
 
 
+def named_axes(axis: Any, ndim: int) -> Shape:
+    """The axes that `axis` names, in its order and counted from the front. None names all."""
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
+
+
+def one_axis(a: Any, axis: int | None) -> tuple[Any, int]:
+    """`a` and its `axis`, counted from the front. For None, or a scalar, that is of the flattened array."""
+    if axis is None or not a.ndim:
+        a, axis = np.ravel(a), axis or 0
+    return a, normalize_axis_index(axis, a.ndim)
+
+
 def reduced_axes(axis: Any, ndim: int) -> Shape:
     """The axes that `axis` names, counted from the end."""
     if axis is None:
@@ -63,6 +81,11 @@ def lanes(x: Value, axes: Shape) -> Value:
     return reshaped(x, shape)
 
 
+def as_rows(a: Any, axes: Shape) -> Any:
+    """`lanes`, of what a composite holds."""
+    return wrap(lanes(as_value(a), axes))
+
+
 def scalar_if_0d(a: Any) -> Any:
     return a if a.ndim else wrap(index(as_value(a), key=(...,)))
 
@@ -79,7 +102,7 @@ def picked(a: Any, positions: Any, axis: int = -1) -> Any:
     return wrap(gather(x, as_value(positions), trailing=trailing))
 
 
-def rearranged(function: Callable[..., Any], sources: list[Any], *args: Any, **kwargs: Any) -> Any:
+def rearranged(function: Function, sources: list[Any], *args: Any, **kwargs: Any) -> Any:
     """``function(*sources, *args, **kwargs)``, for a `function` that only moves and repeats entries.
 
     NumPy runs it on the entries' positions, and so decides every special case itself.

@@ -12,6 +12,7 @@ from duals._array.handle import Handle, holds_handle, unwrap, wrap
 from duals._array.views import borrow, is_scalar, layout_of, view_of
 from duals._core.notes import Doubt
 from duals._core.tags import give_up, pin
+from duals._core.wrapper import Function
 from duals._rules.constant import opaque
 
 _function: Any
@@ -22,7 +23,7 @@ for _function in (
     implements(_function)(on_values(_function))
 
 
-def _along_axis(function: Any) -> Any:
+def _along_axis(function: Function) -> Function:
     def composite(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, **options: Any) -> Any:
         if function in (np.any, np.all):
             note_truth(unwrap(a))
@@ -33,7 +34,7 @@ def _along_axis(function: Any) -> Any:
     return composite
 
 
-def _of_truths(function: Any) -> Any:
+def _of_truths(function: Function) -> Function:
     def composite(a: Any, *args: Any, **kwargs: Any) -> Any:
         note_truth(unwrap(a))
         return on_values(function)(a, *args, **kwargs)
@@ -53,12 +54,12 @@ def around(a: Any, decimals: int = 0, out: None = None) -> Any:
     return on_values(np.round)(a, decimals)
 
 
-def _verdict(function: Any) -> Any:
+def _verdict(function: Function) -> Function:
     test = on_values(lambda *args, **kwargs: np.bool_(function(*args, **kwargs)))
     return lambda *args, **kwargs: bool(test(*args, **kwargs))
 
 
-def matching(test: Any, reason: Doubt) -> Any:
+def matching(test: Function, reason: Doubt) -> Function:
     """A cache knows its last point by such a test."""
 
     def composite(*args: Any, **kwargs: Any) -> Any:
@@ -77,7 +78,7 @@ implements(np.array_equiv)(matching(_verdict(np.array_equiv), TIE))
 implements(np.array_equal)(matching(_verdict(np.array_equal), TIE))
 
 
-def _of_imaginary_parts(function: Any) -> Any:
+def _of_imaginary_parts(function: Function) -> Function:
     return lambda x: note_truth(unwrap(np.imag(x))) or on_values(function)(x)  # type: ignore[func-returns-value]
 
 
@@ -85,7 +86,7 @@ for _function in (np.iscomplex, np.isreal):
     implements(_function)(_of_imaginary_parts(_function))
 
 
-def _on_stand_ins(function: Any, stand_in: Any) -> Any:
+def _on_stand_ins(function: Function, stand_in: Function) -> Function:
     return lambda *args, **kwargs: function(*map_handles(stand_in, args), **map_handles(stand_in, kwargs))
 
 

@@ -12,6 +12,7 @@ from duals._array.handle import Handle, as_array, wrap
 from duals._array.views import borrow, is_scalar, layout_of
 from duals._core.tags import is_active
 from duals._core.types import Shape
+from duals._core.wrapper import Function
 from duals._rules.structure import blank, transpose
 
 
@@ -41,26 +42,15 @@ def zeros_like(
 
 
 @implements(np.full_like)
-def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: str = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: Any = None,
-) -> Any:
-    filled = zeros_like(a, dtype, order, subok, shape)
+def full_like(a: Any, fill_value: Any, *args: Any, **kwargs: Any) -> Any:
+    filled = zeros_like(a, *args, **kwargs)
     filled[...] = as_dtype(fill_value, filled.dtype) if filled.dtype.kind in "biufc" else fill_value
     return filled
 
 
 @implements(np.ones_like)
-def ones_like(
-    a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
-) -> Any:
-    return full_like(a, 1, dtype, order, subok, shape)
+def ones_like(a: Any, *args: Any, **kwargs: Any) -> Any:
+    return full_like(a, 1, *args, **kwargs)
 
 
 def _adopted(like: Any, contents: Any, order: Any = "K") -> Any:
@@ -73,7 +63,7 @@ def _adopted(like: Any, contents: Any, order: Any = "K") -> Any:
     return full_like(like, contents, contents.dtype, order, shape=contents.shape)
 
 
-def _of_constants(function: Any) -> Any:
+def _of_constants(function: Function) -> Function:
     def composite(like: Any, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = map_handles(lambda x: plain(x, f"np.{function.__name__}"), (args, kwargs))
         made = function(*args, **kwargs)
@@ -113,7 +103,7 @@ def _asarray(
     return _array(like, a, dtype, order, copy=copy)
 
 
-def _fromfunction(like: Any, function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+def _fromfunction(like: Any, function: Function, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     return _adopted(like, function(*np.indices(shape, dtype), **kwargs))
 
 
@@ -121,12 +111,8 @@ def _fromiter(like: Any, iter: Any, dtype: Any, count: int = -1) -> Any:
     return _array(like, list(itertools.islice(iter, None if count < 0 else count)), dtype)
 
 
-CREATORS.update(
-    {
-        function: _of_constants(function)
-        for function in (np.zeros, np.ones, np.eye, np.identity, np.tri, np.arange)
-    },
-)
+for _function in (np.zeros, np.ones, np.eye, np.identity, np.tri, np.arange):
+    CREATORS[_function] = _of_constants(_function)
 CREATORS[np.empty] = CREATORS[np.zeros]
 CREATORS[np.full], CREATORS[np.array] = _full, _array
 CREATORS[np.asarray] = CREATORS[np.asanyarray] = _asarray

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from duals._array.dispatch import implements, store
-from duals._array.functions.linalg.operands import inexact
+from duals._array.boundary import as_float_input
+from duals._array.dispatch import implements
 from duals._array.handle import as_value, wrap
 from duals._core.types import Value
+from duals._core.wrapper import Function
 from duals._rules import fourier
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, conjugated
@@ -63,25 +64,25 @@ def _ihfft(x: Value, n: Any, axis: int, norm: str) -> Value:
     return conjugated(_rfft(x, n, axis, fourier.OPPOSITE[norm]))
 
 
-def _applied(a: Any, steps: list[tuple[Step, Any, int]], norm: str | None, out: Any) -> Any:
+def _applied(a: Any, steps: list[tuple[Step, Any, int]], norm: str | None) -> Any:
     if norm is not None and norm not in fourier.OPPOSITE:
         raise DualsValueError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}.")
-    x = inexact(a)
+    x = as_float_input(a)
     for step, n, axis in steps:
         x = step(x, n, normalize_axis_index(axis, x.ndim) - x.ndim, norm or "backward")
-    return wrap(x) if out is None else store(out, x)
+    return wrap(x)
 
 
-def _along_one_axis(step: Step) -> Callable[..., Any]:
-    def transform(a: Any, n: Any = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Any:
-        return _applied(a, [(step, n, axis)], norm, out)
+def _along_one_axis(step: Step) -> Function:
+    def transform(a: Any, n: Any = None, axis: int = -1, norm: str | None = None, out: None = None) -> Any:
+        return _applied(a, [(step, n, axis)], norm)
 
     return transform
 
 
-def _along_several_axes(last: Step, others: Step, default: Any) -> Callable[..., Any]:
+def _along_several_axes(last: Step, others: Step, default: Any) -> Function:
     def transform(
-        a: Any, s: Any = None, axes: Any = default, norm: str | None = None, out: Any = None
+        a: Any, s: Any = None, axes: Any = default, norm: str | None = None, out: None = None
     ) -> Any:
         if axes is None:
             axes = range(-(a.ndim if s is None else len(s)), 0)
@@ -93,7 +94,7 @@ def _along_several_axes(last: Step, others: Step, default: Any) -> Callable[...,
             for at, (n, axis) in enumerate(zip(lengths, axes, strict=True))
         ]
         # The half spectrum is the first to be made, and the last to be undone.
-        return _applied(a, steps if last is _irfft else steps[::-1], norm, out)
+        return _applied(a, steps if last is _irfft else steps[::-1], norm)
 
     return transform
 

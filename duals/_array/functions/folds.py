@@ -10,11 +10,12 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.dispatch import implements, on_values, store
 from duals._array.functions import nans, reductions
-from duals._array.functions.common import as_dtype, lanes, reduced_axes, sliced
+from duals._array.functions.common import as_dtype, as_rows, reduced_axes, sliced
 from duals._array.functions.writing import write
-from duals._array.handle import as_array, as_value, wrap
+from duals._array.handle import as_array, as_value
 from duals._array.ufuncs import UFUNCS
 from duals._core.operations import Constant
+from duals._core.wrapper import Function
 from duals._rules.structure import kept_shape
 from duals.errors import DualsIndexError, DualsValueError
 
@@ -34,7 +35,7 @@ _ASSOCIATIVE = (np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.logad
 def _method(method: Any) -> Callable[[Any], Any]:
     """Register a ufunc's method, with ``out=`` and the piecewise constant ufuncs dealt with."""
 
-    def register(composite: Any) -> Any:
+    def register(composite: Function) -> Any:
         def call(ufunc: Any, *inputs: Any, out: Any = None, **options: Any) -> Any:
             if isinstance(UFUNCS.get(ufunc), Constant):
                 result = on_values(getattr(ufunc, method.__name__))(*inputs, **options)
@@ -64,7 +65,7 @@ def reduce(
     axes = reduced_axes(axis, a.ndim)
     if len(axes) > 1 and ufunc not in _ASSOCIATIVE:
         raise DualsValueError(f"{ufunc.__name__}.reduce depends on the order, so it takes only one axis.")
-    rows = np.moveaxis(wrap(lanes(as_value(a), axes)), -1, 0)
+    rows = np.moveaxis(as_rows(a, axes), -1, 0)
     initial, where = options.get("initial"), options.get("where", True)
     if initial is None and (where is not True or not len(rows) or ufunc is np.hypot):
         initial = ufunc.identity
@@ -73,7 +74,7 @@ def reduce(
     if initial is not None:
         rows = np.concatenate([np.broadcast_to(as_dtype(initial, a.dtype), (1, *rows.shape[1:])), rows])
     if where is not True:
-        result, used = rows[0], wrap(lanes(as_value(np.broadcast_to(as_array(where), a.shape)), axes))
+        result, used = rows[0], as_rows(np.broadcast_to(as_array(where), a.shape), axes)
         for at, row in enumerate(rows[1:]):
             result = np.where(used[..., at], ufunc(result, row), result)
     else:
@@ -112,11 +113,9 @@ def reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0, dtype: Any = N
     parts = [
         sliced(a, axis, start, max(stop, start + 1)) for start, stop in itertools.pairwise([*starts, size])
     ]
-    return (
-        np.stack([ufunc.reduce(part, axis) for part in parts], axis)
-        if parts
-        else sliced(a, axis, 0, 0).copy()
-    )
+    if not parts:
+        return sliced(a, axis, 0, 0).copy()
+    return np.stack([ufunc.reduce(part, axis) for part in parts], axis)
 
 
 @implements(np.ufunc.outer)
@@ -141,7 +140,7 @@ def at(ufunc: Any, a: Any, indices: Any, *operands: Any) -> None:
 
 
 @implements(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+def apply_along_axis(func1d: Function, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
     axis, rows = normalize_axis_index(axis, arr.ndim), np.moveaxis(arr, axis, -1)
     results = np.stack([as_array(func1d(rows[at], *args, **kwargs)) for at in np.ndindex(rows.shape[:-1])])
     results = results.reshape(rows.shape[:-1] + results.shape[1:])
@@ -150,7 +149,7 @@ def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any
 
 
 @implements(np.apply_over_axes)
-def apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
+def apply_over_axes(func: Function, a: Any, axes: Any) -> Any:
     for axis in np.atleast_1d(axes).tolist():
         result = func(a, axis % a.ndim)
         a = result if result.ndim == a.ndim else np.expand_dims(result, axis)

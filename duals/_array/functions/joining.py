@@ -10,6 +10,7 @@ from duals._array.dispatch import implements
 from duals._array.functions.common import as_dtype, rearranged, sliced
 from duals._array.handle import as_array, as_value, wrap
 from duals._core.types import Value
+from duals._core.wrapper import Function
 from duals._rules import structure
 from duals.errors import DualsTypeError, DualsValueError
 
@@ -112,7 +113,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     return rearranged(np.delete, [arr], obj, axis)
 
 
-def _splitter(function: Any) -> Any:
+def _splitter(function: Function) -> Function:
     def composite(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
         ary = as_array(ary)
         if np.ndim(indices_or_sections):

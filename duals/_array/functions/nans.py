@@ -8,6 +8,7 @@ import numpy as np
 from duals._array.dispatch import implements
 from duals._array.functions import reductions, statistics
 from duals._array.handle import as_array, as_value, wrap
+from duals._core.wrapper import Function
 from duals._rules.constant import isnan
 
 
@@ -16,7 +17,7 @@ def _is_missing(a: Any) -> Any:
     return wrap(isnan(as_value(a)))
 
 
-def _with_neutral(composite: Any, neutral: int) -> Any:
+def _with_neutral(composite: Function, neutral: int) -> Function:
     def skipping(a: Any, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **kw: Any) -> Any:
         a = as_array(a)
         return composite(np.where(_is_missing(a), a.dtype.type(neutral), a), axis, dtype, None, *args, **kw)
@@ -30,18 +31,10 @@ implements(np.nancumsum)(_with_neutral(reductions.cumsum, 0))
 implements(np.nancumprod)(_with_neutral(reductions.cumprod, 1))
 
 
-def _masked(composite: Any) -> Any:
-    def skipping(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: None = None,
-        *args: Any,
-        where: Any = True,
-        **kw: Any,
-    ) -> Any:
+def _masked(composite: Function) -> Function:
+    def skipping(a: Any, axis: Any = None, dtype: Any = None, out: None = None, *args: Any, **kw: Any) -> Any:
         a = as_array(a)
-        used = ~_is_missing(a) & as_array(where)
+        used = ~_is_missing(a) & as_array(kw.pop("where", True))
         with np.errstate(invalid="ignore", divide="ignore"):
             result = composite(a, axis, dtype, None, *args, where=used, **kw)
         if not np.all(np.any(used, axis)):
@@ -51,21 +44,15 @@ def _masked(composite: Any) -> Any:
     return skipping
 
 
-def _spread(composite: Any) -> Any:
+def _spread(composite: Function) -> Function:
     def skipping(
-        a: Any,
-        axis: Any,
-        dtype: Any,
-        out: None,
-        ddof: float = 0,
-        keepdims: Any = False,
-        *,
-        where: Any,
-        **kw: Any,
+        a: Any, axis: Any, dtype: Any, out: None, ddof: float = 0, keepdims: bool = False, **kw: Any
     ) -> Any:
-        result = composite(a, axis, dtype, out, ddof, keepdims, where=where, **kw)
+        result = composite(a, axis, dtype, out, ddof, keepdims, **kw)
         lost = ddof or kw.get("correction")
-        return np.where(np.sum(where, axis, keepdims=keepdims) <= lost, np.nan, result) if lost else result
+        if not lost:
+            return result
+        return np.where(np.sum(kw["where"], axis, keepdims=keepdims) <= lost, np.nan, result)
 
     return skipping
 
@@ -75,7 +62,7 @@ implements(np.nanvar)(_masked(_spread(statistics.var)))
 implements(np.nanstd)(_masked(_spread(statistics.std)))
 
 
-def _extreme(composite: Any, loser: float) -> Any:
+def _extreme(composite: Function, loser: float) -> Function:
     def skipping(
         a: Any,
         axis: Any = None,

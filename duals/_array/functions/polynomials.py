@@ -9,6 +9,7 @@ import numpy as np
 from duals._array.dispatch import implements
 from duals._array.functions.common import as_dtype, inexact, picked
 from duals._array.handle import as_array
+from duals._core.wrapper import Function
 from duals.errors import DualsTypeError, DualsValueError
 
 
@@ -16,7 +17,7 @@ def _coefficients(p: Any) -> Any:
     return np.atleast_1d(as_array(p.coeffs if isinstance(p, np.poly1d) else p))
 
 
-def _keeping_poly1d(composite: Any) -> Any:
+def _keeping_poly1d(composite: Function) -> Function:
     def call(first: Any, second: Any) -> Any:
         result = composite(_coefficients(first), _coefficients(second))
         if not isinstance(first, np.poly1d) and not isinstance(second, np.poly1d):

@@ -1,14 +1,15 @@
 """Sums, products, extremes and their running forms."""
 
+import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.dispatch import implements
-from duals._array.functions.common import as_dtype, hollow, lanes, reduced_axes
+from duals._array.functions.common import as_dtype, hollow, lanes, one_axis, reduced_axes
 from duals._array.handle import as_array, as_value, unwrap, wrap
-from duals._core.types import Value
+from duals._core.types import Shape, Value
+from duals._core.wrapper import Function
 from duals._rules import reductions, structure
 from duals._rules.structure import kept_shape
 from duals.errors import DualsValueError
@@ -23,41 +24,35 @@ def _terms(a: Any, dtype: Any, where: Any, neutral: Any) -> Value:
     return structure.where(mask, x, unwrap(as_dtype(neutral, x.dtype)))
 
 
-@implements(np.sum)
-def total(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    x = _terms(a, dtype, where, 0)
-    result = wrap(structure.total(x, axes=reduced_axes(axis, x.ndim), keepdims=bool(keepdims)))
-    if initial is not None:
-        result = result + as_dtype(initial, result.dtype)
-    return result if dtype is None else as_dtype(result, dtype)
+def _with_identity(operation: Function, pairwise: Function, identity: int) -> Function:
+    def composite(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        x = _terms(a, dtype, where, identity)
+        result = wrap(operation(x, axes=reduced_axes(axis, x.ndim), keepdims=bool(keepdims)))
+        if initial is not None:
+            result = pairwise(result, as_dtype(initial, result.dtype))
+        return result if dtype is None else as_dtype(result, dtype)
+
+    return composite
 
 
-@implements(np.prod)
-def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    x = _terms(a, dtype, where, 1)
-    axes = reduced_axes(axis, x.ndim)
+def _product(x: Value, axes: Shape, keepdims: bool) -> Value:
     y = reductions.prod(lanes(x, axes))
-    result = wrap(structure.reshaped(y, kept_shape(x.shape, axes)) if keepdims else y)
-    return as_dtype(result if initial is None else result * as_dtype(initial, result.dtype), dtype)
+    return structure.reshaped(y, kept_shape(x.shape, axes)) if keepdims else y
 
 
-def _extreme(operation: Any, pairwise: Any) -> Any:
+total = implements(np.sum)(_with_identity(structure.total, operator.add, 0))
+prod = implements(np.prod)(_with_identity(_product, operator.mul, 1))
+
+
+def _extreme(operation: Function, pairwise: np.ufunc) -> Function:
     def composite(
         a: Any,
         axis: Any = None,
@@ -89,11 +84,9 @@ def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> A
     return amax(a, axis, keepdims=keepdims) - amin(a, axis, keepdims=keepdims)
 
 
-def _scan(operation: Any, a: Any, axis: int | None, dtype: Any) -> Any:
-    a = as_dtype(a, dtype)
-    if axis is None or not a.ndim:
-        a, axis = np.ravel(a), axis or 0
-    if normalize_axis_index(axis, a.ndim) == a.ndim - 1:
+def _scan(operation: Function, a: Any, axis: int | None, dtype: Any) -> Any:
+    a, axis = one_axis(as_dtype(a, dtype), axis)
+    if axis == a.ndim - 1:
         return as_dtype(wrap(operation(as_value(a))), dtype)
     return np.swapaxes(_scan(operation, np.swapaxes(a, axis, -1), -1, dtype), axis, -1).copy()
 
@@ -108,7 +101,7 @@ def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None
     return _scan(reductions.cumprod, a, axis, dtype)
 
 
-def _cumulative(scan: Any, neutral: int) -> Any:
+def _cumulative(scan: Function, neutral: int) -> Function:
     def composite(
         x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
     ) -> Any:

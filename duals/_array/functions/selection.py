@@ -8,9 +8,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.decisions import note_truth
 from duals._array.dispatch import implements, on_values
-from duals._array.functions.common import as_dtype, hollow, picked, rearranged, sliced
+from duals._array.functions.common import as_dtype, hollow, one_axis, picked, rearranged, sliced
 from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._array.ufuncs import implements_ufunc
+from duals._core.types import Shape
 from duals._rules import constant, piecewise, structure
 from duals._rules.indexing import gather
 from duals.errors import DualsIndexError, DualsValueError
@@ -90,12 +91,9 @@ def choose(a: Any, choices: Any, out: None = None, mode: Any = "raise") -> Any:
 
 @implements(np.take)
 def take(a: Any, indices: Any, axis: int | None = None, out: None = None, mode: Any = "raise") -> Any:
-    a, positions = as_array(a), as_array(indices)
-    if axis is None or not a.ndim:
-        a, axis = np.ravel(a), axis or 0
+    (a, axis), positions = one_axis(as_array(a), axis), as_array(indices)
     if mode != "raise" or positions.dtype.kind not in "iu":
-        size = a.shape[normalize_axis_index(axis, a.ndim)]
-        positions = on_values(np.take)(np.arange(size), indices, mode=mode)
+        positions = on_values(np.take)(np.arange(a.shape[axis]), indices, mode=mode)
     return picked(a, positions, axis)
 
 
@@ -109,7 +107,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     return wrap(gather(x, *index_along(x.shape, positions, axis), trailing=0))
 
 
-def index_along(shape: tuple[int, ...], positions: Any, axis: int) -> tuple[Any, ...]:
+def index_along(shape: Shape, positions: Any, axis: int) -> tuple[Any, ...]:
     """The index with `positions` on `axis`, and every entry of the other axes."""
     if positions.ndim != len(shape):
         raise DualsValueError(f"Indices of shape {positions.shape} need as many axes as the array, {shape}.")

@@ -12,6 +12,7 @@ from duals._array.functions.common import as_shape, hollow
 from duals._array.handle import as_array, unwrap, wrap
 from duals._array.indexing import fresh, in_dtype
 from duals._array.views import derive, is_scalar, layout_of, reshapes_in_place
+from duals._core.wrapper import Function
 from duals._rules import structure
 from duals.errors import DualsValueError
 
@@ -79,7 +80,7 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
     return transpose(a, np.rollaxis(np.empty(range(a.ndim)), axis, start).shape)
 
 
-def _at_least(function: Any) -> Any:
+def _at_least(function: Function) -> Function:
     def composite(*arys: Any) -> Any:
         arrays = [as_array(a) for a in arys]
         shapes = [function(hollow(a.shape)).shape for a in arrays]

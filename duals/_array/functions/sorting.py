@@ -7,12 +7,21 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.decisions import note_match
 from duals._array.dispatch import implements, on_values
-from duals._array.functions.common import as_dtype, inexact, lanes, picked, reduced_axes, scalar_if_0d
+from duals._array.functions.common import (
+    as_dtype,
+    as_rows,
+    inexact,
+    picked,
+    reduced_axes,
+    reuse_numpys,
+    scalar_if_0d,
+)
 from duals._array.functions.selection import take_along_axis
 from duals._array.functions.statistics import aligned_weights
-from duals._array.handle import as_array, as_value, unwrap, wrap
+from duals._array.handle import as_array, unwrap
 from duals._core.conventions import policy, refusal
 from duals._core.tags import is_active
+from duals._core.wrapper import Function
 from duals._rules.structure import kept_shape
 from duals.errors import DualsValueError
 
@@ -95,22 +104,22 @@ def _weighted_ranks(ordered: Any, weights: Any, q: Any, method: Any) -> Any:
     return np.moveaxis(np.quantile(ranks, q, -1, method=method, weights=weights), 0, -1)
 
 
-def quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, weights: Any, skip_nan: bool) -> Any:
+def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, weights: Any, skip_nan: bool) -> Any:
     a, fractions = inexact(a), as_array(q)
     if not np.all((fractions >= 0) & (fractions <= 1)):
         raise DualsValueError("Quantiles lie between 0 and 1, and percentiles between 0 and 100.")
     axes = reduced_axes(axis, a.ndim)
-    rows = wrap(lanes(as_value(a), axes))
+    rows = as_rows(a, axes)
     shape = fractions.shape + (kept_shape(a.shape, axes) if keepdims else rows.shape[:-1])
-    options = {"method": method, "keepdims": keepdims, "weights": weights}
     if not a.size:
+        options = {"method": method, "keepdims": keepdims, "weights": weights}
         return on_values(np.nanquantile if skip_nan else np.quantile)(a, q, axis, **options)
     order, size = np.argsort(rows, stable=True), rows.shape[-1]
     count = np.sum(~np.isnan(rows), -1, keepdims=True)
     if weights is None:
         rank = _ranks(np.ravel(fractions), count, method)
     else:
-        weights = take_along_axis(wrap(lanes(as_value(aligned_weights(weights, a, axis)), axes)), order)
+        weights = take_along_axis(as_rows(aligned_weights(weights, a, axis), axes), order)
         rank = on_values(_weighted_ranks)(take_along_axis(rows, order), weights, np.ravel(fractions), method)
     below = as_dtype(np.floor(rank), np.intp)
     # Between two entries only if it must be, so that an unused neighbour is no tie and no infinity.
@@ -137,7 +146,7 @@ def _blend(low: Any, high: Any, share: Any) -> Any:
     return np.where(share == 0, low, between)
 
 
-def _quantile_family(skip_nan: bool, whole: int) -> Any:
+def _quantile_family(skip_nan: bool, whole: int) -> Function:
     def composite(
         a: Any,
         q: Any,
@@ -150,12 +159,12 @@ def _quantile_family(skip_nan: bool, whole: int) -> Any:
         weights: Any = None,
     ) -> Any:
         fractions = q / whole if type(q) in (int, float) else as_array(q) / whole
-        return quantiles(a, fractions, axis, method, keepdims, weights, skip_nan)
+        return _quantiles(a, fractions, axis, method, keepdims, weights, skip_nan)
 
     return composite
 
 
-def _median_family(skip_nan: bool) -> Any:
+def _median_family(skip_nan: bool) -> Function:
     def middle(rows: Any) -> Any:
         """The positions of the two middle entries, which may be one entry, or of a NaN that decides."""
         size, count = rows.shape[-1], np.sum(~np.isnan(rows), -1, keepdims=True)
@@ -169,7 +178,7 @@ def _median_family(skip_nan: bool) -> Any:
             return np.mean(a, axis, keepdims=keepdims)
         a = inexact(a)
         axes = reduced_axes(axis, a.ndim)
-        rows = wrap(lanes(as_value(a), axes))
+        rows = as_rows(a, axes)
         result = np.mean(_in_order(rows, on_values(middle)(rows), -1), -1)
         return result.reshape(kept_shape(a.shape, axes)) if keepdims else result
 
@@ -204,14 +213,7 @@ def unique(
     return (values, *extras) if extras else values
 
 
-def _unique_with(function: Any, *flags: bool) -> Any:
-    return lambda x: type(function([0]))(*unique(x, *flags, equal_nan=False))
-
-
-implements(np.unique_values)(lambda x: unique(x, equal_nan=False))
-implements(np.unique_all)(_unique_with(np.unique_all, True, True, True))
-implements(np.unique_inverse)(_unique_with(np.unique_inverse, False, True, False))
-implements(np.unique_counts)(_unique_with(np.unique_counts, False, False, True))
+reuse_numpys(np.unique_values, np.unique_all, np.unique_inverse, np.unique_counts)
 
 
 @implements(np.union1d)

@@ -11,6 +11,7 @@ from duals._array.dispatch import implements, on_values
 from duals._array.functions.common import as_dtype, conjugated, inexact, reduced_axes
 from duals._array.functions.reductions import total
 from duals._array.handle import as_array, as_value, wrap
+from duals._core.wrapper import Function
 from duals._rules.indexing import scatter
 from duals._rules.structure import blank
 from duals.errors import DualsError, DualsTypeError, DualsValueError
@@ -46,57 +47,48 @@ def mean(
     return result if dtype is None else as_dtype(result, dtype)
 
 
-_mean = mean
+_mean = mean  # the name is a keyword of `var` and `std`
 
 
-def _deviations(
-    a: Any, axis: Any, dtype: Any, ddof: float, keepdims: bool, where: Any, centre: Any, correction: Any
-) -> tuple[Any, Any]:
-    """The distances from the mean, zero where left out, and the degrees of freedom."""
-    if correction is not None and ddof:
-        raise DualsValueError("Give ddof or correction, not both.")
-    a, lost = inexact(as_dtype(a, dtype)), ddof if correction is None else correction
-    deviations = a - (_mean(a, axis, keepdims=True, where=where) if centre is None else centre)
-    count = _count(a, axis, keepdims, where)
-    if where is not True:
-        return np.where(where, deviations, 0), np.maximum(count - float(lost), 0)
-    if count <= lost:
-        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=5)
-    return deviations, max(count - float(lost), 0)
+def _of_deviations(measure: Function) -> Function:
+    """`measure` gets the distances from the mean, zero where left out, and the degrees of freedom."""
+
+    def composite(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+        correction: Any = None,
+    ) -> Any:
+        if correction is not None and ddof:
+            raise DualsValueError("Give ddof or correction, not both.")
+        a, lost = inexact(as_dtype(a, dtype)), ddof if correction is None else correction
+        gaps = a - (_mean(a, axis, keepdims=True, where=where) if mean is None else mean)
+        count = _count(a, axis, keepdims, where)
+        if where is not True:
+            return measure(np.where(where, gaps, 0), np.maximum(count - float(lost), 0), axis, keepdims)
+        if count <= lost:
+            warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=4)
+        return measure(gaps, max(count - float(lost), 0), axis, keepdims)
+
+    return composite
 
 
 @implements(np.var)
-def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
-) -> Any:
-    gaps, freedom = _deviations(a, axis, dtype, ddof, keepdims, where, mean, correction)
+@_of_deviations
+def var(gaps: Any, freedom: Any, axis: Any, keepdims: bool) -> Any:
     squares = gaps.real**2 + gaps.imag**2 if gaps.dtype.kind == "c" else gaps**2
     return total(squares, axis, keepdims=keepdims) / freedom
 
 
 @implements(np.std)
-def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
-) -> Any:
-    gaps, freedom = _deviations(a, axis, dtype, ddof, keepdims, where, mean, correction)
+@_of_deviations
+def std(gaps: Any, freedom: Any, axis: Any, keepdims: bool) -> Any:
     # Through the norm, which has the convention for zero spread.
     length = np.linalg.vector_norm(gaps, axis=axis, keepdims=keepdims)
     return length / np.sqrt(as_dtype(freedom, length.dtype))

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from duals._array.dispatch import implements, on_values
-from duals._array.functions.common import as_dtype, as_shape, picked, rearranged, sliced
+from duals._array.functions.common import as_dtype, as_shape, named_axes, one_axis, picked, rearranged, sliced
 from duals._array.handle import as_array
 from duals.errors import DerivativeLostError, DualsValueError
 
 
 @implements(np.flip)
 def flip(m: Any, axis: Any = None) -> Any:
-    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    axes = named_axes(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if at in axes else None) for at in range(m.ndim))]
 
 
@@ -52,9 +52,7 @@ def tile(A: Any, reps: Any) -> Any:
 
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
-    if axis is None or not a.ndim:
-        a, axis = np.ravel(a), axis or 0
-    axis = normalize_axis_index(axis, a.ndim)
+    a, axis = one_axis(a, axis)
     before, size, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
     if type(repeats) is not int:
         return picked(a, on_values(np.repeat)(np.arange(size), repeats), axis)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.dispatch import implements, on_values, store
+from duals._array.dispatch import implements, map_handles, on_values, store
 from duals._array.foreign.objects import object_array, plain
 from duals._array.functions.common import as_dtype, hollow, picked
 from duals._array.functions.selection import index_along
@@ -22,15 +22,9 @@ def write(target: Any, key: Any, item: Any, add: bool = False) -> None:
         item = object_array(unwrap(item)) if target.dtype == object else plain(item, step)
         item = item[()] if not np.ndim(item) else item
     if add:
-        np.add.at(target, np.asarray(key) if isinstance(key, Handle) else _plain_key(key), item)
+        np.add.at(target, map_handles(np.asarray, key), item)
     else:
         target[key] = item
-
-
-def _plain_key(key: Any) -> Any:
-    return (
-        tuple(np.asarray(at) if isinstance(at, Handle) else at for at in key) if type(key) is tuple else key
-    )
 
 
 def _write_flat(target: Any, positions: Any, values: Any, turns: Any = None) -> None:
@@ -39,9 +33,8 @@ def _write_flat(target: Any, positions: Any, values: Any, turns: Any = None) -> 
     if values.size and positions.size:
         turns = np.arange(positions.size) if turns is None else turns
         part = picked(values, turns % values.size)
-        write(
-            target, *((np.unravel_index(positions, target.shape), part) if target.ndim else (..., part[-1]))
-        )
+        key, item = (np.unravel_index(positions, target.shape), part) if target.ndim else (..., part[-1])
+        write(target, key, item)
 
 
 @implements(np.put)
@@ -91,9 +84,8 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         raise DualsTypeError(f"copyto writes to an array, not to {type(dst).__name__}.")
     target: Any = dst
     source = as_dtype(src, target.dtype) if type(src) in (int, float) else as_array(src)
-    np.broadcast_to(
-        hollow(source.shape), (1,) * (source.ndim - target.ndim) + target.shape
-    )  # raises if unfit
+    padded = (1,) * (source.ndim - target.ndim) + target.shape
+    np.broadcast_to(hollow(source.shape), padded)  # raises if the source does not fit
     source = source.reshape(source.shape[max(source.ndim - target.ndim, 0) :])
     # A copy, since `store` may keep the very value that it is given.
     store(target, as_value(np.copy(source) if where is True else np.where(where, source, target)), casting)

@@ -1,5 +1,3 @@
 """NumPy's linear algebra."""
 
-from duals._array.functions.linalg import eigen, least_squares, norms, products, singular, systems
-
-__all__ = ["eigen", "least_squares", "norms", "products", "singular", "systems"]
+from duals._array.functions.linalg import eigen, least_squares, norms, products, singular, systems  # noqa: F401

@@ -13,6 +13,7 @@ from duals._array.functions.linalg.watched import watched
 from duals._array.handle import unwrap, wrap
 from duals._core.tags import derivative_order
 from duals._core.types import Value
+from duals._core.wrapper import Function
 from duals._rules import spectra
 from duals._rules.constant import opaque
 from duals._rules.linalg import mirrored
@@ -36,15 +37,18 @@ def _largest_real(v: Value) -> Value:
     return np.arange(v.shape[-1])[:, None] == rows
 
 
-def _attached(operation: Any, ties: Ties, v: Value, pivots: Value, hermitian: bool) -> Value:
-    def rule(w: Value, together: Value, terms: int) -> Value:
-        return operation(ties.a, w, v, together, pivots, hermitian=hermitian, terms=terms)
+def _handles(ties: Ties, basis: Value, pivots: Value, hermitian: bool) -> list[Any]:
+    """For the values, and for the vectors unless `pivots` is None."""
 
-    return ties.attached(rule, vectors=operation is spectra.eigenvectors)
+    def rule(operation: Function, w: Value, together: Value, terms: int) -> Value:
+        phases = np.False_ if pivots is None else pivots
+        return operation(ties.a, w, basis, together, phases, hermitian=hermitian, terms=terms)
 
-
-def _vectors(ties: Ties, v: Value) -> Any:
-    return watched(v, ties.labels[..., None, :], ties.use_vectors) if ties.unusual else wrap(v)
+    w = ties.values(ties.attached(functools.partial(rule, spectra.eigenvalues), vectors=False))
+    if pivots is None:
+        return [w]
+    v = ties.attached(functools.partial(rule, spectra.eigenvectors), vectors=True)
+    return [w, watched(v, ties.labels[..., None, :], ties.use_vectors) if ties.unusual else wrap(v)]
 
 
 def hermitian_from(a: Value, triangle: str) -> Value:
@@ -55,11 +59,8 @@ def _eigh(source: Value, triangle: str, vectors: bool) -> list[Any]:
     order = derivative_order(source)
     w, v = opaque(source, function=lambda a: tuple(np.linalg.eigh(a, triangle)), name="eigh")  # type: ignore[call-overload]
     ties = Ties(w, hermitian_from(source, triangle), source, order, basis=v)
-    pivots = real_row(v, 0 if triangle.upper() == "L" else -1, order) if vectors else np.False_
-    results = [ties.values(_attached(spectra.eigenvalues, ties, v, pivots, True))]
-    if vectors:
-        results += [_vectors(ties, _attached(spectra.eigenvectors, ties, v, pivots, True))]
-    return results
+    pivots = real_row(v, 0 if triangle.upper() == "L" else -1, order) if vectors else None
+    return _handles(ties, v, pivots, hermitian=True)
 
 
 @implements(np.linalg.eigh)
@@ -145,12 +146,8 @@ def _eig(a: Value, vectors: bool) -> list[Any]:
     basis, defective = quietly(_sound_basis, a, w, v, ties.together, order=order)
     if decide(np.any, defective):
         ties.mark_defective(defective)
-    pivots = opaque(basis, function=_largest_real, name="eig") if vectors else np.False_
-    results = [ties.values(_attached(spectra.eigenvalues, ties, basis, pivots, False))]
-    if vectors:
-        v = _attached(spectra.eigenvectors, ties, basis, pivots, False)
-        results += [_vectors(ties, v)]
-    return results
+    pivots = opaque(basis, function=_largest_real, name="eig") if vectors else None
+    return _handles(ties, basis, pivots, hermitian=False)
 
 
 @implements(np.linalg.eig)

@@ -5,15 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.boundary import as_float_input
 from duals._array.dispatch import implements, on_values
 from duals._array.functions.linalg.eigen import hermitian_from
-from duals._array.functions.linalg.operands import (
-    DualsLinAlgError,
-    decide,
-    inexact,
-    matrices,
-    named,
-)
+from duals._array.functions.linalg.operands import DualsLinAlgError, decide, matrices, named
 from duals._array.functions.linalg.singular import svdvals
 from duals._array.functions.linalg.watched import watched
 from duals._array.handle import as_value, unwrap, wrap
@@ -141,7 +136,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    a, b = inexact(a), inexact(b)
+    a, b = as_float_input(a), as_float_input(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or a.shape[0] != b.shape[0]:
         raise DualsLinAlgError(
             f"lstsq needs one matrix, and a vector or matrix with as many rows, not {a.shape} and {b.shape}."

@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
+from duals._array.boundary import as_float_input
 from duals._array.dispatch import implements
-from duals._array.functions.common import reduced_axes
-from duals._array.functions.linalg.operands import DualsLinAlgError, inexact, matrices
+from duals._array.functions.common import inexact, named_axes, reduced_axes
+from duals._array.functions.linalg.operands import DualsLinAlgError, matrices
 from duals._array.functions.linalg.singular import svdvals
 from duals._array.handle import unwrap, wrap
 from duals._array.magnitudes import magnitude
@@ -20,7 +20,7 @@ from duals.errors import DualsValueError
 
 
 def _euclidean(x: Any, axes: Shape, keepdims: Any) -> Any:
-    value, last = inexact(x), reduced_axes(axes, x.ndim)
+    value, last = as_float_input(x), reduced_axes(axes, x.ndim)
     result = norms.norm(value, axes=last)
 
     def square() -> Any:
@@ -79,18 +79,14 @@ def _of_matrices(x: Any, ord: Any, axes: Shape) -> Any:
 def _norm(x: Any, ord: Any, axes: Shape, keepdims: bool, matrix: bool) -> Any:
     if ord is None or ord in (("fro", "f") if matrix else (2,)):
         return _euclidean(x, axes, keepdims)
-    x = x if x.dtype.kind in "fc" else wrap(inexact(x))
+    x = inexact(x)
     result = (_of_matrices if matrix else _of_vectors)(x, ord, axes)
     return np.reshape(result, kept_shape(x.shape, reduced_axes(axes, x.ndim))) if keepdims else result
 
 
-def _axes(axis: Any, ndim: int) -> Shape:
-    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
-
-
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    axes = _axes(axis, x.ndim)
+    axes = named_axes(axis, x.ndim)
     if len(axes) not in (1, 2) and (ord is not None or axis is not None):
         raise DualsValueError(f"norm works along one axis or two, not {len(axes)}. Use vector_norm for more.")
     return _norm(x, ord, axes, bool(keepdims), matrix=len(axes) == 2)
@@ -98,7 +94,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    return _norm(x, ord, _axes(axis, x.ndim), bool(keepdims), matrix=False)
+    return _norm(x, ord, named_axes(axis, x.ndim), bool(keepdims), matrix=False)
 
 
 @implements(np.linalg.matrix_norm)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.dispatch import implements
+from duals._array.functions.common import reuse_numpys
 from duals._array.functions.linalg.operands import DualsLinAlgError, matrices
 from duals._array.handle import as_array
 from duals.errors import DualsTypeError, DualsValueError
@@ -97,26 +98,4 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     return np.cross(x1, x2, axis=axis)
 
 
-@implements(np.linalg.trace)
-def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
-    return np.trace(x, offset, -2, -1, dtype)
-
-
-@implements(np.linalg.diagonal)
-def diagonal(x: Any, /, *, offset: int = 0) -> Any:
-    return np.diagonal(x, offset, -2, -1)
-
-
-@implements(np.linalg.tensordot)
-def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Any:
-    return np.tensordot(x1, x2, axes)
-
-
-@implements(np.linalg.vecdot)
-def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
-    return np.vecdot(x1, x2, axis=axis)  # type: ignore[call-overload]
-
-
-@implements(np.linalg.matmul)
-def matmul(x1: Any, x2: Any, /) -> Any:
-    return np.matmul(x1, x2)
+reuse_numpys(np.linalg.trace, np.linalg.diagonal, np.linalg.tensordot, np.linalg.vecdot, np.linalg.matmul)

@@ -12,6 +12,7 @@ from duals._array.functions.linalg.watched import watched
 from duals._array.handle import unwrap, wrap
 from duals._core.tags import derivative_order
 from duals._core.types import Value
+from duals._core.wrapper import Function
 from duals._rules import spectra
 from duals._rules.constant import opaque
 from duals._rules.linalg import adjoint
@@ -25,7 +26,7 @@ def _factors(a: Value, full: bool, hermitian: bool) -> tuple[Value, Value, Value
     return (s, u, vh.conj().mT) if a.shape[-2] >= a.shape[-1] else (s, vh.conj().mT, u)
 
 
-def _attached(operation: Any, ties: Ties, u: Value, v: Value, pivots: Value) -> Value:
+def _attached(operation: Function, ties: Ties, u: Value, v: Value, pivots: Value) -> Value:
     def rule(s: Value, together: Value, terms: int) -> Value:
         lifted = s is not ties.w and ties.order > 1
         null = ties.flags.null if ties.unusual and not lifted else np.zeros(s.shape, bool)

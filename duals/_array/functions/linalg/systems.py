@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.boundary import as_float_input
 from duals._array.dispatch import implements
-from duals._array.functions.linalg.operands import inexact, matrices, named
+from duals._array.functions.linalg.operands import matrices, named
 from duals._array.handle import wrap
 from duals._rules import determinants, linalg
 from duals._rules.structure import reshaped, swapped
@@ -14,7 +15,7 @@ from duals.errors import DualsValueError
 
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
-    a, b = matrices(a, square=True), inexact(b)
+    a, b = matrices(a, square=True), as_float_input(b)
     shape = (b.size, 1) if b.ndim == 1 else b.shape
     if shape[-2:-1] != a.shape[-1:]:
         raise DualsValueError(

@@ -29,6 +29,7 @@ from duals._core.conventions import policy, quiet, refusal
 from duals._core.notes import Doubt, current, doubt
 from duals._core.tags import OUTSIDE, Tag, pin, running
 from duals._core.types import Value
+from duals._core.wrapper import Function
 from duals._rules.constant import opaque
 from duals._rules.structure import where
 from duals.errors import NeedsSplitting, SingularPointError
@@ -146,7 +147,7 @@ def _uses_for(source: Value) -> _Uses:
     return _uses[tag]
 
 
-def quietly(function: Callable[..., Any], *values: Value, **params: Any) -> Any:
+def quietly(function: Function, *values: Value, **params: Any) -> Any:
     """`function` of the plain `values`, as data, and without NumPy's warnings."""
     return opaque(
         *values,
@@ -210,10 +211,8 @@ class Ties:
         self.terms = order - 1 if decide(lambda pairs: gaps.crowded(pairs).any(), self.together) else 0
         self.flags = _Flags(*quietly(_flags, self.w, self.a, self.together, order=order, singular=singular))
         notes = getattr(self.source, "tag", OUTSIDE).notes or current.notes
-        self.uses, self.rerunning = (
-            _uses_for(self.source),
-            bool(notes and notes.setting.splits) and order == 1,
-        )
+        self.uses = _uses_for(self.source)
+        self.rerunning = bool(notes and notes.setting.splits) and order == 1
         # Beside a zero singular value, the rule for unsplit vectors is of first order only.
         self.deficient = singular and order > 1 and decide(np.any, self.flags.null)
         # Splitting shifts the gaps of other values too, so it waits for a need, if `f` can be run again.

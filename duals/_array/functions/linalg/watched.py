@@ -18,6 +18,7 @@ from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._array.views import is_scalar, view_of
 from duals._core.tags import derivative_order, pin
 from duals._core.types import Shape, Value
+from duals._core.wrapper import Function
 
 Report = Callable[[Value], None]
 Shifted = Callable[[Value, Value], None]
@@ -77,7 +78,7 @@ def _moved(handle: Any, move: Callable[[Any], Any]) -> Any:
     return _watching(watch._replace(inner=move(watch.inner), labels=move(watch.labels), unsplit=unsplit))
 
 
-def _ranked(handle: Any, function: Any) -> Any:
+def _ranked(handle: Any, function: Function) -> Any:
     """`function` of a vector as a selection, which leaves the other entries unused. Or None."""
     if handle.dtype.kind != "f" or len(handle.shape) != 1 or (unsplit := _unsplit(handle)) is None:
         return None
@@ -108,7 +109,7 @@ def _watched_kind(base: Any) -> type:
         self._value, self._view = None, view_of(watch.inner)  # shared, so writes reach the other views
         return getattr(self, name)
 
-    def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def array_function(self: Any, function: Function, types: Any, args: Any, kwargs: Any) -> Any:
         if args and args[0] is self and "out" not in kwargs:
             if function in _MOVES:
                 return _moved(self, lambda x: function(x, *args[1:], **kwargs))
@@ -129,20 +130,20 @@ def _watched_kind(base: Any) -> type:
             _note_shift(self, inputs[inputs[0] is self])
         return base.__array_ufunc__(self, ufunc, method, *inputs, **options)
 
-    def moving(name: str) -> Callable[..., Any]:
+    def moving(name: str) -> Function:
         return lambda self, *args, **kwargs: _moved(self, operator.methodcaller(name, *args, **kwargs))
 
-    def calling(ufunc: Any) -> Callable[..., Any]:
+    def calling(ufunc: Any) -> Function:
         return lambda self, *others: array_ufunc(self, ufunc, "__call__", self, *others)
 
-    def shifting(name: str) -> Callable[..., Any]:
+    def shifting(name: str) -> Function:
         def method(self: Any, other: Any) -> Any:
             _note_shift(self, other)
             return getattr(base, name)(self, other)
 
         return method
 
-    def ranking(function: Any) -> Callable[..., Any]:
+    def ranking(function: Function) -> Function:
         inherited = getattr(base, function.__name__)
         return lambda self, *args, **kwargs: (
             inherited(self, *args, **kwargs) if args or kwargs else function(self)

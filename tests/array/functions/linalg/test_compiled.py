@@ -56,3 +56,12 @@ def test_raises_when_later_data_has_no_derivative():
     compiled(GENERIC)
     with pytest.raises(SingularPointError):
         compiled(TWIN)
+
+
+def test_the_norm_of_a_python_float_compiles():
+    def f(s, b):
+        return np.linalg.norm(s) * b
+
+    compiled, b = duals.jit(f), np.ones(2, np.float32)
+    for s in (2.0, -0.1):
+        np.testing.assert_array_equal(compiled(s, b), f(s, b), strict=True)
