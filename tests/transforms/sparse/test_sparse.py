@@ -300,3 +300,15 @@ def test_minimize(compile_):
     derivatives = {"jac": duals.grad(rosenbrock), "hess": compile_(duals.sparse_hessian(rosenbrock))}
     fit = optimize.minimize(rosenbrock, np.full(20, 1.2), method="trust-constr", **derivatives)
     np.testing.assert_allclose(fit.x, 1, rtol=1e-5)
+
+
+def test_a_rule_for_reverse_mode_alone_overrules_the_plan():
+    @duals.registry.black_box(lambda y, args, u: 2 * args[0] * u)
+    def square(x):
+        return x * x
+
+    found = duals.sparse_jacobian(lambda x, boxed: square(x) if boxed else x * x)
+    for boxed in (False, True, True, False, True):
+        np.testing.assert_array_equal(found(X, boxed).toarray(), np.diag(2 * X))
+    with pytest.raises(duals.DualsError, match="reverse"):
+        duals.sparse_jacobian(square, mode="forward")(X)
