@@ -9,6 +9,7 @@ import numpy as np
 from duals._array.foreign.objects import object_array, plain
 from duals._array.handle import SCALARS, Handle, as_value, stored_value, unwrap, wrap
 from duals._array.indexing import assign
+from duals._array.trees import flatten, map_leaves, unflatten
 from duals._core.conventions import quiet
 from duals._core.tags import Tracer, give_up, is_active, peek
 from duals._core.types import Value
@@ -18,6 +19,7 @@ from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
 F = TypeVar("F", bound=Callable[..., Any])
 
 _NARROW = tuple(map(np.dtype, ("f2", "f4", "c8")))
+_HOLE = object()
 
 # A composite takes what the user passed to the NumPy function, and has no rule of its own.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
@@ -73,7 +75,7 @@ def _require_numpys_precision(
         return
     is_narrow = any(isinstance(x, Handle | np.ndarray) and x.dtype in _NARROW for x in args)  # type: ignore[union-attr]
     if is_narrow and not is_active(unwrap(result)):
-        given, keywords = map_handles(_as_given, (args, kwargs))
+        given, keywords = map_leaves(_as_given, (args, kwargs), Handle)
         if quiet().run(function, *given, **keywords).dtype != result.dtype:
             give_up(unwrap(result), f"{function.__name__} has a Python number beside a narrow array")
 
@@ -136,18 +138,20 @@ def call_unknown(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
             )
         return np.asarray(x, x.dtype)  # type: ignore[attr-defined]
 
-    return function(*map_handles(read_only, args), **map_handles(read_only, kwargs))
+    return function(*map_leaves(read_only, args, Handle), **map_leaves(read_only, kwargs, Handle))
 
 
 def on_values(function: Any) -> Callable[..., Any]:
     """The composite for a `function` whose result is piecewise constant, such as `argsort`."""
 
     def composite(*args: Any, **kwargs: Any) -> Any:
-        values: list[Value] = []
-        template = _freeze((args, kwargs), values)
+        leaves, tree = flatten((args, kwargs), None)
+        values = [unwrap(x) for x in leaves if _is_operand(x)]
+        template = [_HOLE if _is_operand(x) else x for x in leaves]  # `jit` keeps it, without the arrays
 
         def evaluate(*current: Value) -> Any:
-            args, kwargs = _thaw(template, iter(current))
+            given = iter(current)
+            args, kwargs = unflatten(tree, [next(given) if x is _HOLE else x for x in template])
             return function(*args, **kwargs)
 
         result = opaque(*values, function=evaluate, name=function.__name__)
@@ -156,22 +160,5 @@ def on_values(function: Any) -> Callable[..., Any]:
     return composite
 
 
-_HOLE = object()
-
-
-def _freeze(x: Any, values: list[Value]) -> Any:
-    """`x` with holes for its arrays, which go to `values`."""
-    if isinstance(x, Handle) or (isinstance(x, np.ndarray) and x.dtype.kind in "biufcO"):
-        values.append(unwrap(x))
-        return _HOLE
-    if type(x) in (list, tuple):
-        return type(x)([_freeze(item, values) for item in x])
-    return {name: _freeze(item, values) for name, item in x.items()} if type(x) is dict else x
-
-
-def _thaw(x: Any, values: Any) -> Any:
-    if type(x) in (list, tuple):
-        return type(x)([_thaw(item, values) for item in x])
-    if type(x) is dict:
-        return {name: _thaw(item, values) for name, item in x.items()}
-    return next(values) if x is _HOLE else x
+def _is_operand(x: object) -> bool:
+    return isinstance(x, Handle) or (isinstance(x, np.ndarray) and x.dtype.kind in "biufcO")

@@ -84,7 +84,9 @@ def holds_handle(x: Any) -> bool:
 
 
 def _convert(x: Any) -> Value:
-    if holds_handle(x):
+    from duals._array.trees.leaves import find_handle  # which needs `Handle`
+
+    if isinstance(x, list | tuple) and find_handle(x) is not None:
         return _stacked(x)
     if isinstance(x, numbers.Real):
         return float(x)

@@ -16,10 +16,11 @@ from typing import Any
 import numpy as np
 
 from duals._array.decisions import note_truth
-from duals._array.dispatch import call_function, map_handles
+from duals._array.dispatch import call_function
 from duals._array.foreign.objects import for_text, to_ndarray
 from duals._array.handle import SCALARS, Handle, stored_value, unwrap, wrap
 from duals._array.tracked import TrackedScalar, for_root
+from duals._array.trees import map_leaves
 from duals._array.ufuncs import UFUNCS, call_ufunc
 from duals._core.conventions import sealed
 from duals._core.operations import PYTHON_NUMBERS
@@ -199,8 +200,8 @@ class TrackedNumber(TrackedScalar):
         return call_ufunc(ufunc, method, tuple(map(convert, inputs)), options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        args, kwargs = map_handles(_for_numpy, (args, kwargs))
-        return map_handles(_as_numpys, call_function(function, args, kwargs, self))
+        args, kwargs = map_leaves(_for_numpy, (args, kwargs), TrackedNumber)
+        return map_leaves(_as_numpys, call_function(function, args, kwargs, self), Handle)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if is_active(stored_value(self)):

@@ -10,9 +10,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
-from duals._array.handle import Handle, unwrap, wrap
+from duals._array.handle import unwrap, wrap
+from duals._array.trees import find_handle
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
 from duals.errors import DualsTypeError, NotNumericError
@@ -131,17 +130,14 @@ def _require_rules(kind: str, rules: list[Any]) -> None:
             raise DualsTypeError(f"registry.{kind} takes functions as rules, not {type(rule).__name__}.")
 
 
-def _is_ours(x: Any) -> bool:
-    if isinstance(x, Handle):
-        return True
-    if isinstance(x, np.ndarray) and x.dtype == object:
-        return any(map(_is_ours, x.flat))
-    return isinstance(x, list | tuple) and any(map(_is_ours, x))
+def _has_operand(x: object) -> bool:
+    """A dict is no array, so what it holds is beyond the rule, as what a function closes over is."""
+    return find_handle(x, lambda item: isinstance(item, dict)) is not None
 
 
 def _is_numeric(x: Any) -> bool:
     try:
-        return _is_ours(x) or unwrap(x) is not None
+        return _has_operand(x) or unwrap(x) is not None
     except NotNumericError:
         return False
 
@@ -185,7 +181,7 @@ def _decorator(
 
         @functools.wraps(function, updated=())
         def defined(*args: Any, **kwargs: Any) -> Any:
-            if not _is_ours([*args, *kwargs.values()]):
+            if not _has_operand((*args, *kwargs.values())):
                 return function(*args, **kwargs)
             args = _positional(function, name, args, kwargs)
             operation = numeric

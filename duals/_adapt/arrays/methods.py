@@ -6,16 +6,9 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.numpy_calls import call_method, call_numpy, packed
-from duals._adapt.arrays.promotable import (
-    ATOMS,
-    Function,
-    PromotableArray,
-    adopt,
-    call,
-    fill,
-    find,
-    unwrap_buffers,
-)
+from duals._adapt.arrays.promotable import PromotableArray, adopt, call, fill, find_model, real_arrays
+from duals._array.trees.containers import ATOMS
+from duals._core.wrapper import Function
 
 
 def _array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -23,8 +16,8 @@ def _array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **options: An
 
 
 def _array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    if find((args, kwargs)) is None and unwrap_buffers(args) is args and unwrap_buffers(kwargs) is kwargs:
-        return function._implementation(*args, **kwargs)  # we are in a container that `unwrap_buffers` skips
+    if find_model((args, kwargs)) is None and real_arrays(args) is args and real_arrays(kwargs) is kwargs:
+        return function._implementation(*args, **kwargs)  # we are in a container that `real_arrays` skips
     return call_numpy(function, *args, **kwargs)
 
 
@@ -34,7 +27,7 @@ def _method(name: str) -> Function:
 
 def _attribute(name: str) -> property:
     def put(self: Any, item: Any) -> None:
-        if (model := find(item)) is None:
+        if (model := find_model(item)) is None:
             getattr(self, name)[...] = item
         else:
             setattr(fill(self, model), name, item)
@@ -60,9 +53,9 @@ def _binary(function: Function, reflected: bool = False) -> Function:
 
 def _in_place(function: Function) -> Function:
     def method(self: Any, other: Any) -> Any:
-        if (model := find(other)) is not None:
+        if (model := find_model(other)) is not None:
             return function(fill(self, model), other)
-        function(self._array, unwrap_buffers(other))
+        function(self._array, real_arrays(other))
         return self
 
     return method

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.promotable import (
-    ATOMS,
     PromotableArray,
     PromotedArray,
     adopt,
     call,
     fill,
-    find,
-    unwrap_buffers,
+    find_model,
+    real_arrays,
 )
 from duals._adapt.substitutes.faithful import values
 from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function
 from duals._array.functions.common import as_dtype
 from duals._array.handle import Handle, as_array, unwrap
 from duals._array.python_numbers import as_number
+from duals._array.trees.containers import ATOMS
 from duals._core.tags import Tracer
 from duals._core.types import Value
 from duals.errors import DerivativeLostError, DualsError
@@ -40,7 +40,7 @@ def _make_writable(target: Any, model: Any) -> None:
 
 def packed(x: Any) -> Any:
     """`x` as one of our arrays if it is a list or object array of our numbers, and otherwise as it is."""
-    if isinstance(x, Handle) or type(x) is dict or find(x) is None:
+    if isinstance(x, Handle) or find_model(x) is None:
         return x
     try:
         return as_array(list(x) if isinstance(x, collections.deque) else x)
@@ -65,8 +65,7 @@ def written(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
 
 def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A NumPy function, ufunc or ufunc method, on any mixture of buffers, lists and our numbers."""
-    model = find(args)
-    if model is None and (model := find(kwargs)) is None:
+    if (model := find_model((*args, *kwargs.values()))) is None:
         return call(function, args, kwargs)
     targets = written(function, args, kwargs)
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
@@ -94,7 +93,7 @@ def call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A method of a buffer or a plain array, which NumPy would not dispatch on its arguments."""
     if type(array) is np.ndarray and array.dtype.kind == "O" and name == "astype":
         array = packed(array)
-    elif type(array) is not PromotedArray and (model := find((args, kwargs))) is not None:
+    elif type(array) is not PromotedArray and (model := find_model((*args, *kwargs.values()))) is not None:
         if name in ("fill", "put") and type(array) is PromotableArray:
             fill(array, model)
         elif name in ("dot", "clip", "take", "searchsorted", "repeat"):
@@ -114,10 +113,11 @@ def call_vectorized(f: Any, pyfunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not callable(f.pyfunc):  # as a decorator that has had only its options
         return f(*args, **kwargs)
     given = {
-        at: x if at in f.excluded else packed(unwrap_buffers(x))
-        for at, x in (*enumerate(args), *kwargs.items())
+        at: x if at in f.excluded else packed(real_arrays(x)) for at, x in (*enumerate(args), *kwargs.items())
     }
-    ours = {at: np.ravel(x) for at, x in given.items() if at not in f.excluded and find(x) is x is not None}
+    ours = {
+        at: np.ravel(x) for at, x in given.items() if at not in f.excluded and issubclass(type(x), Handle)
+    }
     for at, x in given.items():
         if at in ours:
             given[at] = np.arange(x.size).reshape(x.shape)
@@ -134,7 +134,7 @@ def call_vectorized(f: Any, pyfunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     def step(*args: Any, **kwargs: Any) -> Any:
         keywords = {name: entry(name, x) for name, x in kwargs.items()}
         results.append(pyfunc(*itertools.starmap(entry, enumerate(args)), **keywords))
-        return unwrap_buffers(results[-1]) if find(results[-1]) is None else values(results[-1], found)
+        return real_arrays(results[-1]) if find_model(results[-1]) is None else values(results[-1], found)
 
     loop = np.vectorize(step, f.otypes, excluded=f.excluded, cache=f.cache, signature=f.signature)
     box = [loop(*map(given.get, range(len(args))), **{name: given[name] for name in kwargs})]

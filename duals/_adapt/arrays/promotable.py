@@ -21,13 +21,13 @@ from duals._adapt.session import session
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.tracked import AnyArray, TrackedArray
+from duals._array.trees import find_handle, map_leaves
+from duals._array.trees.containers import ATOMS
 from duals._array.views import view_of
 from duals._core.tags import OUTSIDE, running
 from duals.errors import DerivativeLostError
 
 Function = Callable[..., Any]
-_DEPTH = 8  # how far to look into nested lists, which may contain themselves
-ATOMS = frozenset({float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64})
 # Threads that `f` starts may each write their part of one array, and a handle's write has several steps.
 writing = threading.RLock()
 
@@ -84,10 +84,12 @@ class PromotableArray(_Slots):
         return call(take, (self, key), {})
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        if type(key) in ATOMS and (type(item) in ATOMS or type(item) is PromotableArray):
-            self._array[key] = unwrap_buffers(item)
-        elif (model := find((key, item))) is None:
-            self._array[unwrap_buffers(key)] = unwrap_buffers(item)
+        if type(key) in ATOMS and type(item) in ATOMS:
+            self._array[key] = item
+        elif type(key) in ATOMS and type(item) is PromotableArray:
+            self._array[key] = item._array
+        elif (model := find_model((key, item))) is None:
+            self._array[real_arrays(key)] = real_arrays(item)
         else:
             fill(self, model)[key] = item
 
@@ -120,7 +122,7 @@ class _Flat:
         self._owner = owner
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(unwrap_buffers(self._owner).flat, name)
+        return getattr(real_arrays(self._owner).flat, name)
 
     def __len__(self) -> int:
         return int(self._owner.size)
@@ -129,9 +131,9 @@ class _Flat:
         return self._owner.flat[key] if type(self._owner) is PromotedArray else self._owner._array.flat[key]
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        if type(self._owner) is PromotableArray and (model := find((key, item))) is not None:
+        if type(self._owner) is PromotableArray and (model := find_model((key, item))) is not None:
             fill(self._owner, model)
-        unwrap_buffers(self._owner).flat[key] = item
+        real_arrays(self._owner).flat[key] = item
 
 
 def _new(array: Any, root: Any = None, origin: Any = None) -> Any:
@@ -214,47 +216,32 @@ def _fill(buffer: Any, model: Any) -> Any:
     return buffer
 
 
-def find(x: Any, depth: int = _DEPTH) -> Any:
-    """One of our numbers in `x`, through lists, tuples, dicts and object arrays; or else None."""
+def _is_plain(x: object) -> bool:
+    """A subclass of ndarray, such as a matrix of our numbers, has arithmetic that only NumPy can follow."""
     kind = type(x)
-    if kind is PromotableArray:
-        return None
-    if issubclass(kind, Handle):
-        return x
-    if kind is dict:
-        x = x.values()
-    elif kind is np.ndarray and x.dtype.kind == "O":
-        x = x.flat
-    elif not issubclass(kind, list | tuple | collections.deque):
-        return None
-    for item in x if depth else ():
-        if type(item) not in ATOMS and (found := find(item, depth - 1)) is not None:
-            return found
-    return None
+    return kind is PromotableArray or (kind is not np.ndarray and issubclass(kind, np.ndarray))
 
 
-def unwrap_buffers(x: Any, lent: list[Any] | None = None, depth: int = _DEPTH) -> Any:
-    """`x` with real arrays for its buffers, which go to `lent`. A container with none is not copied."""
-    kind = type(x)
-    if kind is PromotableArray:
+def find_model(x: object) -> Any:
+    """One of our numbers in `x`, whose tags an array would need to take it; or else None."""
+    return find_handle(x, _is_plain)
+
+
+def real_arrays(x: Any, lent: list[Any] | None = None) -> Any:
+    """`x` with real arrays for its promotable ones, which go to `lent`."""
+
+    def real(promotable: PromotableArray) -> Any:
         if lent is not None:
-            lent.append(x)
-        return x._array
-    if kind not in (tuple, list, dict) or not depth:
-        return x
-    items = x.values() if kind is dict else x
-    if ATOMS.issuperset(map(type, items)):
-        return x
-    plain = [unwrap_buffers(item, lent, depth - 1) for item in items]
-    if all(map(operator.is_, plain, items)):
-        return x
-    return dict(zip(x, plain, strict=True)) if kind is dict else kind(plain)
+            lent.append(promotable)
+        return promotable._array
+
+    return map_leaves(real, x, PromotableArray, ())
 
 
 def call(function: Function, args: Any, kwargs: dict[str, Any], views: bool = True) -> Any:
     """Call library code on real arrays. With `views`, it is safe to call again to remake a view."""
     lent: list[Any] = []
-    plain = unwrap_buffers(args, lent), unwrap_buffers(kwargs, lent) if kwargs else kwargs
+    plain = real_arrays(args, lent), real_arrays(kwargs, lent) if kwargs else kwargs
     for buffer in () if views else lent:
         _note_lent(buffer)
     box = [function(*plain[0], **plain[1])]
@@ -285,7 +272,7 @@ def _received(box: Any, at: int, lent: list[Any], origin: Any) -> Any:
 
 def take(array: Any, key: Any) -> Any:
     """``array[key]``, where under `jit` the key may be traced."""
-    model = find(key)
+    model = find_model(key)
     if model is None or isinstance(array, Handle) or array.dtype.kind not in "fc":
         return array[key]
     traced = FUNCTIONS[np.zeros_like](model * 1.0, array.dtype, "C", shape=array.shape)

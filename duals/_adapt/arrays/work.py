@@ -16,12 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS, PromotableArray, find, writing
+from duals._adapt.arrays.promotable import PromotableArray, writing
 from duals._adapt.homes import is_followed, is_users
 from duals._adapt.rewriting.source import is_rewritten
 from duals._adapt.session import AdaptedCall, session
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, unwrap, wrap
+from duals._array.trees import find_handle, map_leaves
+from duals._array.trees.containers import ATOMS
 from duals._array.views import borrow
 from duals._core.tags import Tracer, is_active, peek, running_trace
 from duals._core.wrapper import Wrapper
@@ -118,16 +120,9 @@ def entries(array: Any, order: Any) -> Iterator[Any]:
         yield (current(array) if SHADOWS else array)[at]
 
 
-def resolved(x: Any, depth: int = 8) -> Any:
-    """`current`, through tuples, lists and dicts. One that holds no work array is not copied."""
-    kind = type(x)
-    if not depth or not (kind in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(x, "_make"))):
-        return current(x)
-    items = x.values() if kind is dict else x
-    new = [item if type(item) in ATOMS else resolved(item, depth - 1) for item in items]
-    if all(a is b for a, b in zip(new, items, strict=True)):
-        return x
-    return dict(zip(x, new, strict=True)) if kind is dict else getattr(kind, "_make", kind)(new)
+def resolved(x: Any) -> Any:
+    """`current`, for each leaf of `x`."""
+    return map_leaves(current, x, (np.ndarray, np.flatiter), tuple)
 
 
 def claimed(array: Any, written: Any) -> Any:
@@ -138,7 +133,7 @@ def claimed(array: Any, written: Any) -> Any:
         return current(array)
     if not array.flags.writeable:
         return array  # for NumPy to refuse
-    model = next((x for x in _numbers(written) if is_active(borrow(x))), None)
+    model = find_handle(written, lambda x: isinstance(x, Handle) and not is_active(borrow(x)))
     call = session.call
     with writing:
         if model is not None and call is not None and call.is_open and not _shadow_of(array):
@@ -153,14 +148,6 @@ def claimed(array: Any, written: Any) -> Any:
                 raise _lost("it is an alias that came from code that duals does not follow")
             SHADOWS[id(owner)] = _Shadow(np.asarray(owner), model, call.root or call)
     return current(array)
-
-
-def _numbers(x: Any) -> Iterator[Any]:
-    if type(x) in (tuple, list):
-        for item in x:
-            yield from _numbers(item)
-    elif (model := find(x)) is not None:
-        yield model
 
 
 def reaches(start: Any, is_wanted: Callable[[Any], Any]) -> bool:

@@ -18,7 +18,7 @@ from duals._adapt.arrays.numpy_calls import (
     call_ufunc,
     call_vectorized,
 )
-from duals._adapt.arrays.promotable import Function, PromotableArray, call, unwrap_buffers
+from duals._adapt.arrays.promotable import PromotableArray, call, real_arrays
 from duals._adapt.arrays.release import release
 from duals._adapt.homes import home, is_followed, is_users
 from duals._adapt.rewriting.source import twin_of
@@ -33,7 +33,7 @@ from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._core.tags import running
-from duals._core.wrapper import Equivalent, Wrapper
+from duals._core.wrapper import Equivalent, Function, Wrapper
 
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 _OURS_THAT_CALL_BACK = ("jvp", "vjp", "root", "check", "train")
@@ -60,7 +60,7 @@ class Callback(Adapted):
         self._call = session.call
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return unwrap_buffers(_run(self._inner, args, kwargs, session.call or self._call))
+        return real_arrays(_run(self._inner, args, kwargs, session.call or self._call))
 
     def __eq__(self, other: object) -> bool:
         return bool(self._inner == itself(other))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import adopt, find, take, unwrap_buffers, writing
+from duals._adapt.arrays.promotable import adopt, find_model, real_arrays, take, writing
 from duals._adapt.arrays.work import SHADOWS, claimed, current, resolved
 from duals._adapt.homes import home
 from duals._adapt.runtime.operators import Operand
@@ -26,8 +26,8 @@ def item(x: Any, key: Any, /) -> Any:
         if SHADOWS and (shadow := current(x)) is not x:
             # A view stays a real one, so that the user may keep it.
             is_view = (
-                find(key) is None
-                and type(view := x[unwrap_buffers(key)]) is np.ndarray
+                find_model(key) is None
+                and type(view := x[real_arrays(key)]) is np.ndarray
                 and view.base is not None
             )
             return view if is_view and np.may_share_memory(view, x) else shadow[key]
@@ -41,7 +41,7 @@ def item(x: Any, key: Any, /) -> Any:
     x, key = checked(x), resolved(key) if SHADOWS else key
     if x is np.r_ or x is np.c_:
         return joined(x, key)
-    return adopt([x[unwrap_buffers(key)]])
+    return adopt([x[real_arrays(key)]])
 
 
 def put(x: Any, key: Any, value: Any, /) -> None:
@@ -61,7 +61,7 @@ def put(x: Any, key: Any, value: Any, /) -> None:
         elif issubclass(kind, Handle):
             x[key] = value
         else:
-            checked(x)[unwrap_buffers(key)] = unwrap_buffers(value)
+            checked(x)[real_arrays(key)] = real_arrays(value)
 
 
 def remove(x: Any, key: Any, /) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.numpy_calls import packed
-from duals._adapt.arrays.promotable import ATOMS, Function, PromotableArray, writing
+from duals._adapt.arrays.promotable import PromotableArray, writing
 from duals._adapt.arrays.work import SHADOWS, claimed, resolved
 from duals._adapt.runtime import calls
 from duals._adapt.runtime.protocols import (
@@ -27,6 +27,8 @@ from duals._adapt.runtime.protocols import (
     method,
 )
 from duals._array.handle import Handle
+from duals._array.trees.containers import ATOMS
+from duals._core.wrapper import Function
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "matmul": "@", "truediv": "/", "floordiv": "//", "mod": "%"}
 _SYMBOLS |= {"pow": "** or pow()", "lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^"}

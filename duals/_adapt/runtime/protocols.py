@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS, PromotableArray
+from duals._adapt.arrays.promotable import PromotableArray
 from duals._adapt.arrays.work import SHADOWS, current, entries, guard
 from duals._adapt.homes import is_followed, is_users
 from duals._adapt.runtime import calls
 from duals._array.handle import Handle
+from duals._array.trees.containers import ATOMS
 from duals._core.wrapper import Wrapper
 
 MISSING: Any = object()

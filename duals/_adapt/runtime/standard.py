@@ -16,11 +16,13 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from duals._adapt.arrays.promotable import ATOMS, Function, adopt
+from duals._adapt.arrays.promotable import adopt
 from duals._adapt.arrays.work import current, entries, guard, resolved
 from duals._adapt.runtime import attributes, calls, items
 from duals._adapt.runtime.operators import HOOKS, Operand, operand
 from duals._adapt.runtime.protocols import PLAIN, is_float_vector, iterated, method
+from duals._array.trees.containers import ATOMS
+from duals._core.wrapper import Function
 
 # By the identity of the original. A method of a built-in class is listed under that of the class's entry.
 STAND_INS: dict[int, Function] = {id(f): hook for f, hook in HOOKS.items() if f is not reversed}

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS, Function, call, find, unwrap_buffers
+from duals._adapt.arrays.promotable import call, find_model, real_arrays
 from duals._adapt.arrays.work import is_shadowed, reaches
 from duals._adapt.rewriting.source import original_of
 from duals._adapt.runtime import attributes, calls
 from duals._adapt.runtime.protocols import leads_to_user
 from duals._adapt.session import session
 from duals._array.handle import Handle, as_array
+from duals._array.trees.containers import ATOMS
+from duals._core.wrapper import Function
 
 CACHED = type(functools.cache(len))
 
@@ -95,8 +97,8 @@ def clear_cache(f: Any) -> None:
 
 def _objects(x: Any) -> Any:
     """An array of objects with the entries of `x`."""
-    if find(x) is None:
-        return unwrap_buffers(x)
+    if find_model(x) is None:
+        return real_arrays(x)
     x = as_array(x)
     objects = np.empty(x.shape, object)
     for place in np.ndindex(x.shape):
@@ -137,6 +139,7 @@ def for_a_compiler(f: Function, /, *args: Any, **kwargs: Any) -> Any:
             return x
         return rebuilt(x, code, x.__closure__)
 
-    if type(f).__name__ in ("Float", "Complex", "Integer") and find(args) is not None:  # numba.float64(x)
+    is_cast = type(f).__name__ in ("Float", "Complex", "Integer")  # numba.float64(x)
+    if is_cast and find_model(args) is not None:
         return calls.callee(np.dtype(str(f)).type)(*args)
     return call(f, tuple(map(plain, args)), kwargs, views=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.numpy_calls import packed
-from duals._adapt.arrays.promotable import Function, find, unwrap_buffers
+from duals._adapt.arrays.promotable import find_model, real_arrays
 from duals._adapt.substitutes.faithful import faithful, outcome, pin_all, values
 from duals._adapt.substitutes.scalars import from_parts
 from duals._array.dispatch import FUNCTIONS
@@ -17,6 +17,7 @@ from duals._array.indexing import fresh, in_dtype
 from duals._array.views import is_scalar, layout_of
 from duals._core.tags import Tracer
 from duals._core.types import Value
+from duals._core.wrapper import Function
 from duals._rules.structure import cast, converted
 from duals.errors import DerivativeLostError, DualsValueError
 
@@ -164,7 +165,7 @@ def _like(model: Any, contents: Any) -> Any:
 
 
 def _filled(model: Any, fill_value: Any) -> Any:
-    if find(fill_value) is None:
+    if find_model(fill_value) is None:
         return model
     if model.dtype.kind == "O":
         model[...] = fill_value
@@ -173,15 +174,15 @@ def _filled(model: Any, fill_value: Any) -> Any:
 
 
 def _full(shape: Any, fill_value: Any, *args: Any, like: Any = None, **kwargs: Any) -> Any:
-    shape = shape if find(shape) is None else as_shape(shape)
+    shape = shape if find_model(shape) is None else as_shape(shape)
     return _filled(outcome(np.full, (shape, fill_value, *args), kwargs, []), fill_value)
 
 
 def _full_like(a: Any, fill_value: Any, *args: Any, **kwargs: Any) -> Any:
-    if find(kwargs.get("shape")) is not None:
+    if find_model(kwargs.get("shape")) is not None:
         kwargs["shape"] = as_shape(kwargs["shape"])
     model = outcome(np.full_like, (a, fill_value, *args), kwargs, [])
-    if find(fill_value) is None and isinstance(a, Handle):
+    if find_model(fill_value) is None and isinstance(a, Handle):
         return np.full_like(a, fill_value, *args, **kwargs)
     return _filled(model, fill_value)
 
@@ -228,9 +229,9 @@ def _piece(item: Any) -> Any:
 
 def join(target: Any, key: Any) -> Any:
     """``np.r_[key]`` or ``np.c_[key]``."""
-    items = unwrap_buffers(key if type(key) is tuple else (key,))
-    if find([(x.start, x.stop, x.step) if type(x) is slice else x for x in items]) is None:
-        return target[unwrap_buffers(key)]
+    items = real_arrays(key if type(key) is tuple else (key,))
+    if find_model([(x.start, x.stop, x.step) if type(x) is slice else x for x in items]) is None:
+        return target[real_arrays(key)]
     directive = items[:1] if isinstance(items[0], str) else ()
     pieces = tuple(map(_piece, items[len(directive) :]))
     model = target[directive + values(pieces, [])]

@@ -11,14 +11,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS, Function, PromotableArray
+from duals._adapt.arrays.promotable import PromotableArray
 from duals._array.dispatch import on_values
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
+from duals._array.trees import map_leaves
 from duals._core.conventions import quiet
 from duals._core.operations import PYTHON_NUMBERS, Elementwise
 from duals._core.tags import Tracer, peek, pin
 from duals._core.types import Value
+from duals._core.wrapper import Function
 from duals._rules.constant import isfinite
 from duals._rules.structure import converted, reshaped
 from duals.errors import DerivativeLostError
@@ -31,9 +33,11 @@ revalued = Elementwise(lambda x, value: value, lambda y, x, value: 1.0, None, na
 
 def values(x: Any, found: list[Value]) -> Any:
     """`x` as the plain call would have it, in arrays that may be overwritten. Our values go to `found`."""
+    return map_leaves(functools.partial(_value, found), x, opens=(list, tuple))
+
+
+def _value(found: list[Value], x: Any) -> Any:
     kind = type(x)
-    if kind in ATOMS:
-        return x
     if kind is PromotableArray:
         return x._array.copy("K")
     if issubclass(kind, Handle):
@@ -47,17 +51,12 @@ def values(x: Any, found: list[Value]) -> Any:
             return x.copy("K")
         before, items = len(found), values(x.tolist(), found)
         return np.array(items) if len(found) > before else x
-    if kind is dict:
-        return {name: values(item, found) for name, item in x.items()}
-    if issubclass(kind, list | tuple | collections.deque):
-        items = [values(item, found) for item in x]
-        return tuple(items) if issubclass(kind, tuple) else items
-    return x
+    return values(list(x), found) if issubclass(kind, collections.deque) else x
 
 
 def outcome(original: Function, args: Any, kwargs: dict[str, Any], found: list[Value]) -> Any:
     """What `original` returns or raises on the plain values, which go to `found`."""
-    args, kwargs = [values(x, found) for x in args], kwargs and values(kwargs, found)
+    args, kwargs = values(args, found), kwargs and values(kwargs, found)
     try:
         return original(*args, **kwargs)
     except Exception:

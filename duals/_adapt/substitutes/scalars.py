@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import Function
 from duals._adapt.substitutes.faithful import Agreement, faithful, is_finite, is_traced, outcome
 from duals._array.decisions import CLOSE
 from duals._array.dispatch import on_values
@@ -17,6 +16,7 @@ from duals._array.python_numbers import as_number
 from duals._core.conventions import quiet
 from duals._core.tags import peek
 from duals._core.types import Value
+from duals._core.wrapper import Function
 from duals._rules.error_function import math_erf, math_erfc
 from duals._rules.indexing import index
 from duals._rules.structure import converted
@@ -27,7 +27,7 @@ _REAL, _COMPLEX = np.dtype(float), np.dtype(complex)
 
 def _scalar(x: Any, dtype: Any = _REAL) -> Any:
     """The one number in `x`, which the original has accepted."""
-    value = as_value(x if isinstance(x, Handle | np.ndarray | np.generic) else dtype.type(x))
+    value = as_value(x if isinstance(x, (Handle, np.ndarray, np.generic)) else dtype.type(x))
     if type(peek(value)) is np.ndarray:
         value = index(value, key=(..., *(0,) * value.ndim))
     return wrap(converted(value, dtype))

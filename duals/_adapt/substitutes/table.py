@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.numpy_calls import call_numpy
-from duals._adapt.arrays.promotable import ATOMS, Function, adopt, call, find
+from duals._adapt.arrays.promotable import adopt, call, find_model
 from duals._adapt.substitutes import constructors, scalars
 from duals._array.handle import Handle
+from duals._array.trees.containers import ATOMS
+from duals._core.wrapper import Function
 
 # By the identity of the original, since a callable need not be hashable.
 SUBSTITUTES: dict[int, Function] = {
@@ -24,7 +26,7 @@ def substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: An
         return adopt([original(*args)])
     if id(original) in _TAKE_ITERABLES:
         args = _listed(original, args, kwargs)
-    if find(args) is None and find(kwargs) is None:
+    if find_model((*args, *kwargs.values())) is None:
         return call(original, args, kwargs, views=False)
     if getattr(substitute, "func", None) is call_numpy:  # which must see a buffer to write to it
         return substitute(*args, **kwargs)
@@ -32,7 +34,7 @@ def substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: An
 
 
 def _listed(original: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """`args` with lists for iterables, in which `find` can look. No more is consumed than would be."""
+    """`args` with lists for iterables, in which `find_model` can look. No more is consumed than would be."""
     if original is not np.fromiter:
         return tuple(map(_items, args))
     if not args and "iter" in kwargs:

@@ -8,8 +8,11 @@ import numpy as np
 
 from duals._array.handle import Handle
 from duals._array.trees import attributes
-from duals._array.trees.containers import PLAIN, base_of, can_have_attributes, contents, made
+from duals._array.trees.containers import PLAIN, can_have_attributes, contents, is_container, made
+from duals._array.trees.leaves import find_handle, map_leaves
 from duals.errors import DualsValueError
+
+__all__ = ["Tree", "find_handle", "flatten", "is_array_literal", "leaves_like", "map_leaves", "unflatten"]
 
 
 class Tree(NamedTuple):
@@ -27,7 +30,7 @@ def is_array_literal(x: Any) -> bool:
 
 
 def _is_number(x: Any) -> bool:
-    if isinstance(x, Handle | np.ndarray | np.generic):
+    if isinstance(x, (Handle, np.ndarray, np.generic)):
         return not x.shape  # type: ignore[union-attr]
     return isinstance(x, numbers.Number)
 
@@ -36,7 +39,7 @@ def flatten(
     x: Any, is_leaf: Callable[[Any], bool] | None = is_array_literal
 ) -> tuple[list[Any], Tree | None]:
     """The leaves and the tree. With no `is_leaf`, our numbers in attributes are leaves too, and come last."""
-    if not issubclass(type(x), PLAIN):
+    if not is_container(type(x)):
         return [x], None
     leaves: list[Any] = []
     subclasses: list[Any] = []
@@ -58,7 +61,7 @@ def _walk(
     kind = type(x)
     if kind is dict:
         return Tree(dict, tuple(x), tuple([_walk(item, is_leaf, leaves, subclasses) for item in x.values()]))
-    if not issubclass(kind, PLAIN) or (is_leaf and is_leaf(x)) or not base_of(kind):
+    if not is_container(kind) or (is_leaf and is_leaf(x)):
         leaves.append(x)
         return None
     keys, items = (None, x) if kind in PLAIN else contents(x)
@@ -75,11 +78,7 @@ def _build(tree: Tree | None, leaves: Iterator[Any]) -> Any:
     if tree is None:
         return next(leaves)
     kind, keys, children, states = tree
-    items = [_build(child, leaves) for child in children]
-    if kind in PLAIN:
-        x = kind(items if keys is None else zip(keys, items, strict=True))
-    else:
-        x = made(kind, keys, items)
+    x = made(kind, keys, [_build(child, leaves) for child in children])
     if states:
         attributes.restore(x, states, leaves)
     return x
@@ -92,7 +91,7 @@ def leaves_like(tree: Tree | None, x: Any, what: str) -> list[Any]:
     if tree.keys is not None and isinstance(x, dict) and set(x) == set(tree.keys):
         items = [dict.__getitem__(x, key) for key in tree.keys]
     elif tree.keys is None and isinstance(x, list | tuple) and len(x) == len(tree.children):
-        items = contents(x)[1] if base_of(type(x)) else list(x)
+        items = contents(x)[1] if is_container(type(x)) else list(x)
     else:
         wanted = f"with the keys {list(tree.keys)}" if tree.keys else f"of {len(tree.children)} items"
         raise DualsValueError(f"{what} has the wrong structure: expected a {tree.kind.__name__} {wanted}.")

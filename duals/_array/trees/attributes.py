@@ -5,6 +5,7 @@ part, or it would lose the derivative, and one of our numbers must not outlive i
 """
 
 import functools
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from duals._array.handle import Handle
 from duals._array.trees import containers
+from duals._array.trees.leaves import find_handle, map_leaves
 from duals._array.views import borrow
 from duals._core.tags import Tracer
 from duals.errors import DerivativeLostError, DualsValueError
@@ -30,17 +32,6 @@ class _Ours(NamedTuple):
 
     value: Any = None
     number: Any = None
-
-
-class _Nested(NamedTuple):
-    """Stands for a plain container with stand-ins among its items."""
-
-    kind: type
-    keys: tuple[Any, ...] | None
-    items: list[Any]
-
-
-_STAND_INS = (_Part, _Ours, _Nested)
 
 
 class State(NamedTuple):
@@ -84,16 +75,16 @@ class Reader:
                     "Store a copy if it is a constant, and otherwise make it a property that reads the item."
                 )
             return _Part(path)
-        if (number := _handle_in(value)) is not None:
+        if isinstance(value, Handle | np.ndarray) and (number := find_handle(value)) is not None:
             if self._leaves is None:
                 return _Ours(value, number)
             self._leaves.append(value)
             return _Ours()
         if type(value) in containers.PLAIN and id(value) not in within:
-            keys, items = containers.contents(value)
-            items = [self._stand_in(item, name, (*within, id(value))) for item in items]
-            if any(type(item) in _STAND_INS for item in items):
-                return _Nested(type(value), keys, items)
+            items = containers.contents(value)[1]
+            new = [self._stand_in(item, name, (*within, id(value))) for item in items]
+            if not all(map(operator.is_, new, items)):
+                return containers.with_items(value, new)
         return value
 
 
@@ -110,12 +101,6 @@ def _is_mutable(x: Any) -> bool:
     return bool(x.shape) if isinstance(x, Handle) else isinstance(x, dict | list | np.ndarray)  # type: ignore[attr-defined]
 
 
-def _handle_in(x: Any) -> Any:
-    if type(x) is np.ndarray and x.dtype == object:
-        return next((entry for entry in x.flat if isinstance(entry, Handle)), None)
-    return x if isinstance(x, Handle) else None
-
-
 def restore(root: Any, states: tuple[State, ...], leaves: Iterator[Any]) -> None:
     """Give the containers in the new `root` their attributes."""
     for state in states:
@@ -124,7 +109,8 @@ def restore(root: Any, states: tuple[State, ...], leaves: Iterator[Any]) -> None
             object.__setattr__(x, "__dict__", x)
         for key, value in state.attributes:
             name = f"{type(x).__name__}.{getattr(key, '__name__', key)}"
-            containers.set_attribute(x, key, _filled(value, name, root, leaves))
+            fill = functools.partial(_filled, name, root, leaves)
+            containers.set_attribute(x, key, map_leaves(fill, value, (_Part, _Ours), opens=()))
 
 
 def _at(x: Any, path: Path) -> Any:
@@ -133,13 +119,9 @@ def _at(x: Any, path: Path) -> Any:
     return x
 
 
-def _filled(value: Any, name: str, root: Any, leaves: Iterator[Any]) -> Any:
-    if type(value) is _Part:
+def _filled(name: str, root: Any, leaves: Iterator[Any], value: _Part | _Ours) -> Any:
+    if isinstance(value, _Part):
         return _at(root, value.path)
-    if type(value) is _Nested:
-        return containers.made(value.kind, value.keys, [_filled(x, name, root, leaves) for x in value.items])
-    if type(value) is not _Ours:
-        return value
     if value.number is None:
         return next(leaves)
     if isinstance(tracer := borrow(value.number), Tracer) and not tracer.tag.alive:

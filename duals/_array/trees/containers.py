@@ -1,4 +1,4 @@
-"""Subclasses of dict, list and tuple, read and made with none of their own code.
+"""What counts as a container, and how one is opened and made: with none of its own code.
 
 A constructor may want other arguments, or check or rescale its items, which a gradient would not survive.
 """
@@ -10,8 +10,16 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 PLAIN = (dict, list, tuple)
+# The commonest classes that hold nothing, which a walk passes over at once.
+ATOMS = frozenset({float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64})
 _remembered: Callable[[Callable[[type], Any]], Callable[[type], Any]] = functools.lru_cache(256)
+
+
+def is_container(kind: type) -> bool:
+    return issubclass(kind, PLAIN) and base_of(kind) is not None
 
 
 @_remembered
@@ -33,6 +41,8 @@ def contents(x: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
 
 def made(kind: Any, keys: tuple[Any, ...] | None, items: Sequence[Any]) -> Any:
     """A `kind` with these contents and no attributes."""
+    if kind in PLAIN:
+        return kind(items if keys is None else zip(keys, items, strict=True))
     base = base_of(kind)
     if base is tuple:
         return tuple.__new__(kind, items)
@@ -43,6 +53,17 @@ def made(kind: Any, keys: tuple[Any, ...] | None, items: Sequence[Any]) -> Any:
         for key, item in zip(keys, items, strict=True):
             base.__setitem__(x, key, item)
     return x
+
+
+def with_items(x: Any, items: Sequence[Any]) -> Any:
+    """A copy of `x` that has other items, and shares its attributes."""
+    kind = type(x)
+    if kind in PLAIN:
+        return dict(zip(x, items, strict=True)) if kind is dict else kind(items)
+    copy = made(kind, contents(x)[0], items)
+    for name, value in attributes(x).items():
+        set_attribute(copy, name, value)
+    return copy
 
 
 @_remembered

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import Handle, as_value
-from duals._array.trees import flatten, unflatten
+from duals._array.trees import find_handle, flatten, unflatten
+from duals._array.trees.containers import is_container
 from duals._core.types import Value
 from duals._core.wrapper import Wrapper
 from duals.errors import DualsValueError
@@ -22,7 +23,7 @@ def lifted(thing: Any, values: list[Value], deep: bool, within: tuple[Any, ...] 
     This looks into containers, and if `deep`, into closures, defaults, partials and transforms. A copy
     keeps what each variable holds now, even if a loop goes on to rebind it.
     """
-    if isinstance(thing, Handle) or (type(thing) is np.ndarray and thing.dtype.kind in "biufc"):
+    if isinstance(thing, Handle) or (type(thing) is np.ndarray and _is_numeric(thing)):
         values.append(as_value(thing))
         return next
     if any(thing is outer for outer in within):
@@ -31,15 +32,10 @@ def lifted(thing: Any, values: list[Value], deep: bool, within: tuple[Any, ...] 
     def inner(part: Any) -> Builder:
         return lifted(part, values, deep, (*within, thing))
 
-    if type(thing) is np.ndarray and any(isinstance(entry, Handle) for entry in thing.flat):
-        values.append(as_value(thing))
-        return next
-    if isinstance(thing, dict | list | tuple):
+    if is_container(type(thing)):
         try:
             leaves, tree = flatten(thing, None)
         except DualsValueError:  # it contains itself
-            tree = None
-        if tree is None:
             return lambda _: thing
         builders = list(map(inner, leaves))
         return lambda new: unflatten(tree, [build(new) for build in builders])
@@ -63,6 +59,10 @@ def lifted(thing: Any, values: list[Value], deep: bool, within: tuple[Any, ...] 
 
         return build
     return lambda _: thing
+
+
+def _is_numeric(array: np.ndarray[Any, Any]) -> bool:
+    return array.dtype.kind in "biufc" or find_handle(array) is not None
 
 
 def _lifted_cell(cell: types.CellType, lift: Callable[[Any], Builder]) -> Builder:

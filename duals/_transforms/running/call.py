@@ -10,7 +10,7 @@ from duals._array.boundary import as_float_input, as_owned_result, own_copy
 from duals._array.foreign.operands import LABELS, is_foreign
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
-from duals._array.trees import Tree, flatten, leaves_like, unflatten
+from duals._array.trees import Tree, find_handle, flatten, leaves_like, unflatten
 from duals._core.notes import Doubt, Notes, Setting, current, doubt, unwitnessed
 from duals._core.tags import Tracer, is_active, leaked, peek, running
 from duals._core.types import Argnums, Value
@@ -163,7 +163,7 @@ class BoundCall:
                 raise DualsTypeError("With has_aux=True, f must return a pair (result, aux).")
             result, aux = result
             self._aux, self._aux_tree = flatten(aux, None)
-            extras = [self._checked(as_value(leaf)) for leaf in self._aux if _is_ours(leaf)]
+            extras = [self._checked(as_value(leaf)) for leaf in self._aux if _is_extra(leaf)]
         leaves, self.output_tree = flatten(result)
         outputs = []
         for leaf in leaves:
@@ -220,15 +220,11 @@ class BoundCall:
         if not self.has_aux:
             return result
         released = map(as_owned_result, extras)
-        return result, unflatten(self._aux_tree, (next(released) if _is_ours(x) else x for x in self._aux))
+        return result, unflatten(self._aux_tree, (next(released) if _is_extra(x) else x for x in self._aux))
 
 
-def _is_ours(x: Any) -> bool:
-    if isinstance(x, Handle):
-        return True
-    return (
-        isinstance(x, np.ndarray) and x.dtype == object and any(isinstance(entry, Handle) for entry in x.flat)
-    )
+def _is_extra(leaf: object) -> bool:
+    return isinstance(leaf, Handle | np.ndarray) and find_handle(leaf) is not None
 
 
 def matching(tree: Tree | None, models: Leaves, given: Any, what: str) -> Leaves:
