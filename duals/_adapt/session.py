@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from types import FrameType
 
 from duals._core.tags import Tag, running
 
@@ -10,11 +9,10 @@ from duals._core.tags import Tag, running
 class AdaptedCall:
     """One run of an adapted function. That of a callback has a `parent`, perhaps in another thread."""
 
-    __slots__ = ("frame", "is_open", "lent", "memo", "parent", "root", "tag")
+    __slots__ = ("is_open", "lent", "memo", "parent", "root", "tag")
 
-    def __init__(self, parent: "AdaptedCall | None", frame: FrameType) -> None:
+    def __init__(self, parent: "AdaptedCall | None") -> None:
         self.parent, self.tag, self.is_open = parent, running.tag, True
-        self.frame: FrameType | None = frame
         self.root: AdaptedCall | None = parent and (parent.root or parent)  # None for the outermost: no cycle
         self.memo: dict[object, dict[object, object]] = parent.memo if parent else {}  # for `lru_cache`
         # The buffers whose memory other code has seen, by the identity of the array that owns it.

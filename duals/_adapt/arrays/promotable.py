@@ -25,6 +25,7 @@ from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS
 from duals._array.views import view_of
 from duals._core.tags import OUTSIDE, running
+from duals._tricks.classes import set_class
 from duals.errors import DerivativeLostError
 
 Function = Callable[..., Any]
@@ -210,7 +211,7 @@ def _fill(buffer: Any, model: Any) -> Any:
                 raise DerivativeLostError(
                     "This array has a view that duals cannot follow. Make that view a copy."
                 )
-        vars(object)["__class__"].__set__(member, PromotedArray)
+        set_class(member, PromotedArray)
         member._value, member._view = None, view_of(handle)
         member._origin = member._views = None
     return buffer

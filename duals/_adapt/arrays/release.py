@@ -6,27 +6,26 @@ import types
 from typing import Any
 
 from duals._adapt.arrays.promotable import PromotableArray, PromotedArray
-from duals._adapt.arrays.work import has_plain_caller
 from duals._adapt.homes import is_users
-from duals._adapt.session import AdaptedCall
 from duals._array.handle import unwrap, wrap
+from duals._array.trees.containers import ATOMS
 from duals._core.tags import peek, running_trace
+from duals._tricks import unadapted
 
 _BUDGET = 2000  # objects visited after one call; a buffer that is missed still behaves as an array
-_NUMBERS = frozenset({float, int, bool, complex, str, type(None)})
 
 
-def release(result: Any, given: Any, call: AdaptedCall) -> Any:
+def release(result: Any, given: Any) -> Any:
     """`result` with real arrays. What the call has stored in what it was `given` changes in place."""
     releaser = _Releaser()
     result = releaser(result)
-    releaser.call = call
+    releaser.has_result = True
     releaser(given)
     return result
 
 
 class _Releaser:
-    call: AdaptedCall | None = None  # set once the result is done, and only what was stored is left
+    has_result = False  # so that only what was stored is left
 
     def __init__(self) -> None:
         self._seen: dict[int, Any] = {}
@@ -39,13 +38,13 @@ class _Releaser:
             value = unwrap(x)
             if value.tag.scope is not None:
                 return wrap(value)  # hand-built numbers have their own class
-            if self.call is None or running_trace() or has_plain_caller(self.call):
+            if not self.has_result or running_trace() or unadapted.plain_caller():
                 return x
             # Nothing can ask for its derivative any more. It is a work array for the next call.
             root = x if x._root is None else x._root
             root._array[...] = peek(unwrap(root))
             return x._array
-        if kind in _NUMBERS or not depth or id(x) in self._seen:
+        if kind in ATOMS or not depth or id(x) in self._seen:
             return x
         if issubclass(kind, tuple):
             items = [self(item, depth - 1) for item in x]
@@ -58,7 +57,7 @@ class _Releaser:
 
     def _enter(self, x: Any, kind: type, depth: int) -> None:
         if issubclass(kind, list):
-            if not _NUMBERS.issuperset(map(type, x)):
+            if not ATOMS.issuperset(map(type, x)):
                 self._entries(x, range(len(x)), depth)
         elif issubclass(kind, dict):
             self._entries(x, list(x), depth)

@@ -27,6 +27,7 @@ from duals._array.trees.containers import ATOMS
 from duals._array.views import borrow
 from duals._core.tags import Tracer, is_active, peek, running_trace
 from duals._core.wrapper import Wrapper
+from duals._tricks import unadapted
 from duals.errors import DerivativeLostError
 
 # Arithmetic hands on a NaN's payload, and this one fits in a float32.
@@ -52,10 +53,10 @@ class _Shadow:
             raise _lost("its memory is read-only, or has gaps")
         flat = FUNCTIONS[np.zeros_like](model * 1.0, owner.dtype, "C", shape=(owner.size,))
         flat[...] = self.memory.copy()
-        self.make_handle(flat)
+        self.hold(flat)
         self.memory[...] = _POISON
 
-    def make_handle(self, flat: Any) -> None:
+    def hold(self, flat: Any) -> None:
         self.flat, self._views = flat, dict[Any, Any]()
 
     def view(self, array: Any) -> Any:
@@ -194,19 +195,6 @@ def guard(name: str, *given: Any) -> None:
         raise _lost(f"{name} holds it too, and would miss them")
 
 
-def has_plain_caller(call: AdaptedCall) -> str | None:
-    """The name of a user's function that goes on unadapted after `call`, still inside a transform."""
-    frame, name = call.frame and call.frame.f_back, None
-    while frame is not None and not (call.parent and frame is call.parent.frame):
-        module = frame.f_globals.get("__name__")
-        if name and str(module).startswith(("duals._transforms.", "duals._native.")):
-            return name
-        if is_users(module) and not is_rewritten(frame.f_code):
-            name = name or frame.f_code.co_qualname
-        frame = frame.f_back
-    return None
-
-
 def _is_poisoned(x: Any) -> bool:
     value = np.asarray(peek(borrow(x)) if isinstance(x, Handle) else x)
     if value.dtype.kind not in "fc":
@@ -238,10 +226,10 @@ def settle(call: AdaptedCall, is_failing: bool) -> None:
             value = before = unwrap(shadow.flat)
             while isinstance(value, Tracer) and (not call.parent or (value.tag.scope or value.tag) in ended):
                 value = value.primal
-            if value is not before and (name := has_plain_caller(call)):
+            if value is not before and (name := unadapted.plain_caller()):
                 problem = f"{name} is not adapted, and would miss them if it read the array"
             if isinstance(value, Tracer):
-                shadow.make_handle(shadow.flat if value is before else wrap(value))
+                shadow.hold(shadow.flat if value is before else wrap(value))
                 continue
             if not np.isnan(shadow.memory).all():
                 problem = "code that duals does not follow, or another thread, has written to it"

@@ -63,6 +63,9 @@ class Rewriter(ast.NodeTransformer):
     A call itself stays in the user's frame, where `super`, `locals` and warnings expect it.
     """
 
+    def __init__(self, flags: int) -> None:
+        self._flags = flags  # of the code's `__future__` imports, which text that it runs inherits
+
     def visit(self, node: ast.AST) -> Any:
         return node if isinstance(node, ast.pattern) else super().visit(node)
 
@@ -78,7 +81,8 @@ class Rewriter(ast.NodeTransformer):
         name = getattr(node.func, "id", None)
         self.generic_visit(node)
         if name in ("eval", "exec") and node.args and not isinstance(node.args[0], ast.Starred):
-            node.args[0] = _hook("rewriting.source.evaluated", node, ast.Name(name, ast.Load()), node.args[0])
+            function, flags = ast.Name(name, ast.Load()), ast.Constant(self._flags)
+            node.args[0] = _hook("rewriting.source.evaluated", node, function, node.args[0], flags)
         asks_type = name == "type" and len(node.args) == 1
         node.func = _hook(
             "runtime.calls.type_of" if asks_type else "runtime.calls.callee", node.func, node.func

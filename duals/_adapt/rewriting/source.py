@@ -12,7 +12,6 @@ import dis
 import functools
 import importlib
 import itertools
-import sys
 import threading
 import warnings
 import weakref
@@ -102,7 +101,7 @@ def _compiled(text: str, places: tuple[int, ...], around: str, filename: str, fl
         function.body += statements
         statements = [function]
     plain = _compile(statements, filename, flags)
-    return [plain, _compile(list(map(Rewriter().visit, statements)), filename, flags)]
+    return [plain, _compile(list(map(Rewriter(flags).visit, statements)), filename, flags)]
 
 
 def _rewrite(code: CodeType, text: str) -> CodeType | None:
@@ -179,16 +178,16 @@ def _from_text(text: str | bytes, mode: str, flags: int) -> CodeType:
     filename = f"<string {next(_serial)}>"  # `jit` knows rewritten code by its file and name
     with _compiling, warnings.catch_warnings(action="ignore"):
         plain = compile(text, filename, mode, flags, True)
-        tree = Rewriter().visit(ast.parse(text, filename, mode))
+        tree = Rewriter(plain.co_flags & _FUTURE).visit(ast.parse(text, filename, mode))
         return _linked(compile(tree, filename, mode, flags, True), plain)
 
 
-def evaluated(function: Any, text: Any) -> Any:
+def evaluated(function: Any, text: Any, flags: int) -> Any:
     """What adapted code passes to `eval` or `exec` in place of `text`."""
     if (function is not eval and function is not exec) or type(text) not in (str, bytes):
         return text
     stripped = text.lstrip(" \t" if type(text) is str else b" \t") if function is eval else text
     try:
-        return _from_text(stripped, function.__name__, sys._getframe(1).f_code.co_flags & _FUTURE)
+        return _from_text(stripped, function.__name__, flags)
     except (SyntaxError, ValueError, RecursionError):
         return text  # for Python to report

@@ -23,7 +23,6 @@ from duals._adapt.arrays.release import release
 from duals._adapt.homes import home, is_followed, is_users
 from duals._adapt.rewriting.source import twin_of
 from duals._adapt.runtime import attributes, standard, wrappers
-from duals._adapt.runtime.blame import explain
 from duals._adapt.runtime.outside import call_outside, with_callbacks
 from duals._adapt.runtime.protocols import bound, leads_to_user, lookup, method
 from duals._adapt.runtime.standard import STAND_INS
@@ -34,6 +33,7 @@ from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._core.tags import running
 from duals._core.wrapper import Equivalent, Function, Wrapper
+from duals._tricks import unadapted
 
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 _OURS_THAT_CALL_BACK = ("jvp", "vjp", "root", "check", "train")
@@ -49,7 +49,7 @@ class Adapted(Equivalent):
         super().__init__(sys.modules["duals._adapt"].adapt, f)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _run(self._inner, args, kwargs, session.call)
+        return run_adapted(self._inner, args, kwargs, session.call)
 
 
 class Callback(Adapted):
@@ -60,7 +60,7 @@ class Callback(Adapted):
         self._call = session.call
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return real_arrays(_run(self._inner, args, kwargs, session.call or self._call))
+        return real_arrays(run_adapted(self._inner, args, kwargs, session.call or self._call))
 
     def __eq__(self, other: object) -> bool:
         return bool(self._inner == itself(other))
@@ -88,15 +88,15 @@ def itself(x: Any) -> Any:
     return x._inner if type(x) is Callback else x
 
 
-def _run(f: Function, args: Any, kwargs: dict[str, Any], parent: AdaptedCall | None) -> Any:
+def run_adapted(f: Function, args: Any, kwargs: dict[str, Any], parent: AdaptedCall | None) -> Any:
     before, result, is_failing = session.call, None, True
-    this = session.call = AdaptedCall(parent if parent and parent.is_open else None, sys._getframe())
+    this = session.call = AdaptedCall(parent if parent and parent.is_open else None)
     running.adapted += 1
     try:
         result = callee(f)(*args, **kwargs)
         result, is_failing = work.handed_over(result, this) if work.SHADOWS else result, False
     except Exception as error:
-        explain(error)
+        unadapted.blame(error)
         raise
     finally:
         session.call, this.is_open = before, False
@@ -105,9 +105,8 @@ def _run(f: Function, args: Any, kwargs: dict[str, Any], parent: AdaptedCall | N
             if work.SHADOWS:
                 work.settle(this, is_failing)
         finally:
-            result = result if this.parent else release(result, (f, args, kwargs), this)
-            this.frame = None
             if not this.parent:
+                result = release(result, (f, args, kwargs))
                 this.memo.clear()
                 this.lent.clear()
     return result

@@ -23,6 +23,7 @@ from duals._adapt.runtime.operators import HOOKS, Operand, operand
 from duals._adapt.runtime.protocols import PLAIN, is_float_vector, iterated, method
 from duals._array.trees.containers import ATOMS
 from duals._core.wrapper import Function
+from duals._tricks.threads import start_with
 
 # By the identity of the original. A method of a built-in class is listed under that of the class's entry.
 STAND_INS: dict[int, Function] = {id(f): hook for f, hook in HOOKS.items() if f is not reversed}
@@ -89,6 +90,7 @@ _replaces(vars(itertools.chain)["from_iterable"])(
 )
 _replaces(tuple)(lambda *args: tuple(*map(iterated, args)))
 _replaces(print)(lambda *args, **kwargs: print(*map(operand, args), **kwargs))
+_replaces(threading.Thread.start)(lambda thread: start_with(thread, calls.Callback(thread.run)))
 _replaces(pow)(lambda *a, **k: HOOKS[operator.pow](*a) if len(a) == 2 and not k else pow(*a, **k))
 
 
@@ -142,28 +144,6 @@ def _folded(original: Function, step: Function, xs: Any, start: Any) -> Any:
 
 _replaces(sum)(lambda xs, /, start=0: _folded(sum, HOOKS[operator.add], xs, start))
 _replaces(math.prod)(lambda xs, /, *, start=1: _folded(math.prod, HOOKS[operator.mul], xs, start))
-
-
-@_replaces(threading.Thread.start)
-def _start(thread: Any) -> None:
-    """A subclass, a target and a timer all begin at `run`."""
-    before = vars(thread).get("run")
-    callback = calls.Callback(thread.run)
-
-    def restore() -> None:
-        if vars(thread).pop("run", None) and before is not None:
-            thread.run = before
-
-    def run() -> None:
-        restore()
-        callback()
-
-    vars(thread)["run"] = run
-    try:
-        threading.Thread.start(thread)
-    except RuntimeError:
-        restore()
-        raise
 
 
 def getter(f: Any) -> Function:

@@ -112,3 +112,17 @@ def test_a_note_names_the_cause_and_only_a_true_one():
     assert "Hashed.__hash__" in note
     assert notes(lambda x: stats.levy_stable.pdf(x, 1.5, 0.0)) == []
     assert notes(lambda x: x.tobytes()) == []
+
+
+def test_text_inherits_future_imports():
+    lazy = "from __future__ import annotations\n"
+    inner = "exec('def g(t: unknown): return math.sin(t)', globals())"
+
+    def f(x, start):
+        exec(start + inner, scope := {"math": math})
+        return scope["g"](x)
+
+    assert duals.grad(duals.adapt(f))(0.0, lazy) == 1
+    if sys.version_info < (3, 14):  # from which on annotations are always lazy
+        with pytest.raises(NameError):
+            duals.grad(duals.adapt(f))(0.0, "")

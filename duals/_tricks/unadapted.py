@@ -1,9 +1,17 @@
-"""Naming the function that lost a derivative inside adapted code because it was not rewritten."""
+"""Finding the user's functions that run unadapted around or inside an adapted call.
 
+docs/adapt.md promises an error that names a function with no source, where it would lose a derivative.
+It may lose one inside the call, or by reading a work array afterwards, when that holds plain values again.
+Such a function calls no hook of ours, so only the stack, or a traceback, shows that it is running.
+"""
+
+import sys
 import traceback
+from types import FrameType
 
 from duals._adapt.homes import is_users
-from duals._adapt.rewriting.source import twin_of
+from duals._adapt.rewriting.source import is_rewritten, twin_of
+from duals._adapt.runtime import calls
 from duals.errors import DerivativeLostError
 
 _START = "duals could not adapt"
@@ -14,7 +22,22 @@ _REASONS = {
 }
 
 
-def explain(error: BaseException) -> None:
+def plain_caller() -> str | None:
+    """The name of a user's function that goes on unadapted after this adapted call, inside a transform."""
+    frame: FrameType | None = sys._getframe()
+    name, adapted_calls = None, 0
+    while frame is not None and adapted_calls < 2:  # beyond the second, that call answers for its callers
+        module = frame.f_globals.get("__name__")
+        if name and str(module).startswith(("duals._transforms.", "duals._native.")):
+            return name
+        if is_users(module) and not is_rewritten(frame.f_code):
+            name = name or frame.f_code.co_qualname
+        adapted_calls += frame.f_code is calls.run_adapted.__code__
+        frame = frame.f_back
+    return None
+
+
+def blame(error: BaseException) -> None:
     """Name the outermost of the user's functions that ran as it is, all the way down to the refusal."""
     cause = error if isinstance(error, DerivativeLostError) else error.__cause__
     if not isinstance(cause, DerivativeLostError) or _START in "".join(getattr(cause, "__notes__", ())):

@@ -1,0 +1,11 @@
+"""Changing the class of a live object of ours.
+
+docs/adapt.md promises that any float array which adapted code makes takes writes, and so do its views. At the
+first write of one of our numbers, every name that the user has for it must come to mean a handle. Python
+cannot rebind those names, and a proxy would not be the handle that the rest of the package reads directly.
+"""
+
+from collections.abc import Callable
+
+# Assignment would not do: our stand-ins have a `__class__` of their own, to answer `isinstance`.
+set_class: Callable[[object, type], None] = vars(object)["__class__"].__set__
