@@ -15,7 +15,7 @@ class AdaptedCall:
         self.parent, self.tag, self.is_open = parent, running.tag, True
         self.root: AdaptedCall | None = parent and (parent.root or parent)  # None for the outermost: no cycle
         self.memo: dict[object, dict[object, object]] = parent.memo if parent else {}  # for `lru_cache`
-        # The buffers whose memory other code has seen, by the identity of the array that owns it.
+        # The promotable arrays whose memory other code has seen, by the identity of the array that owns it.
         self.lent: dict[int, Callable[[], object]] = parent.lent if parent else {}
 
     def own_tags(self) -> list[Tag]:

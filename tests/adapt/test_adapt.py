@@ -159,7 +159,7 @@ class State:
     field: object = None
 
 
-def test_no_buffer_outlives_the_call():
+def test_no_stand_in_outlives_the_call():
     def f(state):
         state.field = np.ones(2)
         frame = pd.DataFrame({"a": np.zeros(2)})
@@ -230,13 +230,13 @@ def out_of_a_method(x):
     return z
 
 
-def parts_of_a_complex_buffer(x):
+def parts_of_a_complex_array(x):
     z = np.zeros(2, complex)
     z.real, z.imag = x[0], x * [0, 1]
     return z.real + z.imag
 
 
-@pytest.mark.parametrize("f", [out_by_position, out_of_a_method, parts_of_a_complex_buffer])
+@pytest.mark.parametrize("f", [out_by_position, out_of_a_method, parts_of_a_complex_array])
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
-def test_other_ways_to_write_to_a_buffer(f, mode):
+def test_other_ways_to_write_to_a_new_array(f, mode):
     np.testing.assert_array_equal(duals.jacobian(duals.adapt(f), mode=mode)([2.0, 3.0]), np.tri(2))

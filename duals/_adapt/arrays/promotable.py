@@ -1,7 +1,7 @@
 """Float arrays that adapted code has made, which can later take our numbers.
 
-A `PromotableArray` passes all its work to a real array. The first write of one of our numbers turns it, and
-every view of it, into an ordinary handle. That is sound only if no plain alias of the memory
+A `PromotableArray` passes all its work to a real array. The first write of one of our numbers promotes
+it, and every view of it, to an ordinary handle. That is sound only if no plain alias of the memory
 exists, which reference counts tell us.
 """
 
@@ -12,11 +12,11 @@ import operator
 import sys
 import threading
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from duals._adapt.arrays import numpy_calls
 from duals._adapt.session import session
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, unwrap, wrap
@@ -25,10 +25,10 @@ from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS
 from duals._array.views import view_of
 from duals._core.tags import OUTSIDE, running
+from duals._core.wrapper import Function
 from duals._tricks.classes import set_class
 from duals.errors import DerivativeLostError
 
-Function = Callable[..., Any]
 # Threads that `f` starts may each write their part of one array, and a handle's write has several steps.
 writing = threading.RLock()
 
@@ -38,18 +38,19 @@ def _holders(box: Any, at: int) -> int:
 
 
 _ALONE = _holders([object()], 0)
+_SUBCLASSED = (np.ndarray, dict)
 
 
 class _Slots(Handle):
     __slots__ = ("__weakref__", "_array", "_origin", "_root", "_views")
-    _array: Any  # once filled, it waits for the plain values, in case it outlives the call
+    _array: Any  # once promoted, it waits for the plain values, in case it outlives the call
     _origin: Any  # for a view, the step that makes it from its parent
-    _root: Any  # for a view, the buffer that owns the memory
+    _root: Any  # for a view, the array that owns the memory
     _views: Any  # for an owner, its live views in order of birth
 
 
 class PromotedArray(_Slots, TrackedArray):
-    """What a buffer becomes once it holds our numbers."""
+    """What a promotable array becomes once it holds our numbers."""
 
     __slots__ = ()
 
@@ -62,8 +63,52 @@ class PromotedArray(_Slots, TrackedArray):
         return object.__getattribute__(self if name.startswith("_") else wrap(unwrap(self)), name)
 
 
+def _method(name: str) -> Function:
+    return lambda self, /, *args, **kwargs: numpy_calls.call_method(name, self, *args, **kwargs)
+
+
+def _attribute(name: str) -> property:
+    def put(self: "PromotableArray", item: Any) -> None:
+        if (model := find_model(item)) is None:
+            getattr(self, name)[...] = item
+        else:
+            setattr(promote(self, model), name, item)
+
+    return property(lambda self: call(operator.attrgetter(name), (self,), {}), put)
+
+
+def _direct(name: str) -> Function:
+    method = getattr(np.ndarray, f"__{name}__")
+    return lambda self, *args: adopt([method(self._array, *args)])
+
+
+def _binary(name: str, reflected: bool = False) -> Function:
+    function = getattr(operator, name)
+
+    def method(self: "PromotableArray", other: Any) -> Any:
+        if type(other) is PromotableArray:
+            other = other._array
+        elif type(other) not in ATOMS:
+            other = numpy_calls.packed(other)
+        return adopt([function(other, self._array) if reflected else function(self._array, other)])
+
+    return method
+
+
+def _arithmetic(name: str) -> tuple[Function, Function, Function]:
+    function = getattr(operator, f"i{name}")
+
+    def in_place(self: "PromotableArray", other: Any) -> Any:
+        if (model := find_model(other)) is not None:
+            return function(promote(self, model), other)
+        function(self._array, real_arrays(other))
+        return self
+
+    return _binary(name), _binary(name, reflected=True), in_place
+
+
 class PromotableArray(_Slots):
-    """A constant array. Its methods and operators are added by `buffer_methods`."""
+    """A constant array, with the methods and operators of an ndarray."""
 
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]
@@ -71,8 +116,25 @@ class PromotableArray(_Slots):
     __array_priority__ = __pandas_priority__ = 10_000
 
     # To the rest of the package this is a handle with a plain value, which only we may write to.
-    _value = property(operator.attrgetter("_array"), lambda self, node: None)
+    _value = property(operator.attrgetter("_array"), lambda self, value: None)
     _view = property(lambda self: None, lambda self, view: setattr(view, "writable", False))
+
+    vars().update({x: _method(x) for x, entry in vars(np.ndarray).items() if callable(entry) and x[0] != "_"})
+    T, mT, real, imag = map(_attribute, ("T", "mT", "real", "imag"))
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("sub")
+    __mul__, __rmul__, __imul__ = _arithmetic("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv")
+    __mod__, __rmod__, __imod__ = _arithmetic("mod")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_binary, ("lt", "le", "gt", "ge", "eq", "ne"))
+    __neg__, __pos__, __abs__ = map(_direct, ("neg", "pos", "abs"))
+    __divmod__, __rdivmod__ = map(_direct, ("divmod", "rdivmod"))
+    __bool__, __int__, __float__, __complex__ = map(_direct, ("bool", "int", "float", "complex"))
+    __copy__, __len__, __contains__ = map(_direct, ("copy", "len", "contains"))
+    __repr__, __str__, __format__ = map(_direct, ("repr", "str", "format"))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._array, name)
@@ -81,7 +143,7 @@ class PromotableArray(_Slots):
         if type(key) is int and self._array.ndim == 1:
             return self._array[key]
         if type(key) is slice and self._array.ndim:
-            return _new(self._array[key], self if self._root is None else self._root, lambda: self[key])
+            return _new(self._array[key], root_of(self), lambda: self[key])
         return call(take, (self, key), {})
 
     def __setitem__(self, key: Any, item: Any) -> None:
@@ -92,7 +154,7 @@ class PromotableArray(_Slots):
         elif (model := find_model((key, item))) is None:
             self._array[real_arrays(key)] = real_arrays(item)
         else:
-            fill(self, model)[key] = item
+            promote(self, model)[key] = item
 
     def __iter__(self) -> Any:
         return (self[at] for at in range(len(self._array)))
@@ -100,6 +162,19 @@ class PromotableArray(_Slots):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         _note_lent(self)
         return np.array(self._array, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return numpy_calls.call_numpy(function, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        given = args, kwargs
+        if find_model(given) is None and real_arrays(given) is given:
+            return function._implementation(*args, **kwargs)  # we are in something that `real_arrays` skips
+        return numpy_calls.call_numpy(function, *args, **kwargs)
+
+    def __buffer__(self, flags: int) -> memoryview:
+        return memoryview(self._array)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._array.__reduce_ex__(protocol)
@@ -117,7 +192,7 @@ class PromotableArray(_Slots):
 
 
 class _Flat:
-    """``buffer.flat``, as in ``A.flat[:: n + 1] += x``."""
+    """``array.flat``, as in ``A.flat[:: n + 1] += x``."""
 
     def __init__(self, owner: Any) -> None:
         self._owner = owner
@@ -129,26 +204,26 @@ class _Flat:
         return int(self._owner.size)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._owner.flat[key] if type(self._owner) is PromotedArray else self._owner._array.flat[key]
+        return real_arrays(self._owner).flat[key]
 
     def __setitem__(self, key: Any, item: Any) -> None:
         if type(self._owner) is PromotableArray and (model := find_model((key, item))) is not None:
-            fill(self._owner, model)
+            promote(self._owner, model)
         real_arrays(self._owner).flat[key] = item
 
 
-def _new(array: Any, root: Any = None, origin: Any = None) -> Any:
-    buffer: Any = object.__new__(PromotableArray)
-    buffer._array, buffer._root, buffer._origin, buffer._views = array, root, origin, None
+def _new(array: Any, root: _Slots | None = None, origin: Function | None = None) -> PromotableArray:
+    promotable = object.__new__(PromotableArray)
+    promotable._array, promotable._root, promotable._origin, promotable._views = array, root, origin, None
     if root is not None:
         if root._views is None:
             root._views = weakref.WeakValueDictionary()
-        root._views[id(buffer)] = buffer
-    return buffer
+        root._views[id(promotable)] = promotable
+    return promotable
 
 
 def adopt(box: Any, at: int = 0) -> Any:
-    """``box[at]``, as a buffer if it is a float array that nothing but the box refers to."""
+    """``box[at]``, made promotable if it is a float array that nothing but the box refers to."""
     if type(box[at]) is not np.ndarray or _holders(box, at) != _ALONE:
         return box[at]
     array = box[at]
@@ -160,18 +235,23 @@ def adopt(box: Any, at: int = 0) -> Any:
     return _new(array) if is_private and _holders([array.base], 0) == _ALONE + 1 else array
 
 
+def root_of(x: _Slots) -> Any:
+    """The promotable or promoted array that owns the memory of `x`."""
+    return x if x._root is None else x._root
+
+
 def _owner(array: Any) -> Any:
     return array if array.base is None else array.base
 
 
-def _note_lent(buffer: Any) -> None:
-    """An alias that comes back to adapted code must not become a work array behind the buffer's back."""
+def _note_lent(promotable: PromotableArray) -> None:
+    """An alias that comes back to adapted code must not become a work array behind `promotable`'s back."""
     if session.call:
-        root = buffer if buffer._root is None else buffer._root
+        root = root_of(promotable)
         session.call.lent[id(_owner(root._array))] = weakref.ref(root)
 
 
-def _is_aliased(members: list[Any]) -> bool:
+def _is_aliased(members: list[PromotableArray]) -> bool:
     arrays = [member._array for member in members]
     expected = collections.Counter(map(id, arrays))
     expected.update(id(array.base) for array in arrays if array.base is not None)
@@ -180,29 +260,32 @@ def _is_aliased(members: list[Any]) -> bool:
     return any(_holders(arrays, at) != _ALONE + expected[id(arrays[at])] for at in range(len(arrays)))
 
 
-def fill(buffer: Any, model: Any) -> Any:
-    """Turn `buffer` and all that share its memory into handles with the tags of `model`."""
+def zeros_like(array: Any, model: Any) -> Any:
+    """A handle with the shape, dtype and layout of the plain `array`, and the tags of `model`."""
+    axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    shape = tuple(array.shape[axis] for axis in axes)
+    handle = FUNCTIONS[np.zeros_like](model, array.dtype, "C", shape=shape)
+    return handle if axes == sorted(axes) else np.transpose(handle, np.argsort(axes).tolist())
+
+
+def promote(promotable: Any, model: Any) -> Any:
+    """Turn `promotable` and all that share its memory into handles with the tags of `model`."""
     with writing:
-        return _fill(buffer, model) if type(buffer) is PromotableArray else buffer
+        return _promote(promotable, model) if type(promotable) is PromotableArray else promotable
 
 
-def _fill(buffer: Any, model: Any) -> Any:
-    root = buffer if buffer._root is None else buffer._root
+def _promote(promotable: PromotableArray, model: Any) -> Any:
+    root = root_of(promotable)
     members = [root, *(root._views.values() if root._views else ())]
     if _is_aliased(members):
         gc.collect()  # the alias may be garbage in a cycle
-    if _is_aliased(members) or not buffer._array.flags.writeable:
+    if _is_aliased(members) or not promotable._array.flags.writeable:
         raise DerivativeLostError(
             "This array is read-only, or code that duals does not follow still holds it and would "
             "miss the derivative. Write to a copy, or hand that code a copy."
         )
-    array = root._array
-    axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
-    shape = tuple(array.shape[axis] for axis in axes)
-    handle = FUNCTIONS[np.zeros_like](model * 1.0, array.dtype, "C", shape=shape)
-    if axes != sorted(axes):
-        handle = np.transpose(handle, np.argsort(axes).tolist())
-    handle[...] = array
+    handle = zeros_like(root._array, model * 1.0)
+    handle[...] = root._array
     cell = view_of(handle).cell
     for member in members:
         if member is not root:
@@ -214,21 +297,21 @@ def _fill(buffer: Any, model: Any) -> Any:
         set_class(member, PromotedArray)
         member._value, member._view = None, view_of(handle)
         member._origin = member._views = None
-    return buffer
+    return promotable
 
 
-def _is_plain(x: object) -> bool:
-    """A subclass of ndarray, such as a matrix of our numbers, has arithmetic that only NumPy can follow."""
+def _is_no_model(x: object) -> bool:
+    """A subclass, such as a matrix of our numbers, may have arithmetic that only NumPy's dispatch finds."""
     kind = type(x)
-    return kind is PromotableArray or (kind is not np.ndarray and issubclass(kind, np.ndarray))
+    return kind is PromotableArray or (issubclass(kind, _SUBCLASSED) and kind not in _SUBCLASSED)
 
 
 def find_model(x: object) -> Any:
     """One of our numbers in `x`, whose tags an array would need to take it; or else None."""
-    return find_handle(x, _is_plain)
+    return find_handle(x, _is_no_model)
 
 
-def real_arrays(x: Any, lent: list[Any] | None = None) -> Any:
+def real_arrays(x: Any, lent: list[PromotableArray] | None = None) -> Any:
     """`x` with real arrays for its promotable ones, which go to `lent`."""
 
     def real(promotable: PromotableArray) -> Any:
@@ -241,10 +324,10 @@ def real_arrays(x: Any, lent: list[Any] | None = None) -> Any:
 
 def call(function: Function, args: Any, kwargs: dict[str, Any], views: bool = True) -> Any:
     """Call library code on real arrays. With `views`, it is safe to call again to remake a view."""
-    lent: list[Any] = []
+    lent: list[PromotableArray] = []
     plain = real_arrays(args, lent), real_arrays(kwargs, lent) if kwargs else kwargs
-    for buffer in () if views else lent:
-        _note_lent(buffer)
+    for promotable in () if views else lent:
+        _note_lent(promotable)
     box = [function(*plain[0], **plain[1])]
     del plain
     kind = type(box[0])
@@ -262,12 +345,12 @@ def call(function: Function, args: Any, kwargs: dict[str, Any], views: bool = Tr
     )
 
 
-def _received(box: Any, at: int, lent: list[Any], origin: Any) -> Any:
-    for buffer in lent if type(box[at]) is np.ndarray else ():
-        if box[at] is buffer._array:
-            return buffer
-        if origin and type(buffer) is PromotableArray and box[at].base is _owner(buffer._array):
-            return _new(box[at], buffer if buffer._root is None else buffer._root, origin)
+def _received(box: Any, at: int, lent: list[PromotableArray], origin: Function | None) -> Any:
+    for promotable in lent if type(box[at]) is np.ndarray else ():
+        if box[at] is promotable._array:
+            return promotable
+        if origin and type(promotable) is PromotableArray and box[at].base is _owner(promotable._array):
+            return _new(box[at], root_of(promotable), origin)
     return adopt(box, at)
 
 
@@ -276,7 +359,7 @@ def take(array: Any, key: Any) -> Any:
     model = find_model(key)
     if model is None or isinstance(array, Handle) or array.dtype.kind not in "fc":
         return array[key]
-    traced = FUNCTIONS[np.zeros_like](model * 1.0, array.dtype, "C", shape=array.shape)
+    traced = zeros_like(array, model * 1.0)
     traced[...] = array
     result = traced[key]
     is_view = isinstance(result, Handle) and result._view is not None

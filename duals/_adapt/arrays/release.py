@@ -1,18 +1,18 @@
-"""Putting real arrays in place of the buffers that outlive an adapted call."""
+"""Putting real arrays in place of the promotable ones that outlive an adapted call."""
 
 import contextlib
 import functools
 import types
 from typing import Any
 
-from duals._adapt.arrays.promotable import PromotableArray, PromotedArray
+from duals._adapt.arrays.promotable import PromotableArray, PromotedArray, root_of
 from duals._adapt.homes import is_users
 from duals._array.handle import unwrap, wrap
 from duals._array.trees.containers import ATOMS
 from duals._core.tags import peek, running_trace
 from duals._tricks import unadapted
 
-_BUDGET = 2000  # objects visited after one call; a buffer that is missed still behaves as an array
+_BUDGET = 2000  # objects visited after one call; an array that is missed still behaves as a real one
 
 
 def release(result: Any, given: Any) -> Any:
@@ -41,7 +41,7 @@ class _Releaser:
             if not self.has_result or running_trace() or unadapted.plain_caller():
                 return x
             # Nothing can ask for its derivative any more. It is a work array for the next call.
-            root = x if x._root is None else x._root
+            root = root_of(x)
             root._array[...] = peek(unwrap(root))
             return x._array
         if kind in ATOMS or not depth or id(x) in self._seen:

@@ -16,11 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import PromotableArray, writing
+from duals._adapt.arrays.promotable import PromotableArray, writing, zeros_like
 from duals._adapt.homes import is_followed, is_users
 from duals._adapt.rewriting.source import is_rewritten
 from duals._adapt.session import AdaptedCall, session
-from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS
@@ -51,7 +50,7 @@ class _Shadow:
         self.memory = owner.ravel("K")
         if not np.may_share_memory(self.memory, owner) or not self.memory.flags.writeable:
             raise _lost("its memory is read-only, or has gaps")
-        flat = FUNCTIONS[np.zeros_like](model * 1.0, owner.dtype, "C", shape=(owner.size,))
+        flat = zeros_like(self.memory, model * 1.0)
         flat[...] = self.memory.copy()
         self.hold(flat)
         self.memory[...] = _POISON

@@ -3,20 +3,18 @@
 import copy
 import functools
 import operator
-import sys
 import types
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from duals._adapt.arrays import methods, work  # noqa: F401
+from duals._adapt.arrays import work
 from duals._adapt.arrays.numpy_calls import (
     DISPATCHER,
     call_method,
     call_numpy,
     call_own_method,
     call_ufunc,
-    call_vectorized,
 )
 from duals._adapt.arrays.promotable import PromotableArray, call, real_arrays
 from duals._adapt.arrays.release import release
@@ -24,7 +22,7 @@ from duals._adapt.homes import home, is_followed, is_users
 from duals._adapt.rewriting.source import twin_of
 from duals._adapt.runtime import attributes, standard, wrappers
 from duals._adapt.runtime.outside import call_outside, with_callbacks
-from duals._adapt.runtime.protocols import bound, leads_to_user, lookup, method
+from duals._adapt.runtime.protocols import CACHED, bound, leads_to_user, lookup, method
 from duals._adapt.runtime.standard import STAND_INS
 from duals._adapt.session import AdaptedCall, session
 from duals._adapt.substitutes.table import SUBSTITUTES, substituted
@@ -35,9 +33,38 @@ from duals._core.tags import running
 from duals._core.wrapper import Equivalent, Function, Wrapper
 from duals._tricks import unadapted
 
+F = TypeVar("F", bound=Function)
+
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 _OURS_THAT_CALL_BACK = ("jvp", "vjp", "root", "check", "train")
 _partial = functools.partial
+
+
+def adapt(f: F) -> F:
+    """`f`, with ``np.zeros``, ``math.sin``, ``float`` and the like made differentiable.
+
+    It runs a copy of `f` whose calls go to substitutes, and does the same for the functions
+    of yours that `f` reaches. Nothing global is patched. On plain numbers it returns what `f` does.
+
+    Transforms and `jit` do this by themselves. It is needed only for hand-built numbers, such as a `Dual`.
+
+    Parameters
+    ----------
+    f
+        A function, method, `functools.partial`, callable object or transform. Code whose
+        source cannot be found runs as it is, and raises if it would lose a derivative.
+
+    Examples
+    --------
+    >>> import math
+    >>> def f(x):
+    ...     out = np.zeros(2)
+    ...     out[0] = math.exp(x)
+    ...     return out
+    >>> duals.adapt(f)(duals.Dual(0.0, 1.0)).tangent
+    array([1., 0.])
+    """
+    return cast(F, Adapted(f))
 
 
 class Adapted(Equivalent):
@@ -46,7 +73,7 @@ class Adapted(Equivalent):
     _adapts = True
 
     def __init__(self, f: Function) -> None:
-        super().__init__(sys.modules["duals._adapt"].adapt, f)
+        super().__init__(adapt, f)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return run_adapted(self._inner, args, kwargs, session.call)
@@ -206,7 +233,7 @@ def _function(f: Any) -> Any:
     return _foreign(f, module)
 
 
-def _method(f: Any) -> Any:
+def _method(f: types.MethodType) -> Any:
     function, owner = f.__func__, f.__self__
     if type(function) is types.FunctionType and not leads_to_user(function) and id(function) not in STAND_INS:
         if isinstance(owner, Handle):
@@ -218,14 +245,13 @@ def _method(f: Any) -> Any:
 def _builtin(f: Any, owner: Any) -> Any:
     kind, name = type(owner), f.__name__
     if kind is np.ndarray:
-        adapted = lambda *args, **kwargs: call_method(name, *args, **kwargs)  # noqa: E731
-        return _partial(call_outside, getattr(np.ndarray, name), adapted, owner)
+        return _partial(call_outside, getattr(np.ndarray, name), _partial(call_method, name), owner)
     if kind is np.ufunc:
         is_users_own = wrappers.python_function_of(owner)
         return _outside(
             f, _partial(wrappers.call_frompyfunc, owner, name) if is_users_own else _partial(call_numpy, f)
         )
-    if kind is wrappers.CACHED and name == "cache_clear":
+    if kind is CACHED and name == "cache_clear":
         return _partial(wrappers.clear_cache, owner)
     if type(f) is types.MethodWrapperType:
         if f.__objclass__ is type and name == "__call__":  # from a metaclass
@@ -243,14 +269,11 @@ def _class(kind: Any) -> Any:
         return make
     if kind is np.vectorize:
         return kind
-    if type(kind).__call__ is not type.__call__ or not (is_users(kind.__module__) or _is_glue(kind)):
+    is_entered = is_users(kind.__module__) or is_followed(lookup(kind, "__init__"))
+    if type(kind).__call__ is not type.__call__ or not is_entered:
         return _foreign(kind, kind.__module__)
     is_written = any(type(getattr(kind, name)) is types.FunctionType for name in ("__new__", "__init__"))
     return _partial(_construct, kind) if is_written else kind
-
-
-def _is_glue(kind: type) -> bool:
-    return is_followed(lookup(kind, "__init__"))
 
 
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -267,8 +290,8 @@ def _object(f: Any, kind: type) -> Any:
     if issubclass(kind, Wrapper):
         return _transformed(f)
     if kind is np.vectorize:
-        return _outside(np.vectorize, _partial(call_vectorized, f, callee(f.pyfunc)))
-    if kind is wrappers.CACHED:
+        return _outside(np.vectorize, _partial(wrappers.call_vectorized, f, callee(f.pyfunc)))
+    if kind is CACHED:
         return _partial(wrappers.call_cached, f) if leads_to_user(f) else f
     if kind in _GETTERS:
         return standard.getter(f)
@@ -289,7 +312,7 @@ def _transformed(f: Any) -> Any:
 
 
 def _foreign(f: Any, module: str | None) -> Any:
-    """Python's own functions and containers take buffers as they are; a library gets real arrays."""
+    """Python's own functions and containers take promotable arrays as they are. A library gets real ones."""
     if module is None or home(module) == "standard":
         if module in standard.READERS:
             return _outside(f, f)

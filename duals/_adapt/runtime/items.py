@@ -9,7 +9,7 @@ from duals._adapt.arrays.work import SHADOWS, claimed, current, resolved
 from duals._adapt.homes import home
 from duals._adapt.runtime.operators import Operand
 from duals._adapt.runtime.protocols import PLAIN, checked, iterated, method
-from duals._adapt.substitutes.table import joined
+from duals._adapt.substitutes.constructors import join
 from duals._array.handle import Handle
 
 
@@ -39,9 +39,7 @@ def item(x: Any, key: Any, /) -> Any:
     if not _is_a_librarys(x):
         return x[key]
     x, key = checked(x), resolved(key) if SHADOWS else key
-    if x is np.r_ or x is np.c_:
-        return joined(x, key)
-    return adopt([x[real_arrays(key)]])
+    return adopt([join(x, key) if x is np.r_ or x is np.c_ else x[real_arrays(key)]])
 
 
 def put(x: Any, key: Any, value: Any, /) -> None:
@@ -64,13 +62,6 @@ def put(x: Any, key: Any, value: Any, /) -> None:
             checked(x)[real_arrays(key)] = real_arrays(value)
 
 
-def remove(x: Any, key: Any, /) -> None:
-    if delete := method(x, "__delitem__"):
-        delete(key)
-    else:
-        del x[key]
-
-
 class _Target:
     __slots__ = ("_held",)
 
@@ -81,7 +72,10 @@ class _Target:
         put(self._held, key, value)
 
     def __delitem__(self, key: Any) -> None:
-        remove(self._held, key)
+        if delete := method(self._held, "__delitem__"):
+            delete(key)
+        else:
+            del self._held[key]
 
 
 def target(x: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -17,23 +18,12 @@ from duals._array.trees.containers import ATOMS
 from duals._core.wrapper import Wrapper
 
 MISSING: Any = object()
-_CACHED = type(functools.cache(len))
+CACHED = type(functools.cache(len))
 
 # Classes whose instances run none of the user's code, and are not work arrays. Ours join as they are met.
-PLAIN: set[Any] = {
-    *ATOMS,
-    PromotableArray,
-    bytes,
-    range,
-    list,
-    tuple,
-    dict,
-    set,
-    frozenset,
-    np.bool_,
-    np.float32,
-}
-PLAIN |= {np.complex128, types.GeneratorType, types.FunctionType, types.ModuleType, zip, enumerate, map}
+PLAIN: set[type] = {*ATOMS, PromotableArray, np.bool_, np.float32, np.complex128}
+PLAIN |= {bytes, range, list, tuple, dict, set, frozenset}
+PLAIN |= {types.GeneratorType, types.FunctionType, types.ModuleType, zip, enumerate, map}
 
 
 def lookup(kind: type, name: str) -> Any:
@@ -48,7 +38,7 @@ def leads_to_user(entry: Any) -> bool:
     kind = type(entry)
     if kind is types.FunctionType:
         return is_followed(entry) or leads_to_user(getattr(entry, "__wrapped__", None))
-    if kind is staticmethod or kind is classmethod or kind is _CACHED or issubclass(kind, Wrapper):
+    if kind is staticmethod or kind is classmethod or kind is CACHED or issubclass(kind, Wrapper):
         return leads_to_user(entry.__wrapped__)
     return (
         kind is functools.partialmethod or kind is functools.singledispatchmethod or is_users(kind.__module__)
@@ -79,19 +69,6 @@ def checked(x: Any) -> Any:
     return x
 
 
-class _Iterator:
-    """An iterator of the user's. A loop does not call `__iter__` on it again."""
-
-    def __init__(self, advance: Any) -> None:
-        self._advance = advance
-
-    def __iter__(self) -> Any:
-        return self
-
-    def __next__(self) -> Any:
-        return self._advance()
-
-
 def _by_index(get: Any) -> Iterator[Any]:
     at = 0
     while True:
@@ -115,7 +92,8 @@ class _Iterable:
 
     def __iter__(self) -> Any:
         iterator = self._start()
-        return _Iterator(advance) if (advance := method(iterator, "__next__")) else iterator
+        advance = method(iterator, "__next__")
+        return map(operator.call, itertools.repeat(advance)) if advance else iterator
 
 
 def iterated(x: Any) -> Any:

@@ -30,20 +30,8 @@ STAND_INS: dict[int, Function] = {id(f): hook for f, hook in HOOKS.items() if f 
 # Whatever function is given to these modules' code is given to be run.
 RUNNERS = ("concurrent.futures", "multiprocessing.pool", "_thread", "asyncio", "timeit", "sched")
 # These read the entries of what they are given.
-READERS = {
-    "array",
-    "csv",
-    "_csv",
-    "ctypes",
-    "_ctypes",
-    "json",
-    "marshal",
-    "math",
-    "_operator",
-    "pickle",
-    "_pickle",
-}
-READERS |= {"random", "statistics"}
+READERS = {"array", "ctypes", "_ctypes", "math", "_operator", "random", "statistics"}
+READERS |= {"csv", "_csv", "json", "marshal", "pickle", "_pickle"}
 
 
 def _adapted(f: Any) -> Any:

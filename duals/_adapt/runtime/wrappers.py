@@ -1,24 +1,28 @@
 """The way to a user's function through a wrapper that has no Python source of its own."""
 
 import contextlib
-import functools
 import gc
+import itertools
 import types
 from typing import Any
 
 import numpy as np
 
+from duals._adapt.arrays.numpy_calls import packed
 from duals._adapt.arrays.promotable import call, find_model, real_arrays
 from duals._adapt.arrays.work import is_shadowed, reaches
 from duals._adapt.rewriting.source import original_of
 from duals._adapt.runtime import attributes, calls
 from duals._adapt.runtime.protocols import leads_to_user
 from duals._adapt.session import session
+from duals._adapt.substitutes.faithful import values
+from duals._array.functions.common import as_dtype
 from duals._array.handle import Handle, as_array
+from duals._array.python_numbers import as_number
 from duals._array.trees.containers import ATOMS
+from duals._core.types import Value
 from duals._core.wrapper import Function
-
-CACHED = type(functools.cache(len))
+from duals.errors import DerivativeLostError
 
 
 def rebuilt(f: Any, code: types.CodeType, closure: Any) -> Any:
@@ -116,6 +120,55 @@ def call_frompyfunc(ufunc: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     identity = {} if ufunc.identity is None else {"identity": ufunc.identity}
     adapted = np.frompyfunc(calls.callee(python_function_of(ufunc)), ufunc.nin, ufunc.nout, **identity)
     return getattr(adapted, name)(*map(_objects, args), **kwargs)
+
+
+def call_vectorized(f: Any, pyfunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy runs the loop, on the positions of our entries and the plain values of the results."""
+    if not callable(f.pyfunc):  # as a decorator that has had only its options
+        return f(*args, **kwargs)
+    given = {
+        at: x if at in f.excluded else packed(real_arrays(x)) for at, x in (*enumerate(args), *kwargs.items())
+    }
+    ours = {
+        at: np.ravel(x) for at, x in given.items() if at not in f.excluded and find_model(x) is x is not None
+    }
+    for at, x in given.items():
+        if at in ours:
+            given[at] = np.arange(x.size).reshape(x.shape)
+        elif at not in f.excluded and getattr(x, "ndim", 0) > 1:
+            given[at] = np.asanyarray(x, order="C")  # the order of the loop
+    results: list[Any] = []
+    found: list[Value] = []
+
+    def entry(at: Any, x: Any) -> Any:
+        if at not in ours:
+            return x
+        return as_number(ours[at][x]) if type(x) is int else ours[at][x]
+
+    def step(*args: Any, **kwargs: Any) -> Any:
+        keywords = {name: entry(name, x) for name, x in kwargs.items()}
+        results.append(pyfunc(*itertools.starmap(entry, enumerate(args)), **keywords))
+        return real_arrays(results[-1]) if find_model(results[-1]) is None else values(results[-1], found)
+
+    loop = np.vectorize(step, f.otypes, excluded=f.excluded, cache=f.cache, signature=f.signature)
+    box = [loop(*map(given.get, range(len(args))), **{name: given[name] for name in kwargs})]
+    if not found:
+        return call(box.pop, (), {})
+    is_many = type(box[0]) is tuple
+    models = box[0] if is_many else box
+    if not f.signature:
+        del results[: -models[0].size]  # the call that found the dtype
+    columns = zip(*results, strict=True) if is_many else [results]
+    outputs = tuple(map(_gathered, columns, models))
+    return outputs if is_many else outputs[0]
+
+
+def _gathered(results: Any, model: Any) -> Any:
+    if model.dtype.kind == "O" and len(results) == model.size:
+        return np.fromiter(results, object).reshape(model.shape)
+    if type(model) is not np.ndarray or model.dtype.kind not in "biufc":
+        raise DerivativeLostError("np.vectorize can hold a derivative only in a plain array of numbers.")
+    return np.reshape(as_dtype(list(results), model.dtype), model.shape).copy()
 
 
 def call_numba(f: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.numpy_calls import packed
-from duals._adapt.arrays.promotable import find_model, real_arrays
+from duals._adapt.arrays.promotable import find_model, real_arrays, zeros_like
 from duals._adapt.substitutes.faithful import faithful, outcome, pin_all, values
 from duals._adapt.substitutes.scalars import from_parts
-from duals._array.dispatch import FUNCTIONS
 from duals._array.functions.common import as_dtype, as_shape, rearranged
 from duals._array.handle import Handle, as_array, as_value, unwrap, wrap
 from duals._array.indexing import fresh, in_dtype
@@ -156,10 +155,7 @@ def _like(model: Any, contents: Any) -> Any:
     value = converted(value, model.dtype) if model.dtype.kind in "fc" else in_dtype(value, model.dtype)
     if not isinstance(value, Tracer):
         return model
-    axes = sorted(range(model.ndim), key=lambda axis: -model.strides[axis])
-    array = FUNCTIONS[np.zeros_like](wrap(value), None, "C", shape=[model.shape[axis] for axis in axes])
-    if axes != sorted(axes):
-        array = np.transpose(array, np.argsort(axes).tolist())
+    array = zeros_like(model, wrap(value))
     array[...] = wrap(value)
     return array
 

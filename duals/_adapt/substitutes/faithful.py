@@ -18,7 +18,7 @@ from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import map_leaves
 from duals._core.conventions import quiet
 from duals._core.operations import PYTHON_NUMBERS, Elementwise
-from duals._core.tags import Tracer, peek, pin
+from duals._core.tags import Tracer, peek, pin, without_derivatives
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules.constant import isfinite
@@ -71,9 +71,7 @@ def pin_all(found: list[Value]) -> None:
 
 def is_traced(value: Value) -> bool:
     """Whether `jit` is recording `value`."""
-    while isinstance(value, Tracer) and value.tag.differentiates:
-        value = value.primal
-    return isinstance(value, Tracer)
+    return isinstance(without_derivatives(value), Tracer)
 
 
 def is_finite(value: Value) -> bool:

@@ -28,7 +28,7 @@ def substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: An
         args = _listed(original, args, kwargs)
     if find_model((*args, *kwargs.values())) is None:
         return call(original, args, kwargs, views=False)
-    if getattr(substitute, "func", None) is call_numpy:  # which must see a buffer to write to it
+    if getattr(substitute, "func", None) is call_numpy:  # which must see a promotable array to write to it
         return substitute(*args, **kwargs)
     return call(substitute, args, kwargs, views=False)
 
@@ -47,8 +47,3 @@ def _items(x: Any, count: int | None = None) -> Any:
     if isinstance(x, Handle | np.ndarray) or not isinstance(x, Iterable):
         return x
     return list(itertools.islice(x, count))
-
-
-def joined(target: Any, key: Any) -> Any:
-    """``np.r_[key]`` or ``np.c_[key]``."""
-    return adopt([constructors.join(target, key)])

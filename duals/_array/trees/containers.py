@@ -14,7 +14,7 @@ import numpy as np
 
 PLAIN = (dict, list, tuple)
 # The commonest classes that hold nothing, which a walk passes over at once.
-ATOMS = frozenset({float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64})
+ATOMS = frozenset[type]((float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64))
 _remembered: Callable[[Callable[[type], Any]], Callable[[type], Any]] = functools.lru_cache(256)
 
 
