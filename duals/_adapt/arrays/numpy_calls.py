@@ -53,7 +53,7 @@ def written(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
 
 def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A NumPy function, ufunc or ufunc method, on any mixture of arrays, lists and our numbers."""
-    if (model := promotable.find_model((*args, *kwargs.values()))) is None:
+    if (model := promotable.find_model((args, kwargs) if kwargs else args)) is None:
         return promotable.call(function, args, kwargs)
     targets = written(function, args, kwargs)
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
@@ -87,7 +87,7 @@ def call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     if kind is np.ndarray and array.dtype.kind == "O" and name == "astype":
         array = packed(array)
     elif name in ("fill", "put", "dot", "clip", "take", "searchsorted", "repeat"):
-        model = None if kind is promotable.PromotedArray else promotable.find_model((*args, *kwargs.values()))
+        model = None if kind is promotable.PromotedArray else promotable.find_model((args, kwargs))
         if model is not None and name not in _WRITE_TO_SELF:
             return call_numpy(getattr(np, name), array, *args, **kwargs)
         if model is not None:

@@ -224,7 +224,8 @@ def _function(f: Any) -> Any:
             return wrappers.rebuilt(f, twin, f.__closure__)
         if twin == "rewritten":
             return f
-        return wrappers.generated_init(f) if wrappers.is_generated_init(f) else _outside(f, f)
+        is_generated = f.__code__.co_qualname == "__create_fn__.<locals>.__init__"  # by `dataclass`
+        return wrappers.generated_init(f) if is_generated else _outside(f, f)
     if f is copy.copy or f is copy.deepcopy:
         return _partial(standard.copied, f)
     module, inner = f.__globals__.get("__name__"), getattr(f, "__wrapped__", None)

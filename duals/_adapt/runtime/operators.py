@@ -25,6 +25,7 @@ from duals._adapt.runtime.protocols import (
     leads_to_user,
     lookup,
     method,
+    shell,
 )
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS
@@ -200,29 +201,17 @@ def _unary(native: Function, *names: str) -> Function:
         for name in names:
             if found := method(x, name):
                 found = functools.partial(_decided, found) if name == "__bool__" else found
-                return native(_SHELLS[name](found), *args[1:], **kwargs)
+                return native(shell(**{name: found}), *args[1:], **kwargs)
             if lookup(type(x), name) not in (MISSING, object.__str__, object.__format__):
                 break
         return native(x if native is len else checked(x), *args[1:], **kwargs)
 
-    for name in names:
-        _SHELLS[name] = type("Shell", (_Shell,), {name: property(operator.attrgetter("method"))})
     return hook
 
 
 def _decided(test: Function) -> Any:
     """Under `jit`, a comparison gives a stand-in where `__bool__` must give a bool."""
     return bool(truth) if isinstance(truth := test(), Handle) else truth
-
-
-class _Shell:
-    """A subclass has one special method, which is the one that it is given."""
-
-    def __init__(self, method: Function) -> None:
-        self.method = method
-
-
-_SHELLS: dict[str, type] = {}
 
 
 def contains(container: Any, item: Any, /) -> Any:

@@ -4,7 +4,6 @@ import functools
 import itertools
 import operator
 import types
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from duals._adapt.homes import is_followed, is_users
 from duals._adapt.runtime import calls
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS
-from duals._core.wrapper import Wrapper
+from duals._core.wrapper import Function, Wrapper
 
 MISSING: Any = object()
 CACHED = type(functools.cache(len))
@@ -69,31 +68,27 @@ def checked(x: Any) -> Any:
     return x
 
 
-def _by_index(get: Any) -> Iterator[Any]:
-    at = 0
-    while True:
-        try:
-            item = get(at)
-        except (IndexError, StopIteration):
-            return
-        yield item
-        at += 1
+@functools.cache
+def _shell_class(*names: str) -> type:
+    return type("Shell", (), {"__slots__": names})
+
+
+def shell(**methods: Function) -> Any:
+    """An object with just these special methods, so that Python orders their calls and checks the results."""
+    x = _shell_class(*methods)()
+    for name, function in methods.items():
+        setattr(x, name, function)
+    return x
 
 
 def is_float_vector(x: Any) -> bool:
     return type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind in "fc"
 
 
-class _Iterable:
-    """Nothing runs before Python asks for the iterator, and it checks what it gets."""
-
-    def __init__(self, start: Any) -> None:
-        self._start = start
-
-    def __iter__(self) -> Any:
-        iterator = self._start()
-        advance = method(iterator, "__next__")
-        return map(operator.call, itertools.repeat(advance)) if advance else iterator
+def _advancing(iterator: Any) -> Any:
+    """A loop does not call `__iter__` on the user's iterator again."""
+    advance = method(iterator, "__next__")
+    return map(operator.call, itertools.repeat(advance)) if advance else iterator
 
 
 def iterated(x: Any) -> Any:
@@ -104,9 +99,9 @@ def iterated(x: Any) -> Any:
     if kind is np.ndarray:  # the rows of a matrix are views, which stay true
         return entries(x, range(len(x))) if is_float_vector(x) else x
     if start := method(x, "__iter__"):
-        return _Iterable(start)
+        return shell(__iter__=lambda: _advancing(start()))  # nothing runs before Python asks
     if lookup(kind, "__iter__") is MISSING and (get := method(x, "__getitem__")):
-        return _by_index(get)
+        return iter(shell(__getitem__=get))
     return checked(x) if not hasattr(kind, "__next__") or kind is np.flatiter else x
 
 
@@ -123,17 +118,10 @@ def each_unpacked(xs: Any, pattern: tuple[Any, ...]) -> Any:
     return map(unpacked, xs, itertools.repeat(pattern))
 
 
-class _Managed:
-    __slots__ = ("__enter__", "__exit__")
-
-
 def managed(x: Any) -> Any:
     """What adapted code enters in place of `x`."""
     kind = type(x)
-    found = {name: lookup(kind, name) for name in _Managed.__slots__}
+    found = {name: lookup(kind, name) for name in ("__enter__", "__exit__")}
     if any(entry is MISSING for entry in found.values()) or not any(map(leads_to_user, found.values())):
         return x
-    manager = _Managed()
-    for name, entry in found.items():
-        setattr(manager, name, calls.callee(bound(entry, x, kind)))
-    return manager
+    return shell(**{name: calls.callee(bound(entry, x, kind)) for name, entry in found.items()})

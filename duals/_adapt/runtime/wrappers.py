@@ -56,10 +56,6 @@ class _Initialised(attributes.Proxy):
         return calls.callee(attributes.get(attributes.held(self), name))  # only ever `__post_init__`
 
 
-def is_generated_init(f: Any) -> bool:
-    return bool(f.__code__.co_qualname == "__create_fn__.<locals>.__init__")
-
-
 def generated_init(f: Any) -> Function:
     """A dataclass's `__init__` only sets attributes and calls `__post_init__`, so a proxy sees it all."""
 

@@ -26,7 +26,7 @@ def substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: An
         return adopt([original(*args)])
     if id(original) in _TAKE_ITERABLES:
         args = _listed(original, args, kwargs)
-    if find_model((*args, *kwargs.values())) is None:
+    if find_model((args, kwargs) if kwargs else args) is None:
         return call(original, args, kwargs, views=False)
     if getattr(substitute, "func", None) is call_numpy:  # which must see a promotable array to write to it
         return substitute(*args, **kwargs)

@@ -10,6 +10,7 @@ from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS, PLAIN, contents, is_container, with_items
 
 Kinds: TypeAlias = type | tuple[type, ...]
+_PLAIN = frozenset(PLAIN)  # which is quicker to ask
 _DEPTH = 70  # an array has up to 64 axes, and a linked list may be too long for Python's stack
 _FEW = 4  # items, beyond which one test of all their classes beats a loop
 
@@ -35,7 +36,7 @@ def find_handle(x: object, skips: Callable[[Any], object] | None = None) -> Any:
 
 
 def _inside(x: Any, kind: type) -> Iterable[Any]:
-    if kind in PLAIN:
+    if kind in _PLAIN:
         return x.values() if kind is dict else x  # type: ignore[no-any-return]
     if issubclass(kind, np.ndarray):
         return np.asarray(x).flat if x.dtype.kind == "O" else ()
@@ -58,7 +59,7 @@ def map_leaves(
     one that this `opens`, since whoever gets a copy could not write to the original.
     """
     kind = type(x)
-    if kind in PLAIN:
+    if kind in _PLAIN:
         items = x.values() if kind is dict else x
     elif issubclass(kind, opens) and is_container(kind):
         items = contents(x)[1]
@@ -70,7 +71,7 @@ def map_leaves(
     for at, item in enumerate(items):
         if (kind := type(item)) in ATOMS:
             continue
-        if kind not in PLAIN and not (issubclass(kind, opens) and is_container(kind)):
+        if kind not in _PLAIN and not (issubclass(kind, opens) and is_container(kind)):
             mapped = function(item) if issubclass(kind, of) else item
         elif id(item) in (_done := _done or {id(x): x}):
             mapped = _done[id(item)]

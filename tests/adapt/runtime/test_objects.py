@@ -378,3 +378,17 @@ def test_the_frame_is_the_users():
     with pytest.warns(UserWarning, match="here") as caught:
         assert duals.adapt(f)(X) == ["x", "y"]
     assert caught[0].filename == __file__
+
+
+class Indexed:
+    """Has no `__iter__`, so Python counts up until an IndexError."""
+
+    def __init__(self, x):
+        self.x = list(x)
+
+    def __getitem__(self, at):
+        return math.sin(self.x[at])
+
+
+def test_iteration_by_index():
+    assert_followed(lambda x: [*Indexed(x), sum(Indexed(x)), next(iter(Indexed(x))), 2.0 in Indexed(x)])
