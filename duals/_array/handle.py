@@ -84,10 +84,11 @@ def holds_handle(x: Any) -> bool:
 
 
 def _convert(x: Any) -> Value:
-    from duals._array.trees.leaves import find_handle  # which needs `Handle`
+    if isinstance(x, list | tuple) and not PYTHON_NUMBERS.issuperset(map(type, x)):
+        from duals._array.trees.leaves import find_handle  # which needs `Handle`
 
-    if isinstance(x, list | tuple) and find_handle(x) is not None:
-        return _stacked(x)
+        if find_handle(x) is not None:
+            return _stacked(x)
     if isinstance(x, numbers.Real):
         return float(x)
     admit_foreign(x)

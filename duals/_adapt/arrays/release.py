@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import types
+from collections.abc import Iterable
 from typing import Any
 
 from duals._adapt.arrays.promotable import PromotableArray, PromotedArray, root_of
@@ -15,7 +16,7 @@ from duals._tricks import unadapted
 _BUDGET = 2000  # objects visited after one call; an array that is missed still behaves as a real one
 
 
-def release(result: Any, given: Any) -> Any:
+def release(result: Any, given: object) -> Any:
     """`result` with real arrays. What the call has stored in what it was `given` changes in place."""
     releaser = _Releaser()
     result = releaser(result)
@@ -77,7 +78,7 @@ class _Releaser:
             if type(attributes) is dict:
                 self._entries(attributes, list(attributes), depth)
 
-    def _entries(self, container: Any, keys: Any, depth: int) -> None:
+    def _entries(self, container: Any, keys: Iterable[Any], depth: int) -> None:
         for key in keys:
             old = container[key]
             if (new := self(old, depth)) is not old:

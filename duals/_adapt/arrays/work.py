@@ -11,7 +11,7 @@ whatever `guard` cannot see, it is filled with a NaN that we can recognise.
 import gc
 import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -114,7 +114,7 @@ def current(x: Any) -> Any:
     return x
 
 
-def entries(array: Any, order: Any) -> Iterator[Any]:
+def entries(array: Any, order: Iterable[int]) -> Iterator[Any]:
     """One by one, since the loop may turn `array` into a work array halfway."""
     for at in order:
         yield (current(array) if SHADOWS else array)[at]
@@ -150,7 +150,7 @@ def claimed(array: Any, written: Any) -> Any:
     return current(array)
 
 
-def reaches(start: Any, is_wanted: Callable[[Any], Any]) -> bool:
+def reaches(start: Any, is_wanted: Callable[[Any], bool]) -> bool:
     """Whether code that is given `start` can get at an array or a handle that `is_wanted`."""
     seen, waiting = set(), [start]
     while waiting:
@@ -184,11 +184,11 @@ def _named(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
         yield from _named(part, namespace) if isinstance(part, types.CodeType) else ()
 
 
-def is_shadowed(x: Any) -> bool:
+def is_shadowed(x: object) -> bool:
     return not isinstance(x, Handle) and _shadow_of(x) is not None
 
 
-def guard(name: str, *given: Any) -> None:
+def guard(name: str, *given: object) -> None:
     """Refuse to run `name`, which we do not follow, if it could read a work array's memory."""
     if SHADOWS and reaches(given, is_shadowed):
         raise _lost(f"{name} holds it too, and would miss them")

@@ -9,13 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from duals._adapt.arrays import work
-from duals._adapt.arrays.numpy_calls import (
-    DISPATCHER,
-    call_method,
-    call_numpy,
-    call_own_method,
-    call_ufunc,
-)
+from duals._adapt.arrays.numpy_calls import DISPATCHER, call_method, call_numpy, call_own_method, call_ufunc
 from duals._adapt.arrays.promotable import PromotableArray, call, real_arrays
 from duals._adapt.arrays.release import release
 from duals._adapt.homes import home, is_followed, is_users
@@ -217,7 +211,7 @@ def _substitute(f: Any, substitute: Function) -> Function:
     return _partial(standard.on_numbers, f, adapted)
 
 
-def _function(f: Any) -> Any:
+def _function(f: types.FunctionType) -> Any:
     if is_followed(f):
         twin = twin_of(f.__code__, f.__globals__)
         if not isinstance(twin, str):

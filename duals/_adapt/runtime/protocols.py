@@ -44,7 +44,7 @@ def leads_to_user(entry: Any) -> bool:
     )
 
 
-def method(x: Any, name: str) -> Any:
+def method(x: object, name: str) -> Any:
     """The special method `name` of `x`, bound and adapted. None unless it is the user's."""
     kind = type(x)
     if issubclass(kind, Handle) and not is_users(kind.__module__):

@@ -25,13 +25,13 @@ from duals._core.wrapper import Function
 from duals.errors import DerivativeLostError
 
 
-def rebuilt(f: Any, code: types.CodeType, closure: Any) -> Any:
+def rebuilt(f: types.FunctionType, code: types.CodeType, closure: Any) -> types.FunctionType:
     function = types.FunctionType(code, f.__globals__, f.__name__, f.__defaults__, closure)
     function.__kwdefaults__, function.__qualname__ = f.__kwdefaults__, f.__qualname__
     return function
 
 
-def with_cell(f: Any, old: Any, new: Any) -> Any:
+def with_cell(f: types.FunctionType, old: object, new: object) -> types.FunctionType:
     """A copy of `f` whose closure has `new` in place of `old`."""
     cells = list(f.__closure__ or ())
     for at, cell in enumerate(cells):
@@ -56,7 +56,7 @@ class _Initialised(attributes.Proxy):
         return calls.callee(attributes.get(attributes.held(self), name))  # only ever `__post_init__`
 
 
-def generated_init(f: Any) -> Function:
+def generated_init(f: types.FunctionType) -> Function:
     """A dataclass's `__init__` only sets attributes and calls `__post_init__`, so a proxy sees it all."""
 
     def run(self: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -106,31 +106,29 @@ def _objects(x: Any) -> Any:
     return objects
 
 
-def python_function_of(ufunc: Any) -> Any:
+def python_function_of(ufunc: np.ufunc) -> Any:
     """What `np.frompyfunc` was given, which only the collector can list; or None."""
     is_made_so = ufunc.__name__.endswith(" (vectorized)")
     return next(filter(callable, gc.get_referents(ufunc)), None) if is_made_so else None
 
 
-def call_frompyfunc(ufunc: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def call_frompyfunc(ufunc: np.ufunc, name: str, /, *args: Any, **kwargs: Any) -> Any:
     identity = {} if ufunc.identity is None else {"identity": ufunc.identity}
     adapted = np.frompyfunc(calls.callee(python_function_of(ufunc)), ufunc.nin, ufunc.nout, **identity)
     return getattr(adapted, name)(*map(_objects, args), **kwargs)
 
 
-def call_vectorized(f: Any, pyfunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_vectorized(f: Any, pyfunc: Function, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy runs the loop, on the positions of our entries and the plain values of the results."""
     if not callable(f.pyfunc):  # as a decorator that has had only its options
         return f(*args, **kwargs)
     given = {
         at: x if at in f.excluded else packed(real_arrays(x)) for at, x in (*enumerate(args), *kwargs.items())
     }
-    ours = {
-        at: np.ravel(x) for at, x in given.items() if at not in f.excluded and find_model(x) is x is not None
-    }
+    ours = {}
     for at, x in given.items():
-        if at in ours:
-            given[at] = np.arange(x.size).reshape(x.shape)
+        if at not in f.excluded and issubclass(type(x), Handle):
+            ours[at], given[at] = np.ravel(x), np.arange(x.size).reshape(x.shape)
         elif at not in f.excluded and getattr(x, "ndim", 0) > 1:
             given[at] = np.asanyarray(x, order="C")  # the order of the loop
     results: list[Any] = []

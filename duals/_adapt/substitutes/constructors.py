@@ -91,7 +91,7 @@ def _is_real(x: Any) -> bool:
     return type(x) in (float, int) or (isinstance(x, Handle | np.ndarray) and unwrap(x).dtype.kind != "c")
 
 
-def _converter(original: Any, formula: Function) -> Function:
+def _converter(original: Function, formula: Function) -> Function:
     """These are too common to run twice, so the original sees only unusual calls."""
 
     def substitute(*args: Any, **kwargs: Any) -> Any:

@@ -84,7 +84,7 @@ def faithful(original: Any, formula: Function, agrees: Agreement = "where finite
     return functools.partial(_call, original, formula, agrees)
 
 
-def _call(original: Any, formula: Function, agrees: Agreement, /, *args: Any, **kwargs: Any) -> Any:
+def _call(original: Function, formula: Function, agrees: Agreement, /, *args: Any, **kwargs: Any) -> Any:
     found: list[Value] = []
     expected = outcome(original, args, kwargs, found)
     is_many = type(expected) in (tuple, list)

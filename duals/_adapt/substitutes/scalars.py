@@ -37,7 +37,7 @@ def _on_scalars(original: Any, formula: Function, dtype: Any, agrees: Agreement 
     return faithful(original, lambda *args, **_: formula(*(_scalar(x, dtype) for x in args)), agrees)
 
 
-def _elementary(original: Any, formula: Function) -> Function:
+def _elementary(original: Function, formula: Function) -> Function:
     """Where NumPy's result is finite, it is that of `math`. These are called in loops, so that must do."""
     careful = _on_scalars(original, formula, _REAL)
 
@@ -106,7 +106,7 @@ def from_parts(real: Any = 0.0, imag: Any = 0.0) -> Any:
     return _scalar(real, _COMPLEX) + 1j * _scalar(imag, _COMPLEX)
 
 
-def _verdict(original: Any, test: Function, dtype: Any) -> Function:
+def _verdict(original: Function, test: Function, dtype: Any) -> Function:
     def substitute(*args: Any, **kwargs: Any) -> bool:
         outcome(original, args, kwargs, [])
         return bool(test(_scalar(args[0], dtype)))
@@ -121,7 +121,7 @@ _ONLY_REAL = {name: getattr(np, name) for name in ("cbrt", "copysign", "degrees"
 _ONLY_REAL |= {name: getattr(np, name) for name in ("fabs", "fmod", "log1p", "log2")}
 _ONLY_REAL |= {"atan2": np.arctan2, "pow": np.power, "hypot": _hypot, "ulp": lambda x: np.spacing(abs(x))}
 _ONLY_REAL |= {"erf": lambda x: wrap(math_erf(as_value(x))), "erfc": lambda x: wrap(math_erfc(as_value(x)))}
-_ONLY_COMPLEX: dict[str, Any] = {"phase": np.angle, "polar": lambda z: (abs(z), np.angle(z))}
+_ONLY_COMPLEX: dict[str, Function] = {"phase": np.angle, "polar": lambda z: (abs(z), np.angle(z))}
 # These are chosen for their last bits, which the formulas do not have.
 _EXACT: dict[str, Function] = {"gamma": _gamma, "lgamma": _lgamma, "nextafter": lambda x, y: x + 0 * y}
 _EXACT |= {"remainder": lambda x, y: x - np.rint(x / y) * y, "fma": lambda x, y, z: x * y + z}

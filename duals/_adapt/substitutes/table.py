@@ -21,7 +21,7 @@ SUBSTITUTES: dict[int, Function] = {
 _TAKE_ITERABLES = {id(math.fsum), id(math.dist), id(np.fromiter)}
 
 
-def substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: Any) -> Any:
+def substituted(original: Function, substitute: Function, /, *args: Any, **kwargs: Any) -> Any:
     if not kwargs and ATOMS.issuperset(map(type, args)):
         return adopt([original(*args)])
     if id(original) in _TAKE_ITERABLES:
@@ -33,7 +33,7 @@ def substituted(original: Any, substitute: Function, /, *args: Any, **kwargs: An
     return call(substitute, args, kwargs, views=False)
 
 
-def _listed(original: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _listed(original: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     """`args` with lists for iterables, in which `find_model` can look. No more is consumed than would be."""
     if original is not np.fromiter:
         return tuple(map(_items, args))

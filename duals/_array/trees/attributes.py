@@ -97,7 +97,7 @@ def _parts(x: Any, tree: Any, path: Path) -> Iterator[tuple[Any, Path, bool]]:
             yield from _parts(item, child, (*path, key))
 
 
-def _is_mutable(x: Any) -> bool:
+def _is_mutable(x: object) -> bool:
     return bool(x.shape) if isinstance(x, Handle) else isinstance(x, dict | list | np.ndarray)  # type: ignore[attr-defined]
 
 
