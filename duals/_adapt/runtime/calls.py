@@ -208,7 +208,7 @@ def _substitute(f: Any, substitute: Function) -> Function:
     adapted = _outside(f, _partial(substituted, f, substitute))
     if f is not float and f is not complex and getattr(f, "__module__", None) not in ("math", "cmath"):
         return adapted
-    return _partial(standard.on_numbers, f, adapted)
+    return _partial(standard.on_numbers, f, substitute, adapted)
 
 
 def _function(f: types.FunctionType) -> Any:

@@ -21,6 +21,7 @@ from duals._adapt.arrays.work import current, entries, guard, resolved
 from duals._adapt.runtime import attributes, calls, items
 from duals._adapt.runtime.operators import HOOKS, Operand, operand
 from duals._adapt.runtime.protocols import PLAIN, is_float_vector, iterated, method
+from duals._array.handle import SCALARS
 from duals._array.trees.containers import ATOMS
 from duals._core.wrapper import Function
 from duals._tricks.threads import start_with
@@ -156,10 +157,14 @@ def _as_number(x: Any, names: tuple[str, ...]) -> Any:
     return x
 
 
-def on_numbers(original: Function, adapted: Function, /, *args: Any, **kwargs: Any) -> Any:
+def on_numbers(
+    original: Function, substitute: Function, adapted: Function, /, *args: Any, **kwargs: Any
+) -> Any:
     """`float`, `complex`, or a function of `math`, which converts the user's objects by their methods."""
     if not kwargs and ATOMS.issuperset(map(type, args)):
         return original(*args)
+    if not kwargs and SCALARS.issuperset(map(type, args)):  # ours, with no array to look for
+        return substitute(*args)
     if PLAIN.issuperset(map(type, args)):
         return adapted(*args, **kwargs)
     if original is math.fsum:
