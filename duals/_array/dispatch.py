@@ -115,17 +115,6 @@ def store(out: Any, value: Value, casting: Any = "same_kind") -> Any:
     return out
 
 
-def map_handles(function: Callable[[Any], Any], x: Any) -> Any:
-    """`x` with `function` applied to the handles in it, through lists, tuples and dicts."""
-    if isinstance(x, Handle):
-        return function(x)
-    if type(x) in (list, tuple):
-        return type(x)(map_handles(function, item) for item in x)
-    if type(x) is dict:
-        return {name: map_handles(function, item) for name, item in x.items()}
-    return x
-
-
 def call_unknown(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Refuse a function that we cannot differentiate, unless no derivative reaches it."""
 

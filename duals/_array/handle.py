@@ -76,13 +76,6 @@ def as_array(x: Any) -> Any:
     return x if isinstance(x, Handle) else wrap(as_value(x))
 
 
-def holds_handle(x: Any) -> bool:
-    """Whether `x` is a handle, or a nested list or tuple with one inside."""
-    if isinstance(x, list | tuple):
-        return any(map(holds_handle, x))
-    return isinstance(x, Handle)
-
-
 def _convert(x: Any) -> Value:
     if isinstance(x, list | tuple) and not PYTHON_NUMBERS.issuperset(map(type, x)):
         from duals._array.trees.leaves import find_handle  # which needs `Handle`

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import Function, call
+from duals._adapt.arrays.promotable import call
 from duals._adapt.substitutes.faithful import faithful
 from duals._array.functions.common import inexact
 from duals._array.handle import as_array
+from duals._core.wrapper import Function
 from duals._scipy.special.composites import dispatching
 from duals.errors import DerivativeLostError, DualsAttributeError
 

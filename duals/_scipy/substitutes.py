@@ -9,8 +9,8 @@ import sys
 from typing import Any
 
 from duals._adapt.arrays.numpy_calls import call_numpy
-from duals._adapt.arrays.promotable import Function
 from duals._adapt.substitutes.faithful import Agreement, faithful
+from duals._core.wrapper import Function
 from duals._scipy import integrate, linalg, stats
 from duals._scipy.special.composites import COMPOSITES, behind_wrapper
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from duals._array.decisions import CLOSE, TIE, note_match, note_rounding, note_truth
-from duals._array.dispatch import implements, map_handles, on_values
+from duals._array.dispatch import implements, on_values
 from duals._array.foreign.objects import for_text
 from duals._array.functions.common import hollow
-from duals._array.handle import Handle, holds_handle, unwrap, wrap
+from duals._array.handle import Handle, unwrap, wrap
+from duals._array.trees import find_handle, map_leaves
 from duals._array.views import borrow, is_scalar, layout_of, view_of
 from duals._core.notes import Doubt
 from duals._core.tags import give_up, pin
@@ -64,7 +65,7 @@ def matching(test: Function, reason: Doubt) -> Function:
 
     def composite(*args: Any, **kwargs: Any) -> Any:
         found = test(*args, **kwargs)
-        values = [unwrap(x) for x in (*args, *kwargs.values()) if holds_handle(x)]
+        values = [unwrap(x) for x in (*args, *kwargs.values()) if find_handle(x) is not None]
         note_match(unwrap(found), *values, reason=reason)
         return found
 
@@ -87,7 +88,10 @@ for _function in (np.iscomplex, np.isreal):
 
 
 def _on_stand_ins(function: Function, stand_in: Function) -> Function:
-    return lambda *args, **kwargs: function(*map_handles(stand_in, args), **map_handles(stand_in, kwargs))
+    def composite(*args: Any, **kwargs: Any) -> Any:
+        return function(*map_leaves(stand_in, args, Handle), **map_leaves(stand_in, kwargs, Handle))
+
+    return composite
 
 
 def _hollow_like(x: Any) -> Any:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.dispatch import CREATORS, implements, map_handles
+from duals._array.dispatch import CREATORS, implements
 from duals._array.foreign.objects import plain
 from duals._array.functions.common import as_dtype, as_shape
 from duals._array.handle import Handle, as_array, wrap
+from duals._array.trees import map_leaves
 from duals._array.views import borrow, is_scalar, layout_of
 from duals._core.tags import is_active
 from duals._core.types import Shape
@@ -65,7 +66,7 @@ def _adopted(like: Any, contents: Any, order: Any = "K") -> Any:
 
 def _of_constants(function: Function) -> Function:
     def composite(like: Any, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = map_handles(lambda x: plain(x, f"np.{function.__name__}"), (args, kwargs))
+        args, kwargs = map_leaves(lambda x: plain(x, f"np.{function.__name__}"), (args, kwargs), Handle)
         made = function(*args, **kwargs)
         return _adopted(like, made) if made.dtype.kind in "biufc" else made
 

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.dispatch import implements, map_handles, on_values, store
+from duals._array.dispatch import implements, on_values, store
 from duals._array.foreign.objects import object_array, plain
 from duals._array.functions.common import as_dtype, hollow, picked
 from duals._array.functions.selection import index_along
 from duals._array.handle import Handle, as_array, as_value, unwrap
 from duals._array.indexing import setitem
+from duals._array.trees import map_leaves
 from duals.errors import DualsTypeError, DualsValueError
 
 
@@ -22,7 +23,7 @@ def write(target: Any, key: Any, item: Any, add: bool = False) -> None:
         item = object_array(unwrap(item)) if target.dtype == object else plain(item, step)
         item = item[()] if not np.ndim(item) else item
     if add:
-        np.add.at(target, map_handles(np.asarray, key), item)
+        np.add.at(target, map_leaves(np.asarray, key, Handle), item)
     else:
         target[key] = item
 

@@ -20,10 +20,10 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import ATOMS
 from duals._adapt.homes import is_users
 from duals._adapt.rewriting.source import is_rewritten
 from duals._array.handle import Handle
+from duals._array.trees.containers import ATOMS
 from duals._core.codes import nested
 from duals._native.misses import Untraceable
 from duals._native.state import kinds
