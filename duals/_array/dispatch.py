@@ -11,7 +11,7 @@ from duals._array.handle import SCALARS, Handle, as_value, stored_value, unwrap,
 from duals._array.indexing import assign
 from duals._array.trees import flatten, map_leaves, unflatten
 from duals._core.conventions import quiet
-from duals._core.tags import Tracer, give_up, is_active, peek
+from duals._core.tags import Tracer, give_up, is_active, is_weak, peek
 from duals._core.types import Value
 from duals._rules.constant import opaque
 from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
@@ -71,7 +71,7 @@ def _require_numpys_precision(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
 ) -> None:
     """Beside float32, a Python float gives way in some of NumPy's functions, and widens in others."""
-    if not any(type(x) in SCALARS and getattr(stored_value(x), "weak", False) for x in args):
+    if not any(type(x) in SCALARS and is_weak(stored_value(x)) for x in args):
         return
     is_narrow = any(isinstance(x, Handle | np.ndarray) and x.dtype in _NARROW for x in args)  # type: ignore[union-attr]
     if is_narrow and not is_active(unwrap(result)):
@@ -82,7 +82,7 @@ def _require_numpys_precision(
 
 def _as_given(x: Any) -> Any:
     value = unwrap(x)
-    return peek(value).item() if getattr(value, "weak", False) else peek(value)
+    return peek(value).item() if is_weak(value) else peek(value)
 
 
 def _check_signature(composite: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -5,12 +5,9 @@ numbers gives another, and anything that NumPy computes is a NumPy scalar again.
 """
 
 import math
-import opcode
 import operator
 import re
-import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -24,10 +21,12 @@ from duals._array.trees import map_leaves
 from duals._array.ufuncs import UFUNCS, call_ufunc
 from duals._core.conventions import sealed
 from duals._core.operations import PYTHON_NUMBERS
-from duals._core.tags import Tracer, give_up, is_active, pin, without_derivatives
+from duals._core.tags import Tracer, give_up, is_active, is_weak, pin, without_derivatives
 from duals._core.types import Value
 from duals._rules import constant
 from duals._rules.structure import cast
+from duals._tricks import callers
+from duals._tricks.classes import set_class
 
 Method = Callable[..., Any]
 
@@ -38,7 +37,6 @@ _NO_NUMBERS = (list, tuple, str, bytes, type(None))
 _NOT_A_FLOATS = frozenset(
     name for name in (*dir(np.ndarray), *dir(np.float64), *dir(TrackedScalar)) if not re.match("_[a-z]", name)
 ) - {*dir(float), "__pandas_priority__", "__copy__", "__deepcopy__"}
-_set_class = vars(object)["__class__"].__set__
 _get = object.__getattribute__
 
 
@@ -63,7 +61,7 @@ def _for_numpy(x: Any) -> Any:
 
 def _as_numpys(x: Any) -> Any:
     """`x` as a NumPy scalar, which does not take the precision of what it meets."""
-    if isinstance(x, Handle) and getattr(value := stored_value(x), "weak", False):
+    if isinstance(x, Handle) and is_weak(value := stored_value(x)):
         return wrap(cast(value, dtype=value.dtype))
     return _for_numpy(x)
 
@@ -142,12 +140,6 @@ def _unary(name: str) -> Method:
     return lambda self: as_number(numpys(self))
 
 
-def _asks_for(name: str, frame: FrameType) -> bool:
-    """Whether `frame` is at a call such as ``hasattr(x, "shape")``, to find out what `x` is."""
-    code = frame.f_code
-    return name in code.co_consts and not opcode.opname[code.co_code[frame.f_lasti]].startswith("LOAD_")
-
-
 def _both_ways(pythons: Method, ufunc: Any) -> tuple[Any, Any]:
     return _arithmetic(pythons, ufunc), _arithmetic(pythons, ufunc, reflected=True)
 
@@ -185,13 +177,12 @@ class TrackedNumber(TrackedScalar):
 
     def __getattribute__(self, name: str) -> Any:
         if name in _NOT_A_FLOATS and not hasattr(self.__class__, name):
-            caller, value = sys._getframe(1), stored_value(self)
-            is_users = not caller.f_globals.get("__name__", "").startswith(("duals.", "numpy."))
+            value, (is_users, asks) = stored_value(self), callers.reads_attribute(name)
             if name.startswith("__array"):  # NumPy itself looks for these, from the user's frame
-                if is_users and _asks_for(name, caller):
+                if is_users and asks:
                     give_up(value, f"it asks whether a Python number has {name}")
             # A transform's own input may be used as a NumPy scalar, but does not claim to be one.
-            elif name == "__iter__" or (is_users and (_asks_for(name, caller) or not is_active(value))):
+            elif name == "__iter__" or (is_users and (asks or not is_active(value))):
                 raise AttributeError(f"'{self.__class__.__name__}' object has no attribute {name!r}")
         return _get(self, name)
 
@@ -206,7 +197,7 @@ class TrackedNumber(TrackedScalar):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if is_active(stored_value(self)):
             # np.array([t, u]) keeps this very object, where it has to act as a NumPy scalar.
-            _set_class(self, TrackedScalar)
+            set_class(self, TrackedScalar)
         return to_ndarray(_for_numpy(self), dtype, copy)
 
 

@@ -70,3 +70,14 @@ def is_striding(depth: int) -> bool:
     """Whether ``__array__`` is called by `as_strided`, which goes on to read raw memory."""
     frame = _caller(depth)
     return frame is not None and frame.f_code.co_name == "as_strided"
+
+
+def reads_attribute(name: str) -> tuple[bool, bool]:
+    """Whether the user's code reads it, and whether by a call such as ``hasattr(x, "shape")``.
+
+    A Python float may be used as a NumPy scalar, but a test of what it is must get a float's answer.
+    """
+    frame = sys._getframe(2)
+    code = frame.f_code
+    asks = name in code.co_consts and not opcode.opname[code.co_code[frame.f_lasti]].startswith("LOAD_")
+    return not module_of(frame).startswith(("duals.", "numpy.")), asks

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import Handle, unwrap
+from duals._array.trees import map_leaves
 from duals._core.conventions import quiet
 from duals._scipy.refusals import lost
 from duals._scipy.special.composites import COMPOSITES
@@ -33,7 +34,7 @@ class _Run:
             if not self.answers:
                 _current.run = self.frame = None
             return answer
-        result = quiet().run(function, *_bare(args), **{name: _bare(x) for name, x in kwargs.items()})
+        result = quiet().run(function, *_bare(args), **_bare(kwargs))
         if not isinstance(result, np.ndarray | np.generic):
             return result
         decoy = np.asarray(result).view(_Decoy)
@@ -71,10 +72,11 @@ class _Decoy(np.ndarray[Any, Any]):
 
 def _bare(x: Any) -> Any:
     """`x` with plain arrays for its decoys, boxed or not."""
-    if type(x) in (tuple, list):
-        return type(x)(map(_bare, x))
-    if type(x) is np.ndarray and x.dtype == object and not x.ndim:
-        x = x[()]
+    return map_leaves(_unboxed, x, np.ndarray)
+
+
+def _unboxed(x: Any) -> Any:
+    x = x[()] if x.dtype == object and not x.ndim else x
     return np.asarray(x) if type(x) is _Decoy else x
 
 

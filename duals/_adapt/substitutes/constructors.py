@@ -14,7 +14,7 @@ from duals._array.functions.common import as_dtype, as_shape, rearranged
 from duals._array.handle import Handle, as_array, as_value, unwrap, wrap
 from duals._array.indexing import fresh, in_dtype
 from duals._array.views import is_scalar, layout_of
-from duals._core.tags import Tracer
+from duals._core.tags import Tracer, is_weak
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules.structure import cast, converted
@@ -128,7 +128,7 @@ def _inexact(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not isinstance(x, Handle) or unwrap(x).ndim:
         return TABLE[np.asarray](x, kind) if (array := _asarray(x, kind)) is None else array
     value = unwrap(x)
-    is_ready = is_scalar(x) and value.dtype == kind and not getattr(value, "weak", False)
+    is_ready = is_scalar(x) and value.dtype == kind and not is_weak(value)
     return wrap(value if is_ready else cast(value, dtype=np.dtype(kind)))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from duals._array.boundary import own_copy
 from duals._array.tracked import make_handle
 from duals._core.conventions import policy
-from duals._core.notes import Notes, users_line
+from duals._core.notes import Notes
 from duals._core.operations import Operation
 from duals._core.tags import peek
 from duals._core.types import Operands, Value
@@ -22,6 +22,7 @@ from duals._transforms.passes import MOST_NESTED, TapedCall
 from duals._transforms.running.call import BoundCall, Leaves
 from duals._transforms.running.lessons import adapted, is_adapted
 from duals._transforms.running.saved import Saved
+from duals._tricks.callers import users_line
 from duals.errors import DerivativeLostError
 
 _STAIRS = {constant.floor, constant.ceil, constant.trunc, constant.rint, constant.floor_divide}

@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec
 import numpy as np
 
 from duals._array.trees import unflatten
-from duals._core.types import Argnums, Mode
+from duals._core.types import Argnums, Mode, Value
 from duals._core.wrapper import Function
 from duals._modes.sparsity import Noted
 from duals._transforms.passes import TapedCall
@@ -25,7 +25,7 @@ def _gradient(call: BoundCall) -> Flat:
 
     def gradient(inputs: Leaves) -> tuple[Leaves, Leaves]:
         taped = TapedCall(call, inputs)
-        one = np.ones((), taped.outputs[0].dtype)[()]
+        one: Value = np.ones((), taped.outputs[0].dtype)[()]
         if inputs and isinstance(inputs[0], Noted):
             one = inputs[0].tag.seed(one)
         return taped.rows([one], last=True), taped.extras
