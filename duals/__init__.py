@@ -4,9 +4,9 @@ import importlib as _importlib
 import typing as _typing_module
 
 from duals._core.conventions import strict
-from duals._core.types import Numeric
 from duals._numbers.dual import Dual, HyperDual
 from duals._numbers.functions import (
+    Numeric,
     abs,
     arccos,
     arccosh,

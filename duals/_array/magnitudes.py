@@ -29,17 +29,7 @@ from duals._rules.arithmetic import chain, multiply
 from duals._rules.constant import detach, floor_divide
 from duals._rules.indexing import index
 from duals._rules.powers import sqrt
-from duals._rules.structure import (
-    converted,
-    copy,
-    expanded,
-    is_any,
-    kept_shape,
-    reshaped,
-    shape_of,
-    total,
-    where,
-)
+from duals._rules.structure import converted, copy, expanded, is_any, reshaped, total, where
 from duals.errors import SingularPointError
 
 _LABELS = np.dtype(np.int64)
@@ -139,7 +129,7 @@ def _linear(
         parts = [kink and field(kink) for kink in kinks[: len(varying)]]
         dtype = next(part.dtype for part in parts if part is not None)
         pairs = zip(varying, parts, strict=True)
-        parts = [np.zeros(shape_of(x), dtype) if part is None else part for x, part in pairs]
+        parts = [np.zeros(structure.shape_of(x), dtype) if part is None else part for x, part in pairs]
         if params.get("add"):  # which would overwrite slopes that are read again
             parts[0] = copy(parts[0])
         return operation(*parts, *operands[len(varying) :], **params)
@@ -215,7 +205,7 @@ def _spelled_out(operation: Operation, y: Value, operands: Sequence[Value], para
 def _norm(y: Value, x: Value, axes: Shape) -> Value:
     """Where the norm is zero too, it is a magnitude of its own."""
     scale = where(y == 0, 1.0, detach(y))
-    unit = x / reshaped(scale, kept_shape(x.shape, axes))
+    unit = x / reshaped(scale, structure.kept_shape(x.shape, axes))
     squares = total(structure.real_part(structure.conjugated(unit) * unit), axes=axes)
     return where(y == 0, y, scale * sqrt(where(y == 0, 1.0, squares)))
 

@@ -135,15 +135,11 @@ def _cofactor_matrix(a: Value) -> Value:
     return shifted(1, 1) * shifted(2, 2) - shifted(1, 2) * shifted(2, 1)
 
 
-def _det(a: Value) -> Value:
-    return np.linalg.det(a)
-
-
 def _det_jvp(y: Value, primals: list[Value], tangents: Tangents) -> Value:
     return total(chain(_cofactor_matrix(primals[0]), tangents[0]), axes=(-2, -1))
 
 
-det = General(_det, _det_jvp, coupling="factor")
+det = General(np.linalg.det, _det_jvp, coupling="factor")
 
 
 def _inverse_or_nan(a: Value) -> Value:

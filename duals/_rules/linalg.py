@@ -94,15 +94,7 @@ solve: LinearInFirst = LinearInFirst(_solve, _solve_back, _solve_jvp, name="solv
 general_solve = solve.general
 
 
-def _inv(a: Value) -> Value:
-    return np.linalg.inv(a)
-
-
-inv = General(_inv, lambda y, primals, tangents: sandwich(-y, tangents[0], y), coupling="factor")
-
-
-def _cholesky(a: Value) -> Value:
-    return np.linalg.cholesky(a)
+inv = General(np.linalg.inv, lambda y, primals, tangents: sandwich(-y, tangents[0], y), coupling="factor")
 
 
 def _cholesky_jvp(factor: Value, primals: list[Value], tangents: Tangents) -> Value:
@@ -112,4 +104,4 @@ def _cholesky_jvp(factor: Value, primals: list[Value], tangents: Tangents) -> Va
     return where(np.tri(factor.shape[-1], dtype=bool), change, 0.0)
 
 
-cholesky = General(_cholesky, _cholesky_jvp, coupling="factor")
+cholesky = General(np.linalg.cholesky, _cholesky_jvp, coupling="factor")

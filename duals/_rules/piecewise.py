@@ -1,20 +1,24 @@
 """Piecewise linear operations, each with its convention for the kink."""
 
+import operator
+
 import numpy as np
 
-from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._core.operations import POSITIVE, REALS, Elementwise, Rule
 from duals._core.types import Value
 from duals._rules.constant import floor_divide, isnan, rint, sign, signbit
 from duals._rules.structure import where
 
 
-def _share(wins: Value, ties: Value) -> Value:
-    """1 for the winner, and a half each in a tie. On unsorted data, arithmetic is faster than `where`."""
-    return 0.5 * ties + wins
+def _extreme(ufunc: np.ufunc, beats: Rule, nan_wins: bool) -> Elementwise:
+    """The winner has slope 1, and in a tie each has a half."""
 
+    def share(own: Value, other: Value) -> Value:
+        wins = beats(own, other) | isnan(own if nan_wins else other)
+        return 0.5 * (own == other) + wins  # on unsorted data, arithmetic is faster than `where`
 
-def _tied(y: Value, a: Value, b: Value) -> Value:
-    return a == b
+    partials = lambda y, a, b: share(a, b), lambda y, a, b: share(b, a)
+    return Elementwise(ufunc, *partials, kink=lambda y, a, b: a == b)
 
 
 absolute = Elementwise(np.absolute, lambda y, x: sign(x), kink=lambda y, x: x == 0)
@@ -25,40 +29,14 @@ copysign = Elementwise(
     kink=lambda y, a, b: a == 0,
 )
 
-# A NaN wins in maximum and minimum, and loses in fmax and fmin.
-maximum = Elementwise(
-    np.maximum,
-    lambda y, a, b: _share((a > b) | isnan(a), a == b),
-    lambda y, a, b: _share((b > a) | isnan(b), a == b),
-    kink=_tied,
-)
-minimum = Elementwise(
-    np.minimum,
-    lambda y, a, b: _share((a < b) | isnan(a), a == b),
-    lambda y, a, b: _share((b < a) | isnan(b), a == b),
-    kink=_tied,
-)
-fmax = Elementwise(
-    np.fmax,
-    lambda y, a, b: _share((a > b) | isnan(b), a == b),
-    lambda y, a, b: _share((b > a) | isnan(a), a == b),
-    kink=_tied,
-)
-fmin = Elementwise(
-    np.fmin,
-    lambda y, a, b: _share((a < b) | isnan(b), a == b),
-    lambda y, a, b: _share((b < a) | isnan(a), a == b),
-    kink=_tied,
-)
-
-
-def _clip(x: Value, low: Value, high: Value) -> Value:
-    return np.clip(x, low, high)
-
+maximum = _extreme(np.maximum, operator.gt, nan_wins=True)
+minimum = _extreme(np.minimum, operator.lt, nan_wins=True)
+fmax = _extreme(np.fmax, operator.gt, nan_wins=False)
+fmin = _extreme(np.fmin, operator.lt, nan_wins=False)
 
 # On a bound the slope goes to x. As in NumPy, the upper bound wins when the two cross.
 clip = Elementwise(
-    _clip,
+    np.clip,
     lambda y, x, low, high: where((x < low) | (x > high), 0.0, 1.0),
     lambda y, x, low, high: where((x < low) & (low <= high), 1.0, 0.0),
     lambda y, x, low, high: where((x > high) | (low > high), 1.0, 0.0),

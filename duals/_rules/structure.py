@@ -110,9 +110,13 @@ broadcast = Linear(_broadcast, _unchanged, coupling="move")
 total = Linear(_total, _spread, name="sum", coupling="reduction")
 
 
+def sum_of_all(x: Value) -> Value:
+    return total(x, axes=tuple(range(-x.ndim, 0)))
+
+
 def is_any(mask: Value) -> bool:
     """For a branch in Python. As a sum, which `jit` computes in native code."""
-    return bool(pin(total(converted(mask, np.dtype(float)), axes=tuple(range(-mask.ndim, 0))) > 0))
+    return bool(pin(sum_of_all(converted(mask, np.dtype(float))) > 0))
 
 
 def along(axis: int, item: int | slice) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.substitutes.faithful import is_traced
-from duals._array.functions.common import inexact
+from duals._array.functions.common import conjugated, inexact
 from duals._array.handle import as_array, as_value, wrap
 from duals._core.tags import pin
 from duals._rules.constant import opaque
@@ -23,7 +23,7 @@ def _triangle(a: Any, lower: bool, offset: int = 0) -> Any:
 
 
 def _adjoint(a: Any) -> Any:
-    return np.conjugate(a.mT) if a.dtype.kind == "c" else a.mT
+    return conjugated(a.mT)
 
 
 def solve(

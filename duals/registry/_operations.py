@@ -17,12 +17,12 @@ from duals._array.tracked import make_handle
 from duals._core.conventions import quiet
 from duals._core.notes import Notes, Setting, listeners
 from duals._core.operations import Elementwise, General, Linear, Operation, Rule
-from duals._core.tags import Tracer, pin
+from duals._core.tags import Tracer
 from duals._core.types import Shape, Value
 from duals._modes.linearity import Linearity, Tangent
 from duals._modes.tape import Tape
 from duals._rules.indexing import index
-from duals._rules.structure import Shapes, converted, leading, reshaped, shape_of, stack, total
+from duals._rules.structure import Shapes, converted, is_any, leading, reshaped, shape_of, stack
 from duals.errors import (
     DerivativeLostError,
     DualsTypeError,
@@ -208,8 +208,7 @@ def by_jvp(function: Rule, jvp: Rule, name: str) -> Operation:
             ) from error
         changes = tag.primals(tuple(changes))
         for change in changes:
-            offset = (change != 0) & (change == change)  # a NaN is zero times an infinite slope
-            if pin(total(offset, axes=tuple(range(-offset.ndim, 0))) > 0):
+            if is_any((change != 0) & (change == change)):  # a NaN is zero times an infinite slope
                 tag.refuse("is not zero when they are")
         return _varying(y, changes)
 

@@ -23,7 +23,7 @@ from duals._rules.indexing import index
 from duals._rules.piecewise import absolute
 from duals._rules.powers import sqrt
 from duals._rules.reductions import amax, cumprod
-from duals._rules.structure import concatenate, converted, reshaped, stack, total, where
+from duals._rules.structure import concatenate, converted, reshaped, stack, sum_of_all, total, where
 from duals._rules.windows import windows
 
 ELIMINATIONS = ("cholesky", "solve", "linear_solve", "inv", "inverse_or_nan", "slogdet")
@@ -52,21 +52,17 @@ def lowered(step: Step) -> Nodes | None:
 
 def _holds(condition: Value) -> bool:
     """Whether `condition` is true throughout. If so, a guard keeps it so."""
-    return bool(np.all(peek(condition)) and pin(count(~condition) == 0))
+    return bool(np.all(peek(condition)) and pin(sum_of_all(~condition) == 0))
 
 
 def _are_floats(y: Value, *operands: Value) -> bool:
     return all(x.size for x in (y, *operands)) and y.dtype.char in "fd"
 
 
-def count(mask: Value) -> Value:
-    return total(mask, axes=tuple(range(-mask.ndim, 0)))
-
-
 def _any_or_all(y: Value, *operands: Value, function: Any) -> Value:
     if function not in (np.any, np.all) or len(operands) != 1 or not operands[0].size:
         return None
-    return count(operands[0] != 0) > 0 if function is np.any else count(operands[0] == 0) == 0
+    return sum_of_all(operands[0] != 0) > 0 if function is np.any else sum_of_all(operands[0] == 0) == 0
 
 
 def _norm(y: Value, x: Value, *, axes: Shape) -> Value:

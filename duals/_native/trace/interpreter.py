@@ -13,7 +13,6 @@ from duals._core.tags import Tag, Tracer, peek, pin
 from duals._core.types import Operands, Value
 from duals._native.ir.graph import BOOL, ROUNDINGS, Graph, GraphNode
 from duals._native.ir.scalars import is_native
-from duals._native.lowering.formulas import count
 from duals._native.lowering.lower import lower
 from duals._native.lowering.primitives import is_lowered
 from duals._native.lowering.rewrites import reshaped
@@ -24,6 +23,7 @@ from duals._native.trace.patches import Patches
 from duals._native.trace.resting import Resting
 from duals._native.trace.traced import Traced, TracedObject
 from duals._rules.constant import isnan
+from duals._rules.structure import sum_of_all
 
 MOST_NODES = 300_000  # beyond this, compiling takes longer than it is likely to save
 NEEDS_ADAPTING = (
@@ -213,7 +213,7 @@ class Trace(Tag):
 
 
 def _any(mask: Value) -> Value:
-    return count(mask) > 0 if mask.ndim else mask
+    return sum_of_all(mask) > 0 if mask.ndim else mask
 
 
 def _identical(a: Value, b: Value) -> bool:

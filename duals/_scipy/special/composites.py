@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.functions.common import inexact
 from duals._array.handle import as_array, unwrap, wrap
 from duals._core.conventions import quiet
 from duals._core.extras import require
@@ -38,15 +39,10 @@ def _log_total(gaps: Any, leads: Any, axis: Any) -> Any:
     return np.log1p(rest - (np.sum(leads, axis=axis, keepdims=True) == 0))
 
 
-def _floating(x: Any) -> Any:
-    x = as_array(x)
-    return x if x.dtype.kind in "fc" else x * 1.0
-
-
 def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
 ) -> Any:
-    return quiet().run(_logsumexp, _floating(a), axis, b, keepdims, return_sign)
+    return quiet().run(_logsumexp, inexact(a), axis, b, keepdims, return_sign)
 
 
 def _logsumexp(a: Any, axis: Any, b: Any, keepdims: bool, return_sign: bool) -> Any:
@@ -69,13 +65,13 @@ def _logsumexp(a: Any, axis: Any, b: Any, keepdims: bool, return_sign: bool) -> 
 
 
 def softmax(x: Any, axis: Any = None) -> Any:
-    terms = np.exp(_shifted(_floating(x), axis)[1])
+    terms = np.exp(_shifted(inexact(x), axis)[1])
     total = np.sum(terms, axis=axis, keepdims=True)
     return terms / np.where(total == np.inf, np.nan, total)  # to SciPy, one infinite entry spoils them all
 
 
 def log_softmax(x: Any, axis: Any = None) -> Any:
-    _, gaps, leads = _shifted(_floating(x), axis)
+    _, gaps, leads = _shifted(inexact(x), axis)
     return gaps - quiet().run(_log_total, gaps, leads, axis)
 
 

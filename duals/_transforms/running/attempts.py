@@ -6,18 +6,8 @@ from typing import Any, TypeVar
 from duals._array.foreign.explain import explained
 from duals._core.notes import Notes, Setting, current
 from duals._core.tags import running_trace
+from duals._transforms.running import lessons
 from duals._transforms.running.call import CAUGHT, HANDLER, BoundCall, Leaves
-from duals._transforms.running.lessons import (
-    ADAPTED,
-    STRICT,
-    adapted,
-    foresee,
-    function_in,
-    is_adapted,
-    learn,
-    lesson,
-    unconfirmed,
-)
 from duals._transforms.running.saved import Saved
 from duals.errors import (
     DerivativeLostError,
@@ -73,16 +63,16 @@ def attempts(run: Callable[..., T], *args: Any, **setting: Any) -> T:
 
 def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leaves | None = None) -> T:
     """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction."""
-    function, owner = function_in(call.original)
-    known = lesson(function)
-    setting, saved = known or STRICT, None
+    function, owner = lessons.function_in(call.original)
+    known = lessons.lesson(function)
+    setting, saved = known or lessons.STRICT, None
     if known is None:  # a first call, whose first attempt may fail after `f` has changed something
-        asks_type, catches = foresee(function, owner)
-        setting, saved = ADAPTED if asks_type else STRICT, Saved(call)
+        asks_type, catches = lessons.foresee(function, owner)
+        setting, saved = lessons.ADAPTED if asks_type else lessons.STRICT, Saved(call)
         if catches:
-            unconfirmed.add(function.__code__)
-    if is_adapted(call.original) or (call.has_iterator and setting == STRICT):
-        setting = known = ADAPTED
+            lessons.unconfirmed.add(function.__code__)
+    if lessons.is_adapted(call.original) or (call.has_iterator and setting == lessons.STRICT):
+        setting = known = lessons.ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
         setting = setting._replace(splits=True)
     result: T
@@ -91,12 +81,17 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leav
         if call.has_iterator and call.caught is not None:  # no plain call could confirm the result
             raise call.caught
         if known is None or call.setting.way != known.way:
-            learn(function, call.setting.way)
-        if unconfirmed and function and function.__code__ in unconfirmed and running_trace() is None:
+            lessons.learn(function, call.setting.way)
+        if (
+            lessons.unconfirmed
+            and function
+            and function.__code__ in lessons.unconfirmed
+            and running_trace() is None
+        ):
             notes.doubts[HANDLER] = []
         _confirm(call, notes, order, along)
         if HANDLER in notes.doubts and order and not notes.is_quiet:
-            unconfirmed.discard(function.__code__)
+            lessons.unconfirmed.discard(function.__code__)
         return result
     finally:
         call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
@@ -122,7 +117,7 @@ def _attempt(
 ) -> tuple[T, Notes]:
     """`failure` is the error of the other way of running `f`, if that has been tried."""
     call.setting = setting
-    call.f = adapted(call.original) if setting.way == "adapted" else call.original
+    call.f = lessons.adapted(call.original) if setting.way == "adapted" else call.original
     notes, error = Notes(setting), None
     try:
         try:
@@ -176,7 +171,7 @@ def _restart_if_it_may_help(
     if (
         setting.way == "adapted"
         and failure is None
-        and not is_adapted(call.original)
+        and not lessons.is_adapted(call.original)
         and _may_fall_back(error)
     ):
         raise Restart(setting=setting._replace(way="unadapted"), failure=error)
