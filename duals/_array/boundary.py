@@ -99,7 +99,6 @@ def place_hand_built(tag: T, scope: Tag, order: int) -> T:
 def shared_tag(kind: type[T], make_handle: MakeHandle, scope: Tag, order: int) -> T:
     """The one tag of all the numbers of a class that have this placement."""
     key = make_handle, order
-    tag = scope.hand_built.get(key) or scope.hand_built.setdefault(
-        key, place_hand_built(kind(make_handle), scope, order)
-    )
-    return typing.cast(T, tag)
+    if key not in scope.hand_built:
+        scope.hand_built.setdefault(key, place_hand_built(kind(make_handle), scope, order))
+    return typing.cast(T, scope.hand_built[key])

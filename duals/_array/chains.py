@@ -19,10 +19,8 @@ def shortened(steps: tuple[Step, ...], shape: Shape) -> tuple[Step, ...]:
         before, x = x.shape, operation(x, **params)
         if kept and kept[-1][0] is operation and (merged := _merged(*kept[-1], params)):
             params, before = merged, kept.pop()[2]
-        is_idle = (operation is reshape and before == x.shape) or (
-            operation is transpose and list(params["axes"]) == sorted(params["axes"])
-        )
-        if not is_idle:
+        is_in_order = operation is transpose and list(params["axes"]) == sorted(params["axes"])
+        if not is_in_order and not (operation is reshape and before == x.shape):
             kept.append((operation, params, before))
     # One step must stay, since an array with none is no view.
     return tuple(step[:2] for step in kept) or ((reshape, {"ndim": len(shape), "shape": shape}),)

@@ -11,6 +11,7 @@ from duals._array.dispatch import FUNCTIONS, call_unknown, implements, store
 from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._array.indexing import in_dtype
 from duals._array.magnitudes import magnitude
+from duals._core.operations import Rule
 from duals._core.tags import TABLE
 from duals._core.types import Value
 from duals._rules import (
@@ -29,13 +30,11 @@ from duals._tricks import callers
 from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
 
 # Each ufunc as a function of values. An operation that is evaluated by a ufunc stands for it.
-UFUNCS: dict[Any, Callable[..., Value]] = {
-    operation.evaluate: operation for operation in TABLE.values() if isinstance(operation.evaluate, np.ufunc)
-}
+UFUNCS: dict[Any, Rule] = {x.evaluate: x for x in TABLE.values() if isinstance(x.evaluate, np.ufunc)}
 
 
-def implements_ufunc(*ufuncs: Any) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
-    def register(function: Callable[..., Value]) -> Callable[..., Value]:
+def implements_ufunc(*ufuncs: Any) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
         UFUNCS.update(dict.fromkeys(ufuncs, function))
         return function
 
@@ -62,7 +61,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     return tuple(map(wrap, result)) if type(result) is tuple else wrap(result)
 
 
-def _from_scipy(ufunc: Any) -> Callable[..., Value] | None:
+def _from_scipy(ufunc: Any) -> Rule | None:
     """The rules for SciPy load at the first unknown ufunc that could be SciPy's."""
     if "scipy.special" not in sys.modules:
         return None
@@ -99,7 +98,7 @@ def _squared_modulus(x: Any) -> Any:
 
 
 def _call_with(
-    function: Callable[..., Value],
+    function: Rule,
     ufunc: Any,
     inputs: tuple[Any, ...],
     out: tuple[Any, ...] = (),

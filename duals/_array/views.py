@@ -89,9 +89,8 @@ class _Picking:
 
     def __call__(self, value: Value) -> Value:
         flat = self.cell.coordinates(self.positions if self.positions.shape else self.positions[None])
-        return reshaped(
-            gather(value if value.shape else reshaped(value, (1,)), *flat, trailing=0), self.layout.shape
-        )
+        entries = gather(value if value.shape else reshaped(value, (1,)), *flat, trailing=0)
+        return reshaped(entries, self.layout.shape)
 
 
 class View:

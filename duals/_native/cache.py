@@ -20,7 +20,7 @@ from duals._native.run import script
 from duals._native.signature import Signature, is_count, is_object, signature
 from duals._transforms.running.attempts import Restart, attempts
 from duals._transforms.transformed import Transformed
-from duals._tricks.warning_level import level_outside
+from duals._tricks.callers import level_outside
 from duals.errors import DualsError
 
 if TYPE_CHECKING:  # these load LLVM

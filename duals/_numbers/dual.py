@@ -131,9 +131,8 @@ class Dual(_Number, Generic[T]):
     def __new__(cls, value: T, tangent: Any) -> Dual[T]: ...
     def __new__(cls, value: Any, tangent: Any) -> Dual[Any]:
         primal, change = _parts("Dual", value=value, tangent=tangent)
-        number: Dual[T] = wrap(
-            ForwardTracer(shared_tag(Forward, _dual, *placement(primal, change)), primal, change)
-        )
+        tag = shared_tag(Forward, _dual, *placement(primal, change))
+        number: Dual[T] = wrap(ForwardTracer(tag, primal, change))
         return number
 
     @overload
@@ -155,9 +154,8 @@ class Dual(_Number, Generic[T]):
         value = detached(as_float_input(x))
         refuse_if_too_large(value.size, value.size)
         seeds = np.eye(value.size, dtype=value.dtype).reshape((value.size, *value.shape))
-        number: Dual[Any] = wrap(
-            ForwardTracer(_variables_tag(os.urandom(16), value.size, value), value, seeds)
-        )
+        tag = _variables_tag(os.urandom(16), value.size, value)
+        number: Dual[Any] = wrap(ForwardTracer(tag, value, seeds))
         return number
 
     @property
@@ -179,9 +177,8 @@ class Dual(_Number, Generic[T]):
         tracer = self._tracer(_dual)
         if not tracer.tag.directions:
             raise DualsAttributeError("Only results of Dual.variables have partials. Use .tangent.")
-        partials: NDArray[Any] = as_owned_result(
-            transpose(tracer.tangent, axes=(*range(-tracer.ndim, 0), -1 - tracer.ndim))
-        )
+        axes = (*range(-tracer.ndim, 0), -1 - tracer.ndim)
+        partials: NDArray[Any] = as_owned_result(transpose(tracer.tangent, axes=axes))
         return partials
 
     def _texts(self, spec: str) -> list[str]:
@@ -266,9 +263,8 @@ class HyperDual(_Number, Generic[T]):
         parts = _parts("HyperDual", value=value, eps1=eps1, eps2=eps2, eps12=eps12)
         scope, order = placement(*parts)
         first, second = (shared_tag(Forward, _hyper_dual, scope, at) for at in (order, order + 1))
-        number: HyperDual[T] = wrap(
-            ForwardTracer(second, ForwardTracer(first, *parts[:2]), ForwardTracer(first, *parts[2:]))
-        )
+        halves = ForwardTracer(first, *parts[:2]), ForwardTracer(first, *parts[2:])
+        number: HyperDual[T] = wrap(ForwardTracer(second, *halves))
         return number
 
     def _part(self, first: bool, second: bool) -> T:

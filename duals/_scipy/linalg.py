@@ -73,9 +73,8 @@ def solve_triangular(
     a = _triangle(_matrix(a), lower, int(unit_diagonal))
     if unit_diagonal:
         a = a + np.eye(a.shape[-1], dtype=a.dtype)
-    return np.linalg.solve(
-        a.mT if trans in (1, "T") else _adjoint(a) if trans in (2, "C") else a, as_array(b)
-    )
+    a = a.mT if trans in (1, "T") else _adjoint(a) if trans in (2, "C") else a
+    return np.linalg.solve(a, as_array(b))
 
 
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:

@@ -55,9 +55,8 @@ def _in_mode(
     function: Flat, inputs: Leaves, chunk: int | None, scalar: bool, job: Job, mode: Mode
 ) -> Jacobian:
     columns = entries(inputs, job.batch)
-    if mode == "forward" or (
-        mode == "auto" and columns <= (FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY)
-    ):
+    few = FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY
+    if mode == "forward" or (mode == "auto" and columns <= few):
         return by_columns(function, inputs, chunk, job)
     taped = TapedCall(function, inputs)
     refuse_if_too_large(entries(taped.outputs), columns)

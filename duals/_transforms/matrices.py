@@ -297,9 +297,8 @@ def hessian(
             if batch:
                 batches.refuse_mixing_to_second_order(call, call.inputs, batch)
             gradient = functools.partial(_gradient, call, mode, chunk, batch)
-            return dense.by_columns(
-                gradient, call.inputs, chunk, dense.Job(batch, workers=workers, progress=progress)
-            )
+            job = dense.Job(batch, workers=workers, progress=progress)
+            return dense.by_columns(gradient, call.inputs, chunk, job)
 
         _, extras, blocks, _ = attempted(call, attempt, order=2)
         return call.with_aux(unflatten(call.input_tree, map(call.like_inputs, blocks)), extras)

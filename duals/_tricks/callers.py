@@ -1,7 +1,8 @@
-"""Questions about the code that has called one of our special methods.
+"""Questions about the code that is calling us.
 
-A hand-built number has no transform that could run `f` again in another way, so it has to give each of
-these callers the right answer at once. A `depth` counts frames from the function that asks.
+Errors and warnings name the user's line. And a hand-built number, which has no transform that could run `f`
+in another way, has to give a few callers of its special methods the right answer at once.
+A `depth` counts frames from the function that asks.
 """
 
 import opcode
@@ -38,6 +39,11 @@ def users_line() -> str:
         if module.partition(".")[0] not in _NOT_THE_USERS:
             return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
     return ""
+
+
+def level_outside(*filenames: str) -> int:
+    """The `stacklevel` of the first frame in none of these files. Before Python 3.12, `warn` skips none."""
+    return next((at for at, x in enumerate(outwards(1), 1) if x.f_code.co_filename not in filenames), 1)
 
 
 def modules_in(traceback: TracebackType | None) -> Iterator[str]:

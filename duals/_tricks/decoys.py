@@ -125,9 +125,7 @@ def _rehearse(function: Callable[..., Any], arguments: dict[str, Any]) -> list[A
         return None
     finally:
         _current.run = None
-    numbers = [
-        getattr(result, "number", None) for result in (results if type(results) is tuple else [results])
-    ]
+    numbers = [getattr(x, "number", None) for x in (results if type(results) is tuple else [results])]
     return None if None in numbers else numbers
 
 

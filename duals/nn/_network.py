@@ -122,9 +122,8 @@ class Network:
         random, params = np.random.default_rng(seed), []
         for (inputs, outputs), name in zip(itertools.pairwise(sizes), activations, strict=True):
             variance = 2 / (inputs if name in ("relu", "softplus") else inputs + outputs)
-            params.append(
-                {"weights": random.normal(0, variance**0.5, (outputs, inputs)), "bias": np.zeros(outputs)}
-            )
+            weights = random.normal(0, variance**0.5, (outputs, inputs))
+            params.append({"weights": weights, "bias": np.zeros(outputs)})
         return cls(params, activations)
 
     def __call__(self, x: Any) -> Any:

@@ -182,9 +182,8 @@ def train(
         return loss(Network(params, network.activations)(x[batch]), y[batch])
 
     def accept(params: Params, value: Any) -> None:
-        if not np.isfinite(value) or not all(
-            np.isfinite(a).all() for layer in params for a in layer.values()
-        ):
+        arrays = (a for layer in params for a in layer.values())
+        if not np.isfinite(value) or not all(np.isfinite(a).all() for a in arrays):
             error = DivergedError(
                 f"Training stopped in epoch {epoch + 1}: the loss is {value}"
                 f"{' but a parameter is not finite' if np.isfinite(value) else ''}. The network keeps "

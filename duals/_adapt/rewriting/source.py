@@ -111,9 +111,8 @@ def _rewrite(code: CodeType, text: str) -> CodeType | None:
     alone, rewritten = _compiled(text, tuple(found), around, filename, flags)
     # A notebook compiles each statement alone, which gives other bytecode than a whole file does.
     for is_whole in (False, True):
-        for at, plain in enumerate(
-            _namesakes(_whole_file(text, filename, flags) if is_whole else alone, code)
-        ):
+        codes = _whole_file(text, filename, flags) if is_whole else alone
+        for at, plain in enumerate(_namesakes(codes, code)):
             if _same(plain, code, list(found.values())):
                 return _namesakes(rewritten, code)[at]
     return None

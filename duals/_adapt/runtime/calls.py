@@ -243,9 +243,8 @@ def _builtin(f: Any, owner: Any) -> Any:
         return _partial(call_outside, getattr(np.ndarray, name), _partial(call_method, name), owner)
     if kind is np.ufunc:
         is_users_own = wrappers.python_function_of(owner)
-        return _outside(
-            f, _partial(wrappers.call_frompyfunc, owner, name) if is_users_own else _partial(call_numpy, f)
-        )
+        adapted = _partial(wrappers.call_frompyfunc, owner, name) if is_users_own else _partial(call_numpy, f)
+        return _outside(f, adapted)
     if kind is CACHED and name == "cache_clear":
         return _partial(wrappers.clear_cache, owner)
     if type(f) is types.MethodWrapperType:

@@ -39,9 +39,7 @@ def leads_to_user(entry: Any) -> bool:
         return is_followed(entry) or leads_to_user(getattr(entry, "__wrapped__", None))
     if kind is staticmethod or kind is classmethod or kind is CACHED or issubclass(kind, Wrapper):
         return leads_to_user(entry.__wrapped__)
-    return (
-        kind is functools.partialmethod or kind is functools.singledispatchmethod or is_users(kind.__module__)
-    )
+    return kind in (functools.partialmethod, functools.singledispatchmethod) or is_users(kind.__module__)
 
 
 def method(x: object, name: str) -> Any:

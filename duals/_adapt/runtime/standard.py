@@ -102,9 +102,8 @@ def _ordering(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         return original(*args)
     key = _adapted(kwargs.get("key"))
     kwargs["key"] = Operand if key is None else lambda x: Operand(key(x))
-    return original(
-        *(map(iterated, args) if len(args) == 1 and original is not list.sort else args), **kwargs
-    )
+    is_one_iterable = len(args) == 1 and original is not list.sort
+    return original(*(map(iterated, args) if is_one_iterable else args), **kwargs)
 
 
 for _original in (min, max, sorted, list.sort):

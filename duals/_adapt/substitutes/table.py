@@ -15,9 +15,7 @@ from duals._array.trees.containers import ATOMS
 from duals._core.wrapper import Function
 
 # By the identity of the original, since a callable need not be hashable.
-SUBSTITUTES: dict[int, Function] = {
-    id(original): substitute for original, substitute in (scalars.TABLE | constructors.TABLE).items()
-}
+SUBSTITUTES: dict[int, Function] = {id(f): new for f, new in (scalars.TABLE | constructors.TABLE).items()}
 _TAKE_ITERABLES = {id(math.fsum), id(math.dist), id(np.fromiter)}
 
 

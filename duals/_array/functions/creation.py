@@ -90,10 +90,8 @@ def _array(
     **options: Any,
 ) -> Any:
     a = as_dtype(object, dtype)
-    laid_out = (
-        isinstance(a, Handle) and not is_scalar(a) and (order not in ("C", "F") or layout_of(a).flags[order])
-    )
-    if copy or not laid_out:
+    is_array = isinstance(a, Handle) and not is_scalar(a)
+    if copy or not is_array or (order in ("C", "F") and not layout_of(a).flags[order]):
         a = _adopted(like, a, order or "K")
     return a.reshape((1,) * (ndmin - a.ndim) + a.shape) if ndmin > a.ndim else a
 

@@ -78,7 +78,6 @@ def sliding_windows(
     sliding_window_view(hollow(x.shape), window_shape, axis)  # checks the arguments
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     for at, size in zip(axes, as_shape(window_shape), strict=True):
-        x = np.moveaxis(
-            derive(np.moveaxis(x, at, -1), windows.windows, writable=writeable, size=size), -2, at
-        )
+        runs = derive(np.moveaxis(x, at, -1), windows.windows, writable=writeable, size=size)
+        x = np.moveaxis(runs, -2, at)
     return x

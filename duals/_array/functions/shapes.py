@@ -39,10 +39,8 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 def ravel(a: Any, order: str = "C") -> Any:
     if order == "K":
         # NumPy's iterator takes this order too, and lays out what it allocates to match.
-        order_kept = (
-            np.nditer([layout_of(a), None], ["zerosize_ok"], op_dtypes=[None, bool]).operands[1].strides
-        )
-        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -order_kept[axis]))
+        steps = np.nditer([layout_of(a), None], ["zerosize_ok"], op_dtypes=[None, bool]).operands[1].strides
+        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -steps[axis]))
     elif _fortran(a, order):
         a = a.T
     return reshape(a, a.size, copy=not layout_of(a).flags.c_contiguous or None)
@@ -84,9 +82,7 @@ def _at_least(function: Function) -> Function:
     def composite(*arys: Any) -> Any:
         arrays = [as_array(a) for a in arys]
         shapes = [function(hollow(a.shape)).shape for a in arrays]
-        results = [
-            a if a.shape == shape else a.reshape(shape) for a, shape in zip(arrays, shapes, strict=True)
-        ]
+        results = [a if a.shape == new else a.reshape(new) for a, new in zip(arrays, shapes, strict=True)]
         return results[0] if len(results) == 1 else tuple(results)
 
     return composite

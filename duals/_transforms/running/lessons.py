@@ -83,9 +83,8 @@ def foresee(function: FunctionType | None, owner: Any) -> tuple[bool, bool]:
 
 def words(function: FunctionType | None, owner: Any) -> set[Any]:
     """The attributes and keys that it may use."""
-    return {
-        x for code in _codes(function, owner) for x in (*code.co_names, *code.co_consts) if type(x) is str
-    }
+    codes = _codes(function, owner)
+    return {x for code in codes for x in (*code.co_names, *code.co_consts) if type(x) is str}
 
 
 def _codes(function: FunctionType | None, owner: Any) -> Iterator[CodeType]:

@@ -13,9 +13,8 @@ def precision(*values: Value) -> float:
 
 
 def largest(leaves: Leaves) -> float:
-    return max(
-        (float(np.max(abs(x), initial=0, where=np.isfinite(x))) for x in map(peek, leaves)), default=0.0
-    )
+    sizes = (float(np.max(abs(x), initial=0, where=np.isfinite(x))) for x in map(peek, leaves))
+    return max(sizes, default=0.0)
 
 
 def size_of_terms(inputs: Leaves, outputs: Leaves, slopes: Leaves) -> float:

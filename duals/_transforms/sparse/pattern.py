@@ -47,9 +47,8 @@ def pattern(outline: Outline) -> Any:
     first, whole = 1, _reaching_results(outline)
     for at, step in enumerate(steps):
         if step.name == "input":
-            by_inputs.values[at] = np.arange(first, first := first + math.prod(step.shape)).reshape(
-                step.shape
-            )
+            numbers = np.arange(first, first := first + math.prod(step.shape))
+            by_inputs.values[at] = numbers.reshape(step.shape)
         elif step.name == "seed":
             by_inputs.values[at], by_seed.values[at] = np.zeros((), np.int64), np.ones((), np.int64)
         else:
