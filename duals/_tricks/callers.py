@@ -43,7 +43,10 @@ def users_line() -> str:
 
 def level_outside(*filenames: str) -> int:
     """The `stacklevel` of the first frame in none of these files. Before Python 3.12, `warn` skips none."""
-    return next((at for at, x in enumerate(outwards(1), 1) if x.f_code.co_filename not in filenames), 1)
+    for level, frame in enumerate(outwards(1), 1):
+        if frame.f_code.co_filename not in filenames:
+            return level
+    return 1
 
 
 def modules_in(traceback: TracebackType | None) -> Iterator[str]:
