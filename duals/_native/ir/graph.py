@@ -44,6 +44,7 @@ class Graph:
         self.guards: dict[GraphNode, None] = {}  # boolean scalars that held when the call was traced
         self.checked: list[GraphNode] = []  # calls that may raise or change shape, so they run even if unused
         self.doubts: set[GraphNode] = set()  # guards that only ask for a witness, so a tie may go either way
+        self.guards_poles = False  # whether the witness has yet to see a zero beat an infinity
         self.stand_ins: set[GraphNode] = set()  # our steps in place of a library's, which rounds otherwise
         self.elimination_nodes = 0  # so many come from formulas for LAPACK
         self._known: dict[Any, GraphNode] = {}

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from duals._native.ir.graph import BOOL, DOUBLE, MOVES, ROUNDINGS, Graph, GraphNode
+from duals._native.ir.scalars import is_native
 from duals._native.lowering.primitives import COMPARISONS, Primitive, is_inexact, ufunc_of
 from duals._native.lowering.ufuncs import InnerLoop, inner_loop
 
@@ -142,6 +143,23 @@ class Decisions:
 
     def _like(self, node: GraphNode, *operands: GraphNode) -> GraphNode:
         return self._graph.add(node.name, operands, node.shape, DOUBLE, **node.params)
+
+
+def guard_poles(graph: Graph, careful: Sequence[GraphNode]) -> None:
+    """A careful product shows no NaN where zero beats an infinity, which may hide a slope.
+
+    So a guard sends the first call in which that happens to a new trace, and thus to the witness.
+    """
+    test = functools.partial(graph.apply, dtype=BOOL)
+    for node in (x for x in careful if x.name in ("chain", "chain_matmul", "chain_convolve")):
+        for x, other in (node.args, node.args[::-1]):
+            if x.name != "constant" and x.dtype.kind in "fc":
+                met = graph.add("isinf" if is_native(x.dtype) else np.isinf, [x], x.shape, BOOL)
+                if node.name == "chain" and node.native:
+                    met = test("logical_and", met, test("equal", other, 0))
+                guard = test("equal", graph.count(met), 0) if met.shape else test("logical_not", met)
+                graph.guards[guard] = None
+                graph.doubts.add(guard)
 
 
 def _can_be_loose(node: GraphNode) -> bool:

@@ -22,7 +22,7 @@ from duals._native.lowering.access import FLAT, REDUCTIONS, SCANS, WHOLE, Rules,
 from duals._native.lowering.pieces import Piece, pieces_of
 from duals._native.lowering.primitives import Primitive, chain
 from duals._native.plan.buffers import Buffer, Constants, Kernel, Store, fastest_axis
-from duals._native.plan.decisions import Decisions
+from duals._native.plan.decisions import Decisions, guard_poles
 from duals._native.plan.survey import MEMORY_TRIP, Survey
 
 SHORT_AXIS = 12
@@ -67,11 +67,13 @@ class Plan:
         self._constants = Constants(self.pool)
 
         self._survey = Survey(graph, results, skipped=graph.doubts)
+        self._careful, self._stand_ins = careful, graph.stand_ins
         self._decisions = Decisions(graph, self._survey.live)
+        if graph.guards_poles:
+            guard_poles(graph, list(filter(self._is_careful, self._survey.live)))
         if self._decisions.ties or graph.doubts:
             self._survey = Survey(graph, results, self._decisions.ties)
         nodes = self._survey.live
-        self._careful, self._stand_ins = careful, graph.stand_ins
         self._rules = Rules(self.pool, self._special, min(unroll, 16))
         self.watches = any(n.name in ("chain", "chain_matmul") and not self._is_careful(n) for n in nodes)
         for guard in graph.guards:

@@ -7,7 +7,8 @@ import numpy as np
 
 from duals._array.handle import unwrap, wrap
 from duals._array.tracked import make_handle
-from duals._core.conventions import error_state, errors_matter
+from duals._core.conventions import POLE, error_state, errors_matter
+from duals._core.notes import Notes
 from duals._core.operations import Operation
 from duals._core.tags import Tag, Tracer, peek, pin
 from duals._core.types import Operands, Value
@@ -78,8 +79,9 @@ class Trace(Tag):
         if self._guards_doubts and not self.resting.has_all([self.node(tracer)]):
             self._doubts[place] = _any(tracer) | self._doubts.get(place, False)
 
-    def guard_doubts(self) -> None:
+    def guard_doubts(self, notes: Notes) -> None:
         """A later call must have no doubt at a line where this one, which gets a witness, has none."""
+        self.graph.guards_poles = self._guards_doubts and POLE not in notes.doubts
         for mask in self._doubts.values():
             if not peek(mask):
                 before = len(self.graph.guards)

@@ -62,7 +62,7 @@ def record(
         finally:
             if trace.refusal:  # also if `f` has caught it
                 raise trace.refusal
-        trace.guard_doubts()
+        trace.guard_doubts(notes)
         if _is_changed(call, given, arguments):
             raise Untraceable("it changes one of its arguments")
         key_types(result)  # refuses a container that cannot be rebuilt

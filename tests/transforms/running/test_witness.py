@@ -407,3 +407,42 @@ def test_the_witness_leaves_the_callers_state_alone():
 
 def test_check_gives_its_own_report():
     assert duals.check(skipped, 0.0).verdict == "wrong"
+
+
+COUPLED = np.eye(30) + 0.01
+
+
+@each_mode
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.linalg.solve(COUPLED, np.cos(np.sqrt(x))),
+        lambda x: np.cos(np.sqrt(np.linalg.solve(COUPLED, x))),
+        lambda x: np.linalg.solve(COUPLED, np.cos(COUPLED @ np.sqrt(x))),
+        lambda x: np.linalg.solve(COUPLED, np.cos(np.sqrt(x + 0j))).real,
+    ],
+)
+def test_compiled_code_sees_a_pole_whose_nan_would_not_reach_the_result(f, mode):
+    """Each slope at zero is finite and not zero, since cos(sqrt(x)) = 1 - x/2 + ..."""
+    slope = duals.jit(duals.jacobian(f, mode=mode))
+    np.testing.assert_allclose(slope(np.ones(30)), differences(f, np.ones(30)), atol=1e-7)
+    with pytest.raises(duals.SingularPointError):
+        slope(np.zeros(30))
+
+
+def test_compiled_code_sees_a_pole_in_a_sparse_result():
+    slope = duals.jit(duals.sparse_jacobian(lambda x: np.cos(np.sqrt(x))))
+    np.testing.assert_allclose(slope(np.ones(3)).diagonal(), -np.sin(1) / 2)
+    with pytest.raises(duals.SingularPointError):
+        slope(np.zeros(3))
+
+
+def test_a_harmless_pole_before_a_solve_stays_compiled():
+    def masked(x):
+        return np.linalg.solve(COUPLED, np.sqrt(np.maximum(x, 0)))
+
+    slope, points = duals.jit(duals.jacobian(masked, mode="forward")), np.linspace(-1, 1, 30)
+    for x in (np.ones(30), points, points[::-1].copy(), np.ones(30)):
+        partials = np.where(x > 0, 0.5 / np.sqrt(abs(x)), 0)
+        np.testing.assert_allclose(slope(x), np.linalg.inv(COUPLED) * partials, atol=1e-12)
+    assert (duals.jit_report(slope).variants, duals.jit_report(slope).fallbacks) == (2, ())
