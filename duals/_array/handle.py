@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.foreign.operands import admit_foreign
+from duals._array.foreign.operands import note_foreign
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer
 from duals._core.types import Value
@@ -84,7 +84,7 @@ def _convert(x: Any) -> Value:
             return _stacked(x)
     if isinstance(x, numbers.Real):
         return float(x)
-    admit_foreign(x)
+    note_foreign(x)
     try:
         array = np.asarray(x)
     except ValueError as error:

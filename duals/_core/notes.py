@@ -30,8 +30,8 @@ class Doubt(NamedTuple):
 class Setting(NamedTuple):
     """How one attempt runs `f`."""
 
-    # "strict" refuses to make an array of objects, and so shows that `f` needs adapting.
-    way: Literal["strict", "adapted", "unadapted"] = "unadapted"
+    # The "first" way refuses to make an array of objects, and so shows that `f` needs adapting.
+    way: Literal["first", "adapted", "unadapted"] = "unadapted"
     splits: bool = False  # whether repeated eigenvalues are moved apart
     numpy_scalars: bool = False  # in place of Python's numbers, with which `f` has no value here
 
@@ -40,7 +40,7 @@ class Notes:
     """Of one attempt. Steps in this thread write here while it is open."""
 
     error: Exception | None = None  # the first that duals has raised, which `f` may have caught
-    is_quiet = False  # whether nobody reads the doubts
+    is_unread = False  # whether nobody reads the doubts
     has_objects = False  # whether our numbers have gone into an array of objects
     has_labels = False  # whether this attempt itself has taken another library's array as a plain one
     has_restarted = False  # whether an attempt inside this one has learned how to run its function
@@ -50,11 +50,11 @@ class Notes:
     signs = (0, 0.0)  # how many numbers have been tested for their sign, and the largest
     shift = 0.0  # what stop_gradient adds, to show whether the result depends on it
 
-    def __init__(self, setting: Setting, is_quiet: bool = False) -> None:
+    def __init__(self, setting: Setting, is_unread: bool = False) -> None:
         self.setting = setting
         self.outer = outer = current.notes
-        if is_quiet or (outer is not None and outer.is_quiet):
-            self.is_quiet = True
+        if is_unread or (outer is not None and outer.is_unread):
+            self.is_unread = True
         self.doubts: dict[Doubt, list[str]] = {}  # with the places in the user's code
         self.checks: list[Callable[[], None]] = []  # to be made once `f` has returned
 
@@ -78,7 +78,7 @@ _open: set[Notes] = set()
 
 def unwitnessed() -> Notes:
     """For code that judges derivatives by itself, or only searches with them."""
-    return Notes(Setting(), is_quiet=True)
+    return Notes(Setting(), is_unread=True)
 
 
 def innermost() -> Iterable[Notes]:
@@ -93,14 +93,14 @@ def listeners() -> list[Notes]:
     for notes in innermost():
         while notes is not None:
             found.append(notes)
-            notes = None if notes.is_quiet else notes.outer
+            notes = None if notes.is_unread else notes.outer
     return found
 
 
 def is_watched() -> bool:
     """Whether it is worth testing for a doubt."""
     notes = current.notes
-    return bool(_open) if notes is None else not notes.is_quiet
+    return bool(_open) if notes is None else not notes.is_unread
 
 
 def doubt(reason: Doubt) -> None:

@@ -36,8 +36,8 @@ class Tag:
     A transform runs `f` inside ``with tag:``, after which the tag's numbers are dead.
     """
 
-    differentiates: ClassVar[bool] = True  # false if its tracers carry no derivative
-    degree = 1  # how many orders of derivative it takes
+    differentiates: ClassVar[bool] = True  # false only for `jit`'s trace, which is the oldest tag
+    degree = 1  # how many orders of derivative it takes, which may be none
     hook: Callable[[Operation, Operands, Params], Shaped] | None = None  # takes each step in its place
     outer: Tag  # the one that was running when it began
 

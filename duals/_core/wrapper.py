@@ -27,7 +27,7 @@ class Wrapper:
         """The same wrapper around another function."""
         return self._maker(inner, **self._options)
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)  # type: ignore[arg-type]
 
     def __reduce__(self) -> str | tuple[Function, tuple[Function]]:

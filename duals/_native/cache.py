@@ -79,7 +79,7 @@ class Cache:
             return self._f(*args, **kwargs)
         call = failure = None
         try:
-            call = signature(_admitted(self._f, args), kwargs)
+            call = signature(_as_inputs(self._f, args), kwargs)
             if (result := self._run(call)) is not _NOTHING:
                 return result
         except CarriesDerivative:
@@ -251,17 +251,17 @@ def _alike(variants: list["Variant"], call: Signature) -> list["Variant"]:
     return [variant for variant in variants if state and variant.is_alike(state)]
 
 
-def _admitted(f: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def _as_inputs(f: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """What a transform will turn into floats anyway, such as ints and lists, is an input."""
     argnums = f._options.get("argnums") if isinstance(f, Transformed) else None
     if argnums is None:
         return args
-    admitted = list(args)
+    given = list(args)
     for at in argnums if isinstance(argnums, tuple | list) else (argnums,):
         if -len(args) <= at < len(args):
             leaves, tree = flatten(args[at])
             if any(map(is_foreign, leaves)):
                 raise _HasLabels
             floats = (float(x) if type(x) in (float, int) else wrap(as_float_input(x)) for x in leaves)
-            admitted[at] = unflatten(tree, floats)
-    return tuple(admitted)
+            given[at] = unflatten(tree, floats)
+    return tuple(given)

@@ -71,7 +71,7 @@ def _note_objects(x: Any) -> None:
     if not is_active(x):
         return x.tag.note_objects(x)
     if (notes := x.tag.notes) is not None and x.tag.alive:
-        if notes.setting.way == "strict":  # the transform now adapts `f`
+        if notes.setting.way == "first":  # the transform now adapts `f`
             notes.error = DerivativeLostError("An array of objects would not act as one of floats does.")
             raise notes.error
         notes.has_objects = True

@@ -27,7 +27,7 @@ def is_foreign(x: Any) -> bool:
     )
 
 
-def admit_foreign(x: Any) -> None:
+def note_foreign(x: Any) -> None:
     """Leave a doubt about taking `x` as an array, or refuse where nothing could check that."""
     name = type(x).__name__
     if isinstance(x, np.ma.MaskedArray | np.matrix):

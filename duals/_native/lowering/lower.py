@@ -1,6 +1,6 @@
 """The way into the graph for a step that has been evaluated. To compile one more operation, add:
 
-- a line to `primitives.py`, if it is elementwise;
+- a line to `primitives._FLOAT`, if it is elementwise;
 - a function to `formulas.FORMULAS`, if other operations can express it;
 - a function to `complexes.RULES`, for complex operands;
 - or else its name to `rewrites.py`, with a rule for its entries in `access.Rules`.

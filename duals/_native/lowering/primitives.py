@@ -187,9 +187,9 @@ _FLOAT_TESTS: dict[str, Primitive] = {
 }
 PRIMITIVES = _FLOAT | _FLOAT_OR_INT | _BITS | COMPARISONS | _FLOAT_TESTS
 _KINDS = dict.fromkeys(COMPARISONS, "fib") | dict.fromkeys(_FLOAT_OR_INT, "fi") | dict.fromkeys(_BITS, "ib")
-# No standard fixes the last bits of these, so NumPy's may differ from ours.
-ELEMENTARY = {*_LIBM.split(), *_INVERSES.split(), *_POWERS} - {"fmod"}
-ELEMENTARY |= {"logaddexp", "expit", "ndtr", "deg2rad", "rad2deg"}
+_EXACT = {*ROUNDINGS, "sqrt", "copysign", "chain", "divide", "reciprocal", "heaviside"}
+_EXACT |= {"fmod", "remainder", "floor_divide"}
+ELEMENTARY = _FLOAT.keys() - _EXACT  # no standard fixes the last bits of these, so NumPy's may differ
 
 
 def primitive_for(node: GraphNode) -> Primitive:

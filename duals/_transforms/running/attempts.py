@@ -65,13 +65,13 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leav
     """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction."""
     function, owner = lessons.function_in(call.original)
     known = lessons.lesson(function)
-    setting, saved = known or lessons.STRICT, None
+    setting, saved = known or lessons.FIRST, None
     if known is None:  # a first call, whose first attempt may fail after `f` has changed something
         asks_type, catches = lessons.foresee(function, owner)
-        setting, saved = lessons.ADAPTED if asks_type else lessons.STRICT, Saved(call)
+        setting, saved = lessons.ADAPTED if asks_type else lessons.FIRST, Saved(call)
         if catches:
             lessons.unconfirmed.add(function.__code__)
-    if lessons.is_adapted(call.original) or (call.has_iterator and setting == lessons.STRICT):
+    if lessons.is_adapted(call.original) or (call.has_iterator and setting == lessons.FIRST):
         setting = known = lessons.ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
         setting = setting._replace(splits=True)
@@ -90,7 +90,7 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leav
         ):
             notes.doubts[HANDLER] = []
         _confirm(call, notes, order, along)
-        if HANDLER in notes.doubts and order and not notes.is_quiet:
+        if HANDLER in notes.doubts and order and not notes.is_unread:
             lessons.unconfirmed.discard(function.__code__)
         return result
     finally:
@@ -106,7 +106,7 @@ def witnessed(call: BoundCall, run: Callable[[], T]) -> T:
 
 
 def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
-    if notes.doubts and not notes.is_quiet and order and not call.has_iterator:
+    if notes.doubts and not notes.is_unread and order and not call.has_iterator:
         from duals._transforms.running.witness import confirm
 
         confirm(call, notes, order, along)
@@ -162,7 +162,7 @@ def _restart_if_it_may_help(
     if call.has_iterator:  # which this run has used up
         return
     if setting.way != "adapted" and failure is None and _is_curable(first, error):
-        failure = None if setting.way == "strict" else error
+        failure = None if setting.way == "first" else error
         raise Restart(setting=setting._replace(way="adapted"), failure=failure)
     if not setting.splits and (isinstance(first, NeedsSplitting) or isinstance(error, NeedsSplitting)):
         raise Restart(setting=setting._replace(splits=True))

@@ -115,7 +115,7 @@ class BoundCall:
     def __call__(self, inputs: Leaves) -> tuple[Leaves, Leaves]:
         notes = current.notes
         if notes is None or notes.setting is not self.setting:  # in a worker
-            with Notes(self.setting, is_quiet=True):
+            with Notes(self.setting, is_unread=True):
                 return BoundCall.__call__(self, inputs)
         notes.error, notes.checks, self.caught, self.is_running = None, [], None, True
         result = self._called(self._given(inputs))

@@ -12,7 +12,7 @@ from duals._core.codes import nested
 from duals._core.notes import Setting, listeners
 from duals._core.wrapper import Function, Wrapper
 
-STRICT, ADAPTED = Setting("strict"), Setting("adapted")
+FIRST, ADAPTED = Setting("first"), Setting("adapted")
 
 # By the identity of the code, since `jvp` and `vjp` make no wrapper that could remember.
 _lessons: dict[int, Setting] = {}
@@ -44,7 +44,7 @@ def function_in(f: Any) -> tuple[Any, Any]:
 
 
 def lesson(function: FunctionType | None) -> Setting | None:
-    return STRICT if function is None else _lessons.get(id(function.__code__))
+    return FIRST if function is None else _lessons.get(id(function.__code__))
 
 
 def learn(function: FunctionType | None, way: Any) -> None:
@@ -53,7 +53,7 @@ def learn(function: FunctionType | None, way: Any) -> None:
     if id(code := function.__code__) not in _lessons:
         weakref.finalize(code, _lessons.pop, id(code), None)
     _lessons[id(code)] = Setting(way)
-    for notes in listeners() if way != "strict" else ():
+    for notes in listeners() if way != "first" else ():
         notes.has_restarted = True
 
 

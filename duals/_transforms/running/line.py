@@ -108,7 +108,7 @@ class Line:
         self._call, self._order = copy.copy(call), order
         way = "adapted" if call.setting.way == "adapted" else "unadapted"
         self._call.setting = call.setting._replace(way=way)  # type: ignore[arg-type]
-        self.notes = Notes(self._call.setting, is_quiet=True)
+        self.notes = Notes(self._call.setting, is_unread=True)
         self.point = [peek(x) for x in call.inputs]
         self.direction = _random_direction(self.point, 0) if along is None else _scaled(along, self.point)
         self._shapes = [y.shape for y in call.values]
