@@ -46,7 +46,7 @@ def _masked(composite: Function) -> Function:
 
 def _spread(composite: Function) -> Function:
     def skipping(
-        a: Any, axis: Any, dtype: Any, out: None, ddof: float = 0, keepdims: bool = False, **kw: Any
+        a: Any, axis: Any, dtype: Any, out: None, ddof: float = 0, keepdims: Any = False, **kw: Any
     ) -> Any:
         result = composite(a, axis, dtype, out, ddof, keepdims, **kw)
         lost = ddof or kw.get("correction")
