@@ -80,9 +80,7 @@ def add_term(total: Value, partial: Value, change: Value) -> Value:
         return change if total is None else total + change
     if kind is np.ndarray:
         change = _chain(partial, change) if type(change) is np.ndarray else chain(partial, change)
-    elif not issubclass(kind, float) or not (
-        partial and math.isfinite(partial)
-    ):  # it may meet zero or infinity
+    elif not issubclass(kind, float) or not (partial and math.isfinite(partial)):  # zero may meet infinity
         if kind is float and partial == 0.0:  # the rule's literal, not a value that happens to be 0
             return total
         change = chain(partial, change)

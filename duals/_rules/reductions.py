@@ -6,11 +6,21 @@ import numpy as np
 
 from duals._core.operations import General, Linear
 from duals._core.types import Shape, Value
-from duals._rules import structure
 from duals._rules.arithmetic import LONG, chain
 from duals._rules.constant import detach, isnan
 from duals._rules.indexing import index
 from duals._rules.piecewise import absolute
+from duals._rules.structure import (
+    Shapes,
+    concatenate,
+    converted,
+    kept_shape,
+    reshape,
+    reshaped,
+    stack,
+    total,
+    where,
+)
 
 _SHORT_ROW = 32
 
@@ -32,7 +42,7 @@ def _amin(x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
 
 
 def _winners(y: Value, x: Value, axes: Shape) -> Value:
-    return (x == structure.reshaped(y, structure.kept_shape(x.shape, axes))) | isnan(x)
+    return (x == reshaped(y, kept_shape(x.shape, axes))) | isnan(x)
 
 
 def _extreme_jvp(
@@ -40,12 +50,12 @@ def _extreme_jvp(
 ) -> Value:
     """Tied entries share equally."""
     winners = _winners(y, primals[0], axes)
-    count = structure.converted(structure.total(winners, axes=axes, **params), y.dtype)
-    return structure.total(structure.where(winners, tangents[0], 0.0), axes=axes, **params) / count
+    count = converted(total(winners, axes=axes, **params), y.dtype)
+    return total(where(winners, tangents[0], 0.0), axes=axes, **params) / count
 
 
 def _tied(y: Value, x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
-    return structure.total(_winners(y, x, axes), axes=axes) > 1
+    return total(_winners(y, x, axes), axes=axes) > 1
 
 
 amax = General(_amax, _extreme_jvp, kink=_tied, coupling="reduction")
@@ -62,7 +72,7 @@ def _reversed(x: Value) -> Value:
 
 def _delayed(x: Value, first: float) -> Value:
     """`x` moved one place along its last axis."""
-    return structure.concatenate(np.full((*x.shape[:-1], 1), first, x.dtype), _span(x, None, -1), axis=-1)
+    return concatenate(np.full((*x.shape[:-1], 1), first, x.dtype), _span(x, None, -1), axis=-1)
 
 
 # The scans and `prod` act on the last axis.
@@ -72,7 +82,7 @@ def _cumsum(x: Value) -> Value:
     return np.add.accumulate(x, -1)
 
 
-def _cumsum_back(cotangent: Value, shapes: structure.Shapes) -> list[Value]:
+def _cumsum_back(cotangent: Value, shapes: Shapes) -> list[Value]:
     return [_reversed(cumsum(_reversed(cotangent)))]
 
 
@@ -97,10 +107,10 @@ def _balanced(x: Value, running: Value) -> tuple[Value, Value, Value]:
     if x.shape[-1] < 3:
         return x, gain, np.ones(x.shape, x.dtype)
     size = absolute(detach(x))
-    size = cumprod(structure.where(size == 0, 1.0, size))
+    size = cumprod(where(size == 0, 1.0, size))
     high, low = amax(size, axes=(-1,), keepdims=True), amin(size, axes=(-1,), keepdims=True)
     swings = (high * limits.tiny > low) & (high <= limits.max) & (low >= limits.tiny)
-    scale = structure.where(swings, size, 1.0)
+    scale = where(swings, size, 1.0)
     return x * (_delayed(scale, 1) / scale), gain / scale, scale
 
 
@@ -114,11 +124,9 @@ def _recurrence(carry: Value, source: Value) -> Value:
     merged = chain(carry_odd, _span(source, 0, paired, 2)) + source_odd
     odd = _recurrence(chain(carry_odd, _span(carry, 0, paired, 2)), merged)
     even = chain(_span(carry, 2, None, 2), _span(odd, 0, (size - 1) // 2)) + _span(source, 2, None, 2)
-    even = structure.concatenate(_span(source, 0, 1), even, axis=-1)
-    woven = structure.reshape(
-        structure.stack(_span(even, 0, size // 2), odd, axis=-1), ndim=2, shape=(paired,)
-    )
-    return structure.concatenate(woven, _span(even, -1, None), axis=-1) if size % 2 else woven
+    even = concatenate(_span(source, 0, 1), even, axis=-1)
+    woven = reshape(stack(_span(even, 0, size // 2), odd, axis=-1), ndim=2, shape=(paired,))
+    return concatenate(woven, _span(even, -1, None), axis=-1) if size % 2 else woven
 
 
 def _cumprod_jvp(y: Value, primals: list[Value], tangents: list[Value]) -> Value:
@@ -135,7 +143,7 @@ def _prod_jvp(y: Value, primals: list[Value], tangents: list[Value]) -> Value:
         return None
     carry, gain, scale = _balanced(x, cumprod(x))
     after = _reversed(_delayed(cumprod(_reversed(carry)), 1))
-    return structure.total(chain(chain(gain, after) * _span(scale, -1, None), tangents[0]), axes=(-1,))
+    return total(chain(chain(gain, after) * _span(scale, -1, None), tangents[0]), axes=(-1,))
 
 
 cumprod: General = General(_cumprod, _cumprod_jvp, coupling="scan", passes_nan=True)

@@ -7,7 +7,15 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.decisions import note_match
 from duals._array.dispatch import implements, on_values
-from duals._array.functions import common
+from duals._array.functions.common import (
+    as_dtype,
+    as_rows,
+    inexact,
+    picked,
+    reduced_axes,
+    reuse_numpys,
+    scalar_if_0d,
+)
 from duals._array.functions.selection import take_along_axis
 from duals._array.functions.statistics import aligned_weights
 from duals._array.handle import as_array, unwrap
@@ -50,7 +58,7 @@ def sort(a: Any, axis: int | None = -1, kind: Any = None, order: None = None, **
 
 @implements(np.sort_complex)
 def sort_complex(a: Any) -> Any:
-    return common.as_dtype(sort(a), a.dtype if a.dtype.kind == "c" else complex)
+    return as_dtype(sort(a), a.dtype if a.dtype.kind == "c" else complex)
 
 
 @implements(np.partition)
@@ -97,11 +105,11 @@ def _weighted_ranks(ordered: Any, weights: Any, q: Any, method: Any) -> Any:
 
 
 def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, weights: Any, skip_nan: bool) -> Any:
-    a, fractions = common.inexact(a), as_array(q)
+    a, fractions = inexact(a), as_array(q)
     if not np.all((fractions >= 0) & (fractions <= 1)):
         raise DualsValueError("Quantiles lie between 0 and 1, and percentiles between 0 and 100.")
-    axes = common.reduced_axes(axis, a.ndim)
-    rows = common.as_rows(a, axes)
+    axes = reduced_axes(axis, a.ndim)
+    rows = as_rows(a, axes)
     shape = fractions.shape + (kept_shape(a.shape, axes) if keepdims else rows.shape[:-1])
     if not a.size:
         options = {"method": method, "keepdims": keepdims, "weights": weights}
@@ -111,9 +119,9 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, weights: 
     if weights is None:
         rank = _ranks(np.ravel(fractions), count, method)
     else:
-        weights = take_along_axis(common.as_rows(aligned_weights(weights, a, axis), axes), order)
+        weights = take_along_axis(as_rows(aligned_weights(weights, a, axis), axes), order)
         rank = on_values(_weighted_ranks)(take_along_axis(rows, order), weights, np.ravel(fractions), method)
-    below = common.as_dtype(np.floor(rank), np.intp)
+    below = as_dtype(np.floor(rank), np.intp)
     # Between two entries only if it must be, so that an unused neighbour is no tie and no infinity.
     moves = is_active(unwrap(fractions))
     if moves and policy.strict and np.any(rank == below):
@@ -123,12 +131,12 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, weights: 
     # The dtype of NumPy's result depends on its version, and on the types of `a` and `q`.
     sample = q if type(q) in (int, float) else np.zeros(fractions.shape, fractions.dtype)
     dtype = np.quantile(np.zeros(1, a.dtype), sample, method=method).dtype  # type: ignore[call-overload]
-    share = common.as_dtype(rank - below, dtype)
+    share = as_dtype(rank - below, dtype)
     result = (
         np.where(above == below, low, low * (1 - share) + high * share) if moves else _blend(low, high, share)
     )
-    result = np.where(count < (1 if skip_nan else size), np.nan, common.as_dtype(result, dtype))
-    return common.scalar_if_0d(np.moveaxis(result, -1, 0).reshape(shape))
+    result = np.where(count < (1 if skip_nan else size), np.nan, as_dtype(result, dtype))
+    return scalar_if_0d(np.moveaxis(result, -1, 0).reshape(shape))
 
 
 def _blend(low: Any, high: Any, share: Any) -> Any:
@@ -168,9 +176,9 @@ def _median_family(skip_nan: bool) -> Function:
     ) -> Any:
         if not np.size(a):
             return np.mean(a, axis, keepdims=keepdims)
-        a = common.inexact(a)
-        axes = common.reduced_axes(axis, a.ndim)
-        rows = common.as_rows(a, axes)
+        a = inexact(a)
+        axes = reduced_axes(axis, a.ndim)
+        rows = as_rows(a, axes)
         result = np.mean(_in_order(rows, on_values(middle)(rows), -1), -1)
         return result.reshape(kept_shape(a.shape, axes)) if keepdims else result
 
@@ -197,7 +205,7 @@ def unique(
     """Of equal entries, the first gives its derivative."""
     _, first, *others = on_values(np.unique)(ar, True, return_inverse, return_counts, axis, **options)
     source = np.ravel(ar) if axis is None else ar
-    values = common.picked(source, first, axis or 0)
+    values = picked(source, first, axis or 0)
     if policy.strict and values.size < source.size and is_active(unwrap(ar)):
         raise refusal("unique keeps one of several equal entries")
     note_match(values.size < source.size, unwrap(ar))
@@ -205,7 +213,7 @@ def unique(
     return (values, *extras) if extras else values
 
 
-common.reuse_numpys(np.unique_values, np.unique_all, np.unique_inverse, np.unique_counts)
+reuse_numpys(np.unique_values, np.unique_all, np.unique_inverse, np.unique_counts)
 
 
 @implements(np.union1d)
@@ -216,7 +224,7 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 @implements(np.setdiff1d)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     values = np.ravel(as_array(ar1)) if assume_unique else unique(as_array(ar1))
-    return common.picked(values, np.flatnonzero(np.isin(values, ar2, invert=True)))
+    return picked(values, np.flatnonzero(np.isin(values, ar2, invert=True)))
 
 
 @implements(np.setxor1d)
@@ -230,7 +238,5 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices:
     _, first, second = on_values(np.intersect1d)(ar1, ar2, assume_unique, True)
     if policy.strict and first.size:
         raise refusal("intersect1d keeps one of two equal entries")
-    values = common.as_dtype(
-        common.picked(np.ravel(as_array(ar1)), first), np.result_type(as_array(ar1), as_array(ar2))
-    )
+    values = as_dtype(picked(np.ravel(as_array(ar1)), first), np.result_type(as_array(ar1), as_array(ar2)))
     return (values, first, second) if return_indices else values

@@ -26,7 +26,24 @@ from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS
 from duals._core.codes import nested
 from duals._native.misses import Untraceable
-from duals._native.state import facts, kinds
+from duals._native.state import kinds
+from duals._native.state.facts import (
+    MISSING,
+    Attribute,
+    CacheEntry,
+    Contents,
+    Element,
+    Entry,
+    Items,
+    Keys,
+    Length,
+    Member,
+    Part,
+    Place,
+    Reading,
+    Size,
+    Slot,
+)
 from duals._native.state.found import Found, Namespace
 from duals._native.state.names import names_in
 from duals._native.state.pickled import GENERATORS, State
@@ -48,18 +65,16 @@ class Walk:
 
     def __init__(self, roots: Iterable[Any], others: Iterable[Any], names: Iterable[str]) -> None:
         self.found: dict[int, Found] = {}
-        self.slots: dict[facts.Place, facts.Slot] = {}
-        self.generators: list[facts.Reading] = []
+        self.slots: dict[Place, Slot] = {}
+        self.generators: list[Reading] = []
         self.code: set[types.CodeType] = set()
         # As in `Names`, for all the code found.
         self.attributes, self.words, self.asks = {"__call__", *names}, set[str](), set[str]()
         self.read, self.stored = set[str](), set[str]()
         self._whole, self._keys = set[str](), collections.defaultdict[str, set[str]](set)
-        self._keyed: dict[
-            facts.Slot, set[str]
-        ] = {}  # of dicts that are read only as in a["b"], with the keys done
+        self._keyed: dict[Slot, set[str]] = {}  # of dicts that are read only as in a["b"], with the keys done
         self.caches: list[Any] = []  # of the user's functions
-        self.logs: list[facts.Slot] = []  # of lists that are only appended to
+        self.logs: list[Slot] = []  # of lists that are only appended to
         self.namespaces: list[Namespace] = []
         self._waiting: list[Found] = []
         self.top = Found(None, False)  # holds what is reached with no slot that could be replaced
@@ -114,13 +129,13 @@ class Walk:
                 return
 
     def _reach(self, thing: Any, parent: Found) -> None:
-        if id(thing) not in self.found and thing is not facts.MISSING and not kinds.is_inert(thing):
+        if id(thing) not in self.found and thing is not MISSING and not kinds.is_inert(thing):
             self.found[id(thing)] = Found(thing, parent.is_excused)
         if (found := self.found.get(id(thing))) and not found.is_entered:
             found.is_entered = True
             self._waiting.append(found)
 
-    def _by_keys(self, slot: facts.Slot) -> None:
+    def _by_keys(self, slot: Slot) -> None:
         found, name = self.found[id(slot.value)], slot.name
         if name in self._whole or self.reads_any_attribute or found.is_entered:
             del self._keyed[slot]
@@ -128,13 +143,13 @@ class Walk:
             return
         for key in self._keys[str(name)] - self._keyed[slot]:
             self._keyed[slot].add(key)
-            self._slot(found, facts.Entry(slot.value, key))
+            self._slot(found, Entry(slot.value, key))
 
     def _child(self, parent: Found, thing: Any) -> None:
         parent.children.append(thing)
         self._reach(thing, parent)
 
-    def _slot(self, parent: Found, slot: facts.Slot) -> facts.Slot:
+    def _slot(self, parent: Found, slot: Slot) -> Slot:
         known = self.slots.setdefault(slot.place, slot)
         parent.slots.append(known)
         if len(self.slots) > MOST_SLOTS:
@@ -164,21 +179,21 @@ class Walk:
         elif kind in kinds.PARTS:
             found.can_be_copied = not self._users_attributes(x)
             for name in kinds.PARTS[kind]:
-                self._slot(found, facts.Part(x, name))
+                self._slot(found, Part(x, name))
         elif issubclass(kind, type):
             self._class(found, x)
         elif issubclass(kind, types.ModuleType):
             found.can_be_copied = kind is types.ModuleType and is_users(vars(x).get("__name__"))
             self.namespaces.append(Namespace(found, vars(x), set(), False))
         elif issubclass(kind, Handle):
-            found.facts.append(facts.Reading(x, kinds.version))
+            found.facts.append(Reading(x, kinds.version))
             self._child(found, x._value if type(x._value) is np.ndarray else None)  # a buffer of `adapt`'s
         elif issubclass(kind, random.SystemRandom):
             self._unreadable(found, "whose draws cannot be seen")
         elif issubclass(kind, GENERATORS):
             self.generators.append(kinds.generator_state(x))
         elif issubclass(kind, weakref.ref):
-            found.facts.append(facts.Reading(x, lambda x: id(x())))
+            found.facts.append(Reading(x, lambda x: id(x())))
             self._child(found, x())
         elif kind is kinds.CACHED:
             self._cached(found, x)
@@ -207,7 +222,7 @@ class Walk:
         if is_users(f.__module__):
             self.caches.append(f)
             entries, kept = kinds.cached(f)
-            found.facts += [facts.CacheEntry(entries, key) for key in kinds.telling_keys(f, entries)]
+            found.facts += [CacheEntry(entries, key) for key in kinds.telling_keys(f, entries)]
             for thing in kept:
                 self._child(self.top, thing)
 
@@ -217,18 +232,18 @@ class Walk:
             # A decorator may hold the user's function. Its own tables are its own affair.
             found.is_excused |= module == "duals.registry"
             for cell in f.__closure__ or ():
-                if not kinds.is_a_librarys(part := facts.Attribute(cell, "cell_contents").value):
+                if not kinds.is_a_librarys(part := Attribute(cell, "cell_contents").value):
                     self._child(found, part)
             return
         found.can_be_copied = True
-        found.facts.append(facts.Attribute(f, "__code__"))
+        found.facts.append(Attribute(f, "__code__"))
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(f, name):
-                self._slot(found, facts.Attribute(f, name))
+                self._slot(found, Attribute(f, name))
         for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
             self._child(found, cell)
             if not self.found[id(cell)].slots:
-                self._slot(self.found[id(cell)], facts.Attribute(cell, "cell_contents", name))
+                self._slot(self.found[id(cell)], Attribute(cell, "cell_contents", name))
         self.namespaces.append(Namespace(found, vars(f), set(), False))
         self._code(found, f.__code__, f.__globals__)
 
@@ -255,17 +270,17 @@ class Walk:
         if "globals" in wanted:
             self._child(self.top, variables)
         for name in wanted:
-            if self._slot(found, facts.Entry(variables, name, name)).value is facts.MISSING:
+            if self._slot(found, Entry(variables, name, name)).value is MISSING:
                 builtins = variables.get("__builtins__", {})
                 builtins = builtins if isinstance(builtins, dict) else vars(builtins)
                 if not kinds.is_a_builtin(builtins.get(name)):
-                    self._slot(self.top, facts.Entry(builtins, name, name))
+                    self._slot(self.top, Entry(builtins, name, name))
 
     def _import(self, name: str, package: str | None) -> None:
         """One inside a function. Whatever is loaded only then is found by the next walk."""
         name = importlib.util.resolve_name(name, package) if package else name
         for module in {name, name.partition(".")[0]}:
-            self._slot(self.top, facts.Entry(sys.modules, module))
+            self._slot(self.top, Entry(sys.modules, module))
 
     def _class(self, found: Found, kind: type) -> None:
         if kinds.is_users_class(kind):
@@ -273,10 +288,8 @@ class Walk:
             self.namespaces.append(Namespace(found, entries, kinds.inherited(kind.__mro__[1:]), False))
             # Special methods are named by no code. Those that run are followed then, and all must stay.
             copyreg._slotnames(kind)  # type: ignore[attr-defined]  # or the first pickle would add an entry
-            found.facts.append(facts.Size(entries))
-            found.facts += [
-                facts.Entry(entries, x) for x in entries if _is_special(x) and callable(entries[x])
-            ]
+            found.facts.append(Size(entries))
+            found.facts += [Entry(entries, x) for x in entries if _is_special(x) and callable(entries[x])]
             for base in (*kind.__bases__, type(kind)):
                 self._child(found, base)
 
@@ -293,7 +306,7 @@ class Walk:
         misses = not self.words.isdisjoint(_MISSES_ATTRIBUTES) and is_followed
         if (namespace.is_whole or is_open or misses) and not namespace.has_keys:
             namespace.has_keys = True
-            owner.facts.append(facts.Keys(entries, is_namespace=True))
+            owner.facts.append(Keys(entries, is_namespace=True))
 
     def _instance(self, found: Found, x: Any, kind: type) -> None:
         base = kinds.built_on(kind)
@@ -306,51 +319,49 @@ class Walk:
         found.can_be_copied = kinds.can_be_copied(kind, base)
         is_whole = kinds.is_read_by_a_library(kind)
         if kinds.is_users_class(kind):
-            found.facts.append(facts.Attribute(x, "__class__"))
+            found.facts.append(Attribute(x, "__class__"))
             self._child(found, kind)
         if kind.__dictoffset__ and kind is not np.memmap:  # whose contents are all that counts
-            found.facts.append(entries := facts.Attribute(x, "__dict__"))
+            found.facts.append(entries := Attribute(x, "__dict__"))
             self.namespaces.append(Namespace(found, entries.value, kinds.inherited(kind.__mro__), is_whole))
         for name in kinds.slot_names(kind):
-            self._slot(found, facts.Attribute(x, name))
+            self._slot(found, Attribute(x, name))
 
     def _contents(self, found: Found, x: Any, base: type) -> bool:
         """Follow what the built-in part of `x` holds. False if that is not known."""
         if issubclass(base, dict):
-            found.facts.append(facts.Keys(x))
+            found.facts.append(Keys(x))
             if base is not dict:  # its order, or its default, is kept apart
-                found.facts.append(
-                    facts.Reading(x, lambda x: (list(x), id(getattr(x, "default_factory", None))))
-                )
+                found.facts.append(Reading(x, lambda x: (list(x), id(getattr(x, "default_factory", None)))))
                 self._child(found, getattr(x, "default_factory", None))
             for key in list(dict.keys(x)):
                 self._child(self.top, key)  # a copy of it would be another key
-                self._slot(found, facts.Entry(x, key))
+                self._slot(found, Entry(x, key))
         elif base is list and len(x) > MOST_LEAVES and ATOMS.issuperset(map(type, list.__iter__(x))):
-            found.facts.append(facts.Items(x))
+            found.facts.append(Items(x))
         elif base is tuple and len(x) > MOST_LEAVES and ATOMS.issuperset(map(type, x)):
             pass
         elif base is list:
-            found.facts.append(facts.Length(x))
+            found.facts.append(Length(x))
             for at in range(list.__len__(x)):
-                self._slot(found, facts.Element(x, at))
+                self._slot(found, Element(x, at))
         elif issubclass(base, tuple):
             for at in range(tuple.__len__(x)):
-                self._slot(found, facts.Member(x, at))
+                self._slot(found, Member(x, at))
         elif base in (set, frozenset, collections.deque):
             items = list(x)
             refill: Callable[..., Any] | None = getattr(x, "update", None) or getattr(x, "extend", None)
             if refill is not None:
                 found.facts.append(
-                    facts.Reading(x, lambda x: list(map(id, x)), lambda x, _: (x.clear(), refill(items)))
+                    Reading(x, lambda x: list(map(id, x)), lambda x, _: (x.clear(), refill(items)))
                 )
             for item in items:
                 self._child(found, item)
         elif base in (bytearray, array.array):
             saved = x[:]
-            found.facts.append(facts.Reading(x, bytes, lambda x, _: x.__setitem__(slice(None), saved)))
+            found.facts.append(Reading(x, bytes, lambda x, _: x.__setitem__(slice(None), saved)))
         elif base is np.ndarray and x.dtype.kind != "T":
-            found.facts.append(facts.Contents(x))
+            found.facts.append(Contents(x))
             for item in x.flat if x.dtype == object else ():
                 self._child(found, item)
         else:

@@ -6,8 +6,18 @@ from typing import Any, TypeVar
 from duals._array.foreign.explain import explained
 from duals._core.notes import Notes, Setting, current
 from duals._core.tags import running_trace
-from duals._transforms.running import lessons
 from duals._transforms.running.call import CAUGHT, HANDLER, BoundCall, Leaves
+from duals._transforms.running.lessons import (
+    ADAPTED,
+    FIRST,
+    adapted,
+    foresee,
+    function_in,
+    is_adapted,
+    learn,
+    lesson,
+    unconfirmed,
+)
 from duals._transforms.running.saved import Saved
 from duals.errors import (
     DerivativeLostError,
@@ -63,16 +73,16 @@ def attempts(run: Callable[..., T], *args: Any, **setting: Any) -> T:
 
 def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leaves | None = None) -> T:
     """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction."""
-    function, owner = lessons.function_in(call.original)
-    known = lessons.lesson(function)
-    setting, saved = known or lessons.FIRST, None
+    function, owner = function_in(call.original)
+    known = lesson(function)
+    setting, saved = known or FIRST, None
     if known is None:  # a first call, whose first attempt may fail after `f` has changed something
-        asks_type, catches = lessons.foresee(function, owner)
-        setting, saved = lessons.ADAPTED if asks_type else lessons.FIRST, Saved(call)
+        asks_type, catches = foresee(function, owner)
+        setting, saved = ADAPTED if asks_type else FIRST, Saved(call)
         if catches:
-            lessons.unconfirmed.add(function.__code__)
-    if lessons.is_adapted(call.original) or (call.has_iterator and setting == lessons.FIRST):
-        setting = known = lessons.ADAPTED
+            unconfirmed.add(function.__code__)
+    if is_adapted(call.original) or (call.has_iterator and setting == FIRST):
+        setting = known = ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
         setting = setting._replace(splits=True)
     result: T
@@ -81,17 +91,12 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leav
         if call.has_iterator and call.caught is not None:  # no plain call could confirm the result
             raise call.caught
         if known is None or call.setting.way != known.way:
-            lessons.learn(function, call.setting.way)
-        if (
-            lessons.unconfirmed
-            and function
-            and function.__code__ in lessons.unconfirmed
-            and running_trace() is None
-        ):
+            learn(function, call.setting.way)
+        if unconfirmed and function and function.__code__ in unconfirmed and running_trace() is None:
             notes.doubts[HANDLER] = []
         _confirm(call, notes, order, along)
         if HANDLER in notes.doubts and order and not notes.is_unread:
-            lessons.unconfirmed.discard(function.__code__)
+            unconfirmed.discard(function.__code__)
         return result
     finally:
         call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
@@ -117,7 +122,7 @@ def _attempt(
 ) -> tuple[T, Notes]:
     """`failure` is the error of the other way of running `f`, if that has been tried."""
     call.setting = setting
-    call.f = lessons.adapted(call.original) if setting.way == "adapted" else call.original
+    call.f = adapted(call.original) if setting.way == "adapted" else call.original
     notes, error = Notes(setting), None
     try:
         try:
@@ -171,7 +176,7 @@ def _restart_if_it_may_help(
     if (
         setting.way == "adapted"
         and failure is None
-        and not lessons.is_adapted(call.original)
+        and not is_adapted(call.original)
         and _may_fall_back(error)
     ):
         raise Restart(setting=setting._replace(way="unadapted"), failure=error)
