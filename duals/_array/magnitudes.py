@@ -193,10 +193,10 @@ def _spelled_out(operation: Operation, y: Value, operands: Sequence[Value], para
         raise _refusal()
     if operation is norms.norm:
         return _norm(y, x, **params)
-    if operation in (reductions.amax, reductions.amin):
+    if operation is reductions.amax or operation is reductions.amin:
         nothing: Value = structure.blank(x, ndim=x.ndim, shape=x.shape, dtype=x.dtype)
         nothing.hooked = x.hooked
-        return y + reductions.amax.jvp(y, [x], [nothing], **params)
+        return y + operation.jvp(y, [x], [nothing], **params)
     if operation is reductions.cumprod:
         return _running_product(x)
     return index(_running_product(x), key=(..., -1)) if operation is reductions.prod and x.size else y

@@ -52,7 +52,7 @@ MOVING = ("move", "choice", "write")
 
 
 class Traits(TypedDict, total=False):
-    """What an operation may declare besides its rule. The defaults are always safe."""
+    """What an operation may declare besides its rule."""
 
     name: str
     kink: Rule  # (y, *operands, **params) -> true where the slope is a convention

@@ -43,7 +43,7 @@ Operands: TypeAlias = tuple[Operand, ...]
 Params: TypeAlias = dict[str, Any]  # the static parameters of one step
 Result: TypeAlias = Shaped | tuple[Shaped, ...]
 
-# For the layers above the modes, which also use NumPy's whole interface on a value. It is not checked.
+# For the layers other than the core and the modes, which use NumPy's whole interface. It is not checked.
 Value: TypeAlias = Any
 Mode: TypeAlias = Literal["auto", "forward", "reverse"]
 Argnums: TypeAlias = int | tuple[int, ...]

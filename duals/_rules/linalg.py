@@ -91,7 +91,7 @@ def aligned(tangent: Value, primal: Value, y: Value) -> Value:
 
 # solve(b, a) is A⁻¹ b. `b` has at least as many axes as `a`.
 solve: LinearInFirst = LinearInFirst(_solve, _solve_back, _solve_jvp, name="solve", coupling="axis")
-general_solve = solve.general
+general_solve = solve.general  # named, so that it enters the table
 
 
 inv = General(np.linalg.inv, lambda y, primals, tangents: sandwich(-y, tangents[0], y), coupling="factor")

@@ -82,6 +82,12 @@ class Graph:
     def count(self, mask: GraphNode) -> GraphNode:
         return self.add("sum", [mask], (), INT, axes=tuple(range(-len(mask.shape), 0)))
 
+    def forbid(self, mask: GraphNode) -> GraphNode:
+        """A new guard: that no entry of `mask` is true."""
+        test = ("equal", self.count(mask), 0) if mask.shape else ("logical_not", mask)
+        self.guards[guard := self.apply(*test, dtype=BOOL)] = None
+        return guard
+
     def zeros(self, shape: Shape, dtype: Any = DOUBLE) -> GraphNode:
         return self.constant(np.broadcast_to(dtype.type(0), shape))
 

@@ -90,7 +90,7 @@ def _positions(step: Step, indices: list[GraphNode]) -> list[GraphNode]:
         given = index if index.dtype == INT else graph.add(_as_int64, [index], index.shape, INT)
         wrapped = whole("select", whole("add", given, size), given, test("less", given, 0))
         positions.append(whole("minimum", whole("maximum", wrapped, 0), size - 1))
-        graph.guards[test("equal", graph.count(test("not_equal", wrapped, positions[-1])), 0)] = None
+        graph.forbid(test("not_equal", wrapped, positions[-1]))
     return positions
 
 

@@ -157,9 +157,7 @@ def guard_poles(graph: Graph, careful: Sequence[GraphNode]) -> None:
                 met = graph.add("isinf" if is_native(x.dtype) else np.isinf, [x], x.shape, BOOL)
                 if node.name == "chain" and node.native:
                     met = test("logical_and", met, test("equal", other, 0))
-                guard = test("equal", graph.count(met), 0) if met.shape else test("logical_not", met)
-                graph.guards[guard] = None
-                graph.doubts.add(guard)
+                graph.doubts.add(graph.forbid(met))
 
 
 def _can_be_loose(node: GraphNode) -> bool:

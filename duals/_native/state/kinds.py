@@ -54,7 +54,6 @@ WRAPPERS = {
     *(classmethod, operator.itemgetter, operator.attrgetter, operator.methodcaller),
     *map(type, ({}.keys(), {}.values(), {}.items())),
 }
-CACHED = type(functools.cache(len))
 _NEWEST = 16
 
 _IS_HEAP_TYPE, _IS_SEALED = 1 << 9, 1 << 7 | 1 << 8  # in a type's flags

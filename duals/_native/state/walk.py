@@ -22,6 +22,7 @@ import numpy as np
 
 from duals._adapt.homes import is_users
 from duals._adapt.rewriting.source import is_rewritten
+from duals._adapt.runtime.protocols import CACHED
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS
 from duals._core.codes import nested
@@ -187,7 +188,7 @@ class Walk:
             self.namespaces.append(Namespace(found, vars(x), set(), False))
         elif issubclass(kind, Handle):
             found.facts.append(Reading(x, kinds.version))
-            self._child(found, x._value if type(x._value) is np.ndarray else None)  # a buffer of `adapt`'s
+            self._child(found, x._value if type(x._value) is np.ndarray else None)  # a promotable array
         elif issubclass(kind, random.SystemRandom):
             self._unreadable(found, "whose draws cannot be seen")
         elif issubclass(kind, GENERATORS):
@@ -195,7 +196,7 @@ class Walk:
         elif issubclass(kind, weakref.ref):
             found.facts.append(Reading(x, lambda x: id(x())))
             self._child(found, x())
-        elif kind is kinds.CACHED:
+        elif kind is CACHED:
             self._cached(found, x)
         elif kind in kinds.WRAPPERS:
             if x is getattr or x is vars or kind in (operator.attrgetter, operator.methodcaller):
