@@ -48,6 +48,7 @@ class Notes:
     has_stops = False  # whether stop_gradient has run
     nan_mode: str | None = None  # the mode that has made a NaN of finite values
     signs = (0, 0.0)  # how many numbers have been tested for their sign, and the largest
+    integers: tuple[object, ...] = ()  # each `unflatten` that has given `f` stand-ins for some
     shift = 0.0  # what stop_gradient adds, to show whether the result depends on it
 
     def __init__(self, setting: Setting, is_unread: bool = False) -> None:

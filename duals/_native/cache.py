@@ -9,17 +9,13 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from duals._array.boundary import as_float_input
-from duals._array.foreign.operands import is_foreign
-from duals._array.handle import wrap
-from duals._array.trees import flatten, unflatten
 from duals._core.conventions import errors_matter, open_blocks, policy
 from duals._core.tags import running_trace
+from duals._native.arguments import Arguments, HasLabels
 from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnATie, Unsettled, Untraceable
 from duals._native.run import script
-from duals._native.signature import Signature, is_count, is_object, signature
+from duals._native.signature import Signature, is_count, is_object
 from duals._transforms.running.attempts import Restart, attempts
-from duals._transforms.transformed import Transformed
 from duals._tricks.callers import level_outside
 from duals.errors import DualsError
 
@@ -39,11 +35,7 @@ _PINNED = "a changing float input goes where it cannot be traced, such as into t
 _ERRSTATE = "np.errstate asks for more than warnings"
 _TIES = "a comparison often hangs on how a sum was rounded"
 _FEW_TIES = 16  # that the report passes over
-_NOTHING = object()
-
-
-class _HasLabels(Exception):
-    """Only the plain call compares such an input with its array."""
+_NOTHING, _OPENED = object(), object()
 
 
 @dataclasses.dataclass
@@ -60,6 +52,7 @@ class _History:
 class Cache:
     def __init__(self, f: Callable[..., Any], owner: Any) -> None:
         self._f, self._owner = f, weakref.ref(owner)
+        self._arguments = Arguments(f)
         # By signature. Here the most recently used comes last, and in each list it comes first.
         self.variants: dict[Hashable, list[Variant]] = {}
         self._histories: dict[Hashable, _History] = {}
@@ -79,12 +72,12 @@ class Cache:
             return self._f(*args, **kwargs)
         call = failure = None
         try:
-            call = signature(_as_inputs(self._f, args), kwargs)
+            call = self._arguments.signature(args, kwargs)
             if (result := self._run(call)) is not _NOTHING:
-                return result
+                return self.call(*args, **kwargs) if result is _OPENED else result
         except CarriesDerivative:
             pass
-        except _HasLabels:
+        except HasLabels:
             self.fallbacks["it is differentiated by another library's array, such as a Series"] = None
         except OnATie:
             self._ties += 1
@@ -92,6 +85,8 @@ class Cache:
                 self.fallbacks[_TIES] = None
         except Untraceable as error:
             failure = error.with_traceback(None)
+        if failure and not isinstance(failure, Unsettled) and self._arguments.close(call):
+            return failure.results[0] if failure.results else self.call(*args, **kwargs)
         # If `f` is at fault, this raises its own error, and nothing is remembered.
         results = (failure and failure.results) or (self._f(*args, **kwargs),)
         if failure is not None:
@@ -102,6 +97,10 @@ class Cache:
         result, current, missed = self._run_known(call)
         if result is not _NOTHING:
             return result
+        known = None if current else self.variants.get(call.key)
+        if known and self._arguments.open_others(call, known[0].objects):
+            self.variants.pop(call.key, None)
+            return _OPENED
         history = self._history(call.key)
         if history.wait:
             history.wait -= 1
@@ -114,7 +113,7 @@ class Cache:
             raise Untraceable(f"its branches have needed more than {MOST_VARIANTS} variants")
         if sum(variant.pins_floats for variant in missed) >= MOST_PINNED:
             raise Untraceable(_PINNED)
-        if not current and (known := self.variants.get(call.key)):
+        if known:
             history.lessons.note_changes(known[0].facts)
             history.branches, history.wasted = 0, history.wasted + 1
             if history.wasted > _MOST_WASTED:
@@ -174,6 +173,7 @@ class Cache:
         start, lessons = time.perf_counter(), history.lessons
         try:
             traced = specialise(self._f, call, lessons)  # with no lock: f may wait for a thread that compiles
+            self._arguments.require_copies_to_serve(traced.told_apart)
             while True:
                 with machine.lock:
                     variant = Variant(traced, careful, self.call)
@@ -249,19 +249,3 @@ def _alike(variants: list["Variant"], call: Signature) -> list["Variant"]:
 
     state = state_of([call.leaves[at] for at in call.places(is_object)])
     return [variant for variant in variants if state and variant.is_alike(state)]
-
-
-def _as_inputs(f: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """What a transform will turn into floats anyway, such as ints and lists, is an input."""
-    argnums = f._options.get("argnums") if isinstance(f, Transformed) else None
-    if argnums is None:
-        return args
-    given = list(args)
-    for at in argnums if isinstance(argnums, tuple | list) else (argnums,):
-        if -len(args) <= at < len(args):
-            leaves, tree = flatten(args[at])
-            if any(map(is_foreign, leaves)):
-                raise _HasLabels
-            floats = (float(x) if type(x) in (float, int) else wrap(as_float_input(x)) for x in leaves)
-            given[at] = unflatten(tree, floats)
-    return tuple(given)

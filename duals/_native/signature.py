@@ -28,6 +28,7 @@ class Signature(NamedTuple):
     leaves: list[Any]
     tree: Tree | None
     inputs: tuple[int, ...]  # places among the leaves
+    opens: frozenset[type]  # the classes of record that are containers here. Other records are objects
 
     def places(self, test: Callable[[Any], bool]) -> list[int]:
         """Those of the leaves that pass `test` and are no inputs."""
@@ -36,7 +37,7 @@ class Signature(NamedTuple):
 
     def with_values(self, values: Sequence[Any]) -> "Signature":
         args, kwargs, _ = unflatten(self.tree, self.leaves)
-        return signature(args, kwargs, values) if values else self
+        return signature(args, kwargs, self.opens, values) if values else self
 
     def with_inputs(self, places: Iterable[int]) -> "Signature":
         return self._replace(inputs=tuple(sorted({*self.inputs, *places})))
@@ -71,27 +72,28 @@ def is_object(leaf: Any) -> bool:
     return not (is_input(leaf) or is_value(leaf))
 
 
-def signature(args: tuple[Any, ...], kwargs: dict[str, Any], values: Sequence[Any] = ()) -> Signature:
+def signature(
+    args: tuple[Any, ...], kwargs: dict[str, Any], opens: frozenset[type], values: Sequence[Any] = ()
+) -> Signature:
     whole = args, kwargs, tuple(values)
     try:
-        leaves, tree = flatten(whole, None)
+        leaves, tree = flatten(whole, None, opens)
     except DualsValueError:
         raise Untraceable("it takes a container that contains itself") from None
-    key = (tree, key_types(whole), *map(_key, leaves))
-    return Signature(key, leaves, tree, tuple(at for at, leaf in enumerate(leaves) if is_input(leaf)))
+    key = (tree, key_types(whole, tree), *map(_key, leaves))
+    return Signature(key, leaves, tree, tuple(at for at, leaf in enumerate(leaves) if is_input(leaf)), opens)
 
 
-def key_types(x: Any) -> tuple[type, ...]:
+def key_types(x: Any, tree: Tree | None) -> tuple[type, ...]:
     """What tells ``{1: a}`` from ``{1.0: a}``. Refuses a container that is more than its items."""
+    if tree is None:
+        return ()
     if has_own_state(x):
         raise Untraceable(f"it takes or returns a {type(x).__name__}, which holds more than its items")
-    if not isinstance(x, containers.PLAIN) or not containers.base_of(type(x)):
-        return ()
-    keys, items = containers.contents(x)
-    found = tuple(map(type, keys or ()))
-    for item in items:
-        if isinstance(item, containers.PLAIN):
-            found += key_types(item)
+    found = tuple(map(type, tree.keys or ()))
+    for item, child in zip(containers.contents(x)[1], tree.children, strict=True):
+        if child is not None:
+            found += key_types(item, child)
     return found
 
 

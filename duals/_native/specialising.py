@@ -6,6 +6,7 @@ take a stand-in in their place, so a trace that fails is tried again with fewer.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from duals._adapt.runtime.calls import Adapted
 from duals._array.foreign.operands import LABELS
-from duals._array.trees import Tree, flatten, unflatten
+from duals._array.trees import flatten, kinds_in, unflatten
 from duals._array.trees.containers import PLAIN
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
@@ -81,18 +82,10 @@ class Specialisation(NamedTuple):
     sources: list[Slot]  # of the call's values
     facts: list[Fact]
     identities: Identities | None
+    told_apart: set[type]  # open classes of record whose instances `f` may compare by identity
     takes_alike: bool  # whether other objects in the same state would do as arguments
     level: int  # that this trace has used
     most: int  # and that it was allowed
-
-
-def _classes(tree: Tree | None) -> Iterator[type]:
-    """Those of the containers, through which `f` can read class attributes and run methods."""
-    if tree is not None:
-        if tree.kind not in PLAIN:
-            yield tree.kind
-        for child in tree.children:
-            yield from _classes(child)
 
 
 def _stays_whole(x: Any) -> bool:
@@ -148,9 +141,11 @@ class _Attempt:
         self._trace = Trace(may_adapt=not lessons.adapts, guards_doubts=lessons.guards_doubts)
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
-        self._roots = [f, *(x for x in given if not isinstance(x, PLAIN) and is_object(x))]
-        leaves, tree = flatten([x for x in given if isinstance(x, PLAIN)], None)
-        self._others = [*filter(is_object, leaves), *_classes(tree)]
+        is_open = [isinstance(x, PLAIN) or type(x) in call.opens for x in given]
+        self._roots = [f, *(x for x, opens in zip(given, is_open, strict=True) if not opens and is_object(x))]
+        leaves, tree = flatten(list(itertools.compress(given, is_open)), None, call.opens)
+        # Through a container's class, `f` can read class attributes and run methods.
+        self._others = [*filter(is_object, leaves), *(kind for kind in kinds_in(tree) if kind not in PLAIN)]
         self._before = self._during = before = Snapshot(self._roots, self._others, lessons.names)
         slots = before.replaceable()
         places = lessons.changed if most >= CHANGED else ()
@@ -198,9 +193,10 @@ class _Attempt:
         if self._trace.pins_floats and self.level >= CHANGED:
             raise Untraceable("a float would need a variant for each value")
         objects = [*self._roots[1:], *self._others]
-        takes_alike = identities is None and not self._before.knows_such(objects, self._f)
-        facts, most = self._facts(), self._most
-        return Specialisation(call, recording, sources, facts, identities, takes_alike, self.level, most)
+        is_returned = any(is_object(x) and x is y for x in objects for y in recording.leaves)
+        takes_alike = identities is None and not is_returned and not self._before.knows_such(objects, self._f)
+        found = self._facts(), identities, self._told_apart(), takes_alike
+        return Specialisation(call, recording, sources, *found, self.level, self._most)
 
     def has_cached(self) -> bool:
         return self._during.has_cached()
@@ -259,6 +255,13 @@ class _Attempt:
         if not identities.are_distinct(*(self._call.leaves[at] for at in self._call.inputs)):
             raise Unsettled("it uses `is`, and one array or float reaches it in two ways")
         return identities
+
+    def _told_apart(self) -> set[type]:
+        kinds = [*kinds_in(self._call.tree), *(type(x.thing) for x in self._during.found.values())]
+        several: list[Any] = [kind for kind in self._call.opens if kinds.count(kind) > 1]
+        return {
+            kind for kind in several if "identity" in self._during.asks or kind.__hash__ is object.__hash__
+        }
 
     def _require_no_change(self, recording: TracedCall) -> None:
         during = self._during

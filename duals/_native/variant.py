@@ -36,8 +36,8 @@ class Variant:
         self.facts, self._holds = traced.facts, runtime.checker(traced.facts)
         self._key, self._inputs, self._sources = call.key, call.inputs, traced.sources
         self._ints = {at: call.leaves[at] for at in call.places(is_count)}
-        self._objects = {at: call.leaves[at] for at in call.places(is_object)}
-        self._identities, self.takes_alike = traced.identities, traced.takes_alike and bool(self._objects)
+        self.objects = {at: call.leaves[at] for at in call.places(is_object)}
+        self._identities, self.takes_alike = traced.identities, traced.takes_alike and bool(self.objects)
         self._digest: int | None = None  # of the objects' state when last seen, to spare most comparisons
         facts = [runtime.UNHINDERED, *traced.facts]
         native = _native_entry(self.program, traced, facts, otherwise)
@@ -45,13 +45,13 @@ class Variant:
 
     def is_current(self, call: Signature) -> bool:
         """Whether `call` has the same objects, and all else is unchanged."""
-        return all(x is call.leaves[at] for at, x in self._objects.items()) and self._holds()
+        return all(x is call.leaves[at] for at, x in self.objects.items()) and self._holds()
 
     def is_alike(self, state: Pickled) -> bool:
         """Likewise, for a call whose objects are others, and in this `state`."""
         if not self.takes_alike or self._digest not in (None, hash(state.data)):
             return False
-        own = state_of(list(self._objects.values()))
+        own = state_of(list(self.objects.values()))
         self._digest = hash(own.data) if own else None
         return own == state and self._holds()
 
@@ -107,7 +107,7 @@ def _native_entry(
         return None
     sources, items = [None] * len(args) + traced.sources, []
     for at, (arg, source) in enumerate(zip((*args, *values), sources, strict=True)):
-        item = None if isinstance(arg, PLAIN) else _item(arg, at in call.inputs)
+        item = None if isinstance(arg, PLAIN) or type(arg) in call.opens else _item(arg, at in call.inputs)
         if item is None:
             return None
         items.append(item._replace(source=source))

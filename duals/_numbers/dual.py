@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import os
 import weakref
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from duals._array.boundary import (
     as_float_input,
@@ -20,6 +23,9 @@ from duals._array.boundary import (
 )
 from duals._array.handle import new_handle, unwrap, wrap
 from duals._array.tracked import Sized
+from duals._array.trees import unflatten
+from duals._array.trees.derived import derive
+from duals._array.trees.parameters import split
 from duals._core.tags import leaked
 from duals._core.types import Value
 from duals._modes.forward import Forward, ForwardTracer
@@ -140,23 +146,36 @@ class Dual(_Number, Generic[T]):
     def variables(x: float) -> Dual[float]: ...
     @overload
     @staticmethod
-    def variables(x: ArrayLike) -> Dual[NDArray[np.floating[Any]]]: ...
+    def variables(x: NDArray[Any] | Sequence[float]) -> Dual[NDArray[np.floating[Any]]]: ...
+    @overload
     @staticmethod
-    def variables(x: Any) -> Dual[Any]:
+    def variables(x: object) -> Any: ...
+    @staticmethod
+    def variables(x: Any) -> Any:
         """`x` with a direction for each entry. Results have `partials` in place of `tangent`.
+
+        A container keeps its structure, and its directions are in the order of `duals.flatten`.
 
         Examples
         --------
         >>> x, y = duals.Dual.variables([2.0, 5.0])
         >>> (x * y).partials
         array([5., 2.])
+        >>> p = duals.Dual.variables({"mass": 2.0, "speed": 3.0})
+        >>> (p["mass"] * p["speed"] ** 2 / 2).partials
+        array([4.5, 6. ])
         """
-        value = detached(as_float_input(x))
-        refuse_if_too_large(value.size, value.size)
-        seeds = np.eye(value.size, dtype=value.dtype).reshape((value.size, *value.shape))
-        tag = _variables_tag(os.urandom(16), value.size, value)
-        number: Dual[Any] = wrap(ForwardTracer(tag, value, seeds))
-        return number
+        leaves, tree = split(x, _as_it_is, fixes_ints=True)
+        values = [detached(as_float_input(leaf)) for leaf in leaves]
+        *starts, count = itertools.accumulate((value.size for value in values), initial=0)
+        refuse_if_too_large(count, count)
+        tag = _variables_tag(os.urandom(16), count, *values)
+
+        def number(value: Value, start: int) -> Any:
+            seeds = np.eye(count, value.size, -start, value.dtype).reshape((count, *value.shape))
+            return wrap(ForwardTracer(tag, value, seeds))
+
+        return unflatten(tree, map(number, values, starts), functools.partial(derive, _as_it_is))
 
     @property
     def value(self) -> T:
@@ -198,8 +217,12 @@ class Dual(_Number, Generic[T]):
         self._value = ForwardTracer(tag, value, transpose(partials, axes=(-1, *range(-partials.ndim, -1))))
 
 
-def _variables_tag(token: bytes, count: int, value: Value) -> _Variables:
-    tag = place_hand_built(_Variables(_dual, (count,)), *placement(value))
+def _as_it_is(constructor: T) -> T:
+    return constructor
+
+
+def _variables_tag(token: bytes, count: int, *values: Value) -> _Variables:
+    tag = place_hand_built(_Variables(_dual, (count,)), *placement(*values))
     tag.token = token
     _variables[token] = tag
     return tag

@@ -26,6 +26,7 @@ from duals._rules.constant import detach
 from duals._rules.structure import reshaped
 from duals._transforms.passes import BUDGET, push
 from duals._transforms.running.call import BoundCall, Flat, Leaves
+from duals._transforms.running.counts import find_counts
 from duals._transforms.vectors import entries
 from duals.errors import DualsValueError
 
@@ -40,6 +41,7 @@ class BatchCall(BoundCall):
 
     def __init__(self, ndim: int, name: str, *call: Any) -> None:
         super().__init__(name, *call)
+        find_counts(self)  # which need no batch axes
         shapes = [x.shape for x in self.inputs]
         self.batch: Shape = shapes[0][:ndim] if shapes else ()
         if len(self.batch) < ndim or any(shape[:ndim] != self.batch for shape in shapes):

@@ -44,7 +44,7 @@ def curve_jacobian(model: Returns[P, object], *, mode: Mode = "auto") -> Returns
         if type(xdata) in (list, tuple):  # as curve_fit does
             xdata = as_array(xdata) * 1.0
         places = tuple(range(1, len(params) + 1))
-        call = BoundCall("curve_jacobian", model, (xdata, *params), kwargs, places)
+        call = BoundCall("curve_jacobian", model, (xdata, *(1.0 * x for x in params)), kwargs, places)
         call.require_real()
         outputs, _, blocks, _ = attempted(call, lambda: dense.jacobian(call, call.inputs, mode, None))
         if call.output_tree is not None:

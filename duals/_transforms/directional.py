@@ -48,16 +48,22 @@ if TYPE_CHECKING:
 Rest = TypeVarTuple("Rest")
 
 
-def _along(call: BoundCall, directions: list[Leaves]) -> Any:
+def _along(call: BoundCall, order: int, directions: Callable[[], list[Leaves]]) -> Any:
     """The mixed derivative along each of `directions` in turn."""
-    function: Flat = call
-    for tangents in directions:
-        function = pushed(function, tangents)
-    line = directions[0]
-    if directions[-1] is not line:  # a line on which the mixed term shows
-        line = [u + 0.7 * v for u, v in zip(line, directions[-1], strict=True)]
-    changes, extras = attempted(call, lambda: function(call.inputs), len(directions), line)
-    return series.as_derivative(call, changes, extras)
+
+    def attempt() -> tuple[Leaves, Leaves]:
+        function: Flat = call
+        for tangents in directions():
+            function = pushed(function, tangents)
+        return function(call.inputs)
+
+    def line() -> Leaves:  # on which the mixed term shows
+        first, *others = directions()
+        if not others or others[-1] is first:
+            return first
+        return [u + 0.7 * v for u, v in zip(first, others[-1], strict=True)]
+
+    return series.as_derivative(call, *attempted(call, attempt, order, line))
 
 
 def _unit(call: BoundCall, name: str, at: int) -> Leaves:
@@ -107,10 +113,9 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
         call = BoundCall("derivative", f, args, kwargs, argnums, has_aux)
         if order > MOST_NESTED:
             return series.high_derivative(call, int(order))
-        ones = uniform(call.inputs)
         if order:
-            return _along(call, [ones] * order)
-        outputs, extras, _ = attempted(call, lambda: push(call, call.inputs, ones), 0)
+            return _along(call, order, lambda: [uniform(call.inputs)] * order)
+        outputs, extras, _ = attempted(call, lambda: push(call, call.inputs, uniform(call.inputs)), 0)
         return call.with_aux(call.like_outputs(outputs), extras)
 
     return Transformed(derivative, f, run, order=order, argnums=argnums, has_aux=has_aux)
@@ -135,7 +140,7 @@ def jacobian_column(f: Function, j: int, *, argnums: Argnums = 0, has_aux: bool 
 
     def run(*args: Any, **kwargs: Any) -> Any:
         call = BoundCall("jacobian_column", f, args, kwargs, argnums, has_aux)
-        return _along(call, [_unit(call, "j", j)])
+        return _along(call, 1, lambda: [_unit(call, "j", j)])
 
     return Transformed(jacobian_column, f, run, j=j, argnums=argnums, has_aux=has_aux)
 
@@ -167,7 +172,7 @@ def hessian_entry(f: Function, i: int, j: int, *, argnums: Argnums = 0, has_aux:
 
     def run(*args: Any, **kwargs: Any) -> Any:
         call = BoundCall("hessian_entry", f, args, kwargs, argnums, has_aux)
-        return _along(call, [_unit(call, "i", i), _unit(call, "j", j)])
+        return _along(call, 2, lambda: [_unit(call, "i", i), _unit(call, "j", j)])
 
     return Transformed(hessian_entry, f, run, i=i, j=j, argnums=argnums, has_aux=has_aux)
 
@@ -199,8 +204,11 @@ def jvp(f: Callable[[Any, *Rest], Any], x: Any, v: Any, *args: *Rest, has_aux: b
     (array([1., 4.]), array([ 2., 40.]))
     """
     call = BoundCall("jvp", f, (x, *args), {}, 0, has_aux)
-    tangents = matching(call.input_tree, call.inputs, v, "The tangent v")
-    outputs, extras, changes = attempted(call, lambda: push(call, call.inputs, tangents), along=tangents)
+
+    def tangents() -> Leaves:
+        return matching(call.input_tree, call.inputs, v, "The tangent v")
+
+    outputs, extras, changes = attempted(call, lambda: push(call, call.inputs, tangents()), along=tangents)
     return call.with_aux(call.like_outputs(outputs), extras), call.like_outputs(changes)
 
 
@@ -258,8 +266,12 @@ def hvp(f: Function, *, mode: Mode = "auto", has_aux: bool = False) -> Function:
 
     def run(x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
         call = BoundCall("hvp", f, (x, *args), kwargs, 0, has_aux)
-        tangents = matching(call.input_tree, call.inputs, v, "The vector v")
-        changes, extras = attempted(call, lambda: pushed(gradient_of(call, mode), tangents)(call.inputs), 2)
+
+        def attempt() -> tuple[Leaves, Leaves]:
+            tangents = matching(call.input_tree, call.inputs, v, "The vector v")
+            return pushed(gradient_of(call, mode), tangents)(call.inputs)
+
+        changes, extras = attempted(call, attempt, 2)
         return call.with_aux(call.like_inputs(changes), extras)
 
     product: Any = Transformed(hvp, f, run, mode=mode, has_aux=has_aux)

@@ -31,11 +31,13 @@ _MOST_COEFFICIENTS, _MOST_DERIVATIVES = 10_000, 1_000
 
 def _expansion(call: BoundCall, order: int, step: float = 1.0) -> tuple[list[Leaves], Leaves]:
     """For each output, the coefficients of f(x + step · t), and then the extras."""
-    slopes = uniform(call.inputs, step)
+
+    def slopes() -> Leaves:
+        return uniform(call.inputs, step)
 
     def attempt() -> tuple[Taylor, Leaves, Leaves]:
         with Taylor(make_handle, max(order, 1)) as tag:
-            return tag, *call(list(map(tag.line, call.inputs, slopes)))
+            return tag, *call(list(map(tag.line, call.inputs, slopes())))
 
     tag, outputs, extras = attempted(call, attempt, order, slopes)
     series = [

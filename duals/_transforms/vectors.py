@@ -12,6 +12,8 @@ from duals._core.types import Shape, Value
 from duals._rules.structure import concatenate, reshaped
 from duals._transforms.running.call import Leaves
 
+Names = tuple[tuple[str, Shape], ...]  # of each leaf, with its shape
+
 
 def entries(leaves: Leaves, batch: Shape = ()) -> int:
     """For each point, if there is a `batch`."""
@@ -25,6 +27,14 @@ def spans(shapes: Iterable[Shape]) -> Iterator[slice]:
     """Where each leaf lies in the vector."""
     ends = itertools.accumulate(map(math.prod, shapes), initial=0)
     return itertools.starmap(slice, itertools.pairwise(ends))
+
+
+def entry_name(names: Names, at: int) -> str:
+    for name, shape in names:
+        if at < math.prod(shape):
+            return f"{name}[{', '.join(map(str, np.unravel_index(at, shape)))}]" if shape else name
+        at -= math.prod(shape)
+    raise IndexError(at)
 
 
 def flattened(leaves: Leaves, directions: Shape = ()) -> Value:

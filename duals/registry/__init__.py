@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from duals._array.handle import unwrap, wrap
 from duals._array.trees import find_handle
+from duals._array.trees.containers import is_record
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
 from duals.errors import DualsTypeError, NotNumericError
@@ -131,8 +132,8 @@ def _require_rules(kind: str, rules: list[Any]) -> None:
 
 
 def _has_operand(x: object) -> bool:
-    """A dict is no array, so what it holds is beyond the rule, as what a function closes over is."""
-    return find_handle(x, lambda item: isinstance(item, dict)) is not None
+    """A dict or a record is no array, so what it holds is beyond the rule, as what `f` closes over is."""
+    return find_handle(x, lambda item: isinstance(item, dict) or is_record(type(item))) is not None
 
 
 def _is_numeric(x: Any) -> bool:

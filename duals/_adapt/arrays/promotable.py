@@ -22,7 +22,7 @@ from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.tracked import AnyArray, TrackedArray
 from duals._array.trees import find_handle, map_leaves
-from duals._array.trees.containers import ATOMS
+from duals._array.trees.containers import ATOMS, is_record
 from duals._array.views import view_of
 from duals._core.tags import OUTSIDE, running
 from duals._core.wrapper import Function
@@ -303,7 +303,11 @@ def _promote(promotable: PromotableArray, model: Any) -> Any:
 def _is_no_model(x: object) -> bool:
     """A subclass, such as a matrix of our numbers, may have arithmetic that only NumPy's dispatch finds."""
     kind = type(x)
-    return kind is PromotableArray or (issubclass(kind, _SUBCLASSED) and kind not in _SUBCLASSED)
+    return (
+        kind is PromotableArray
+        or is_record(kind)
+        or (issubclass(kind, _SUBCLASSED) and kind not in _SUBCLASSED)
+    )
 
 
 def find_model(x: object) -> Any:

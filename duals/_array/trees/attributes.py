@@ -57,12 +57,11 @@ class Reader:
 
     def _state(self, x: Any, path: Path) -> State:
         kept: list[tuple[Any, Any]] = []
-        for key, value in containers.attributes(x).items():
-            name = getattr(key, "__name__", key)
+        for name, value in containers.attributes(x).items():
             if isinstance(x, dict) and dict.get(x, name, self) is value:
-                kept.append((key, _Part((*path, name))))
+                kept.append((name, _Part((*path, name))))
             elif not isinstance(getattr(type(x), str(name), None), functools.cached_property):  # it is redone
-                kept.append((key, self._stand_in(value, f"{type(x).__name__}.{name}", ())))
+                kept.append((name, self._stand_in(value, f"{type(x).__name__}.{name}", ())))
         return State(path, containers.is_its_own_dict(x), tuple(kept))
 
     def _stand_in(self, value: Any, name: str, within: tuple[int, ...]) -> Any:
@@ -98,7 +97,9 @@ def _parts(x: Any, tree: Any, path: Path) -> Iterator[tuple[Any, Path, bool]]:
 
 
 def _is_mutable(x: object) -> bool:
-    return bool(x.shape) if isinstance(x, Handle) else isinstance(x, dict | list | np.ndarray)  # type: ignore[attr-defined]
+    if isinstance(x, Handle):
+        return bool(x.shape)  # type: ignore[attr-defined]
+    return isinstance(x, dict | list | np.ndarray) or containers.is_record(type(x))
 
 
 def restore(root: Any, states: tuple[State, ...], leaves: Iterator[Any]) -> None:
@@ -107,16 +108,13 @@ def restore(root: Any, states: tuple[State, ...], leaves: Iterator[Any]) -> None
         x = _at(root, state.path)
         if state.is_its_own_dict:
             object.__setattr__(x, "__dict__", x)
-        for key, value in state.attributes:
-            name = f"{type(x).__name__}.{getattr(key, '__name__', key)}"
-            fill = functools.partial(_filled, name, root, leaves)
-            containers.set_attribute(x, key, map_leaves(fill, value, (_Part, _Ours), opens=()))
+        for name, value in state.attributes:
+            fill = functools.partial(_filled, f"{type(x).__name__}.{name}", root, leaves)
+            containers.set_attribute(x, name, map_leaves(fill, value, (_Part, _Ours), opens=()))
 
 
 def _at(x: Any, path: Path) -> Any:
-    for key in path:
-        x = containers.base_of(type(x)).__getitem__(x, key)
-    return x
+    return functools.reduce(containers.item_of, path, x)
 
 
 def _filled(name: str, root: Any, leaves: Iterator[Any], value: _Part | _Ours) -> Any:

@@ -4,7 +4,6 @@ A constructor may want other arguments, or check or rescale its items, which a g
 """
 
 import collections
-import contextlib
 import functools
 import types
 from collections.abc import Callable, Sequence
@@ -12,14 +11,26 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.trees.records import declares_fields
+
 PLAIN = (dict, list, tuple)
 # The commonest classes that hold nothing, which a walk passes over at once.
 ATOMS = frozenset[type]((float, int, bool, complex, str, slice, type(None), type(...), np.float64, np.int64))
 _remembered: Callable[[Callable[[type], Any]], Callable[[type], Any]] = functools.lru_cache(256)
 
 
+class Fixed:
+    """The kind of a tree with no leaves, which stands for its one key."""
+
+
+@_remembered
 def is_container(kind: type) -> bool:
-    return issubclass(kind, PLAIN) and base_of(kind) is not None
+    return base_of(kind) is not None
+
+
+def is_record(kind: type) -> bool:
+    """Whether it is a dataclass or an attrs class. All the attributes of an instance are its items."""
+    return base_of(kind) is object
 
 
 @_remembered
@@ -27,22 +38,32 @@ def base_of(kind: type) -> Any:
     """The builtin class that holds the items. None if only C code can make a `kind`, as for `os.stat`."""
     makers = (x for x in kind.__mro__ if isinstance(vars(x).get("__new__"), types.BuiltinFunctionType))
     if (base := next(makers)) not in PLAIN:
-        return None
+        return object if base is object and declares_fields(kind) else None
     return collections.OrderedDict if issubclass(kind, collections.OrderedDict) else base
 
 
 def contents(x: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
     """The keys, if there are any, and the items as they are stored."""
     base = base_of(type(x))
+    if base is object:
+        found = stored(x)
+        return tuple(found), list(found.values())
     if isinstance(x, dict):
         return tuple(base.keys(x)), list(base.values(x))
     return None, list(base.__iter__(x))
+
+
+def item_of(x: Any, key: Any) -> Any:
+    base = base_of(type(x))
+    return stored(x)[key] if base is object else base.__getitem__(x, key)
 
 
 def made(kind: Any, keys: tuple[Any, ...] | None, items: Sequence[Any]) -> Any:
     """A `kind` with these contents and no attributes."""
     if kind in PLAIN:
         return kind(items if keys is None else zip(keys, items, strict=True))
+    if kind is Fixed:
+        return keys and keys[0]
     base = base_of(kind)
     if base is tuple:
         return tuple.__new__(kind, items)
@@ -50,8 +71,9 @@ def made(kind: Any, keys: tuple[Any, ...] | None, items: Sequence[Any]) -> Any:
     if keys is None:
         list.extend(x, items)
     else:
+        store = set_attribute if base is object else base.__setitem__
         for key, item in zip(keys, items, strict=True):
-            base.__setitem__(x, key, item)
+            store(x, key, item)
     return x
 
 
@@ -67,14 +89,14 @@ def with_items(x: Any, items: Sequence[Any]) -> Any:
 
 
 @_remembered
-def _slots(kind: type) -> tuple[Any, ...]:
+def _slots(kind: type) -> dict[str, Any]:
     """A defaultdict's factory is one too."""
-    entries = (entry for x in kind.__mro__ for entry in vars(x).values())
-    return tuple(entry for entry in entries if type(entry) is types.MemberDescriptorType)
+    entries = (item for x in reversed(kind.__mro__) for item in vars(x).items())
+    return {name: entry for name, entry in entries if type(entry) is types.MemberDescriptorType}
 
 
 def can_have_attributes(kind: type) -> bool:
-    return bool(kind.__dictoffset__ or _slots(kind))
+    return not is_record(kind) and bool(kind.__dictoffset__ or _slots(kind))
 
 
 def _variables(x: Any) -> Any:
@@ -86,17 +108,24 @@ def is_its_own_dict(x: Any) -> bool:
     return _variables(x) is x
 
 
-def attributes(x: Any) -> dict[Any, Any]:
-    """What `x` holds besides its items, by name or by slot."""
+def stored(x: Any) -> dict[str, Any]:
+    """The attributes in its ``__dict__`` and its slots."""
     found = {} if is_its_own_dict(x) else dict(_variables(x))
-    for slot in _slots(type(x)):
-        with contextlib.suppress(AttributeError):  # it is empty
-            found[slot] = slot.__get__(x)
+    for name, slot in _slots(type(x)).items():
+        try:  # noqa: SIM105  (a context manager is slow)
+            found[name] = slot.__get__(x)
+        except AttributeError:  # it is empty
+            pass
     return found
 
 
-def set_attribute(x: Any, name: Any, value: Any) -> None:
-    if type(name) is types.MemberDescriptorType:
-        name.__set__(x, value)
+def attributes(x: Any) -> dict[str, Any]:
+    """What `x` holds besides its items."""
+    return {} if is_record(type(x)) else stored(x)
+
+
+def set_attribute(x: Any, name: str, value: Any) -> None:
+    if (slot := _slots(type(x)).get(name)) is not None:
+        slot.__set__(x, value)
     else:
         _variables(x)[name] = value

@@ -12,7 +12,7 @@ from duals._core.notes import Notes
 from duals._core.tags import peek
 from duals._native.ir.graph import GraphNode
 from duals._native.misses import Untraceable
-from duals._native.signature import SIMPLE, Signature, key_types
+from duals._native.signature import SIMPLE, Signature, is_object, is_unique, key_types
 from duals._native.trace.interpreter import Trace
 from duals._native.trace.traced import TracedObject
 
@@ -65,26 +65,28 @@ def record(
         trace.guard_doubts(notes)
         if _is_changed(call, given, arguments):
             raise Untraceable("it changes one of its arguments")
-        key_types(result)  # refuses a container that cannot be rebuilt
         leaves, tree = flatten(result, lambda x: isinstance(x, TracedObject))
-        return TracedCall(trace, tree, [_described(trace, leaf) for leaf in leaves])
+        key_types(result, tree)  # refuses a container that cannot be rebuilt
+        return TracedCall(trace, tree, [_described(trace, leaf, call) for leaf in leaves])
 
 
 def _is_changed(call: Signature, given: list[Any], arguments: Any) -> bool:
-    leaves, tree = flatten(arguments, None)
+    leaves, tree = flatten(arguments, None, call.opens)
     if tree != call.tree or any(a is not b for a, b in zip(leaves, given, strict=True)):
         return True
     handles = ((given[at], call.leaves[at]) for at in call.inputs)
     return any(x._view and (x._view.cell.version or x.shape != leaf.shape) for x, leaf in handles)
 
 
-def _described(trace: Trace, leaf: Any) -> Any:
+def _described(trace: Trace, leaf: Any, call: Signature) -> Any:
     if isinstance(leaf, TracedObject):
         return Computed(leaf.node, np.ndarray, leaf.value)  # as it comes
+    if not isinstance(leaf, Handle) and is_object(leaf) and any(leaf is x for x in call.leaves):
+        return leaf  # which has passed through, as a function in a gradient does
     if isinstance(leaf, Handle) or type(leaf) in (np.ndarray, np.float64, float):
         value = unwrap(leaf)
         kind = leaf.__class__ if type(leaf) is TrackedNumber else type(peek(value))
         return Computed(trace.node(value), kind, peek(value))
-    if type(leaf) in (*SIMPLE, complex) or isinstance(leaf, np.number | np.bool_):
+    if type(leaf) in (*SIMPLE, complex) or isinstance(leaf, np.number | np.bool_) or is_unique(leaf):
         return leaf
     raise Untraceable(f"it returns a {type(leaf).__name__}, which compiled code cannot make")

@@ -1,49 +1,39 @@
 """A user's function seen as a map between real vectors, with a name for each entry."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from duals._array.boundary import as_float_input
 from duals._array.handle import wrap
-from duals._array.trees import Tree, flatten, leaves_like, unflatten
+from duals._array.trees import Tree, leaves_like, paths, unflatten
+from duals._array.trees.parameters import split_result
 from duals._core.tags import Tracer
 from duals._core.types import Shape
 from duals._core.wrapper import Function
 from duals._transforms.check.differences import Array
+from duals._transforms.running.call import BoundCall, derive_attributes
+from duals._transforms.running.counts import find_counts
 from duals._transforms.running.repeats import precision
-from duals._transforms.vectors import entries, spans, unflattened
+from duals._transforms.vectors import entries, entry_name, unflattened
 from duals.errors import DualsTypeError, DualsValueError
-
-
-def _paths(tree: Tree | None, prefix: str) -> Iterator[str]:
-    if tree is None:
-        yield prefix
-    else:
-        for key, child in zip(tree.keys or range(len(tree.children)), tree.children, strict=True):
-            yield from _paths(child, f"{prefix}[{key!r}]")
 
 
 class Layout:
     """Where the leaves of a container lie in one vector."""
 
-    def __init__(self, name: str, container: Any) -> None:
-        leaves, self.tree = flatten(container)
-        self.leaves = [as_float_input(leaf) for leaf in leaves]
+    def __init__(self, name: str, leaves: list[Any], tree: Tree | None) -> None:
+        self.leaves, self.tree = [as_float_input(leaf) for leaf in leaves], tree
         if any(isinstance(leaf, Tracer) for leaf in self.leaves):
             raise DualsTypeError(f"check needs plain values, but {name} carries a derivative already.")
-        self.paths = list(_paths(self.tree, name))
-        self.starts = [span.start for span in spans(leaf.shape for leaf in self.leaves)]
+        self._names = tuple(zip(paths(tree, name), (leaf.shape for leaf in self.leaves), strict=True))
         self.size = entries(self.leaves)
         self.is_complex = any(leaf.dtype.kind == "c" for leaf in self.leaves)
         if not self.size:
             raise DualsValueError(f"There is nothing to check: {name} has no entries.")
 
     def label(self, at: int) -> str:
-        leaf = int(np.searchsorted(self.starts, at, "right")) - 1
-        place = np.unravel_index(at - self.starts[leaf], self.leaves[leaf].shape)
-        return self.paths[leaf] + (f"[{', '.join(map(str, place))}]" if place else "")
+        return entry_name(self._names, at)
 
 
 class Problem:
@@ -51,7 +41,9 @@ class Problem:
 
     def __init__(self, f: Function, x: Any, args: tuple[Any, ...]) -> None:
         self.f, self.args = f, args
-        self.inputs = Layout("x", x)
+        call = BoundCall("check", f, (x, *args), {})
+        find_counts(call)
+        self.inputs = Layout("x", call.leaves, call.input_tree)
         if self.inputs.is_complex:
             raise DualsTypeError(
                 "check needs real inputs. Pass the real and imaginary parts, and join them inside f."
@@ -65,17 +57,18 @@ class Problem:
         result = f(self._argument(self.point), *args)
         if result is None:
             raise DualsTypeError("check needs a result to differentiate, but f returned None.")
-        self.outputs = Layout("f", result)
+        self.outputs = Layout("f", *split_result(result))
         self.size = self.outputs.size * (1 + self.outputs.is_complex)
         self.eps = precision(*self.inputs.leaves, *self.outputs.leaves)
 
     def _argument(self, point: Any, widened: bool = False) -> Any:
         """A copy, which `f` may write to."""
-        return unflatten(self.inputs.tree, unflattened(point, self.inputs.leaves, float if widened else None))
+        leaves = unflattened(point, self.inputs.leaves, float if widened else None)
+        return unflatten(self.inputs.tree, leaves, derive_attributes)
 
     def evaluate(self, point: Any, widened: bool = False) -> Any:
         """With `widened`, `f` gets float64 whatever the dtype of `x`."""
-        leaves, _ = flatten(self.f(self._argument(point, widened), *self.args))
+        leaves, _ = split_result(self.f(self._argument(point, widened), *self.args))
         vector = np.concatenate([np.ravel(wrap(as_float_input(leaf))) for leaf in leaves])
         if self.outputs.is_complex:
             return np.concatenate([np.real(vector), np.imag(vector)])

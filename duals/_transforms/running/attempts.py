@@ -7,14 +7,17 @@ from duals._array.foreign.explain import explained
 from duals._core.notes import Notes, Setting, current
 from duals._core.tags import running_trace
 from duals._transforms.running.call import CAUGHT, HANDLER, BoundCall, Leaves
+from duals._transforms.running.counts import find_counts
 from duals._transforms.running.lessons import (
     ADAPTED,
     FIRST,
     adapted,
+    counting,
     foresee,
     function_in,
     is_adapted,
     learn,
+    learn_counting,
     lesson,
     unconfirmed,
 )
@@ -30,6 +33,7 @@ from duals.errors import (
 )
 
 T = TypeVar("T")
+Direction = Callable[[], Leaves]
 
 _MOST_TRIES = 64
 _IS_FINAL = "_is_final"  # marks an error, or nested transforms would try 2ⁿ times
@@ -71,8 +75,11 @@ def attempts(run: Callable[..., T], *args: Any, **setting: Any) -> T:
     )
 
 
-def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leaves | None = None) -> T:
-    """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction."""
+def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Direction | None = None) -> T:
+    """``run()``, which takes derivatives of `call` up to this `order`, perhaps only `along` one direction.
+
+    Both must read ``call.inputs`` when they are called, since integers may have left it.
+    """
     function, owner = function_in(call.original)
     known = lesson(function)
     setting, saved = known or FIRST, None
@@ -85,6 +92,9 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Leav
         setting = known = ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
         setting = setting._replace(splits=True)
+    if counting and function and function.__code__ in counting:  # which spares a run that fails
+        call.setting, call.f = setting, _as_set(call, setting)
+        find_counts(call)
     result: T
     try:
         result, notes = attempts(_attempt, call, run, saved, setting=setting, failure=None)
@@ -110,19 +120,22 @@ def witnessed(call: BoundCall, run: Callable[[], T]) -> T:
     return result
 
 
-def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
+def _confirm(call: BoundCall, notes: Notes, order: int, along: Direction | None) -> None:
     if notes.doubts and not notes.is_unread and order and not call.has_iterator:
         from duals._transforms.running.witness import confirm
 
-        confirm(call, notes, order, along)
+        confirm(call, notes, order, along and along())
+
+
+def _as_set(call: BoundCall, setting: Setting) -> Any:
+    return adapted(call.original) if setting.way == "adapted" else call.original
 
 
 def _attempt(
     call: BoundCall, run: Callable[[], T], saved: Saved | None, setting: Setting, failure: Exception | None
 ) -> tuple[T, Notes]:
     """`failure` is the error of the other way of running `f`, if that has been tried."""
-    call.setting = setting
-    call.f = adapted(call.original) if setting.way == "adapted" else call.original
+    call.setting, call.f, call.is_running = setting, _as_set(call, setting), False
     notes, error = Notes(setting), None
     try:
         try:
@@ -130,6 +143,7 @@ def _attempt(
                 result = run()
         except Exception as raised:
             error = explained(raised, notes)
+            _restart_without_counts(call, notes, saved)
             _restart_if_it_may_help(call, notes, error, failure)
             error = _final(failure if failure and setting.way == "unadapted" else error, notes)
             if error is raised:
@@ -156,6 +170,14 @@ def _final(error: Exception, notes: Notes) -> Exception:
     if isinstance(error, DualsError) and notes.outer is not None:
         notes.outer.error = notes.outer.error or error
     return error
+
+
+def _restart_without_counts(call: BoundCall, notes: Notes, saved: Saved | None) -> None:
+    tree = call.input_tree
+    if find_counts(call, notes.integers, saved):
+        if call.input_tree is not tree:
+            learn_counting(function_in(call.original)[0])
+        raise Restart
 
 
 def _restart_if_it_may_help(

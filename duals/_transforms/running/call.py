@@ -1,5 +1,6 @@
 """One call of a user's function, seen as a function from leaves to leaves."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -11,16 +12,21 @@ from duals._array.foreign.operands import LABELS, is_foreign
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import Tree, find_handle, flatten, leaves_like, unflatten
+from duals._array.trees.derived import derive
+from duals._array.trees.parameters import split, split_result, without
+from duals._array.trees.settings import number_kinds
 from duals._core.notes import Doubt, Notes, Setting, current, doubt, unwitnessed
 from duals._core.tags import Tracer, is_active, leaked, peek, running
 from duals._core.types import Argnums, Value
 from duals._rules.structure import converted, reshaped
+from duals._transforms.running.lessons import adapted
 from duals.errors import DualsIndexError, DualsTypeError, DualsValueError
 
 Leaves = list[Value]
 # From input leaves to output leaves, and to extra values that pass through undifferentiated.
 Flat = Callable[[Leaves], tuple[Leaves, Leaves]]
 
+derive_attributes = functools.partial(derive, adapted)
 
 CONSTANT = Doubt(
     "convention",
@@ -34,6 +40,7 @@ HANDLER = Doubt(
     "f may have caught an error with which compiled code has refused one of our numbers",
     "Narrow the except clause, to see what it says.",
 )
+_RECORD = ("caught", "values", "_aux", "leaves")
 
 
 class BoundCall:
@@ -45,6 +52,8 @@ class BoundCall:
     setting = Setting()
     has_iterator = False  # among the other arguments, so that `f` can run only once
     is_running = False  # whether the last run has not come back from `f`
+    is_counted = False  # whether plain calls have shown which integers pass through
+    fixes_ints = False  # whether fields that are annotated as ints pass through from the start
     caught: Exception | None = None  # an error of ours that the last run has survived
     values: Leaves  # of its result, plain
 
@@ -68,14 +77,18 @@ class BoundCall:
             self.places = [self._place(int(at)) for at in argnums]
             if len(set(self.places)) < len(self.places):
                 raise DualsValueError(f"argnums={argnums} names an argument twice.")
-            parts = [flatten(self._argument(at)) for at in self.places]
+            parts = [split(self._argument(at), adapted) for at in self.places]
             leaves = [leaf for found, _ in parts for leaf in found]
-            self.input_tree: Tree | None = Tree(tuple, None, tuple(tree for _, tree in parts))
+            self._take(leaves, Tree(tuple, None, tuple(tree for _, tree in parts)))
         else:
             self.places = [self._place(int(argnums))]
-            leaves, self.input_tree = flatten(self._argument(self.places[0]))
+            self._take(*split(self._argument(self.places[0]), adapted, self.fixes_ints))
         for x in (*args, *kwargs.values()) if kwargs or len(args) > 1 else ():
             self.has_iterator |= hasattr(type(x), "__next__") and not hasattr(x, "write")  # which a log has
+        self.output_tree: Tree | None = None
+
+    def _take(self, leaves: list[Any], tree: Tree | None) -> None:
+        self.leaves, self.input_tree = leaves, tree  # the first as the user gave them
         self.numbers: list[int] = []  # the places of Python's own
         self._foreign: dict[int, Any] = {}
         self.inputs: Leaves = []
@@ -88,7 +101,21 @@ class BoundCall:
                     leaf = as_float_input(leaf)
             # `f` may overwrite the caller's array under another name, and so may the caller after `vjp`.
             self.inputs.append(np.float64(leaf) if type(leaf) is float else own_copy(as_float_input(leaf)))
-        self.output_tree: Tree | None = None
+
+    def integers(self) -> dict[int, Any]:
+        """Those leaves, as the user gave them, that may hold counts."""
+        kinds = list(map(number_kinds, self.leaves))
+        if self.is_counted or kinds == [{"int"}]:
+            return {}
+        return {at: leaf for at, leaf in enumerate(self.leaves) if "int" in kinds[at]}
+
+    def pass_through(self, places: set[int]) -> bool:
+        """These leaves are inputs no longer. If none would be left, the user has meant them to be."""
+        leaves, tree = without(self.leaves, self.input_tree, places)
+        if leaves:
+            self.is_counted = len(leaves) == len(self.leaves) - len(places)  # or a list has been opened
+            self._take(leaves, tree)
+        return bool(leaves)
 
     def _argument(self, place: int | str) -> Any:
         return self.args[place] if isinstance(place, int) else self.kwargs[place]
@@ -118,7 +145,7 @@ class BoundCall:
             with Notes(self.setting, is_unread=True):
                 return BoundCall.__call__(self, inputs)
         notes.error, notes.checks, self.caught, self.is_running = None, [], None, True
-        result = self._called(self._given(inputs))
+        result = self.result_for(self.as_given(inputs))
         for check in notes.checks:
             check()
         self.is_running = False
@@ -133,9 +160,9 @@ class BoundCall:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no record of an earlier run, which may hold numbers that do not pickle."""
-        return {name: x for name, x in vars(self).items() if name not in ("caught", "values", "_aux")}
+        return {name: x for name, x in vars(self).items() if name not in _RECORD}
 
-    def _given(self, inputs: Leaves) -> Leaves:
+    def as_given(self, inputs: Leaves) -> Leaves:
         """What `f` gets for each leaf. Python's numbers keep their meaning."""
         given = list(map(wrap, inputs))
         for at in () if self.setting.numpy_scalars else self.numbers:
@@ -147,8 +174,8 @@ class BoundCall:
                 given[at] = model + (given[at] - peek(self.inputs[at]))
         return given
 
-    def _called(self, leaves: Iterable[Any]) -> Any:
-        given = unflatten(self.input_tree, leaves)
+    def result_for(self, leaves: Iterable[Any]) -> Any:
+        given = unflatten(self.input_tree, leaves, derive_attributes)
         if self.places == [0] and not self._several:
             return self.f(given, *self.args[1:], **self.kwargs)
         args, kwargs = list(self.args), dict(self.kwargs)
@@ -164,7 +191,7 @@ class BoundCall:
             result, aux = result
             self._aux, self._aux_tree = flatten(aux, None)
             extras = [self._checked(as_value(leaf)) for leaf in self._aux if _is_extra(leaf)]
-        leaves, self.output_tree = flatten(result)
+        leaves, self.output_tree = split_result(result)
         outputs = []
         for leaf in leaves:
             if leaf is None:

@@ -17,6 +17,7 @@ FIRST, ADAPTED = Setting("first"), Setting("adapted")
 # By the identity of the code, since `jvp` and `vjp` make no wrapper that could remember.
 _lessons: dict[int, Setting] = {}
 unconfirmed: "weakref.WeakSet[CodeType]" = weakref.WeakSet()  # catches errors, so far unchecked
+counting: "weakref.WeakSet[CodeType]" = weakref.WeakSet()  # has used some of its input as integers
 _MOST_HELPERS = 200
 _BROAD = {"BaseException", "Exception", "TypeError", "ValueError", "AttributeError", "FloatingPointError"}
 
@@ -53,7 +54,18 @@ def learn(function: FunctionType | None, way: Any) -> None:
     if id(code := function.__code__) not in _lessons:
         weakref.finalize(code, _lessons.pop, id(code), None)
     _lessons[id(code)] = Setting(way)
-    for notes in listeners() if way != "first" else ():
+    if way != "first":
+        _note_restart()
+
+
+def learn_counting(function: FunctionType | None) -> None:
+    if function is not None and function.__code__ not in counting:
+        counting.add(function.__code__)
+        _note_restart()
+
+
+def _note_restart() -> None:
+    for notes in listeners():
         notes.has_restarted = True
 
 

@@ -1,0 +1,81 @@
+"""Which integers in the input `f` uses as integers: those that a plain call cannot take as floats.
+
+No step could tell, since ``range(n - 1)`` and NumPy's indexing refuse a stand-in in their own ways. And a
+failure of the stand-in alone shows nothing, for compiled code refuses it where a float would do.
+"""
+
+import copy
+from typing import Any
+
+from duals._array.boundary import own_copy
+from duals._array.handle import Handle, as_value
+from duals._array.python_numbers import TrackedNumber
+from duals._array.trees import map_leaves
+from duals._core.conventions import quiet
+from duals._core.notes import Notes, current
+from duals._core.tags import peek
+from duals._transforms.running.call import BoundCall
+from duals._transforms.running.saved import Saved
+
+Place = tuple[Any, int]  # a `BoundCall` or an `Unflatten`, and one of its leaves
+
+
+class Probe(Notes):
+    """Of a plain call in which all integers are as the user gave them, but for the one at `place`."""
+
+    place: Place | None = None
+
+
+def running_probe() -> Probe | None:
+    notes = current.notes
+    while notes is not None and not isinstance(notes, Probe):
+        notes = notes.outer
+    return notes
+
+
+class _NoKey(float):
+    """An int that selects from a dict is an index too, although an equal float would find the entry."""
+
+    def __hash__(self) -> int:
+        return hash(self + 0.5)
+
+
+def as_floats(x: Any) -> Any:
+    if type(x) in (list, tuple):
+        return type(x)(map(as_floats, x))
+    return _NoKey(x) if type(x) is int else x * 1.0
+
+
+def _plain(x: Handle) -> Any:
+    value = own_copy(peek(as_value(x)))
+    return value.item() if type(x) is TrackedNumber else value
+
+
+def find_counts(call: BoundCall, others: tuple[Any, ...] = (), saved: Saved | None = None) -> bool:
+    """Make them pass through `call`, and the `others` that have given `f` integers. True if any do."""
+    integers = call.integers()
+    places = [*((call, at) for at in integers), *((x, at) for x in others for at in x.integers())]
+    if not places or call.has_iterator:
+        return False
+    saved = saved or Saved(call)
+
+    def runs(place: Place | None) -> bool:
+        saved.restore()
+        plain = copy.copy(call)
+        plain.args, plain.kwargs, ints = map_leaves(_plain, (call.args, call.kwargs, integers), Handle)
+        given = call.as_given([own_copy(peek(x)) for x in call.inputs])
+        for at, x in ints.items():
+            given[at] = as_floats(x) if place == (call, at) else x
+        try:
+            with Probe(call.setting, is_unread=True) as probe:
+                probe.place = place
+                quiet().run(plain.result_for, given)
+        except Exception:
+            return False
+        return True
+
+    call.is_counted = runs(None)
+    found = [place for place in places if not runs(place)] if call.is_counted else []
+    saved.restore()
+    holders = {holder: {at for other, at in found if other is holder} for holder, _ in found}
+    return any([holder.pass_through(own) for holder, own in holders.items()])  # noqa: C419  (all must run)

@@ -1,0 +1,350 @@
+"""Dataclasses and attrs classes as containers, and what passes through beside their numbers."""
+
+import dataclasses
+import enum
+import functools
+import math
+import pathlib
+import threading
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import InitVar, dataclass, field
+
+import attrs
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import duals
+
+each_gradient = pytest.mark.parametrize(
+    "grad",
+    [
+        functools.partial(duals.grad, mode="forward"),
+        functools.partial(duals.grad, mode="reverse"),
+        lambda f: duals.jit(duals.grad(f)),  # a fallback would warn, and so fail
+    ],
+    ids=["forward", "reverse", "jit"],
+)
+
+
+def positive(self, _, value):
+    if value <= 0:
+        raise ValueError("it must be positive")
+
+
+def spring_class(decorate, is_attrs=False):
+    class Spring:
+        k: float = attrs.field(validator=positive) if is_attrs else field()
+        x: np.ndarray
+        name: str = "steel"
+
+        def __post_init__(self):
+            positive(self, None, self.k)
+
+        def energy(self):
+            return self.k * np.sum(self.x**2) / 2
+
+    return decorate(Spring)
+
+
+SPRINGS = {
+    "plain": spring_class(dataclass),
+    "frozen": spring_class(dataclass(frozen=True)),
+    "slots": spring_class(dataclass(slots=True, frozen=True)),
+    "keywords": spring_class(dataclass(kw_only=True, eq=False)),
+    "attrs": spring_class(attrs.define, True),
+    "attrs frozen": spring_class(attrs.frozen(slots=False), True),
+}
+each_class = pytest.mark.parametrize("Spring", SPRINGS.values(), ids=SPRINGS)
+
+
+@dataclass
+class Pair:
+    a: object
+    b: object = None
+
+
+def product(p):
+    return p.a * p.b**2
+
+
+@each_class
+@each_gradient
+def test_a_gradient_has_the_class_and_no_constructor_runs_on_it(Spring, grad):
+    slope = grad(lambda p: -p.a.energy() * p.b["gain"])
+    for k in (3.0, 4.0, 5.0):
+        g = slope(Pair(Spring(k=k, x=np.array([1.0, -2.0])), {"gain": 2.0}))
+        assert (type(g), type(g.a), g.a.name) == (Pair, Spring, "steel")
+        assert (g.a.k, *g.a.x, g.b["gain"]) == (-5, -2 * k, 4 * k, -2.5 * k)
+
+
+class Shape(enum.IntEnum):
+    SOFT = 1
+
+
+SETTINGS = ["text", b"x", None, True, np.True_, Shape.SOFT, np.tanh, math.sin, float, product]
+SETTINGS += [np.array([True, False]), [True, False], np.array(["a", "b"]), ["a", "b"], slice(1, 2)]
+SETTINGS += [pathlib.Path("data"), np.dtype("f4")]
+
+
+@each_gradient
+@pytest.mark.parametrize("setting", SETTINGS, ids=lambda x: type(x).__name__)
+def test_a_setting_passes_through(grad, setting):
+    def f(p):
+        assert isinstance(p["setting"], type(setting))
+        return p["a"] ** 2
+
+    g = grad(f)({"setting": setting, "a": 3.0})
+    assert g["a"] == 6 and type(g["setting"]) is type(setting)
+    assert_array_equal(g["setting"], setting)
+
+
+@each_gradient
+def test_a_mask_selects(grad):
+    slope = grad(lambda p: np.sum(p.a[p.b] ** 2))
+    for mask in ([True, False, True], [False, True, False]):
+        assert_array_equal(slope(Pair(np.arange(3.0), np.array(mask))).a, 2 * np.arange(3) * mask)
+
+
+def test_another_object_is_refused_by_name():
+    class Plain:
+        k = 1.0
+
+    with pytest.raises(duals.DualsError, match=r"x\['model'\]\.b is a Plain.*dataclass"):
+        duals.grad(lambda p: p["model"].a)({"model": Pair(1.0, Plain())})
+
+
+def test_every_transform_takes_one():
+    p = Pair(2.0, 3.0)
+    assert duals.hessian(product)(p) == Pair(Pair(0, 6), Pair(6, 4))
+    assert duals.jvp(product, p, Pair(1, 10)) == duals.jvp(product, p, {"b": 10, "a": 1}) == (18, 129)
+    assert duals.vjp(product, p)[1](2.0) == Pair(18, 24)
+    assert duals.hvp(product)(p, Pair(0, 1)) == Pair(6, 4)
+    assert duals.hessian_entry(product, 0, 1)(p) == 6
+    assert duals.sparse_jacobian(product)(p).b.toarray() == 12
+    assert duals.grad(lambda p: duals.grad(product)(p).b)(p) == Pair(6, 4)
+    assert duals.check(product, p)
+    with ProcessPoolExecutor(1) as pool:
+        assert duals.jacobian(product, mode="forward", executor=pool)(p) == Pair(9, 12)
+
+
+def test_one_is_a_result_or_aux():
+    assert duals.jacobian(lambda t: Pair(t**2, "label"))(3.0) == Pair(6, "label")
+    assert duals.value_and_jacobian(lambda t: {"y": t**2, "z": None})(3.0)[0] == {"y": 9, "z": None}
+    untouched = Pair([1], threading.Lock())
+    _, (ours, theirs) = duals.grad(lambda t: (t, (Pair(t**2), untouched)), has_aux=True)(3.0)
+    assert type(ours.a) is np.float64 and ours == Pair(9) and theirs is untouched
+
+
+def test_stop_gradient_and_root_look_inside():
+    assert duals.grad(lambda p: p.a * product(duals.stop_gradient(p)))(Pair(2.0, 3.0)) == Pair(18, 0)
+    slopes = duals.grad(lambda p: duals.root(lambda z, p: p.a * z - p.b, 0.0, p))(Pair(2.0, 3.0))
+    assert_allclose([slopes.a, slopes.b], [-0.75, 0.5])
+
+
+def test_dual_variables_take_one():
+    p = duals.Dual.variables({"pair": Pair(2.0, np.array([3.0, 4.0])), "name": "x", "gain": 5})
+    y = p["gain"] * np.sum(product(p["pair"]))
+    assert p["name"] == "x" and y.value == 250
+    assert_array_equal(y.partials, [125, 60, 80, 50])
+
+
+def test_one_that_contains_itself_is_refused_unless_by_a_constant():
+    p = Pair(2.0, 3.0)
+    p.parent = p
+    assert duals.grad(product)(p).a == 9
+    p.b = p
+    with pytest.raises(duals.DualsError, match="contains itself"):
+        duals.grad(product)(p)
+
+
+@dataclass
+class Oscillator:
+    k: float
+    m: float
+    n: int = 2
+    omega: float = field(init=False)
+
+    def __post_init__(self):
+        self.k = float(self.k)
+        self.omega = math.sqrt(self.k / self.m)
+        self.times = np.arange(self.n) * 2 * math.pi / self.omega
+        self.weights = np.ones(self.n)
+
+
+@attrs.define
+class Square:
+    _side: float
+    area: float = attrs.field(init=False)
+
+    @area.default
+    def _area(self):
+        return self._side**2
+
+    @functools.cached_property
+    def volume(self):
+        return self._side**3
+
+
+@each_gradient
+def test_what_the_constructor_computes_follows_the_fields(grad):
+    slope = grad(lambda p: p.omega + p.weights @ p.times)
+    for k in (4, 9.0, 16.0):
+        g, by_omega = slope(Oscillator(k, 1)), 1 - 2 * math.pi / k
+        assert_allclose([g.k, g.m], [by_omega / (2 * k**0.5), -by_omega * k**0.5 / 2])
+        assert (g.omega, g.times, g.n) == (None, None, 2)
+    square = Square(3.0)
+    assert square.volume == 27
+    assert grad(lambda p: p.area + p.volume)(square)._side == 6 + 27
+
+
+def test_it_follows_in_a_vector_and_to_second_order():
+    vector, unflatten = duals.flatten(Oscillator(4.0, 1.0))
+    assert_array_equal(vector, [4, 1])
+    assert unflatten([18, 2]).omega == 3
+    assert duals.hessian(lambda p: p.area)(Square(3.0))._side._side == 2
+    assert duals.grad(lambda p: duals.grad(lambda q: q.area)(p)._side)(Square(3.0))._side == 2
+    assert duals.Dual.variables(Square(3.0)).area.partials == [6]
+
+
+@each_gradient
+def test_a_cached_property_is_computed_again(grad):
+    @dataclass(frozen=True)
+    class Disc:
+        r: float
+
+        @functools.cached_property
+        def area(self):
+            return 3 * self.r**2
+
+    disc = Disc(2.0)
+    assert disc.area == 12
+    assert grad(lambda p: p.area)(disc).r == 12
+
+
+@pytest.mark.parametrize("start", [np.zeros, np.random.default_rng(0).random])
+def test_a_field_that_follows_no_other_is_a_parameter(start):
+    @dataclass
+    class Layer:
+        n: int
+        gain: float
+        w: np.ndarray = field(init=False)
+        bias: float = field(init=False, default=0.5)
+
+        def __post_init__(self):
+            self.w = start(self.n)
+
+    layer = Layer(2, 3.0)
+    layer.scale = 10.0
+    for _ in range(2):
+        g = duals.grad(lambda p: p.scale * (p.gain * p.w.sum() + p.bias))(layer)
+        assert (*g.w, g.bias) == (30, 30, 10)
+        layer.w = layer.w + 1
+
+
+def stale():
+    p = Oscillator(4.0, 1.0)
+    p.k = 5.0
+    return p
+
+
+@dataclass
+class Degrees:
+    angle: float
+
+    def __post_init__(self):
+        self.angle = np.radians(self.angle)
+        self.cosine = np.cos(self.angle)
+
+
+@dataclass
+class Scaled:
+    a: float
+    factor: InitVar[float]
+
+    def __post_init__(self, factor):
+        self.b = factor * self.a
+
+
+@dataclass
+class Closure:
+    a: float
+
+    def __post_init__(self):
+        self.rate = lambda t: self.a * t
+
+
+def filled_cache():
+    @dataclass
+    class Lazy:
+        a: float
+        square: float = field(init=False, default=None)
+
+    p = Lazy(2.0)
+    p.square = 4.0
+    return p
+
+
+@pytest.mark.parametrize(
+    ("p", "name"),
+    [
+        (stale(), "Oscillator.omega"),
+        (Degrees(30.0), "Degrees.cosine"),
+        (Scaled(1.0, 2.0), "Scaled.b"),
+        (Closure(1.0), "Closure.rate"),
+        (filled_cache(), "Lazy.square"),
+    ],
+)
+def test_what_cannot_be_computed_again_is_refused(p, name):
+    with pytest.raises(duals.DualsError, match=f"{name} may depend on the other fields"):
+        duals.grad(lambda p: 0.0)(p)
+
+
+def test_a_constructor_that_works_in_place_leaves_the_input_alone():
+    @dataclass
+    class Mixture:
+        w: np.ndarray
+
+        def __post_init__(self):
+            self.w[0] += 1
+            self.size = len(self.w)
+
+    p = Mixture(np.ones(2))
+    assert_array_equal(duals.grad(lambda p: p.w @ p.w)(p).w, [4, 2])
+    assert_array_equal(p.w, [2, 1])
+
+
+@each_class
+def test_compiled_code_serves_any_numbers_and_returns_one(Spring):
+    replace = dataclasses.replace if dataclasses.is_dataclass(Spring) else attrs.evolve
+    step = duals.jit(lambda p: replace(p, k=p.k + 1, x=p.x + p.k))
+    p = Spring(k=1.0, x=np.zeros(2))
+    for _ in range(50):
+        p = step(p)
+    assert (type(p), p.k, *p.x, p.name) == (Spring, 51, 1275, 1275, "steel")
+    assert duals.jit_report(step).variants == 1
+
+
+def test_compiled_code_tells_one_from_an_equal_one():
+    @dataclass(eq=False)
+    class Key:
+        a: float
+
+    default = Key(1.0)
+    table = {default: 10.0}
+    by_key = duals.jit(lambda p: p.a * table.get(p, 1.0))
+    by_identity = duals.jit(lambda p: p.a * (10.0 if p is default else 1.0))
+    for f in (by_key, by_identity):
+        assert [f(p) for p in (Key(2.0), Key(3.0), Key(1.0), default, Key(1.0))] == [2, 3, 1, 10, 1]
+
+
+def test_compiled_code_writes_to_the_users_own():
+    @duals.jit
+    def bump(p):
+        if p.b:
+            p.a += 1
+        return p.a * 2
+
+    assert [bump(Pair(a, False)) for a in (1.0, 2.0, 3.0)] == [2, 4, 6]
+    p = Pair(1.0, True)
+    assert (bump(p), p.a) == (4, 2)

@@ -1,0 +1,114 @@
+"""An integer is differentiated as a float, unless `f` uses it as an integer."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import integrate
+
+import duals
+
+DATA, TABLE = np.array([1.0, 2.0, 4.0, 8.0]), {2: 0.5, 3: 0.25}
+USES = {
+    "range": (3, lambda n: sum(range(n))),
+    "arithmetic first": (3, lambda n: len(range(2 * n - 1))),
+    "shape": (3, lambda n: np.ones((n, 2)).sum()),
+    "tuple as a shape": ((2, 3), lambda shape: np.ones(shape).sum()),
+    "index": (np.int64(2), lambda n: DATA[n]),
+    "slice": (2, lambda n: DATA[:n].sum()),
+    "list": (1, lambda n: [5.0, 7.0][n]),
+    "repeat": (2, lambda n: sum([1.5] * n)),
+    "key": (2, lambda n: TABLE[n]),
+    "factorial": (4, math.factorial),
+    "index array": (np.array([3, 0, 3], np.uint8), lambda at: DATA[at].sum()),
+    "index list": ([3, 0], lambda at: DATA[at].sum()),
+    "bincount": (np.array([1, 0, 1]), lambda at: np.bincount(at, DATA[:3])[1]),
+}
+
+
+@pytest.mark.parametrize("way", ["forward", "reverse", "jit"])
+@pytest.mark.parametrize("name", USES)
+def test_a_count_passes_through_and_the_other_integer_does_not(name, way):
+    count, use = USES[name]
+
+    def f(p):
+        return use(p["n"]) * p["a"] ** 3 * p["b"]
+
+    slope = duals.jit(duals.grad(f)) if way == "jit" else duals.grad(f, mode=way)
+    for a in (2, 3, 4, 5):
+        g = slope({"a": a, "n": count, "b": 0.5})
+        assert_allclose([g["a"], g["b"]], use(count) * np.array([1.5 * a**2, a**3]))
+        assert type(g["n"]) is type(count)
+        assert_array_equal(g["n"], count)
+
+
+def power(p):
+    if p["by"] == "loop":
+        return math.prod(p["x"] for _ in range(p["n"]))
+    return p["x"] ** p["n"]
+
+
+def test_an_earlier_call_does_not_decide():
+    for slope in (duals.grad(power), duals.jit(duals.grad(power))):
+        for _ in range(2):
+            assert slope({"x": 2.0, "n": 3, "by": "loop"})["n"] == 3
+            assert slope({"x": 2.0, "n": 3, "by": "power"})["n"] == pytest.approx(8 * math.log(2))
+
+
+def test_an_integer_that_compiled_code_refuses_is_no_count():
+    with pytest.raises(duals.DerivativeLostError):
+        duals.grad(lambda p: p["a"] * integrate.quad(np.sin, 0, p["end"])[0])({"a": 1.0, "end": 2})
+
+
+def test_a_count_alone_is_refused():
+    for x, f in ((3, lambda n: len(range(n))), ({"n": 3, "m": 2}, lambda p: len(range(p["m"], p["n"])))):
+        with pytest.raises(duals.DualsError, match="as an integer"):
+            duals.grad(f)(x)
+
+
+def test_a_list_of_floats_and_counts_is_opened():
+    def energy(p):
+        return sum(k * (p["x"][i] - p["x"][j]) ** 2 for i, j, k in p["springs"])
+
+    for slope in (duals.grad(energy), duals.jit(duals.grad(energy))):
+        g = slope({"x": np.array([0.0, 1.0, 3.0]), "springs": [(0, 1, 0.5), (1, 2, 2)]})
+        assert g["springs"] == [(0, 1, 1), (1, 2, 4)]
+        assert_array_equal(g["x"], [-1, -7, 8])
+
+
+def test_every_transform_passes_one_through():
+    p = {"n": 3, "x": 2.0, "by": "loop"}
+    assert duals.hessian(power)(p)["x"] == {"n": 3, "x": 12, "by": "loop"}
+    assert duals.jvp(power, p, {"x": 1.0}) == duals.jvp(power, p, {**p, "x": 1.0}) == (8, 12)
+    assert duals.vjp(power, p)[1](1.0) == {**p, "x": 12}
+    assert duals.hvp(power)(p, {"x": 1.0, "n": None}) == {**p, "x": 12}
+    assert duals.derivative(power, 2)(p) == 12
+    assert_array_equal(duals.taylor(power, 4)(p), [8, 12, 6, 1, 0])
+    assert duals.sparse_jacobian(power)(p)["x"].toarray() == 12
+    assert duals.grad(lambda p: duals.grad(power)(p)["x"])(p) == {**p, "x": 12}
+    assert_array_equal(duals.grad(power, batch_ndim=1)({**p, "x": np.array([1.0, 2.0])})["x"], [3, 12])
+    assert duals.check(power, p)
+    assert duals.grad(lambda x, n: x * len(range(n)), argnums=(0, 1))(1.0, 4) == (4, 4)
+
+
+def test_a_large_index_array_takes_no_directions():
+    at = np.arange(300_000) % 2
+    hessian = duals.hessian(lambda p: np.sum(p["x"][p["at"]] ** 2))({"x": np.ones(2), "at": at})
+    assert_array_equal(hessian["x"]["x"], 300_000 * np.eye(2))
+
+
+def test_the_extra_runs_leave_no_trace_in_the_state():
+    state = np.zeros(1)
+
+    def f(p):
+        state[0] += 1
+        return state[0] * p["x"] * len(range(p["n"]))
+
+    assert [duals.grad(f)({"x": 1.0, "n": 2})["x"] for _ in range(3)] == [2, 4, 6]
+
+
+def test_integers_that_are_numbers_cost_no_extra_run():
+    runs = []
+    duals.grad(lambda p: runs.append(1) or p["a"] * p["b"])({"a": 1, "b": 2})
+    assert len(runs) == 1
