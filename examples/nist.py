@@ -103,11 +103,13 @@ def load(folder, name):
     return Problem(name, np.squeeze(x), np.log(y) if name == "Nelson" else y, table[:2], *table[2:], spread)
 
 
-def standard_deviations(jacobian, residual_deviation):
-    """The roots of the diagonal of s² (JᵀJ)⁻¹. Scaled columns and QR avoid squaring the condition number."""
-    scales = np.linalg.norm(jacobian, axis=0)
-    inverse = np.linalg.inv(np.linalg.qr(jacobian / scales, mode="r"))
-    return residual_deviation * np.linalg.norm(inverse, axis=1) / scales
+def standard_deviations(problem):
+    """With the certified scatter, since rounding the parameters to 11 digits would swamp that of Lanczos1."""
+
+    def weighted(b):
+        return problem.residual(b) / problem.residual_deviation
+
+    return np.sqrt(np.diag(duals.fit_covariance(weighted, problem.certified, absolute_sigma=True)))
 
 
 def errors(problem):
@@ -117,7 +119,7 @@ def errors(problem):
     # A fallback to the plain call warns, and so fails here. Wild trial steps may overflow.
     with warnings.catch_warnings(action="error"), np.errstate(all="ignore"):
         fits = [least_squares(problem.residual, start, jacobian, **limits).x for start in problem.starts]
-        deviations = standard_deviations(jacobian(problem.certified), problem.residual_deviation)
+        deviations = standard_deviations(problem)
     ratios = [fit / problem.certified for fit in fits] + [deviations / problem.deviations]
     return [np.max(np.abs(ratio - 1)) for ratio in ratios]
 

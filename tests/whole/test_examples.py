@@ -54,6 +54,24 @@ def test_compiled_routine(run):
 
 
 @pytest.mark.heavy
+def test_confidence_band(run, tmp_path):
+    def model(t, amplitude, lifetime, background):
+        return amplitude * np.exp(-t / lifetime) + background
+
+    t = np.linspace(0, 6, 25)
+    rates = model(t, 9, 2.2, 1) + np.random.default_rng(1).normal(0, 0.3, t.size)
+    fit, covariance = optimize.curve_fit(model, t, rates, [5, 1, 0], xtol=1e-14, ftol=1e-14)
+    lines = run(then="print(band.std.tolist())")
+    for line, *expected in zip(lines, fit, np.sqrt(np.diag(covariance)), strict=False):
+        assert_shows(line, expected, atol=1e-3)
+    slopes = differences(lambda p: model(np.linspace(0, 9, 200), *p), fit)
+    np.testing.assert_allclose(
+        numbers(lines[-1]), np.sqrt(np.diag(slopes @ covariance @ slopes.T)), rtol=1e-4
+    )
+    assert (tmp_path / "confidence_band.svg").read_text().count("<svg") == 1
+
+
+@pytest.mark.heavy
 def test_digits(run, tmp_path):
     count, accuracy = numbers(run()[0])
     assert count == 1797 // 4

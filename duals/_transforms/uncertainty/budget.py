@@ -1,0 +1,103 @@
+"""The result of `propagate`, and how it prints."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duals._array.boundary import refuse_if_too_large
+from duals._transforms.vectors import Names, entry_name, spans
+
+T = TypeVar("T", covariant=True)
+Array = NDArray[np.float64]
+
+_MOST_ENTRIES = 10  # of an input, beyond which it has one row
+_ENDS = 3  # a long result shows this many entries at each end
+_HEADINGS = ("input", "value", "std", "slope", "share")
+
+
+def weighted(slopes: Any, spread: Any) -> Any:
+    """J C, where `spread` is the covariance C, or its diagonal if that is all."""
+    return slopes * spread if spread.ndim == 1 else slopes @ spread
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Uncertain(Generic[T]):
+    """What `propagate` returns. It prints as an error budget.
+
+    Attributes
+    ----------
+    value
+        ``f(x)``.
+    std
+        The standard deviations, in the structure of ``f(x)``.
+
+    Examples
+    --------
+    >>> total = duals.propagate(np.sum, [1.0, 2.0], std=[0.3, 0.4])
+    >>> print(total.value, total.std, total.cov)
+    3.0 0.5 [[0.25]]
+    """
+
+    value: T
+    std: T
+    _slopes: Array
+    _spread: Array
+    _point: Array
+    _values: Array
+    _inputs: Names
+    _outputs: Names
+
+    @property
+    def cov(self) -> Array:
+        """The covariance of the entries of ``f(x)``, in the order of `flatten`. It is made when asked for."""
+        refuse_if_too_large(len(self._values), len(self._values))
+        product: Array = weighted(self._slopes, self._spread) @ self._slopes.T
+        return (product + product.T) / 2
+
+    def __repr__(self) -> str:
+        count = len(self._values)
+        if count <= 2 * _ENDS + 1:
+            return "\n\n".join(map(self._budget, range(count)))
+        first, last = (map(self._budget, range(start, start + _ENDS)) for start in (0, count - _ENDS))
+        return "\n\n".join([*first, f"... {count - 2 * _ENDS:,} more ...", *last])
+
+    def _budget(self, at: int) -> str:
+        slopes = self._slopes[at]
+        variance = np.maximum(weighted(slopes, self._spread) @ slopes, 0)
+        rows = [
+            (*row, f"{part / variance:.1%}" if variance else "")
+            for *row, part in self._rows(slopes, variance)
+        ]
+        widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
+        lines = [f"{entry_name(self._outputs, at)} = {_rounded(self._values[at], math.sqrt(variance))}"]
+        for name, *cells in (_HEADINGS, *rows):
+            lines.append("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
+        return "\n".join(lines)
+
+    def _rows(self, slopes: Array, variance: float) -> Iterator[tuple[Any, ...]]:
+        """The texts of each row, and its part of the variance."""
+        variances = self._spread if self._spread.ndim == 1 else self._spread.diagonal()
+        parts = slopes**2 * variances
+        for (name, _), span in zip(self._inputs, spans(shape for _, shape in self._inputs), strict=True):
+            if (size := span.stop - span.start) > _MOST_ENTRIES:
+                yield f"{name} ({size:,} entries)", "", "", "", parts[span].sum()
+                continue
+            for at in range(span.start, span.stop):
+                numbers = f"{self._point[at]:.6g}", f"{math.sqrt(variances[at]):.3g}", f"{slopes[at]:.4g}"
+                yield entry_name(self._inputs, at), *numbers, parts[at]
+        if np.count_nonzero(self._spread) > np.count_nonzero(variances):
+            yield "(correlations)", "", "", "", variance - parts.sum()
+
+
+def _rounded(value: float, std: float) -> str:
+    """`std` to two digits, and `value` to the same place."""
+    if not 0 < std < math.inf or not 0 < abs(value) < math.inf:
+        return f"{value:.6g} ± {std:.2g}"
+    digits = 2 + math.floor(math.log10(abs(value))) - math.floor(math.log10(float(f"{std:.2g}")))
+    return " ± ".join(
+        f"{x:#.{min(max(n, 1), 17)}g}".replace(".e", "e").rstrip(".") for x, n in ((value, digits), (std, 2))
+    )
