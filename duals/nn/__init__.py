@@ -1,4 +1,4 @@
-"""Small dense networks, trained by backpropagation. It uses only the public API of duals."""
+"""Small dense networks, trained by backpropagation. It is built on the public transforms."""
 
 from duals.nn._files import load, save
 from duals.nn._network import Network, cross_entropy, squared_loss

@@ -3,13 +3,13 @@
 import io
 import os
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from duals.errors import DualsTypeError, DualsValueError
+from duals.nn._activations import NAMED, Activation, label, name_of
 from duals.nn._network import Network
 
 _VERSION = 1
@@ -17,6 +17,11 @@ _VERSION = 1
 
 def save(network: Network, path: str | os.PathLike[str]) -> None:
     """Write `network` to exactly `path`, as .npz. If that fails, an earlier file there is left whole.
+
+    Raises
+    ------
+    TypeError
+        If an activation is a function that has no name in `Network`, since a file holds no code.
 
     Examples
     --------
@@ -29,19 +34,34 @@ def save(network: Network, path: str | os.PathLike[str]) -> None:
     if not isinstance(network, Network):
         raise DualsTypeError(f"save takes a Network and then a path, not {type(network).__name__} first.")
     checked = Network(network.params, network.activations)  # they may have been edited
-    arrays: dict[str, Any] = {"format_version": _VERSION, "activations": np.array(checked.activations)}
+    names = [_stored_name(activation, at) for at, activation in enumerate(checked.activations)]
+    arrays: dict[str, Any] = {"format_version": _VERSION, "activations": np.array(names)}
     for at, layer in enumerate(checked.params):
         arrays |= {f"{key}_{at}": _plain(np.asarray(array)) for key, array in layer.items()}
     target = Path(path).resolve()
-    with tempfile.TemporaryDirectory(prefix=f".{target.name[:50]}.", dir=target.parent) as folder:
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
+    # Not from tempfile, which leaves its file behind if Ctrl-C comes just as it is made or removed.
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(8).hex()}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             np.savez(file, allow_pickle=False, **arrays)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _stored_name(activation: Activation, at: int) -> str:
+    if name := name_of(activation):
+        return name
+    raise DualsTypeError(
+        f"The activation {label(activation)} of layer {at} cannot be saved: a file holds no code, only the "
+        f"names {', '.join(NAMED)}. Nothing was written. To keep the parameters, save "
+        'Network(network.params, ["identity"] * len(network.params)), and later make '
+        "Network(load(path).params, activations)."
+    )
 
 
 def _plain(array: Any) -> Any:

@@ -2,23 +2,16 @@
 
 import itertools
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 import duals
 from duals.errors import DualsTypeError, DualsValueError
+from duals.nn._activations import Activation, activated, check_activation, label, name_of
 
 Params: TypeAlias = list[dict[str, Any]]
-
-_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
-    "identity": lambda z: z,
-    "relu": lambda z: np.maximum(z, 0.0),
-    "sigmoid": lambda z: np.exp(-np.logaddexp(0.0, -z)),  # 1 / (1 + exp(-z)) overflows
-    "softplus": lambda z: np.logaddexp(0.0, z),
-    "tanh": np.tanh,
-}
 
 
 def as_numbers(x: Any) -> Any:
@@ -57,6 +50,10 @@ def is_count(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0
 
 
+def _is_list(activations: object) -> bool:
+    return isinstance(activations, Sized) and not isinstance(activations, str)
+
+
 class Network:
     """The layers fᵢ = σᵢ(Aᵢ₋₁ fᵢ₋₁ + bᵢ₋₁). Call it on one input, or on a batch with an input in each row.
 
@@ -65,7 +62,8 @@ class Network:
     params
         For each layer, a dict of ``"weights"``, of shape (outputs, inputs), and ``"bias"``.
     activations
-        For each layer, ``"tanh"``, ``"sigmoid"``, ``"relu"``, ``"softplus"`` or ``"identity"``.
+        For each layer, ``"tanh"``, ``"sigmoid"``, ``"relu"``, ``"softplus"``, ``"identity"``, or any
+        function from an array to one of the same shape, such as `numpy.sin`.
 
     Examples
     --------
@@ -74,19 +72,20 @@ class Network:
     array([3.5])
     >>> duals.grad(lambda p: duals.nn.Network(p, ["relu"])([3.0, 4.0]))(params)
     [{'weights': array([[3., 4.]]), 'bias': array([1.])}]
+    >>> duals.nn.Network(params, [np.square])([1.0, 1.0])
+    array([12.25])
     """
 
-    def __init__(self, params: Params, activations: Sequence[str]) -> None:
-        if isinstance(activations, str) or not len(params) == len(activations) > 0:
+    def __init__(self, params: Params, activations: Sequence[Activation]) -> None:
+        if not _is_list(activations) or not len(params) == len(activations) > 0:
             raise DualsValueError(
                 f"A network needs a list with an activation for each layer, and at least one layer, "
                 f"but got {len(params)} layers and {activations!r}."
             )
         self.params: Params = []
         self.activations = tuple(activations)
-        for at, (layer, name) in enumerate(zip(params, activations, strict=True)):
-            if not isinstance(name, str) or name not in _ACTIVATIONS:
-                raise DualsValueError(f"Unknown activation {name!r}. Choose from {', '.join(_ACTIVATIONS)}.")
+        for at, (layer, activation) in enumerate(zip(params, activations, strict=True)):
+            check_activation(activation)
             if not isinstance(layer, dict) or set(layer) != {"weights", "bias"}:
                 raise DualsValueError(f"Layer {at} must be a dict with the keys 'weights' and 'bias'.")
             weights, bias = as_numbers(layer["weights"]), as_numbers(layer["bias"])
@@ -99,7 +98,7 @@ class Network:
             self.params.append({"weights": weights, "bias": bias})
 
     @classmethod
-    def random(cls, sizes: Sequence[int], activations: Sequence[str], *, seed: Any = 0) -> Self:
+    def random(cls, sizes: Sequence[int], activations: Sequence[Activation], *, seed: Any = 0) -> Self:
         """A network with the widths `sizes`, from input to output, ready to train.
 
         Biases are zero. Weights are normal, with variance 2 / inputs before relu and softplus,
@@ -110,18 +109,14 @@ class Network:
         >>> duals.nn.Network.random([4, 8, 2], ["tanh", "identity"])
         <Network 4 -> 8 tanh -> 2 identity>
         """
-        if (
-            not all(map(is_count, sizes))
-            or isinstance(activations, str)
-            or len(sizes) != len(activations) + 1
-        ):
+        if not all(map(is_count, sizes)) or not _is_list(activations) or len(sizes) != len(activations) + 1:
             raise DualsValueError(
                 "sizes must be positive ints, one for the input and one for each activation in a list, "
                 f"but got {sizes!r} and {activations!r}."
             )
         random, params = np.random.default_rng(seed), []
-        for (inputs, outputs), name in zip(itertools.pairwise(sizes), activations, strict=True):
-            variance = 2 / (inputs if name in ("relu", "softplus") else inputs + outputs)
+        for (inputs, outputs), activation in zip(itertools.pairwise(sizes), activations, strict=True):
+            variance = 2 / (inputs if name_of(activation) in ("relu", "softplus") else inputs + outputs)
             weights = random.normal(0, variance**0.5, (outputs, inputs))
             params.append({"weights": weights, "bias": np.zeros(outputs)})
         return cls(params, activations)
@@ -133,13 +128,14 @@ class Network:
                 f"This network takes {width} inputs on the last axis, but got the shape {x.shape}. "
                 f"A batch has the shape (examples, {width})."
             )
-        for layer, name in zip(self.params, self.activations, strict=True):  # they may have been edited
+        for at, (layer, activation) in enumerate(zip(self.params, self.activations, strict=True)):
+            # They may have been edited.
             weights, bias = as_numbers(layer["weights"]), as_numbers(layer["bias"])
-            x = _ACTIVATIONS[name](_floating(x, weights) @ weights.T + bias)
+            x = as_numbers(activated(activation, _floating(x, weights) @ weights.T + bias, at))
         return x
 
     def __repr__(self) -> str:
-        layers = (f"{p['bias'].size} {name}" for p, name in zip(self.params, self.activations, strict=True))
+        layers = (f"{p['bias'].size} {label(f)}" for p, f in zip(self.params, self.activations, strict=True))
         return f"<Network {self.params[0]['weights'].shape[1]} -> {' -> '.join(layers)}>"
 
 

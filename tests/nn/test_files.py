@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -28,18 +29,62 @@ def test_a_round_trip_is_exact(tmp_path):
     assert (loaded.activations, loaded.params[0]["weights"].dtype) == (network.activations, "f4")
 
 
-def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
-    def full_disk(file, **arrays):
-        file.write(b"half")
-        raise OSError("No space left on device")
-
-    path = tmp_path / "network.npz"
-    nn.save(nn.load(FIXTURE), path)
-    monkeypatch.setattr(np, "savez", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        nn.save(nn.Network.random([1, 1], ["tanh"]), path)
-    assert is_the_fixture(nn.load(path))
+@pytest.fixture
+def earlier(tmp_path):
+    """A file that the test must leave as it is, and alone in its folder."""
+    path = Path(shutil.copy(FIXTURE, tmp_path))
+    yield path
+    assert path.read_bytes() == FIXTURE.read_bytes()
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("function", [np.tanh, duals.tanh])
+def test_a_function_that_has_a_name_is_saved_by_it(tmp_path, function):
+    network = nn.load(FIXTURE)
+    nn.save(nn.Network(network.params, [function, "identity"]), tmp_path / "network.npz")
+    assert is_the_fixture(nn.load(tmp_path / "network.npz"))
+
+
+def tanh(z):
+    return 2 * np.tanh(z)
+
+
+@pytest.mark.parametrize("function", [np.sin, lambda z: z, tanh])
+def test_any_other_function_is_refused(earlier, function):
+    with pytest.raises(TypeError, match=f"{function.__name__} of layer 1 cannot be saved") as caught:
+        nn.save(nn.Network.random([1, 2, 1], ["relu", function]), earlier)
+    assert isinstance(caught.value, duals.DualsError) and "To keep the parameters" in str(caught.value)
+
+
+def test_a_write_that_the_system_cuts_short(earlier):
+    resource = pytest.importorskip("resource")
+    network, limits = nn.Network.random([1000, 1000], ["tanh"]), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            nn.save(network, earlier)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+@pytest.mark.parametrize("step", ["os.chmod", "numpy.savez", "os.fsync", "os.replace"])
+def test_a_failure_at_any_step(earlier, monkeypatch, step, error):
+    def fail(*args, **kwargs):
+        raise error
+
+    monkeypatch.setattr(step, fail)
+    with pytest.raises(error):
+        nn.save(nn.Network.random([1, 1], ["tanh"]), earlier)
+
+
+def test_saving_keeps_the_permissions_and_follows_a_link(tmp_path):
+    path, link = Path(shutil.copy(FIXTURE, tmp_path)), tmp_path / "link"
+    path.chmod(0o600)
+    link.symlink_to(path)
+    nn.save(nn.Network.random([1, 1], ["relu"]), link)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
+    assert nn.load(path).activations == ("relu",)
 
 
 def test_damage_is_reported_or_harmless(tmp_path):
