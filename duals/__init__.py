@@ -39,6 +39,7 @@ from duals._numbers.functions import (
     tanh,
     where,
 )
+from duals._numbers.protocols import NumericArray
 from duals._transforms.directional import (
     derivative,
     hessian_entry,
@@ -49,26 +50,34 @@ from duals._transforms.directional import (
     vjp,
 )
 from duals._transforms.matrices import grad, hessian, jacobian, value_and_grad, value_and_jacobian
+from duals._transforms.transformed import Transformed
 from duals.errors import ConvergenceError, DerivativeLostError, DualsError, SingularPointError
 
 if _typing_module.TYPE_CHECKING:
     from duals import nn, registry, reverse
     from duals._adapt import adapt
-    from duals._native.compiled import jit, jit_report
+    from duals._native.compiled import JitReport, jit, jit_report
     from duals._transforms.check import check
+    from duals._transforms.check.report import CheckReport
     from duals._transforms.curves import curve_jacobian
     from duals._transforms.root import root
     from duals._transforms.series import taylor
     from duals._transforms.sparse import sparse_hessian, sparse_jacobian
 
+__version__ = "0.1.0"  # the build reads it from here
+
 __all__ = [
+    "CheckReport",
     "ConvergenceError",
     "DerivativeLostError",
     "Dual",
     "DualsError",
     "HyperDual",
+    "JitReport",
     "Numeric",
+    "NumericArray",
     "SingularPointError",
+    "Transformed",
     "abs",
     "adapt",
     "arccos",
@@ -131,6 +140,7 @@ __all__ = [
 _LAZY = {
     "adapt": "duals._adapt",
     "check": "duals._transforms.check",
+    "CheckReport": "duals._transforms.check.report",
     "curve_jacobian": "duals._transforms.curves",
     "root": "duals._transforms.root",
     "sparse_hessian": "duals._transforms.sparse",
@@ -138,6 +148,7 @@ _LAZY = {
     "taylor": "duals._transforms.series",
     "jit": "duals._native.compiled",
     "jit_report": "duals._native.compiled",
+    "JitReport": "duals._native.compiled",
 }
 _SUBMODULES = ("nn", "registry", "reverse")
 

@@ -48,7 +48,29 @@ def jit(f: F) -> F:
 
 
 @dataclasses.dataclass(frozen=True)
-class Report:
+class JitReport:
+    """The result of `jit_report`. It prints as a summary.
+
+    Attributes
+    ----------
+    variants
+        How many are compiled.
+    compile_time
+        Seconds in all.
+    numpy_calls
+        The operations that NumPy or SciPy does between native regions.
+    fallbacks
+        Why any call was a plain one.
+
+    Examples
+    --------
+    >>> report: duals.JitReport = duals.jit_report(duals.jit(np.sin))
+    >>> report.variants, report.fallbacks
+    (0, ())
+    """
+
+    __module__ = "duals"  # for a pickle made before anyone has asked for the lazy name
+
     variants: int
     compile_time: float
     numpy_calls: tuple[str, ...]
@@ -61,15 +83,11 @@ class Report:
         return "\n".join(lines)
 
 
-def jit_report(compiled: Callable[..., Any]) -> Report:
-    """What `jit` has done for a function so far.
+Report = JitReport  # stored pickles name this path
 
-    Returns
-    -------
-    report
-        It prints as a summary, and has the attributes `variants` (how many are compiled),
-        `compile_time` (seconds in all), `numpy_calls` (the operations that NumPy or SciPy
-        does between native regions) and `fallbacks` (why any call was a plain one).
+
+def jit_report(compiled: Callable[..., Any]) -> JitReport:
+    """What `jit` has done for a function so far, as a `JitReport`.
 
     Examples
     --------
@@ -85,4 +103,4 @@ def jit_report(compiled: Callable[..., Any]) -> Report:
     cache = compiled._cache
     variants = [variant for variants in list(cache.variants.values()) for variant in variants]
     calls = sorted({name for variant in variants for name in variant.program.calls})
-    return Report(len(variants), cache.seconds, tuple(calls), tuple(cache.fallbacks))
+    return JitReport(len(variants), cache.seconds, tuple(calls), tuple(cache.fallbacks))

@@ -1,18 +1,31 @@
 """The callable that a transform returns, and the checks on a transform's options."""
 
+import abc
 import numbers
 import typing
 from typing import Any
 
 from duals._core.types import Mode
-from duals._core.wrapper import Function, Wrapper
+from duals._core.wrapper import Equivalent, Function, Wrapper
 from duals.errors import DualsTypeError, DualsValueError
 
 
-class Transformed(Wrapper):
-    """``transform(f, **options)``, whose calls go to `run`."""
+class Transformed(Wrapper, metaclass=abc.ABCMeta):
+    """The function that a transform returns, such as ``grad(f)``, also after `jit` or `adapt`.
+
+    It has the name and the signature of `f`, and pickles if `f` does. The class is for annotations and
+    `isinstance`: only transforms make one.
+
+    Examples
+    --------
+    >>> def slope() -> duals.Transformed:
+    ...     return duals.grad(np.sin)
+    >>> slope()
+    duals.grad(sin)
+    """
 
     def __init__(self, transform: Function, f: Function, run: Function, **options: Any) -> None:
+        # This is ``transform(f, **options)``, whose calls go to `run`.
         super().__init__(transform, f, **options)
         for name, value in options.items():
             _check(name, value)
@@ -20,6 +33,9 @@ class Transformed(Wrapper):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(*args, **kwargs)
+
+
+Transformed.register(Equivalent)  # to a type checker, `jit` and `adapt` return what they are given
 
 
 def is_integer(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 import operator
 import pickle
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import scipy.sparse
 
 import duals
+from tests.processes import ROOT, printed_by
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 UNARY = "abs arccos arccosh arcsin arcsinh arctan arctanh cbrt cos cosh exp exp2 expm1 log log10 log1p log2"
@@ -69,6 +71,7 @@ SIGNATURES = {
 }
 OTHER_NAMES = {"DualsError", "DerivativeLostError", "Numeric", "nn", "registry", "reverse"}
 OTHER_NAMES |= {"ConvergenceError", "SingularPointError"}
+OTHER_NAMES |= {"NumericArray", "Transformed", "CheckReport", "JitReport"}
 
 
 def test_the_public_names():
@@ -94,6 +97,38 @@ def test_the_attributes_of_reports():
     compiled, checked = duals.jit_report(duals.jit(abs)), duals.check(np.sin, 1.0)
     assert {*vars(compiled)} == {"variants", "compile_time", "numpy_calls", "fallbacks"}
     assert {name for name in vars(checked) if not name.startswith("_")} == {"verdict", "worst", "alone"}
+
+
+def test_the_build_takes_the_version_from_the_package():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    source = (ROOT / settings["tool"]["hatch"]["version"]["path"]).read_text("utf-8")
+    assert "version" in settings["project"]["dynamic"]
+    assert f'\n__version__ = "{duals.__version__}"' in source
+
+
+def test_results_pickled_by_the_first_release():
+    """Never write this file again."""
+    stored = pickle.loads((FIXTURES / "results_1.pickle").read_bytes())
+    compiled, agree, wrong, error = (stored[name] for name in ("jit", "agree", "wrong", "diverged"))
+    assert type(compiled) is duals.JitReport and (compiled.variants, compiled.fallbacks) == (1, ())
+    assert "left to NumPy: opaque" in str(compiled)
+    assert type(agree) is type(wrong) is duals.CheckReport and agree and not wrong
+    assert "Worst entry: d f / d x[1], where 'against' stands alone." in str(wrong)
+    assert isinstance(error, duals.DualsError) and isinstance(error, FloatingPointError)
+    assert "epoch 4" in str(error) and error.history == pytest.approx([1, 4e120, 1.6e241])
+    assert stored["network"]([1.0, -1.0]) == pytest.approx(np.tanh(1 - 2 + 0.5))
+
+
+REPORTS = """
+import pickle, duals
+reports = duals.check(abs, 1.0), duals.jit_report(duals.jit(abs))
+stored = pickle.dumps(reports)
+print(b"duals._" in stored, pickle.loads(stored) == reports)
+"""
+
+
+def test_a_report_pickles_by_its_public_name_before_that_is_first_used(tmp_path):
+    assert printed_by(REPORTS, tmp_path) == "False True"
 
 
 def test_numbers_pickled_by_the_first_release():

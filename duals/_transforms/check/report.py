@@ -14,8 +14,26 @@ _MEANINGS = (
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Report:
-    """True when all methods agree, and a table when printed. `check` describes the attributes."""
+class CheckReport:
+    """The result of `check`: true when all methods agree, and a table when printed.
+
+    Attributes
+    ----------
+    verdict
+        ``"agree"``, ``"wrong"``, ``"near a kink"`` or ``"differences unreliable here"``.
+    worst
+        The name of the worst entry.
+    alone
+        The method that is alone in its answer there, or None.
+
+    Examples
+    --------
+    >>> report: duals.CheckReport = duals.check(np.sin, 1.0)
+    >>> report.verdict
+    'agree'
+    """
+
+    __module__ = "duals"  # for a pickle made before anyone has asked for the lazy name
 
     verdict: str
     worst: str
@@ -35,3 +53,6 @@ class Report:
         widths = [max(map(len, column)) for column in zip(*self._table, strict=True)]
         table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in self._table]
         return "\n".join([headline, *table, *self._notes])
+
+
+Report = CheckReport  # stored pickles name this path
