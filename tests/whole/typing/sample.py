@@ -4,7 +4,7 @@ A line marked `type: ignore` is an expected error: mypy reports the mark if ther
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, assert_type
+from typing import Any, TypeVar, assert_type
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,11 +63,6 @@ def named(x: Array) -> dict[str, Array]:
 
 def wave(t: float) -> complex:
     return 1j * t
-
-
-class Point(NamedTuple):
-    a: float
-    b: float
 
 
 x: Array = np.array([1.0, 2.0])
@@ -164,13 +159,10 @@ assert_type(duals.jacobian(named)(x), Any)
 assert_type(duals.jacobian(lambda t: t * x)(0.5), Any)
 assert_type(duals.derivative(loss)(x), Any)
 assert_type(duals.derivative(wave)(0.5), Any)
-assert_type(duals.grad(lambda p: p["a"] ** 2)({"a": 1.0}), Any)
-assert_type(duals.grad(lambda p: p.a * p.b)(Point(1.0, 2.0)), Any)
 assert_type(duals.grad(lambda p: p[0] @ p[1])([x, x]), Any)
 assert_type(duals.grad(generic)(d), Any)
 assert_type(duals.value_and_jacobian(duals.grad(loss))(x), tuple[Any, Array])
 assert_type(duals.root(lambda z, a: z**2 - a, 1.0, d), Any)
-assert_type(duals.stop_gradient(d), Any)
 assert_type(duals.jacobian_column(duals.grad(loss), 0)(x), Any)
 
 

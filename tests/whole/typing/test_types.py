@@ -12,7 +12,9 @@ import duals
 from tests.processes import ROOT
 from tests.whole.texts import code_of
 
-SAMPLE = Path(__file__).with_name("sample.py")
+SAMPLES = [path for path in Path(__file__).parent.glob("*.py") if not path.name.startswith("test_")]
+if np.lib.NumpyVersion(np.__version__) < "2.3.0":  # whose stubs give a slice another type than its array
+    SAMPLES = [path for path in SAMPLES if path.name != "ranks.py"]
 
 
 @pytest.fixture
@@ -26,8 +28,13 @@ def page(tmp_path):
 def test_mypy_finds_the_stated_types_and_the_expected_errors(page, monkeypatch):
     monkeypatch.chdir(Path(duals.__file__).parents[1])
     options = ["--strict", "--config-file=", "--follow-imports=silent"]
-    output, _, status = mypy.api.run([*options, str(SAMPLE), str(page)])
+    output, _, status = mypy.api.run([*options, *map(str, SAMPLES), str(page)])
     assert status == 0, output
+
+
+def test_only_what_duals_has_made_is_transformed():
+    assert isinstance(duals.jit(duals.grad(np.sin)), duals.Transformed)
+    assert not any(isinstance(f, duals.Transformed) for f in (np.sin, np.sum, lambda x: x))
 
 
 def fits(value, annotation):
@@ -36,6 +43,10 @@ def fits(value, annotation):
         return True
     if kind is tuple:
         return type(value) is tuple and len(value) == len(parts) and all(map(fits, value, parts))
+    if kind is list:
+        return type(value) is list and all(fits(item, parts[0]) for item in value)
+    if kind is dict:
+        return type(value) is dict and all(fits(item, parts[1]) for item in value.values())
     if kind in (duals.Dual, duals.HyperDual):
         return isinstance(value, kind) and fits(value.value, parts[0])
     if isinstance(value, np.ndarray) and parts:
@@ -47,7 +58,8 @@ def fits(value, annotation):
 def test_each_stated_type_is_that_of_the_value(page, monkeypatch):
     claims = []
     monkeypatch.setattr(typing, "assert_type", lambda *claim: claims.append(claim))
-    runpy.run_path(str(SAMPLE))
-    runpy.run_path(str(page))
-    assert len(claims) > 50
+    for path in (*SAMPLES, page):
+        if path.name != "records.py":
+            runpy.run_path(str(path))
+    assert len(claims) > 150
     assert [claim for claim in claims if not fits(*claim)] == []
