@@ -9,6 +9,7 @@ nav:
   - How it works: how-it-works.md
   - Coming from other libraries: coming-from.md
   - Your code:
+      - Parameters: parameters.md
       - NumPy: numpy.md
       - Linear algebra: linear-algebra.md
       - SciPy's functions: scipy.md
@@ -17,6 +18,7 @@ nav:
       - Types: types.md
   - Derivatives:
       - SciPy's solvers: solvers.md
+      - Uncertainties: uncertainties.md
       - jit: jit.md
       - Reverse mode: reverse-mode.md
       - Sparse: sparse.md
@@ -24,6 +26,7 @@ nav:
       - High order: high-order.md
       - Roots: implicit.md
       - Several cores or machines: executors.md
+      - Troubleshooting: troubleshooting.md
       - Doubtful points: doubtful-points.md
       - Checking: checking.md
       - Small networks: networks.md

@@ -60,9 +60,11 @@ if _typing_module.TYPE_CHECKING:
     from duals._transforms.check import check
     from duals._transforms.check.report import CheckReport
     from duals._transforms.curves import curve_jacobian
+    from duals._transforms.flat import flatten
     from duals._transforms.root import root
     from duals._transforms.series import taylor
     from duals._transforms.sparse import sparse_hessian, sparse_jacobian
+    from duals._transforms.uncertainty import Uncertain, fit_covariance, propagate
 
 __version__ = "0.1.0"  # the build reads it from here
 
@@ -78,6 +80,7 @@ __all__ = [
     "NumericArray",
     "SingularPointError",
     "Transformed",
+    "Uncertain",
     "abs",
     "adapt",
     "arccos",
@@ -96,6 +99,8 @@ __all__ = [
     "exp",
     "exp2",
     "expm1",
+    "fit_covariance",
+    "flatten",
     "grad",
     "hessian",
     "hessian_entry",
@@ -115,6 +120,7 @@ __all__ = [
     "minimum",
     "nn",
     "power",
+    "propagate",
     "registry",
     "reverse",
     "root",
@@ -142,6 +148,10 @@ _LAZY = {
     "check": "duals._transforms.check",
     "CheckReport": "duals._transforms.check.report",
     "curve_jacobian": "duals._transforms.curves",
+    "fit_covariance": "duals._transforms.uncertainty",
+    "flatten": "duals._transforms.flat",
+    "propagate": "duals._transforms.uncertainty",
+    "Uncertain": "duals._transforms.uncertainty",
     "root": "duals._transforms.root",
     "sparse_hessian": "duals._transforms.sparse",
     "sparse_jacobian": "duals._transforms.sparse",

@@ -17,10 +17,10 @@ from duals._transforms.transformed import Transformed
 from duals.errors import DualsTypeError, DualsValueError
 
 if TYPE_CHECKING:
-    from duals._transforms.signatures import Array, P, Returns
+    from duals._transforms.signatures import Array, Gives, P, Returns
 
 
-def curve_jacobian(model: Returns[P, object], *, mode: Mode = "auto") -> Returns[P, Array]:
+def curve_jacobian(model: Returns[P, object], *, mode: Mode = "auto") -> Gives[P, Array]:
     """The ``jac=`` of `scipy.optimize.curve_fit`, for ``model(xdata, *params)``.
 
     Returns
@@ -54,4 +54,4 @@ def curve_jacobian(model: Returns[P, object], *, mode: Mode = "auto") -> Returns
             table = expanded(table, (np.shape(xdata)[-1], len(params)))
         return as_owned_result(table)
 
-    return Transformed(curve_jacobian, model, run, mode=mode)
+    return Transformed(curve_jacobian, model, run, mode=mode)  # type: ignore[return-value]

@@ -28,8 +28,12 @@ if TYPE_CHECKING:
         Array,
         Arrays,
         ArraysOfArrays,
+        Carrier,
+        Constant,
         Entry,
         First,
+        Gives,
+        HandBuilt,
         LikeX,
         Many,
         No,
@@ -89,7 +93,7 @@ def derivative(
 @overload
 def derivative(
     f: Returns[P, T], order: int = 1, *, argnums: Argnums = 0, has_aux: bool = False
-) -> Returns[P, Any]: ...
+) -> Gives[P, Any]: ...
 def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The derivative of ``f(x + t)`` by the scalar `t`, at ``t = 0``.
 
@@ -128,7 +132,7 @@ def jacobian_column(
 @overload
 def jacobian_column(
     f: Returns[P, T], j: int, *, argnums: Argnums = 0, has_aux: bool = False
-) -> Returns[P, Any]: ...
+) -> Gives[P, Any]: ...
 def jacobian_column(f: Function, j: int, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The derivative of `f` by entry `j` of `x`, counted in flat C order. It takes one dual pass.
 
@@ -160,7 +164,7 @@ def hessian_entry(
 @overload
 def hessian_entry(
     f: Returns[P, T], i: int, j: int, *, argnums: Argnums = 0, has_aux: bool = False
-) -> Returns[P, Any]: ...
+) -> Gives[P, Any]: ...
 def hessian_entry(f: Function, i: int, j: int, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The second derivative by entries `i` and `j` of `x`, in flat C order. It takes one hyper-dual pass.
 
@@ -252,7 +256,7 @@ def hvp(f: Returns[P, Real], *, mode: Mode = "auto", has_aux: No = False) -> Lik
 @overload
 def hvp(
     f: Returns[P, T], *, mode: Mode = "auto", has_aux: bool = False
-) -> Callable[Concatenate[Any, Any, P], Any]: ...
+) -> Gives[Concatenate[Any, P], Any]: ...
 def hvp(f: Function, *, mode: Mode = "auto", has_aux: bool = False) -> Function:
     """The product of the Hessian with a vector, at a few times the cost of `f`.
 
@@ -280,9 +284,13 @@ def hvp(f: Function, *, mode: Mode = "auto", has_aux: bool = False) -> Function:
 
 
 @overload
-def stop_gradient(x: Plain) -> Plain: ...
+def stop_gradient(x: Constant) -> Constant: ...
 @overload
-def stop_gradient(x: T) -> Any: ...
+def stop_gradient(x: HandBuilt[Plain]) -> Plain: ...
+@overload
+def stop_gradient(x: Carrier) -> Any: ...
+@overload
+def stop_gradient(x: T) -> T: ...
 def stop_gradient(x: Any) -> Any:
     """The plain value of `x`, which every transform then treats as a constant.
 

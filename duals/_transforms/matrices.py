@@ -20,11 +20,15 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from duals._transforms.signatures import (
+        AnArray,
         Array,
         Arrays,
         ArraysOfArrays,
         First,
+        Gives,
+        Gradient,
         LikeX,
+        Loss,
         Many,
         No,
         Options,
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
         SharedOptions,
         T,
         Unknown,
+        WithGradient,
         WithValue,
     )
 
@@ -79,9 +84,9 @@ def _first_order(
 
 
 @overload
-def grad(f: Returns[P, Real], argnums: First = 0, **options: Unpack[Options[No]]) -> LikeX[P]: ...
+def grad(f: Returns[P, Loss], argnums: First = 0, **options: Unpack[Options[No]]) -> Gradient[P]: ...
 @overload
-def grad(f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[Options[bool]]) -> Returns[P, Any]: ...
+def grad(f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[Options[bool]]) -> Gives[P, Any]: ...
 def grad(
     f: Function,
     argnums: Argnums = 0,
@@ -126,15 +131,15 @@ def grad(
 @overload
 def value_and_grad(
     f: Returns[P, Scalar], argnums: First = 0, **options: Unpack[Options[No]]
-) -> WithValue[P, Scalar, float]: ...
+) -> WithGradient[P, Scalar]: ...
 @overload
 def value_and_grad(
-    f: Returns[P, Real], argnums: First = 0, **options: Unpack[Options[No]]
-) -> WithValue[P, Any, float]: ...
+    f: Returns[P, Loss], argnums: First = 0, **options: Unpack[Options[No]]
+) -> WithGradient[P, Any]: ...
 @overload
 def value_and_grad(
     f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[Options[bool]]
-) -> Returns[P, tuple[Any, Any]]: ...
+) -> Gives[P, tuple[Any, Any]]: ...
 def value_and_grad(
     f: Function,
     argnums: Argnums = 0,
@@ -167,8 +172,12 @@ def jacobian(f: Returns[P, Scalar], argnums: First = 0, **options: Unpack[Shared
 def jacobian(f: Returns[P, Many], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> Arrays[P]: ...
 @overload
 def jacobian(
+    f: Returns[P, AnArray], argnums: First = 0, **options: Unpack[SharedOptions[No]]
+) -> ArraysOfArrays[P]: ...
+@overload
+def jacobian(
     f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[SharedOptions[bool]]
-) -> Returns[P, Any]: ...
+) -> Gives[P, Any]: ...
 def jacobian(
     f: Function,
     argnums: Argnums = 0,
@@ -218,7 +227,7 @@ def value_and_jacobian(
 @overload
 def value_and_jacobian(
     f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[SharedOptions[bool]]
-) -> Returns[P, tuple[Any, Any]]: ...
+) -> Gives[P, tuple[Any, Any]]: ...
 def value_and_jacobian(
     f: Function,
     argnums: Argnums = 0,
@@ -256,11 +265,11 @@ def _gradient(
 
 
 @overload
-def hessian(f: Returns[P, Real], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> LikeX[P]: ...
+def hessian(f: Returns[P, Loss], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> LikeX[P]: ...
 @overload
 def hessian(
     f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[SharedOptions[bool]]
-) -> Returns[P, Any]: ...
+) -> Gives[P, Any]: ...
 def hessian(
     f: Function,
     argnums: Argnums = 0,

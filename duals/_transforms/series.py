@@ -23,7 +23,7 @@ from duals._transforms.vectors import uniform
 from duals.errors import DualsValueError
 
 if TYPE_CHECKING:
-    from duals._transforms.signatures import Arrays, First, No, P, Real, Returns, T
+    from duals._transforms.signatures import Arrays, First, Gives, No, P, Real, Returns, T
 
 # A series of order n takes n² steps. And derivatives that are all 1 need coefficients as large as exp(n / e).
 _MOST_COEFFICIENTS, _MOST_DERIVATIVES = 10_000, 1_000
@@ -111,9 +111,7 @@ def high_derivative(call: BoundCall, order: int) -> Any:
 @overload
 def taylor(f: Returns[P, Real], order: int, *, argnums: First = 0, has_aux: No = False) -> Arrays[P]: ...
 @overload
-def taylor(
-    f: Returns[P, T], order: int, *, argnums: Argnums = 0, has_aux: bool = False
-) -> Returns[P, Any]: ...
+def taylor(f: Returns[P, T], order: int, *, argnums: Argnums = 0, has_aux: bool = False) -> Gives[P, Any]: ...
 def taylor(f: Function, order: int, *, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The Taylor coefficients of ``f(x + t)`` in the scalar `t`, in time polynomial in the order.
 

@@ -44,6 +44,9 @@ SIGNATURES = {
     "curve_jacobian": "(model, *, mode='auto')",
     "root": "(residual, guess, *params, solver=None, batch_ndim=0)",
     "check": "(f, x, *args, order=1, against=None)",
+    "flatten": "(x)",
+    "propagate": "(f, x, *args, std=None, cov=None)",
+    "fit_covariance": "(residual, x, *args, absolute_sigma=False)",
     "adapt": "(f)",
     "jit": "(f)",
     "jit_report": "(compiled)",
@@ -71,7 +74,7 @@ SIGNATURES = {
 }
 OTHER_NAMES = {"DualsError", "DerivativeLostError", "Numeric", "nn", "registry", "reverse"}
 OTHER_NAMES |= {"ConvergenceError", "SingularPointError"}
-OTHER_NAMES |= {"NumericArray", "Transformed", "CheckReport", "JitReport"}
+OTHER_NAMES |= {"NumericArray", "Transformed", "CheckReport", "JitReport", "Uncertain"}
 
 
 def test_the_public_names():

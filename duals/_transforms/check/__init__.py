@@ -16,7 +16,7 @@ from duals._transforms.check.differences import Array, Direction
 from duals._transforms.check.judge import Judgement
 from duals._transforms.check.methods import contest, signs
 from duals._transforms.check.problem import Problem
-from duals._transforms.check.report import KINK, WRONG, Report
+from duals._transforms.check.report import KINK, WRONG, CheckReport
 from duals._transforms.directional import jvp, vjp
 from duals._transforms.running.lessons import as_learned
 from duals.errors import DualsError, DualsTypeError, DualsValueError, SingularPointError
@@ -29,7 +29,7 @@ _SMALLEST = 1e-280  # below this, the steps would underflow
 
 def check(
     f: Callable[[Any, *Rest], object], x: Any, *args: *Rest, order: int = 1, against: Any = None
-) -> Report:
+) -> CheckReport:
     """Compare forward mode, reverse mode and extrapolated finite differences at `x`.
 
     A small derivative is compared entry by entry, and a large one along seeded random directions.
@@ -72,7 +72,7 @@ def check(
         return _checked(problem, int(order), against)
 
 
-def _checked(problem: Problem, order: int, against: Any) -> Report:
+def _checked(problem: Problem, order: int, against: Any) -> CheckReport:
     modes, notes = _working_modes(problem, needed=against is None or order == 2)
     found = _judged(problem, 1, against if order == 1 else None, modes)
     if order == 2 and found.verdict < KINK:

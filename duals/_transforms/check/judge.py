@@ -7,7 +7,7 @@ import numpy as np
 
 from duals._transforms.check.differences import RESOLUTION, Array, Direction, Slopes, rounding_noise, slopes
 from duals._transforms.check.methods import Contest, signs
-from duals._transforms.check.report import AGREE, KINK, UNRELIABLE, VERDICTS, WRONG, Report
+from duals._transforms.check.report import AGREE, KINK, UNRELIABLE, VERDICTS, WRONG, CheckReport
 
 _SHOWN = 5
 _CLEAR = 4  # how many times their error estimate differences must be off before a method is wrong
@@ -135,7 +135,7 @@ class Judgement:
             return next(name for name in blamed if name != "differences")  # the other is the witness
         return blamed[0] if len(blamed) == 1 else None
 
-    def report(self, notes: list[str]) -> Report:
+    def report(self, notes: list[str]) -> CheckReport:
         entries = self.ranking()
         table = [["entry", *self.claims, "differences", "+/-", "verdict"]]
         for entry in entries:
@@ -153,4 +153,4 @@ class Judgement:
                 ]
             )
         alone = self._alone(entries[0]) if self.verdict == WRONG else None
-        return Report(VERDICTS[self.verdict], table[1][0], alone, table, notes)
+        return CheckReport(VERDICTS[self.verdict], table[1][0], alone, table, notes)

@@ -1,7 +1,9 @@
 """Jacobians and Hessians as sparse matrices, from a few coloured directions."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 import numpy as np
 
@@ -16,6 +18,9 @@ from duals._transforms.sparse import given
 from duals._transforms.sparse.plans import Plans
 from duals._transforms.sparse.sets import scipy_sparse
 from duals._transforms.transformed import Transformed
+
+if TYPE_CHECKING:
+    from duals._transforms.signatures import Gives
 
 P = ParamSpec("P")
 
@@ -33,7 +38,7 @@ def _gradient(call: BoundCall) -> Flat:
     return gradient
 
 
-def _sparse(transform: Function, f: Function, second: bool, **options: Any) -> Function:
+def _sparse(transform: Function, f: Function, second: bool, **options: Any) -> Gives[Any, Any]:
     scipy_sparse()
     if options["sparsity"] is not None:
         options["sparsity"] = given.as_pattern(options["sparsity"])
@@ -47,7 +52,7 @@ def _sparse(transform: Function, f: Function, second: bool, **options: Any) -> F
         rows = (unflatten(call.input_tree, row) for row in blocks)
         return call.with_aux(unflatten(call.input_tree if second else call.output_tree, rows), extras)
 
-    return Transformed(transform, f, run, **options)
+    return Transformed(transform, f, run, **options)  # type: ignore[return-value]
 
 
 def sparse_jacobian(
@@ -57,7 +62,7 @@ def sparse_jacobian(
     sparsity: Any = None,
     mode: Mode = "auto",
     has_aux: bool = False,
-) -> Callable[Concatenate[Any, P], Any]:
+) -> Gives[P, Any]:
     """The Jacobian as a `scipy.sparse.csr_array`, of shape ``(f(x).size, x.size)``.
 
     The first call finds the pattern and colours it. Later calls reuse both for as long as `f` takes
@@ -88,7 +93,7 @@ def sparse_hessian(
     *,
     sparsity: Any = None,
     has_aux: bool = False,
-) -> Callable[Concatenate[Any, P], Any]:
+) -> Gives[P, Any]:
     """The Hessian of a scalar function as a `scipy.sparse.csr_array`, of shape ``(x.size, x.size)``.
 
     It is exactly symmetric. The parameters are those of `sparse_jacobian`, and one triangle is

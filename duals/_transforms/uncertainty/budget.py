@@ -42,6 +42,8 @@ class Uncertain(Generic[T]):
     3.0 0.5 [[0.25]]
     """
 
+    __module__ = "duals"  # for pickles, even if the name has not been asked for
+
     value: T
     std: T
     _slopes: Array

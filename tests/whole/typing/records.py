@@ -45,3 +45,19 @@ assert_type(duals.hessian(energy)(spring), Any)
 def mistakes() -> None:
     _ = duals.grad(loss)(line).slope  # type: ignore[attr-defined]
     _other: Spring = duals.grad(loss)(line)  # type: ignore[assignment]
+
+
+@dataclasses.dataclass
+class Rod:
+    length: float
+
+
+def area(rod: Rod, sides: int) -> float:
+    return sides * rod.length**2
+
+
+vector, unflatten = duals.flatten(Rod(2.0))
+assert_type(unflatten(vector), Rod)
+budget: duals.Uncertain[float] = duals.propagate(area, Rod(2.0), 6, std=Rod(0.1))
+assert_type(duals.propagate(area, Rod(2.0), 6, std=0.1).std, float)
+assert_type(budget.cov, NDArray[np.float64])

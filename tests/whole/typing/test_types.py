@@ -59,7 +59,6 @@ def test_each_stated_type_is_that_of_the_value(page, monkeypatch):
     claims = []
     monkeypatch.setattr(typing, "assert_type", lambda *claim: claims.append(claim))
     for path in (*SAMPLES, page):
-        if path.name != "records.py":
-            runpy.run_path(str(path))
+        runpy.run_path(str(path))
     assert len(claims) > 150
     assert [claim for claim in claims if not fits(*claim)] == []
