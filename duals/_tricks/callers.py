@@ -5,13 +5,21 @@ in another way, has to give a few callers of its special methods the right answe
 A `depth` counts frames from the function that asks.
 """
 
+import functools
 import opcode
 import sys
 from collections.abc import Iterator
 from types import FrameType, TracebackType
+from typing import NamedTuple
 
 _PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])  # the instruction for a % b
 _NOT_THE_USERS = ("duals", "numpy", "scipy", "logging", "contextlib")
+_ATTEMPTS = "duals._transforms.running.attempts"
+# Our functions that stand in for one of NumPy's or SciPy's, and the argument in which each has that one.
+_STANDING_IN = {
+    "duals._array.dispatch": ("call_function", "function"),
+    "duals._adapt.substitutes.faithful": ("_call", "original"),
+}
 
 
 def module_of(frame: FrameType) -> str:
@@ -31,14 +39,38 @@ def _caller(depth: int) -> FrameType | None:
     return sys._getframe(depth + 1).f_back
 
 
+class Place(NamedTuple):
+    """A line of the user's code. It has no `file` if there is none."""
+
+    file: str = ""
+    line: int = 0
+    function: str = ""  # of NumPy or SciPy, which that line has called
+
+
+@functools.lru_cache(1024)  # a `Var` asks for each frame of each step
+def _is_users(module: object) -> bool:
+    return str(module).partition(".")[0] not in _NOT_THE_USERS
+
+
+def users_place(within: str = "") -> Place:
+    """The innermost one that is running, short of any frame of the module `within`."""
+    function = ""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and (module := frame.f_globals.get("__name__")) != within:
+        if _is_users(module):
+            return Place(frame.f_code.co_filename, frame.f_lineno, function)
+        if module in _STANDING_IN and frame.f_code.co_name == _STANDING_IN[module][0]:
+            function = getattr(frame.f_locals[_STANDING_IN[module][1]], "__name__", "")
+        elif module == "duals._scipy.special.composites" and frame.f_code.co_name[0].isalpha():
+            function = frame.f_code.co_name
+        frame = frame.f_back
+    return Place()
+
+
 def users_line() -> str:
     """The innermost line of `f` that is running, or "" if none is. Errors name it."""
-    for frame in outwards(1):
-        if (module := module_of(frame)) == "duals._transforms.running.attempts":
-            break
-        if module.partition(".")[0] not in _NOT_THE_USERS:
-            return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
-    return ""
+    file, line, _ = users_place(_ATTEMPTS)
+    return file and f"{file}, line {line}"
 
 
 def level_outside(*filenames: str) -> int:
