@@ -11,7 +11,7 @@ import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeGuard, TypeVar
 
 from duals._core.notes import current
 from duals._core.types import DType, Operand, Operands, Params, Result, Shape, Shaped
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from duals._core.operations import Bilinear, Constant, Elementwise, General, Linear, Operation
 
 V = TypeVar("V")
+Hook = Callable[["Operation", Operands, Params], Shaped]
+Visit = Callable[[Any, Shaped], None]  # passes on the cotangent of a node of a tape
 
 # Our operations by name. It is here so that the operators of a tracer can find theirs.
 TABLE: dict[str, Operation] = {}
@@ -36,9 +38,9 @@ class Tag:
     A transform runs `f` inside ``with tag:``, after which the tag's numbers are dead.
     """
 
-    differentiates: ClassVar[bool] = True  # false only for `jit`'s trace, which is the oldest tag
+    differentiates: ClassVar[bool] = True  # false only for the oldest tag: `jit`'s trace, or `Blame`
     degree = 1  # how many orders of derivative it takes, which may be none
-    hook: Callable[[Operation, Operands, Params], Shaped] | None = None  # takes each step in its place
+    hook: Hook | None = None  # takes each step in its place
     outer: Tag  # the one that was running when it began
 
     def __init__(self, make_handle: MakeHandle) -> None:
@@ -48,6 +50,8 @@ class Tag:
         self.notes = current.notes  # of the attempt that it belongs to
         self.scope: Tag | None = None  # for hand-built numbers, the transform they were made in
         self.hand_built: dict[Hashable, Tag] = {}  # the tags of the numbers made inside this one
+        if running.watcher is not None:
+            self.hook = running.watcher.hook_for(self)
 
     def __enter__(self) -> Self:
         self.outer = running.tag
@@ -108,16 +112,22 @@ class Tag:
         return tracer
 
 
-OUTSIDE = Tag(lambda tracer: tracer)
-OUTSIDE.order = 0
+class Watcher(Protocol):
+    """Takes the steps of every tag that is made, and of every sweep, while it is `running.watcher`."""
+
+    def hook_for(self, tag: Tag) -> Hook: ...
+    def visiting(self, visit: Visit) -> Visit: ...
 
 
 class _Running(threading.local):
-    tag: Tag = OUTSIDE  # the innermost transform in this thread
+    tag: Tag  # the innermost transform in this thread
     adapted = 0  # how many adapted calls are open in it
+    watcher: Watcher | None = None
 
 
 running = _Running()
+OUTSIDE = _Running.tag = Tag(lambda tracer: tracer)
+OUTSIDE.order = 0
 
 
 def running_trace() -> Tag | None:
@@ -169,6 +179,10 @@ class Tracer:
     def weak(self) -> bool:
         """Whether it stands for one of Python's numbers, under `jit`."""
         return False
+
+    def replace_parts(self, equal: Callable[[Shaped], Shaped]) -> None:
+        """Put `equal(part)`, which has the same numbers, in place of its primal and of each derivative."""
+        self.primal = equal(self.primal)
 
     def __bool__(self) -> bool:
         raise DualsTypeError("A derivative rule must not branch in Python on a value. Use `where`.")

@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
@@ -32,6 +33,9 @@ class ForwardTracer(Tracer):
         self.tag = tag
         self.primal = primal
         self.tangent = tangent
+
+    def replace_parts(self, equal: Callable[[Shaped], Shaped]) -> None:
+        self.primal, self.tangent = equal(self.primal), equal(self.tangent)
 
 
 class TooManyDirections(BaseException):

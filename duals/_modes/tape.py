@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Increment, Linear, Operation
-from duals._core.tags import MakeHandle, Tag, Tracer
+from duals._core.tags import MakeHandle, Tag, Tracer, running
 from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
 from duals._rules.arithmetic import LONG, add_term, has_nan, is_all_ones
 from duals._rules.structure import cast, copy, reshape, shape_of, total
@@ -195,12 +195,13 @@ class Sweep:
         return quiet().run(self._run, seeds)
 
     def _run(self, seeds: Iterable[tuple[TapeNode, Shaped]]) -> dict[TapeNode, Shaped]:
+        visit = self.visit if running.watcher is None else running.watcher.visiting(self.visit)
         for node, cotangent in seeds:
             self._add(node, cotangent)
         while self._waiting:
             node = heapq.heappop(self._waiting)[1]
             if node.operation is not None:
-                self.visit(node, self._cotangents.pop(node))
+                visit(node, self._cotangents.pop(node))
                 if self.consume:
                     node.parents, node.saved = (), None
         return self._cotangents

@@ -38,6 +38,10 @@ class Series(Tracer):
         self.terms = [primal, *terms]
         self.recurrence: Any = None
 
+    def replace_parts(self, equal: Callable[[Shaped], Shaped]) -> None:
+        self.primal = equal(self.primal)
+        self.terms[:] = self.primal, *(None if term is None else equal(term) for term in self.terms[1:])
+
     def append(self, term: Shaped | None) -> None:
         self.terms.append(None if term is None else expanded(converted(term, self.dtype), self.shape))
 
