@@ -103,10 +103,10 @@ class Var(Sized):
                 f"backward() needs a real scalar, but this Var is {end.dtype} of shape {end.shape}. "
                 "Reduce it to one, as with np.sum, or pass a seed of that shape: backward(u)."
             )
-        end.tag.backward(end.node, cotangent)
+        end.tag.backward(end, cotangent)
 
     def graph(self, seed: Any = None, /, **names: "Var") -> Graph:
-        """The computation of this result, step by step. It changes no `grad`.
+        """The computation of this result, step by step, with the line of each. It changes no `grad`.
 
         Parameters
         ----------
@@ -125,11 +125,11 @@ class Var(Sized):
         --------
         >>> x = duals.reverse.Var(3.0, name="x")
         >>> a = x * x
-        >>> print((2 * a).graph(a=a))
-        variable  operation  parents  value  partials  adjoint
-        x         input               3                12
-        a         multiply   x, x     9      3, 3      2
-        v0        multiply   2, a     18     2         1
+        >>> print((2 * a).graph(a=a))  # doctest: +ELLIPSIS
+        variable  operation  parents  value  partials  adjoint  source
+        x         input               3                12       ...:1  x = duals.reverse.Var(3.0, name="x")
+        a         multiply   x, x     9      3, 3      2        ...:1  a = x * x
+        v0        multiply   2, a     18     2         1        ...:1  print((2 * a).graph(a=a))...
         """
         named = {}
         for name, variable in names.items():

@@ -1,16 +1,20 @@
 """A computation shown as a table and as a picture."""
 
 import html
+import linecache
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._core.extras import require
+from duals._tricks.callers import Place
 from duals.errors import MissingExtraError
 
-_HEADINGS = ("variable", "operation", "parents", "value", "partials", "adjoint")
+_HEADINGS = ("variable", "operation", "parents", "value", "partials", "adjoint", "source")
 _ENTRIES_SHOWN = 4
+_LETTERS_SHOWN = 100  # of a source line
 _LARGEST_PICTURE = 300  # rows; beyond this, layout is slow and the picture unreadable
 
 
@@ -23,6 +27,7 @@ class Row(NamedTuple):
     value: str
     partials: list[str]  # one for each parent
     adjoint: str
+    source: str
 
     @property
     def parents(self) -> list[int]:
@@ -38,6 +43,13 @@ def summary(value: Any) -> str:
     more = ", ..." if array.size > _ENTRIES_SHOWN else ""
     shape = f" {array.shape}" if more or array.ndim > 1 else ""
     return f"[{', '.join(entries)}{more}]{shape}"
+
+
+def source_line(place: Place) -> str:
+    """The file's name and the line's number, and then its text if Python has that."""
+    text = linecache.getline(place.file, place.line).strip()
+    text = text if len(text) <= _LETTERS_SHOWN else text[:_LETTERS_SHOWN] + "..."
+    return place.file and f"{os.path.basename(place.file)}:{place.line}  {text}".rstrip()
 
 
 def _visible(text: str) -> str:
@@ -69,6 +81,7 @@ class Graph:
                 row.value,
                 ", ".join(row.partials),
                 row.adjoint,
+                _visible(row.source),
             ]
             for row in self._rows
         ]
@@ -88,7 +101,7 @@ class Graph:
         ]
         for at, row in enumerate(self._rows):
             title = f"{row.name} = {row.operation}({self._operands(row)})" if row.operands else row.name
-            label = _label(title, f"value {row.value}", row.adjoint and f"adjoint {row.adjoint}")
+            label = _label(title, f"value {row.value}", row.adjoint and f"adjoint {row.adjoint}", row.source)
             fill = "#dcebfa" if not row.operands else "#fde9cf" if row is self._rows[-1] else "#f5f5f5"
             lines.append(f'  n{at} [label={label}, fillcolor="{fill}"]')
             for parent, partial in zip(row.parents, row.partials, strict=True):

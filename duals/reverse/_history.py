@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.tracked import make_handle
+from duals._core.debugging import checking, is_to_be_checked
+from duals._core.origins import known_name
 from duals._core.tags import peek
 from duals._core.types import Value
+from duals._modes.blame import Blame, Results, require_finite
 from duals._modes.tape import Sweep, Tape, Taped, TapeNode
 from duals._rules.structure import copy
-from duals.reverse._drawing import Row, summary
-
-_NUMPY_NAMES = {"fixed_power": "power", "free_power": "power", "select": "where"}
+from duals._tricks.callers import Place, users_place
+from duals.reverse._drawing import Row, source_line, summary
 
 
 class Backward:
@@ -30,11 +33,12 @@ class Step(TapeNode):
     `source` is ``(operation, operands, params, part of a tuple result)``, or an input's value.
     """
 
-    __slots__ = ("adjoint", "backward", "buffer", "name", "source")
+    __slots__ = ("adjoint", "backward", "buffer", "name", "place", "source")
     adjoint: Value
     backward: Backward | None
     buffer: Callable[[], Any]  # gives None once no Var can hold this step
     name: str | None
+    place: Place
     source: Any
 
 
@@ -71,13 +75,14 @@ class History(Tape):
         step.buffer = weakref.ref(plain) if type(plain) is np.ndarray else _never_freed
         step.source = plain if operation is None else None
         step.adjoint = step.backward = step.name = None
+        step.place = users_place()
         return Taped(self, y, step)
 
     elementwise, linear, bilinear, general = map(
         _remembering, ("elementwise", "linear", "bilinear", "general")
     )
 
-    def backward(self, end: Step, seed: Value) -> None:
+    def backward(self, end: Taped, seed: Value) -> None:
         """Leave its adjoint on each step that a `Var` may still hold."""
         this = Backward()
 
@@ -87,12 +92,15 @@ class History(Tape):
                 step.adjoint = copy(adjoint) if step.operation.writes else adjoint
                 step.backward = this
 
-        for leaf, adjoint in _Watched(keep).run([(end, seed)]).items():
+        adjoints = _Watched(keep).run([(end.node, seed)])
+        for leaf, adjoint in adjoints.items():
             assert isinstance(leaf, Step)
             if leaf.backward is not None:
                 leaf.backward.current = False
             leaf.adjoint, leaf.backward = adjoint, this
         self.swept = TapeNode(seed, None, (), None).turn
+        if is_to_be_checked():
+            _require_finite(end, seed, adjoints)
 
     def adjoint(self, step: Step) -> Value:
         """None if `backward` has not run since `step` was made."""
@@ -142,6 +150,24 @@ def _replayed(step: Step, values: dict[Step, Value]) -> Value:
     return result if part is None else result[part]
 
 
+def _require_finite(end: Any, seed: Value, adjoints: dict[Any, Value]) -> None:
+    """No `f` can run again here, so the steps are replayed."""
+    inputs = [step for step in adjoints if not _operands(step)]
+
+    def again(blame: Blame) -> Results:
+        values: dict[Step, Value] = {}
+        with Tape(make_handle) as tape:
+            for step in _ancestry(end.node):
+                blame.place, y = step.place, None if _operands(step) else step.source
+                name = f"The input {step.name or 'made'} at {step.place.file}:{step.place.line}"
+                values[step] = _replayed(step, values) if y is None else tape.leaf(blame.input(y, name))
+        found = Sweep().run([(values[end.node].node, peek(seed))])
+        return [values[end.node]], [found[values[step].node] for step in inputs]
+
+    with checking():
+        require_finite(([end], [adjoints[step] for step in inputs]), again, make_handle)
+
+
 def _partials(step: Step) -> list[str]:
     """An entry-by-entry step has numbers to show. Any other has a matrix, which is never formed."""
     parents = [(at, x) for at, x in enumerate(_operands(step)) if type(x) is Step]
@@ -169,15 +195,15 @@ def rows(end: Step, seed: Value, names: dict[Step, str]) -> list[Row]:
     table = []
     for step, name in zip(steps, given, strict=True):
         values[step] = _replayed(step, values)
-        operation = step.source[0].name if _operands(step) else "input"
         table.append(
             Row(
                 next(unused) if name is None else name,
-                _NUMPY_NAMES.get(operation, operation),
+                known_name(step.source[0]) if _operands(step) else "input",
                 [numbers[x] if type(x) is Step else summary(x) for x in _operands(step)],
                 summary(values[step]),
                 _partials(step),
                 adjoints.get(step, "" if seed is None else "0"),
+                source_line(step.place),
             )
         )
     return table

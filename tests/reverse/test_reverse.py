@@ -258,6 +258,35 @@ def test_names_stay_text_in_the_picture(name):
     assert f"v0 = sin({name})" in texts
 
 
+def test_each_step_shows_its_source_line():
+    x = Var([1.0, 2.0])
+    y = np.mean(x)
+    first = test_each_step_shows_its_source_line.__code__.co_firstlineno
+    start, *steps = column(y.graph(), "source")
+    assert start == f"test_reverse.py:{first + 1}  x = Var([1.0, 2.0])"
+    assert set(steps) == {f"test_reverse.py:{first + 2}  y = np.mean(x)"}
+
+
+def test_code_with_no_source_shows_its_place():
+    names = {"Var": Var}
+    exec(compile("x = Var(1.0)\ny = 2 * x", "<typed>", "exec"), names)
+    assert column(names["y"].graph(), "source") == ["<typed>:1", "<typed>:2"]
+
+
+@needs_dot
+def test_source_lines_stay_text(tmp_path):
+    line = r'y = 2 * Var(1.0)  # "]; <b>&lt; \N \\'
+    (path := tmp_path / "a&b.py").write_text(line)
+    names = {"Var": Var}
+    exec(compile(line, path, "exec"), names)
+    graph = names["y"].graph()
+    for markup, tag in ((graph.svg(), "text"), (graph._html(), "td")):
+        texts = [
+            " ".join((x.text or "").split()) for x in ElementTree.fromstring(markup).findall(f".//{{*}}{tag}")
+        ]
+        assert " ".join(f"a&b.py:1 {line}".split()) in texts
+
+
 def test_without_graphviz_a_notebook_gets_the_table(monkeypatch):
     monkeypatch.setitem(sys.modules, "graphviz", None)
     graph = Var(1.0, name="<b>\n").graph()
