@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing_module
 
 from duals._core.conventions import strict
+from duals._core.debugging import debug_nans
 from duals._numbers.dual import Dual, HyperDual
 from duals._numbers.functions import (
     Numeric,
@@ -95,6 +96,7 @@ __all__ = [
     "cos",
     "cosh",
     "curve_jacobian",
+    "debug_nans",
     "derivative",
     "exp",
     "exp2",

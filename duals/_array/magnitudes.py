@@ -21,7 +21,7 @@ import numpy as np
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._core.conventions import quiet
 from duals._core.operations import MOVING, Bilinear, Elementwise, Linear, Operation
-from duals._core.tags import Tag, Tracer, derivative_order
+from duals._core.tags import Hook, Tag, Tracer, derivative_order
 from duals._core.types import Operands, Params, Shape, Value
 from duals._modes.forward import Forward, ForwardTracer
 from duals._rules import norms, products, reductions, structure
@@ -63,7 +63,8 @@ def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any], how: An
     slope, others, earlier, older = getattr(value, "hooked", (0.0, 0.0, 0, None))
     slope = converted(where(zero, 1.0, slope), value.dtype)
     value.hooked = _Kink(slope, where(zero, smooth, others), where(zero, label, earlier), (sources, older))
-    value.tag.hook = value.tag.hook or _Follower(value.tag)
+    if not isinstance(value.tag.hook, _Follower):
+        value.tag.hook = _Follower(value.tag, value.tag.hook)
     return result
 
 
@@ -72,11 +73,11 @@ class _Follower(threading.local):
 
     busy = False  # with a step, whose own arithmetic is to ignore kinks
 
-    def __init__(self, tag: Tag) -> None:
-        self._tag = tag
+    def __init__(self, tag: Tag, earlier: Hook | None) -> None:
+        self._tag, self._earlier = tag, earlier
 
     def __call__(self, operation: Operation, operands: Operands, params: Params) -> Value:
-        step = getattr(self._tag, operation.kind)
+        step = self._earlier or getattr(self._tag, operation.kind)
         kinks = [getattr(x, "hooked", None) if self._tag.owns(x) else None for x in operands]
         if self.busy or not any(kinks):
             return step(operation, operands, params)

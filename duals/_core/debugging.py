@@ -21,10 +21,10 @@ debugging = _Debugging()
 def debug_nans() -> Iterator[None]:
     """Raise if a NaN or an infinity reaches a value or a derivative, and say where it was made.
 
-    It covers every transform and `Var.backward`, but not `Dual` or `HyperDual`. A finite result is
-    what it would be outside the block, so a NaN that `f` masks or leaves in `aux` raises nothing.
-    After any other result, `f` runs once more to find the step. Compiled functions run as plain
-    calls. The setting holds for the current thread.
+    It covers every transform and `Var.backward`. A part of a `Dual` or `HyperDual` raises when it is read,
+    but names no step. A finite result is what it would be outside the block, so a NaN that `f` masks or
+    leaves in `aux` raises nothing. After any other result, `f` runs once more to find the step. Compiled
+    functions run as plain calls. The setting holds for the current thread.
 
     Raises
     ------
@@ -58,8 +58,9 @@ def is_to_be_checked() -> bool:
 
 @contextlib.contextmanager
 def checking() -> Iterator[None]:
+    before = debugging.is_checking
     try:
         debugging.is_checking = True
         yield
     finally:
-        debugging.is_checking = False
+        debugging.is_checking = before

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from duals._core.conventions import errors_matter, open_blocks, policy
+from duals._core.debugging import debugging
 from duals._core.tags import running_trace
 from duals._native.arguments import Arguments, HasLabels
 from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnATie, Unsettled, Untraceable
@@ -65,7 +66,7 @@ class Cache:
         self.variants.clear()
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if open_blocks[0] and (policy.strict or running_trace()):
+        if open_blocks[0] and (policy.strict or debugging.is_on or running_trace()):
             return self._f(*args, **kwargs)
         if errors_matter():
             self.fallbacks[_ERRSTATE] = None

@@ -26,12 +26,13 @@ from duals._array.tracked import Sized
 from duals._array.trees import unflatten
 from duals._array.trees.derived import derive
 from duals._array.trees.parameters import split
-from duals._core.tags import leaked
+from duals._core.debugging import checking, debugging, is_to_be_checked
+from duals._core.tags import leaked, peek
 from duals._core.types import Value
 from duals._modes.forward import Forward, ForwardTracer
 from duals._numbers.floats import add_float_operators
 from duals._rules.structure import converted, transpose
-from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
+from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError, SingularPointError
 
 T = TypeVar("T")
 
@@ -56,6 +57,15 @@ def _parts(kind: str, **given: Any) -> list[Value]:
     if any(part.dtype.kind == "c" for part in parts.values()):
         dtype = np.result_type(dtype, 1j)
     return [detached(converted(part, dtype)) for part in parts.values()]
+
+
+def _read(part: Value) -> Any:
+    if debugging.is_on and is_to_be_checked() and not np.isfinite(peek(part)).all():
+        raise SingularPointError(
+            "This part of the number is not finite. A hand-built number keeps no record of its steps: to "
+            "find the one that made it, call duals.jvp or duals.hessian_entry in this block."
+        )
+    return as_owned_result(part)
 
 
 class _Number(Sized):
@@ -93,7 +103,8 @@ class _Number(Sized):
 
     def __format__(self, spec: str) -> str:
         """A format spec applies to every part."""
-        parts = self._texts(spec) if unwrap(self).tag.alive else ["leaked from a finished transform"]
+        with checking():  # printing a NaN is no error
+            parts = self._texts(spec) if unwrap(self).tag.alive else ["leaked from a finished transform"]
         return f"{type(self).__name__}({', '.join(parts)})"
 
 
@@ -179,7 +190,7 @@ class Dual(_Number, Generic[T]):
 
     @property
     def value(self) -> T:
-        value: T = as_owned_result(self._tracer(_dual).primal)
+        value: T = _read(self._tracer(_dual).primal)
         return value
 
     @property
@@ -187,7 +198,7 @@ class Dual(_Number, Generic[T]):
         tracer = self._tracer(_dual)
         if tracer.tag.directions:
             raise DualsAttributeError("A result of Dual.variables has many directions. Use .partials.")
-        tangent: T = as_owned_result(tracer.tangent)
+        tangent: T = _read(tracer.tangent)
         return tangent
 
     @property
@@ -197,7 +208,7 @@ class Dual(_Number, Generic[T]):
         if not tracer.tag.directions:
             raise DualsAttributeError("Only results of Dual.variables have partials. Use .tangent.")
         axes = (*range(-tracer.ndim, 0), -1 - tracer.ndim)
-        partials: NDArray[Any] = as_owned_result(transpose(tracer.tangent, axes=axes))
+        partials: NDArray[Any] = _read(transpose(tracer.tangent, axes=axes))
         return partials
 
     def _texts(self, spec: str) -> list[str]:
@@ -294,7 +305,7 @@ class HyperDual(_Number, Generic[T]):
         tracer = self._tracer(_hyper_dual)
         inner = shared_tag(Forward, _hyper_dual, tracer.tag.scope, tracer.tag.order - 1)
         half = tracer.tangent if second else tracer.primal
-        part: T = as_owned_result(inner.tangent(half) if first else inner.primals((half,))[0])
+        part: T = _read(inner.tangent(half) if first else inner.primals((half,))[0])
         return part
 
     @property

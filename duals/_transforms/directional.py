@@ -18,6 +18,7 @@ from duals._transforms.matrices import gradient_of
 from duals._transforms.passes import MOST_NESTED, TapedCall, push, pushed
 from duals._transforms.running.attempts import attempted, witnessed
 from duals._transforms.running.call import BoundCall, Flat, Leaves, matching
+from duals._transforms.running.nans import debugged
 from duals._transforms.transformed import Transformed
 from duals._transforms.vectors import entries, uniform, unit_vectors
 from duals.errors import DualsIndexError
@@ -116,7 +117,8 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
     def run(*args: Any, **kwargs: Any) -> Any:
         call = BoundCall("derivative", f, args, kwargs, argnums, has_aux)
         if order > MOST_NESTED:
-            return series.high_derivative(call, int(order))
+            found = debugged(call, lambda: series.high_derivative(call, int(order)))
+            return series.as_derivative(call, *found)
         if order:
             return _along(call, order, lambda: [uniform(call.inputs)] * order)
         outputs, extras, _ = attempted(call, lambda: push(call, call.inputs, uniform(call.inputs)), 0)
@@ -246,7 +248,8 @@ def vjp(f: Callable[[Any, *Rest], Any], x: Any, *args: *Rest, has_aux: bool = Fa
 
     def pullback(u: Any) -> Any:
         seeds = matching(call.output_tree, taped.outputs, u, "The cotangent u")
-        return call.like_inputs(witnessed(call, lambda: taped.pull(seeds)))
+        pulled = witnessed(call, lambda: taped.pull(seeds), lambda: TapedCall(call, call.inputs).pull(seeds))
+        return call.like_inputs(pulled)
 
     return call.with_aux(call.like_outputs(taped.outputs), taped.extras), pullback
 

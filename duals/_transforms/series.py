@@ -18,6 +18,7 @@ from duals._rules.structure import is_any, stack, where
 from duals._transforms import dense
 from duals._transforms.running.attempts import attempted
 from duals._transforms.running.call import BoundCall, Leaves
+from duals._transforms.running.nans import debugged
 from duals._transforms.transformed import Transformed
 from duals._transforms.vectors import uniform
 from duals.errors import DualsValueError
@@ -50,7 +51,7 @@ def _expansion(call: BoundCall, order: int, step: float = 1.0) -> tuple[list[Lea
 def as_derivative(call: BoundCall, leaves: Leaves, extras: Leaves) -> Any:
     """What the caller gets for a derivative that has the structure of the result."""
     if len(call.inputs) == 1:
-        leaves = [dense.in_precision(leaf, leaf, call.inputs[0]) for leaf in leaves]
+        leaves = debugged(call, lambda: [dense.in_precision(leaf, leaf, call.inputs[0]) for leaf in leaves])
     return call.with_aux(call.like_outputs(leaves), extras)
 
 
@@ -85,8 +86,8 @@ def _refuse_faded(terms: Leaves, wanted: Value) -> None:
         )
 
 
-def high_derivative(call: BoundCall, order: int) -> Any:
-    """The derivative of f(x + t) of this order, as the caller gets it.
+def high_derivative(call: BoundCall, order: int) -> tuple[Leaves, Leaves]:
+    """The derivative of f(x + t) of this order, and the extras.
 
     The step is a power of two, which changes no digit. At first it is so long that the last coefficient is
     no smaller than the derivative, so that neither underflows alone. Where that overflows, it shortens.
@@ -105,7 +106,7 @@ def high_derivative(call: BoundCall, order: int) -> Any:
                 _refuse_faded(terms, found)
                 results[at] = where(found, quiet().run(_scaled, terms[-1], order, octaves), results[at])
                 missing[at] = missing[at] & ~found
-    return as_derivative(call, results, extras)
+    return results, extras
 
 
 @overload
@@ -139,7 +140,7 @@ def taylor(f: Function, order: int, *, argnums: Argnums = 0, has_aux: bool = Fal
     def run(*args: Any, **kwargs: Any) -> Any:
         _refuse_above(_MOST_COEFFICIENTS, order, "taylor", "The work grows at least as its square.")
         call = BoundCall("taylor", f, args, kwargs, argnums, has_aux)
-        series, extras = _expansion(call, int(order))
+        series, extras = debugged(call, lambda: _expansion(call, int(order)))
         return as_derivative(call, [stack(*terms, axis=-1 - terms[0].ndim) for terms in series], extras)
 
     return Transformed(taylor, f, run, order=order, argnums=argnums, has_aux=has_aux)

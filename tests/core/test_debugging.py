@@ -45,3 +45,20 @@ def test_a_block_inside_a_compiled_function_is_not_compiled_away():
         assert f(4.0) == 0.25
     with pytest.raises(duals.SingularPointError, match="sqrt"):
         f(0.0)
+
+
+def test_a_part_of_a_hand_built_number_is_checked_when_it_is_read():
+    with duals.debug_nans():
+        first, second = np.sqrt(duals.Dual(0.0, 1.0)), duals.HyperDual(0.0, 1.0, 1.0, 0.0) ** 1.5
+        assert (first.value, second.eps1, repr(first)) == (0, 0, "Dual(0.0, inf)")
+        for number, part in ((first, "tangent"), (second, "eps12")):
+            with pytest.raises(duals.SingularPointError, match=r"duals\.jvp"):
+                getattr(number, part)
+
+
+def test_an_input_is_named_by_its_path():
+    def f(p):
+        return np.sum(p["w"][: p["n"]])
+
+    with duals.debug_nans(), pytest.raises(duals.SingularPointError, match=r"x\['w'\] was already nan"):
+        duals.propagate(f, {"n": 2, "w": np.array([1.0, np.nan])}, std={"w": 1})

@@ -52,6 +52,7 @@ SIGNATURES = {
     "jit_report": "(compiled)",
     "stop_gradient": "(x)",
     "strict": "()",
+    "debug_nans": "()",
     "reverse.Var": "(value, name=None)",
     "reverse.Var.backward": "(self, seed=None, /)",
     "reverse.Var.graph": "(self, seed=None, /, **names)",

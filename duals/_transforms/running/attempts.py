@@ -21,6 +21,7 @@ from duals._transforms.running.lessons import (
     lesson,
     unconfirmed,
 )
+from duals._transforms.running.nans import debugged
 from duals._transforms.running.saved import Saved
 from duals.errors import (
     DerivativeLostError,
@@ -97,7 +98,9 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Dire
         find_counts(call)
     result: T
     try:
-        result, notes = attempts(_attempt, call, run, saved, setting=setting, failure=None)
+        result, notes = debugged(
+            call, lambda: attempts(_attempt, call, run, saved, setting=setting, failure=None), order
+        )
         if call.has_iterator and call.caught is not None:  # no plain call could confirm the result
             raise call.caught
         if known is None or call.setting.way != known.way:
@@ -112,10 +115,10 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Dire
         call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
 
 
-def witnessed(call: BoundCall, run: Callable[[], T]) -> T:
-    """``run()``, which only sweeps what an attempt has recorded."""
+def witnessed(call: BoundCall, run: Callable[[], T], again: Callable[[], T] | None = None) -> T:
+    """``run()``, which only sweeps what an attempt has recorded. `again` would record it afresh as well."""
     with Notes(call.setting) as notes:
-        result = run()
+        result = debugged(call, run, again=again)
     _confirm(call, notes, 1, None)
     return result
 

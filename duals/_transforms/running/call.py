@@ -40,7 +40,7 @@ HANDLER = Doubt(
     "f may have caught an error with which compiled code has refused one of our numbers",
     "Narrow the except clause, to see what it says.",
 )
-_RECORD = ("caught", "values", "_aux", "leaves")
+_RECORD = ("caught", "values", "_aux", "leaves", "on_result")
 
 
 class BoundCall:
@@ -56,6 +56,7 @@ class BoundCall:
     fixes_ints = False  # whether fields that are annotated as ints pass through from the start
     caught: Exception | None = None  # an error of ours that the last run has survived
     values: Leaves  # of its result, plain
+    on_result: Callable[[Leaves, Leaves], None] | None = None  # is shown the outputs and extras of each run
 
     def __init__(
         self,
@@ -154,6 +155,8 @@ class BoundCall:
             doubt(CAUGHT)
         outputs, extras = self._taken_apart(result)
         self.values = list(map(peek, outputs))
+        if self.on_result is not None:
+            self.on_result(outputs, extras)
         if not any(map(is_active, outputs)):
             doubt(CONSTANT)
         return outputs, extras

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from duals._array.tracked import make_handle
+from duals._array.trees import paths
 from duals._core.debugging import checking, debugging, is_to_be_checked
 from duals._core.notes import unwitnessed
 from duals._core.tags import peek, without_derivatives
@@ -31,7 +32,10 @@ def debugged(
         inputs, after = call.inputs, Saved(call)
         try:
             before.restore()
-            call.inputs = [blame.input(x, _name(at, len(inputs))) for at, x in enumerate(inputs)]
+            names = (
+                map("The input {}".format, paths(tree, "x")) if (tree := call.input_tree) else ["The input"]
+            )
+            call.inputs = list(map(blame.input, inputs, names))
             with unwitnessed():
                 return _results(call, again or run, order)[1]
         finally:
@@ -43,10 +47,6 @@ def debugged(
         result, results = _results(call, run, order)
         require_finite(results, followed, make_handle)
     return result
-
-
-def _name(at: int, count: int) -> str:
-    return "The input" if count == 1 else f"Leaf {at + 1} of the {count} in the input"
 
 
 def _results(call: BoundCall, run: Callable[[], T], order: int) -> tuple[T, Results]:
