@@ -72,10 +72,11 @@ def _extreme(composite: Function, loser: float) -> Function:
         where: Any = True,
     ) -> Any:
         a = as_array(a)
-        if a.dtype.kind != "f":
+        if a.dtype.kind not in "fc":
             return composite(a, axis, None, keepdims, initial, where)
         missing = _is_missing(a)
-        result = composite(np.where(missing, loser, a), axis, None, keepdims, initial, where)
+        last = complex(loser, loser) if a.dtype.kind == "c" else loser  # the imaginary part breaks a tie
+        result = composite(np.where(missing, last, a), axis, None, keepdims, initial, where)
         if initial is not None:
             return result
         return np.where(np.all(missing, axis, keepdims=keepdims), np.nan, result)
