@@ -65,7 +65,8 @@ def _chain(a: Value, b: Value) -> Value:
     rescued = np.isnan(product) & ((a == 0) | (b == 0))
     if policy.strict and rescued.any():
         raise refusal("The chain rule multiplies zero by an infinity or NaN")
-    if np.any(rescued & (np.isinf(a) | np.isinf(b))):
+    # Complex arithmetic turns an infinity into NaN at once, as in inf * (1 + 0j), so any NaN may be a pole.
+    if product.dtype.kind == "c" or np.any(rescued & (np.isinf(a) | np.isinf(b))):
         doubt(POLE)
     return np.where(rescued, 0, product)[()]
 

@@ -37,7 +37,7 @@ def _chain_matmul(a: Value, b: Value) -> Value:
     wild_a, wild_b = ~np.isfinite(a), ~np.isfinite(b)
     if policy.strict and np.any(_meet(wild_a, b == 0) | _meet(a == 0, wild_b)):
         raise refusal("The chain rule multiplies zero by an infinity or NaN")
-    if np.any(_meet(np.isinf(a), b == 0) | _meet(a == 0, np.isinf(b))):
+    if product.dtype.kind == "c" or np.any(_meet(np.isinf(a), b == 0) | _meet(a == 0, np.isinf(b))):
         doubt(POLE)
     product = _matmul(np.where(wild_a, 0, a), np.where(wild_b, 0, b))
     if product.dtype.kind != "c":

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._core.conventions import quiet
-from duals._core.tags import peek
+from duals._core.conventions import POLE, quiet
+from duals._core.tags import Tracer, peek
 from duals._core.types import Value
 from duals._native.ir.graph import DOUBLE, VIEWS, Graph, GraphNode
 from duals._native.lowering.step import Step
 from duals._rules.arithmetic import chain
-from duals._rules.constant import isfinite
+from duals._rules.constant import isfinite, isnan
 from duals._rules.exponential import exp
 from duals._rules.piecewise import absolute, copysign
-from duals._rules.structure import where
+from duals._rules.structure import converted, real_part, where
 from duals._rules.trigonometric import cos, sin
 
 _LOG_HUGE = 709.0
@@ -38,6 +38,8 @@ def join(real: Value, imag: Value) -> Value:
 def _split(graph: Graph, node: GraphNode) -> Sequence[GraphNode]:
     if node.evaluate is join:
         return node.args
+    if node.evaluate is complex and node.args[0].dtype == complex:  # the same, as one of Python's numbers
+        return _split(graph, node.args[0])
     if node.name == "constant":
         value = np.asarray(node.params["value"], complex)
         return graph.constant(value.real), graph.constant(value.imag)
@@ -89,21 +91,35 @@ RULES: dict[str, Callable[..., Any]] = {
     "exp": _exp,
 }
 # The others are linear over the reals in every operand, so they act on each part alone.
-NAMES = {*RULES, *VIEWS, "add", "subtract", "negative", "sum", "concatenate", "stack"} - {"windows"}
+NAMES = {*RULES, *VIEWS, "add", "subtract", "negative", "sum", "concatenate", "stack", "cast"} - {"windows"}
+CHAINS = {"chain", "chain_matmul", "chain_convolve"}
+
+
+def doubt_poles(step: Step) -> None:
+    """A complex pole can be all NaN, as ``0j ** -0.5`` is, where the guard against poles looks for inf."""
+    for x in step.operands:
+        if isinstance(x, Tracer) and x.dtype.kind == "c":
+            mask: Value = isnan(real_part(x))
+            if isinstance(mask, Tracer):  # data that is at rest gives a constant
+                step.trace.note_doubt(mask, POLE)
 
 
 def lowered(step: Step) -> GraphNode | None:
     """Only in double precision, where no Python number's promotion needs following."""
     trace, operation, dtypes = step.trace, step.operation, [x.dtype for x in step.args]
+    if operation.name == "cast":
+        dtypes.append(step.y.dtype)
     if complex not in dtypes or not np.size(step.y):
         return None
-    if not all(x.size and x.dtype in (complex, float, np.int64, bool) for x in step.args):
+    if not all(x.size for x in step.args) or not all(x in (complex, float, np.int64, bool) for x in dtypes):
         return None
     pairs = []
     for x, node in zip(step.operands, step.args, strict=True):
         z = np.asarray(peek(x), complex)[()]
         pairs.append(Parts(*map(trace.traced, (z.real, z.imag), _split(step.graph, node))))
-    if operation.name in RULES:
+    if operation.name == "cast":
+        y = pairs[0] if step.y.dtype == complex else converted(pairs[0].real, step.y.dtype)
+    elif operation.name in RULES:
         with step.graph.standing_in():
             y = quiet().run(RULES[operation.name], *pairs)
     else:

@@ -21,6 +21,8 @@ def lower(step: Step) -> Nodes:
     name = step.operation.name
     if TABLE.get(name) is not step.operation:
         return _as_call(step)
+    if name in complexes.CHAINS:
+        complexes.doubt_poles(step)
     return (
         (name in formulas.FORMULAS and formulas.lowered(step))
         or (name in formulas.ELIMINATIONS and factors.lowered(step))

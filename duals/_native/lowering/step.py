@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, Protocol, TypeAlias
 
 from duals._core.operations import Operation
+from duals._core.tags import Tracer
 from duals._core.types import Operands, Value
 from duals._native.ir.graph import Graph, GraphNode
 
@@ -15,6 +16,7 @@ class Recorder(Protocol):
 
     def node(self, x: Value) -> GraphNode: ...
     def traced(self, y: Value, nodes: Nodes) -> Value: ...
+    def note_doubt(self, tracer: Tracer, place: object) -> None: ...
 
 
 @dataclasses.dataclass(slots=True)

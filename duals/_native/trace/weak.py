@@ -41,6 +41,10 @@ def record(trace: "Trace", operation: Operation, operands: Operands, params: dic
 def weakened(trace: "Trace", tracer: Any) -> Value:
     if trace.resting.has_all([trace.node(tracer)]) or (trace.pins_truths and tracer.dtype == bool):
         return trace.pin(tracer).item()
+    if tracer.dtype.kind == "c" and not tracer.weak:
+        node = trace.graph.add(complex, [trace.node(tracer)], (), np.dtype(complex))
+        node.weak = True
+        return Traced(trace, np.complex128(tracer.primal), node)
     dtype = _DTYPES.get(tracer.dtype.kind)
     return tracer if tracer.weak or dtype is None else _as(trace, tracer, dtype)
 
