@@ -37,12 +37,14 @@ def check(
     Parameters
     ----------
     f, x, *args
-        As for ``jacobian(f)(x, *args)``. `f` is also called at many points near `x`.
+        As for ``jacobian(f)(x, *args)``. `f` is also called at many points near `x`. A complex entry of
+        `x` counts as two real ones.
     order
         1, or 2 for first and second derivatives.
     against
         Your own derivative of that order, to be compared too: a function with the arguments
-        of `f`, or its value at `x`. It is laid out as by `jacobian` or `hessian`.
+        of `f`, or its value at `x`. It is laid out as by `jacobian` or `hessian`, or for a complex
+        `x` as by `grad`.
 
     Returns
     -------
@@ -118,7 +120,7 @@ def _axis(problem: Problem, at: int) -> Direction:
     vector = np.zeros(problem.point.size)
     vector[at] = 1
     size = abs(float(problem.point[at]))
-    return Direction(problem.inputs.label(at), vector, size if size > _SMALLEST else 0.0, max(size, 1.0))
+    return Direction(problem.input_label(at), vector, size if size > _SMALLEST else 0.0, max(size, 1.0))
 
 
 def _scaled(x: Array, random: Generator) -> Array:

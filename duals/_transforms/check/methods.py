@@ -37,7 +37,7 @@ class Contest(NamedTuple):
 
 
 def contest(problem: Problem, order: int, against: Any, modes: list[Mode], random: Generator) -> Contest:
-    inputs = problem.inputs.size
+    inputs = problem.point.size
     few_entries = problem.size <= _MOST_OUTPUTS and problem.size * inputs**order <= _MOST_ENTRIES
     if inputs <= _MOST_INPUTS[order] and few_entries:
         return _entrywise(problem, order, against, modes)
@@ -51,7 +51,7 @@ def _offered(methods: dict[str, Method], against: Any, modes: list[Mode]) -> dic
 
 def _entrywise(problem: Problem, order: int, against: Any, modes: list[Mode]) -> Contest:
     """Its methods ignore `vectors`, which are the unit vectors: a product would spread any NaN."""
-    inputs = problem.inputs.size
+    inputs = problem.point.size
 
     def by_mode(mode: Mode) -> Method:
         derivative = jacobian(problem.evaluate, mode=mode)
@@ -67,7 +67,7 @@ def _entrywise(problem: Problem, order: int, against: Any, modes: list[Mode]) ->
     def label(row: int) -> str:
         if order == 1:
             return f"d {problem.output_label(row)} /"
-        return f"d2 {problem.output_label(row // inputs)} / d {problem.inputs.label(row % inputs)}"
+        return f"d2 {problem.output_label(row // inputs)} / d {problem.input_label(row % inputs)}"
 
     methods: dict[str, Method] = {mode: by_mode(mode) for mode in modes}
     methods["against"] = Method(lambda x, vectors: problem.given(against, x, order).reshape(-1, inputs).T)
@@ -146,6 +146,6 @@ def _projected_second(problem: Problem, against: Any, modes: list[Mode], random:
     }
     return Contest(
         lambda x: extended(grad(scalar, mode="reverse")(x, True)) if own else np.array([slope(x, True)]),
-        lambda row: f"d2 {name} / d {problem.inputs.label(row) if row < own else 'w'}",
+        lambda row: f"d2 {name} / d {problem.input_label(row) if row < own else 'w'}",
         _offered(methods, against, modes),
     )

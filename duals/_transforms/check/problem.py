@@ -12,6 +12,7 @@ from duals._core.tags import Tracer
 from duals._core.types import Shape
 from duals._core.wrapper import Function
 from duals._transforms.check.differences import Array
+from duals._transforms.parts import joined, owners, split
 from duals._transforms.running.call import BoundCall, derive_attributes
 from duals._transforms.running.counts import find_counts
 from duals._transforms.running.repeats import precision
@@ -37,22 +38,20 @@ class Layout:
 
 
 class Problem:
-    """``f(x, *args)`` on vectors of float64. A complex result is its real part, then its imaginary part."""
+    """``f(x, *args)`` on vectors of float64. Both have all the real parts, and then the imaginary ones."""
 
     def __init__(self, f: Function, x: Any, args: tuple[Any, ...]) -> None:
         self.f, self.args = f, args
         call = BoundCall("check", f, (x, *args), {})
         find_counts(call)
         self.inputs = Layout("x", call.leaves, call.input_tree)
-        if self.inputs.is_complex:
-            raise DualsTypeError(
-                "check needs real inputs. Pass the real and imaginary parts, and join them inside f."
-            )
-        self.point: Array = np.concatenate([np.ravel(leaf) for leaf in self.inputs.leaves], dtype=float)
+        self.point: Array = np.concatenate(list(map(np.ravel, split(self.inputs.leaves))), dtype=float)
+        is_complex = [np.full(leaf.size, leaf.dtype.kind == "c") for leaf in self.inputs.leaves]
+        self._complex = np.flatnonzero(np.concatenate(is_complex))  # the entries that have an imaginary part
         if not np.isfinite(self.point).all():
             at = int(np.argmin(np.isfinite(self.point)))
             raise DualsValueError(
-                f"check needs a finite point, but {self.inputs.label(at)} is {self.point[at]}."
+                f"check needs a finite point, but {self.input_label(at)} is {self.point[at]}."
             )
         result = f(self._argument(self.point), *args)
         if result is None:
@@ -63,8 +62,9 @@ class Problem:
 
     def _argument(self, point: Any, widened: bool = False) -> Any:
         """A copy, which `f` may write to."""
-        leaves = unflattened(point, self.inputs.leaves, float if widened else None)
-        return unflatten(self.inputs.tree, leaves, derive_attributes)
+        leaves = self.inputs.leaves
+        parts = unflattened(point, owners(leaves), float if widened else None)
+        return unflatten(self.inputs.tree, joined(parts, leaves), derive_attributes)
 
     def evaluate(self, point: Any, widened: bool = False) -> Any:
         """With `widened`, `f` gets float64 whatever the dtype of `x`."""
@@ -74,12 +74,22 @@ class Problem:
             return np.concatenate([np.real(vector), np.imag(vector)])
         return vector
 
+    def input_label(self, at: int) -> str:
+        if at >= self.inputs.size:
+            return self.inputs.label(int(self._complex[at - self.inputs.size])) + ".imag"
+        return self.inputs.label(at) + ".real" * (at in self._complex)
+
     def output_label(self, at: int) -> str:
         part, at = divmod(at, self.outputs.size)
         return self.outputs.label(at) + ((".real", ".imag")[part] if self.outputs.is_complex else "")
 
     def given(self, against: Any, point: Array, order: int) -> Array:
         """The user's derivative, with one axis for the output and one for each order."""
+        if self.inputs.is_complex and (order > 1 or self.outputs.is_complex):
+            raise DualsTypeError(
+                "With complex inputs, against= must be the first derivative of a real f, as grad gives it. "
+                "For any other, pass the real and imaginary parts, and join them inside f."
+            )
         derivative = against(self._argument(point), *self.args) if callable(against) else against
         layouts = [self.outputs] + [self.inputs] * order
 
@@ -95,8 +105,10 @@ class Problem:
         table = np.block(blocks(derivative, 0, (), ()))
         if self.outputs.is_complex:
             return np.concatenate([table.real, table.imag])
+        if self.inputs.is_complex and not np.delete(table.imag, self._complex, 1).any():
+            return np.concatenate([table.real, table.imag[:, self._complex]], 1)
         if table.dtype.kind == "c":
-            raise DualsTypeError("The derivative in against= is complex, but f is real.")
+            raise DualsTypeError("The derivative in against= is complex, but f and its input are real.")
         return table
 
     def _block(self, part: Any, shape: Shape) -> Array:

@@ -18,6 +18,7 @@ from duals._core.types import Operands, Value
 from duals._modes.forward import Forward, ForwardTracer
 from duals._modes.taylor import Taylor
 from duals._rules import constant, piecewise
+from duals._transforms.parts import joined, owners, split
 from duals._transforms.passes import MOST_NESTED, TapedCall
 from duals._transforms.running.call import BoundCall, Leaves
 from duals._transforms.running.lessons import adapted, is_adapted
@@ -82,35 +83,40 @@ def _sizes(x: Value) -> Value:
 
 
 def _random_direction(point: Leaves, seed: int) -> Leaves:
-    """A step of 1 changes each entry by about its size.
+    """By parts. A step of 1 changes each entry by about its size, which for both parts is the modulus.
 
     With seed 0, zeros go up, into the usual domain. With 1 all go up and with 2 down, as a cone may need.
     """
     random, steps = np.random.default_rng(seed), []
-    for x in point:
+    for x, whole in zip(split(point), owners(point), strict=True):
         sizes, turns = random.random((2, *x.shape))
         is_up = seed == 1 if seed in (1, 2) else (turns < 0.5) | ((x == 0) & (seed == 0))
-        steps.append(np.asarray(_sizes(x) * (0.5 + sizes) * np.where(is_up, 1, -1), x.dtype)[()])
+        steps.append(np.asarray(_sizes(whole) * (0.5 + sizes) * np.where(is_up, 1, -1), x.dtype)[()])
     return steps
 
 
 def _scaled(along: Leaves, point: Leaves) -> Leaves:
-    """`along`, so that a step of 1 changes no entry by more than its size."""
+    """`along` by parts, so that a step of 1 changes no entry by more than its size."""
     along = [np.where(np.isfinite(x), peek(v), 0) for v, x in zip(along, point, strict=True)]
     ratios = [np.max(abs(v) / _sizes(x), where=v != 0, initial=0) for v, x in zip(along, point, strict=True)]
-    return [np.asarray(v / (max(ratios) or 1), x.dtype)[()] for v, x in zip(along, point, strict=True)]
+    longest = max(ratios, default=0) or 1
+    return split([np.asarray(v / longest, x.dtype)[()] for v, x in zip(along, point, strict=True)])
 
 
 class Line:
-    """`f` along a line through the point. One set of tags serves all runs, in case `f` keeps our numbers."""
+    """`f` along a line through the point. One set of tags serves all runs, in case `f` keeps our numbers.
+
+    `point` and `direction` are real: a complex input has a leaf for each of its parts.
+    """
 
     def __init__(self, call: BoundCall, order: int, along: Leaves | None) -> None:
         self._call, self._order = copy.copy(call), order
         way = "adapted" if call.setting.way == "adapted" else "unadapted"
         self._call.setting = call.setting._replace(way=way)  # type: ignore[arg-type]
         self.notes = Notes(self._call.setting, is_unread=True)
-        self.point = [peek(x) for x in call.inputs]
-        self.direction = _random_direction(self.point, 0) if along is None else _scaled(along, self.point)
+        self._inputs = inputs = [peek(x) for x in call.inputs]
+        self.point = split(inputs)
+        self.direction = _random_direction(inputs, 0) if along is None else _scaled(along, inputs)
         self._shapes = [y.shape for y in call.values]
         self._is_complex = any(y.dtype.kind == "c" for y in call.values)
         self.values = _vector(call.values, self._is_complex)
@@ -121,9 +127,9 @@ class Line:
             self.tags = [*(Forward(make_handle) for _ in range(order - 1)), _Forward(make_handle)]
 
     def _at(self, step: float, detour: int = 0) -> Leaves:
-        direction = _random_direction(self.point, detour) if detour else self.direction
-        moved = list(map(own_copy, self.point))  # in the same layout, and for a plain `f` to write to
-        for at, v in enumerate(direction if step else ()):
+        direction = _random_direction(self._inputs, detour) if detour else self.direction
+        moved = list(map(own_copy, self._inputs))  # in the same layout, and for a plain `f` to write to
+        for at, v in enumerate(joined(direction, self._inputs) if step else ()):
             moved[at] += step * v
         return moved
 
@@ -161,7 +167,7 @@ class Line:
         inputs, newest = self._at(step, detour), self.tags[-1]
         for tag in self.tags:
             seed = tag.line if isinstance(tag, Taylor) else lambda x, v, tag=tag: ForwardTracer(tag, x, v)
-            inputs = list(map(seed, inputs, self.direction))
+            inputs = list(map(seed, inputs, joined(self.direction, self._inputs)))
         outputs = self._outputs(inputs, step) if self._endless < 3 else None
         if newest.budget == math.inf:
             newest.budget = _SPARE_WORK + 20 * newest.work
@@ -182,7 +188,8 @@ class Line:
         """Whether a sweep makes no NaN."""
         with contextlib.suppress(Exception):
             taped = TapedCall(self._call, self._at(0.0))
-            seeds = _random_direction([np.zeros_like(peek(y)) for y in taped.outputs], 0)
+            zeros = [np.zeros_like(peek(y)) for y in taped.outputs]
+            seeds = joined(_random_direction(zeros, 0), zeros)
             return not np.isnan(_vector(taped.pull(seeds), True)).any()
         return False
 

@@ -229,7 +229,7 @@ def test_the_point_is_left_alone_and_the_report_repeats():
     [
         (np.sin, 1.0, {"order": 3}, "1 or 2"),
         (1.0, 1.0, {}, "takes a function"),
-        (np.sin, 1j, {}, "real inputs"),
+        (np.sin, 1j, {"against": np.cos}, "first derivative of a real f"),
         (np.sin, [1.0, np.nan], {}, r"x\[1\] is nan"),
         (np.sin, [], {}, "no entries"),
         (lambda x: None, 1.0, {}, "returned None"),
