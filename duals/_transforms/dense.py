@@ -9,13 +9,14 @@ from duals._core.types import Mode, Shape, Value
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
 from duals._transforms import batches
+from duals._transforms.parts import joined, owners
 from duals._transforms.passes import BUDGET, TapedCall, push
 from duals._transforms.running.attempts import attempts
 from duals._transforms.running.call import Flat, Leaves
 from duals._transforms.running.repeats import agree, size_of_terms
 from duals._transforms.vectors import entries, spans, unit_vectors
 from duals._transforms.workers import SILENT, Progress, Workers, carry_derivatives
-from duals.errors import DualsValueError
+from duals.errors import DualsTypeError, DualsValueError
 
 # The most entries in all the cotangents that a sweep holds at once.
 SWEEP_BUDGET = 10 * BUDGET
@@ -39,6 +40,7 @@ class Job(NamedTuple):
     probe: bool = False  # whether their independence is still to be shown
     workers: Workers | None = None
     progress: bool = False
+    has_iterator: bool = False  # which the first run uses up, so that its tape must serve
 
 
 _PLAIN = Job()
@@ -47,27 +49,44 @@ _PLAIN = Job()
 def jacobian(
     function: Flat, inputs: Leaves, mode: Mode, chunk: int | None, scalar: bool = False, job: Job = _PLAIN
 ) -> Jacobian:
-    """`scalar` says that the function is known to return one number, or one for each point."""
+    """`scalar` says that the function is likely to return one number, or one for each point.
+
+    By a complex input, the outputs must be real, and each has the derivative ∂/∂Re + i ∂/∂Im.
+    """
     return attempts(_in_mode, function, inputs, chunk, scalar, job, mode=mode)
 
 
 def _in_mode(
     function: Flat, inputs: Leaves, chunk: int | None, scalar: bool, job: Job, mode: Mode
 ) -> Jacobian:
-    columns = entries(inputs, job.batch)
+    columns = entries(parts := owners(inputs), job.batch)
     few = FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY
     if mode == "forward" or (mode == "auto" and columns <= few):
         return by_columns(function, inputs, chunk, job)
     taped = TapedCall(function, inputs)
+    if parts is not inputs:
+        _require_real(taped.outputs)
     refuse_if_too_large(entries(taped.outputs), columns)
-    if mode == "reverse" or entries(taped.outputs, job.batch) <= columns:
+    has_few_rows = entries(taped.outputs, job.batch) <= max(columns, FEW_FOR_AN_ARRAY)
+    if mode == "reverse" or has_few_rows or job.has_iterator:
         return _by_rows(taped, inputs, chunk, job)
     del taped
     return by_columns(function, inputs, chunk, job)
 
 
+def _require_real(outputs: Leaves) -> None:
+    for y in outputs:
+        if y.dtype.kind == "c":
+            raise DualsTypeError(
+                f"A gradient by complex inputs needs a real result, but f returned {y.dtype}. Take its .real "
+                "if it is real but for its dtype. For the complex derivative, use duals.derivative or "
+                "duals.jvp."
+            )
+
+
 def by_columns(function: Flat, inputs: Leaves, chunk: int | None, job: Job = _PLAIN) -> Jacobian:
-    batch, total = job.batch, entries(inputs, job.batch)
+    batch, parts = job.batch, owners(inputs)
+    total = entries(parts, batch)
     if job.probe:
         batches.refuse_mixing(batches.pushing(function, inputs), inputs, batch)
     with Progress(total, job.progress) as progress:
@@ -82,8 +101,8 @@ def by_columns(function: Flat, inputs: Leaves, chunk: int | None, job: Job = _PL
             outputs, extras, passes = _pushes(function, inputs, chunk, batch, range(total), progress)
     blocks = []
     for at, y in enumerate(outputs):
-        parts = _by_leaf([tangents[at] for tangents in passes], inputs, -1, batch)
-        blocks.append([_block(part, y, x, batch) for part, x in zip(parts, inputs, strict=True)])
+        row = joined(_by_leaf([tangents[at] for tangents in passes], parts, -1, batch), inputs)
+        blocks.append([_block(part, y, x, batch) for part, x in zip(row, inputs, strict=True)])
     return Jacobian(outputs, extras, blocks)
 
 
@@ -91,19 +110,21 @@ def _pushes(
     function: Flat, inputs: Leaves, chunk: int | None, batch: Shape, span: range, progress: Progress = SILENT
 ) -> tuple[Leaves, Leaves, list[Leaves]]:
     """The outputs, the extras, and the tangents of each pass over `span`, with their directions last."""
-    size = entries(inputs)
-    total = entries(inputs, batch) if batch else size
+    size = entries(parts := owners(inputs))
+    total = entries(parts, batch) if batch else size
     count, start = chunk or max(1, BUDGET // max(size, 1)), span.start
     passes: list[Leaves] = []
 
     def next_pass(count: int) -> tuple[int, tuple[Leaves, Leaves, Leaves]]:
         refuse_if_too_large(count, size)
-        seeds = unit_vectors(inputs, start, start + count, batch)
+        seeds = joined(unit_vectors(parts, start, start + count, batch), inputs)
         return count, push(function, inputs, seeds, (count,), may_shrink=count > 1 and chunk is None)
 
     while start < span.stop or not passes:
         count, (outputs, extras, tangents) = attempts(next_pass, count=min(count, span.stop - start))
         if not passes:
+            if parts is not inputs:
+                _require_real(outputs)
             refuse_if_too_large(entries(outputs), total)
             first = outputs
         elif start + count == span.stop and not agree(outputs, first, size_of_terms(inputs, first, tangents)):
@@ -140,7 +161,7 @@ def _by_rows(taped: TapedCall, inputs: Leaves, chunk: int | None, job: Job) -> J
         batches.refuse_mixing(lambda seeds, count: taped.pull(seeds, (count,)), outputs, batch)
     if total == 1 == len(outputs) and outputs[0].dtype.kind != "c":  # a gradient needs no direction axis
         one = outputs[0].dtype.type(1)
-        rows = taped.pull([np.full(outputs[0].shape, one) if outputs[0].shape else one], last=True)
+        rows = taped.gradients([np.full(outputs[0].shape, one) if outputs[0].shape else one], last=True)
         blocks = [[_block(row, outputs[0], x, batch) for row, x in zip(rows, inputs, strict=True)]]
         return Jacobian(outputs, taped.extras, blocks, taped.has_pulled_fresh)
     with Progress(total, job.progress) as progress:
@@ -200,7 +221,8 @@ def _block(part: Value, y: Value, x: Value, batch: Shape) -> Value:
     shape = y.shape + x.shape[len(batch) :]
     if part.shape == shape and part.dtype is x.dtype is y.dtype:
         return part
-    return in_precision(reshaped(part, shape), y, x)
+    part = reshaped(part, shape)
+    return converted(part, x.dtype) if x.dtype.kind == "c" else in_precision(part, y, x)
 
 
 def in_precision(derivative: Value, y: Value, x: Value) -> Value:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from duals._array.boundary import refuse_if_too_large
 from duals._array.trees import unflatten
 from duals._core.types import Argnums, Mode, Shape
 from duals._core.wrapper import Function
 from duals._transforms import batches, dense
 from duals._transforms.running.attempts import attempted
 from duals._transforms.running.call import BoundCall, Flat, Leaves
+from duals._transforms.second_order import second_order
 from duals._transforms.transformed import Transformed
-from duals._transforms.vectors import entries
 from duals._transforms.workers import Workers, portable
 
 if TYPE_CHECKING:
@@ -42,6 +40,7 @@ if TYPE_CHECKING:
         Unknown,
         WithGradient,
         WithValue,
+        WithValueAndSlope,
     )
 
 
@@ -56,7 +55,6 @@ def _begin(
     """The call, and its batch shape."""
     given = name, f, args, kwargs, options["argnums"], options["has_aux"]
     call = batches.BatchCall(options["batch_ndim"], *given) if options["batch_ndim"] else BoundCall(*given)
-    call.require_real()
     call.scalar = scalar
     return call, call.batch if isinstance(call, batches.BatchCall) else ()
 
@@ -70,8 +68,10 @@ def _first_order(
         call, batch = _begin(transform.__name__, f, args, kwargs, options, scalar)
 
         def attempt() -> dense.Jacobian:
+            if not scalar:
+                call.require_real()
             workers = None if executor is None else Workers.usable(executor, portable(call), call.inputs)
-            job = dense.Job(batch, bool(batch), workers, options.get("progress", False))
+            job = dense.Job(batch, bool(batch), workers, options.get("progress", False), call.has_iterator)
             return dense.jacobian(call, call.inputs, mode, chunk, scalar, job)
 
         outputs, extras, blocks, is_fresh = attempted(call, attempt)
@@ -79,6 +79,20 @@ def _first_order(
         if with_value:
             return call.with_aux(call.like_outputs(outputs), extras), derivative
         return call.with_aux(derivative, extras)
+
+    return Transformed(transform, f, run, **options)
+
+
+def _second_order(transform: Function, f: Function, with_value: bool, **options: Any) -> Function:
+    how = options["mode"], options["chunk"], options["executor"], options["progress"]
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        call, batch = _begin(transform.__name__, f, args, kwargs, options, scalar=False)
+        found = second_order(call, batch, *how)
+        if with_value:
+            value = call.with_aux(call.like_outputs(found.outputs), found.extras)
+            return value, found.jacobian(), found.hessian()
+        return call.with_aux(found.hessian(), found.extras)
 
     return Transformed(transform, f, run, **options)
 
@@ -101,7 +115,8 @@ def grad(
     Parameters
     ----------
     f
-        A function of a float, an array, or nested dicts, tuples and lists of them.
+        A function of a float, an array, or nested dicts, tuples and lists of them. If any is complex,
+        the result L must be real, and the gradient by that one is ∂L/∂Re + i ∂L/∂Im.
     argnums
         Which argument to differentiate, or a tuple of them. The others pass through.
     mode
@@ -252,20 +267,21 @@ def value_and_jacobian(
 
 def gradient_of(call: BoundCall, mode: Mode) -> Flat:
     """The gradient of a scalar `call`, to be differentiated again."""
-    call.require_real()
     call.scalar = True
-    return functools.partial(_gradient, call, mode, None, ())
 
+    def gradient(inputs: Leaves) -> tuple[Leaves, Leaves]:
+        _, extras, blocks, _ = dense.jacobian(call, inputs, mode, None, True)
+        return blocks[0], extras
 
-def _gradient(
-    function: Flat, mode: Mode, chunk: int | None, batch: Shape, inputs: Leaves
-) -> tuple[Leaves, Leaves]:
-    _, extras, blocks, _ = dense.jacobian(function, inputs, mode, chunk, True, dense.Job(batch))
-    return blocks[0], extras
+    return gradient
 
 
 @overload
-def hessian(f: Returns[P, Loss], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> LikeX[P]: ...
+def hessian(f: Returns[P, Unknown], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> LikeX[P]: ...
+@overload
+def hessian(f: Returns[P, Scalar], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> LikeX[P]: ...
+@overload
+def hessian(f: Returns[P, Many], argnums: First = 0, **options: Unpack[SharedOptions[No]]) -> Arrays[P]: ...
 @overload
 def hessian(
     f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[SharedOptions[bool]]
@@ -281,8 +297,9 @@ def hessian(
     executor: Executor | None = None,
     progress: bool = False,
 ) -> Function:
-    """The Hessian of a scalar function, of shape ``x.shape + x.shape``.
+    """The Hessian, of shape ``f(x).shape + x.shape + x.shape``.
 
+    With containers, the structure of the output is outside, and that of the input comes twice within it.
     The parameters are those of `jacobian`. ``mode="forward"`` uses hyper-dual numbers, and
     ``mode="reverse"`` is forward over reverse.
 
@@ -291,25 +308,49 @@ def hessian(
     >>> duals.hessian(lambda x: x[0] ** 2 * x[1])([1.0, 3.0])
     array([[6., 2.],
            [2., 0.]])
+    >>> duals.hessian(np.cumprod)([1.0, 2.0, 3.0]).shape
+    (3, 3, 3)
     """
     options = {"argnums": argnums, "mode": mode, "has_aux": has_aux, "chunk": chunk, "batch_ndim": batch_ndim}
+    return _second_order(hessian, f, False, **options, executor=executor, progress=progress)
 
-    def run(*args: Any, **kwargs: Any) -> Any:
-        call, batch = _begin("hessian", f, args, kwargs, options, scalar=True)
-        refuse_if_too_large(entries(call.inputs), entries(call.inputs, batch))
 
-        def attempt() -> dense.Jacobian:
-            workers = None
-            if executor is not None:
-                elsewhere = functools.partial(_gradient, portable(call), mode, chunk, batch)
-                workers = Workers.usable(executor, elsewhere, call.inputs)
-            if batch:
-                batches.refuse_mixing_to_second_order(call, call.inputs, batch)
-            gradient = functools.partial(_gradient, call, mode, chunk, batch)
-            job = dense.Job(batch, workers=workers, progress=progress)
-            return dense.by_columns(gradient, call.inputs, chunk, job)
+@overload
+def value_grad_and_hessian(
+    f: Returns[P, Unknown], argnums: First = 0, **options: Unpack[SharedOptions[No]]
+) -> WithValueAndSlope[P, Any, Any]: ...
+@overload
+def value_grad_and_hessian(
+    f: Returns[P, Scalar], argnums: First = 0, **options: Unpack[SharedOptions[No]]
+) -> WithValueAndSlope[P, Scalar, float]: ...
+@overload
+def value_grad_and_hessian(
+    f: Returns[P, Real], argnums: First = 0, **options: Unpack[SharedOptions[No]]
+) -> WithValueAndSlope[P, Any, Any]: ...
+@overload
+def value_grad_and_hessian(
+    f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[SharedOptions[bool]]
+) -> Returns[P, tuple[Any, Any, Any]]: ...
+def value_grad_and_hessian(
+    f: Function,
+    argnums: Argnums = 0,
+    *,
+    mode: Mode = "auto",
+    has_aux: bool = False,
+    chunk: int | None = None,
+    batch_ndim: int = 0,
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> Function:
+    """Like `hessian`, but gives ``(value, gradient, hessian)``, from the same runs of `f`.
 
-        _, extras, blocks, _ = attempted(call, attempt, order=2)
-        return call.with_aux(unflatten(call.input_tree, map(call.like_inputs, blocks)), extras)
+    With `has_aux`, the result is ``((value, aux), gradient, hessian)``. If `f` returns an array or a
+    container, its Jacobian takes the place of the gradient.
 
-    return Transformed(hessian, f, run, **options, executor=executor, progress=progress)
+    Examples
+    --------
+    >>> duals.value_grad_and_hessian(lambda x: np.sum(x**3))([2.0])
+    (np.float64(8.0), array([12.]), array([[12.]]))
+    """
+    options = {"argnums": argnums, "mode": mode, "has_aux": has_aux, "chunk": chunk, "batch_ndim": batch_ndim}
+    return _second_order(value_grad_and_hessian, f, True, **options, executor=executor, progress=progress)

@@ -13,6 +13,7 @@ from duals._core.types import Shape
 from duals._modes.forward import Forward, ForwardTracer, TooManyDirections
 from duals._modes.tape import Sweep, Tape, widest
 from duals._rules.arithmetic import has_nan
+from duals._rules.structure import conjugated
 from duals._transforms.running.attempts import Restart
 from duals._transforms.running.call import Flat, Leaves
 from duals._tricks.allocator import LARGE, keep_freed_memory
@@ -102,9 +103,13 @@ class TapedCall:
         _note_nan("reverse", results, self.outputs, cotangents)
         return results
 
+    def gradients(self, seeds: Leaves, directions: Shape = (), last: bool = False) -> Leaves:
+        """Those of Re Σ seed·output. A cotangent c stands for t -> Re(c t), which grows fastest along c̄."""
+        return list(map(conjugated, self.pull(seeds, directions, last)))
+
     def rows(self, seeds: Leaves, directions: Shape = (), last: bool = False) -> Leaves:
-        """`pull`, but complex if the outputs are: the seed c gives Re(c J), so -i gives Im J."""
+        """`gradients`, but complex if the outputs are: the seed c gives Re(c J), so -i gives Im J."""
         if all(y.dtype.kind != "c" for y in self.outputs):
-            return self.pull(seeds, directions, last)
+            return self.gradients(seeds, directions, last)
         parts = self.pull(seeds, directions), self.pull([seed * -1j for seed in seeds], directions)
         return [real + 1j * imag for real, imag in zip(*parts, strict=True)]

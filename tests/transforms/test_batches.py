@@ -248,7 +248,7 @@ def test_compiled_code_probes_every_call(mode):
     ("call", "message"),
     [
         (lambda x: duals.grad(np.sum, batch_ndim=1)(x), "one number for each point"),
-        (lambda x: duals.hessian(np.sin, batch_ndim=1)(x), "one number for each point"),
+        (lambda x: duals.hessian(np.sum, batch_ndim=1)(x), "begin with the batch shape"),
         (lambda x: duals.jacobian(np.transpose, batch_ndim=1)(x), "must begin with the batch shape"),
         (lambda x: duals.grad(np.sin, batch_ndim=3)(x), "same 3 batch axes"),
         (lambda x: duals.jacobian(np.add, (0, 1), batch_ndim=1)(x, 2.0), "shared parameter"),

@@ -148,8 +148,8 @@ def test_a_failure_cancels_the_rest(mode):
 
 def test_a_failure_in_the_caller_cancels_all():
     held = Held(running=0)
-    with pytest.raises(ValueError, match="returns a scalar"):
-        duals.hessian(field, chunk=4, executor=held)(X)
+    with pytest.raises(TypeError, match="must return a pair"):
+        duals.hessian(field, has_aux=True, chunk=4, executor=held)(X)
     assert [future.cancelled() for future in held.futures] == [True, True]
 
 
