@@ -50,7 +50,14 @@ from duals._transforms.directional import (
     stop_gradient,
     vjp,
 )
-from duals._transforms.matrices import grad, hessian, jacobian, value_and_grad, value_and_jacobian
+from duals._transforms.matrices import (
+    grad,
+    hessian,
+    jacobian,
+    value_and_grad,
+    value_and_jacobian,
+    value_grad_and_hessian,
+)
 from duals._transforms.transformed import Transformed
 from duals.errors import ConvergenceError, DerivativeLostError, DualsError, SingularPointError
 
@@ -140,6 +147,7 @@ __all__ = [
     "taylor",
     "value_and_grad",
     "value_and_jacobian",
+    "value_grad_and_hessian",
     "vjp",
     "where",
 ]

@@ -81,7 +81,7 @@ class Methods(Operators):
     def _set_parts(self: Any, real: Any, imag: Any) -> None:
         if self.dtype.kind != "c" and np.any(imag):
             raise DualsTypeError("A real array has no imaginary part to set. Use astype(complex) first.")
-        self[...] = real + np.multiply(imag, 1j) if self.dtype.kind == "c" else real
+        self[...] = np.real(real) + np.multiply(np.real(imag), 1j) if self.dtype.kind == "c" else real
 
     @property
     def flags(self) -> Any:

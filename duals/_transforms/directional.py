@@ -234,7 +234,8 @@ def vjp(f: Callable[[Any, *Rest], Any], x: Any, *args: *Rest, has_aux: bool = Fa
     """``f(x, *args)`` and its pullback, the function from `u` to the product of `u` with the Jacobian.
 
     `u` has the structure of the result, and the product that of `x`. The pullback can be called
-    many times. With `has_aux`, the result is ``((y, aux), pullback)``.
+    many times. With `has_aux`, the result is ``((y, aux), pullback)``. With complex numbers,
+    ``pullback(u)`` is the gradient, as from `grad`, of ``np.sum(u * f(x)).real``.
 
     Examples
     --------
@@ -243,13 +244,15 @@ def vjp(f: Callable[[Any, *Rest], Any], x: Any, *args: *Rest, has_aux: bool = Fa
     array([3., 2.])
     """
     call = BoundCall("vjp", f, (x, *args), {}, 0, has_aux)
-    call.require_real()
     taped = attempted(call, lambda: TapedCall(call, call.inputs))
 
     def pullback(u: Any) -> Any:
         seeds = matching(call.output_tree, taped.outputs, u, "The cotangent u")
-        pulled = witnessed(call, lambda: taped.pull(seeds), lambda: TapedCall(call, call.inputs).pull(seeds))
-        return call.like_inputs(pulled)
+
+        def afresh() -> Leaves:
+            return TapedCall(call, call.inputs).gradients(seeds)
+
+        return call.like_inputs(witnessed(call, lambda: taped.gradients(seeds), afresh))
 
     return call.with_aux(call.like_outputs(taped.outputs), taped.extras), pullback
 

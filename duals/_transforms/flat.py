@@ -1,5 +1,6 @@
 """`flatten`: any input as one vector of float64, for optimisers."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, overload
@@ -15,48 +16,38 @@ from duals._array.trees.parameters import split
 from duals._array.trees.settings import number_kinds
 from duals._core.notes import listeners, unwitnessed
 from duals._core.tags import is_active
-from duals._core.types import DType, Shape, Value
+from duals._core.types import DType, Shape
 from duals._rules.structure import converted
+from duals._transforms import parts
 from duals._transforms.running.call import Leaves, derive_attributes
 from duals._transforms.running.counts import as_floats, running_probe
 from duals._transforms.running.lessons import adapted
-from duals._transforms.vectors import flattened
+from duals._transforms.vectors import entries, flattened, unflattened
 from duals.errors import DualsValueError
 
 T = TypeVar("T")
 Vector = NDArray[np.float64]
 
 
-class _Leaf(NamedTuple):
-    span: slice
+class _Model(NamedTuple):
     shape: Shape
     dtype: DType
-    is_number: bool  # one of Python's
 
-
-def real_vector(values: Leaves) -> Value:
-    """A complex leaf gives its real parts, and then its imaginary parts."""
-    parts = [part for x in values for part in (_parts(x) if x.dtype.kind == "c" else (x,))]
-    return converted(flattened(parts), np.dtype(np.float64))
-
-
-def _parts(z: Value) -> tuple[Value, Value]:
-    return unwrap(np.real(wrap(z))), unwrap(np.imag(wrap(z)))
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 class Unflatten:
     """From a vector to the container. It learns from transforms which integers `f` uses as integers."""
 
     def __init__(self, leaves: list[Any], values: Leaves, tree: Tree | None) -> None:
-        self._tree, self._leaves, self._size = tree, list[_Leaf](), 0
-        for leaf, x in zip(leaves, values, strict=True):
-            span = slice(self._size, self._size + x.size * (1 + (x.dtype.kind == "c")))
-            self._leaves.append(
-                _Leaf(span, x.shape, x.dtype, type(leaf) in (float, int, complex, TrackedNumber))
-            )
-            self._size = span.stop
-        is_whole = (len(leaves) > 1 and number_kinds(leaf) == {"int"} for leaf in leaves)
-        self._integers = {at: leaves[at] for at, is_int in enumerate(is_whole) if is_int}
+        self._tree, self._size = tree, entries(parts.owners(values))
+        self._models = [_Model(x.shape, x.dtype) for x in values]
+        self._numbers = {at for at, x in enumerate(leaves) if type(x) in (float, int, complex, TrackedNumber)}
+        self._integers = {
+            at: x for at, x in enumerate(leaves) if number_kinds(x) == {"int"} and len(leaves) > 1
+        }
         self._counts = frozenset[int]()
 
     def integers(self) -> list[int]:
@@ -72,25 +63,22 @@ class Unflatten:
             raise DualsValueError(
                 f"unflatten takes a real vector of {self._size} entries, not {v.dtype} of shape {v.shape}."
             )
-        if is_active(v) and self.integers():
-            for notes in listeners():
-                notes.integers += (self,) * (self not in notes.integers)
-        parts = (self._leaf(at, wrap(v), is_active(v)) for at in range(len(self._leaves)))
-        return unflatten(self._tree, parts, derive_attributes)
+        for notes in listeners() if is_active(v) and self.integers() else ():
+            notes.integers += (self,) * (self not in notes.integers)
+        pieces = parts.joined(unflattened(wrap(v), parts.owners(self._models), float), self._models)
+        return unflatten(self._tree, itertools.starmap(self._leaf, enumerate(pieces)), derive_attributes)
 
-    def _leaf(self, at: int, vector: Any, varies: bool) -> Any:
-        span, shape, dtype, is_number = self._leaves[at]
+    def _leaf(self, at: int, piece: Any) -> Any:
         if at in self._counts:
             return self._integers[at]
-        part = vector[span]
-        if dtype.kind == "c":
-            part = part[: math.prod(shape)] + 1j * part[math.prod(shape) :]
-        part = (part.reshape(shape) if shape else part[0]).astype(dtype)
-        if at in self._integers and not varies and np.all(part == (given := self._integers[at])):
+        if at in self._integers and not is_active(unwrap(piece)) and np.all(piece == self._integers[at]):
+            given = self._integers[at]
             if probe := running_probe():
                 return as_floats(given) if probe.place == (self, at) else given
-            return np.copy(given) if shape else given
-        return as_number(part) if is_number else part
+            return np.copy(given) if piece.shape else given
+        if piece.dtype != self._models[at].dtype:
+            piece = piece.astype(self._models[at].dtype)
+        return as_number(piece) if at in self._numbers else piece
 
 
 @overload
@@ -110,8 +98,7 @@ def flatten(x: Any) -> Any:
     Returns
     -------
     vector
-        Of float64, with the leaves in their order and each in C order. A complex leaf gives its real parts,
-        and then its imaginary parts.
+        Of float64, with the leaves in their order and each in C order. Any imaginary parts come last.
     unflatten
         It works on plain vectors, and inside a function that is differentiated or compiled.
 
@@ -126,4 +113,5 @@ def flatten(x: Any) -> Any:
     leaves, tree = split(x, adapted, fixes_ints=True)
     with unwitnessed():  # a Series is taken as its array
         values = list(map(as_float_input, leaves))
-    return as_owned_result(real_vector(values)), Unflatten(leaves, values, tree)
+    vector = converted(flattened(parts.split(values)), np.dtype(np.float64))
+    return as_owned_result(vector), Unflatten(leaves, values, tree)

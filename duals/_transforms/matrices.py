@@ -330,7 +330,7 @@ def value_grad_and_hessian(
 @overload
 def value_grad_and_hessian(
     f: Returns[P, T], argnums: Argnums = 0, **options: Unpack[SharedOptions[bool]]
-) -> Returns[P, tuple[Any, Any, Any]]: ...
+) -> Gives[P, tuple[Any, Any, Any]]: ...
 def value_grad_and_hessian(
     f: Function,
     argnums: Argnums = 0,

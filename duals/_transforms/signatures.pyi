@@ -151,6 +151,20 @@ class WithValue(Gives[P, tuple[Any, Any]], Generic[P, _V, _S]):
     @overload
     def __call__(self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any]: ...
 
+class WithValueAndSlope(Gives[P, tuple[Any, Any, Any]], Generic[P, _V, _S]):
+    """Likewise, beside two derivatives."""
+
+    @overload
+    def __call__(self, x: float, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, _S, _S]: ...
+    @overload
+    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, Array, Array]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(
+        self, x: _Singles, /, *args: P.args, **kwargs: P.kwargs
+    ) -> tuple[Any, NDArray[np.float32], NDArray[np.float32]]: ...
+    @overload
+    def __call__(self, x: T, /, *args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any, Any]: ...
+
 class WithGradient(Gives[P, tuple[Any, Any]], Generic[P, _V]):
     """The value `_V`, beside a `Gradient`."""
 

@@ -27,7 +27,7 @@ def test_the_order_and_the_way_back():
     x = {"b": np.arange(6.0).reshape(2, 3).T, "a": (7.0, {"z": 1 + 2j}), "s": np.float32(8), "off": None}
     vector, unflatten = duals.flatten(x)
     assert vector.dtype == np.float64
-    assert_array_equal(vector, [0, 3, 1, 4, 2, 5, 7, 1, 2, 8])
+    assert_array_equal(vector, [0, 3, 1, 4, 2, 5, 7, 1, 8, 2])
     back = pickle.loads(pickle.dumps(unflatten))(2 * vector)
     assert_array_equal(back["b"], 2 * x["b"])
     assert (back["a"], back["s"], back["off"]) == ((14, {"z": 2 + 4j}), 16, None)
@@ -90,7 +90,7 @@ def test_it_is_differentiated_both_ways():
         return again
 
     for jacobian in (duals.jacobian(f), duals.jacobian(f, mode="reverse"), duals.jit(duals.jacobian(f))):
-        assert_array_equal(jacobian(np.array([1.0, 2.0, 3.0])), [[2, -4, 0], [4, 2, 0], [0, 0, 2]])
+        assert_array_equal(jacobian(np.array([1.0, 2.0, 3.0])), [[2, 0, -6], [0, 2, 0], [6, 0, 2]])
 
 
 def test_compiled_code_sees_a_mask_change():

@@ -32,6 +32,7 @@ SIGNATURES = {
     "jacobian": JACOBIAN,
     "value_and_jacobian": JACOBIAN,
     "hessian": JACOBIAN,
+    "value_grad_and_hessian": JACOBIAN,
     "derivative": "(f, order=1, *, argnums=0, has_aux=False)",
     "taylor": "(f, order, *, argnums=0, has_aux=False)",
     "jacobian_column": "(f, j, *, argnums=0, has_aux=False)",

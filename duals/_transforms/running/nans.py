@@ -32,9 +32,7 @@ def debugged(
         inputs, after = call.inputs, Saved(call)
         try:
             before.restore()
-            names = (
-                map("The input {}".format, paths(tree, "x")) if (tree := call.input_tree) else ["The input"]
-            )
+            names = (f"The input {x}".removesuffix(" x") for x in paths(call.input_tree, "x"))
             call.inputs = list(map(blame.input, inputs, names))
             with unwitnessed():
                 return _results(call, again or run, order)[1]
