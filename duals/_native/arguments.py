@@ -6,6 +6,8 @@ class is opened, so that they are inputs, once it is differentiated or keeps com
 
 from typing import Any
 
+import numpy as np
+
 from duals._array.boundary import as_float_input
 from duals._array.foreign.operands import is_foreign
 from duals._array.handle import wrap
@@ -51,10 +53,16 @@ class Arguments:
         leaves, tree = _taken_apart(x)
         if any(is_foreign(leaf) and not is_setting(leaf) for leaf in leaves):
             raise HasLabels
-        if (records := _records(tree)) or not leaves:  # a record's constructor may look at its lists
+        if not leaves:
+            return x
+        if records := _records(tree):  # whose constructors may look at their lists
             self._differentiated |= records
             self._opens |= records - self._closed
-            return x
+            if complex not in map(type, leaves):
+                return x
+            return unflatten(
+                tree, (np.complex128(leaf) if type(leaf) is complex else leaf for leaf in leaves)
+            )
         is_alone = tree is None and len(self._argnums) == 1  # beside others, an int may be a count
         return unflatten(tree, (_converted(leaf, is_alone) for leaf in leaves))
 

@@ -348,3 +348,11 @@ def test_compiled_code_writes_to_the_users_own():
     assert [bump(Pair(a, False)) for a in (1.0, 2.0, 3.0)] == [2, 4, 6]
     p = Pair(1.0, True)
     assert (bump(p), p.a) == (4, 2)
+
+
+def test_a_complex_field_is_an_input_of_compiled_code():
+    slope = duals.jit(duals.grad(lambda p: p.b * abs(p.a) ** 2))
+    for k in range(1, 12):
+        g = slope(Pair(complex(k, 2), 0.5))
+        assert_allclose([g.a, g.b], [complex(k, 2), k**2 + 4])
+    assert duals.jit_report(slope).variants == 1
