@@ -107,6 +107,9 @@ class Tag:
     def note_conversion(self) -> None:
         """A tracer that carries no derivative is going into a plain float."""
 
+    def note_record(self, kind: type) -> None:
+        """A dataclass or attrs instance of this class is being taken apart."""
+
     def weakened(self, tracer: Tracer) -> Operand:
         """The scalar `tracer` as a Python number, which takes the precision of what it meets."""
         return tracer

@@ -19,6 +19,8 @@ from duals._native.signature import Signature, signature
 from duals._transforms.transformed import Transformed
 from duals.errors import DualsValueError
 
+_MOST_INPUTS = 500  # of records, beyond which they are data, and best left as constants
+
 
 class HasLabels(Exception):
     """Only the plain call compares such an input with its array."""
@@ -69,7 +71,10 @@ class Arguments:
     def open_others(self, call: Signature, known: dict[int, Any]) -> bool:
         """Open the records in `call` that are not the `known` objects. True if there are any."""
         others = [x for at, x in enumerate(call.leaves) if is_record(type(x)) and x is not known.get(at)]
-        kinds = _records(_taken_apart(others)[1]) - self._closed - self._opens
+        leaves, tree = _taken_apart(others)
+        if sum(len(x) if type(x) in (list, tuple) else 1 for x in leaves) > _MOST_INPUTS:
+            return False
+        kinds = _records(tree) - self._closed - self._opens
         self._opens |= kinds
         return bool(kinds)
 

@@ -47,6 +47,7 @@ class Lessons:
     adapts: bool = False  # whether `f` does with a stand-in what only `adapt` can follow
     guards_doubts: bool = True  # false once compiled code has rounded its way into a doubt of its own
     names: set[str] = dataclasses.field(default_factory=set)  # of methods that ran, though no code names them
+    opened: set[type] = dataclasses.field(default_factory=set)  # records that duals itself has read whole
     changed: set[Place] = dataclasses.field(default_factory=set)
     settled: set[Place] = dataclasses.field(default_factory=set)  # of large arrays that are best constants
     ints: dict[Any, set[int]] = dataclasses.field(default_factory=dict)  # the values seen at each leaf
@@ -146,7 +147,9 @@ class _Attempt:
         leaves, tree = flatten(list(itertools.compress(given, is_open)), None, call.opens)
         # Through a container's class, `f` can read class attributes and run methods.
         self._others = [*filter(is_object, leaves), *(kind for kind in kinds_in(tree) if kind not in PLAIN)]
-        self._before = self._during = before = Snapshot(self._roots, self._others, lessons.names)
+        self._before = self._during = before = Snapshot(
+            self._roots, self._others, lessons.names, lessons.opened
+        )
         slots = before.replaceable()
         places = lessons.changed if most >= CHANGED else ()
         changed = {x for x in slots if x.place in places and _can_be_inputs(x.value)}
@@ -166,7 +169,8 @@ class _Attempt:
         if values:
             copy = Copier(self._before, dict(zip((x.place for x in self._sources), values, strict=True)))
             f, args, kwargs = copy(f), tuple(map(copy, args)), {name: copy(x) for name, x in kwargs.items()}
-            self._during = Snapshot(list(map(copy, self._roots)), self._others, self._lessons.names)
+            roots, lessons = list(map(copy, self._roots)), self._lessons
+            self._during = Snapshot(roots, self._others, lessons.names, lessons.opened)
             self._during.keep()
         self._trace.pins_truths = "True" in self._during.asks
         self._watch = Watch(self._during, self._trace.refuse, Trace._evaluate)
@@ -237,6 +241,9 @@ class _Attempt:
         is_told = "dtype" in during.words or "identity" in during.asks or str(trace.refusal) == NEEDS_ADAPTING
         if (watch.asks_type or trace.wants_adapting) and not lessons.adapts:
             lessons.adapts = True
+            raise Restart
+        if fresh_kinds := trace.records & {type(x.thing) for x in during.found.values()} - lessons.opened:
+            lessons.opened |= fresh_kinds
             raise Restart
         if self._notes.has_restarted:  # the next trace has no failed attempt in it
             raise Restart

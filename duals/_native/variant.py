@@ -7,7 +7,7 @@ import numpy as np
 
 from duals._array.python_numbers import EXACT_INTS
 from duals._array.trees import Tree, unflatten
-from duals._array.trees.containers import PLAIN, contents
+from duals._array.trees.containers import PLAIN, contents, is_record
 from duals._core.conventions import quiet
 from duals._native.misses import CarriesDerivative, Untraceable
 from duals._native.run import runtime
@@ -148,12 +148,13 @@ def _python_entry(
         differs = f"len({name}) != {len(parts)}"
         keys, items = f"tuple({name})", f"{name}{'' if tree.keys is None else '.values()'}"
         if tree.kind not in PLAIN:  # whose own methods may give something else than what is stored
-            keys, items = (f"{script.refer(contents)}({name})[{at}]" for at in (0, 1))
+            keys, items = f"(held := {script.refer(contents)}({name}))[0]", "held[1]"
+            differs = f"len((held := {script.refer(contents)}({name}))[1]) != {len(parts)}"
         if tree.keys is not None:
             differs = f"{keys} != {script.refer(tree.keys)}"
             if not all(type(key) is str for key in tree.keys):
                 differs += f" or list(map(type, {name})) != {script.refer(list(map(type, tree.keys)))}"
-        if tree.kind.__dictoffset__:
+        if tree.kind.__dictoffset__ and not is_record(tree.kind):
             differs += f" or {script.refer(has_own_state)}({name})"
         yield f"if type({name}) is not {script.refer(tree.kind)} or {differs}: {passed_on}"
         yield f"[{', '.join(parts)}] = {items}"

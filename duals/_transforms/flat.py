@@ -12,6 +12,7 @@ from duals._array.boundary import as_float_input, as_owned_result
 from duals._array.handle import unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import Tree, unflatten
+from duals._array.trees.containers import copied
 from duals._array.trees.parameters import split
 from duals._array.trees.settings import number_kinds
 from duals._core.notes import listeners, unwitnessed
@@ -70,11 +71,11 @@ class Unflatten:
 
     def _leaf(self, at: int, piece: Any) -> Any:
         if at in self._counts:
-            return self._integers[at]
+            return copied(self._integers[at])
         if at in self._integers and not is_active(unwrap(piece)) and np.all(piece == self._integers[at]):
             given = self._integers[at]
             if probe := running_probe():
-                return as_floats(given) if probe.place == (self, at) else given
+                return as_floats(given) if probe.place == (self, at) else copied(given)
             return np.copy(given) if piece.shape else given
         if piece.dtype != self._models[at].dtype:
             piece = piece.astype(self._models[at].dtype)

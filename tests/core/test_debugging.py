@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import duals
@@ -62,3 +63,9 @@ def test_an_input_is_named_by_its_path():
 
     with duals.debug_nans(), pytest.raises(duals.SingularPointError, match=r"x\['w'\] was already nan"):
         duals.propagate(f, {"n": 2, "w": np.array([1.0, np.nan])}, std={"w": 1})
+
+
+def test_a_nan_that_pandas_would_skip_is_explained_as_outside_the_block():
+    column = pd.Series([1.0, np.nan])
+    with duals.debug_nans(), pytest.raises(duals.DerivativeLostError, match="skipping of NaN"):
+        duals.grad(lambda t: np.sum(t * column))(2.0)

@@ -1,7 +1,7 @@
 """`flatten`."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 
 import numpy as np
 import pandas as pd
@@ -100,3 +100,23 @@ def test_compiled_code_sees_a_mask_change():
     assert total(vector) == 1
     mask[1] = True
     assert total(vector) == 3
+
+
+def test_a_gradient_lines_up_with_its_input():
+    x = Model(3.0, np.ones(2), np.array([1, 0]))
+    slopes = duals.grad(lambda p: p.gain**p.power + p.w[p.at[0]])(x)
+    assert_array_equal(duals.flatten(slopes)[0], [6, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("annotation", "size"),
+    [
+        *((x, 1) for x in (int, "int | None", list[int], "npt.NDArray[np.uint8]", NDArray[np.integer])),
+        *(
+            (x, 2)
+            for x in (float, int | float, dict[int, float], tuple[np.ndarray, int], np.ndarray, "Point")
+        ),
+    ],
+)
+def test_which_annotations_declare_an_int(annotation, size):
+    assert duals.flatten(make_dataclass("P", [("a", float), ("b", annotation)])(1.0, 2))[0].size == size

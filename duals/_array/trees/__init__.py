@@ -1,15 +1,11 @@
 """Nested dicts, tuples, lists and records, taken apart into leaves and put together again."""
 
 import functools
-import numbers
 from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from duals._array.handle import Handle
 from duals._array.trees import attributes, containers
-from duals._array.trees.containers import PLAIN, contents, is_container, is_record, made
+from duals._array.trees.containers import PLAIN, contents, is_array_literal, is_container, is_record, made
 from duals._array.trees.leaves import find_handle, map_leaves
 from duals.errors import DualsValueError
 
@@ -26,17 +22,6 @@ class Tree(NamedTuple):
     children: tuple["Tree | None", ...]
     states: tuple[attributes.State, ...] = ()  # at the root, of all the containers that have any
     derived: tuple[str, ...] = ()  # the attributes of a record that follow its fields
-
-
-def is_array_literal(x: Any) -> bool:
-    """Whether `x` is a list or tuple of bare numbers, or of such lists, and so stands for one array."""
-    return type(x) in (list, tuple) and all(_is_number(item) or is_array_literal(item) for item in x)
-
-
-def _is_number(x: Any) -> bool:
-    if isinstance(x, (Handle, np.ndarray, np.generic)):
-        return not x.shape  # type: ignore[union-attr]
-    return isinstance(x, numbers.Number)
 
 
 def flatten(
@@ -77,6 +62,8 @@ def _walk(x: Any, is_leaf: Callable[[Any], bool], leaves: list[Any], subclasses:
     keys, items = (None, x) if kind in PLAIN else contents(x)
     if kind not in PLAIN and containers.can_have_attributes(kind):
         subclasses.append(x)
+    elif keys and is_record(kind):
+        containers.note_opened(x)
     return Tree(kind, keys, tuple([_walk(item, is_leaf, leaves, subclasses) for item in items]))
 
 
@@ -137,7 +124,7 @@ def leaves_like(
         wanted = f"of {len(tree.children)} items"
     else:
         needed = [key for key, child in zip(tree.keys, tree.children, strict=True) if _has_leaves(child)]
-        if isinstance(x, dict) and set(needed) <= set(x) <= set(tree.keys):
+        if isinstance(x, dict) and set(needed) <= set(x) <= set(tree.keys) - set(tree.derived):
             items = [dict.get(x, key) for key in tree.keys]
         elif type(x) is tree.kind and is_record(tree.kind):
             items = [getattr(x, key, None) for key in tree.keys]

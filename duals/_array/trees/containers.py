@@ -5,13 +5,16 @@ A constructor may want other arguments, or check or rescale its items, which a g
 
 import collections
 import functools
+import numbers
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from duals._array.handle import Handle
 from duals._array.trees.records import declares_fields
+from duals._core.tags import running_trace
 
 PLAIN = (dict, list, tuple)
 # The commonest classes that hold nothing, which a walk passes over at once.
@@ -42,6 +45,23 @@ def base_of(kind: type) -> Any:
     return collections.OrderedDict if issubclass(kind, collections.OrderedDict) else base
 
 
+def is_array_literal(x: Any) -> bool:
+    """Whether `x` is a list or tuple of bare numbers, or of such lists, and so stands for one array."""
+    return type(x) in (list, tuple) and all(_is_number(item) or is_array_literal(item) for item in x)
+
+
+def _is_number(x: Any) -> bool:
+    if isinstance(x, (Handle, np.ndarray, np.generic)):
+        return not x.shape  # type: ignore[union-attr]
+    return isinstance(x, numbers.Number)
+
+
+def note_opened(record: Any) -> None:
+    """All its attributes are being read, which `jit` cannot see from the names in the user's code."""
+    if trace := running_trace():
+        trace.note_record(type(record))
+
+
 def contents(x: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
     """The keys, if there are any, and the items as they are stored."""
     base = base_of(type(x))
@@ -63,7 +83,7 @@ def made(kind: Any, keys: tuple[Any, ...] | None, items: Sequence[Any]) -> Any:
     if kind in PLAIN:
         return kind(items if keys is None else zip(keys, items, strict=True))
     if kind is Fixed:
-        return keys and keys[0]
+        return keys and copied(keys[0])
     base = base_of(kind)
     if base is tuple:
         return tuple.__new__(kind, items)
@@ -75,6 +95,14 @@ def made(kind: Any, keys: tuple[Any, ...] | None, items: Sequence[Any]) -> Any:
         for key, item in zip(keys, items, strict=True):
             store(x, key, item)
     return x
+
+
+def copied(leaf: Any) -> Any:
+    """An array or a list of numbers that may be written to, and anything else as it is."""
+    if type(leaf) is list and is_array_literal(leaf):
+        return list(map(copied, leaf))
+    is_array = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"  # or a stand-in for one
+    return leaf.copy("K") if is_array else leaf
 
 
 def with_items(x: Any, items: Sequence[Any]) -> Any:

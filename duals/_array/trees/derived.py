@@ -1,16 +1,19 @@
-"""Attributes that a record's constructor computes from its fields, as in ``__post_init__``.
+"""Attributes that a record's constructor computes, as in ``__post_init__``.
 
 A copy with other numbers in its fields must have them computed again, or their part of a slope is lost.
-Which they are shows only by running the constructor: on the fields as they are, and on fields moved a little.
+That is sound only if the constructor, given the fields as they are, makes what the record has.
 """
 
+import functools
+import gc
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from duals._array.handle import as_value, wrap
-from duals._array.trees import containers, find_handle, flatten, records, unflatten
+from duals._array.trees import containers, find_handle, flatten, kinds_in, records, unflatten
 from duals._array.trees.settings import is_numeric, is_setting, number_kinds
 from duals._core.conventions import quiet
 from duals._core.notes import unwitnessed
@@ -20,33 +23,15 @@ from duals.errors import DualsValueError
 
 Adapter = Callable[[Function], Function]  # makes a constructor fit for our numbers
 
-_NUDGE = 1e-3
-_NOTHING = object()
+_UNSET = object()
 
 
-def _is_a_number(leaf: Any) -> bool:
-    return not is_setting(leaf) and is_numeric(leaf)
-
-
-def _mapped(function: Callable[[Any], Any], x: Any) -> Any:
-    leaves, tree = flatten(x, lambda _: False)
-    return unflatten(tree, [function(leaf) if _is_a_number(leaf) else leaf for leaf in leaves])
-
-
-def _copied(leaf: Any) -> Any:
-    return leaf.copy() if np.ndim(leaf) and hasattr(leaf, "copy") else leaf
-
-
-def _nudged(leaf: Any) -> Any:
-    return leaf * (1 + _NUDGE) + _NUDGE
-
-
-def _constructed(x: Any, adapt: Adapter, **changes: Any) -> Any:
+def _constructed(x: Any, adapt: Adapter) -> Any:
     """Another record like `x`. The constructor gets copies, since it may rescale them in place."""
-    fields = records.fields(x).items()
-    given = {field.keyword: changes.get(name, getattr(x, name)) for name, field in fields if field.keyword}
+    given = {field.keyword: getattr(x, name) for name, field in records.fields(x).items() if field.keyword}
     make = type(x) if find_handle(given) is None else adapt(type(x))
-    return make(**_mapped(_copied, given))
+    leaves, tree = flatten(given)
+    return make(**unflatten(tree, map(containers.copied, leaves)))
 
 
 def derive(adapt: Adapter, x: Any, names: tuple[str, ...]) -> None:
@@ -58,67 +43,74 @@ def derive(adapt: Adapter, x: Any, names: tuple[str, ...]) -> None:
 
 def following(x: Any, items: dict[str, Any], adapt: Adapter) -> tuple[str, ...]:
     """The names of those `items` of the record `x` that follow its fields. Raises where that is unclear."""
-    fields = records.fields(x)
-    taken = {name for name, field in fields.items() if field.keyword}
-    # A function may be a closure over the original.
-    names = [
-        name for name, item in items.items() if name not in taken and (callable(item) or not is_setting(item))
-    ]
-    if not names:
-        return ()
-    with unwitnessed():
-        same, again, *moved = quiet().run(_trials, x, {name: items[name] for name in taken}, adapt)
-        found = []
-        for name in names:
-            new = getattr(same, name, _NOTHING)
-            if new is _NOTHING and (same is not None or name in fields):  # it has been set from outside
-                continue
-            varies = any(_differ(new, getattr(other, name, _NOTHING)) for other in moved)
-            if not (difference := _differ(new, items[name])):
-                found += [name] * varies
-                continue
-            is_drawn = name in fields and _differ(new, getattr(again, name))  # as a network's weights are
-            if difference == "form" or (varies and not is_drawn):
-                break
-        else:
-            return tuple(found)
-    raise DualsValueError(
+    fields, found = records.fields(x), []
+
+    @functools.cache
+    def model(_number: int) -> Any:
+        """None if the constructor raises."""
+        try:
+            with unwitnessed():
+                return quiet().run(_constructed, x, adapt)
+        except Exception:
+            return None
+
+    for name, item in items.items():
+        if _is_bound_to(item, x):
+            raise _unclear(x, name)
+        if name in fields and fields[name].is_given:
+            continue
+        new = getattr(model(0), name, _UNSET)
+        if new is not _UNSET and _agree(new, item):
+            found.append(name)
+        elif is_setting(item):
+            continue
+        elif new is _UNSET or (name not in fields and new is getattr(type(x), name, _UNSET)):
+            if model(0) is None or not _is_a_constant(x, name, items):
+                raise _unclear(x, name)
+        else:  # it may differ in each instance, as random weights or a serial number do
+            is_own = is_numeric(item) and (name in fields or number_kinds(item) == {"int"})
+            if not is_own or _agree(new, getattr(model(1), name, new)):
+                raise _unclear(x, name)
+    return tuple(found)
+
+
+def _unclear(x: Any, name: str) -> DualsValueError:
+    return DualsValueError(
         f"{type(x).__name__}.{name} may depend on the other fields, but it cannot be made again from them by "
         "the constructor. If it does depend on them, make it a property or a functools.cached_property. If "
         "not, make it a field that the constructor takes."
     )
 
 
-def _trials(x: Any, given: dict[str, Any], adapt: Adapter) -> list[Any]:
-    """`x` made twice more, and then with other numbers. None stands for a constructor that has raised."""
-
-    def trial(**changes: Any) -> Any:
-        try:
-            return _constructed(x, adapt, **changes)
-        except Exception:
-            return None
-
-    def has_ints(item: Any) -> bool:
-        return any(_is_a_number(leaf) and "int" in number_kinds(leaf) for leaf in flatten(item)[0])
-
-    floats = _mapped(lambda leaf: leaf if has_ints(leaf) else _nudged(leaf), given)
-    ints = (trial(**{name: _mapped(_nudged, item)}) for name, item in given.items() if has_ints(item))
-    return [trial(), trial(), trial(**floats), *(other for other in ints if other is not None)]
+def _is_bound_to(f: Any, x: Any) -> bool:
+    """Such a function would go on reading the original."""
+    if not inspect.isfunction(f):
+        return inspect.ismethod(f) and f.__self__ is x
+    return any(part is x for part in gc.get_referents(*f.__closure__ or ()))
 
 
-def _differ(a: Any, b: Any) -> str:
-    """In their "form", in their "values", or else in nothing."""
+def _is_a_constant(x: Any, name: str, items: dict[str, Any]) -> bool:
+    """For an attribute that the constructor has not set this time. A private one is likely to be a cache."""
+    item, keywords = items[name], {field.keyword for field in records.fields(x).values()}
+    is_private = name.startswith("_") and not name.endswith("__")
+    takes_more = not inspect.signature(type(x)).parameters.keys() <= keywords  # such as an InitVar
+    is_alias = isinstance(item, np.ndarray) and sum(other is item for other in items.values()) > 1
+    if is_private or takes_more or is_alias:
+        return False
+    return not any(map(containers.is_record, kinds_in(flatten(item)[1])))  # which may be its parent
+
+
+def _agree(a: Any, b: Any) -> bool:
     if a is b:
-        return ""
+        return True
     (ours, tree), (theirs, other) = flatten(a), flatten(b)
-    if tree != other:
-        return "form"
-    difference = ""
-    for x, y in zip(ours, theirs, strict=True):
-        if _is_a_number(x) and _is_a_number(y) and np.shape(x) == np.shape(y):
-            x, y = (wrap(without_derivatives(as_value(z))) for z in (x, y))
-            if not np.allclose(x, y, rtol=1e-9, atol=0, equal_nan=True):
-                difference = "values"
-        elif x is not y and not (is_setting(x) and is_setting(y) and np.array_equal(x, y)):
-            return "form"
-    return difference
+    return tree == other and all(map(_are_close, ours, theirs))
+
+
+def _are_close(a: Any, b: Any) -> bool:
+    """But for rounding, which compiled code does in its own way."""
+    if is_setting(a) or is_setting(b) or not is_numeric(a) or not is_numeric(b):
+        return a is b or (is_setting(a) and is_setting(b) and bool(np.array_equal(a, b)))
+    with unwitnessed():
+        a, b = (wrap(without_derivatives(as_value(x))) for x in (a, b))
+    return bool(a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=0, equal_nan=True))

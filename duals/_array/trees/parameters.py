@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.trees import Tree, containers, flatten, is_array_literal, paths, records
+from duals._array.trees import Tree, containers, flatten, paths, records
+from duals._array.trees.containers import is_array_literal
 from duals._array.trees.derived import Adapter, following
 from duals._array.trees.settings import is_numeric, is_setting, number_kinds
 from duals.errors import DualsTypeError, DualsValueError
@@ -76,7 +77,7 @@ class _Splitter:
 
     def parts(self, x: Any, path: str, is_int: bool = False) -> Parts:
         leaves, tree = flatten(x, _is_whole)
-        if _are_floats(leaves):
+        if not is_int and _are_floats(leaves):
             return leaves, tree
         found = zip(leaves, paths(tree, path), strict=True)
         return _grafted(tree, [self._leaf(leaf, path, is_int) for leaf, path in found])
@@ -84,7 +85,7 @@ class _Splitter:
     def _leaf(self, leaf: Any, path: str, is_int: bool) -> Parts:
         if containers.is_record(type(leaf)):
             return self._record(leaf, path)
-        if is_setting(leaf) or (is_int and number_kinds(leaf) == {"int"}):
+        if is_setting(leaf) or is_int:
             return _fixed(leaf)
         if not is_numeric(leaf):
             raise DualsTypeError(
@@ -95,6 +96,7 @@ class _Splitter:
 
     def _record(self, x: Any, path: str) -> Parts:
         kind, fields = type(x), records.fields(x)
+        containers.note_opened(x)
         stored = containers.stored(x)
         items = {}
         for name in (*fields, *stored):
@@ -111,7 +113,7 @@ class _Splitter:
 
         def part(name: str, item: Any) -> Parts:
             if name in derived or name not in fields:
-                return _fixed(None if name in derived else item)
+                return _fixed(None if name in derived and not is_setting(item) else item)
             return self.parts(item, f"{path}.{name}", self._fixes_ints and fields[name].is_int)
 
         tree = Tree(kind, tuple(items), (None,) * len(items), derived=derived)

@@ -5,12 +5,16 @@ import functools
 import re
 from typing import Any, NamedTuple
 
-_INT = re.compile(r"\b[uU]?[iI]nt(\d+|p|_|eger)?\b")
-_SHAPE = re.compile(r"ndarray\[tuple\[.*?\]")  # the part of an array's type that is about its axes
+# Of an annotation's text: the modules, and what only says how the numbers are held.
+_AROUND = re.compile(
+    r"ndarray\[tuple\[.*?\]|\w+\.|\b(class\b|None\b|(NDArray|dtype|Optional|Sequence|list|tuple)\[)"
+)
+_INT = re.compile(r"u?int(\d+|p|_|eger)?")
 
 
 class Field(NamedTuple):
     keyword: str | None  # by which the constructor takes it, if it does
+    is_given: bool  # by that keyword or by a default, so that no code of the class can have computed it
     is_int: bool  # whether it is annotated as one, or as an array or a list of them
 
 
@@ -28,10 +32,25 @@ def fields(record: object) -> dict[str, Field]:
 @functools.lru_cache(256)
 def _fields(kind: Any) -> dict[str, Field]:
     declared = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else kind.__attrs_attrs__
-    return {x.name: Field(getattr(x, "alias", x.name) if x.init else None, _is_int(x.type)) for x in declared}
+    has_hook = hasattr(kind, "__post_init__") or hasattr(kind, "__attrs_post_init__")
+    found = {}
+    for x in declared:
+        keyword = getattr(x, "alias", x.name) if x.init else None
+        is_computed = has_hook or getattr(x.default, "takes_self", False) or not _has_default(x)
+        found[x.name] = Field(keyword, x.init or not is_computed, _is_int(x.type))
+    return found
+
+
+def _has_default(field: Any) -> bool:
+    """A default of None, or under a private name, is how a cache begins."""
+    if field.default is None or field.name.startswith("_"):
+        return False
+    if isinstance(field, dataclasses.Field):
+        return field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
+    return repr(field.default) != "NOTHING"  # without importing attrs
 
 
 def _is_int(annotation: Any) -> bool:
     """From its text, since it may be no more than that."""
-    text = _SHAPE.sub("", str(annotation))
-    return _INT.search(text) is not None and "float" not in text and "complex" not in text
+    words = re.findall(r"\w+", _AROUND.sub(" ", str(annotation)))
+    return bool(words) and all(map(_INT.fullmatch, words))

@@ -20,12 +20,14 @@ _CODE = (type, np.dtype, np.ufunc, functools.partial)
 def is_setting(leaf: Any) -> bool:
     """Text, None, a mask, a function or the like. Any other object might hold numbers that matter."""
     if type(leaf) in (list, tuple):
-        return bool(leaf) and all(map(is_setting, leaf))
+        return all(map(is_setting, leaf))
     if issubclass(type(leaf), _SETTINGS + _CODE):
         return True
+    if type(leaf) in (float, int, complex):
+        return False
     if hasattr(type(leaf), "dtype"):
         return _kind(leaf) in "bSUTM" or (_kind(leaf) == "O" and _is_text(leaf))
-    return inspect.isroutine(leaf)
+    return inspect.isroutine(leaf) or isinstance(leaf, np.random.Generator)
 
 
 def _kind(array: Any) -> str:

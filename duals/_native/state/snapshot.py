@@ -4,7 +4,7 @@ import collections
 import decimal
 import gc
 import types
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,10 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
 
 
 class Snapshot(Walk):
-    def __init__(self, roots: Sequence[Any], others: Iterable[Any], names: Iterable[str]) -> None:
-        super().__init__(roots, others, names)
+    def __init__(
+        self, roots: Sequence[Any], others: Iterable[Any], names: Set[str], opened: Set[type]
+    ) -> None:
+        super().__init__(roots, others, names, opened)
         if self.generators and "spawn" in self.words:  # which leaves no mark in its parent's state
             raise Untraceable("it can spawn random generators")
         self.top.facts += [Reading(None, read) for word, read in _SETTINGS.items() if word in self.words]

@@ -24,7 +24,7 @@ from duals._adapt.homes import is_users
 from duals._adapt.rewriting.source import is_rewritten
 from duals._adapt.runtime.protocols import CACHED
 from duals._array.handle import Handle
-from duals._array.trees.containers import ATOMS
+from duals._array.trees.containers import ATOMS, stored
 from duals._core.codes import nested
 from duals._native.misses import Untraceable
 from duals._native.state import kinds
@@ -64,7 +64,10 @@ def _is_special(name: Any) -> bool:
 class Walk:
     """From `roots`, for which copies can be called or passed, and from `others`."""
 
-    def __init__(self, roots: Iterable[Any], others: Iterable[Any], names: Iterable[str]) -> None:
+    def __init__(
+        self, roots: Iterable[Any], others: Iterable[Any], names: Set[str], opened: Set[type]
+    ) -> None:
+        self._opened = opened  # the classes of record that are read whole
         self.found: dict[int, Found] = {}
         self.slots: dict[Place, Slot] = {}
         self.generators: list[Reading] = []
@@ -318,7 +321,9 @@ class Walk:
             self._pickled(found, x)
             return
         found.can_be_copied = kinds.can_be_copied(kind, base)
-        is_whole = kinds.is_read_by_a_library(kind)
+        is_whole = kinds.is_read_by_a_library(kind) or kind in self._opened
+        if kind in self._opened:
+            self._read_whole(stored(x).keys())
         if kinds.is_users_class(kind):
             found.facts.append(Attribute(x, "__class__"))
             self._child(found, kind)

@@ -47,6 +47,7 @@ class Trace(Tag):
         self.wants_adapting = False  # for a conversion that adapted code would not make
         self._doubts: dict[object, Value] = {}  # traced: whether the steps at each place leave one
         self.refusal: Untraceable | None = None  # kept here as well, in case f catches the exception
+        self.records: set[type] = set()  # the classes of those that have been taken apart
         self.resting = Resting()
         self._expanding: set[Operation] = set()
         self._harmless: set[object] = set()  # states of np.errstate
@@ -74,6 +75,9 @@ class Trace(Tag):
         if self._may_adapt:
             self.wants_adapting = True
             self.refuse(NEEDS_ADAPTING)
+
+    def note_record(self, kind: type) -> None:
+        self.records.add(kind)
 
     def note_doubt(self, tracer: Tracer, place: object) -> None:
         if self._guards_doubts and not self.resting.has_all([self.node(tracer)]):

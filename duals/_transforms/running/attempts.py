@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from duals._array.foreign.explain import explained
+from duals._array.trees import paths
+from duals._array.trees.settings import number_kinds
+from duals._core.debugging import debugging
 from duals._core.notes import Notes, Setting, current
 from duals._core.tags import running_trace
 from duals._transforms.running.call import CAUGHT, HANDLER, BoundCall, Leaves
@@ -36,7 +39,11 @@ from duals.errors import (
 T = TypeVar("T")
 Direction = Callable[[], Leaves]
 
-_MOST_TRIES = 64
+_MOST_TRIES, _MOST_NAMES = 64, 10
+_INTEGERS = (
+    "These integers are differentiated as floats: {}. If one is a setting, pass it as another argument, or "
+    "in a dataclass, annotate it as int."
+)
 _IS_FINAL = "_is_final"  # marks an error, or nested transforms would try 2ⁿ times
 _STAND_IN = (
     "If this is about a number that carries a derivative, compiled code has refused it. To log or store its "
@@ -81,6 +88,28 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Dire
 
     Both must read ``call.inputs`` when they are called, since integers may have left it.
     """
+    outer = current.notes
+    earlier = outer.error if outer else None
+    try:
+        return _attempted(call, run, order, along)
+    except (DualsError, TypeError) as error:
+        if not call.pass_declared_ints():
+            _name_integers(call, error)
+            raise
+    if outer is not None:
+        outer.error = earlier
+    return attempted(call, run, order, along)
+
+
+def _name_integers(call: BoundCall, error: Exception) -> None:
+    """One may be a setting that a plain call would take as a float too, as the order of a Bessel function."""
+    if isinstance(error, DerivativeLostError) and len(call.leaves) > 1:
+        found = zip(paths(call.input_tree, "x"), call.leaves, strict=True)
+        if names := [path for path, leaf in found if number_kinds(leaf) == {"int"}]:
+            error.add_note(_INTEGERS.format(", ".join(names[:_MOST_NAMES])))
+
+
+def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Direction | None) -> T:
     function, owner = function_in(call.original)
     known = lesson(function)
     setting, saved = known or FIRST, None
@@ -96,11 +125,15 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Dire
     if counting and function and function.__code__ in counting:  # which spares a run that fails
         call.setting, call.f = setting, _as_set(call, setting)
         find_counts(call)
-    result: T
+
+    def succeeding() -> tuple[T, Notes]:
+        result, notes = attempts(_attempt, call, run, saved, setting=setting, failure=None)
+        if notes.has_labels and debugging.is_on:  # pandas may skip a NaN, which the witness explains
+            _confirm(call, notes, order, along)
+        return result, notes
+
     try:
-        result, notes = debugged(
-            call, lambda: attempts(_attempt, call, run, saved, setting=setting, failure=None), order
-        )
+        result, notes = debugged(call, succeeding, order)
         if call.has_iterator and call.caught is not None:  # no plain call could confirm the result
             raise call.caught
         if known is None or call.setting.way != known.way:

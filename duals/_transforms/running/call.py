@@ -11,7 +11,8 @@ from duals._array.boundary import as_float_input, as_owned_result, own_copy
 from duals._array.foreign.operands import LABELS, is_foreign
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
-from duals._array.trees import Tree, find_handle, flatten, leaves_like, unflatten
+from duals._array.trees import Tree, find_handle, flatten, kinds_in, leaves_like, paths, unflatten
+from duals._array.trees.containers import is_record
 from duals._array.trees.derived import derive
 from duals._array.trees.parameters import split, split_result, without
 from duals._array.trees.settings import number_kinds
@@ -78,15 +79,19 @@ class BoundCall:
             self.places = [self._place(int(at)) for at in argnums]
             if len(set(self.places)) < len(self.places):
                 raise DualsValueError(f"argnums={argnums} names an argument twice.")
-            parts = [split(self._argument(at), adapted) for at in self.places]
-            leaves = [leaf for found, _ in parts for leaf in found]
-            self._take(leaves, Tree(tuple, None, tuple(tree for _, tree in parts)))
         else:
             self.places = [self._place(int(argnums))]
-            self._take(*split(self._argument(self.places[0]), adapted, self.fixes_ints))
+        self._take(*self._split())
         for x in (*args, *kwargs.values()) if kwargs or len(args) > 1 else ():
             self.has_iterator |= hasattr(type(x), "__next__") and not hasattr(x, "write")  # which a log has
         self.output_tree: Tree | None = None
+
+    def _split(self) -> tuple[list[Any], Tree | None]:
+        if not self._several:
+            return split(self._argument(self.places[0]), adapted, self.fixes_ints)
+        parts = [split(self._argument(at), adapted, self.fixes_ints) for at in self.places]
+        leaves = [leaf for found, _ in parts for leaf in found]
+        return leaves, Tree(tuple, None, tuple(tree for _, tree in parts))
 
     def _take(self, leaves: list[Any], tree: Tree | None) -> None:
         self.leaves, self.input_tree = leaves, tree  # the first as the user gave them
@@ -117,6 +122,18 @@ class BoundCall:
             self.is_counted = len(leaves) == len(self.leaves) - len(places)  # or a list has been opened
             self._take(leaves, tree)
         return bool(leaves)
+
+    def pass_declared_ints(self) -> bool:
+        """From now on the fields that are annotated as ints pass through. True if any did not."""
+        if self.fixes_ints or self.has_iterator or not any(map(is_record, kinds_in(self.input_tree))):
+            return False
+        before, self.fixes_ints = set(paths(self.input_tree, "")), True
+        leaves, tree = self._split()
+        if not leaves or before <= set(paths(tree, "")):
+            return False
+        self.is_counted = False
+        self._take(leaves, tree)
+        return True
 
     def _argument(self, place: int | str) -> Any:
         return self.args[place] if isinstance(place, int) else self.kwargs[place]

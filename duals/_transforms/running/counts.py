@@ -11,6 +11,7 @@ from duals._array.boundary import own_copy
 from duals._array.handle import Handle, as_value
 from duals._array.python_numbers import TrackedNumber
 from duals._array.trees import map_leaves
+from duals._array.trees.containers import copied
 from duals._core.conventions import quiet
 from duals._core.notes import Notes, current
 from duals._core.tags import peek
@@ -65,7 +66,7 @@ def find_counts(call: BoundCall, others: tuple[Any, ...] = (), saved: Saved | No
         plain.args, plain.kwargs, ints = map_leaves(_plain, (call.args, call.kwargs, integers), Handle)
         given = call.as_given([own_copy(peek(x)) for x in call.inputs])
         for at, x in ints.items():
-            given[at] = as_floats(x) if place == (call, at) else x
+            given[at] = as_floats(x) if place == (call, at) else copied(x)
         try:
             with Probe(call.setting, is_unread=True) as probe:
                 probe.place = place

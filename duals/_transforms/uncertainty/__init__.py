@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeVar, TypeVarTuple
 import numpy as np
 
 from duals._array.trees import unflatten
+from duals._transforms import parts
 from duals._transforms.running.repeats import precision
 from duals._transforms.uncertainty import spreads
 from duals._transforms.uncertainty.budget import Array, Uncertain, weighted
@@ -19,6 +20,15 @@ T = TypeVar("T")
 Rest = TypeVarTuple("Rest")
 
 _MOST_NAMES = 20
+_TOO_FEW = "The residuals number {}, and the parameters {}. "
+_TIED = (
+    "The data cannot tell {} apart: a change in one can be undone by the others. "
+    "Fit fewer, or add other data."
+)
+_UNUSED = (
+    "The residuals do not depend on {} here. Leave out of x what is not fitted. A dataclass does that for a "
+    "field whose annotation is int, or NDArray[np.int_]."
+)
 
 
 def propagate(
@@ -29,9 +39,9 @@ def propagate(
     Parameters
     ----------
     f
-        It may return a number, an array or a container of them, all real.
+        It may return a number, an array or a container of them.
     x
-        Anything that `jacobian` takes.
+        Anything that `grad` takes.
     std
         The standard deviations of independent inputs, in the structure of `x`. One number may stand for all
         the entries of an array, and a dict for a dataclass. Zero or None marks an input as exact.
@@ -55,16 +65,13 @@ def propagate(
     if (std is None) == (cov is None):
         raise DualsTypeError("propagate takes either std= for independent inputs, or cov=.")
     line = Linearised("propagate", f, x, args)
-    if line.values.dtype.kind == "c":
-        raise DualsTypeError(
-            "propagate needs a real result. Return its real and imaginary parts, or its abs."
-        )
     spread = spreads.variances(std, line) if cov is None else spreads.covariance(cov, line)
     is_exact = spreads.bare(spread if cov is None else np.diagonal(spread)) == 0
     slopes = np.where(is_exact & ~np.isfinite(spreads.bare(line.matrix)), 0.0, line.matrix)
     variance = np.sum(weighted(slopes, spread) * slopes, axis=1)
     deviations = np.sqrt(np.where(spreads.bare(variance) <= 0, 0.0, variance))
-    like_f = unflatten(line.call.output_tree, unflattened(deviations, line.outputs))
+    pieces = parts.joined(unflattened(deviations, parts.owners(line.outputs)), line.outputs)
+    like_f = unflatten(line.call.output_tree, pieces)
     value = line.call.like_outputs(line.outputs)
     return Uncertain(value, like_f, slopes, spread, line.point, line.values, line.columns, line.rows)
 
@@ -82,7 +89,7 @@ def fit_covariance(
     residual
         For a weighted fit, divide each residual by its standard deviation. A complex one counts as two.
     x
-        The fitted parameters: anything that `jacobian` takes.
+        The fitted parameters: anything that `grad` takes.
     absolute_sigma
         As for `scipy.optimize.curve_fit`. Unless it is true, the scatter of the residuals sets the scale.
 
@@ -99,10 +106,8 @@ def fit_covariance(
     """
     line = Linearised("fit_covariance", residual, x, args)
     matrix, values = line.matrix, line.values
-    if values.dtype.kind == "c":
-        matrix, values = (np.concatenate([z.real, z.imag]) for z in (matrix, values))
     if np.any(is_bad := ~np.isfinite(spreads.bare(np.column_stack([values, matrix])))):
-        name = entry_name(line.rows, spreads.places(is_bad)[0, 0] % len(line.values))
+        name = entry_name(line.rows, spreads.places(is_bad)[0, 0])
         raise DualsValueError(
             f"The residual {name} or its slope is not finite. duals.debug_nans finds the cause."
         )
@@ -110,7 +115,7 @@ def fit_covariance(
     # Columns of one size make the test of rank independent of the parameters' units.
     sizes = np.max(abs(spreads.bare(matrix)), axis=0, initial=0)
     if np.any(sizes == 0):
-        _refuse(sizes == 0, line.columns, "The residuals do not depend on {} here.")
+        _refuse(sizes == 0, line.columns, _UNUSED)
     matrix = matrix / sizes
     _require_full_rank(spreads.bare(matrix), line.columns, precision(*line.call.inputs, *line.outputs))
     if rows == columns and not absolute_sigma:
@@ -136,7 +141,7 @@ def _require_full_rank(matrix: Any, names: Names, eps: float) -> None:
         _, sizes, directions = np.linalg.svd(matrix, full_matrices=False)
         free = directions[sizes <= max(tolerance * sizes[0], sizes[-1])]
         is_free = np.linalg.norm(free, axis=0) > tolerance**0.5
-        _refuse(is_free, names, "The data cannot tell {} apart: a change in one can be undone by the others.")
+        _refuse(is_free, names, _TOO_FEW.format(rows, columns) * (rows < columns) + _TIED)
 
 
 def _refuse(mask: Any, names: Names, finding: str) -> NoReturn:
@@ -144,4 +149,4 @@ def _refuse(mask: Any, names: Names, finding: str) -> NoReturn:
     found = [entry_name(names, at) for at in places[:_MOST_NAMES]]
     *others, last = found + [f"{len(places) - len(found)} more"] * (len(found) < len(places))
     listed = f"{', '.join(others)} and {last}" if others else last
-    raise DualsValueError(f"{finding.format(listed)} Fit fewer parameters, or add other data.")
+    raise DualsValueError(finding.format(listed))

@@ -55,7 +55,7 @@ class Uncertain(Generic[T]):
 
     @property
     def cov(self) -> Array:
-        """The covariance of the entries of ``f(x)``, in the order of `flatten`. It is made when asked for."""
+        """The covariance of the entries of ``f(x)``, leaf after leaf. It is made when asked for."""
         refuse_if_too_large(len(self._values), len(self._values))
         product: Array = weighted(self._slopes, self._spread) @ self._slopes.T
         return (product + product.T) / 2
@@ -89,7 +89,11 @@ class Uncertain(Generic[T]):
                 yield f"{name} ({size:,} entries)", "", "", "", parts[span].sum()
                 continue
             for at in range(span.start, span.stop):
-                numbers = f"{self._point[at]:.6g}", f"{math.sqrt(variances[at]):.3g}", f"{slopes[at]:.4g}"
+                numbers = (
+                    f"{self._point[at]:.6g}",
+                    f"{math.sqrt(variances[at]):.3g}",
+                    f"{slopes[at] + 0.0:.4g}",
+                )
                 yield entry_name(self._inputs, at), *numbers, parts[at]
         if np.count_nonzero(self._spread) > np.count_nonzero(variances):
             yield "(correlations)", "", "", "", variance - parts.sum()

@@ -1,13 +1,14 @@
 """The user's standard deviations or covariance, checked, and laid over the columns of a Jacobian."""
 
+import functools
 from typing import Any, NoReturn
 
 import numpy as np
 
 from duals._array.boundary import as_float_input
 from duals._array.handle import as_value, wrap
-from duals._array.trees import flatten, leaves_like
-from duals._array.trees.settings import is_numeric, is_setting, number_kinds
+from duals._array.trees import flatten, leaves_like, unflatten
+from duals._array.trees.settings import is_numeric, is_setting
 from duals._core.notes import unwitnessed
 from duals._core.tags import pin, without_derivatives
 from duals._transforms.uncertainty.linearised import Linearised
@@ -26,28 +27,35 @@ def places(mask: Any) -> Any:
     return np.argwhere(pin(as_value(mask)))
 
 
-def _real(x: Any, what: str, labels: list[Any]) -> Any:
+def _array(x: Any, what: str, labels: list[Any], may_be_complex: bool = False) -> Any:
     for axis in map(list, getattr(x, "axes", ())):  # of pandas
         if axis != labels and set(axis) == set(labels):
             raise DualsValueError(f"{what} has the labels of x in another order. Reorder it as {labels}.")
     with unwitnessed():  # a Series is taken as its array
         value = as_float_input(x)
-    if value.dtype.kind == "c":
+    if value.dtype.kind == "c" and not may_be_complex:
         raise DualsTypeError(f"{what} must be real.")
     return wrap(value)
 
 
 def variances(std: Any, line: Linearised) -> Any:
-    tree, columns = line.call.input_tree, line.columns
+    call, columns = line.call, line.columns
+    if hasattr(std, "to_dict") and call.input_tree and call.input_tree.keys:  # a Series
+        std = std.to_dict()
     is_one = flatten(std)[1] is None and not np.ndim(std)
-    given = [std] * len(columns) if is_one else leaves_like(tree, std, "std", _require_exact)
-    parts = []
-    for leaf, model, (name, shape) in zip(given, line.call.leaves, columns, strict=True):
-        part = _real(0.0 if leaf is None else leaf, "std", _labels(model))
+    check = functools.partial(_require_exact, type(std) is type(call.args[0]))
+    given = [std] * len(call.inputs) if is_one else leaves_like(call.input_tree, std, "std", check)
+    real, imaginary = [], []
+    for leaf, model, x, (name, shape) in zip(given, call.leaves, call.inputs, columns, strict=False):
+        items, tree = flatten(leaf, lambda _: False)
+        leaf = unflatten(tree, [0.0 if item is None else item for item in items])
+        part = _array(leaf, "std", _labels(model), may_be_complex=x.dtype.kind == "c")
         if part.shape not in ((), shape):
             raise DualsValueError(f"The std of {name} has the shape {part.shape}, where {shape} is needed.")
-        parts.append(np.broadcast_to(part, shape).ravel().astype(float))
-    flat = np.concatenate(parts)
+        part = np.broadcast_to(part, shape).ravel()
+        real.append(part.real)
+        imaginary += [part.imag if part.dtype.kind == "c" else part] * (x.dtype.kind == "c")
+    flat = np.concatenate(real + imaginary).astype(float)
     if np.any(is_bad := ~((bare(flat) >= 0) & np.isfinite(bare(flat)))):
         at = places(is_bad)[0, 0]
         raise DualsValueError(
@@ -60,23 +68,23 @@ def _labels(leaf: Any) -> list[Any]:
     return list(getattr(leaf, "axes", [()])[0])
 
 
-def _require_exact(fixed: Any, std: Any) -> None:
+def _require_exact(may_repeat: bool, fixed: Any, std: Any) -> None:
     """A `std` of the class of `x` has something in each field, such as the same default."""
-    is_count = not is_setting(fixed) and is_numeric(fixed) and number_kinds(fixed) == {"int"}
-    if is_count and std is not None and np.any(std) and not np.array_equal(std, fixed):
+    is_count = not is_setting(fixed) and is_numeric(fixed)
+    if is_count and std is not None and np.any(std) and not (may_repeat and np.array_equal(std, fixed)):
         raise DualsValueError(f"There is a std of {std} for the integer {fixed}, {_COUNT}")
 
 
 def covariance(cov: Any, line: Linearised) -> Any:
     labels = _labels(line.call.leaves[0]) or [name for name, _ in line.names]
-    matrix, size = _real(cov, "cov", labels), line.size
+    matrix, size = _array(cov, "cov", labels), line.size
     if matrix.shape != (size, size) and not (matrix.size == size == 1):
         hint = " For independent errors, use std=." if matrix.ndim < 2 else ""
         raise DualsValueError(f"cov has the shape {matrix.shape}, but flatten(x) has {size} entries.{hint}")
     tolerance = float(np.finfo(matrix.dtype).eps) ** 0.5
     matrix = matrix.reshape(size, size).astype(float)
     _require_covariance(bare(matrix), line.names, tolerance)
-    for at in np.setdiff1d(np.arange(size), line.varied):
+    for at in np.setdiff1d(np.arange(size), line.varied).tolist():
         if bare(matrix)[at, at] != 0:
             raise DualsValueError(
                 f"cov has a variance for the integer {entry_name(line.names, at)}, {_COUNT}"

@@ -1,5 +1,6 @@
 """Dataclasses and attrs classes as containers, and what passes through beside their numbers."""
 
+import copy
 import dataclasses
 import enum
 import functools
@@ -8,6 +9,7 @@ import pathlib
 import threading
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import InitVar, dataclass, field
+from typing import Generic, TypeVar
 
 import attrs
 import numpy as np
@@ -16,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import duals
 
+T = TypeVar("T")
 each_gradient = pytest.mark.parametrize(
     "grad",
     [
@@ -149,13 +152,22 @@ def test_dual_variables_take_one():
     assert_array_equal(y.partials, [125, 60, 80, 50])
 
 
-def test_one_that_contains_itself_is_refused_unless_by_a_constant():
-    p = Pair(2.0, 3.0)
-    p.parent = p
-    assert duals.grad(product)(p).a == 9
+def test_one_that_contains_itself_is_refused():
+    p = Pair(2.0)
     p.b = p
     with pytest.raises(duals.DualsError, match="contains itself"):
         duals.grad(product)(p)
+
+
+def test_an_attribute_that_the_user_has_set_is_a_constant():
+    @dataclass
+    class Box(Generic[T]):
+        a: T
+        scale = 1.0
+
+    p = Box[float](3.0)
+    p.scale, p.data = 10.0, {"y": np.ones(2)}
+    assert duals.grad(lambda p: p.scale * p.a * p.data["y"].sum())(p).a == 20
 
 
 @dataclass
@@ -222,24 +234,46 @@ def test_a_cached_property_is_computed_again(grad):
     assert grad(lambda p: p.area)(disc).r == 12
 
 
-@pytest.mark.parametrize("start", [np.zeros, np.random.default_rng(0).random])
-def test_a_field_that_follows_no_other_is_a_parameter(start):
+@dataclass
+class Flat:
+    """What it derives is at first the same for all numbers nearby, or for all that move together."""
+
+    a: float
+    b: float
+
+    def __post_init__(self):
+        self.gap, self.floor, self.is_high = self.a - self.b, max(self.a, 2.0), self.a > 2
+
+
+@each_gradient
+def test_it_follows_even_where_it_does_not_move(grad):
+    g = grad(lambda p: p.gap + p.floor)(Flat(1.0, 1.0))
+    assert (g.a, g.b) == (1, -1)
+    _, unflatten = duals.flatten(Flat(1.0, 1.0))
+    assert vars(unflatten([3.0, 1.0])) == vars(Flat(3.0, 1.0))
+    assert_array_equal(grad(lambda v: unflatten(v).floor)(np.array([3.0, 1.0])), [1, 0])
+
+
+def test_a_field_that_the_constructor_draws_or_leaves_alone_is_a_parameter():
+    @dataclass
+    class Gain:
+        gain: float = field(init=False, default=3.0)
+        bias: np.ndarray = field(init=False, default_factory=lambda: np.zeros(1))
+
     @dataclass
     class Layer:
         n: int
-        gain: float
+        output: Gain
         w: np.ndarray = field(init=False)
-        bias: float = field(init=False, default=0.5)
 
         def __post_init__(self):
-            self.w = start(self.n)
+            self.rng = np.random.default_rng()
+            self.w, self.serial = self.rng.random(self.n), self.rng.integers(2**62)
 
-    layer = Layer(2, 3.0)
+    layer = Layer(2, Gain())
     layer.scale = 10.0
-    for _ in range(2):
-        g = duals.grad(lambda p: p.scale * (p.gain * p.w.sum() + p.bias))(layer)
-        assert (*g.w, g.bias) == (30, 30, 10)
-        layer.w = layer.w + 1
+    g = duals.grad(lambda p: p.scale * (p.output.gain * p.w.sum() + p.output.bias[0]))(layer)
+    assert_allclose([*g.w, g.output.gain, *g.output.bias], [30, 30, 10 * layer.w.sum(), 10])
 
 
 def stale():
@@ -285,6 +319,22 @@ def filled_cache():
     return p
 
 
+def with_attribute(name, read):
+    p = Pair(np.ones(2))
+    setattr(p, name, read(p))
+    return p
+
+
+@dataclass
+class Optional:
+    a: float
+    factor: InitVar[float] = 0.0
+
+    def __post_init__(self, factor):
+        if factor:
+            self.b = factor * self.a
+
+
 @pytest.mark.parametrize(
     ("p", "name"),
     [
@@ -293,6 +343,11 @@ def filled_cache():
         (Scaled(1.0, 2.0), "Scaled.b"),
         (Closure(1.0), "Closure.rate"),
         (filled_cache(), "Lazy.square"),
+        (with_attribute("_square", lambda p: p.a**2), "Pair._square"),
+        (with_attribute("alias", lambda p: p.a), "Pair.alias"),
+        (with_attribute("parent", lambda p: Pair(1.0)), "Pair.parent"),
+        (with_attribute("b", lambda p: p.__repr__), "Pair.b"),
+        (Optional(1.0, 2.0), "Optional.b"),
     ],
 )
 def test_what_cannot_be_computed_again_is_refused(p, name):
@@ -356,3 +411,28 @@ def test_a_complex_field_is_an_input_of_compiled_code():
         g = slope(Pair(complex(k, 2), 0.5))
         assert_allclose([g.a, g.b], [complex(k, 2), k**2 + 4])
     assert duals.jit_report(slope).variants == 1
+
+
+@pytest.mark.parametrize("Spring", [SPRINGS["plain"], SPRINGS["attrs"]])
+@pytest.mark.parametrize(
+    "stiffness",
+    [
+        lambda p: p,
+        copy.copy,
+        lambda p: duals.flatten(p)[0][0],
+        lambda p: duals.value_and_grad(lambda q: duals.flatten(q)[0][0])(p)[0],
+        lambda p: duals.grad(lambda t: (t, p), has_aux=True)(1.0)[1],
+    ],
+)
+def test_compiled_code_sees_a_change_of_a_field_that_it_does_not_name(Spring, stiffness):
+    p = Spring(k=1.0, x=np.zeros(2))
+    by_argument, by_closure = duals.jit(stiffness), duals.jit(lambda: stiffness(p))
+    for p.k in (1.0, 2.0, 3.0):
+        assert [getattr(y, "k", y) for y in (by_argument(p), by_closure())] == [p.k, p.k]
+
+
+def test_compiled_code_keeps_large_ones_as_constants():
+    total = duals.jit(lambda x, p: x * p.a[-1])
+    pairs = [Pair([float(k)] * 5000) for k in (1, 2)]
+    assert [total(2.0, p) for p in pairs * 2] == [2, 4, 2, 4]
+    assert duals.jit_report(total).variants == 2

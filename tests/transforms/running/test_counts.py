@@ -1,13 +1,15 @@
 """An integer is differentiated as a float, unless `f` uses it as an integer."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate
+from scipy import integrate, special
 
 import duals
+from tests.witness import differences
 
 DATA, TABLE = np.array([1.0, 2.0, 4.0, 8.0]), {2: 0.5, 3: 0.25}
 USES = {
@@ -112,3 +114,55 @@ def test_integers_that_are_numbers_cost_no_extra_run():
     runs = []
     duals.grad(lambda p: runs.append(1) or p["a"] * p["b"])({"a": 1, "b": 2})
     assert len(runs) == 1
+
+
+def test_f_may_write_to_what_passes_through():
+    def f(p):
+        p["at"] -= 1
+        p["mask"][0] = False
+        return np.sum(p["x"][p["at"]] ** 2) + p["x"][p["stack"].pop()] + p["x"] @ p["mask"]
+
+    p = {
+        "x": np.arange(4.0),
+        "at": np.array([1, 2]),
+        "stack": [3],
+        "mask": np.array([True, False, True, False]),
+    }
+    for slope in (duals.grad(f), duals.grad(f, mode="forward", chunk=1), duals.jit(duals.grad(f))):
+        g = slope(p)
+        assert_array_equal(g["x"], [0, 2, 1, 1])
+        assert (
+            (*p["at"], *p["stack"], p["mask"][0]) == (*g["at"], *g["stack"], g["mask"][0]) == (1, 2, 3, True)
+        )
+        assert not np.shares_memory(g["at"], p["at"])
+
+
+@dataclass
+class Wave:
+    order: int
+    x: float
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda n, x: special.jv(n, x),
+        lambda n, x: np.triu(x**2 * np.ones((3, 3)), n).sum(),
+        lambda n, x: x**3 * {1: 2}.get(n),
+    ],
+)
+def test_an_annotation_settles_an_integer_that_cannot_be_differentiated(f):
+    def of_wave(p):
+        return f(p.order, p.x)
+
+    for slope in (duals.grad(of_wave), duals.jit(duals.grad(of_wave))):
+        g = slope(Wave(1, 0.7))
+        assert g.order == 1 and g.x == pytest.approx(differences(lambda x: f(1, x), 0.7))
+    assert duals.grad(lambda t: duals.grad(of_wave)(Wave(1, t)).x)(0.7) == pytest.approx(
+        duals.derivative(lambda x: f(1, x), 2)(0.7)
+    )
+
+
+def test_a_refusal_names_the_integers():
+    with pytest.raises(duals.DerivativeLostError, match=r"differentiated as floats: x\['n'\]\."):
+        duals.grad(lambda p: special.jv(p["n"], p["x"]))({"n": 1, "x": 0.7})

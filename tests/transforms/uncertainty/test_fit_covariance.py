@@ -45,6 +45,7 @@ def test_complex_residuals_count_twice():
     z = np.array([1 + 2j, 3 - 1j, 2 + 2j])
     cov = duals.fit_covariance(lambda p: z - p[0] - 1j * p[1], [2, 1])
     assert_allclose(cov, np.eye(2) * (2 + 6) / (6 - 2) / 3, atol=1e-15)
+    assert_allclose(duals.fit_covariance(lambda mean: z - mean, 2 + 1j), cov, atol=1e-15)
 
 
 def test_a_count_has_no_variance_and_costs_no_degree_of_freedom():

@@ -70,6 +70,11 @@ def test_a_count_has_a_place_in_cov_but_no_variance():
             duals.propagate(f, x, **spread)
 
 
+def test_a_std_for_a_declared_int_is_refused_even_if_it_equals_that():
+    with pytest.raises(duals.DualsError, match="make it a float"):
+        duals.propagate(currents, Cell(1.0, np.ones(1), 1), std={"volts": 1, "ohms": 1, "count": 1})
+
+
 def test_a_long_result_needs_no_covariance():
     t = np.linspace(0, 1, 200_000)
     result = duals.propagate(lambda p: p[0] + p[1] * t, [1, 2], std=0.5)
@@ -144,3 +149,17 @@ def test_pandas_labels_must_be_in_order():
     for given, spread in ((x, {"std": std[::-1]}), (x.to_dict(), {"cov": table})):
         with pytest.raises(duals.DualsError, match="another order"):
             duals.propagate(lambda x: x, given, **spread)
+
+
+def test_none_in_a_list_and_a_series_for_a_dict():
+    assert duals.propagate(np.sum, [1.0, 2.0], std=[0.5, None]).std == 0.5
+    assert duals.propagate(lambda p: p["a"], {"a": 1.0, "b": 2.0}, std=pd.Series({"b": 3, "a": 4})).std == 4
+
+
+def test_a_complex_number_has_two_parts():
+    x, f = {"z": 1 + 2j, "n": 2, "gain": 3.0}, lambda p: p["gain"] * p["z"].conjugate() * len(range(p["n"]))
+    for spread in ({"std": {"z": 0.5 + 1j, "gain": 2}}, {"cov": np.diag([0.25, 0, 4, 1])}):
+        result = duals.propagate(f, x, **spread)
+        assert (result.value, result.std) == (6 - 12j, 5 + 10j)
+        assert_allclose(result.cov, [[25, -32], [-32, 100]])
+        assert "f.imag = -12 ± 10" in str(result) and "z.imag" in str(result)
