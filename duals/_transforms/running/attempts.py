@@ -22,6 +22,7 @@ from duals._transforms.running.lessons import (
     learn,
     learn_counting,
     lesson,
+    mark,
     unconfirmed,
 )
 from duals._transforms.running.nans import debugged
@@ -117,35 +118,44 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
         asks_type, catches = foresee(function, owner)
         setting, saved = ADAPTED if asks_type else FIRST, Saved(call)
         if catches:
-            unconfirmed.add(function.__code__)
+            mark(unconfirmed, function)
     if is_adapted(call.original) or (call.has_iterator and setting == FIRST):
         setting = known = ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
         setting = setting._replace(splits=True)
-    if counting and function and function.__code__ in counting:  # which spares a run that fails
+    if function and id(function.__code__) in counting:  # which spares a run that fails
         call.setting, call.f = setting, _as_set(call, setting)
         find_counts(call)
-
-    def succeeding() -> tuple[T, Notes]:
-        result, notes = attempts(_attempt, call, run, saved, setting=setting, failure=None)
-        if notes.has_labels and debugging.is_on:  # pandas may skip a NaN, which the witness explains
-            _confirm(call, notes, order, along)
-        return result, notes
-
+    result: T
     try:
-        result, notes = debugged(call, succeeding, order)
+        if debugging.is_on:
+            result, notes = debugged(
+                call, lambda: _with_labels_confirmed(call, run, saved, setting, order, along), order
+            )
+        else:
+            result, notes = attempts(_attempt, call, run, saved, setting=setting, failure=None)
         if call.has_iterator and call.caught is not None:  # no plain call could confirm the result
             raise call.caught
         if known is None or call.setting.way != known.way:
             learn(function, call.setting.way)
-        if unconfirmed and function and function.__code__ in unconfirmed and running_trace() is None:
+        if function and id(function.__code__) in unconfirmed and running_trace() is None:
             notes.doubts[HANDLER] = []
         _confirm(call, notes, order, along)
         if HANDLER in notes.doubts and order and not notes.is_unread:
-            unconfirmed.discard(function.__code__)
+            unconfirmed.discard(id(function.__code__))
         return result
     finally:
         call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
+
+
+def _with_labels_confirmed(
+    call: BoundCall, run: Callable[[], T], saved: Saved | None, setting: Setting, *how: Any
+) -> tuple[T, Notes]:
+    """Before `debug_nans` blames a NaN, the witness must say whether pandas would have skipped it."""
+    result, notes = attempts(_attempt, call, run, saved, setting=setting, failure=None)
+    if notes.has_labels:
+        _confirm(call, notes, *how)
+    return result, notes
 
 
 def witnessed(call: BoundCall, run: Callable[[], T], again: Callable[[], T] | None = None) -> T:

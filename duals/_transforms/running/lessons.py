@@ -16,8 +16,8 @@ FIRST, ADAPTED = Setting("first"), Setting("adapted")
 
 # By the identity of the code, since `jvp` and `vjp` make no wrapper that could remember.
 _lessons: dict[int, Setting] = {}
-unconfirmed: "weakref.WeakSet[CodeType]" = weakref.WeakSet()  # catches errors, so far unchecked
-counting: "weakref.WeakSet[CodeType]" = weakref.WeakSet()  # has used some of its input as integers
+unconfirmed: set[int] = set()  # catches errors, so far unchecked
+counting: set[int] = set()  # has used some of its input as integers
 _MOST_HELPERS = 200
 _BROAD = {"BaseException", "Exception", "TypeError", "ValueError", "AttributeError", "FloatingPointError"}
 
@@ -59,9 +59,15 @@ def learn(function: FunctionType | None, way: Any) -> None:
 
 
 def learn_counting(function: FunctionType | None) -> None:
-    if function is not None and function.__code__ not in counting:
-        counting.add(function.__code__)
+    if function is not None and id(function.__code__) not in counting:
+        mark(counting, function)
         _note_restart()
+
+
+def mark(marked: set[int], function: FunctionType) -> None:
+    if id(code := function.__code__) not in marked:
+        marked.add(id(code))
+        weakref.finalize(code, marked.discard, id(code))
 
 
 def _note_restart() -> None:
