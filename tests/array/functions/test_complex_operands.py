@@ -37,9 +37,10 @@ def function_of(text):
 
 def works_on_plain(text):
     with warnings.catch_warnings(action="ignore"):
+        warnings.simplefilter("error", DeprecationWarning)
         try:
             function_of(text)(POINT.copy())
-        except (TypeError, ValueError, AttributeError):
+        except (TypeError, ValueError, AttributeError, DeprecationWarning):
             return False
     return True
 
