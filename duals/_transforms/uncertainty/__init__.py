@@ -9,7 +9,7 @@ from duals._array.trees import unflatten
 from duals._transforms import parts
 from duals._transforms.running.repeats import precision
 from duals._transforms.uncertainty import spreads
-from duals._transforms.uncertainty.budget import Array, Uncertain, weighted
+from duals._transforms.uncertainty.budget import Array, Uncertain
 from duals._transforms.uncertainty.linearised import Linearised
 from duals._transforms.vectors import Names, entry_name, unflattened
 from duals.errors import DualsTypeError, DualsValueError
@@ -65,15 +65,16 @@ def propagate(
     if (std is None) == (cov is None):
         raise DualsTypeError("propagate takes either std= for independent inputs, or cov=.")
     line = Linearised("propagate", f, x, args)
-    spread = spreads.variances(std, line) if cov is None else spreads.covariance(cov, line)
-    is_exact = spreads.bare(spread if cov is None else np.diagonal(spread)) == 0
+    spread = spreads.independent(std, line) if cov is None else spreads.correlated(cov, line)
+    is_exact = spreads.bare(spread.diagonal) == 0
     slopes = np.where(is_exact & ~np.isfinite(spreads.bare(line.matrix)), 0.0, line.matrix)
-    variance = np.sum(weighted(slopes, spread) * slopes, axis=1)
-    deviations = np.sqrt(np.where(spreads.bare(variance) <= 0, 0.0, variance))
+    units, terms = spread.terms(slopes)
+    variance = np.sum(spread.weighted(terms) * terms, axis=1)
+    deviations = units * np.sqrt(np.where(spreads.bare(variance) <= 0, 0.0, variance))
     pieces = parts.joined(unflattened(deviations, parts.owners(line.outputs)), line.outputs)
     like_f = unflatten(line.call.output_tree, pieces)
     value = line.call.like_outputs(line.outputs)
-    return Uncertain(value, like_f, slopes, spread, line.point, line.values, line.columns, line.rows)
+    return Uncertain(value, like_f, slopes, *spread, line.point, line.values, line.columns, line.rows)
 
 
 def fit_covariance(

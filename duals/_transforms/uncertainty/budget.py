@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duals._array.boundary import refuse_if_too_large
+from duals._transforms.uncertainty.spreads import Spread
 from duals._transforms.vectors import Names, entry_name, spans
 
 T = TypeVar("T", covariant=True)
@@ -17,11 +18,6 @@ Array = NDArray[np.float64]
 _MOST_ENTRIES = 10  # of an input, beyond which it has one row
 _ENDS = 3  # a long result shows this many entries at each end
 _HEADINGS = ("input", "value", "std", "slope", "share")
-
-
-def weighted(slopes: Any, spread: Any) -> Any:
-    """J C, where `spread` is the covariance C, or its diagonal if that is all."""
-    return slopes * spread if spread.ndim == 1 else slopes @ spread
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -47,17 +43,23 @@ class Uncertain(Generic[T]):
     value: T
     std: T
     _slopes: Array
-    _spread: Array
+    _units: Array
+    _scaled: Array
     _point: Array
     _values: Array
     _inputs: Names
     _outputs: Names
 
     @property
+    def _spread(self) -> Spread:
+        return Spread(self._units, self._scaled)
+
+    @property
     def cov(self) -> Array:
         """The covariance of the entries of ``f(x)``, leaf after leaf. It is made when asked for."""
         refuse_if_too_large(len(self._values), len(self._values))
-        product: Array = weighted(self._slopes, self._spread) @ self._slopes.T
+        terms = self._slopes * self._units
+        product: Array = self._spread.weighted(terms) @ terms.T
         return (product + product.T) / 2
 
     def __repr__(self) -> str:
@@ -68,22 +70,23 @@ class Uncertain(Generic[T]):
         return "\n\n".join([*first, f"... {count - 2 * _ENDS:,} more ...", *last])
 
     def _budget(self, at: int) -> str:
-        slopes = self._slopes[at]
-        variance = np.maximum(weighted(slopes, self._spread) @ slopes, 0)
+        unit, terms = self._spread.terms(self._slopes[at])
+        variance = np.maximum(self._spread.weighted(terms) @ terms, 0)
         rows = [
             (*row, f"{part / variance:.1%}" if variance else "")
-            for *row, part in self._rows(slopes, variance)
+            for *row, part in self._rows(self._slopes[at], terms, variance)
         ]
         widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
-        lines = [f"{entry_name(self._outputs, at)} = {_rounded(self._values[at], math.sqrt(variance))}"]
+        result = _rounded(self._values[at], unit * math.sqrt(variance))
+        lines = [f"{entry_name(self._outputs, at)} = {result}"]
         for name, *cells in (_HEADINGS, *rows):
             lines.append("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
         return "\n".join(lines)
 
-    def _rows(self, slopes: Array, variance: float) -> Iterator[tuple[Any, ...]]:
+    def _rows(self, slopes: Array, terms: Array, variance: float) -> Iterator[tuple[Any, ...]]:
         """The texts of each row, and its part of the variance."""
-        variances = self._spread if self._spread.ndim == 1 else self._spread.diagonal()
-        parts = slopes**2 * variances
+        variances = self._spread.diagonal
+        parts = terms * variances * terms
         for (name, _), span in zip(self._inputs, spans(shape for _, shape in self._inputs), strict=True):
             if (size := span.stop - span.start) > _MOST_ENTRIES:
                 yield f"{name} ({size:,} entries)", "", "", "", parts[span].sum()
@@ -91,11 +94,11 @@ class Uncertain(Generic[T]):
             for at in range(span.start, span.stop):
                 numbers = (
                     f"{self._point[at]:.6g}",
-                    f"{math.sqrt(variances[at]):.3g}",
+                    f"{self._units[at] * math.sqrt(variances[at]):.3g}",
                     f"{slopes[at] + 0.0:.4g}",
                 )
                 yield entry_name(self._inputs, at), *numbers, parts[at]
-        if np.count_nonzero(self._spread) > np.count_nonzero(variances):
+        if np.count_nonzero(self._scaled) > np.count_nonzero(variances):
             yield "(correlations)", "", "", "", variance - parts.sum()
 
 

@@ -1,7 +1,7 @@
 """The user's standard deviations or covariance, checked, and laid over the columns of a Jacobian."""
 
 import functools
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -23,6 +23,34 @@ def bare(x: Any) -> Any:
     return wrap(without_derivatives(as_float_input(x)))
 
 
+def _unit(sizes: Any) -> Any:
+    """A power of two, so that scaling by it rounds nothing."""
+    return 2.0 ** np.floor(np.log2(np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)))
+
+
+class Spread(NamedTuple):
+    """A covariance in `units` near the standard deviations, whose squares might under- or overflow.
+
+    If the inputs are independent, `scaled` is only the diagonal.
+    """
+
+    units: Any
+    scaled: Any
+
+    @property
+    def diagonal(self) -> Any:
+        return self.scaled if self.scaled.ndim == 1 else np.diagonal(self.scaled)
+
+    def weighted(self, terms: Any) -> Any:
+        return terms * self.scaled if self.scaled.ndim == 1 else terms @ self.scaled
+
+    def terms(self, slopes: Any) -> tuple[Any, Any]:
+        """A unit for each result, and the `slopes` in those units and ours."""
+        terms = slopes * self.units
+        units = _unit(np.max(np.where(bare(self.diagonal) > 0, abs(bare(terms)), 0.0), axis=-1))
+        return units, terms / units[..., None]
+
+
 def places(mask: Any) -> Any:
     return np.argwhere(pin(as_value(mask)))
 
@@ -38,7 +66,7 @@ def _array(x: Any, what: str, labels: list[Any], may_be_complex: bool = False) -
     return wrap(value)
 
 
-def variances(std: Any, line: Linearised) -> Any:
+def independent(std: Any, line: Linearised) -> Spread:
     call, columns = line.call, line.columns
     if hasattr(std, "to_dict") and call.input_tree and call.input_tree.keys:  # a Series
         std = std.to_dict()
@@ -61,7 +89,8 @@ def variances(std: Any, line: Linearised) -> Any:
         raise DualsValueError(
             f"The std of {entry_name(columns, at)} is {bare(flat)[at]}: it must be finite, and 0 or more."
         )
-    return flat**2
+    units = _unit(bare(flat))
+    return Spread(units, (flat / units) ** 2)
 
 
 def _labels(leaf: Any) -> list[Any]:
@@ -75,7 +104,7 @@ def _require_exact(may_repeat: bool, fixed: Any, std: Any) -> None:
         raise DualsValueError(f"There is a std of {std} for the integer {fixed}, {_COUNT}")
 
 
-def covariance(cov: Any, line: Linearised) -> Any:
+def correlated(cov: Any, line: Linearised) -> Spread:
     labels = _labels(line.call.leaves[0]) or [name for name, _ in line.names]
     matrix, size = _array(cov, "cov", labels), line.size
     if matrix.shape != (size, size) and not (matrix.size == size == 1):
@@ -89,7 +118,9 @@ def covariance(cov: Any, line: Linearised) -> Any:
             raise DualsValueError(
                 f"cov has a variance for the integer {entry_name(line.names, at)}, {_COUNT}"
             )
-    return matrix[np.ix_(line.varied, line.varied)]
+    matrix = matrix[np.ix_(line.varied, line.varied)]
+    units = _unit(np.sqrt(np.diagonal(bare(matrix))))
+    return Spread(units, matrix / np.outer(units, units))
 
 
 def _require_covariance(matrix: Any, names: Names, tolerance: float) -> None:

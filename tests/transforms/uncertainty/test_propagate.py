@@ -163,3 +163,25 @@ def test_a_complex_number_has_two_parts():
         assert (result.value, result.std) == (6 - 12j, 5 + 10j)
         assert_allclose(result.cov, [[25, -32], [-32, 100]])
         assert "f.imag = -12 ± 10" in str(result) and "z.imag" in str(result)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_a_deviation_whose_square_is_out_of_range(size):
+    def scaled(x):
+        return duals.propagate(lambda p: size * (p[0] + p[1]) + p[2], x, cov=np.diag([0.09, 0.16, 0]))
+
+    x = np.array([1.0, 2.0, 0.0])
+    for result in (
+        duals.propagate(np.sum, size * x, std=[0.3 * size, 0.4 * size, 0]),
+        scaled(x),
+        duals.jit(scaled)(x),
+    ):
+        assert_allclose(result.std, 0.5 * size)
+        assert "36.0%" in str(result) and f"± {0.5 * size:.1e}" in str(result)
+
+
+def test_the_slope_by_a_variance_that_is_zero():
+    def std(variances):
+        return duals.propagate(lambda p: 3 * p[0] + 2 * p[1], [1.0, 1.0], cov=np.diag(variances)).std
+
+    assert_allclose(duals.grad(std)([0.0, 4.0]), [9 / 8, 4 / 8])
