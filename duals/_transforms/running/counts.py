@@ -2,20 +2,26 @@
 
 No step could tell, since ``range(n - 1)`` and NumPy's indexing refuse a stand-in in their own ways. And a
 failure of the stand-in alone shows nothing, for compiled code refuses it where a float would do.
+
+Code that tests for an integer must also give the same result for the float. Other code need not: there the
+difference comes from an array of integers that truncates or overflows, and the float is what was meant.
 """
 
 import copy
 from typing import Any
 
-from duals._array.boundary import own_copy
+from duals._array.boundary import as_float_input, own_copy
 from duals._array.handle import Handle, as_value
 from duals._array.python_numbers import TrackedNumber
 from duals._array.trees import map_leaves
 from duals._array.trees.containers import copied
+from duals._array.trees.parameters import split_result
 from duals._core.conventions import quiet
 from duals._core.notes import Notes, current
 from duals._core.tags import peek
-from duals._transforms.running.call import BoundCall
+from duals._transforms.running.call import BoundCall, Leaves
+from duals._transforms.running.lessons import function_in, is_discerning
+from duals._transforms.running.repeats import agree, largest
 from duals._transforms.running.saved import Saved
 
 Place = tuple[Any, int]  # a `BoundCall` or an `Unflatten`, and one of its leaves
@@ -58,9 +64,10 @@ def find_counts(call: BoundCall, others: tuple[Any, ...] = (), saved: Saved | No
     places = [*((call, at) for at in integers), *((x, at) for x in others for at in x.integers())]
     if not places or call.has_iterator:
         return False
-    saved = saved or Saved(call)
+    saved, compares = saved or Saved(call), is_discerning(function_in(call.original)[0])
 
-    def runs(place: Place | None) -> bool:
+    def values(place: Place | None) -> Leaves | None:
+        """None if `f` fails."""
         saved.restore()
         plain = copy.copy(call)
         plain.args, plain.kwargs, ints = map_leaves(_plain, (call.args, call.kwargs, integers), Handle)
@@ -70,13 +77,21 @@ def find_counts(call: BoundCall, others: tuple[Any, ...] = (), saved: Saved | No
         try:
             with Probe(call.setting, is_unread=True) as probe:
                 probe.place = place
-                quiet().run(plain.result_for, given)
+                result = quiet().run(plain.result_for, given)
+                leaves = split_result(result[0] if call.has_aux else result)[0] if compares else []
+                return [own_copy(peek(as_float_input(leaf))) for leaf in leaves]
         except Exception:
-            return False
-        return True
+            return None
 
-    call.is_counted = runs(None)
-    found = [place for place in places if not runs(place)] if call.is_counted else []
+    def matters(place: Place, expected: Leaves) -> bool:
+        if (other := values(place)) is None:
+            return True
+        size = largest(expected)  # and an `f` that draws random numbers differs even from itself
+        return not agree(other, expected, size) and agree(values(None) or [], expected, size)
+
+    expected = values(None)
+    call.is_counted = expected is not None
+    found = [] if expected is None else [place for place in places if matters(place, expected)]
     saved.restore()
     holders = {holder: {at for other, at in found if other is holder} for holder, _ in found}
     return any([holder.pass_through(own) for holder, own in holders.items()])  # noqa: C419  (all must run)

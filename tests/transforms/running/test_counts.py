@@ -1,6 +1,7 @@
 """An integer is differentiated as a float, unless `f` uses it as an integer."""
 
 import math
+import random
 from dataclasses import dataclass
 
 import numpy as np
@@ -166,3 +167,53 @@ def test_an_annotation_settles_an_integer_that_cannot_be_differentiated(f):
 def test_a_refusal_names_the_integers():
     with pytest.raises(duals.DerivativeLostError, match=r"differentiated as floats: x\['n'\]\."):
         duals.grad(lambda p: special.jv(p["n"], p["x"]))({"n": 1, "x": 0.7})
+
+
+def scale_of(n):
+    return n if isinstance(n, int) else 100.0
+
+
+@dataclass
+class Layers:
+    n: int
+    x: float
+
+    @property
+    def scale(self):
+        return 100.0 if type(self.n) is not int else self.n
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, duals.jit])
+def test_an_integer_whose_type_decides_the_result_is_a_count(wrap):
+    def by_helper(p):
+        return scale_of(p["n"]) * p["a"] * p["x"] ** 2
+
+    def by_dtype(p):
+        return p["x"] ** 2 * (np.sum(p["n"]) if np.issubdtype(p["n"].dtype, np.integer) else 100.0)
+
+    start, unflatten = duals.flatten({"n": 3, "a": 1, "x": 2.0})
+    functions = by_helper, by_dtype, lambda p: p.scale * p.x**2, lambda v: by_helper(unflatten(v))
+    helper, dtype, record, vector = (wrap(duals.value_and_grad(f)) for f in functions)
+    for _ in range(2):
+        assert helper({"n": 3, "a": 1, "x": 2.0}) == (12, {"n": 3, "a": 12, "x": 12})
+        assert dtype({"n": np.array([3]), "x": 2.0}) == (12, {"n": 3, "x": 12})
+        assert record(Layers(3, 2.0)) == (12, Layers(3, 12))
+        value, slopes = vector(start)
+        assert (value, *slopes) == (12, 0, 12, 12)
+
+
+def test_a_test_for_an_integer_that_changes_nothing_makes_no_count():
+    def f(p):
+        a = float(p["a"]) if isinstance(p["a"], int) else p["a"]
+        return a**2 * p["b"] + 1e-3 * random.random()
+
+    assert duals.grad(f)({"a": 3, "b": 2.0}) == {"a": 12, "b": 9}
+
+
+def test_an_array_of_integers_that_would_truncate_is_no_count():
+    def f(p):
+        halves = np.zeros_like(p["x"])
+        halves[:] = p["a"] * p["x"]
+        return halves.sum()
+
+    assert_array_equal(duals.grad(f)({"a": 0.5, "x": np.array([1, 3])})["x"], [0.5, 0.5])
