@@ -44,6 +44,11 @@ def implements(*functions: Any) -> Callable[[F], F]:
     return register
 
 
+def if_present(name: str) -> list[Any]:
+    """A function that our oldest NumPy lacks."""
+    return [getattr(np, name)] if hasattr(np, name) else []
+
+
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], like: Any = None) -> Any:
     """``__array_function__``, called on the handle `like`."""
     composite = FUNCTIONS.get(function)
@@ -64,6 +69,8 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], 
         raise
     if out is None and isinstance(result, Handle) and len(args) > 1:
         _require_numpys_precision(function, args, kwargs, result)
+    if type(out) is type(result) is tuple:
+        return tuple(x if to is None else store(to, as_value(x)) for to, x in zip(out, result, strict=True))
     return result if out is None else store(out, as_value(result))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.dispatch import implements
+from duals._array.dispatch import if_present, implements
 from duals._array.functions.common import as_dtype, hollow, lanes, one_axis, reduced_axes
 from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._core.types import Shape, Value
@@ -77,6 +77,14 @@ def _extreme(operation: Function, pairwise: np.ufunc) -> Function:
 
 amax = implements(np.max, np.amax)(_extreme(reductions.amax, np.maximum))
 amin = implements(np.min, np.amin)(_extreme(reductions.amin, np.minimum))
+
+
+@implements(*if_present("minmax"))
+def minmax(
+    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
+    low, high = initial if isinstance(initial, tuple) else (initial, initial)
+    return amin(a, axis, None, keepdims, low, where), amax(a, axis, None, keepdims, high, where)
 
 
 @implements(np.ptp)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.decisions import note_match
-from duals._array.dispatch import implements, on_values
+from duals._array.dispatch import if_present, implements, on_values
 from duals._array.functions.common import (
     as_dtype,
     as_rows,
@@ -62,13 +62,20 @@ def sort_complex(a: Any) -> Any:
 
 
 @implements(np.partition)
-def partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: None = None) -> Any:
+def partition(a: Any, kth: Any, axis: int | None = -1, *args: Any, **options: Any) -> Any:
     def positions(a: Any) -> Any:
         """NumPy's own arrangement, which `argpartition` need not repeat."""
-        ranks = np.argsort(np.argsort(np.partition(a, kth, axis, kind, order), axis, stable=True), axis)
+        ranks = np.argsort(np.argsort(np.partition(a, kth, axis, *args, **options), axis, stable=True), axis)
         return np.take_along_axis(np.argsort(a, axis, stable=True), ranks, -1 if axis is None else axis)
 
     return _in_order(a, on_values(positions)(a), axis)
+
+
+@implements(*if_present("top_k"))
+def top_k(a: Any, k: int, /, *, axis: int | None = -1, **options: Any) -> Any:
+    (numpys,) = if_present("top_k")
+    _, order = on_values(numpys)(a, k, axis=axis, **options)
+    return _in_order(a, order, axis), order
 
 
 # The methods that interpolate put the quantile q at the rank q (n + 1 - α - β) + α - 1.

@@ -186,7 +186,7 @@ CONSTANTS = [
 ]
 
 PRODUCTS = [
-    "np.dot(a, v), np.dot(s, a), np.dot(a.T, c), a.dot(b.T), np.dot(u, v), np.dot(a, v, np.zeros_like(w[:3]))",
+    "np.dot(a, v), np.dot(s, a), np.dot(c, a.T), np.dot(w[:3], c), a.dot(b.T), np.dot(u, v), np.dot(a, v, np.zeros_like(w[:3]))",
     "np.vdot(z, a), np.inner(c, a), np.inner(u, v), np.inner(s, v), np.outer(a, v), np.outer([1, 2], u)",
     "np.tensordot(c, a), np.tensordot(c, c, ([2, 0], [2, 0])), np.tensordot(u, v, 0), np.tensordot(u, v, 1)",
     "np.kron(a, m), np.kron(v, m), np.kron(s, v), np.kron(np.eye(2), m)",
@@ -215,7 +215,7 @@ CALCULUS = [
     "np.logspace(s, t, 3), np.logspace(0, 1, 3, base=v + 2, axis=1), np.geomspace(s + 2, 9, 4), np.geomspace(v - 2, -1, 3)",
     "np.polyval(v, a), np.polyval([1, 2], s), np.polyval(v, [1, 2]), np.poly1d([1, 2, 3])(v), np.poly1d(v)(2.0)",
     "np.polyadd(v, w), np.polysub(v, [1]), np.polymul(u, v), np.polydiv(w[:6], [2, s, t]), np.polydiv(u[:2], v + 2)",
-    "np.roots(np.stack([s**0, s, -(s**0)])), np.roots(np.append(v[:2] + 2, 0)), np.poly([s, t])",
+    "np.roots(np.stack([s**0, s, -(s**0)])), np.roots(np.pad(v[:2] + 2, (0, 1)))",
     "np.polyder(v), np.polyder(v, 2), np.polyint(v), np.polyint(v, 2, [s, 1]), np.poly(v), np.poly(m)",
     "np.sort(np.roots(np.poly(v + [0, 2, 4, 6])).real), np.vander(v), np.vander(v, 2, True), np.vander(v, 0)",
     "np.polyfit(w, b.ravel(), 2), np.polyfit([0, 1, 3], a, 1, w=m[0] + 2, cov=True), np.polyfit(u, v, 1, full=True)[:4]",
@@ -269,7 +269,7 @@ OBJECT_ARRAYS = [
     "P.polynomial.polyval(a, v), P.polynomial.polyval2d(u, v, m), P.polynomial.polygrid2d(u, v, K)",
     "P.chebyshev.chebval(v, [1, 2, 3]), P.legendre.legval(0.3, v), P.hermite.hermval(v, u), P.Polynomial([1, 2, 3])(v)",
     "P.Chebyshev([1, 2, 3], domain=[0, 2])(s), P.Polynomial(v)(u), P.polynomial.polyder(v), P.polynomial.polymul(u, v)",
-    "np.polyval(v, np.poly1d([1, 2])).coeffs",
+    "np.polyval(v, np.poly1d([1, 2])).coeffs, np.poly([s, t])",
     "a.item(5), a.item(1, 2), s.item(), a.tolist()",
     *_each(
         "np.$([s, t, s * t]), np.$(o), np.$(np.asarray(a), 0)",
@@ -281,6 +281,19 @@ OBJECT_ARRAYS = [
     "np.vectorize(lambda p, q: p * q if p > 0 else p - q)(a, v), np.vectorize(np.sin)(s)",
     "written(o, lambda y: np.copyto(y, u)), written(o, lambda y: np.add.at(y, [0, 0], u[:2]))",
 ]
+
+if np.lib.NumpyVersion(np.__version__) >= "2.6.0":
+    REDUCTIONS += [
+        "np.minmax(a), np.minmax(c, (0, -1), keepdims=True), np.minmax(a, 0, where=MASK, initial=(s, 0.1))",
+        "np.minmax(a, 0, (np.zeros_like(v), None)), np.minmax(a, 1, initial=t), np.minmax(n, 0)",
+    ]
+    SELECTION += [
+        "np.top_k(w, 3), np.top_k(n, 2, axis=0, mode='smallest'), np.top_k(a, 5, axis=None, sorted=False)",
+        "np.top_k(a, 0), np.partition(w, 4, descending=True), np.argpartition(v, 1, descending=True)",
+        "np.partition(n, 1, descending=True), np.sort(n, descending=True)",
+    ]
+else:
+    PRODUCTS += ["np.dot(a.T, c), np.append(v, 0)"]  # which warn from then on
 
 NUMPY_DTYPES = [*REDUCTIONS, *UFUNC_METHODS, *SHAPES, *CREATION, *SELECTION, *CONSTANTS, *PRODUCTS, *CALCULUS]
 NUMPY_DTYPES += [*WRITES, *METHODS]

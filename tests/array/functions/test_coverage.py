@@ -36,6 +36,8 @@ REFUSED_MODULES = ("numpy.char", "numpy.strings", "numpy.lib.recfunctions")
 MISSING_ATTRIBUTES = {"ctypes", "data", "setfield"}
 # NumPy 2.2 still lists these, but only to say that they have been removed.
 GONE_ATTRIBUTES = {"itemset", "newbyteorder", "ptp", "tostring"}
+# Supported, but only in NumPy from 2.6 on.
+NEW_FUNCTIONS = {"minmax", "top_k"}
 
 PAGE = Path(__file__).parents[3] / "docs" / "numpy.md"
 
@@ -86,7 +88,7 @@ def test_each_method_and_attribute_is_there():
 
 def families():
     """The names of the supported functions, under their headings."""
-    found = {}
+    found = {"Functions": set(NEW_FUNCTIONS)}
     for function in FUNCTIONS:
         if getattr(np, function.__name__, None) is function:
             found.setdefault("Functions", set()).add(function.__name__)
@@ -100,6 +102,7 @@ def families():
 def test_each_function_is_in_the_table_of_calls():
     called = set(re.findall(r"\w+", " ".join(CALLS)))
     elsewhere = {"sinc", "i0", "fix"}  # tested with the elementwise rules, and deprecated
+    elsewhere |= NEW_FUNCTIONS - set(dir(np))
     assert (families()["Functions"] | families()["With `like=`"]) - called <= elsewhere
 
 
