@@ -1,16 +1,12 @@
 """The protocol for array code that takes NumPy's arrays and our numbers alike."""
 
 from collections.abc import Iterator
-from types import EllipsisType
-from typing import Any, Protocol, Self, SupportsIndex, TypeAlias, overload
+from typing import Any, Protocol, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from duals._numbers.functions import Numeric
-
-_Selector: TypeAlias = NDArray[np.integer[Any] | np.bool_]
-_Index: TypeAlias = SupportsIndex | slice | EllipsisType | list[int] | NDArray[Any] | None
 
 
 class NumericArray(Numeric, Protocol):
@@ -43,13 +39,8 @@ class NumericArray(Numeric, Protocol):
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[Any]: ...
 
-    # As in NumPy's stubs. Integers give a number or an array, by the rank.
-    @overload
-    def __getitem__(self, key: _Selector | tuple[_Selector, ...], /) -> Self: ...
-    @overload
-    def __getitem__(self, key: SupportsIndex | tuple[SupportsIndex, ...], /) -> Any: ...
-    @overload
-    def __getitem__(self, key: _Index | tuple[_Index, ...], /) -> Self: ...
+    # One signature, since mypy cannot match overloads of ours to the many in NumPy's stubs.
+    def __getitem__(self, key: Any, /) -> Self: ...
     def __setitem__(self, key: Any, item: Any, /) -> None: ...
 
     def __matmul__(self, other: Any, /) -> Self: ...
@@ -62,8 +53,8 @@ class NumericArray(Numeric, Protocol):
     def __ne__(self, other: object, /) -> Any: ...
 
     # This lets NumPy's ufuncs take it. With __array__ its other functions would too, but the stubs would
-    # then call np.sin(x) and matrix @ x plain arrays.
-    def __array_ufunc__(self, *inputs: Any, **options: Any) -> Any: ...
+    # then call np.sin(x) and matrix @ x plain arrays. With a second operand, matrix @ x would lose its type.
+    def __array_ufunc__(self, ufunc: Any, method: Any, x: Any, /, *, out: Any = ...) -> Any: ...
 
     def copy(self) -> Self: ...
     def reshape(self, *shape: Any, **options: Any) -> Self: ...

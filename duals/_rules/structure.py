@@ -94,7 +94,7 @@ def _total(x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
     if axes == (-1,) and x.dtype == np.float64 and 0 < x.shape[-1] <= _SHORT_ROW < x.size // x.shape[-1]:
         sums = np.einsum("...i->...", x)  # add.reduce starts its loop afresh for each row
         return sums[..., None] if keepdims else sums
-    return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
+    return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload,unused-ignore]
 
 
 def _spread(cotangent: Value, shapes: Shapes, *, axes: Shape, keepdims: bool = False) -> list[Value]:

@@ -111,7 +111,7 @@ class Derivative(Gives[P, Any], Generic[P, _S, _S32]):
     @overload
     def __call__(self, x: np.float32, /, *args: P.args, **kwargs: P.kwargs) -> _S32: ...
     @overload
-    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> Array: ...  # type: ignore[overload-overlap]
+    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> Array: ...  # type: ignore[overload-overlap,unused-ignore]
     @overload
     def __call__(self, x: _Singles, /, *args: P.args, **kwargs: P.kwargs) -> NDArray[np.float32]: ...
     @overload
@@ -129,7 +129,7 @@ class Gradient(Derivative[P, float, np.float32]):
     @overload
     def __call__(self, x: np.float32, /, *args: P.args, **kwargs: P.kwargs) -> np.float32: ...
     @overload
-    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> Array: ...  # type: ignore[overload-overlap]
+    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> Array: ...  # type: ignore[overload-overlap,unused-ignore]
     @overload
     def __call__(self, x: _Singles, /, *args: P.args, **kwargs: P.kwargs) -> NDArray[np.float32]: ...
     @overload
@@ -143,7 +143,7 @@ class WithValue(Gives[P, tuple[Any, Any]], Generic[P, _V, _S]):
     @overload
     def __call__(self, x: float, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, _S]: ...
     @overload
-    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, Array]: ...  # type: ignore[overload-overlap]
+    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, Array]: ...  # type: ignore[overload-overlap,unused-ignore]
     @overload
     def __call__(
         self, x: _Singles, /, *args: P.args, **kwargs: P.kwargs
@@ -157,7 +157,7 @@ class WithValueAndSlope(Gives[P, tuple[Any, Any, Any]], Generic[P, _V, _S]):
     @overload
     def __call__(self, x: float, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, _S, _S]: ...
     @overload
-    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, Array, Array]: ...  # type: ignore[overload-overlap]
+    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, Array, Array]: ...  # type: ignore[overload-overlap,unused-ignore]
     @overload
     def __call__(
         self, x: _Singles, /, *args: P.args, **kwargs: P.kwargs
@@ -171,7 +171,7 @@ class WithGradient(Gives[P, tuple[Any, Any]], Generic[P, _V]):
     @overload
     def __call__(self, x: float, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, float]: ...
     @overload
-    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, Array]: ...  # type: ignore[overload-overlap]
+    def __call__(self, x: Doubles, /, *args: P.args, **kwargs: P.kwargs) -> tuple[_V, Array]: ...  # type: ignore[overload-overlap,unused-ignore]
     @overload
     def __call__(
         self, x: _Singles, /, *args: P.args, **kwargs: P.kwargs

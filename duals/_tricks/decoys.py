@@ -56,8 +56,9 @@ class _Decoy(np.ndarray[Any, Any]):
     def __array_finalize__(self, parent: Any) -> None:
         self.run = getattr(parent, "run", None)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return self.run.step(getattr(ufunc, method), inputs, options)
+    def __array_ufunc__(self, *args: Any, **options: Any) -> Any:
+        ufunc, method = args[:2]  # which NumPy's stubs take by name in some versions, and not in others
+        return self.run.step(getattr(ufunc, method), args[2:], options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self.run.step(function, args, kwargs)

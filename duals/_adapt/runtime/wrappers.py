@@ -145,7 +145,7 @@ def call_vectorized(f: Any, pyfunc: Function, /, *args: Any, **kwargs: Any) -> A
         return real_arrays(results[-1]) if find_model(results[-1]) is None else values(results[-1], found)
 
     loop = np.vectorize(step, f.otypes, excluded=f.excluded, cache=f.cache, signature=f.signature)
-    box = [loop(*map(given.get, range(len(args))), **{name: given[name] for name in kwargs})]
+    box: list[Any] = [loop(*map(given.get, range(len(args))), **{name: given[name] for name in kwargs})]
     if not found:
         return call(box.pop, (), {})
     is_many = type(box[0]) is tuple

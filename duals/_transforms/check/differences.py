@@ -108,7 +108,9 @@ def _stair(changes: Array, steps: Array, size: float) -> Array:
     first = np.argmax(changes != 0, axis=0)
     height = np.abs(np.take_along_axis(changes, first[None], 0)[0])
     is_flat = (changes[0] == 0) | (changes[0] == changes[1])
-    return np.where(is_flat & (steps[first, 0] < 1e-6 * size) & (changes[-1] != changes[0]), height, 0)
+    is_stair = is_flat & (steps[first, 0] < 1e-6 * size) & (changes[-1] != changes[0])
+    heights: Array = np.where(is_stair, height, 0)
+    return heights
 
 
 def _diverges(changes: Array, steps: Array, noise: Array) -> Array:

@@ -96,7 +96,8 @@ class Judgement:
         relative = min(max(1e-7, 500 * self.eps), 0.01)
         allowed = relative * np.maximum(np.abs(a), np.abs(b)) + self.rounding + self.spread + error
         same = (a == b) | (np.isnan(a) & np.isnan(b))
-        return np.where(same, 0, np.nan_to_num(np.abs(a - b) / allowed, nan=np.inf))
+        ratios: Array = np.where(same, 0, np.nan_to_num(np.abs(a - b) / allowed, nan=np.inf))
+        return ratios
 
     def _verdicts(self) -> Array:
         value, error, kink, _ = self.slopes

@@ -88,7 +88,8 @@ def _weights(problem: Problem, count: int, random: Generator) -> Array:
     centre = problem.evaluate(x, True)
     change = problem.evaluate(x + 1e-9 * np.where(x == 0, 1, x * signs(random, x.size)), True) - centre
     scale = np.fmax(np.abs(centre), 1e9 * np.abs(change))
-    return signs(random, (count, problem.size)) / np.where((scale > 1e-200) & (scale < np.inf), scale, 1)
+    sizes: Array = np.where((scale > 1e-200) & (scale < np.inf), scale, 1)
+    return signs(random, (count, problem.size)) / sizes
 
 
 def _projected_first(problem: Problem, against: Any, modes: list[Mode], random: Generator) -> Contest:

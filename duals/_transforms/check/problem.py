@@ -102,7 +102,7 @@ class Problem:
             )
             return [blocks(item, depth + 1, shape + leaf.shape, (*sizes, leaf.size)) for item, leaf in pairs]
 
-        table = np.block(blocks(derivative, 0, (), ()))
+        table: Array = np.block(blocks(derivative, 0, (), ()))
         if self.outputs.is_complex:
             return np.concatenate([table.real, table.imag])
         if self.inputs.is_complex and not np.delete(table.imag, self._complex, 1).any():

@@ -71,7 +71,7 @@ assert_type(duals.jit(duals.jacobian(everything))(x), Array)
 def inside(x: A, y: NumericArray) -> None:
     assert_type(x[1:], A)
     assert_type(x[x > 0], A)
-    assert_type(x[0], Any)
+    assert_type(x[0], A)
     assert_type(np.sin(x), Any)
     assert_type(matrix @ x, A)
     assert_type(matrix * x, A)

@@ -13,8 +13,6 @@ from tests.processes import ROOT
 from tests.whole.texts import code_of
 
 SAMPLES = [path for path in Path(__file__).parent.glob("*.py") if not path.name.startswith("test_")]
-if np.lib.NumpyVersion(np.__version__) < "2.3.0":  # whose stubs give a slice another type than its array
-    SAMPLES = [path for path in SAMPLES if path.name != "ranks.py"]
 
 
 @pytest.fixture
