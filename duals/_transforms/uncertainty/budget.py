@@ -43,7 +43,7 @@ class Uncertain(Generic[T]):
     value: T
     std: T
     _slopes: Array
-    _units: Array
+    _units: Array  # the parts of a `Spread`, so that a pickle names no private class
     _scaled: Array
     _point: Array
     _values: Array

@@ -294,6 +294,7 @@ if np.lib.NumpyVersion(np.__version__) >= "2.6.0":
     ]
 else:
     PRODUCTS += ["np.dot(a.T, c), np.append(v, 0)"]  # which warn from then on
+    CALCULUS += ["np.poly([s, t])"]  # which then gives an array of objects
 
 NUMPY_DTYPES = [*REDUCTIONS, *UFUNC_METHODS, *SHAPES, *CREATION, *SELECTION, *CONSTANTS, *PRODUCTS, *CALCULUS]
 NUMPY_DTYPES += [*WRITES, *METHODS]
