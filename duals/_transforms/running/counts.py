@@ -86,8 +86,11 @@ def find_counts(call: BoundCall, others: tuple[Any, ...] = (), saved: Saved | No
     def matters(place: Place, expected: Leaves) -> bool:
         if (other := values(place)) is None:
             return True
-        size = largest(expected)  # and an `f` that draws random numbers differs even from itself
-        return not agree(other, expected, size) and agree(values(None) or [], expected, size)
+        size = largest(expected)
+        if agree(other, expected, size):
+            return False
+        # An `f` that draws random numbers differs even from itself, and must not come close by chance.
+        return agree(values(None) or [], expected, size, is_strict=True)
 
     expected = values(None)
     call.is_counted = expected is not None

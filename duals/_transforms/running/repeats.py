@@ -27,9 +27,10 @@ def is_close(a: Value, b: Value, relative: float, absolute: float) -> bool:
         return a.shape == b.shape and np.allclose(peek(a), peek(b), relative, absolute, equal_nan=True)
 
 
-def agree(theirs: Leaves, ours: Leaves, size: float) -> bool:
+def agree(theirs: Leaves, ours: Leaves, size: float, is_strict: bool = False) -> bool:
     """But for rounding among numbers of this `size`: a worker may have another BLAS, or fewer threads."""
     eps = precision(*ours)
+    relative = 0 if is_strict else eps**0.5
     return len(theirs) == len(ours) and all(
-        is_close(a, b, eps**0.5, 1000 * eps * size) for a, b in zip(theirs, ours, strict=True)
+        is_close(a, b, relative, 1000 * eps * size) for a, b in zip(theirs, ours, strict=True)
     )

@@ -202,12 +202,16 @@ def test_an_integer_whose_type_decides_the_result_is_a_count(wrap):
         assert (value, *slopes) == (12, 0, 12, 12)
 
 
-def test_a_test_for_an_integer_that_changes_nothing_makes_no_count():
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-3])
+def test_a_test_for_an_integer_that_changes_nothing_makes_no_count(noise):
+    draw = random.Random(0).random
+
     def f(p):
         a = float(p["a"]) if isinstance(p["a"], int) else p["a"]
-        return a**2 * p["b"] + 1e-3 * random.random()
+        return a**2 * p["b"] + noise * draw()
 
-    assert duals.grad(f)({"a": 3, "b": 2.0}) == {"a": 12, "b": 9}
+    for _ in range(50):
+        assert duals.grad(f)({"a": 3, "b": 2.0}) == {"a": 12, "b": 9}
 
 
 def test_an_array_of_integers_that_would_truncate_is_no_count():
