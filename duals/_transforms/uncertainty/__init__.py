@@ -20,6 +20,11 @@ T = TypeVar("T")
 Rest = TypeVarTuple("Rest")
 
 _MOST_NAMES = 20
+_MOST_NOISE, _NEGLIGIBLE = 0.02, 1e-4  # as parts of a variance, and of a value
+_CANCELS = (
+    "The variance of {} is lost in the rounding of cov, since its inputs are almost wholly correlated. Use "
+    "parameters that are less so: for a polynomial, measure the abscissa from the middle of the data."
+)
 _TOO_FEW = "The residuals number {}, and the parameters {}. "
 _TIED = (
     "The data cannot tell {} apart: a change in one can be undone by the others. "
@@ -70,11 +75,27 @@ def propagate(
     slopes = np.where(is_exact & ~np.isfinite(spreads.bare(line.matrix)), 0.0, line.matrix)
     units, terms = spread.terms(slopes)
     variance = np.sum(spread.weighted(terms) * terms, axis=1)
+    if cov is not None:
+        _require_digits(line, spread, units, terms, variance)
     deviations = units * np.sqrt(np.where(spreads.bare(variance) <= 0, 0.0, variance))
     pieces = parts.joined(unflattened(deviations, parts.owners(line.outputs)), line.outputs)
     like_f = unflatten(line.call.output_tree, pieces)
     value = line.call.like_outputs(line.outputs)
     return Uncertain(value, like_f, slopes, *spread, line.point, line.values, line.columns, line.rows)
+
+
+def _require_digits(line: Linearised, spread: spreads.Spread, units: Any, terms: Any, variance: Any) -> None:
+    """Large correlated terms may cancel, and leave only the rounding of `cov`.
+
+    They also do where the variance truly is zero. So that passes if the noise is small beside the value, or
+    if the value has cancelled too, as that of a constraint does.
+    """
+    eps, bare = np.finfo(float).eps, spreads.bare
+    sizes, values = abs(bare(terms)), abs(bare(line.values))
+    noise = eps * np.sum(sizes @ abs(bare(spread.scaled)) * sizes, axis=1)
+    is_lost = (noise > _MOST_NOISE * bare(variance)) & (units * np.sqrt(noise) > _NEGLIGIBLE * values)
+    if np.any(is_lost := is_lost & (values > 8 * eps * (abs(bare(line.matrix)) @ abs(bare(line.point))))):
+        raise DualsValueError(_CANCELS.format(entry_name(line.rows, spreads.places(is_lost)[0, 0])))
 
 
 def fit_covariance(

@@ -185,3 +185,25 @@ def test_the_slope_by_a_variance_that_is_zero():
         return duals.propagate(lambda p: 3 * p[0] + 2 * p[1], [1.0, 1.0], cov=np.diag(variances)).std
 
     assert_allclose(duals.grad(std)([0.0, 4.0]), [9 / 8, 4 / 8])
+
+
+@pytest.mark.filterwarnings("ignore:duals.jit runs")
+@pytest.mark.parametrize("wrap", [lambda f: f, duals.jit])
+@pytest.mark.parametrize("degree", [1, 2, 3, 4])
+def test_a_variance_that_cancels_is_right_or_refused(degree, wrap):
+    years, y = np.arange(1990, 2021.0), np.random.default_rng(0).normal(size=31)
+    best = np.polyfit(years, y, degree)
+    cov = duals.fit_covariance(lambda p: np.polyval(p, years) - y, best)
+    std = wrap(lambda p, cov: duals.propagate(lambda p: np.polyval(p, 2005.0), p, cov=cov).std)
+    if degree > 2:
+        with pytest.raises(duals.DualsError, match="lost in the rounding of cov"):
+            std(best, cov)
+    else:
+        centred = np.polyfit(years - 2005, y, degree, cov=True)[1]
+        assert std(best, cov) == pytest.approx(np.sqrt(centred[-1, -1]), rel=1e-4)
+
+
+@pytest.mark.parametrize("f", [np.sum, lambda x: np.sum(x) - 1])
+def test_a_constraint_has_no_variance(f):
+    shares = np.array([0.1, 0.2, 0.7])
+    assert duals.propagate(f, shares, cov=(np.diag(shares) - np.outer(shares, shares)) / 30).std < 1e-8
