@@ -68,7 +68,7 @@ def _walk(x: Any, is_leaf: Callable[[Any], bool], leaves: list[Any], subclasses:
 
 
 def unflatten(tree: Tree | None, leaves: Iterable[Any], finish: Finish | None = None) -> Any:
-    """`finish` gets each record that has derived attributes, and their names."""
+    """With `finish` this is for `f`, and it gets each record that has derived attributes, and their names."""
     return next(iter(leaves)) if tree is None else _build(tree, iter(leaves), finish)
 
 
@@ -76,6 +76,9 @@ def _build(tree: Tree | None, leaves: Iterator[Any], finish: Finish | None) -> A
     if tree is None:
         return next(leaves)
     kind, keys, children, states, derived = tree
+    if kind is containers.Listed and keys:
+        x = _build(children[0], leaves, finish)
+        return unflatten(keys[0], x.ravel().tolist()) if finish and type(x) not in PLAIN else x
     x = made(kind, keys, [_build(child, leaves, finish) for child in children])
     if states:
         attributes.restore(x, states, leaves)
@@ -97,6 +100,9 @@ def paths(tree: Tree | None, name: str) -> Iterator[str]:
     if tree is None:
         yield name
         return
+    if tree.kind is containers.Listed:
+        yield from paths(tree.children[0], name)
+        return
     names = tree.keys if is_record(tree.kind) else getattr(tree.kind, "_fields", None)
     for at, child in enumerate(tree.children):
         step = f".{names[at]}" if names else f"[{tree.keys[at] if tree.keys else at!r}]"
@@ -113,6 +119,8 @@ def leaves_like(
     """
     if tree is None:
         return [x]
+    if tree.kind is containers.Listed:
+        return leaves_like(tree.children[0], x, what, check)
     if tree.kind is containers.Fixed and check and tree.keys:
         check(tree.keys[0], x)
     if tree.kind is containers.Fixed or (x is None and not _has_leaves(tree)):

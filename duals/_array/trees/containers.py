@@ -26,6 +26,10 @@ class Fixed:
     """The kind of a tree with no leaves, which stands for its one key."""
 
 
+class Listed:
+    """The kind of a tree whose one child is an array. `f` gets the lists that its one key, a tree, shows."""
+
+
 @_remembered
 def is_container(kind: type) -> bool:
     return base_of(kind) is not None

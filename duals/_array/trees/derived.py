@@ -26,9 +26,10 @@ Adapter = Callable[[Function], Function]  # makes a constructor fit for our numb
 _UNSET = object()
 
 
-def _constructed(x: Any, adapt: Adapter) -> Any:
+def _constructed(x: Any, adapt: Adapter, without: str | None = None) -> Any:
     """Another record like `x`. The constructor gets copies, since it may rescale them in place."""
     given = {field.keyword: getattr(x, name) for name, field in records.fields(x).items() if field.keyword}
+    given |= {without: None} if without else {}
     make = type(x) if find_handle(given) is None else adapt(type(x))
     leaves, tree = flatten(given)
     return make(**unflatten(tree, map(containers.copied, leaves)))
@@ -46,22 +47,30 @@ def following(x: Any, items: dict[str, Any], adapt: Adapter) -> tuple[str, ...]:
     fields, found = records.fields(x), []
 
     @functools.cache
-    def model(_number: int) -> Any:
+    def model(_number: int, without: str | None = None) -> Any:
         """None if the constructor raises."""
         try:
             with unwitnessed():
-                return quiet().run(_constructed, x, adapt)
+                return quiet().run(_constructed, x, adapt, without)
         except Exception:
             return None
 
     for name, item in items.items():
-        if _is_bound_to(item, x):
-            raise _unclear(x, name)
+        held = _held(item) if callable(item) else []
+        is_bound = any(type(part) is type(x) for part in held[1:])  # it would go on reading the original
         if name in fields and fields[name].is_given:
+            # The constructor may have filled in for None a function that holds other fields' numbers.
+            may_be_filled = fields[name].is_optional and any(map(_is_number, held))
+            if is_bound or (
+                may_be_filled and _is_remade(getattr(model(0, fields[name].keyword), name, None), item)
+            ):
+                raise _unclear(x, name)
             continue
         new = getattr(model(0), name, _UNSET)
         if new is not _UNSET and _agree(new, item):
             found.append(name)
+        elif is_bound or _is_remade(new, item):
+            raise _unclear(x, name)
         elif is_setting(item):
             continue
         elif new is _UNSET or (name not in fields and new is getattr(type(x), name, _UNSET)):
@@ -82,11 +91,35 @@ def _unclear(x: Any, name: str) -> DualsValueError:
     )
 
 
-def _is_bound_to(f: Any, x: Any) -> bool:
-    """Such a function would go on reading the original."""
-    if not inspect.isfunction(f):
-        return inspect.ismethod(f) and f.__self__ is x
-    return any(part is x for part in gc.get_referents(*f.__closure__ or ()))
+def _held(f: Any, depth: int = 4) -> list[Any]:
+    """The name of the function `f`, and then all that it holds."""
+    if isinstance(f, functools.partial):
+        name, inner = [getattr(f.func, "__name__", "")], [f.func, f.args, f.keywords]
+    elif inspect.ismethod(f):
+        name, inner = [f.__name__], [f.__self__]
+    elif inspect.isfunction(f):
+        name, inner = (
+            [f.__qualname__],
+            [f.__defaults__, f.__kwdefaults__, gc.get_referents(*f.__closure__ or ())],
+        )
+    elif type(f) in containers.PLAIN:
+        name, inner = [], containers.contents(f)[1]
+    else:
+        return [f]
+    return name + [part for item in inner if depth for part in _held(item, depth - 1)]
+
+
+def _is_number(x: Any) -> bool:
+    return is_numeric(x) and not is_setting(x)
+
+
+def _is_remade(new: Any, f: Any) -> bool:
+    """Whether these are two functions from one place in the code."""
+    return (
+        new is not f
+        and all(callable(x) and is_setting(x) for x in (new, f))
+        and _held(new)[:1] == _held(f)[:1]
+    )
 
 
 def _is_a_constant(x: Any, name: str, items: dict[str, Any]) -> bool:
@@ -109,6 +142,8 @@ def _agree(a: Any, b: Any) -> bool:
 
 def _are_close(a: Any, b: Any) -> bool:
     """But for rounding, which compiled code does in its own way."""
+    if _is_remade(a, b):
+        return _agree(*([part for part in _held(f) if _is_number(part)] for f in (a, b)))
     if is_setting(a) or is_setting(b) or not is_numeric(a) or not is_numeric(b):
         return a is b or (is_setting(a) and is_setting(b) and bool(np.array_equal(a, b)))
     with unwitnessed():

@@ -19,6 +19,23 @@ def _fixed(value: Any) -> Parts:
     return [], Tree(containers.Fixed, (value,), ())
 
 
+def _listed(x: Any) -> Parts:
+    """A record's methods take its lists as lists, which `+` joins. Ragged rows are each a leaf."""
+    tree = flatten(x, lambda _: False)[1]
+    if _shape(tree) is None:
+        rows = [_fixed(row) if is_setting(row) else _listed(row) for row in x]
+        return _grafted(Tree(type(x), None, (None,) * len(x)), rows)
+    return [x], tree and Tree(containers.Listed, (tree,), (None,))
+
+
+def _shape(tree: Tree | None) -> tuple[int, ...] | None:
+    """Of the array that these nested lists would make, if any."""
+    if tree is None:
+        return ()
+    row, *others = set(map(_shape, tree.children)) or {None}
+    return None if others or row is None else (len(tree.children), *row)
+
+
 def _grafted(tree: Tree | None, parts: list[Parts]) -> Parts:
     """`tree` with one of `parts` in place of each leaf."""
 
@@ -75,23 +92,28 @@ class _Splitter:
     def __init__(self, adapt: Adapter, fixes_ints: bool) -> None:
         self._adapt, self._fixes_ints = adapt, fixes_ints
 
-    def parts(self, x: Any, path: str, is_int: bool = False) -> Parts:
+    def parts(self, x: Any, path: str, field: records.Field | None = None) -> Parts:
         leaves, tree = flatten(x, _is_whole)
-        if not is_int and _are_floats(leaves):
+        if not self._is_fixed(field) and _are_floats(leaves):
             return leaves, tree
         found = zip(leaves, paths(tree, path), strict=True)
-        return _grafted(tree, [self._leaf(leaf, path, is_int) for leaf, path in found])
+        return _grafted(tree, [self._leaf(leaf, path, field) for leaf, path in found])
 
-    def _leaf(self, leaf: Any, path: str, is_int: bool) -> Parts:
+    def _is_fixed(self, field: records.Field | None) -> bool:
+        return self._fixes_ints and field is not None and field.is_int
+
+    def _leaf(self, leaf: Any, path: str, field: records.Field | None) -> Parts:
         if containers.is_record(type(leaf)):
             return self._record(leaf, path)
-        if is_setting(leaf) or is_int:
+        if is_setting(leaf) or self._is_fixed(field):
             return _fixed(leaf)
         if not is_numeric(leaf):
             raise DualsTypeError(
                 f"{path} is a {type(leaf).__name__}, which is no number, array or container. If it holds "
                 "parameters, make it a dataclass. If not, pass it to f as another argument."
             )
+        if field is not None and not field.is_array and type(leaf) in (list, tuple):
+            return _listed(leaf)
         return [leaf], None
 
     def _record(self, x: Any, path: str) -> Parts:
@@ -114,7 +136,7 @@ class _Splitter:
         def part(name: str, item: Any) -> Parts:
             if name in derived or name not in fields:
                 return _fixed(None if name in derived and not is_setting(item) else item)
-            return self.parts(item, f"{path}.{name}", self._fixes_ints and fields[name].is_int)
+            return self.parts(item, f"{path}.{name}", fields[name])
 
         tree = Tree(kind, tuple(items), (None,) * len(items), derived=derived)
         return _grafted(tree, [part(name, item) for name, item in items.items()])

@@ -47,6 +47,6 @@ def is_numeric(leaf: Any) -> bool:
 def number_kinds(leaf: Any) -> set[str]:
     """Which of "int" and "float" a number, an array or a list of them holds."""
     if type(leaf) in (list, tuple):
-        return set().union(*map(number_kinds, leaf))
+        return {"float"} if set(map(type, leaf)) == {float} else set().union(*map(number_kinds, leaf))
     is_int = isinstance(leaf, numbers.Integral) or (hasattr(type(leaf), "dtype") and _kind(leaf) in "iu")
     return {"int" if is_int else "float"}

@@ -9,7 +9,7 @@ import pathlib
 import threading
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import InitVar, dataclass, field
-from typing import Generic, TypeVar
+from typing import Annotated, Final, Generic, Literal, TypeVar
 
 import attrs
 import numpy as np
@@ -300,14 +300,6 @@ class Scaled:
         self.b = factor * self.a
 
 
-@dataclass
-class Closure:
-    a: float
-
-    def __post_init__(self):
-        self.rate = lambda t: self.a * t
-
-
 def filled_cache():
     @dataclass
     class Lazy:
@@ -341,7 +333,6 @@ class Optional:
         (stale(), "Oscillator.omega"),
         (Degrees(30.0), "Degrees.cosine"),
         (Scaled(1.0, 2.0), "Scaled.b"),
-        (Closure(1.0), "Closure.rate"),
         (filled_cache(), "Lazy.square"),
         (with_attribute("_square", lambda p: p.a**2), "Pair._square"),
         (with_attribute("alias", lambda p: p.a), "Pair.alias"),
@@ -436,3 +427,130 @@ def test_compiled_code_keeps_large_ones_as_constants():
     pairs = [Pair([float(k)] * 5000) for k in (1, 2)]
     assert [total(2.0, p) for p in pairs * 2] == [2, 4, 2, 4]
     assert duals.jit_report(total).variants == 2
+
+
+MAKERS = {
+    "method": lambda self: self.cubed,
+    "closure": lambda self: lambda t: self.a**3 * t,
+    "default": lambda self: lambda t, a=self.a: a**3 * t,
+    "number in a closure": lambda self: (lambda cube: lambda t: cube * t)(self.a**3),
+    "partial": lambda self: functools.partial(np.multiply, self.a**3),
+    "partial of a method": lambda self: functools.partial(self.cubed),
+}
+
+
+@dataclass
+class Law:
+    a: float
+    maker: str
+
+    def __post_init__(self):
+        self.function = MAKERS[self.maker](self)
+
+    def cubed(self, t):
+        return self.a**3 * t
+
+
+def applied(law):
+    return law.function(5.0)
+
+
+@each_gradient
+@pytest.mark.parametrize("maker", MAKERS)
+def test_a_function_that_the_constructor_makes_follows_the_fields(grad, maker):
+    slope = grad(applied)
+    for a in (2.0, 3.0, 4.0):
+        assert slope(Law(a, maker)).a == 15 * a**2
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_such_a_function_follows_in_a_vector_and_to_second_order(maker):
+    law = Law(2.0, maker)
+    start, unflatten = duals.flatten(law)
+    assert applied(unflatten(start + 1)) == 135
+    assert applied(duals.Dual.variables(law)).partials == 60
+    assert duals.hessian(applied)(law).a.a == 60
+    assert duals.grad(lambda v: duals.grad(applied)(unflatten(v)).a)(start) == 60
+    assert duals.propagate(applied, law, std={"a": 0.5}).std == 30
+
+
+@dataclass
+class Filled:
+    a: float
+    function: object = None
+
+    def __post_init__(self):
+        self.function = self.function or functools.partial(np.multiply, self.a)
+
+
+@pytest.mark.filterwarnings("ignore:duals.jit runs")
+@each_gradient
+def test_a_function_that_would_go_stale_is_refused(grad):
+    changed, bound = Law(2.0, "partial"), Law(2.0, "partial")
+    changed.a, bound.function = 3.0, bound.cubed
+    for p in (changed, bound, Filled(2.0)):
+        with pytest.raises(duals.DualsError, match=r"\.function may depend"):
+            grad(applied)(p)
+    assert grad(lambda p: p.a * applied(p))(Filled(2.0, functools.partial(np.add, 1.0))).a == 6
+
+
+@dataclass(frozen=True)
+class Filter:
+    poles: tuple[float, ...]
+    zeros: list[float]
+    gains: np.ndarray
+    rows: list[list[float]] = field(default_factory=list)
+    links: list[list[int]] = field(default_factory=list)
+
+
+def response(p):
+    total = np.polyval((1.0,) + p.poles, 2.0) + sum(1 / x for x in p.zeros + p.zeros)  # noqa: RUF005
+    total += sum(p.rows[i][j] ** 2 for i, row in enumerate(p.links) for j in row)
+    return total + np.sum(np.square(2 * p.gains)) if p.zeros and isinstance(p.zeros, list) else 0.0
+
+
+@each_gradient
+@pytest.mark.parametrize("poles", [(3.0, 4.0), (3, 4)])
+def test_its_lists_stay_lists_unless_they_are_declared_as_arrays(grad, poles):
+    g = grad(response)(Filter(poles, [1.0, 2.0], [1.0, 3.0], [[5.0], [6.0, 7.0]], [[0], [1, 1]]))
+    assert_allclose([g.poles, g.zeros, g.gains], [[2, 1], [-2, -0.5], [8, 24]])
+    assert_allclose(np.concatenate(g.rows), [10, 0, 28])
+    assert g.links == [[0], [1, 1]]
+
+
+def test_its_lists_stay_lists_in_every_transform():
+    p = Filter((3.0, 4.0), [1.0, 2.0], (), [[5.0, 6.0]], [[1]])
+    start, unflatten = duals.flatten(p)
+    assert unflatten(start) == p
+    assert duals.value_and_grad(response)(p)[0] == response(p) == 53
+    slopes = [2, 1, -2, -0.5, 0, 12]
+    assert_allclose(duals.jit(duals.grad(lambda v: response(unflatten(v))))(start), slopes)
+    assert_allclose(response(duals.Dual.variables(p)).partials, slopes)
+    assert_allclose(duals.hessian(response)(p).zeros.zeros, np.diag([4, 0.5]))
+    assert duals.jvp(response, p, p)[1] == pytest.approx(start @ slopes)
+    assert duals.propagate(response, p, cov=np.eye(6)).std == pytest.approx(np.linalg.norm(slopes))
+    assert duals.check(response, p)
+
+
+@pytest.mark.parametrize("annotation", [Final[int], Annotated[int, "of steps"], Literal[1, 2]])
+def test_a_qualified_int_stays_out_of_the_vector(annotation):
+    kind = dataclasses.make_dataclass("Steps", [("x", float), ("n", annotation)])
+    assert_array_equal(duals.flatten(kind(0.5, 2))[0], [0.5])
+
+
+@pytest.mark.parametrize(("name", "init"), [("cache", False), ("_cache", False), ("_cache", True)])
+@pytest.mark.parametrize("factory", [dict, attrs.Factory(dict)], ids=["dataclass", "attrs"])
+def test_a_filled_cache_is_refused(name, init, factory):
+    if factory is dict:
+        kind = dataclasses.make_dataclass("Well", ["k", (name, dict, field(default_factory=dict, init=init))])
+    else:
+        kind = attrs.make_class("Well", {"k": attrs.field(), name: attrs.field(default=factory, init=init)})
+
+    def square(p):
+        return getattr(p, name).setdefault("square", p.k**2)
+
+    p = kind(3.0)
+    assert duals.grad(square)(p).k == 6
+    assert square(p) == 9
+    with pytest.raises(duals.DualsError, match=f"Well.{name} may depend"):
+        duals.grad(square)(p)
