@@ -9,19 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duals._array.boundary import as_float_input, as_owned_result
-from duals._array.handle import unwrap, wrap
+from duals._array.foreign.operands import is_foreign, note_foreign
+from duals._array.handle import Handle, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
-from duals._array.trees import Tree, unflatten
+from duals._array.trees import Tree, paths, unflatten
 from duals._array.trees.containers import copied
 from duals._array.trees.parameters import split
 from duals._array.trees.settings import number_kinds
 from duals._core.notes import listeners, unwitnessed
-from duals._core.tags import is_active
+from duals._core.tags import give_up, is_active
 from duals._core.types import DType, Shape
 from duals._rules.structure import converted
 from duals._transforms import parts
 from duals._transforms.running.call import Leaves, derive_attributes
-from duals._transforms.running.counts import as_floats, running_probe
+from duals._transforms.running.counts import running_probe
 from duals._transforms.running.lessons import adapted
 from duals._transforms.vectors import entries, flattened, unflattened
 from duals.errors import DualsValueError
@@ -49,10 +50,14 @@ class Unflatten:
         self._integers = {
             at: x for at, x in enumerate(leaves) if number_kinds(x) == {"int"} and len(leaves) > 1
         }
+        self._labelled = {at: x**0 for at, x in enumerate(leaves) if is_foreign(x)}  # ones with its labels
         self._counts = frozenset[int]()
 
-    def integers(self) -> list[int]:
-        return [at for at in self._integers if at not in self._counts]
+    def integers(self) -> dict[int, Any]:
+        return {at: x for at, x in self._integers.items() if at not in self._counts}
+
+    def path(self, at: int) -> str:
+        return list(paths(self._tree, "x"))[at]
 
     def pass_through(self, places: set[int]) -> bool:
         self._counts |= places
@@ -75,10 +80,17 @@ class Unflatten:
         if at in self._integers and not is_active(unwrap(piece)) and np.all(piece == self._integers[at]):
             given = self._integers[at]
             if probe := running_probe():
-                return as_floats(given) if probe.place == (self, at) else copied(given)
+                return probe.given((self, at), given)
+            if at in self._labelled:
+                return given.copy()
             return np.copy(given) if piece.shape else given
         if piece.dtype != self._models[at].dtype:
             piece = piece.astype(self._models[at].dtype)
+        if at in self._labelled:
+            if not isinstance(piece, Handle):
+                return self._labelled[at] * piece
+            give_up(unwrap(piece), "unflatten has to give an array its labels")
+            note_foreign(self._labelled[at])
         return as_number(piece) if at in self._numbers else piece
 
 

@@ -120,3 +120,21 @@ def test_a_gradient_lines_up_with_its_input():
 )
 def test_which_annotations_declare_an_int(annotation, size):
     assert duals.flatten(make_dataclass("P", [("a", float), ("b", annotation)])(1.0, 2))[0].size == size
+
+
+@pytest.mark.filterwarnings("ignore:duals.jit runs")
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_series_keeps_its_meaning_or_is_refused(dtype):
+    column = pd.Series([1, 2, 3], list("abc"), dtype)
+    start, unflatten = duals.flatten({"column": column, "scale": 2.0})
+    pd.testing.assert_series_equal(unflatten(start)["column"], column)
+    pd.testing.assert_series_equal(unflatten(start + 0.5)["column"], column + 0.5)
+
+    def spread(v):
+        return unflatten(v)["column"].std()
+
+    assert duals.jit(spread)(2 * start) == 2
+    for wrap in (lambda f: f, duals.jit):
+        assert_allclose(wrap(duals.grad(lambda v: np.sum(unflatten(v)["column"] ** 2)))(start), [2, 4, 6, 0])
+        with pytest.raises(duals.DualsError, match="another value on plain floats"):
+            wrap(duals.grad(spread))(start)

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from duals._array.foreign.explain import explained
-from duals._array.trees import kinds_in, paths
-from duals._array.trees.containers import is_record
+from duals._array.trees import paths
 from duals._array.trees.settings import number_kinds
 from duals._core.debugging import debugging
 from duals._core.notes import Notes, Setting, current
@@ -18,10 +17,8 @@ from duals._transforms.running.lessons import (
     adapted,
     counting,
     foresee,
-    foresee_integers,
     function_in,
     is_adapted,
-    is_discerning,
     learn,
     learn_counting,
     lesson,
@@ -122,7 +119,6 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
         setting, saved = ADAPTED if asks_type else FIRST, Saved(call)
         if catches:
             mark(unconfirmed, function)
-        foresee_integers(function, owner, set(filter(is_record, kinds_in(call.input_tree))))
     if is_adapted(call.original) or (call.has_iterator and setting == FIRST):
         setting = known = ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
@@ -199,8 +195,9 @@ def _attempt(
             if error is raised:
                 raise
             raise error from None
-        if notes.integers and is_discerning(function_in(call.original)[0]):
-            _restart_without_counts(call, notes, saved)
+        if notes.integers or call.input_tree is not None:
+            # What this run has done to the state stands, unless it is made again.
+            _restart_without_counts(call, notes, None, getattr(call, "values", None))
         if call.caught is not None:
             _restart_if_it_may_help(call, notes, None, failure)
         if failure is not None and setting.way == "unadapted":  # it stands only if a plain call confirms it
@@ -224,9 +221,11 @@ def _final(error: Exception, notes: Notes) -> Exception:
     return error
 
 
-def _restart_without_counts(call: BoundCall, notes: Notes, saved: Saved | None) -> None:
+def _restart_without_counts(
+    call: BoundCall, notes: Notes, saved: Saved | None, found: Leaves | None = None
+) -> None:
     tree = call.input_tree
-    if find_counts(call, notes.integers, saved):
+    if find_counts(call, notes.integers, saved, found):
         if call.input_tree is not tree:
             learn_counting(function_in(call.original)[0])
         raise Restart

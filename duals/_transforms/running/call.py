@@ -115,6 +115,9 @@ class BoundCall:
             return {}
         return {at: leaf for at, leaf in enumerate(self.leaves) if "int" in kinds[at]}
 
+    def path(self, at: int) -> str:
+        return list(paths(self.input_tree, "x"))[at]
+
     def pass_through(self, places: set[int]) -> bool:
         """These leaves are inputs no longer. If none would be left, the user has meant them to be."""
         leaves, tree = without(self.leaves, self.input_tree, places)

@@ -4,7 +4,7 @@ import dis
 import functools
 import gc
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -17,11 +17,8 @@ FIRST, ADAPTED = Setting("first"), Setting("adapted")
 # By the identity of the code, since `jvp` and `vjp` make no wrapper that could remember.
 _lessons: dict[int, Setting] = {}
 unconfirmed: set[int] = set()  # catches errors, so far unchecked
-counting: set[int] = set()  # has used some of its input as integers, or may
-_discerning: set[int] = set()  # may ask whether a number is an integer
+counting: set[int] = set()  # has used some of its input as integers
 _MOST_HELPERS = 200
-_TYPE_TESTS = {"isinstance", "type", "issubdtype"}
-_INTEGER_TYPES = {"int", "integer", "int64", "Integral"}
 _BROAD = {"BaseException", "Exception", "TypeError", "ValueError", "AttributeError", "FloatingPointError"}
 
 
@@ -102,19 +99,10 @@ def foresee(function: FunctionType | None, owner: Any) -> tuple[bool, bool]:
     return any(map(_calls_type, codes)), any(map(_catches_broadly, codes))
 
 
-def foresee_integers(function: FunctionType, owner: Any, records: Iterable[type]) -> None:
-    """Learn whether its code, or that of these classes in its input, may tell an integer from a float."""
-    members = (x for kind in records for base in kind.__mro__ for x in vars(base).values())
-    methods = (getattr(x, "fget", getattr(x, "func", x)) for x in members)  # a property, or a cached one
-    functions = [function, *(x for x in methods if type(x) is FunctionType)]
-    names = (set(code.co_names) for f in functions for code in _codes(f, owner))
-    if any(own & _TYPE_TESTS and own & _INTEGER_TYPES for own in names):
-        mark(_discerning, function)
-        mark(counting, function)
-
-
-def is_discerning(function: FunctionType | None) -> bool:
-    return function is not None and id(function.__code__) in _discerning
+def tests_dtype(f: Function) -> bool:
+    """Whether its code may tell an array of integers from one of floats, which no disguise can hide."""
+    names = (set(code.co_names) for code in _codes(*function_in(f)))
+    return any(own & {"issubdtype", "isdtype"} or own >= {"dtype", "kind"} for own in names)
 
 
 def words(function: FunctionType | None, owner: Any) -> set[Any]:

@@ -1,6 +1,7 @@
 """An integer is differentiated as a float, unless `f` uses it as an integer."""
 
 import math
+import numbers
 import random
 from dataclasses import dataclass
 
@@ -111,10 +112,17 @@ def test_the_extra_runs_leave_no_trace_in_the_state():
     assert [duals.grad(f)({"x": 1.0, "n": 2})["x"] for _ in range(3)] == [2, 4, 6]
 
 
-def test_integers_that_are_numbers_cost_no_extra_run():
-    runs = []
-    duals.grad(lambda p: runs.append(1) or p["a"] * p["b"])({"a": 1, "b": 2})
-    assert len(runs) == 1
+@pytest.mark.parametrize(("a", "expected"), [(1.0, 1), (1, 2)])
+def test_integers_that_are_numbers_cost_one_plain_call_that_leaves_no_trace(a, expected):
+    runs, state = [], np.zeros(1)
+
+    def f(p):
+        runs.append(1)
+        state[0] += 1
+        return p["a"] * p["b"]
+
+    assert duals.grad(f)({"a": a, "b": 2 * a}) == {"a": 2, "b": 1}
+    assert (len(runs), state[0]) == (expected, 1)
 
 
 def test_f_may_write_to_what_passes_through():
@@ -221,3 +229,94 @@ def test_an_array_of_integers_that_would_truncate_is_no_count():
         return halves.sum()
 
     assert_array_equal(duals.grad(f)({"a": 0.5, "x": np.array([1, 3])})["x"], [0.5, 0.5])
+
+
+def test_a_state_that_begins_as_integers_is_no_count():
+    def fall(p):
+        state = np.array([p["height"], p["speed"]])
+        state[0] = state[0] + 0.25 * state[1]
+        return f"{state}" and state[0] ** 2
+
+    for slope in (duals.grad(fall), duals.jit(duals.grad(fall))):
+        assert slope({"height": 2, "speed": 1}) == {"height": 4.5, "speed": 1.125}
+
+
+ELSEWHERE = {"__name__": "elsewhere", "numbers": numbers}
+WEIGHTS = {"mode3": 3.0, "mode4": 3.0, "(3, 4)": 3.0}
+TELLS = {
+    "text": (3, lambda n: WEIGHTS.get(f"mode{n}", 0.0)),
+    "text after arithmetic": (3, lambda n: WEIGHTS.get("mode" + str(n + 1), 0.0)),
+    "text of a NumPy integer": (np.int32(3), lambda n: WEIGHTS.get("mode%s" % n, 0.0)),  # noqa: UP031
+    "text of entries": (np.array([3, 9]), lambda ns: sum(WEIGHTS.get(f"mode{n}", 0.0) for n in ns)),
+    "text of a list": (np.array([3, 9]), lambda ns: sum(WEIGHTS.get(f"mode{n}", 0.0) for n in ns.tolist())),
+    "text of a tuple": ((3, 4), lambda ns: WEIGHTS.get(str(ns), 0.0)),
+    "beyond a float's digits": (np.array([1, 4]) + 1_700_000_000 * 10**9, lambda times: times[1] - times[0]),
+    "key with a default": (3, lambda n: {3: 3.0}.get(n, 0.0)),
+    "isinstance": (3, eval("lambda n: n if isinstance(n, int) else 100.0", ELSEWHERE)),
+    "type": (3, eval("lambda n: n if type(n) is int else 100.0", ELSEWHERE)),
+    "integral": (3, eval("lambda n: n if isinstance(n - 1, numbers.Integral) else 100.0", ELSEWHERE)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:duals.jit runs .* calls type")
+@pytest.mark.parametrize("wrap", [lambda f: f, duals.jit])
+@pytest.mark.parametrize("name", TELLS)
+def test_an_integer_that_any_code_tells_from_a_float_is_a_count(name, wrap):
+    count, use = TELLS[name]
+    p = {"n": count, "a": 1, "x": 2.0}
+    start, unflatten = duals.flatten(p)
+
+    def f(p):
+        return use(p["n"]) * p["a"] * p["x"] ** 2
+
+    value, slopes = wrap(duals.value_and_grad(f))(p)
+    assert (value, slopes["a"], slopes["x"]) == (12, 12, 12)
+    assert_array_equal(slopes["n"], count)
+    value, slopes = wrap(duals.value_and_grad(lambda v: f(unflatten(v))))(start)
+    assert (value, *slopes) == (12, *np.zeros(np.size(count)), 12, 12)
+
+
+def test_a_later_integer_may_be_the_first_to_matter():
+    def f(p):
+        return WEIGHTS.get(f"mode{p['n']}", 0.0) * p["x"]
+
+    for slope in (duals.grad(f), duals.jit(duals.grad(f))):
+        assert [slope({"n": n, "x": 2.0})["x"] for n in (9, 8, 7, 6, 5, 4, 3, 2)] == [0] * 5 + [3, 3, 0]
+
+
+@pytest.mark.parametrize("zero", [0, 0.0, np.float32(0), np.zeros(2), np.zeros(2, int), [0, 0.0]])
+def test_a_factor_of_zero_does_not_hide_a_count(zero):
+    def f(p):
+        return WEIGHTS.get(f"mode{p['n']}", 0.0) * np.sum(p["x"])
+
+    p = {"n": 3, "x": zero}
+    start, unflatten = duals.flatten(p)
+    for wrap in (lambda f: f, duals.jit):
+        assert_array_equal(wrap(duals.grad(f))(p)["x"], 3)
+        assert_array_equal(wrap(duals.grad(lambda v: f(unflatten(v))))(start)[1:], 3)
+
+
+def test_integers_that_matter_only_together():
+    def f(p):
+        return p["x"] * (3.0 if isinstance(p["m"], int) or isinstance(p["n"], int) else 100.0)
+
+    assert duals.grad(f)({"m": 1, "n": 2, "x": 2.0})["x"] == 3
+
+
+def test_an_integer_that_is_both_text_and_truncated_is_refused():
+    def f(p):
+        half = np.array([p["n"]])
+        half[0] = half[0] / 2
+        return (half[0] + WEIGHTS.get(f"mode{p['n']}", 0.0)) * p["x"]
+
+    with pytest.raises(duals.DualsError, match=r"another result for the integer x\['n'\]"):
+        duals.grad(f)({"n": 3, "x": 2.0})
+
+
+def test_an_integer_does_not_repeat_a_list_that_stands_for_an_array():
+    def f(p):
+        return np.sum(np.sin(p["a"] * p["w"])) * len(range(p["n"]))
+
+    for _ in range(2):
+        g = duals.grad(f)({"a": 2, "w": [3, 4], "n": 1})
+        assert_allclose([g["a"], *g["w"]], [np.cos([6, 8]) @ [3, 4], *(2 * np.cos([6, 8]))])
