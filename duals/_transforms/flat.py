@@ -50,7 +50,7 @@ class Unflatten:
         self._integers = {
             at: x for at, x in enumerate(leaves) if number_kinds(x) == {"int"} and len(leaves) > 1
         }
-        self._labelled = {at: x**0 for at, x in enumerate(leaves) if is_foreign(x)}  # ones with its labels
+        self._labelled = {at: (x == 0) | True for at, x in enumerate(leaves) if is_foreign(x)}  # as ones
         self._counts = frozenset[int]()
 
     def integers(self) -> dict[int, Any]:

@@ -78,7 +78,9 @@ def _build(tree: Tree | None, leaves: Iterator[Any], finish: Finish | None) -> A
     kind, keys, children, states, derived = tree
     if kind is containers.Listed and keys:
         x = _build(children[0], leaves, finish)
-        return unflatten(keys[0], x.ravel().tolist()) if finish and type(x) not in PLAIN else x
+        if not finish or type(x) in PLAIN:
+            return x
+        return unflatten(keys[0], x.ravel().tolist() if keys[1] else x.ravel())
     x = made(kind, keys, [_build(child, leaves, finish) for child in children])
     if states:
         attributes.restore(x, states, leaves)

@@ -27,7 +27,10 @@ class Fixed:
 
 
 class Listed:
-    """The kind of a tree whose one child is an array. `f` gets the lists that its one key, a tree, shows."""
+    """The kind of a tree whose one child is an array. `f` gets it as nested lists.
+
+    Its keys are the tree of those, and whether the entries are Python's numbers.
+    """
 
 
 @_remembered

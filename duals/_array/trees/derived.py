@@ -56,14 +56,15 @@ def following(x: Any, items: dict[str, Any], adapt: Adapter) -> tuple[str, ...]:
             return None
 
     for name, item in items.items():
-        held = _held(item) if callable(item) else []
-        is_bound = any(type(part) is type(x) for part in held[1:])  # it would go on reading the original
+        # Such a function would go on reading the original, of which `x` may be a copy.
+        is_bound = callable(item) and any(
+            type(part) is type(x) and getattr(part, name, None) is item for part in _held(item)
+        )
         if name in fields and fields[name].is_given:
-            # The constructor may have filled in for None a function that holds other fields' numbers.
-            may_be_filled = fields[name].is_optional and any(map(_is_number, held))
-            if is_bound or (
-                may_be_filled and _is_remade(getattr(model(0, fields[name].keyword), name, None), item)
-            ):
+            may_be_filled = fields[name].is_optional and _holds_data(item)  # by the constructor, for None
+            if may_be_filled and _agree(getattr(model(0, fields[name].keyword), name, None), item):
+                found.append(name)
+            elif is_bound:
                 raise _unclear(x, name)
             continue
         new = getattr(model(0), name, _UNSET)
@@ -87,7 +88,7 @@ def _unclear(x: Any, name: str) -> DualsValueError:
     return DualsValueError(
         f"{type(x).__name__}.{name} may depend on the other fields, but it cannot be made again from them by "
         "the constructor. If it does depend on them, make it a property or a functools.cached_property. If "
-        "not, make it a field that the constructor takes."
+        "not, make it a public field that the constructor takes."
     )
 
 
@@ -99,7 +100,7 @@ def _held(f: Any, depth: int = 4) -> list[Any]:
         name, inner = [f.__name__], [f.__self__]
     elif inspect.isfunction(f):
         name, inner = (
-            [f.__qualname__],
+            [f"{f.__qualname__}:{f.__code__.co_firstlineno}"],
             [f.__defaults__, f.__kwdefaults__, gc.get_referents(*f.__closure__ or ())],
         )
     elif type(f) in containers.PLAIN:
@@ -109,17 +110,13 @@ def _held(f: Any, depth: int = 4) -> list[Any]:
     return name + [part for item in inner if depth for part in _held(item, depth - 1)]
 
 
-def _is_number(x: Any) -> bool:
-    return is_numeric(x) and not is_setting(x)
+def _holds_data(f: Any) -> bool:
+    return callable(f) and is_setting(f) and not all(map(is_setting, _held(f)))
 
 
 def _is_remade(new: Any, f: Any) -> bool:
-    """Whether these are two functions from one place in the code."""
-    return (
-        new is not f
-        and all(callable(x) and is_setting(x) for x in (new, f))
-        and _held(new)[:1] == _held(f)[:1]
-    )
+    """Whether these are two functions from one place in the code, with data of their own."""
+    return new is not f and _holds_data(new) and _holds_data(f) and _held(new)[0] == _held(f)[0]
 
 
 def _is_a_constant(x: Any, name: str, items: dict[str, Any]) -> bool:
@@ -143,7 +140,7 @@ def _agree(a: Any, b: Any) -> bool:
 def _are_close(a: Any, b: Any) -> bool:
     """But for rounding, which compiled code does in its own way."""
     if _is_remade(a, b):
-        return _agree(*([part for part in _held(f) if _is_number(part)] for f in (a, b)))
+        return _agree(*([part for part in _held(f) if is_setting(part) or is_numeric(part)] for f in (a, b)))
     if is_setting(a) or is_setting(b) or not is_numeric(a) or not is_numeric(b):
         return a is b or (is_setting(a) and is_setting(b) and bool(np.array_equal(a, b)))
     with unwitnessed():

@@ -10,6 +10,7 @@ from duals._array.trees import Tree, containers, flatten, paths, records
 from duals._array.trees.containers import is_array_literal
 from duals._array.trees.derived import Adapter, following
 from duals._array.trees.settings import is_numeric, is_setting, number_kinds
+from duals._core.operations import PYTHON_NUMBERS
 from duals.errors import DualsTypeError, DualsValueError
 
 Parts = tuple[list[Any], Tree | None]
@@ -21,11 +22,12 @@ def _fixed(value: Any) -> Parts:
 
 def _listed(x: Any) -> Parts:
     """A record's methods take its lists as lists, which `+` joins. Ragged rows are each a leaf."""
-    tree = flatten(x, lambda _: False)[1]
+    items, tree = flatten(x, lambda _: False)
     if _shape(tree) is None:
         rows = [_fixed(row) if is_setting(row) else _listed(row) for row in x]
         return _grafted(Tree(type(x), None, (None,) * len(x)), rows)
-    return [x], tree and Tree(containers.Listed, (tree,), (None,))
+    are_pythons = all(item.__class__ in PYTHON_NUMBERS for item in items)
+    return [x], tree and Tree(containers.Listed, (tree, are_pythons), (None,))
 
 
 def _shape(tree: Tree | None) -> tuple[int, ...] | None:
@@ -135,7 +137,8 @@ class _Splitter:
 
         def part(name: str, item: Any) -> Parts:
             if name in derived or name not in fields:
-                return _fixed(None if name in derived and not is_setting(item) else item)
+                is_kept = is_setting(item) and not (name in fields and fields[name].is_given)
+                return _fixed(None if name in derived and not is_kept else item)
             return self.parts(item, f"{path}.{name}", fields[name])
 
         tree = Tree(kind, tuple(items), (None,) * len(items), derived=derived)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from duals._array.decisions import TEXT
 from duals._array.foreign.explain import explained
 from duals._array.trees import paths
 from duals._array.trees.settings import number_kinds
@@ -21,6 +22,7 @@ from duals._transforms.running.lessons import (
     is_adapted,
     learn,
     learn_counting,
+    learn_text,
     lesson,
     mark,
     unconfirmed,
@@ -196,8 +198,10 @@ def _attempt(
                 raise
             raise error from None
         if notes.integers or call.input_tree is not None:
+            if TEXT in notes.doubts and learn_text(call.original):
+                call.is_counted = False
             # What this run has done to the state stands, unless it is made again.
-            _restart_without_counts(call, notes, None, getattr(call, "values", None))
+            _restart_without_counts(call, notes, None, getattr(call, "values", []))
         if call.caught is not None:
             _restart_if_it_may_help(call, notes, None, failure)
         if failure is not None and setting.way == "unadapted":  # it stands only if a plain call confirms it

@@ -3,11 +3,13 @@
 import dis
 import functools
 import gc
+import sys
 import weakref
-from collections.abc import Iterator
-from types import CodeType, FunctionType, MethodType
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from duals._array.trees.containers import stored
 from duals._core.codes import nested
 from duals._core.notes import Setting, listeners
 from duals._core.wrapper import Function, Wrapper
@@ -18,7 +20,11 @@ FIRST, ADAPTED = Setting("first"), Setting("adapted")
 _lessons: dict[int, Setting] = {}
 unconfirmed: set[int] = set()  # catches errors, so far unchecked
 counting: set[int] = set()  # has used some of its input as integers
-_MOST_HELPERS = 200
+_writing: set[int] = set()  # has made text of a number
+_MOST_HELPERS, _MOST_REACHED = 200, 2000
+_LIBRARIES = ("duals", "numpy", "scipy")
+_HOLDERS = (MethodType, functools.partial, property, functools.cached_property, staticmethod, classmethod)
+_INTEGER_TYPES = {"int", "integer", "int64", "Integral"}
 _BROAD = {"BaseException", "Exception", "TypeError", "ValueError", "AttributeError", "FloatingPointError"}
 
 
@@ -99,10 +105,59 @@ def foresee(function: FunctionType | None, owner: Any) -> tuple[bool, bool]:
     return any(map(_calls_type, codes)), any(map(_catches_broadly, codes))
 
 
-def tests_dtype(f: Function) -> bool:
-    """Whether its code may tell an array of integers from one of floats, which no disguise can hide."""
-    names = (set(code.co_names) for code in _codes(*function_in(f)))
-    return any(own & {"issubdtype", "isdtype"} or own >= {"dtype", "kind"} for own in names)
+def learn_text(f: Function) -> bool:
+    """That it makes text of its numbers. True if this is news."""
+    if (function := function_in(f)[0]) is None or id(function.__code__) in _writing:
+        return False
+    mark(_writing, function)
+    return True
+
+
+def integer_tests(f: Function, arguments: Iterable[Any], kinds: Iterable[type]) -> set[str]:
+    """How `f`, or a method of its `arguments` or of these classes, may tell an integer from a float."""
+    function, owner = function_in(f)
+    found = {"text"} if function and id(function.__code__) in _writing else set()
+    for names in _reached([function, owner, *arguments, *kinds]):
+        if names & _INTEGER_TYPES and names & {"isinstance", "type"}:
+            found.add("type")
+        if names & {"issubdtype", "isdtype"} or names >= {"dtype", "kind"}:
+            found.add("dtype")
+    return found
+
+
+def _reached(waiting: list[Any]) -> Iterator[set[str]]:
+    """The names in each piece of the user's code that these things lead to by name, in any package."""
+    seen: set[int] = set()
+    spaces: list[Any] = []
+    names: set[str] = {"__call__", "__init__", "__post_init__"}
+    while waiting and len(seen) < _MOST_REACHED:
+        x = waiting.pop()
+        kind = type(x)
+        if id(x) not in seen:
+            seen.add(id(x))
+            if kind is FunctionType:
+                for code in nested(x.__code__) if _is_users(_package(x)) else ():
+                    yield set(code.co_names)
+                    names.update(code.co_names)
+                    waiting += map(x.__globals__.get, code.co_names)
+                waiting += gc.get_referents(*x.__closure__ or ())
+            elif kind in _HOLDERS or issubclass(kind, Wrapper):
+                waiting += (
+                    getattr(x, name, None) for name in ("fget", "func", "__func__", "__self__", "_inner")
+                )
+            elif kind is ModuleType:
+                spaces += [vars(x)] * _is_users(x.__name__)
+            elif _is_users((own := x if issubclass(kind, type) else kind).__module__):
+                spaces += map(vars, own.__mro__)
+                spaces += [] if own is x else [stored(x)]
+        if not waiting:
+            members = (space[name] for space in spaces for name in names & space.keys())
+            waiting += (member for member in members if id(member) not in seen)
+
+
+def _is_users(module: object) -> bool:
+    package = str(module).partition(".")[0]
+    return package not in (*_LIBRARIES, "pandas") and package not in sys.stdlib_module_names
 
 
 def words(function: FunctionType | None, owner: Any) -> set[Any]:
@@ -117,7 +172,7 @@ def _codes(function: FunctionType | None, owner: Any) -> Iterator[CodeType]:
         return
     package = _package(function)
     waiting, seen = [function], {function}
-    while waiting and len(seen) < _MOST_HELPERS and package not in ("duals", "numpy", "scipy"):
+    while waiting and len(seen) < _MOST_HELPERS and package not in _LIBRARIES:
         f = waiting.pop()
         named: list[Any] = [x for cell in f.__closure__ or () for x in gc.get_referents(cell)]
         for code in nested(f.__code__):

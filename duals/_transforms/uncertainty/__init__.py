@@ -21,6 +21,7 @@ Rest = TypeVarTuple("Rest")
 
 _MOST_NAMES = 20
 _MOST_NOISE, _NEGLIGIBLE = 0.02, 1e-4  # as parts of a variance, and of a value
+_BY_CHANCE = 1e-8  # of the noise: rounding seldom leaves less
 _CANCELS = (
     "The variance of {} is lost in the rounding of cov, since its inputs are almost wholly correlated. Use "
     "parameters that are less so: for a polynomial, measure the abscissa from the middle of the data."
@@ -87,13 +88,14 @@ def propagate(
 def _require_digits(line: Linearised, spread: spreads.Spread, units: Any, terms: Any, variance: Any) -> None:
     """Large correlated terms may cancel, and leave only the rounding of `cov`.
 
-    They also do where the variance truly is zero. So that passes if the noise is small beside the value, or
-    if the value has cancelled too, as that of a constraint does.
+    They also do where the variance truly is zero. So that passes if the noise is small beside the value, if
+    the value has cancelled too, as that of a constraint does, or if the terms cancel better than by chance.
     """
     eps, bare = np.finfo(float).eps, spreads.bare
     sizes, values = abs(bare(terms)), abs(bare(line.values))
     noise = eps * np.sum(sizes @ abs(bare(spread.scaled)) * sizes, axis=1)
     is_lost = (noise > _MOST_NOISE * bare(variance)) & (units * np.sqrt(noise) > _NEGLIGIBLE * values)
+    is_lost = is_lost & (abs(bare(variance)) > _BY_CHANCE * noise)
     if np.any(is_lost := is_lost & (values > 8 * eps * (abs(bare(line.matrix)) @ abs(bare(line.point))))):
         raise DualsValueError(_CANCELS.format(entry_name(line.rows, spreads.places(is_lost)[0, 0])))
 

@@ -488,9 +488,15 @@ class Filled:
 def test_a_function_that_would_go_stale_is_refused(grad):
     changed, bound = Law(2.0, "partial"), Law(2.0, "partial")
     changed.a, bound.function = 3.0, bound.cubed
-    for p in (changed, bound, Filled(2.0)):
+    for p in (changed, bound):
         with pytest.raises(duals.DualsError, match=r"\.function may depend"):
             grad(applied)(p)
+
+
+@each_gradient
+def test_a_function_that_fills_a_field_follows_and_one_that_is_passed_in_does_not(grad):
+    assert grad(applied)(Filled(2.0)).a == 5
+    assert grad(lambda p: p.a * applied(p))(Filled(2.0, Law(1.0, "method").cubed)).a == 5
     assert grad(lambda p: p.a * applied(p))(Filled(2.0, functools.partial(np.add, 1.0))).a == 6
 
 
@@ -516,6 +522,12 @@ def test_its_lists_stay_lists_unless_they_are_declared_as_arrays(grad, poles):
     assert_allclose([g.poles, g.zeros, g.gains], [[2, 1], [-2, -0.5], [8, 24]])
     assert_allclose(np.concatenate(g.rows), [10, 0, 28])
     assert g.links == [[0], [1, 1]]
+
+
+def test_the_entries_of_its_lists_keep_their_arithmetic():
+    with np.errstate(divide="ignore"):
+        g = duals.grad(lambda p: np.exp(-1 / p.zeros[0]) + p.zeros[1])(Filter((), list(np.zeros(2)), ()))
+    assert g.zeros[1] == 1
 
 
 def test_its_lists_stay_lists_in_every_transform():

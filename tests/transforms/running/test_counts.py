@@ -3,6 +3,7 @@
 import math
 import numbers
 import random
+import types
 from dataclasses import dataclass
 
 import numpy as np
@@ -112,17 +113,10 @@ def test_the_extra_runs_leave_no_trace_in_the_state():
     assert [duals.grad(f)({"x": 1.0, "n": 2})["x"] for _ in range(3)] == [2, 4, 6]
 
 
-@pytest.mark.parametrize(("a", "expected"), [(1.0, 1), (1, 2)])
-def test_integers_that_are_numbers_cost_one_plain_call_that_leaves_no_trace(a, expected):
-    runs, state = [], np.zeros(1)
-
-    def f(p):
-        runs.append(1)
-        state[0] += 1
-        return p["a"] * p["b"]
-
-    assert duals.grad(f)({"a": a, "b": 2 * a}) == {"a": 2, "b": 1}
-    assert (len(runs), state[0]) == (expected, 1)
+def test_integers_that_are_numbers_cost_no_extra_run():
+    batches = iter([1.0, 2.0])
+    slope = duals.grad(lambda p: p["a"] * next(batches) + p["b"])
+    assert [slope({"a": 1, "b": 0}) for _ in range(2)] == [{"a": 1, "b": 1}, {"a": 2, "b": 1}]
 
 
 def test_f_may_write_to_what_passes_through():
@@ -320,3 +314,48 @@ def test_an_integer_does_not_repeat_a_list_that_stands_for_an_array():
     for _ in range(2):
         g = duals.grad(f)({"a": 2, "w": [3, 4], "n": 1})
         assert_allclose([g["a"], *g["w"]], [np.cos([6, 8]) @ [3, 4], *(2 * np.cos([6, 8]))])
+
+
+def test_a_random_batch_makes_no_count():
+    draw = random.Random(0).choice
+
+    def f(p):
+        assert isinstance(p["b"], int | float)
+        return p["w"] * draw([1.0, 2.0, 3.0, 4.0]) + 0.5 * p["b"]
+
+    assert {duals.grad(f)({"w": 0.5, "b": 0})["b"] for _ in range(300)} == {0.5}
+
+
+def test_what_f_stores_is_of_the_users_point():
+    seen = []
+
+    def f(p):
+        seen.append(p["x"])
+        return p["x"] * p["a"] if isinstance(p["a"], int | float) else 0.0
+
+    assert duals.grad(f)({"a": 2, "x": 0.0}) == {"a": 0, "x": 2}
+    assert seen[-1] == 0
+
+
+def test_a_test_of_another_type_makes_no_count_of_what_truncates():
+    def f(p, t):
+        assert np.issubdtype(t.dtype, np.floating) and isinstance(p["k"], int | float)
+        y = p["y"].copy()
+        y[0] -= t[0] * p["k"] * y[0]
+        return y.sum()
+
+    g = duals.grad(f)({"y": np.array([10, 20]), "k": 1}, np.array([0.15]))
+    assert_allclose([*g["y"], g["k"]], [0.85, 1, -1.5])
+
+
+class Material:
+    def scale(self, n):
+        return scale_of(n)
+
+
+def test_a_test_for_an_integer_is_found_through_modules_and_attributes():
+    module, part = types.ModuleType("elsewhere"), Layers(Material(), 0.0)
+    module.scale = TELLS["isinstance"][1]
+    p = {"n": 3, "x": 2.0}
+    assert duals.grad(lambda p: module.scale(p["n"]) * p["x"])(p)["x"] == 3
+    assert duals.grad(lambda p, part: part.n.scale(p["n"]) * p["x"])(p, part)["x"] == 3

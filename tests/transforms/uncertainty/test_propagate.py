@@ -207,3 +207,8 @@ def test_a_variance_that_cancels_is_right_or_refused(degree, wrap):
 def test_a_constraint_has_no_variance(f):
     shares = np.array([0.1, 0.2, 0.7])
     assert duals.propagate(f, shares, cov=(np.diag(shares) - np.outer(shares, shares)) / 30).std < 1e-8
+
+
+def test_a_common_error_leaves_the_residuals():
+    found = duals.propagate(lambda x: x - x.mean(), np.array([1.0, 2.0, 3.0001]), cov=np.full((3, 3), 0.3))
+    assert np.all(found.std < 1e-14)
