@@ -49,7 +49,7 @@ def _grafted(tree: Tree | None, parts: list[Parts]) -> Parts:
     return [leaf for leaves, _ in parts for leaf in leaves], graft(tree, iter(parts))
 
 
-def _are_floats(leaves: list[Any]) -> bool:
+def are_floats(leaves: list[Any]) -> bool:
     for leaf in leaves:  # which is quicker than `all`
         if type(leaf) is not float and (type(leaf) is not np.ndarray or leaf.dtype.kind != "f"):
             return False
@@ -96,7 +96,7 @@ class _Splitter:
 
     def parts(self, x: Any, path: str, field: records.Field | None = None) -> Parts:
         leaves, tree = flatten(x, _is_whole)
-        if not self._is_fixed(field) and _are_floats(leaves):
+        if not self._is_fixed(field) and are_floats(leaves):
             return leaves, tree
         found = zip(leaves, paths(tree, path), strict=True)
         return _grafted(tree, [self._leaf(leaf, path, field) for leaf, path in found])

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from duals._array.decisions import TEXT
 from duals._array.foreign.explain import explained
 from duals._array.trees import paths
+from duals._array.trees.parameters import are_floats
 from duals._array.trees.settings import number_kinds
 from duals._core.debugging import debugging
 from duals._core.notes import Notes, Setting, current
@@ -197,7 +198,7 @@ def _attempt(
             if error is raised:
                 raise
             raise error from None
-        if notes.integers or call.input_tree is not None:
+        if notes.integers or (call.input_tree is not None and not are_floats(call.leaves)):
             if TEXT in notes.doubts and learn_text(call.original):
                 call.is_counted = False
             # What this run has done to the state stands, unless it is made again.
