@@ -11,7 +11,7 @@ import sys
 from types import FrameType
 from typing import Any, Self
 
-from duals._adapt.homes import is_users
+from duals._array.foreign.homes import is_users
 from duals._native.state.names import names_in
 
 

@@ -20,8 +20,8 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.homes import home, is_users
 from duals._adapt.rewriting.source import is_rewritten
+from duals._array.foreign.homes import home, is_users
 from duals._native.state.kinds import BYSTANDERS
 from duals._native.state.names import names_in
 from duals._native.state.snapshot import Snapshot

@@ -9,9 +9,9 @@ import sys
 import traceback
 from types import FrameType
 
-from duals._adapt.homes import is_users
 from duals._adapt.rewriting.source import is_rewritten, twin_of
 from duals._adapt.runtime import calls
+from duals._array.foreign.homes import is_users
 from duals.errors import DerivativeLostError
 
 _START = "duals could not adapt"

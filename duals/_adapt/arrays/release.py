@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from duals._adapt.arrays.promotable import PromotableArray, PromotedArray, root_of
-from duals._adapt.homes import is_users
+from duals._array.foreign.homes import is_users
 from duals._array.handle import unwrap, wrap
 from duals._array.trees.containers import ATOMS
 from duals._core.tags import peek, running_trace

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.promotable import PromotableArray, writing, zeros_like
-from duals._adapt.homes import is_followed, is_users
 from duals._adapt.rewriting.source import is_rewritten
 from duals._adapt.session import AdaptedCall, session
+from duals._array.foreign.homes import is_followed, is_users
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.work import SHADOWS, claimed, current, guard, resolved
-from duals._adapt.homes import home, is_users
 from duals._adapt.runtime import calls
 from duals._adapt.runtime.operators import Operand
 from duals._adapt.runtime.protocols import MISSING, PLAIN, bound, leads_to_user, lookup, method
+from duals._array.foreign.homes import home, is_users
 
 _PARTS = {"__get__": "fget", "__set__": "fset", "__delete__": "fdel"}
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__")

@@ -12,7 +12,6 @@ from duals._adapt.arrays import work
 from duals._adapt.arrays.numpy_calls import DISPATCHER, call_method, call_numpy, call_own_method, call_ufunc
 from duals._adapt.arrays.promotable import PromotableArray, call, real_arrays
 from duals._adapt.arrays.release import release
-from duals._adapt.homes import home, is_followed, is_users
 from duals._adapt.rewriting.source import twin_of
 from duals._adapt.runtime import attributes, standard, wrappers
 from duals._adapt.runtime.outside import call_outside, with_callbacks
@@ -21,6 +20,7 @@ from duals._adapt.runtime.standard import STAND_INS
 from duals._adapt.session import AdaptedCall, session
 from duals._adapt.substitutes.table import SUBSTITUTES, substituted
 from duals._array.dispatch import FUNCTIONS
+from duals._array.foreign.homes import home, is_followed, is_users
 from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._core.tags import running

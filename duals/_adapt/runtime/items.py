@@ -6,10 +6,10 @@ import numpy as np
 
 from duals._adapt.arrays.promotable import adopt, find_model, real_arrays, take, writing
 from duals._adapt.arrays.work import SHADOWS, claimed, current, resolved
-from duals._adapt.homes import home
 from duals._adapt.runtime.operators import Operand
 from duals._adapt.runtime.protocols import PLAIN, checked, iterated, method
 from duals._adapt.substitutes.constructors import join
+from duals._array.foreign.homes import home
 from duals._array.handle import Handle
 
 

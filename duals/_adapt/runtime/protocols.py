@@ -10,8 +10,8 @@ import numpy as np
 
 from duals._adapt.arrays.promotable import PromotableArray
 from duals._adapt.arrays.work import SHADOWS, current, entries, guard
-from duals._adapt.homes import is_followed, is_users
 from duals._adapt.runtime import calls
+from duals._array.foreign.homes import is_followed, is_users
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS
 from duals._core.wrapper import Function, Wrapper

@@ -20,8 +20,8 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.homes import home, is_users
 from duals._adapt.runtime.calls import Adapted
+from duals._array.foreign.homes import home, is_users
 from duals._native.compiled import Compiled
 from duals._native.state.facts import Reading
 from duals._native.state.pickled import has_own_pickling

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._adapt.homes import is_users
+from duals._array.foreign.homes import is_users
 from duals._array.handle import Handle
 from duals._native.misses import CarriesDerivative
 from duals._native.signature import is_unique

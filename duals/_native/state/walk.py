@@ -20,9 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.homes import is_users
 from duals._adapt.rewriting.source import is_rewritten
 from duals._adapt.runtime.protocols import CACHED
+from duals._array.foreign.homes import is_users
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS, stored
 from duals._core.codes import nested

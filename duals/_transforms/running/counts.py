@@ -116,9 +116,10 @@ class _Search:
         }
         if not places or not self._moves:
             return []
+        hidden: list[Place] = []
         expected = self._values({})
-        is_alike = expected is None or _same(self._values(dict.fromkeys(places, as_floats)), expected)
-        hidden = [] if is_alike or expected is None else list(self._among(places, expected, compares=True))
+        if expected is not None and not _same(self._values(dict.fromkeys(places, as_floats)), expected):
+            hidden += self._among(places, expected, compares=True)
         self._moves = set()
         self._values({})  # last, so that whatever `f` stores is of the user's point
         return hidden

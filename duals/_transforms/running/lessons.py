@@ -3,12 +3,12 @@
 import dis
 import functools
 import gc
-import sys
 import weakref
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from duals._array.foreign.homes import home
 from duals._array.trees.containers import stored
 from duals._core.codes import nested
 from duals._core.notes import Setting, listeners
@@ -131,33 +131,43 @@ def _reached(waiting: list[Any]) -> Iterator[set[str]]:
     spaces: list[Any] = []
     names: set[str] = {"__call__", "__init__", "__post_init__"}
     while waiting and len(seen) < _MOST_REACHED:
-        x = waiting.pop()
-        kind = type(x)
-        if id(x) not in seen:
+        if id(x := waiting.pop()) not in seen:
             seen.add(id(x))
-            if kind is FunctionType:
-                for code in nested(x.__code__) if _is_users(_package(x)) else ():
-                    yield set(code.co_names)
-                    names.update(code.co_names)
-                    waiting += map(x.__globals__.get, code.co_names)
-                waiting += gc.get_referents(*x.__closure__ or ())
-            elif kind in _HOLDERS or issubclass(kind, Wrapper):
-                waiting += (
-                    getattr(x, name, None) for name in ("fget", "func", "__func__", "__self__", "_inner")
-                )
-            elif kind is ModuleType:
-                spaces += [vars(x)] * _is_users(x.__name__)
-            elif _is_users((own := x if issubclass(kind, type) else kind).__module__):
-                spaces += map(vars, own.__mro__)
-                spaces += [] if own is x else [stored(x)]
+            for code in nested(x.__code__) if type(x) is FunctionType and _is_read(_package(x)) else ():
+                yield set(code.co_names)
+                names.update(code.co_names)
+                waiting += map(x.__globals__.get, code.co_names)
+            waiting += _held_by(x)
+            spaces += _namespaces(x)
         if not waiting:
             members = (space[name] for space in spaces for name in names & space.keys())
             waiting += (member for member in members if id(member) not in seen)
 
 
-def _is_users(module: object) -> bool:
+def _held_by(x: Any) -> list[Any]:
+    """What `x` leads to with no name in the user's code."""
+    kind = type(x)
+    if kind is FunctionType:
+        return gc.get_referents(*x.__closure__ or ())
+    if kind in _HOLDERS or issubclass(kind, Wrapper):
+        return [getattr(x, name, None) for name in ("fget", "func", "__func__", "__self__", "_inner")]
+    return []
+
+
+def _namespaces(x: Any) -> list[Any]:
+    """In which the attributes of a module, a class or an instance are looked up."""
+    kind = type(x)
+    if kind is ModuleType:
+        return [vars(x)] if _is_read(x.__name__) else []
+    if issubclass(kind, type):
+        return list(map(vars, x.__mro__)) if _is_read(x.__module__) else []
+    return [*map(vars, kind.__mro__), stored(x)] if _is_read(kind.__module__) else []
+
+
+def _is_read(module: object) -> bool:
+    """Other libraries are too, since their Python code may get our numbers."""
     package = str(module).partition(".")[0]
-    return package not in (*_LIBRARIES, "pandas") and package not in sys.stdlib_module_names
+    return package not in (*_LIBRARIES, "pandas") and home(package) != "standard"
 
 
 def words(function: FunctionType | None, owner: Any) -> set[Any]:

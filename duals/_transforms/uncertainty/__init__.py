@@ -94,9 +94,11 @@ def _require_digits(line: Linearised, spread: spreads.Spread, units: Any, terms:
     eps, bare = np.finfo(float).eps, spreads.bare
     sizes, values = abs(bare(terms)), abs(bare(line.values))
     noise = eps * np.sum(sizes @ abs(bare(spread.scaled)) * sizes, axis=1)
-    is_lost = (noise > _MOST_NOISE * bare(variance)) & (units * np.sqrt(noise) > _NEGLIGIBLE * values)
-    is_lost = is_lost & (abs(bare(variance)) > _BY_CHANCE * noise)
-    if np.any(is_lost := is_lost & (values > 8 * eps * (abs(bare(line.matrix)) @ abs(bare(line.point))))):
+    is_noisy = noise > _MOST_NOISE * bare(variance)
+    matters = units * np.sqrt(noise) > _NEGLIGIBLE * values
+    has_a_value = values > 8 * eps * (abs(bare(line.matrix)) @ abs(bare(line.point)))
+    is_by_chance = abs(bare(variance)) > _BY_CHANCE * noise
+    if np.any(is_lost := is_noisy & matters & has_a_value & is_by_chance):
         raise DualsValueError(_CANCELS.format(entry_name(line.rows, spreads.places(is_lost)[0, 0])))
 
 

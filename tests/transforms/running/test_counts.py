@@ -114,6 +114,9 @@ def test_the_extra_runs_leave_no_trace_in_the_state():
 
 
 def test_integers_that_are_numbers_cost_no_extra_run():
+    runs = []
+    duals.grad(lambda p: runs.append(1) or p["a"] * p["b"])({"a": 1, "b": 2})
+    assert len(runs) == 1
     batches = iter([1.0, 2.0])
     slope = duals.grad(lambda p: p["a"] * next(batches) + p["b"])
     assert [slope({"a": 1, "b": 0}) for _ in range(2)] == [{"a": 1, "b": 1}, {"a": 2, "b": 1}]
