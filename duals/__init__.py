@@ -64,6 +64,8 @@ from duals.errors import ConvergenceError, DerivativeLostError, DualsError, Sing
 if _typing_module.TYPE_CHECKING:
     from duals import nn, registry, reverse
     from duals._adapt import adapt
+    from duals._control.mapping import vmap
+    from duals._control.sequences import scan, while_loop
     from duals._native.compiled import JitReport, jit, jit_report
     from duals._transforms.check import check
     from duals._transforms.check.report import CheckReport
@@ -133,6 +135,7 @@ __all__ = [
     "registry",
     "reverse",
     "root",
+    "scan",
     "sin",
     "sinh",
     "sparse_hessian",
@@ -149,7 +152,9 @@ __all__ = [
     "value_and_jacobian",
     "value_grad_and_hessian",
     "vjp",
+    "vmap",
     "where",
+    "while_loop",
 ]
 
 # These load on first use, which keeps `import duals` quick.
@@ -166,6 +171,9 @@ _LAZY = {
     "sparse_hessian": "duals._transforms.sparse",
     "sparse_jacobian": "duals._transforms.sparse",
     "taylor": "duals._transforms.series",
+    "scan": "duals._control.sequences",
+    "while_loop": "duals._control.sequences",
+    "vmap": "duals._control.mapping",
     "jit": "duals._native.compiled",
     "jit_report": "duals._native.compiled",
     "JitReport": "duals._native.compiled",

@@ -10,7 +10,8 @@ import numpy as np
 
 from duals._core.conventions import doubt_if, sealed
 from duals._core.notes import Doubt, doubt, innermost, is_watched
-from duals._core.tags import Tracer, is_active, peek, without_derivatives
+from duals._core.operations import Effect
+from duals._core.tags import Tracer, is_active, peek, running_trace, without_derivatives
 from duals._core.types import Value
 from duals._rules.constant import isfinite
 from duals._rules.piecewise import absolute
@@ -42,7 +43,7 @@ TEXT = Doubt(
 _CLOSE = 1e-4  # relative, as the last steps of a bisection leave two numbers
 _SMALL = 1e-3  # up to this, a bound may be a tolerance
 _FAR_BELOW = 1e-9  # a number this much below a bound of up to 1 may have converged too
-_MANY_SIGNS = 8
+MANY_SIGNS = 8
 _MANY_DIGITS = 5
 
 Test = Callable[..., Value]
@@ -53,7 +54,8 @@ def _near(a: Value, b: Value, count: int) -> Value:
     is_traced = isinstance(a, Tracer) or isinstance(b, Tracer)
     size = absolute if is_traced else abs
     bound = size(b)
-    near = size(a - b) < bound * (_CLOSE / count)
+    crowd = getattr(running_trace(), "crowd", 1) if is_traced else 1
+    near = size(a - b) < bound * (_CLOSE / count / crowd)
     if count == 1:
         near = near | ((size(a) < _FAR_BELOW * bound) & (a != 0) & (bound <= 1))
     if type(bound) is float and bound > _SMALL:
@@ -62,17 +64,29 @@ def _near(a: Value, b: Value, count: int) -> Value:
 
 
 def _weigh_sign(x: Value) -> None:
-    """Zero gives no scale, but the residuals of a search shrink far below those that it began with."""
     doubt_if(x == 0, TIE)
+    if x.dtype.kind == "f" and x.size:
+        weigh_size(x) if isinstance(x, Tracer) else _weigh_size(x)
+
+
+def has_shrunk(size: Value, count: Value, largest: Value) -> Value:
+    """Zero gives no scale, but the residuals of a search shrink far below those that it began with."""
+    return (count >= MANY_SIGNS) & (size * count < 10 * _CLOSE * largest)
+
+
+def _weigh_size(x: Value) -> None:
+    if isinstance(x, Tracer) and x.is_hollow:
+        return x.tag.note_sign(x)
     x = peek(x)
-    if x.dtype.kind != "f" or not x.size:
-        return
     size = float(max(x.max(), -x.min()) if x.ndim else abs(x))
     for notes in innermost() if size < np.inf else ():
         count, largest = notes.signs
         notes.signs = count + 1, max(size, largest)
-        if count >= _MANY_SIGNS and size * count < 10 * _CLOSE * largest:
+        if has_shrunk(size, count, largest):
             doubt(MARGIN)
+
+
+weigh_size = Effect(_weigh_size)
 
 
 def _weigh(a: Value, b: Value, is_ordering: bool, count: int) -> None:

@@ -8,9 +8,11 @@ import numpy as np
 from duals._array.decisions import TEXT, note_truth
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.keys import Selection, parse
-from duals._array.views import View, borrow, derive, view_of
+from duals._array.offsets import Window
+from duals._array.views import Cell, View, borrow, derive, view_of
+from duals._core.forms import strides_of
 from duals._core.notes import doubt
-from duals._core.tags import Tracer, is_active, peek
+from duals._core.tags import Tracer, is_active, is_staged, peek
 from duals._core.types import Shape, Value
 from duals._rules.constant import detach
 from duals._rules.indexing import index, scatter, update
@@ -22,6 +24,11 @@ def getitem(x: Any, key: Any) -> Any:
     if type(key) is int and x._view is None and x._value.ndim == 1:
         return wrap(index(x._value, key=(..., key)))
     selection = parse(key, x.shape)
+    if selection.window or (selection.arrays and any(map(is_staged, selection.arrays))):
+        if x._view is not None:
+            x._view.cell.owned = False  # a loop that is being recorded keeps the whole array
+        if selection.window:
+            return derive(x, selection.window)
     if selection.arrays:
         return wrap(selection.take(borrow(x)))
     if type(key) is slice or not selection.is_entry:
@@ -30,7 +37,7 @@ def getitem(x: Any, key: Any) -> Any:
         # With an ellipsis, NumPy gives a 0-d view rather than a scalar.
         return derive(derive(x, index, key=(*selection.basic, None)), reshape, ndim=1, shape=())
     view = x._view
-    if view is not None and view.steps and view.dtype == view.cell.value.dtype:
+    if view is not None and view.steps and view.dtype == view.cell.value.dtype and not view.moves:
         # Straight from the cell: through the view, reverse mode would pay its whole size for each entry.
         return wrap(index(view.cell.value, key=_entry_key(view, selection)))
     return wrap(index(borrow(x), key=selection.basic))
@@ -46,7 +53,14 @@ def setitem(x: Handle, key: Any, item: Any, *, add: bool = False) -> None:
         # No shape depends on the mask in this form, so `jit` can keep it as data.
         return assign(x, where(as_value(key), _fitted(part, (), view.dtype), view.read()))
     selection, cell = parse(key, view.shape), view.cell
-    if selection.is_entry:
+    if window := selection.window:
+        part = _fitted(part, window.shape, view.dtype)
+        return (
+            _write_at(view, window(view.positions()), part, add)
+            if view.steps
+            else _write_in(cell, window, part, add)
+        )
+    if selection.is_entry and not (view.steps and view.moves):
         key = _entry_key(view, selection) if view.steps else selection.basic
         return cell.write(update, _fitted(part, (), view.dtype), key=key, add=add)
     # An array of the right shape with no memory behind it.
@@ -68,12 +82,14 @@ def assign(x: Handle, value: Value) -> None:
     value, cell = _fitted(value, view.shape, view.dtype), view.cell
     if not view.steps:
         plain = peek(value)
-        if isinstance(value, Tracer) and type(plain) is np.ndarray and plain.strides == cell.strides:
+        if isinstance(value, Tracer) and type(plain) is np.ndarray and strides_of(plain) == cell.strides:
             cell.rebind(value)
         else:
             cell.write(update, value, key=(...,) + (slice(None),) * value.ndim)
     elif len(view.steps) == 1 and view.steps[0][0] is index:
         cell.write(update, value, **view.steps[0][1])
+    elif len(view.steps) == 1 and view.moves:
+        _write_in(cell, view.steps[0][0], value, add=False)
     else:
         _write_at(view, view.positions(), value, add=False)
 
@@ -118,6 +134,12 @@ def _is_mask(key: Any, shape: Shape) -> bool:
 def _entry_key(view: View, selection: Selection) -> tuple[Any, ...]:
     position = view.positions()[selection.basic]
     return (..., *map(int, np.unravel_index(position, view.cell.value.shape)))
+
+
+def _write_in(cell: Cell, window: Window, part: Value, add: bool) -> None:
+    cell.write(
+        scatter, window.as_written(part), *window.indices, trailing=window.trailing, add=add, distinct=True
+    )
 
 
 def _write_at(view: View, positions: Value, part: Value, add: bool) -> None:

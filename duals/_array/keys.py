@@ -1,12 +1,12 @@
 """NumPy's index expressions, reduced to the forms that the indexing operations take."""
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._array.handle import Handle, as_value
-from duals._core.tags import Tracer, is_active, pin
+from duals._array.offsets import Span, Window
+from duals._core.tags import Tracer, is_active, is_staged, pin
 from duals._core.types import Shape, Value
 from duals._rules.constant import opaque
 from duals._rules.indexing import Key, gather, index
@@ -24,10 +24,11 @@ class Selection(NamedTuple):
     arrays: tuple[Value, ...] = ()
     axes: Shape = ()
     adjacent: bool = True  # otherwise NumPy puts the axes of the index arrays first
+    window: Window | None = None  # in place of all that, in the body of a loop
 
     @property
     def is_entry(self) -> bool:
-        return not self.arrays and all(type(item) is int for item in self.basic[1:])
+        return not self.arrays and not self.window and all(type(item) is int for item in self.basic[1:])
 
     @property
     def is_direct(self) -> bool:
@@ -53,8 +54,8 @@ class Selection(NamedTuple):
 
 
 def parse(key: Any, shape: Shape) -> Selection:
-    if shape and type(key) in (int, slice):
-        return Selection((..., _item(key)) + (_ALL,) * (len(shape) - 1))
+    if shape and type(key) in (int, slice) and type(first := _item(key)) is not Span:
+        return Selection((..., first) + (_ALL,) * (len(shape) - 1))
     items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
     spare = len(shape) - sum(map(_axes_used, items))
     ellipses = sum(item is ... for item in items)
@@ -65,14 +66,16 @@ def parse(key: Any, shape: Shape) -> Selection:
     if not ellipses:
         items.append(...)
     arrays = [item for item in items if _is_array(item)]
-    if not any(array.ndim or array.dtype == bool for array in arrays):
-        if arrays and (spare or any(item is None or type(item) is slice for item in items)):
-            # A traced integer that selects a view, as in A[np.argmax(v)], must be known.
-            items, arrays = [int(pin(item)) if _is_array(item) else item for item in items], []
-        if not arrays:
-            at = next(at for at, item in enumerate(items) if item is ...)
-            return Selection((..., *items[:at], *(_ALL,) * spare, *items[at + 1 :]))
-    return _advanced(items, spare, shape)
+    is_basic = not any(array.ndim or array.dtype == bool for array in arrays)
+    if is_basic and (not arrays or spare or any(x is None or type(x) in (slice, Span) for x in items)):
+        if arrays:  # a traced integer that selects a view, as in A[np.argmax(v)], must be known
+            items = [int(pin(x)) if _is_array(x) and not is_staged(x) else x for x in items]
+        at = next(at for at, item in enumerate(items) if item is ...)
+        items[at : at + 1] = (_ALL,) * spare
+        if Span in map(type, items) or (arrays and any(map(is_staged, items))):
+            return Selection((), window=Window(items, shape))
+        return Selection((..., *items))
+    return _advanced([item.fixed() if type(item) is Span else item for item in items], spare, shape)
 
 
 def _advanced(items: list[Any], spare: int, shape: Shape) -> Selection:
@@ -124,7 +127,10 @@ def _item(item: Any) -> Any:
         ends = (item.start, item.stop, item.step)
         if _PLAIN_ENDS.issuperset(map(type, ends)):
             return item
-        return slice(*(end if end is None else operator.index(end) for end in ends))
+        moves = any(
+            is_staged(x := as_value(end)) and x.dtype.kind in "iu" for end in ends if isinstance(end, Handle)
+        )
+        return Span(item) if moves else Span(item).fixed()
     if isinstance(item, str):
         raise DualsIndexError(
             f"f gets an array, which has no label {item!r}. To keep labels, pass a dict: series.to_dict()."

@@ -20,7 +20,7 @@ import numpy as np
 
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._core.conventions import quiet
-from duals._core.operations import MOVING, Bilinear, Elementwise, Linear, Operation
+from duals._core.operations import MOVING, Bilinear, Control, Elementwise, Linear, Operation
 from duals._core.tags import Hook, Tag, Tracer, derivative_order
 from duals._core.types import Operands, Params, Shape, Value
 from duals._modes.forward import Forward, ForwardTracer
@@ -81,6 +81,8 @@ class _Follower(threading.local):
         kinks = [getattr(x, "hooked", None) if self._tag.owns(x) else None for x in operands]
         if self.busy or not any(kinks):
             return step(operation, operands, params)
+        if isinstance(operation, Control):
+            return operation.unrolled(*operands, **params)
         self.busy = True
         try:
             y = step(operation, operands, params)

@@ -21,7 +21,7 @@ from duals._array.trees import map_leaves
 from duals._array.ufuncs import UFUNCS, call_ufunc
 from duals._core.conventions import sealed
 from duals._core.operations import PYTHON_NUMBERS
-from duals._core.tags import Tracer, give_up, is_active, is_weak, pin, without_derivatives
+from duals._core.tags import Tracer, expect, give_up, is_active, is_weak, pin, without_derivatives
 from duals._core.types import Value
 from duals._rules import constant
 from duals._rules.structure import cast
@@ -82,15 +82,15 @@ def _is_whole(value: Value) -> bool:
 
 def _fits(operation: Method, a: Value, b: Value) -> bool:
     """Whether int64 arithmetic gives what Python's does."""
-    if operation is UFUNCS[np.power] and pin(b < 0):
+    if operation is UFUNCS[np.power] and expect(b < 0, False):
         return False
     size = operation(np.float64(1) * a, b)
-    return bool(pin((size < EXACT_INTS) & (size > -EXACT_INTS)))
+    return expect((size < EXACT_INTS) & (size > -EXACT_INTS), True)
 
 
 def _is_finite(value: Value) -> bool:
     value = without_derivatives(value)
-    return math.isfinite(value) if type(value) is np.float64 else bool(pin(constant.isfinite(value)))
+    return math.isfinite(value) if type(value) is np.float64 else expect(constant.isfinite(value), True)
 
 
 def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
@@ -105,7 +105,7 @@ def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
         value = stored_value(self)
         a, b = (other, value) if reflected else (value, other)
         if divides:
-            if pin(without_derivatives(b) == 0):
+            if expect(without_derivatives(b) == 0, False):
                 note_truth(b)
                 return pythons(1 if _is_whole(a) else 1.0, _pinned(b))  # which raises
         elif _is_whole(value) and _is_whole(other) and not sealed().run(_fits, operation, a, b):

@@ -14,7 +14,7 @@ from duals._array.indexing import getitem, setitem
 from duals._array.methods import Methods
 from duals._array.ufuncs import call_ufunc
 from duals._array.views import borrow
-from duals._core.tags import Tracer, give_up, is_active, peek, pin
+from duals._core.tags import OUTSIDE, Tracer, give_up, is_active, peek, pin
 from duals._core.types import Value
 from duals._rules import constant
 from duals._rules.piecewise import absolute
@@ -212,3 +212,6 @@ def make_handle(tracer: Tracer) -> Any:
     handle = TrackedArray() if is_array else TrackedScalar()
     handle._value, handle._view = tracer, None
     return handle
+
+
+OUTSIDE.make_handle = make_handle  # for the tags that earlier layers make by themselves

@@ -15,8 +15,10 @@ from numpy.lib.stride_tricks import as_strided
 
 from duals._array.chains import Step, shortened
 from duals._array.handle import SCALARS, Handle, stored_value, wrap
+from duals._array.offsets import Window
+from duals._core import forms
 from duals._core.operations import Linear
-from duals._core.tags import peek
+from duals._core.tags import peek, running_trace
 from duals._core.types import Shape, Value
 from duals._rules.constant import floor_divide
 from duals._rules.indexing import gather
@@ -43,7 +45,7 @@ class Cell:
         self.value = value
         self.owned = False
         self.version = 0
-        self.strides: Shape = peek(value).strides  # the layout that NumPy would have kept
+        self.strides: Shape = forms.strides_of(peek(value))  # the layout that NumPy would have kept
         self.positions: Value = None
         self.slivers = 0
         # Live object arrays from np.asarray, which must follow writes, and how to refill each.
@@ -125,6 +127,11 @@ class View:
         self._value: Value = value if keep else None
         self._version = cell.version if keep else -1
 
+    @property
+    def moves(self) -> bool:
+        """From trip to trip of a loop that is being recorded."""
+        return any(type(step) is Window for step, _ in self.steps)
+
     def read(self) -> Value:
         """The value, safe to keep."""
         cell = self.cell
@@ -163,13 +170,19 @@ class View:
     def layout(self) -> Value:
         if self.steps and type(first := self.steps[0][0]) is _Picking:
             return first.layout
-        return _replayed(self.steps, self.cell.layout())
+        return _laid_out(self.steps, self.cell.layout())
 
 
 def _replayed(steps: tuple[Step, ...], value: Value) -> Value:
     for operation, params in steps:
         value = operation(value, **params)
     return value
+
+
+def _laid_out(steps: tuple[Step, ...], layout: Value) -> Value:
+    for operation, params in steps:
+        layout = operation.layout(layout) if type(operation) is Window else operation(layout, **params)
+    return layout
 
 
 def _positions(steps: tuple[Step, ...], positions: Value) -> Value:
@@ -203,7 +216,7 @@ def is_scalar(x: Handle) -> bool:
     return x._view is None and not x._value.shape and type(peek(x._value)) is not np.ndarray
 
 
-def derive(x: Handle, operation: Linear, *, writable: bool = True, **params: Any) -> Any:
+def derive(x: Handle, operation: Linear | Window, *, writable: bool = True, **params: Any) -> Any:
     """``operation(x, **params)`` as a view of `x`."""
     if x._view is None and is_scalar(x):
         return wrap(operation(x._value, **params))
@@ -224,6 +237,8 @@ def derive(x: Handle, operation: Linear, *, writable: bool = True, **params: Any
 
 def _derive_afresh(parent: View, step: Step, writable: bool) -> Any:
     """A view at the end of a long chain. It starts from the cell again, and only when it is read."""
+    if (parent.moves or type(step[0]) is Window) and (staging := running_trace()):
+        staging.give_up("it takes a long chain of views at an offset that changes")
     cell, layout = parent.cell, _replayed((step,), parent.layout())
     steps = (*parent.steps, step)
     if type(steps[0][0]) is not _Picking:
@@ -244,7 +259,7 @@ def _derive_afresh(parent: View, step: Step, writable: bool) -> Any:
 
 def layout_of(x: Handle) -> Value:
     """An array with the shape and strides of `x`. Never read its entries."""
-    return np.asarray(peek(x._value)) if x._view is None else x._view.layout()
+    return forms.layout(np.asarray(peek(x._value))) if x._view is None else x._view.layout()
 
 
 def reshapes_in_place(x: Handle, shape: Shape) -> bool:

@@ -39,13 +39,13 @@ def quiet() -> contextvars.Context:
     return context
 
 
-def doubt_if(mask: Shaped | bool, reason: Doubt) -> None:
+def doubt_if(mask: Shaped | bool, reason: Doubt, place: str = "") -> None:
     """Leave a doubt if any entry of `mask` is true. Under `jit`, whether one is becomes a guard."""
     if isinstance(mask, Tracer):
-        mask.tag.note_doubt(mask, (reason, users_line()))
+        mask.tag.note_doubt(mask, (reason, place or users_line()))
         mask = mask.primal
     if mask.any() if type(mask) is np.ndarray else mask:
-        doubt(reason)
+        doubt(reason, place)
 
 
 class _Policy(threading.local):

@@ -104,8 +104,8 @@ def is_watched() -> bool:
     return bool(_open) if notes is None else not notes.is_unread
 
 
-def doubt(reason: Doubt) -> None:
-    place = ""
+def doubt(reason: Doubt, place: str = "") -> None:
+    """The `place` is by default the line of the user's that is running."""
     for notes in listeners():
         places = notes.doubts.setdefault(reason, [])
         if len(places) < _MOST_PLACES and (place := place or users_line()) not in places:

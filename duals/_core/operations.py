@@ -1,4 +1,4 @@
-"""The five classes of operation. An interpreter has one method for each, never one per operation."""
+"""The six classes of operation. An interpreter has one method for each, never one per operation."""
 
 import math
 import operator
@@ -56,15 +56,22 @@ class Traits(TypedDict, total=False):
 
     name: str
     kink: Rule  # (y, *operands, **params) -> true where the slope is a convention
+    form: (
+        Rule  # (*operands, **params) -> a result that is never read, if a miniature would not show its shape
+    )
     coupling: Coupling
     passes_nan: bool  # whether a NaN in an operand either reaches the result or has no bearing on it
 
 
 class Operation:
-    """A function that interpreters understand. Operands are positional; static parameters are keywords."""
+    """A function that interpreters understand. Operands are positional; static parameters are keywords.
 
-    kind: ClassVar[Literal["constant", "elementwise", "linear", "bilinear", "general"]]  # the method of `Tag`
+    Its `kind` names the method of `Tag` that takes it.
+    """
+
+    kind: ClassVar[Literal["constant", "elementwise", "linear", "bilinear", "general", "control"]]
     kink: Rule | None = None
+    form: Rule | None = None
     coupling: Coupling = "all"
     passes_nan = False
     writes = False
@@ -120,6 +127,19 @@ class Constant(Operation):
 
     kind = "constant"
     __call__: Rule  # its result may be any object
+
+
+class Effect(Constant):
+    """A look at one value, which has no result and may leave a note or raise. `evaluate` takes tracers too.
+
+    It is an operation so that the body of a loop can make it on every trip.
+    """
+
+    def __call__(self, x: Operand, /, **params: object) -> None:  # type: ignore[override]
+        if isinstance(x := without_derivatives(x), Tracer):
+            x.tag.effect(self, x, params)
+        else:
+            self.evaluate(x, **params)
 
 
 class Elementwise(Operation):
@@ -246,3 +266,17 @@ class General(Operation):
     def __init__(self, evaluate: Rule, jvp: Rule, **traits: Unpack[Traits]) -> None:
         super().__init__(evaluate, **traits)
         self.jvp = jvp
+
+
+class Control(Operation):
+    """Runs other operations, which are among its parameters. Its result is a tuple.
+
+    `unrolled` applies them one by one, which is right under any tag. So a mode needs a rule only for speed.
+    """
+
+    kind = "control"
+    __call__: Rule
+
+    def __init__(self, evaluate: Rule, unrolled: Rule, **traits: Unpack[Traits]) -> None:
+        super().__init__(evaluate, **traits)
+        self.unrolled = unrolled

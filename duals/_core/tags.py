@@ -13,12 +13,21 @@ from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeGuard, TypeVar
 
-from duals._core.notes import current
+from duals._core.notes import Notes, current
 from duals._core.types import DType, Operand, Operands, Params, Result, Shape, Shaped
 from duals.errors import DualsTypeError, LeakedNumberError
 
 if TYPE_CHECKING:
-    from duals._core.operations import Bilinear, Constant, Elementwise, General, Linear, Operation
+    from duals._core.operations import (
+        Bilinear,
+        Constant,
+        Control,
+        Effect,
+        Elementwise,
+        General,
+        Linear,
+        Operation,
+    )
 
 V = TypeVar("V")
 Hook = Callable[["Operation", Operands, Params], Shaped]
@@ -38,7 +47,12 @@ class Tag:
     A transform runs `f` inside ``with tag:``, after which the tag's numbers are dead.
     """
 
-    differentiates: ClassVar[bool] = True  # false only for the oldest tag: `jit`'s trace, or `Blame`
+    differentiates: ClassVar[bool] = (
+        True  # false for `jit`'s trace and `Blame`, the oldest, and for `Staging`
+    )
+    is_staging: ClassVar[bool] = False  # whether it records the body of a loop
+    keeps_loops: ClassVar[bool] = False  # whether it has a rule for them, and so need not unroll
+    directions: Shape = ()  # the leading axes of its tangents
     degree = 1  # how many orders of derivative it takes, which may be none
     hook: Hook | None = None  # takes each step in its place
     outer: Tag  # the one that was running when it began
@@ -89,10 +103,24 @@ class Tag:
     def constant(self, operation: Constant, operands: Operands, params: Params) -> Any:
         return operation(*self.primals(operands), **params)
 
+    def control(self, operation: Control, operands: Operands, params: Params) -> Any:
+        return operation.unrolled(*operands, **params)
+
+    def effect(self, effect: Effect, tracer: Tracer, params: Params) -> None:
+        effect.evaluate(tracer, **params)
+
     # What Python code does with a value besides operations. Only a tag that records needs to know.
 
     def pin(self, tracer: Tracer) -> Shaped:
         """The primal of `tracer`, on which Python code is about to base a decision."""
+        return tracer.primal
+
+    def expect(self, tracer: Tracer, usual: bool) -> bool:
+        """`pin` for a truth value that is nearly always `usual`, as a tag with no values then assumes."""
+        return bool(pin(tracer))
+
+    def look(self, tracer: Tracer) -> Shaped:
+        """The primal of `tracer`, whose entries Python code is about to read, though it needs no guard."""
         return tracer.primal
 
     def give_up(self, reason: str) -> None:
@@ -100,6 +128,19 @@ class Tag:
 
     def note_doubt(self, tracer: Tracer, place: Hashable) -> None:
         """Where the mask `tracer` is true, a step at this `place` in `f` leaves a doubt."""
+
+    def note_sign(self, tracer: Tracer) -> None:
+        """The hollow `tracer` stands for a number that carries a derivative, and is tested for its sign."""
+
+    def note_unconfirmed(self, notes: Notes) -> None:
+        """A transform has ended with the doubts in `notes`, and no witness can run inside this tag."""
+
+    def note_unrolled(self, place: str, reason: str) -> None:
+        """The loop at this `place` is about to run trip by trip, in Python."""
+
+    def is_side_effect(self, place: Hashable) -> bool:
+        """Whether nothing that runs under this tag reads the counter or the log in that `place`."""
+        return False
 
     def note_objects(self, tracer: Tracer) -> None:
         """The entries of `tracer`, which carries no derivative, are going into an array of objects."""
@@ -126,6 +167,7 @@ class _Running(threading.local):
     tag: Tag  # the innermost transform in this thread
     adapted = 0  # how many adapted calls are open in it
     watcher: Watcher | None = None
+    engine: Callable[..., Any] | None = None  # runs a long loop on plain values, while `jit` is compiling
 
 
 running = _Running()
@@ -134,7 +176,7 @@ OUTSIDE.order = 0
 
 
 def running_trace() -> Tag | None:
-    """The tag of the `jit` that is tracing in this thread."""
+    """The innermost tag that records in this thread: that of `jit`'s trace, or of a loop's body."""
     tag = running.tag
     while tag is not OUTSIDE and tag.differentiates:
         tag = tag.outer
@@ -156,6 +198,7 @@ class Tracer:
     primal: Shaped
     tag: Tag
     hooked: object  # unset, but for what the tag's hook keeps here
+    is_hollow = False  # whether its primal has only the form of the value
 
     if TYPE_CHECKING:
         shape: Shape
@@ -237,6 +280,39 @@ def pin(value: object) -> Any:
             raise leaked()
         value = value.tag.pin(value)
     return value
+
+
+def expect(truth: object, usual: bool) -> bool:
+    """``bool(pin(truth))``, where that is nearly always `usual`."""
+    return truth.tag.expect(truth, usual) if isinstance(truth, Tracer) else bool(truth)
+
+
+def look(value: object) -> Any:
+    """The plain value, where its entries matter and yet later calls may have others."""
+    while isinstance(value, Tracer):
+        value = value.tag.look(value)
+    return value
+
+
+def is_hollow(value: object) -> bool:
+    """Whether only the form of `value` is known."""
+    value = without_derivatives(value)
+    return isinstance(value, Tracer) and value.is_hollow
+
+
+def is_staged(value: object) -> TypeGuard[Tracer]:
+    """Whether `value` belongs to the body of a loop that is being recorded."""
+    return isinstance(value, Tracer) and value.tag.is_staging
+
+
+def tags_of(values: Iterable[object]) -> set[Tag]:
+    """All those that differentiate any of `values`."""
+    tags = set()
+    for value in values:
+        while isinstance(value, Tracer) and value.tag.differentiates:
+            tags.add(value.tag)
+            value = value.primal
+    return tags
 
 
 def give_up(value: Operand, reason: str) -> None:

@@ -9,9 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duals._core.conventions import sealed
-from duals._core.operations import Bilinear, Elementwise, General, Linear, Operation, Rule
-from duals._core.tags import MakeHandle, Tag, Tracer
+from duals._core.operations import Bilinear, Control, Elementwise, General, Linear, Operation, Rule
+from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer
 from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
+from duals._loops.constants import is_unset, unset, zeros
+from duals._loops.loop import looped
+from duals._loops.schedule import call
+from duals._loops.staging import Abandoned
 from duals._rules.arithmetic import LONG, add, add_term, divide, is_all_ones, multiply, subtract
 from duals._rules.indexing import index
 from duals._rules.structure import broadcast, cast, reshape
@@ -76,6 +80,8 @@ class Forward(Tag):
     With a `limit`, the pass is abandoned at a value of more entries than that, or when too many
     tangents are alive at once.
     """
+
+    keeps_loops = True
 
     def __init__(self, make_handle: MakeHandle, directions: Shape = (), limit: float = math.inf) -> None:
         super().__init__(make_handle)
@@ -191,6 +197,45 @@ class Forward(Tag):
         if not isinstance(y, tuple):
             return self._joined(y, change)
         return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))
+
+    def control(self, operation: Control, operands: Operands, params: Params) -> Any:
+        """The tangents are further carries and captures, of a body that takes the derivative of this one."""
+        body, exits = params["body"], params["exits"]
+        start, stop, *values = self.primals(operands)
+        count = len(body.outputs)
+        if body.largest > self.limit and not any(map(is_unset, values)):
+            self._abandon(body.largest)
+        marks = body.settled([False, *map(self.owns, operands[2:])], slopes=True)[1:]
+        moving = [at for at, is_marked in enumerate(marks) if is_marked]
+        carried = [at for at in moving if at < count]
+        tangents = [self._first_tangent(operands[2 + at]) for at in moving]
+
+        def trip(number: Shaped, *given: Shaped) -> list[Shaped]:
+            end = count + len(carried)  # of the carries
+            inputs = [*given[:count], *given[end : len(carried) + len(values)]]
+            changes = [*given[count:end], *given[len(carried) + len(values) :]]
+            with Forward(OUTSIDE.make_handle, self.directions) as tag:
+                for at, change in zip(moving, changes, strict=True):
+                    inputs[at] = ForwardTracer(tag, inputs[at], change)
+                outputs = call(body, [number, *inputs])
+            return [*tag.primals(outputs), *(tag.tangent(outputs[at]) for at in carried)]
+
+        carries, captures = (
+            values[:count] + tangents[: len(carried)],
+            values[count:] + tangents[len(carried) :],
+        )
+        try:
+            end, results = looped(trip, start, stop, carries, captures, params["most"], exits)
+        except Abandoned:  # by a user's rule
+            return super().control(operation, operands, params)
+        for at, change in zip(carried, results[count:], strict=True):
+            results[at] = ForwardTracer(self, results[at], change)
+        return end, *results[:count]
+
+    def _first_tangent(self, x: Any) -> Shaped:
+        if self.owns(x):
+            return x.tangent
+        return (unset if is_unset(x) else zeros)(self.directions + x.shape, x.dtype)  # type: ignore[no-any-return]
 
     def _joined(self, y: Shaped, change: Shaped | None) -> ForwardTracer:
         tangent = self._fitted(change, y)

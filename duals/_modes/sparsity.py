@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 
 from duals._core.operations import MOVING, Bilinear, Coupling, Linear, Operation
-from duals._core.tags import MakeHandle, Tag, Tracer, peek, pin
+from duals._core.tags import MakeHandle, Tag, Tracer, look, pin
 from duals._core.types import Operands, Params, Shape, Shaped
 from duals._rules.structure import shape_of
 
@@ -84,7 +84,7 @@ class Outline(NamedTuple):
 
 
 def _same(a: object, b: object) -> bool:
-    return a is b or (a is not None and b is not None and np.array_equal(peek(a), peek(b)))
+    return a is b or (a is not None and b is not None and np.array_equal(look(a), look(b)))
 
 
 class _Note:
@@ -203,7 +203,7 @@ class Sparsity(Tag):
     def constant(self, operation: Operation, operands: Operands, params: Params) -> Shaped:
         self._has_looked = True
         y = operation(*self.primals(operands), **params)
-        if isinstance(plain := peek(y), np.ndarray | np.generic) and plain.dtype == bool:
+        if isinstance(plain := look(y), np.ndarray | np.generic) and plain.dtype == bool:
             self._decisions.add(_digest(plain))
         return y
 
@@ -216,10 +216,10 @@ class Sparsity(Tag):
 
     def _nonzeros(self, factor: Any) -> Mask:
         mask = self._mask(factor != 0)
-        return mask._replace(entries=None) if np.all(peek(mask.entries)) else mask
+        return mask._replace(entries=None) if np.all(look(mask.entries)) else mask
 
 
 def _digest(condition: object) -> int:
     """Equal for a condition and its negation. A collision only makes a pattern wider."""
-    flat = np.ravel(peek(condition))
+    flat = np.ravel(look(condition))
     return hash(np.packbits(flat ^ flat[:1]).tobytes()) + flat.size

@@ -5,16 +5,18 @@ import heapq
 import itertools
 import math
 import weakref
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from duals._core.conventions import quiet
-from duals._core.operations import Bilinear, Elementwise, General, Increment, Linear, Operation
-from duals._core.tags import MakeHandle, Tag, Tracer, running
+from duals._core.operations import Bilinear, Control, Elementwise, General, Increment, Linear, Operation
+from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, running
 from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
+from duals._loops.constants import is_unset, zeros
+from duals._loops.reversal import Trips, reversed_trips
 from duals._rules.arithmetic import LONG, add_term, has_nan, is_all_ones
 from duals._rules.structure import cast, copy, reshape, shape_of, total
 
@@ -55,6 +57,8 @@ class Taped(Tracer):
 
 class Tape(Tag):
     """Nodes point to their parents and nothing lists them, so a dead end is freed at once."""
+
+    keeps_loops = True
 
     def __init__(self, make_handle: MakeHandle) -> None:
         super().__init__(make_handle)
@@ -137,6 +141,24 @@ class Tape(Tag):
             return self._joined(y, change)
         return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))
 
+    def control(self, operation: Control, operands: Operands, params: Params) -> Any:
+        """One node, which keeps only the operands. Each result is a node that hands its cotangent to it."""
+        body = params["body"]
+        (start, stop, *values), parents = self._opened(operands)
+        params = {name: x for name, x in params.items() if name != "owned"}  # a sweep will read the tables
+        values = [
+            x if parent or is_unset(x) else self._kept(x)
+            for x, parent in zip(values, parents[2:], strict=True)
+        ]
+        end, *results = operation(start, stop, *values, **params)
+        marks = body.settled([False, *(parent is not None for parent in parents[2:])], slopes=True)[1:]
+        whole = TapeNode(end, operation, parents[2:], Trips(body, start, end, values, params["most"], marks))
+        self.largest = max(self.largest, body.largest)
+        for at, y in enumerate(results):
+            if marks[at]:
+                results[at] = self.record(y, operation, (whole,), at)
+        return end, *results
+
     def _joined(self, y: Shaped, change: Shaped | None) -> Taped:
         if not self.owns(change):
             return self.leaf(y)
@@ -189,6 +211,7 @@ class Sweep:
         self._cotangents: dict[TapeNode, Shaped] = {}
         self.owned: set[TapeNode] = set()  # whose cotangent is a buffer that the sweep may overwrite
         self._waiting: list[tuple[int, TapeNode]] = []
+        self._parts: dict[TapeNode, dict[int, Shaped]] = {}  # the cotangents of each loop's results
 
     def run(self, seeds: Iterable[tuple[TapeNode, Shaped]]) -> dict[TapeNode, Shaped]:
         """The cotangent of each leaf that the seeds reach."""
@@ -226,6 +249,8 @@ class Sweep:
             for at, parent in enumerate(node.parents):
                 if parent is not None:
                     self._add(parent, operation.transposes[at](cotangent, node.saved[at], **node.params))
+        elif operation.kind == "control":
+            self._visit_loop(node, cotangent)
         else:
             if operation.writes and not owned:
                 cotangent = copy(cotangent)
@@ -233,6 +258,46 @@ class Sweep:
             for at, parent in enumerate(node.parents):
                 if parent is not None:
                     self._add(parent, terms[at], operation.writes and at == 0)
+
+    def _visit_loop(self, node: TapeNode, cotangent: Shaped) -> None:
+        if type(node.saved) is int:  # one of its results
+            (whole,) = node.parents
+            assert whole is not None
+            if whole not in self._parts:
+                heapq.heappush(self._waiting, (whole.turn, whole))
+            self._parts.setdefault(whole, {})[node.saved] = self._cotangents[whole] = cotangent
+            return
+        trips, given = node.saved, self._parts.pop(node)
+        # A capture's cotangent so far goes into the loop, which may then add to a few entries in place.
+        lent: dict[Any, int] = {}
+        for at in range(len(trips.body.outputs), len(node.parents)):
+            if (parent := node.parents[at]) in self._cotangents and lent.setdefault(parent, at) == at:
+                given[at] = self._cotangents[parent]
+        moving = {at: trips.values[at] for at, is_marked in enumerate(trips.marks) if is_marked}
+        sums = [given.get(at, self._zeros(x)) for at, x in moving.items()]
+        terms = reversed_trips(trips, functools.partial(self._pulled, list(moving)), sums)
+        found = dict(zip(moving, terms, strict=True))
+        for parent, at in lent.items():
+            self._cotangents[parent] = found.pop(at)
+            self.owned.discard(parent)
+        for at, term in found.items():
+            if (parent := node.parents[at]) is not None:
+                self._add(parent, term)
+
+    def _pulled(
+        self, moving: list[int], function: Callable[..., Any], values: list[Shaped], sums: Sequence[Shaped]
+    ) -> list[Shaped]:
+        """The cotangents of the `moving` values before one trip, `function`, from the `sums` after it."""
+        with Tape(OUTSIDE.make_handle) as tape:
+            leaves = {at: tape.leaf(values[at]) for at in moving}
+            outputs = function(*(leaves.get(at, x) for at, x in enumerate(values)))
+        ends = [outputs[at] if at < len(outputs) else leaves[at] for at in moving]
+        seeds = [(y.node, seed) for y, seed in zip(ends, sums, strict=True) if tape.owns(y)]
+        found = Sweep(self.directions).run(reversed(seeds))
+        return [found.get(x.node, self._zeros(x)) for x in leaves.values()]
+
+    def _zeros(self, like: Shaped) -> Shaped:
+        return zeros(self.directions + like.shape, like.dtype)  # type: ignore[no-any-return]
 
     def _summed_term(self, partial: Operand, cotangent: Shaped, parent: TapeNode) -> Any:
         """``partial * cotangent`` for an operand that was broadcast, with no product of the full size."""

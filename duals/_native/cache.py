@@ -9,13 +9,26 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from duals._core.conventions import errors_matter, open_blocks, policy
+import numpy as np
+
+from duals._array.trees import flatten
+from duals._core import script
+from duals._core.conventions import errors_matter, open_blocks, policy, sealed
 from duals._core.debugging import debugging
 from duals._core.tags import running_trace
 from duals._native.arguments import Arguments, HasLabels
-from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnATie, Unsettled, Untraceable
-from duals._native.run import script
+from duals._native.misses import (
+    CarriesDerivative,
+    Fault,
+    Interrupted,
+    Miss,
+    NeedsCare,
+    OnATie,
+    Unsettled,
+    Untraceable,
+)
 from duals._native.signature import Signature, is_count, is_object
+from duals._rules.arithmetic import has_nan
 from duals._transforms.running.attempts import Restart, attempts
 from duals._tricks.callers import level_outside
 from duals.errors import DualsError
@@ -58,6 +71,7 @@ class Cache:
         self.variants: dict[Hashable, list[Variant]] = {}
         self._histories: dict[Hashable, _History] = {}
         self.fallbacks: dict[str, None] = {}
+        self.unrolled: dict[str, None] = {}
         self.seconds = 0.0
         self._sightings = collections.Counter[Hashable]()  # of calls with no variant, by signature and ints
         self._has_warned, self._ties, self._shapes = False, 0, 0
@@ -78,6 +92,8 @@ class Cache:
                 return self.call(*args, **kwargs) if result is _OPENED else result
         except CarriesDerivative:
             pass
+        except Interrupted as interrupted:
+            raise interrupted.error from None
         except HasLabels:
             self.fallbacks["it is differentiated by another library's array, such as a Series"] = None
         except OnATie:
@@ -178,7 +194,9 @@ class Cache:
             while True:
                 with machine.lock:
                     variant = Variant(traced, careful, self.call)
+                paused = time.perf_counter()
                 result = self._tried(variant, [traced.call.leaves[at] for at in traced.call.inputs])
+                start += time.perf_counter() - paused  # running is not compiling
                 if careful or not variant.needs_care:
                     break
                 careful = True
@@ -191,7 +209,12 @@ class Cache:
             raise Fault(error) from error
         finally:
             self.seconds += time.perf_counter() - start
-        if result is _NOTHING and traced.recording.trace.graph.doubts:
+        trace = traced.recording.trace
+        if trace.has_skipped and (result is _NOTHING or _has_nan(result)):  # what it took on trust is untrue
+            lessons.needs_values = True
+            raise Restart(careful=careful)
+        self.unrolled |= trace.unrolled
+        if result is _NOTHING and (trace.graph.doubts or (trace.has_loops and lessons.guards_doubts)):
             lessons.guards_doubts = False
             raise Restart(careful=careful)
         if result is _NOTHING and traced.level:  # a call that runs again has met a dead one
@@ -241,6 +264,13 @@ class Cache:
             name = getattr(self._f, "__name__", "this function")
             message = f"duals.jit runs {name} as a plain call, since {failure}. See duals.jit_report."
             warnings.warn(message, stacklevel=level_outside(__file__, script.FILENAME))
+
+
+def _has_nan(result: Any) -> bool:
+    leaves = (
+        x for x in flatten(result, None)[0] if type(x) is np.ndarray or isinstance(x, float | np.inexact)
+    )
+    return any(x.dtype.kind in "fc" and sealed().run(has_nan, x) for x in map(np.asarray, leaves))
 
 
 def _alike(variants: list["Variant"], call: Signature) -> list["Variant"]:

@@ -61,6 +61,8 @@ class JitReport:
         The operations that NumPy or SciPy does between native regions.
     fallbacks
         Why any call was a plain one.
+    unrolled
+        Each `scan`, `while_loop` or `vmap` that has been traced trip by trip, with its line and the reason.
 
     Examples
     --------
@@ -75,11 +77,13 @@ class JitReport:
     compile_time: float
     numpy_calls: tuple[str, ...]
     fallbacks: tuple[str, ...]
+    unrolled: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         lines = [f"variants: {self.variants}", f"compile time: {self.compile_time:.3f} s"]
         lines.append(f"left to NumPy: {', '.join(self.numpy_calls) or 'nothing'}")
         lines += [f"fell back to the plain call: {reason}" for reason in self.fallbacks]
+        lines += [f"unrolled {loop}" for loop in self.unrolled]
         return "\n".join(lines)
 
 
@@ -103,4 +107,6 @@ def jit_report(compiled: Callable[..., Any]) -> JitReport:
     cache = compiled._cache
     variants = [variant for variants in list(cache.variants.values()) for variant in variants]
     calls = sorted({name for variant in variants for name in variant.program.calls})
-    return JitReport(len(variants), cache.seconds, tuple(calls), tuple(cache.fallbacks))
+    return JitReport(
+        len(variants), cache.seconds, tuple(calls), tuple(cache.fallbacks), tuple(cache.unrolled)
+    )

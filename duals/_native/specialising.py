@@ -19,6 +19,7 @@ from duals._array.trees.containers import PLAIN
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
 from duals._native.misses import Unsettled, Untraceable
+from duals._native.run.engine import native_loops, tried
 from duals._native.signature import Signature, is_count, is_input, is_object
 from duals._native.state.copies import Copier
 from duals._native.state.facts import Contents, Fact, Place, Slot
@@ -46,6 +47,8 @@ class Lessons:
     level: int = INTS
     adapts: bool = False  # whether `f` does with a stand-in what only `adapt` can follow
     guards_doubts: bool = True  # false once compiled code has rounded its way into a doubt of its own
+    needs_values: bool = False  # of large steps and loops, which a trace otherwise skips
+    has_loops: bool = False  # so that an int, which may count their trips, is an input from the start
     names: set[str] = dataclasses.field(default_factory=set)  # of methods that ran, though no code names them
     opened: set[type] = dataclasses.field(default_factory=set)  # records that duals itself has read whole
     changed: set[Place] = dataclasses.field(default_factory=set)
@@ -63,7 +66,7 @@ class Lessons:
             seen = self.ints.setdefault((call.key, at), set())
             if len(seen) <= _FEW_VALUES:
                 seen.add(call.leaves[at])
-            if len(seen) > _FEW_VALUES:
+            if len(seen) > _FEW_VALUES or self.has_loops:
                 yield at
 
 
@@ -139,7 +142,9 @@ def _attempt(
 class _Attempt:
     def __init__(self, f: Callable[..., Any], call: Signature, lessons: Lessons, most: int) -> None:
         self._f, self._lessons, self._most, self._notes = f, lessons, most, Notes(Setting())
-        self._trace = Trace(may_adapt=not lessons.adapts, guards_doubts=lessons.guards_doubts)
+        self._trace = Trace(
+            not lessons.adapts, lessons.guards_doubts, tried if lessons.needs_values else None
+        )
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
         is_open = [isinstance(x, PLAIN) or type(x) in call.opens for x in given]
@@ -173,8 +178,9 @@ class _Attempt:
             self._during = Snapshot(roots, self._others, lessons.names, lessons.opened)
             self._during.keep()
         self._trace.pins_truths = "True" in self._during.asks
-        self._watch = Watch(self._during, self._trace.refuse, Trace._evaluate)
-        with without_native_entries(), self._watch():
+        self._trace.side_effects = {slot.place for slot in self._during.tallies()}
+        self._watch = Watch(self._during, self._trace.refuse, record.__module__)
+        with without_native_entries(), native_loops(), self._watch():
             return (Adapted(f) if self._lessons.adapts else f)(*args, **kwargs)
 
     def run(self) -> Specialisation:
@@ -218,7 +224,7 @@ class _Attempt:
             raise Untraceable(f"{LABELS.what}. {LABELS.way_out.rstrip('.')}")
         results = []
         try:
-            with without_native_entries(), Errors() as plain:
+            with without_native_entries(), native_loops(), Errors() as plain:
                 plain.start()
                 results.append(self._f(*self._args, **self._kwargs))
         except Exception as error:
@@ -235,6 +241,13 @@ class _Attempt:
         lessons, trace, during, watch = self._lessons, self._trace, self._during, self._watch
         if watch is None:
             return
+        if trace.needs_values and not lessons.needs_values:
+            lessons.needs_values = True
+            raise Restart
+        if trace.has_loops and not lessons.has_loops:
+            lessons.has_loops = True
+            if self._most >= INTS and self._call.places(is_count):
+                raise Restart
         if trace.resting.is_a_burden and (fresh := {x.place for x in self._settled()} - lessons.settled):
             lessons.settled |= fresh
             raise Restart
@@ -280,7 +293,12 @@ class _Attempt:
         reason = "it changes one of its arguments, or something else that it reads"
         reason += f" ({what})" if what else ""
         has_caught = self._watch is not None and self._watch.errors.seen
-        if has_caught or (changes and self._sources) or during.has_kept_a_stand_in(changes):
+        if (
+            has_caught
+            or self._trace.has_skipped
+            or (changes and self._sources)
+            or during.has_kept_a_stand_in(changes)
+        ):
             during.undo(changes)
             raise Unsettled(reason)
         raise Unsettled(reason, recording.result())

@@ -9,11 +9,11 @@ from duals._array.python_numbers import EXACT_INTS
 from duals._array.trees import Tree, unflatten
 from duals._array.trees.containers import PLAIN, contents, is_record
 from duals._core.conventions import quiet
-from duals._native.misses import CarriesDerivative, Untraceable
+from duals._core.script import Script
+from duals._native.misses import CarriesDerivative, Interrupted, Untraceable
 from duals._native.run import runtime
 from duals._native.run.program import Program
 from duals._native.run.runtime import Item
-from duals._native.run.script import Script
 from duals._native.signature import Signature, has_own_state, is_count, is_object, is_value
 from duals._native.specialising import Specialisation
 from duals._native.state.facts import Fact
@@ -172,6 +172,7 @@ def _python_entry(
     if traced.identities is not None:
         body.append(f"if not {script.refer(traced.identities.are_distinct)}({given}): {passed_on}")
     body += [f"try: return {script.refer(run)}({given})", "except Exception: pass"]  # `otherwise` sees why
+    body.append(f"except {script.refer(Interrupted)} as interrupted: raise interrupted.error from None")
     return script.function(["*args", "**kwargs"], [*body, passed_on])
 
 

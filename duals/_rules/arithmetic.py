@@ -59,6 +59,8 @@ def _is_tame(factor: Value, product: Value) -> bool:
 
 def _chain(a: Value, b: Value) -> Value:
     """The product in which an exact zero beats inf and NaN."""
+    if type(a) is type(b) is np.float64 and (product := a * b) == product:
+        return product
     product = np.multiply(a, b)
     if (product.size >= LONG and (_is_tame(b, product) or _is_tame(a, product))) or not has_nan(product):
         return product

@@ -29,8 +29,11 @@ def _detach(x: Value, *, dtype: Any = None) -> Value:
     return np.array(x, dtype=dtype)[()]
 
 
-def _opaque(*operands: Value, function: Callable[..., Any], name: str) -> Value:
-    """Any function of the values alone, such as `argsort`. `jit` calls it again, and reports it by `name`."""
+def _opaque(*operands: Value, function: Callable[..., Any], name: str, gives: Value = None) -> Value:
+    """Any function of the values alone, such as `argsort`. `jit` calls it again, and reports it by `name`.
+
+    One that would fail on made-up values says what it `gives`: an array of the same form.
+    """
     return function(*operands)
 
 

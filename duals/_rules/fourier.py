@@ -1,9 +1,12 @@
 """Discrete Fourier transforms along one axis. Padding and cropping are left to the composites."""
 
+from typing import Any
+
 import numpy as np
 
+from duals._core.forms import in_miniature
 from duals._core.operations import Linear
-from duals._core.types import Value
+from duals._core.types import Shape, Value
 from duals._rules.structure import Shapes, conjugate
 
 # The scaling under which the opposite transform has the same factor.
@@ -44,5 +47,18 @@ def _irfft_back(cotangent: Value, shapes: Shapes, *, n: int, axis: int, norm: st
     return [conjugate(spectrum) * _multiplicity(n, axis, cotangent.dtype)]
 
 
-rfft: Linear = Linear(_rfft, _rfft_back, coupling="axis")
-irfft: Linear = Linear(_irfft, _irfft_back, coupling="axis")
+def _resized(x: Value, axis: int, size: int) -> Shape:
+    return tuple(size if at == axis else old for at, old in enumerate(x.shape, -x.ndim))
+
+
+def _rfft_form(x: Value, **params: Any) -> Value:
+    axis = params["axis"]
+    return in_miniature(_rfft, [x], params, _resized(x, axis, x.shape[axis] // 2 + 1))
+
+
+def _irfft_form(x: Value, *, n: int, **params: Any) -> Value:
+    return in_miniature(_irfft, [x], {"n": min(n, 2), **params}, _resized(x, params["axis"], n))
+
+
+rfft: Linear = Linear(_rfft, _rfft_back, coupling="axis", form=_rfft_form)
+irfft: Linear = Linear(_irfft, _irfft_back, coupling="axis", form=_irfft_form)

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from duals._core.forms import in_miniature, layout
 from duals._core.operations import Constant, Increment, Linear
 from duals._core.types import Shape, Value
+from duals._rules.arithmetic import without_repeats
 from duals._rules.structure import Shapes, copy, reshaped, select
 
 Key = tuple[Any, ...]
@@ -26,6 +28,11 @@ def _index(x: Value, *, key: Key) -> Value:
     return part.copy() if part.ndim == x.ndim - len(key) + 1 and None not in key else part
 
 
+def _index_form(x: Value, *, key: Key) -> Value:
+    part = layout(x)[key]
+    return part if part.ndim else x.dtype.type(0)
+
+
 def _index_back(cotangent: Value, shapes: Shapes, *, key: Key) -> list[Increment]:
     return [Increment(lambda buffer: update(buffer, cotangent, key=key, add=True))]
 
@@ -39,6 +46,11 @@ def _update(base: Value, part: Value, *, key: Key, add: bool = False) -> Value:
     return base
 
 
+def _update_form(base: Value, part: Value, *, key: Key, add: bool = False) -> Value:
+    np.broadcast_to(part, layout(base)[key].shape)  # for the errors
+    return base
+
+
 def _update_back(cotangent: Value, shapes: Shapes, *, key: Key, add: bool = False) -> list[Value]:
     part = index(cotangent, key=key)
     if shapes[1]:
@@ -46,8 +58,8 @@ def _update_back(cotangent: Value, shapes: Shapes, *, key: Key, add: bool = Fals
     return [cotangent if add else update(cotangent, np.zeros(part.shape, part.dtype), key=key), part]
 
 
-index = Linear(_index, _index_back, coupling="move")
-update = Linear(_update, _update_back, arity=2, coupling="write")
+index = Linear(_index, _index_back, coupling="move", form=_index_form)
+update = Linear(_update, _update_back, arity=2, coupling="write", form=_update_form)
 
 
 def _array_key(indices: tuple[Value, ...], trailing: int) -> Key:
@@ -61,11 +73,22 @@ def _gather(x: Value, *indices: Value, trailing: int) -> Value:
     return part if any(positions.ndim for positions in indices) else part.copy()[()]
 
 
+def _gather_form(x: Value, *indices: Value, trailing: int) -> Value:
+    for positions, size in zip(indices, x.shape[x.ndim - trailing - len(indices) :], strict=False):
+        distinct = without_repeats(np.asarray(positions))
+        if distinct.size and not -size <= distinct.min() <= distinct.max() < size:
+            raise IndexError(f"an index is out of bounds for an axis with size {size}")
+    return in_miniature(_gather, (x, *indices), {"trailing": trailing})
+
+
 def _gather_back(cotangent: Value, shapes: Shapes, *indices: Value, trailing: int) -> list[Increment]:
     return [Increment(lambda buffer: scatter(buffer, cotangent, *indices, trailing=trailing, add=True))]
 
 
-def _scatter(base: Value, part: Value, *indices: Value, trailing: int, add: bool = False) -> Value:
+def _scatter(
+    base: Value, part: Value, *indices: Value, trailing: int, add: bool = False, distinct: bool = False
+) -> Value:
+    """With `distinct`, no place gets two different values, so that the order of the writes is free."""
     if not add:
         base[_array_key(indices, trailing)] = part
     elif base.ndim == 1:
@@ -75,17 +98,28 @@ def _scatter(base: Value, part: Value, *indices: Value, trailing: int, add: bool
     return base
 
 
+def _scatter_form(base: Value, part: Value, *indices: Value, trailing: int, **_: bool) -> Value:
+    np.broadcast_to(part, _gather_form(base, *indices, trailing=trailing).shape)  # for the errors
+    return base
+
+
 def _scatter_back(
-    cotangent: Value, shapes: Shapes, *indices: Value, trailing: int, add: bool = False
+    cotangent: Value,
+    shapes: Shapes,
+    *indices: Value,
+    trailing: int,
+    add: bool = False,
+    distinct: bool = False,
 ) -> list[Value]:
     part = gather(cotangent, *indices, trailing=trailing)
     if add:
         return [cotangent, part]
-    if any(positions.size > 1 for positions in indices):
+    if not distinct and any(positions.size > 1 for positions in indices):
         end = len(shapes[0]) - trailing
         kept = last_writes(*indices, sizes=shapes[0][end - len(indices) : end])
         part = select(part, 0.0, reshaped(kept, kept.shape + (1,) * trailing))
-    return [scatter(cotangent, np.zeros(part.shape, part.dtype), *indices, trailing=trailing), part]
+    zeros = np.zeros(part.shape, part.dtype)
+    return [scatter(cotangent, zeros, *indices, trailing=trailing, distinct=True), part]
 
 
 def _last_writes(*indices: Value, sizes: Shape) -> Value:
@@ -97,6 +131,6 @@ def _last_writes(*indices: Value, sizes: Shape) -> Value:
     return writer[positions] == turns
 
 
-gather = Linear(_gather, _gather_back, coupling="move")
-scatter = Linear(_scatter, _scatter_back, arity=2, coupling="write")
+gather = Linear(_gather, _gather_back, coupling="move", form=_gather_form)
+scatter = Linear(_scatter, _scatter_back, arity=2, coupling="write", form=_scatter_form)
 last_writes = Constant(_last_writes)

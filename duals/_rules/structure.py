@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from duals._core.forms import hollow, in_miniature, layout, view_form
 from duals._core.operations import Linear
-from duals._core.tags import TABLE, pin
+from duals._core.tags import TABLE, expect
 from duals._core.types import Shape, Value
 
 Shapes = Sequence[Shape]
@@ -52,7 +53,12 @@ def _blank(x: Value, *, ndim: int, shape: Shape, dtype: Any) -> Value:
 
 cast = Linear(_cast, _unchanged, coupling="entry")
 copy = Linear(_copy, _unchanged, coupling="move")
-blank = Linear(_blank, lambda cotangent, shapes, **params: [None], coupling="none")
+blank = Linear(
+    _blank,
+    lambda cotangent, shapes, **params: [None],
+    coupling="none",
+    form=lambda x, ndim, shape, dtype: hollow(leading(x, ndim) + shape, np.dtype(dtype)),
+)
 
 # A cotangent c stands for the real functional t -> Re(c t), so no product is ever conjugated.
 conjugate: Linear = Linear(np.conjugate, lambda cotangent, shapes: [conjugate(cotangent)], coupling="entry")
@@ -63,6 +69,14 @@ imag = Linear(np.imag, lambda cotangent, shapes: [cotangent * -1j], coupling="en
 def _reshape(x: Value, *, ndim: int, shape: Shape) -> Value:
     """Give the last `ndim` axes the new `shape`."""
     return x.reshape(x.shape[: x.ndim - ndim] + shape)
+
+
+def _reshape_form(x: Value, *, ndim: int, shape: Shape) -> Value:
+    shape = leading(x, ndim) + shape
+    try:
+        return layout(x).reshape(shape, copy=False)
+    except ValueError:  # it would be a copy
+        return layout(hollow(x.shape, x.dtype)).reshape(shape)
 
 
 def _reshape_back(cotangent: Value, shapes: Shapes, *, ndim: int, shape: Shape) -> list[Value]:
@@ -104,9 +118,9 @@ def _spread(cotangent: Value, shapes: Shapes, *, axes: Shape, keepdims: bool = F
     return [broadcast(cotangent, shape=shape)]
 
 
-reshape = Linear(_reshape, _reshape_back, coupling="move")
-transpose = Linear(_transpose, _transpose_back, coupling="move")
-broadcast = Linear(_broadcast, _unchanged, coupling="move")
+reshape = Linear(_reshape, _reshape_back, coupling="move", form=_reshape_form)
+transpose = Linear(_transpose, _transpose_back, coupling="move", form=view_form(_transpose))
+broadcast = Linear(_broadcast, _unchanged, coupling="move", form=view_form(_broadcast))
 total = Linear(_total, _spread, name="sum", coupling="reduction")
 
 
@@ -115,8 +129,13 @@ def sum_of_all(x: Value) -> Value:
 
 
 def is_any(mask: Value) -> bool:
-    """For a branch in Python. As a sum, which `jit` computes in native code."""
-    return bool(pin(sum_of_all(converted(mask, np.dtype(float))) > 0))
+    """For a branch in Python that is seldom taken."""
+    return expect(anywhere(mask), False)
+
+
+def anywhere(mask: Value) -> Value:
+    """As a sum, which `jit` computes in native code."""
+    return sum_of_all(mask) > 0 if mask.ndim else mask
 
 
 def along(axis: int, item: int | slice) -> tuple[Any, ...]:
@@ -126,6 +145,12 @@ def along(axis: int, item: int | slice) -> tuple[Any, ...]:
 
 def _concatenate(*parts: Value, axis: int) -> Value:
     return np.concatenate(parts, axis)
+
+
+def _concatenate_form(*parts: Value, axis: int) -> Value:
+    shape = list(parts[0].shape)
+    shape[axis] = sum(x.shape[axis] for x in parts)
+    return in_miniature(_concatenate, parts, {"axis": axis}, tuple(shape))
 
 
 def _split(cotangent: Value, shapes: Shapes, *, axis: int) -> list[Value]:
@@ -138,6 +163,12 @@ def _stack(*parts: Value, axis: int) -> Value:
     if axis == -1 and parts[0].ndim <= 1:
         return np.ascontiguousarray(np.array(parts).T)
     return np.stack(parts, axis)
+
+
+def _stack_form(*parts: Value, axis: int) -> Value:
+    shape = list(parts[0].shape)
+    shape.insert(len(shape) + 1 + axis, len(parts))
+    return in_miniature(_stack, parts, {"axis": axis}, tuple(shape))
 
 
 def _unstack(cotangent: Value, shapes: Shapes, *, axis: int) -> list[Value]:
@@ -153,8 +184,8 @@ def _route(cotangent: Value, shapes: Shapes, condition: Value) -> list[Value]:
     return [select(cotangent, 0.0, condition), select(0.0, cotangent, condition)]
 
 
-concatenate = Linear(_concatenate, _split, arity=None, coupling="move")
-stack = Linear(_stack, _unstack, arity=None, coupling="move")
+concatenate = Linear(_concatenate, _split, arity=None, coupling="move", form=_concatenate_form)
+stack = Linear(_stack, _unstack, arity=None, coupling="move", form=_stack_form)
 select = Linear(_select, _route, arity=2, coupling="choice")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from duals._core.forms import hollow, view_form
 from duals._core.operations import Bilinear, Increment, Linear
 from duals._core.types import Value
 from duals._rules.arithmetic import chain, has_nan
@@ -39,17 +40,17 @@ def _windows_back(cotangent: Value, shapes: Shapes, *, size: int) -> list[Increm
     return [Increment(add_to)]
 
 
-diagonal = Linear(_diagonal, _diagonal_back, coupling="move")
-windows = Linear(_windows, _windows_back, coupling="move")
+diagonal = Linear(_diagonal, _diagonal_back, coupling="move", form=view_form(_diagonal))
+windows = Linear(_windows, _windows_back, coupling="move", form=view_form(_windows))
 
 
-def _blank_result(a: Value, b: Value, full: bool) -> Value:
+def _form(a: Value, b: Value, full: bool) -> Value:
     size = a.shape[-1] + (b.shape[-1] - 1) * (1 if full else -1)
-    return np.zeros((*np.broadcast_shapes(a.shape[:-1], b.shape[:-1]), size), np.result_type(a, b))
+    return hollow((*np.broadcast_shapes(a.shape[:-1], b.shape[:-1]), size), np.result_type(a, b))
 
 
 def _term_by_term(a: Value, b: Value, full: bool, multiply: Any) -> Value:
-    result = _blank_result(a, b, full)
+    result = np.zeros_like(_form(a, b, full), order="C")
     for at in range(b.shape[-1]):
         if full:
             result[..., at : at + a.shape[-1]] += multiply(a, b[..., at, None])
@@ -60,7 +61,7 @@ def _term_by_term(a: Value, b: Value, full: bool, multiply: Any) -> Value:
 
 def _convolve(a: Value, b: Value, *, full: bool) -> Value:
     """Along the last axis: the `full` convolution, or else its transpose, y[i] = Σ a[i + j] b[j]."""
-    result = _blank_result(a, b, full)
+    result = np.zeros_like(_form(a, b, full), order="C")
     rows = result.shape[:-1]
     if result.size > b.shape[-1] * result.shape[-1]:  # more rows than terms
         return _term_by_term(a, b, full, np.multiply)
@@ -84,5 +85,7 @@ def _kernel_back(cotangent: Value, a: Value, *, full: bool) -> Value:
     return chain_convolve(cotangent, a, full=False) if full else chain_convolve(a, cotangent, full=False)
 
 
-chain_convolve = Bilinear(_chain_convolve, _signal_back, _kernel_back, coupling="convolution")
-convolve = Bilinear(_convolve, _signal_back, _kernel_back, chained=chain_convolve, coupling="convolution")
+chain_convolve = Bilinear(_chain_convolve, _signal_back, _kernel_back, coupling="convolution", form=_form)
+convolve = Bilinear(
+    _convolve, _signal_back, _kernel_back, chained=chain_convolve, coupling="convolution", form=_form
+)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import as_array, as_value, wrap
+from duals._core.forms import hollow, layout
 from duals._core.operations import Linear, enter
 from duals._core.types import Value
 from duals._rules.indexing import index
@@ -32,11 +33,16 @@ def _sparse_product(x: Value, *, factor: Frozen, transposed: bool) -> Value:
     return (matrix @ columns).T.reshape(*x.shape[:-1], matrix.shape[0])
 
 
+def _sparse_form(x: Value, *, factor: Frozen, transposed: bool) -> Value:
+    shape = factor.matrix.shape[transposed], *x.shape[:-1]
+    return np.moveaxis(layout(hollow(shape, np.result_type(factor.matrix.dtype, x.dtype))), 0, -1)
+
+
 def _sparse_back(cotangent: Value, shapes: Shapes, *, factor: Frozen, transposed: bool) -> list[Value]:
     return [sparse_product(cotangent, factor=factor, transposed=not transposed)]
 
 
-sparse_product = Linear(_sparse_product, _sparse_back, coupling="sparse product")
+sparse_product = Linear(_sparse_product, _sparse_back, coupling="sparse product", form=_sparse_form)
 enter([sparse_product])
 
 # The latest copy of each matrix, by its identity, for as long as a tape holds that copy.

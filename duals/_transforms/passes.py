@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from duals._array.tracked import make_handle
-from duals._core.conventions import POLE, sealed
+from duals._core.conventions import POLE, doubt_if, sealed
 from duals._core.notes import doubt, innermost
-from duals._core.tags import peek
+from duals._core.tags import is_hollow, is_staged, peek, without_derivatives
 from duals._core.types import Shape
 from duals._modes.forward import Forward, ForwardTracer, TooManyDirections
 from duals._modes.tape import Sweep, Tape, widest
@@ -48,6 +48,10 @@ def push(
 def _note_nan(mode: str, results: Leaves, outputs: Leaves, seeds: Leaves) -> None:
     """Infinite slopes may have cancelled, which the other mode need not form."""
     for x in results:
+        if is_hollow(x):  # `jit` looks at its first results instead
+            x = without_derivatives(x)
+            doubt_if(x != x if is_staged(x) else False, POLE)
+            continue
         x = peek(x)
         if sealed().run(has_nan, x) if x.ndim else x != x:
             if all(np.isfinite(peek(x)).all() for x in (*outputs, *seeds)):

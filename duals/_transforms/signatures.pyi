@@ -103,6 +103,11 @@ class Gives(Transformed, Generic[P, _V]):
 
     def __call__(self, x: Any, /, *args: P.args, **kwargs: P.kwargs) -> _V: ...
 
+class Mapped(Transformed):
+    """Its arguments and results have an axis that those of `f` lack, so their types say nothing."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
 class Derivative(Gives[P, Any], Generic[P, _S, _S32]):
     """An array gives an array of its precision. A float gives `_S`, and a float32 `_S32`."""
 

@@ -44,6 +44,8 @@ _OUTSIDE = {
     ("sys", "_getframe"): "its caller's variables",  # as a query of pandas does
 }
 _NAMES = {"print", *(name for _, name in _OUTSIDE)}
+# These run operations that compiled code will run again.
+_RUN_AGAIN = {("duals._native.trace.interpreter", "_evaluate"), ("duals._native.run.engine", "tried")}
 _IN_MEMORY = ("StringIO", "BytesIO")
 
 
@@ -92,9 +94,9 @@ def _interrupts(frame: FrameType) -> bool:
 class Watch:
     """Python calls this on each call in this thread, before the callee runs."""
 
-    def __init__(self, snapshot: Snapshot, refuse: Callable[[str], Any], again: Callable[..., Any]) -> None:
+    def __init__(self, snapshot: Snapshot, refuse: Callable[[str], Any], caller: str) -> None:
         self._snapshot, self._refuse = snapshot, refuse
-        self._again = again.__code__  # which runs an operation that compiled code will run again
+        self._caller = caller  # the module that has called the user's function
         self._seen: set[int] = set()  # code by identity, which is much faster to hash
         self._alive: list[CodeType] = []
         self._printing, self._is_collecting = 0, False
@@ -152,9 +154,9 @@ class Watch:
                 self._refuse(f"it uses {source}")
 
     def _matters(self, frame: FrameType | None) -> bool:
-        while frame is not None and frame.f_globals.get("__name__") != "duals._native.trace.recording":
-            package = str(frame.f_globals.get("__name__")).partition(".")[0]
-            if package in BYSTANDERS or frame.f_code is self._again or _interrupts(frame):
+        while frame is not None and (module := str(frame.f_globals.get("__name__"))) != self._caller:
+            is_again = (module, frame.f_code.co_name) in _RUN_AGAIN
+            if module.partition(".")[0] in BYSTANDERS or is_again or _interrupts(frame):
                 return False
             frame = frame.f_back
         return not self._printing and not self._is_collecting

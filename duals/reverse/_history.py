@@ -11,7 +11,7 @@ import numpy as np
 from duals._array.tracked import make_handle
 from duals._core.debugging import checking, is_to_be_checked
 from duals._core.origins import known_name
-from duals._core.tags import peek
+from duals._core.tags import Tag, peek
 from duals._core.types import Value
 from duals._modes.blame import Blame, Results, require_finite
 from duals._modes.tape import Sweep, Tape, Taped, TapeNode
@@ -67,6 +67,7 @@ def _remembering(kind: str) -> Callable[..., Any]:
 class History(Tape):
     """Like any tape it lists no nodes, so a computation is freed with its last `Var`."""
 
+    keeps_loops, control = False, Tag.control  # a graph shows each step
     swept = math.inf  # the turn at which `backward` last ran; older steps have later turns
 
     def record(self, y: Value, operation: Any, parents: Sequence[Any], saved: Any, params: Any = None) -> Any:

@@ -9,11 +9,13 @@ import argparse
 import sys
 import warnings
 
-from tests.benchmarks import costs, models, races, sparse
+from tests.benchmarks import costs, loops, models, races, sparse
 
 SECTIONS = {
     "compiled": races.compiled,
     "plain": races.plain,
+    "loops": loops.against_jax,
+    "trips": loops.by_trips,
     "scalars": costs.scalars,
     "memory": costs.memory,
     "scaling": costs.scaling,

@@ -13,6 +13,7 @@ LAYERS = [
     ("_tricks.callers", "_tricks.allocator", "_tricks.classes", "_tricks.threads", "_tricks.__init__"),
     ("errors", "_core"),
     ("_rules",),
+    ("_loops",),
     ("_modes",),
     ("_array",),
     ("_numbers", "reverse", "registry"),
@@ -20,6 +21,7 @@ LAYERS = [
     ("_scipy", "_tricks.scipy_conversions", "_tricks.decoys"),
     ("_transforms",),
     ("_native", "_tricks.trace_watch", "_tricks.caught_errors"),
+    ("_control",),
     ("nn",),
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}

@@ -24,7 +24,7 @@ from duals._array.tracked import AnyArray, TrackedArray
 from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS, is_record
 from duals._array.views import view_of
-from duals._core.tags import OUTSIDE, running
+from duals._core.tags import OUTSIDE, is_staged, running, running_trace
 from duals._core.wrapper import Function
 from duals._tricks.classes import set_class
 from duals.errors import DerivativeLostError
@@ -42,8 +42,9 @@ _SUBCLASSED = (np.ndarray, dict)
 
 
 class _Slots(Handle):
-    __slots__ = ("__weakref__", "_array", "_origin", "_root", "_views")
+    __slots__ = ("__weakref__", "_array", "_born", "_origin", "_root", "_views")
     _array: Any  # once promoted, it waits for the plain values, in case it outlives the call
+    _born: int  # the order of the tag that was running
     _origin: Any  # for a view, the step that makes it from its parent
     _root: Any  # for a view, the array that owns the memory
     _views: Any  # for an owner, its live views in order of birth
@@ -144,6 +145,8 @@ class PromotableArray(_Slots):
             return self._array[key]
         if type(key) is slice and self._array.ndim:
             return _new(self._array[key], root_of(self), lambda: self[key])
+        if (model := find_model(key)) is not None and _is_made_in_the_body(self, unwrap(model)):
+            return promote(self, model)[key]
         return call(take, (self, key), {})
 
     def __setitem__(self, key: Any, item: Any) -> None:
@@ -215,6 +218,7 @@ class _Flat:
 def _new(array: Any, root: _Slots | None = None, origin: Function | None = None) -> PromotableArray:
     promotable = object.__new__(PromotableArray)
     promotable._array, promotable._root, promotable._origin, promotable._views = array, root, origin, None
+    promotable._born = running.tag.order
     if root is not None:
         if root._views is None:
             root._views = weakref.WeakValueDictionary()
@@ -276,6 +280,8 @@ def promote(promotable: Any, model: Any) -> Any:
 
 def _promote(promotable: PromotableArray, model: Any) -> Any:
     root = root_of(promotable)
+    if (trace := running_trace()) and trace.is_staging and root._born < trace.order:
+        trace.give_up("it writes to an array that was made before the loop")
     members = [root, *(root._views.values() if root._views else ())]
     if _is_aliased(members):
         gc.collect()  # the alias may be garbage in a cycle
@@ -358,8 +364,24 @@ def _received(box: Any, at: int, lent: list[PromotableArray], origin: Function |
     return adopt(box, at)
 
 
+def _is_made_in_the_body(promotable: PromotableArray, index: Any) -> bool:
+    return is_staged(index) and root_of(promotable)._born >= running_trace().order  # type: ignore[union-attr]
+
+
 def take(array: Any, key: Any) -> Any:
     """``array[key]``, where under `jit` the key may be traced."""
+    items = key if type(key) is tuple else (key,)
+    ends = [(x.start, x.stop) if type(x) is slice else x for x in items]
+    moving = find_model(ends)
+    if (
+        moving is not None
+        and is_staged(unwrap(moving))
+        and type(array) is np.ndarray
+        and array.dtype.kind in "biufc"
+    ):
+        lifted = wrap(running_trace().lifted(array))  # type: ignore[union-attr]
+        view_of(lifted).writable = False  # a write would not reach `array`
+        return lifted[key]
     model = find_model(key)
     if model is None or isinstance(array, Handle) or array.dtype.kind not in "fc":
         return array[key]

@@ -30,7 +30,8 @@ from duals._tricks import unadapted
 F = TypeVar("F", bound=Function)
 
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
-_OURS_THAT_CALL_BACK = ("jvp", "vjp", "root", "check", "train", "propagate", "fit_covariance")
+_OURS_THAT_CALL_BACK = {"jvp", "vjp", "root", "check", "train", "propagate", "fit_covariance"}
+_OURS_THAT_CALL_BACK |= {"scan", "while_loop"}
 _partial = functools.partial
 
 

@@ -17,12 +17,13 @@ from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import map_leaves
 from duals._core.conventions import quiet
+from duals._core.forms import sample
 from duals._core.operations import PYTHON_NUMBERS, Elementwise
-from duals._core.tags import Tracer, peek, pin, without_derivatives
+from duals._core.tags import Tracer, expect, is_staged, look, peek, pin, without_derivatives
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules.constant import isfinite
-from duals._rules.structure import converted, reshaped
+from duals._rules.structure import converted, is_any, reshaped
 from duals.errors import DerivativeLostError
 
 # Where a formula alone gives what its original gives, errors included, to within rounding.
@@ -42,7 +43,7 @@ def _value(found: list[Value], x: Any) -> Any:
         return x._array.copy("K")
     if issubclass(kind, Handle):
         found.append(unwrap(x))
-        plain = peek(found[-1])
+        plain = sample(peek(found[-1])) if is_staged(without_derivatives(found[-1])) else look(found[-1])
         if kind is TrackedNumber:
             return plain.item()
         return plain.copy("K") if type(plain) is np.ndarray else plain
@@ -76,7 +77,7 @@ def is_traced(value: Value) -> bool:
 
 def is_finite(value: Value) -> bool:
     finite = isfinite(value)
-    return bool(np.all(wrap(finite)) if finite.ndim else pin(finite))
+    return not is_any(~finite) if finite.ndim else expect(finite, True)
 
 
 def faithful(original: Any, formula: Function, agrees: Agreement = "where finite") -> Function:

@@ -68,7 +68,7 @@ def object_array(value: Value) -> Any:
 def _note_objects(x: Any) -> None:
     if not isinstance(x, Tracer):
         return
-    if not is_active(x):
+    if not is_active(x) or x.tag.is_staging:
         return x.tag.note_objects(x)
     if (notes := x.tag.notes) is not None and x.tag.alive:
         if notes.setting.way == "first":  # the transform now adapts `f`

@@ -12,6 +12,9 @@ from duals._native.plan.buffers import Buffer, Store
 from duals._native.plan.nest import Nest
 from duals._native.plan.schedule import Schedule
 
+# Bits of the flags that start the arena.
+GUARD_FAILED, SAW_NAN, ON_A_TIE, INTERRUPTED = 1, 2, 4, 8
+
 _SUFFIXES = {"double": "f64", "float": "f32", "i64": "i64", "i8": "i8"}
 _SHORT_STEP = 4  # up to which loading a whole stretch beats a gather
 _ROW = 128  # bytes for an operand of a ufunc, with a gap: NumPy changes its method for arrays that touch
@@ -130,7 +133,7 @@ class Body:
         return f"getelementptr i8, ptr %arena, i64 {self.module.slots[expr]}"
 
     def base(self, buffer: Buffer) -> str:
-        if buffer not in self._early:
+        if (buffer := buffer.memory) not in self._early:
             if buffer.kind == "constant":
                 instruction = f"inttoptr i64 {buffer.data.ctypes.data} to ptr"
             elif buffer.kind == "scratch":

@@ -4,16 +4,15 @@ import collections
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
-from duals._native.codegen.body import Body, Module, in_memory
+from duals._native.codegen.body import GUARD_FAILED, ON_A_TIE, SAW_NAN, Body, Module, in_memory
+from duals._native.codegen.loops import RepeatBody
 from duals._native.ir.affine import Loop, scaled, step_of
 from duals._native.ir.scalars import TYPES, Expr, literal, reachable
 from duals._native.plan.buffers import Store
 from duals._native.plan.nest import Nest, roots
 from duals._native.plan.schedule import CHUNK, Block, Unit
-
-# Bits of the flags that start the arena.
-GUARD_FAILED, SAW_NAN, ON_A_TIE = 1, 2, 4
 
 Carried = list[tuple[str, str]]  # the type and value of each variable that a loop carries
 
@@ -38,7 +37,10 @@ def program_text(module: Module, regions: list[list[Unit]], threads: int) -> str
         lines = [_LOAD_ARENA, "store i16 0, ptr %arena"]
         for at, unit in enumerate(units):
             name = f"unit{number}.{at}"
-            bodies[name] = _block(module, unit) if isinstance(unit, Block) else _NestBody(module, unit)
+            write: Any = (
+                _block if isinstance(unit, Block) else _NestBody if isinstance(unit, Nest) else RepeatBody
+            )
+            bodies[name] = write(module, unit)
             if isinstance(unit, Nest) and unit.chunks > 1:
                 module.declarations.add("declare void @duals_parallel(ptr, ptr, i64, i64)")
                 arguments = f"ptr @{name}, ptr %frame, i64 {unit.chunks}, i64 {min(threads, unit.chunks)}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.types import Shape, Value
-from duals._rules.arithmetic import without_repeats
+from duals._loops.constants import compact, same_bits
 from duals._rules.indexing import Key
 
 VIEWS = {"index", "reshape", "transpose", "broadcast", "windows"}
@@ -36,6 +36,15 @@ class GraphNode:
         self.evaluate: Any = None
         self.weak = False  # whether it is a Python number, which takes the precision of what it meets
 
+    @property
+    def is_loop(self) -> bool:
+        """Its args are those of the operation. Each result is a node "part", which has it as its argument."""
+        return self.evaluate is repeat
+
+
+def repeat() -> None:
+    """Stands for the code of a loop."""
+
 
 class Graph:
     def __init__(self) -> None:
@@ -47,6 +56,8 @@ class Graph:
         self.guards_poles = False  # whether the witness has yet to see a zero beat an infinity
         self.stand_ins: set[GraphNode] = set()  # our steps in place of a library's, which rounds otherwise
         self.elimination_nodes = 0  # so many come from formulas for LAPACK
+        self.guarded: set[GraphNode] = set()  # guards that are tested before some loop
+        self.carried: dict[GraphNode, GraphNode] = {}  # in a body, what each carry is on the next trip
         self._known: dict[Any, GraphNode] = {}
         self._constants: dict[Any, list[GraphNode]] = {}
 
@@ -102,7 +113,7 @@ class Graph:
         for node in alike[-_SAMPLE:]:
             if sample is array or same_bits(node.params["value"], array):
                 return node
-        kept = value if weak else _compact(array)
+        kept = value if weak else compact(array)
         alike.append(self._append(GraphNode("constant", (), {"value": kept}, array.shape, array.dtype)))
         alike[-1].weak = weak
         return alike[-1]
@@ -112,32 +123,28 @@ class Graph:
         return node
 
 
+class Body:
+    """Of a loop. The graph's inputs are the index, the carries and the captures."""
+
+    def __init__(self, graph: Graph, results: list[GraphNode]) -> None:
+        self.graph, self.results = graph, results
+        self.programs: dict[bool, Any] = {}  # by whether they are careful
+        needed = {*results, *graph.guards, *graph.checked}
+        for node in reversed(graph.nodes):
+            needed.update(node.args if node in needed else ())
+        self.live = [node for node in graph.nodes if node in needed]
+
+
+def behind_views(node: GraphNode) -> GraphNode:
+    """Python takes views for free, so a call needs only the array behind them."""
+    while node.native and node.name in VIEWS:
+        node = node.args[0]
+    return node
+
+
 def full_key(key: Key, ndim: int) -> Key:
     """`key` with its leading Ellipsis spelt out."""
     return (slice(None),) * (ndim - sum(item is not None for item in key[1:])) + key[1:]
-
-
-def distinct_part(array: Value) -> Value:
-    """`array` without the repeats that broadcasting made, or its one value if all are the same."""
-    part = without_repeats(array)
-    first = part[(..., *(slice(1),) * part.ndim)]
-    if part.size > 1 and part.flat[0] == part.flat[-1] and (part == first).all():
-        zeros_differ = part.dtype.kind in "fc" and part.tobytes() != first.tobytes() * part.size
-        return part if zeros_differ else first
-    return part
-
-
-def same_bits(a: Value, b: Value) -> bool:
-    """So -0.0 is not 0.0, and NaN is itself. What broadcasting repeats in both is not spread out."""
-    part = tuple(
-        slice(None) if one or other else slice(1) for one, other in zip(a.strides, b.strides, strict=True)
-    )
-    bits = f"u{a.itemsize}" if a.itemsize in (1, 2, 4, 8) else f"V{a.itemsize}"
-    return bool(np.array_equal(a[*part, ...].view(bits), b[*part, ...].view(bits)))
-
-
-def _compact(array: Value) -> Value:
-    return np.broadcast_to(distinct_part(array).copy("K"), array.shape) if array.size > 1 else array.copy()
 
 
 def _hashable(item: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._core.conventions import POLE, quiet
+from duals._core.forms import hollow
 from duals._core.tags import Tracer, peek
 from duals._core.types import Value
 from duals._native.ir.graph import DOUBLE, VIEWS, Graph, GraphNode
@@ -115,8 +116,8 @@ def lowered(step: Step) -> GraphNode | None:
         return None
     pairs = []
     for x, node in zip(step.operands, step.args, strict=True):
-        z = np.asarray(peek(x), complex)[()]
-        pairs.append(Parts(*map(trace.traced, (z.real, z.imag), _split(step.graph, node))))
+        z = hollow(node.shape, np.dtype(complex)) if step.is_hollow else np.asarray(peek(x), complex)
+        pairs.append(Parts(*map(step.traced, (z[()].real, z[()].imag), _split(step.graph, node))))
     if operation.name == "cast":
         y = pairs[0] if step.y.dtype == complex else converted(pairs[0].real, step.y.dtype)
     elif operation.name in RULES:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.conventions import quiet
-from duals._core.tags import peek, pin
+from duals._core.tags import expect, is_hollow, peek, pin
 from duals._core.types import Shape, Value
 from duals._native.ir.graph import DOUBLE
 from duals._native.lowering.step import Nodes, Step
@@ -39,7 +39,7 @@ def lowered(step: Step) -> Nodes | None:
     if name in ELIMINATIONS and graph.elimination_nodes > _ELIMINATION_NODES:
         return None
     # Constants are traced too, or a view of one would become a constant of its own.
-    operands = map(trace.traced, map(peek, step.operands), step.args)
+    operands = map(step.traced, map(peek, step.operands), step.args)
     if name == "opaque":  # whose formula is exact, and so no stand-in
         y = quiet().run(FORMULAS[name], step.y, *operands, function=step.params["function"])
     else:
@@ -52,6 +52,8 @@ def lowered(step: Step) -> Nodes | None:
 
 def _holds(condition: Value) -> bool:
     """Whether `condition` is true throughout. If so, a guard keeps it so."""
+    if is_hollow(condition):
+        return bool(condition.tag.takes_formulas_on_trust) and expect(sum_of_all(~condition) == 0, True)
     return bool(np.all(peek(condition)) and pin(sum_of_all(~condition) == 0))
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from duals._core.operations import Operation
 from duals._core.tags import TABLE
-from duals._native.ir.graph import ROUNDINGS, GraphNode, distinct_part
+from duals._loops.constants import distinct_part
+from duals._native.ir.graph import ROUNDINGS, GraphNode
 from duals._native.ir.scalars import TYPES, Expr
 
 Primitive = Callable[..., Expr]
@@ -112,13 +113,30 @@ def _logaddexp(a: Expr, b: Expr) -> Expr:
     return a.compare("eq", b).select(a + math.log(2), _maximum(a, b) + rest)
 
 
+def _whole_division(a: Expr, b: Expr) -> tuple[Expr, Expr]:
+    """As in NumPy, the quotient is rounded down, and both parts are 0 for a divisor of 0. The processor would
+    trap on that, and on the least integer over -1.
+    """
+    is_zero, is_negation = b.compare("eq", 0), b.compare("eq", -1)
+    divisor = (is_zero | is_negation).select(b.like(1), b)
+    quotient = a.pool.make("sdiv", a.type, a, divisor)
+    rest = a - quotient * divisor
+    wrong_side = rest.compare("ne", 0) & (rest ^ b).compare("lt", 0)
+    quotient = is_zero.select(a.like(0), is_negation.select(-a, quotient - wrong_side.to(a.type)))
+    return quotient, wrong_side.select(rest + b, rest)
+
+
 def _remainder(a: Expr, b: Expr) -> Expr:
+    if not a.is_float:
+        return _whole_division(a, b)[1]
     rest = a.call("libm.fmod", b)
     wrong_side = rest.compare("lt", 0) ^ b.compare("lt", 0)
     return rest.compare("eq", 0).select(a.like(0).call("llvm.copysign", b), wrong_side.select(rest + b, rest))
 
 
 def _floor_divide(a: Expr, b: Expr) -> Expr:
+    if not a.is_float:
+        return _whole_division(a, b)[0]
     rest = a.call("libm.fmod", b)
     wrong_side = rest.compare("ne", 0) & (rest.compare("lt", 0) ^ b.compare("lt", 0))
     nearly = (a - rest) / b - wrong_side.to(a.type)
@@ -143,8 +161,6 @@ _FLOAT: dict[str, Primitive] = {
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
     "logaddexp": _logaddexp,
-    "remainder": _remainder,
-    "floor_divide": _floor_divide,
     "heaviside": lambda x, h: x.compare("eq", 0).select(h, _maximum(_sign(x), x.like(0))),
     "expit": lambda x: x.like(1) / ((-x).call("libm.exp") + 1),
     "ndtr": lambda x: (x * -math.sqrt(0.5)).call("libm.erfc") * 0.5,
@@ -158,6 +174,8 @@ _FLOAT_OR_INT: dict[str, Primitive] = {
     "square": lambda x: x * x,
     "absolute": _absolute,
     "sign": _sign,
+    "remainder": _remainder,
+    "floor_divide": _floor_divide,
     "maximum": _maximum,
     "minimum": _minimum,
     "fmax": _extreme("gt", False),
@@ -188,7 +206,7 @@ _FLOAT_TESTS: dict[str, Primitive] = {
 PRIMITIVES = _FLOAT | _FLOAT_OR_INT | _BITS | COMPARISONS | _FLOAT_TESTS
 _KINDS = dict.fromkeys(COMPARISONS, "fib") | dict.fromkeys(_FLOAT_OR_INT, "fi") | dict.fromkeys(_BITS, "ib")
 _EXACT = {*ROUNDINGS, "sqrt", "copysign", "chain", "divide", "reciprocal", "heaviside"}
-_EXACT |= {"fmod", "remainder", "floor_divide"}
+_EXACT |= {"fmod"}
 ELEMENTARY = _FLOAT.keys() - _EXACT  # no standard fixes the last bits of these, so NumPy's may differ
 
 
@@ -226,5 +244,5 @@ def cost(name: str) -> int:
     """Roughly, in multiplications."""
     if name in ("divide", "reciprocal", "sqrt"):
         return 5
-    is_call = name in _FLOAT and name not in ("chain", *ROUNDINGS, "copysign")
+    is_call = name in (*_FLOAT, "remainder", "floor_divide") and name not in ("chain", *ROUNDINGS, "copysign")
     return 25 if is_call else 1

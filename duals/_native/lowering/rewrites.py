@@ -17,6 +17,7 @@ _FOR_FLOATS = {"amax", "amin", "cumsum", "cumprod"}
 # Up to this many multiplications, by the lanes of a vector, a fused loop beats a call of BLAS.
 # Our loops work on float32 in double precision, so BLAS wins sooner there.
 _SMALL_PRODUCT, _FLOAT32_HANDICAP = {2: 1 << 20, 4: 1 << 25, 8: 1 << 28}, 64
+_FEW_POSITIONS = 32
 _SHORT_INNER_AXIS = 6  # with which it does at any size
 
 
@@ -33,6 +34,10 @@ def lowered(step: Step) -> GraphNode | None:
         return None
     if name == "gather":
         return step.result(name, [args[0], *_positions(step, args[1:])], **params)
+    if name == "last_writes" and all(x.dtype == INT for x in args):
+        pairs = zip(args, params["sizes"], strict=True)
+        positions = [graph.apply("remainder", x, size, dtype=INT) for x, size in pairs]
+        return graph.constant(np.ones(y.shape, bool)) if _kept_distinct(step, positions) else None
     if name == "scatter":
         return _scatter(step)
     if not all(is_native(arg.dtype) for arg in args):
@@ -105,9 +110,23 @@ def _scatter(step: Step) -> GraphNode | None:
     if not is_native(part.dtype) or (adds and step.y.dtype == BOOL):
         return None
     positions = _positions(step, indices)
-    if not adds and not _distinct(positions):
+    if not (adds or step.params.get("distinct") or _distinct(positions) or _kept_distinct(step, positions)):
         return None  # which write comes last would depend on the order of our loops
-    return step.result("scatter", [base, part, *positions], **step.params)
+    return step.result("scatter", [base, part, *positions], trailing=step.params["trailing"], add=bool(adds))
+
+
+def _kept_distinct(step: Step, positions: list[GraphNode]) -> bool:
+    """By a guard. In a loop, a call of NumPy would copy the whole array on every trip."""
+    graph, shape = step.graph, np.broadcast_shapes(*(x.shape for x in positions))
+    count = math.prod(shape)
+    if not step.trace.is_a_body or not step.trace.takes_formulas_on_trust or count > _FEW_POSITIONS:
+        return False
+    same = graph.constant(np.tri(count, k=-1, dtype=bool).reshape(*shape, *shape))
+    for x in positions:
+        alike = graph.apply("equal", reshaped(graph, x, x.shape + (1,) * len(shape)), x, dtype=BOOL)
+        same = graph.apply("logical_and", same, alike, dtype=BOOL)
+    graph.forbid(same)
+    return True
 
 
 def _distinct(positions: list[GraphNode]) -> bool:

@@ -14,8 +14,14 @@ Nodes: TypeAlias = GraphNode | tuple["Nodes", ...]  # in the form of the step's 
 class Recorder(Protocol):
     """The running trace. It records a formula as it does the user's code."""
 
+    is_a_body: bool
+
+    @property
+    def takes_formulas_on_trust(self) -> bool:
+        """Where it has no values to try their guards on."""
+
     def node(self, x: Value) -> GraphNode: ...
-    def traced(self, y: Value, nodes: Nodes) -> Value: ...
+    def traced(self, y: Value, nodes: Nodes, is_hollow: bool) -> Value: ...
     def note_doubt(self, tracer: Tracer, place: object) -> None: ...
 
 
@@ -30,6 +36,11 @@ class Step:
     args: list[GraphNode]
     params: dict[str, Any]
     y: Value
+    is_hollow: bool
+
+    def traced(self, x: Value, node: GraphNode) -> Value:
+        """An operand, or a part of one, for a formula to compute with."""
+        return self.trace.traced(x, node, self.is_hollow)
 
     def result(self, name: Any, args: list[GraphNode], /, **params: Any) -> GraphNode:
         """A node, as from `Graph.add`, with the shape and dtype of `y`."""

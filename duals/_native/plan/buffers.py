@@ -1,17 +1,19 @@
 """The memory that native code reads and writes, and the loops that fill it."""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._core.types import Shape, Value
-from duals._native.ir.affine import Index, Loop, Position, aligned, c_strides, linear
-from duals._native.ir.graph import distinct_part, same_bits
+from duals._loops.constants import distinct_part, same_bits
+from duals._native.ir.affine import Index, Loop, Position, aligned, c_strides, linear, variable
 from duals._native.ir.scalars import TYPES, Expr, Pool
 
+SHORT_AXIS = 12
 _LONG_ROW = 64  # a last axis this long vectorises well as it is
 
 
@@ -44,12 +46,23 @@ class Buffer:
         steps = dict(zip(self.order, c_strides([shape[axis] for axis in self.order]), strict=True))
         self.strides = [steps[axis] for axis in range(len(shape))]
         self.data: Value = None
+        self._later: Buffer | None = None
         self.is_result = False
         self.is_written_once = True  # whether one store fills each place on the unrolled axes
         # Where a loop nest unrolled `unrolled_axes`, the places on them at which it stores a constant.
         self.unrolled_axes: Shape = ()
         self.uniform: dict[Index, Expr] = {}
         self.read_blindly = False  # whether some load may reach those places without knowing it
+
+    @property
+    def memory(self) -> "Buffer":
+        return self._later or self
+
+    def before(self) -> "Buffer":
+        """The same memory before a write in place. Loads from the two are not the same."""
+        earlier = Buffer(self.kind, self.shape, self.dtype)
+        earlier._later, earlier.is_result, earlier.is_written_once = self.memory, self.is_result, False
+        return earlier
 
     def offset(self, index: Index) -> Position:
         return linear(index, self.strides)
@@ -137,3 +150,17 @@ class Kernel:
         self.trips = math.prod(loop.extent for loop in loops)
         self.scanned: Loop | None = None  # each of its passes needs the one before
         self.stores: list[Store] = []
+
+
+def nest_of(shape: Shape, unroll: int) -> tuple[dict[int, Loop], Shape, list[Index]]:
+    """The loop for each long axis, the unrolled axes, and the indices that the loop body covers."""
+    unrolled: list[int] = []
+    for axis in sorted(range(len(shape)), key=shape.__getitem__):
+        if shape[axis] <= SHORT_AXIS and math.prod(shape[a] for a in (*unrolled, axis)) <= unroll:
+            unrolled.append(axis)
+    loops: dict[int, Loop] = {}
+    for axis, size in enumerate(shape):
+        if axis not in unrolled:
+            loops[axis] = Loop(size, sum(loop.extent == size for loop in loops.values()))
+    spans: Iterator[Any] = ([variable(loops[a])] if a in loops else range(n) for a, n in enumerate(shape))
+    return loops, tuple(sorted(unrolled)), list(itertools.product(*spans))

@@ -10,7 +10,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -43,22 +43,33 @@ class Decisions:
         self._loose: dict[GraphNode, int] = {}  # with a bit for each of the last loose steps before it
         self._deciding: set[Any] = set()  # ufuncs, each of which is then NumPy's in all its uses
         self.ties: list[GraphNode] = []
+        # A test for convergence passes through the errors of its terms, and in a long loop would always tie.
+        self._depth = 0 if graph.carried else _DEPTH
         wanted = {x for node in live if node not in graph.stand_ins for x in _decided_on(node)}
         if not wanted:
             return
         bits = itertools.cycle(1 << at for at in range(_BITS))
-        for node in filter(_can_be_loose, live):
-            if self._rounds_otherwise(node):
-                self._loose[node] = next(bits)
-            elif sources := [self._loose[x] for x in node.args if x in self._loose]:
-                self._loose[node] = functools.reduce(operator.or_, sources)
-        for node in reversed(live):
-            if node in wanted and (node not in self._loose or node.name in MOVES | _BOUNDS):
-                wanted.update(node.args)
-                if is_inexact(node):
-                    self._deciding.add(ufunc_of(node))
+        for _ in self._rounds(self._loose):
+            for node in filter(_can_be_loose, live):
+                if self._rounds_otherwise(node) or graph.carried.get(node) in self._loose:
+                    self._loose[node] = next(bits)
+                elif sources := [self._loose[x] for x in node.args if x in self._loose]:
+                    self._loose[node] = functools.reduce(operator.or_, sources)
+        for _ in self._rounds(wanted):
+            for node in reversed(live):
+                if node in wanted and (node not in self._loose or node.name in MOVES | _BOUNDS):
+                    wanted.update([graph.carried[node]] if node in graph.carried else node.args)
+                    if is_inexact(node):
+                        self._deciding.add(ufunc_of(node))
         watched = (x for x in live if (x.native or _truncates(x)) and x not in graph.stand_ins)
         self.ties = list(dict.fromkeys(tie for node in watched for tie in self._ties(node)))
+
+    def _rounds(self, found: Sized) -> Iterator[None]:
+        """One pass over the graph, or as many as add to `found` for a body, whose results come round."""
+        before = -1
+        while len(found) > before and (before < 0 or self._graph.carried):
+            before = len(found)
+            yield
 
     def by_numpy(self, node: GraphNode) -> Primitive | None:
         """A call of NumPy's loop for `node`, if it needs one."""
@@ -81,16 +92,16 @@ class Decisions:
             return
         if node.name in COMPARISONS:
             gap = self._step("subtract", *operands)
-            slack = self._step("add", *(self._slack_if_loose(x, _DEPTH) for x in operands))
+            slack = self._step("add", *(self._slack_if_loose(x, self._depth) for x in operands))
             yield self._is_within(gap, self._unless_same(slack, *operands))
         elif node.name in _QUOTIENTS or node.name in ROUNDINGS or _truncates(node):
             x = self._step("divide", *operands, dtype=node.dtype) if node.name in _QUOTIENTS else operands[0]
             self._loose.setdefault(x, 0)
             shifted = self._step("subtract", x, 0.5) if node.name == "rint" else x
             gap = self._step("subtract", shifted, self._step("rint", shifted))
-            yield self._is_within(gap, self._slack(x, _DEPTH))
+            yield self._is_within(gap, self._slack(x, self._depth))
         else:
-            yield from (self._is_within(x, self._slack(x, _DEPTH)) for x in operands)
+            yield from (self._is_within(x, self._slack(x, self._depth)) for x in operands)
 
     def _is_within(self, gap: GraphNode, slack: GraphNode) -> GraphNode:
         near = self._step("less", self._step("absolute", gap), slack, dtype=BOOL)
@@ -166,6 +177,8 @@ def _can_be_loose(node: GraphNode) -> bool:
 
 def _decided_on(node: GraphNode) -> Sequence[GraphNode]:
     """The operands of `node` in which it has jumps."""
+    if node.is_loop:
+        return node.args if any(map(_decided_on, node.params["body"].live)) else ()
     if not node.native:
         is_smooth = node.name != "opaque" and (node.dtype is None or node.dtype.kind in "fc")
         return () if is_smooth else node.args
@@ -174,7 +187,7 @@ def _decided_on(node: GraphNode) -> Sequence[GraphNode]:
         return [x] if x.dtype.kind == "f" else ()
     if node.name in COMPARISONS or node.name in _STEPWISE or node.name in _QUOTIENTS:
         return node.args
-    is_truth = node.dtype == BOOL and node.name not in ("isnan", "isinf", "isfinite")
+    is_truth = node.dtype == BOOL and node.name not in ("isnan", "isinf", "isfinite", "part")
     return [x for x in node.args if x.dtype.kind == "f"] if is_truth else ()
 
 

@@ -9,23 +9,21 @@ builds the expressions. Short axes are unrolled, so their indices are plain ints
 import collections
 import functools
 import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from duals._core.types import Shape
-from duals._native.ir.affine import Index, Loop, along, is_fixed, variable
-from duals._native.ir.graph import VIEWS, Graph, GraphNode
+from duals._native.ir.affine import Index, Loop, along, is_fixed
+from duals._native.ir.graph import VIEWS, Graph, GraphNode, behind_views
 from duals._native.ir.scalars import TYPES, Expr, Pool, is_native
 from duals._native.lowering import access
 from duals._native.lowering.access import FLAT, REDUCTIONS, SCANS, WHOLE, Rules, Source
 from duals._native.lowering.pieces import Piece, pieces_of
 from duals._native.lowering.primitives import Primitive, chain
-from duals._native.plan.buffers import Buffer, Constants, Kernel, Store, fastest_axis
+from duals._native.plan.buffers import SHORT_AXIS, Buffer, Constants, Kernel, Store, fastest_axis, nest_of
 from duals._native.plan.decisions import Decisions, guard_poles
+from duals._native.plan.loops import Repeat, Tables, has_buffer, is_all_native
 from duals._native.plan.survey import MEMORY_TRIP, Survey
 
-SHORT_AXIS = 12
 _SHORT_PERIOD = 4
 _OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
 _KERNEL_START = 400  # in multiplications
@@ -56,9 +54,10 @@ class Plan:
         self.buffers: dict[GraphNode, Buffer] = {}
         self.results: list[Buffer] = []
         self.calls: list[NumpyCall] = []
+        self.repeats: list[Repeat] = []  # last first
         self.kernels: dict[Any, Kernel] = {}
         self.plain_products: set[GraphNode] = set()  # calls of chain_matmul that may be plain matmul
-        self._unroll, self._budget = unroll, budget
+        self._nest, self._budget = functools.partial(nest_of, unroll=unroll), budget
         self._requests: dict[GraphNode, dict[Any, set[Kernel]]] = collections.defaultdict(dict)
         self._destinations: dict[GraphNode, tuple[Buffer, int]] = {}  # computed in place, after this stage
         self._for_python: set[GraphNode] = set()
@@ -74,10 +73,15 @@ class Plan:
         if self._decisions.ties or graph.doubts:
             self._survey = Survey(graph, results, self._decisions.ties)
         nodes = self._survey.live
+        self._tables = Tables(graph, nodes, results)
+        self._deadlines: dict[GraphNode, int] = {}  # of the reads of a table: the stage that overwrites it
+        self._parts: dict[tuple[GraphNode, int], Buffer] = {}
+        self._table_kind = "scratch" if all(is_all_native(x) for x in nodes if x.is_loop) else "array"
         self._rules = Rules(self.pool, self._special, min(unroll, 16))
         self.watches = any(n.name in ("chain", "chain_matmul") and not self._is_careful(n) for n in nodes)
         for guard in graph.guards:
-            self._flag(guard, "guard")
+            if guard not in graph.guarded:
+                self._flag(guard, "guard")
         for tie in self._decisions.ties:
             self._flag(tie, "tie")
         for node in results:
@@ -113,8 +117,8 @@ class Plan:
             once = type(source[1]) is str or is_fixed(source[1])
             requests[source[1]] = {max(both, key=lambda kernel: kernel.stage)} if once else both
 
-    def _flag(self, node: GraphNode, mode: str) -> None:
-        kernel = self._kernel(-1, ())
+    def _flag(self, node: GraphNode, mode: str, after: int = -1) -> None:
+        kernel = self._kernel(after, ())
         self._emit(kernel, [(node, ())], lambda held: Store(None, 0, self.pool.zero, held, mode))
 
     def _result(self, node: GraphNode) -> None:
@@ -136,12 +140,26 @@ class Plan:
         if not requests and buffer is None:
             return
         after = max([after, *(kernel.stage for kernels in requests.values() for kernel in kernels)])
+        after = max(after, self._deadlines.get(node, -1))
         if node.name == "constant":
             self._builders.append(lambda: self._read_constant(node, requests))
             return
-        if node.native and node.args:
+        if node.is_loop:
+            return self._repeat(node, after)
+        if node.name == "part" or node in self._tables.writers:
+            kind = "array" if node in self._for_python else self._table_kind
+            buffer = buffer or Buffer(kind, node.shape, node.dtype)
+            self._builders.append(lambda: self._read(node, requests))
+            if node.name == "part":
+                self._parts[node.args[0], node.params["at"]] = buffer
+                self._ask((node.args[0], WHOLE), {Kernel(after, ())})
+            else:
+                self._assemble(node, buffer, after)
+        elif node.native and node.args:
             rule = self._rules.of(node)
-            needs_memory = buffer is not None or WHOLE in requests or FLAT in requests
+            needs_memory = (
+                buffer is not None or WHOLE in requests or FLAT in requests or node in self._deadlines
+            )
             if not needs_memory and self._fuses(node, requests):
                 formulas = [rule(index) for index in requests]
                 if None not in formulas:
@@ -154,7 +172,7 @@ class Plan:
             self._builders.append(lambda: self._read(node, requests))
             self._fill(node, rule, buffer, after)
         else:
-            buffer = Buffer("array", node.shape, node.dtype) if is_native(node.dtype) else None
+            buffer = buffer or (Buffer("array", node.shape, node.dtype) if is_native(node.dtype) else None)
             self._builders.append(lambda: self._read(node, requests))
             if not node.native:
                 self._call(node, after + 2 - after % 2)
@@ -208,6 +226,48 @@ class Plan:
                 self._for_python.add(arg)
                 self._ask((arg, WHOLE), {Kernel(stage, ())})
 
+    def _repeat(self, node: GraphNode, after: int) -> None:
+        """Loops keep their order, and each comes after the guards that were made before it."""
+        after = max([after, *(later.stage for later in self.repeats[-1:])])
+        stage, body = after + 2 - after % 2, node.params["body"]
+        forms = body.graph.inputs[: 1 + len(body.results)]
+        state = [
+            self._parts.get((node, at)) or Buffer(self._table_kind, x.shape, x.dtype)
+            for at, x in enumerate(forms)
+        ]
+        self.repeats.append(repeat := Repeat(stage, node, state))
+        for at, buffer in zip((0, *range(2, 1 + len(state))), state, strict=True):
+            if at not in node.params["unset"]:
+                self._start(buffer, node.args[at], node, stage)
+        for guard in node.params["guards"]:
+            self._flag(guard, "guard", stage)
+        read = [node.args[1], *node.args[1 + len(state) :]]
+        for x in read:
+            x = x if has_buffer(x) else behind_views(x)
+            self._for_python.update([x] * (not repeat.is_native))
+            self._ask((x, FLAT), {Kernel(stage, ())})
+
+        def build() -> None:
+            found: list[Any] = [self._values[x, FLAT] if has_buffer(x) else x for x in read]
+            repeat.stop, *repeat.captures = found
+            for buffer in (x for x in found if isinstance(x, Buffer)):
+                buffer.read_blindly = True
+
+        self._builders.append(build)
+
+    def _start(self, buffer: Buffer, base: GraphNode, writer: GraphNode, stage: int) -> None:
+        """Have `base` in `buffer` before this `stage`, at which `writer` begins to change it."""
+        readers = self._tables.readers.get(base)
+        is_free = base.native and base.args and self._survey.uses[base] == 1 and base.dtype == buffer.dtype
+        if readers is not None and writer not in readers:
+            self._destinations[base] = (buffer.before(), stage)
+            self._deadlines.update({x: max(stage, self._deadlines.get(x, -1)) for x in readers})
+        elif is_free and base.name != "part" and base not in self._tables.writers:
+            self._destinations[base] = (buffer, stage)
+            buffer.is_written_once = False
+        else:
+            self._write(buffer, Piece(base), stage)
+
     def _fill(self, node: GraphNode, rule: access.Rule, buffer: Buffer, after: int) -> None:
         loops, unrolled, indices = self._nest(node.shape)
         formulas = [rule(index) for index in indices]
@@ -249,13 +309,8 @@ class Plan:
     def _assemble(self, node: GraphNode, buffer: Buffer, after: int) -> None:
         base, pieces = pieces_of(node)
         stage = max(self._write(buffer, piece, after) for piece in pieces)
-        if base is None:
-            return
-        if base.native and base.args and self._survey.uses[base] == 1 and base.dtype == node.dtype:
-            self._destinations[base] = (buffer, stage)
-            buffer.is_written_once = False
-        else:
-            self._write(buffer, Piece(base), stage)
+        if base is not None or node in self._tables.writers:
+            self._start(buffer, node.args[0], node, stage)
 
     def _reduce(self, node: GraphNode, buffer: Buffer, after: int) -> None:
         (x,), axes = node.args, access.reduced_axes(node)
@@ -328,28 +383,8 @@ class Plan:
             self._budget -= 50 * bool(loops)
         return self.kernels[key]
 
-    def _nest(self, shape: Shape) -> tuple[dict[int, Loop], Shape, list[Index]]:
-        """The loop for each long axis, the unrolled axes, and the indices that the loop body covers."""
-        unrolled: list[int] = []
-        for axis in sorted(range(len(shape)), key=shape.__getitem__):
-            if shape[axis] <= SHORT_AXIS and math.prod(shape[a] for a in (*unrolled, axis)) <= self._unroll:
-                unrolled.append(axis)
-        loops: dict[int, Loop] = {}
-        for axis, size in enumerate(shape):
-            if axis not in unrolled:
-                loops[axis] = Loop(size, sum(loop.extent == size for loop in loops.values()))
-        spans: Iterator[Any] = ([variable(loops[a])] if a in loops else range(n) for a, n in enumerate(shape))
-        return loops, tuple(sorted(unrolled)), list(itertools.product(*spans))
-
 
 def _reads_across_rows(node: GraphNode, requests: dict[Index, Any]) -> bool:
     """Whether loops run down a long axis of a narrow array, which a buffer of ours would make contiguous."""
     axis = fastest_axis(node.shape) if node.shape else -1
     return axis != len(node.shape) - 1 and any(type(index[axis]) is not int for index in requests)
-
-
-def behind_views(node: GraphNode) -> GraphNode:
-    """Python takes views for free, so a call needs only the array behind them."""
-    while node.native and node.name in VIEWS:
-        node = node.args[0]
-    return node

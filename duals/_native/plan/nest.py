@@ -26,7 +26,7 @@ class Nest:
         self.stores = stores
         self.exprs = reachable(roots(stores), looped=True)
         self.reduced = kernel.reduced if any(store.reduces for store in stores) else frozenset()
-        self._body_work = sum(map(_work, self.exprs))
+        self._body_work = sum(map(work_of, self.exprs))
         self.work = kernel.trips * (self._body_work + sum(1 if store.reduces else 4 for store in stores))
         self._choose_order(kernel, lanes)
         self.steps = {loop: lanes if loop == self.vector else 1 for loop in self.order}
@@ -125,5 +125,5 @@ def _splits(store: Store, loop: Loop) -> bool:
     return store.reduces or (store.further.holds(0) and step_of(store.offset, loop) != 0)
 
 
-def _work(expr: Expr) -> int:
+def work_of(expr: Expr) -> int:
     return 25 if expr.op.startswith(("libm.", "ufunc")) else 5 if expr.op in ("fdiv", "llvm.sqrt") else 1

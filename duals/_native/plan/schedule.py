@@ -7,10 +7,11 @@ from duals._native.ir.graph import DOUBLE, INT
 from duals._native.ir.scalars import Expr, reachable
 from duals._native.plan.buffers import Buffer, Kernel, Store
 from duals._native.plan.fusion import NumpyCall, Plan
+from duals._native.plan.loops import Repeat
 from duals._native.plan.nest import THREADED_WORK, Nest, roots
 
 CHUNK = Loop(0, -1)  # stands for the number of the chunk that a thread is working on
-FLAG_BYTES = 8  # the arena starts with the flags: see codegen/emit.py
+FLAG_BYTES = 8  # the arena starts with the flags: see codegen/body.py
 _BLOCK = 400  # LLVM's time grows faster than the length of a straight block
 
 
@@ -23,7 +24,7 @@ class Block:
         self.exprs, self.stores = exprs, stores
 
 
-Unit = Block | Nest
+Unit = Block | Nest | Repeat
 
 
 class Schedule:
@@ -33,20 +34,26 @@ class Schedule:
     """
 
     def __init__(self, plan: Plan, lanes: int) -> None:
-        self.steps: list[list[Unit] | NumpyCall] = []
+        self.steps: list[list[Unit] | NumpyCall | Repeat] = []
         self.slots: dict[Expr, int] = {}
         self.offsets: dict[Buffer, int] = {}
         self.touched: dict[Unit, set[Buffer]] = {}
         self._pool, self._lanes = plan.pool, lanes
         self._owners: dict[Expr, Block] = {}
-        items: list[Kernel | NumpyCall] = [*plan.kernels.values(), *reversed(plan.calls)]
+        items: list[Kernel | NumpyCall | Repeat] = [
+            *plan.kernels.values(),
+            *reversed(plan.calls),
+            *plan.repeats,
+        ]
         stores = {kernel: list(filter(_is_needed, kernel.stores)) for kernel in plan.kernels.values()}
         nests = {x: Nest(x, stores[x], plan.pool, lanes) for x in stores if x.loops and stores[x]}
         if sum(nest.work for nest in nests.values()) >= THREADED_WORK:
             for nest in nests.values():
                 nest.share()
         for item in sorted(items, key=lambda item: -item.stage):
-            if isinstance(item, NumpyCall):
+            if isinstance(item, Repeat) and item.is_native:
+                self._append(item, item.buffers())
+            elif isinstance(item, NumpyCall | Repeat):
                 self.steps.append(item)
             elif item in nests:
                 self._add_nest(nests[item])
@@ -90,13 +97,18 @@ class Schedule:
         for block in blocks:
             self._add(block, [*roots(block.stores), *(arg for expr in block.exprs for arg in expr.args)])
 
-    def _add(self, unit: Unit, used: list[Expr]) -> None:
+    def _add(self, unit: Block | Nest, used: list[Expr]) -> None:
         for expr in used:
             if self._owners.get(expr, unit) is not unit:
                 self.slots.setdefault(expr, FLAG_BYTES + 8 * len(self.slots))
         loaded = {expr.data[0] for expr in unit.exprs if expr.op == "load"}
-        self.touched[unit] = loaded | {store.buffer for store in unit.stores if store.buffer}
-        if not self.steps or isinstance(self.steps[-1], NumpyCall):
+        self._append(
+            unit, {x.memory for x in loaded | {store.buffer for store in unit.stores if store.buffer}}
+        )
+
+    def _append(self, unit: Unit, buffers: set[Buffer]) -> None:
+        self.touched[unit] = buffers
+        if not self.steps or not isinstance(self.steps[-1], list):
             self.steps.append([])
         self.steps[-1].append(unit)  # type: ignore[union-attr]
 

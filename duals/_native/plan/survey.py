@@ -45,7 +45,7 @@ class Survey:
 
     def _cost(self, node: GraphNode) -> float:
         """The work for one entry, if all that comes before is fused into it."""
-        if not node.native or not node.args:
+        if not node.native or not node.args or node.name == "part":
             return 0
         if node.name in REDUCTIONS:
             terms = node.args[0].size / node.size

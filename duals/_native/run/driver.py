@@ -1,21 +1,23 @@
 """The Python function that runs a program: it calls native regions and NumPy in turn."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from duals._core.script import Script
 from duals._core.tags import TABLE
 from duals._core.types import Shape, Value
-from duals._native.codegen.emit import GUARD_FAILED, ON_A_TIE
-from duals._native.ir.graph import GraphNode
+from duals._native.codegen.body import GUARD_FAILED, ON_A_TIE
+from duals._native.ir.graph import GraphNode, behind_views
 from duals._native.ir.scalars import is_native
-from duals._native.misses import Miss, NeedsCare, OnATie
+from duals._native.misses import Interrupted, Miss, NeedsCare, OnATie
 from duals._native.plan.buffers import Buffer, empty
-from duals._native.plan.fusion import NumpyCall, Plan, behind_views
+from duals._native.plan.fusion import NumpyCall, Plan
+from duals._native.plan.loops import Repeat
 from duals._native.plan.schedule import Schedule, Unit
 from duals._native.run.runtime import BYTES, Item, Region, builtin
-from duals._native.run.script import Script
 
 
 def _checked(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Value:
@@ -34,6 +36,27 @@ def _stop(flags: int) -> None:
     raise OnATie if flags & ON_A_TIE else Miss if flags & GUARD_FAILED else NeedsCare
 
 
+def _interruptibly(region: Callable[..., int], *arrays: Value) -> int:
+    try:
+        return region(*arrays)
+    except Exception as error:
+        raise Interrupted(error) from None
+
+
+def _in_python(
+    trip: Callable[..., Any], exits: bool, stop: Value, state: list[Value], captures: Value
+) -> None:
+    """The loop of a body that calls NumPy."""
+    index, *carries = state
+    at, end = int(index), int(stop)
+    while at < end and (not exits or carries[0]):
+        carries = trip(np.array(at), *carries, *captures)
+        at += 1
+    for home, value in zip(state, (at, *carries), strict=True):
+        if value is not home:
+            home[...] = value
+
+
 class Driver(Script):
     def __init__(
         self, plan: Plan, schedule: Schedule, regions: list[Region], frame: dict[Buffer, int]
@@ -50,6 +73,8 @@ class Driver(Script):
         for step in self.schedule.steps:
             if isinstance(step, NumpyCall):
                 self._call(step.node)
+            elif isinstance(step, Repeat):
+                self._repeat(step)
             else:
                 self._region(next(regions), step)
         buffers = iter(self.plan.results)
@@ -82,7 +107,7 @@ class Driver(Script):
     def _define(self, key: Any) -> str:
         name = self.names[key] = f"v{len(self.names)}"
         if key in self.plan.buffers:
-            self.names.setdefault((self.plan.buffers[key], "source"), name)
+            self.names.setdefault((self.plan.buffers[key].memory, "source"), name)
         return name
 
     def _use(self, key: Any) -> str:
@@ -90,6 +115,8 @@ class Driver(Script):
         return self.names[key]
 
     def _array(self, buffer: Buffer) -> str:
+        if (buffer := buffer.memory).kind == "constant":
+            return self.refer(buffer.data)
         if buffer not in self.names:
             waiting, self.used = self.used, set()
             if (buffer, "source") in self.names:
@@ -127,10 +154,20 @@ class Driver(Script):
         failed = f"except Exception: raise {self.refer(Miss)} from None"
         self._line(f"try: {self._define(node)} = {text}{'.item()' * node.weak}\n    {failed}")
 
+    def _repeat(self, repeat: Repeat) -> None:
+        state = ", ".join(map(self._array, repeat.state))
+        forms = repeat.body.graph.inputs[len(repeat.state) :]
+        arrays = (self._array(x) if isinstance(x, Buffer) else self._value(x) for x in repeat.captures)
+        captures = ", ".join(f"{x}.reshape({form.shape})" for x, form in zip(arrays, forms, strict=True))
+        run = self.refer(functools.partial(_in_python, repeat.trip.run, repeat.exits))
+        self._line(f"{run}({self._array(repeat.stop)}, [{state}], [{captures}])")
+
     def _region(self, region: Region, units: list[Unit]) -> None:
         buffers = list({x for unit in units for x in self.schedule.touched[unit] if x.kind == "array"})
         items = {self._array(x): Item(BYTES, self.frame[x], np.ndarray, nbytes=x.nbytes) for x in buffers}
         if not region.stack_bytes:
             items = {"arena": Item(BYTES, 0, np.ndarray, nbytes=self.schedule.arena_bytes), **items}
-        function = self.refer(builtin(region, list(items.values())))
-        self._line(f"if flags := {function}({', '.join(items)}): {self.refer(_stop)}(flags)")
+        function = builtin(region, list(items.values()))
+        if any(isinstance(unit, Repeat) for unit in units):
+            function = functools.partial(_interruptibly, function)
+        self._line(f"if flags := {self.refer(function)}({', '.join(items)}): {self.refer(_stop)}(flags)")

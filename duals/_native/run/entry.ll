@@ -305,6 +305,9 @@ with.gil:
 ran:
   %flags.raw = phi i16 [%flags.long, %without.gil], [%flags.short, %with.gil]
   %flags = zext i16 %flags.raw to i64
+  %bit = and i64 %flags, 8 ; a signal handler has raised
+  %interrupted = icmp ne i64 %bit, 0
+  %outcome = select i1 %interrupted, i64 -1, i64 %flags
   %clean = icmp eq i64 %flags, 0
   %deliver = and i1 %clean, %direct
   br i1 %deliver, label %package, label %release
@@ -322,7 +325,7 @@ one:
 release:
   ; %problem is -1 if %answer is to be returned, 1 for unfit arguments, and otherwise the flags.
   %held = phi i64 [0, %entry], [0, %verify], [%next, %fetch], [%next, %input], [%next, %output], [%total, %ran], [%total, %many], [%total, %one]
-  %problem = phi i64 [1, %entry], [1, %verify], [1, %fetch], [1, %input], [-1, %output], [%flags, %ran], [-1, %many], [-1, %one]
+  %problem = phi i64 [1, %entry], [1, %verify], [1, %fetch], [1, %input], [-1, %output], [%outcome, %ran], [-1, %many], [-1, %one]
   %answer = phi ptr [null, %entry], [null, %verify], [null, %fetch], [null, %input], [null, %output], [null, %ran], [%tuple, %many], [%single, %one]
   br label %releasing
 releasing:

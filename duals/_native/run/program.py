@@ -1,5 +1,6 @@
 """A traced graph as something to call: native regions, and the NumPy calls between them."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,11 +10,12 @@ from duals._core.conventions import quiet
 from duals._native.codegen import machine
 from duals._native.codegen.body import Module
 from duals._native.codegen.emit import program_text
-from duals._native.ir.graph import Graph, GraphNode
+from duals._native.ir.graph import Body, Graph, GraphNode
 from duals._native.misses import Untraceable
-from duals._native.plan.fusion import NumpyCall, Plan, TooMuchCode
-from duals._native.plan.nest import Nest
-from duals._native.plan.schedule import Schedule
+from duals._native.plan.fusion import Plan, TooMuchCode
+from duals._native.plan.loops import Repeat, Trip
+from duals._native.plan.nest import Nest, work_of
+from duals._native.plan.schedule import Block, Schedule, Unit
 from duals._native.run import runtime
 from duals._native.run.driver import Driver
 from duals._native.run.runtime import Item, Region
@@ -30,6 +32,7 @@ _USERS_TERMS = {
     **dict.fromkeys(("update", "scatter", "last_writes"), "assignment by index"),
     **dict.fromkeys(("cast", "_as_int64"), "astype"),
     "linear_solve": "solve",
+    "loop": "a loop that carries other numbers than float64, float32, int64 and bool",
     **dict.fromkeys(("cofactors", "linear_cofactors"), "det"),
     **dict.fromkeys(("eigenvalues", "eigenvectors"), "eig or eigh"),
     **dict.fromkeys(("singular_values", "singular_vectors"), "svd"),
@@ -58,21 +61,35 @@ def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
     raise Untraceable("it would make too much code for compiling to pay")
 
 
+def _of_body(body: Body, careful: bool) -> "Program":
+    if careful not in body.programs:
+        body.programs[careful] = Program(body.graph, body.results, careful)
+    return body.programs[careful]  # type: ignore[no-any-return]
+
+
+def _work(unit: Unit) -> int:
+    return sum(map(work_of, unit.exprs)) if isinstance(unit, Block) else unit.work
+
+
 class Program:
     """``run(*inputs)`` gives a fresh array for each of `results`, or raises `Miss`."""
 
     def __init__(self, graph: Graph, results: Sequence[GraphNode], careful: bool) -> None:
         plan, target = _plan(graph, results, careful), machine.current()
+        inner = [_of_body(repeat.body, careful) for repeat in plan.repeats]
+        for repeat, program in zip(plan.repeats, inner, strict=True):
+            repeat.prepare(program.as_a_trip())
+            runtime.link_signals()
         schedule = Schedule(plan, target.lanes)
         touched = {buffer for buffers in schedule.touched.values() for buffer in buffers}
         arrays = [buffer for buffer in touched | set(plan.results) if buffer.kind == "array"]
         self._frame = {buffer: place for place, buffer in enumerate(arrays, 1)}
-        regions = [step for step in schedule.steps if not isinstance(step, NumpyCall)]
+        regions = [step for step in schedule.steps if isinstance(step, list)]
         if any(isinstance(unit, Nest) and unit.chunks > 1 for unit in schedule.touched):
             runtime.link_threads()
         module = Module(target, schedule, self._frame, plan.watches)
         code = target.compile(program_text(module, regions, runtime.thread_limit()))
-        keep = (code, [buffer.data for buffer in touched])
+        keep = (code, [buffer.data for buffer in touched], inner)
         # Calls between regions need the arena to outlast each.
         on_stack = len(regions) == 1 and schedule.arena_bytes <= _STACK_BYTES
         self._regions = [
@@ -85,11 +102,24 @@ class Program:
             )
             for number, units in enumerate(regions)
         ]
-        self._inputs = [plan.buffers.get(node) for node in graph.inputs]
+        self._inputs = [plan.buffers[x].memory if x in plan.buffers else None for x in graph.inputs]
+        self._arena_bytes = schedule.arena_bytes
+        own = (unit for unit in schedule.touched if not isinstance(unit, Repeat))
+        self._work = sum(map(_work, schedule.touched)), sum(map(_work, own))
+        self._is_native = len(regions) == len(schedule.steps)
         self._results = plan.results
-        self.is_direct = on_stack and not plan.calls and len(plan.results) == len(results)
+        self.is_direct = on_stack and self._is_native and len(plan.results) == len(results)
         self.calls = {name for call in plan.calls if (name := _in_users_terms(call.node))}
+        self.calls.update(*(program.calls for program in inner))
         self.run = Driver(plan, schedule, self._regions, self._frame).write(graph.inputs, results)
+
+    def as_a_trip(self) -> Trip:
+        """An input that it does not read gets a place of its own, which the loop may use."""
+        spare = itertools.count(len(self._frame) + 1)
+        inputs = [self._frame.get(buffer) or next(spare) for buffer in self._inputs]  # type: ignore[arg-type]
+        address = self._regions[0].address if self._is_native and self._regions else None
+        results = [self._frame[buffer] for buffer in self._results]
+        return Trip(self.run, address, inputs, results, next(spare), self._arena_bytes, *self._work)
 
     def direct(
         self,

@@ -104,6 +104,11 @@ def link_threads() -> None:
         os.register_at_fork(after_in_child=forget_threads)
 
 
+@functools.cache
+def link_signals() -> None:
+    machine.link("duals_is_interrupted", _compile("signals.ll").address("duals_is_interrupted"))
+
+
 def thread_limit() -> int:
     setting = os.environ.get("DUALS_NUM_THREADS")
     if not setting:

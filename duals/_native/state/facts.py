@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._core.types import Value
-from duals._native.ir.graph import same_bits
+from duals._loops.constants import same_bits
 
 MISSING: Any = object()
 Place = tuple[int, Hashable]  # the identity of a holder, and a key in it

@@ -1,42 +1,67 @@
-"""The tracing interpreter: it runs each operation on real values, and records how it is lowered."""
+"""The tracing interpreter: it runs each operation, and records how it is lowered.
 
+A large step or a loop is not run, and gives a hollow result. If Python then needs its entries, `f` is traced
+again with all its values.
+"""
+
+import math
 import warnings
+from collections.abc import Callable, Container, Hashable
 from typing import Any, NoReturn
 
 import numpy as np
 
+from duals._array.decisions import MANY_SIGNS
 from duals._array.handle import unwrap, wrap
 from duals._array.tracked import make_handle
-from duals._core.conventions import POLE, error_state, errors_matter
-from duals._core.notes import Notes
-from duals._core.operations import Operation
-from duals._core.tags import Tag, Tracer, peek, pin
-from duals._core.types import Operands, Value
-from duals._native.ir.graph import BOOL, ROUNDINGS, Graph, GraphNode
+from duals._core.conventions import error_state, errors_matter
+from duals._core.forms import emptied, foresee, hollow, is_sampled
+from duals._core.operations import Control, Operation
+from duals._core.tags import Tag, Tracer, expect, peek, pin
+from duals._core.types import Operands, Params, Value
+from duals._native.ir.graph import BOOL, ROUNDINGS, VIEWS, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.lowering.lower import lower
 from duals._native.lowering.primitives import is_lowered
 from duals._native.lowering.rewrites import reshaped
 from duals._native.lowering.step import Nodes, Step
 from duals._native.misses import Fault, Untraceable
-from duals._native.trace import weak
+from duals._native.trace import loops, weak
 from duals._native.trace.patches import Patches
 from duals._native.trace.resting import Resting
 from duals._native.trace.traced import Traced, TracedObject
 from duals._rules.constant import isnan
-from duals._rules.structure import sum_of_all
+from duals._rules.structure import anywhere
 
 MOST_NODES = 300_000  # beyond this, compiling takes longer than it is likely to save
+LARGE = 1 << 17  # entries, beyond which a step takes far longer than finding the form of its result
+_EARLY_TRIPS = 1000
+Engine = Callable[[list[Value], Params], tuple[Value, loops.Trust] | None]
 NEEDS_ADAPTING = (
     "np.array([a, b]) or np.asarray(x) gives an array of objects, where floats would act otherwise"
 )
 
 
 class Trace(Tag):
-    differentiates = False
+    """With an `engine`, which runs loops, it computes every value."""
 
-    def __init__(self, may_adapt: bool = False, guards_doubts: bool = True) -> None:
+    differentiates = False
+    keeps_loops = True
+
+    def __init__(
+        self, may_adapt: bool = False, guards_doubts: bool = True, engine: Engine | None = None
+    ) -> None:
         super().__init__(make_handle)
+        self._engine = engine
+        self.trust = loops.Trust(no_doubts=guards_doubts)
+        self.is_a_body = False  # of a loop, so that there are no values to be had
+        self.has_skipped = False  # whether any value is hollow
+        self.needs_values = False
+        self.has_loops = False
+        self.unrolled: dict[str, None] = {}  # the loops that have run in Python, and why
+        self.side_effects: Container[Hashable] = ()
+        self.signs: tuple[Value, ...] = ()  # in a body: see `loops.weighed`
+        self._signs_seen = 0
         self.graph = Graph()
         self.pins_floats = False  # whether the graph holds for just one value of some float
         self.pins_ints = False  # or of some int
@@ -69,7 +94,48 @@ class Trace(Tag):
             node = reshaped(self.graph, node, node.shape)  # a view, which may get a layout of its own
         if is_resting:
             self.resting.add(node, value)
-        return Traced(self, primal, node)
+        return Traced(self, primal, node, False)
+
+    def for_a_body(self, trust: loops.Trust) -> "Trace":
+        trace = Trace(guards_doubts=trust.no_doubts)
+        trace.trust, trace.is_a_body = trust, True
+        return trace
+
+    @property
+    def takes_formulas_on_trust(self) -> bool:
+        return self.trust.formulas
+
+    def unknown(self, form: Value) -> Traced:
+        return Traced(self, form, self.graph.input(form.shape, form.dtype), True)
+
+    def _need_values(self) -> NoReturn:
+        self.needs_values = True
+        self.refuse("one of its steps needs the values themselves")
+
+    def look(self, tracer: Tracer) -> Value:
+        return self._need_values() if tracer.is_hollow else tracer.primal
+
+    def expect(self, tracer: Tracer, usual: bool) -> bool:
+        if not tracer.is_hollow:
+            return bool(self.pin(tracer))
+        node = self.node(tracer)
+        self.graph.guards[node if usual else self.graph.add("logical_not", [node], (), BOOL)] = None
+        return usual
+
+    def note_sign(self, tracer: Tracer) -> None:
+        self._signs_seen += 1
+        if self.signs:
+            self.signs = loops.weighed(tracer, *self.signs)
+        elif self._signs_seen >= MANY_SIGNS and not self.is_a_body:
+            self._need_values()
+
+    def note_unrolled(self, place: str, reason: str) -> None:
+        if self.refusal:
+            raise self.refusal
+        self.unrolled[f"the loop at {place}, since {reason}"] = None
+
+    def is_side_effect(self, place: Hashable) -> bool:
+        return place in self.side_effects
 
     def note_conversion(self) -> None:
         if self._may_adapt:
@@ -81,15 +147,15 @@ class Trace(Tag):
 
     def note_doubt(self, tracer: Tracer, place: object) -> None:
         if self._guards_doubts and not self.resting.has_all([self.node(tracer)]):
-            self._doubts[place] = _any(tracer) | self._doubts.get(place, False)
+            self._doubts[place] = anywhere(tracer) | self._doubts.get(place, False)
 
-    def guard_doubts(self, notes: Notes) -> None:
+    def guard_doubts(self, has_seen_a_pole: bool) -> None:
         """A later call must have no doubt at a line where this one, which gets a witness, has none."""
-        self.graph.guards_poles = self._guards_doubts and POLE not in notes.doubts
+        self.graph.guards_poles = self._guards_doubts and not has_seen_a_pole
         for mask in self._doubts.values():
             if not peek(mask):
                 before = len(self.graph.guards)
-                pin(mask)
+                expect(mask, False)
                 self.graph.doubts.update(list(self.graph.guards)[before:])
 
     def note_objects(self, tracer: Tracer) -> None:
@@ -98,7 +164,7 @@ class Trace(Tag):
         if self.most_objects is not None and tracer.size > self.most_objects:
             self.refuse("it turns a large array into objects")
         # Objects are compared in Python, where NaN does not spread, and NumPy takes them to be real.
-        if tracer.dtype.kind == "c" or pin(_any(isnan(tracer))):
+        if tracer.dtype.kind == "c" or pin(anywhere(isnan(tracer))):
             self.refuse(NEEDS_ADAPTING)
 
     def node(self, x: Value) -> GraphNode:
@@ -112,7 +178,7 @@ class Trace(Tag):
 
     def pin(self, tracer: Tracer) -> Value:
         """The value, with a guard that later calls have the same one."""
-        graph, node, value = self.graph, self.node(tracer), tracer.primal
+        graph, node, value = self.graph, self.node(tracer), self.look(tracer)
         if self.resting.settle(node):
             return value
         self.pins_ints |= node.weak and node.dtype.kind == "i"
@@ -127,7 +193,10 @@ class Trace(Tag):
         graph.guards[guard] = None
         return value
 
-    def _evaluate(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
+    def _evaluate(
+        self, operation: Operation, operands: Operands, params: Params, must: bool = False
+    ) -> tuple[Value, bool]:
+        """The result, and whether it is hollow. It is not if it `must` be computed."""
         if len(self.graph.nodes) > MOST_NODES:
             self.refuse(f"it takes more than {MOST_NODES:,} steps, too many for compiling to pay")
         if self.resting.is_a_burden:
@@ -143,9 +212,19 @@ class Trace(Tag):
             values = [
                 v.item() if type(x) is Traced and x.weak else v for x, v in zip(operands, values, strict=True)
             ]
+        is_unknown = any(type(x) is Traced and x.is_hollow for x in operands)
+        if is_sampled(operation) and is_unknown and not self.is_a_body:
+            self._need_values()
+        may_skip = not (must or self._engine or is_sampled(operation))
         try:
-            return operation.evaluate(*values, **params)
+            if is_unknown or (may_skip and math.prod(map(np.size, values)) > LARGE):
+                y = foresee(operation, values, params)
+                if is_unknown or _is_large(operation, values, y):
+                    self.has_skipped = True
+                    return y, True
+            return operation.evaluate(*values, **params), False
         except Exception as error:
+            self.needs_values |= is_unknown
             self.refusal = self.refusal or Untraceable(f"its path depends on catching {type(error).__name__}")
             raise
 
@@ -153,26 +232,54 @@ class Trace(Tag):
         traced = [self.node(x) for x in operands if isinstance(x, Tracer)]
         is_resting = self.resting.has_all(traced)
         if is_resting and self.resting.spend(operation, traced):
-            return self._evaluate(operation, operands, params)
+            return self._evaluate(operation, operands, params, must=True)[0]
         args = list(map(self.node, operands))  # first, since the operation may overwrite an operand
-        y = self._evaluate(operation, operands, params)
+        y, is_hollow = self._evaluate(operation, operands, params, must=is_resting)
         try:
-            nodes = lower(Step(self, self.graph, operation, operands, args, params, y))
+            nodes = lower(Step(self, self.graph, operation, operands, args, params, y, is_hollow))
         except Untraceable:
             raise
         except Exception as error:  # the step itself has run
             self.refuse(Fault(error))
-        result = self.traced(y, nodes)
+        result = self.traced(y, nodes, is_hollow)
         if is_resting and type(result) is Traced:
             self.resting.derive(result.node, traced)
         return result
 
-    def traced(self, y: Value, nodes: Nodes) -> Value:
+    def traced(self, y: Value, nodes: Nodes, is_hollow: bool) -> Value:
         if isinstance(nodes, tuple):
-            return tuple(map(self.traced, y, nodes))
+            return tuple(self.traced(*pair, is_hollow) for pair in zip(y, nodes, strict=True))
         if nodes.dtype is None:
             return TracedObject(nodes, y)
-        return Traced(self, np.array(y)[()] if type(y) in (bool, int, float) else y, nodes)
+        return Traced(self, np.array(y)[()] if type(y) in (bool, int, float) else y, nodes, is_hollow)
+
+    def control(self, operation: Control, operands: Operands, params: Params) -> Value:
+        params, trust = {name: x for name, x in params.items() if name != "owned"}, self.trust
+        body, self.has_loops = params["body"], True
+        y = tuple(emptied(hollow(x.shape, x.dtype)[()]) for x in body.inputs[: 1 + len(body.outputs)])
+        self.has_skipped |= not self._engine
+        if not loops.can_compile(body):
+            return self._as_a_call(operation, operands, params, y)
+        if self._engine:
+            y, trust = self._engine(self.primals(operands), params) or self._fail(operation, operands, params)
+        return self.traced(y, loops.lowered(self, operands, params, trust), not self._engine)
+
+    def _as_a_call(self, operation: Control, operands: Operands, params: Params, y: Value) -> Value:
+        """Python makes the trips. Only a run on the first call's values can show their doubts."""
+        if self._engine:
+            y = operation.evaluate(*self.primals(operands), **params)
+        elif not self.is_a_body:
+            self._need_values()
+        step = Step(
+            self, self.graph, operation, operands, list(map(self.node, operands)), params, y, not self._engine
+        )
+        return self.traced(y, lower(step), step.is_hollow)
+
+    def _fail(self, operation: Control, operands: Operands, params: Params) -> NoReturn:
+        """Some trip needs Python. If it is an early one, the caller unrolls the loop."""
+        start, stop, *values = map(peek, operands)
+        operation.evaluate(start, min(stop, start + _EARLY_TRIPS), *values, **params)
+        self.refuse("a late trip of one of its loops raises an error, or needs special care")
 
     bilinear = general = record
     constant, weakened = weak.record, weak.weakened
@@ -188,7 +295,7 @@ class Trace(Tag):
     def _expanded(self, operation: Operation, operands: Operands) -> Value:
         """Trace an operation's own NumPy code, if that needs no guard. Its steps then compile."""
         guards = dict(self.graph.guards)
-        before = self.refusal, self.pins_floats, self.has_objects, self.wants_adapting
+        before = self.refusal, self.pins_floats, self.has_objects, self.wants_adapting, self.needs_values
         self._expanding.add(operation)  # its code may call the ufunc that it stands for
         try:
             y = unwrap(operation.evaluate(*map(wrap, operands)))
@@ -198,28 +305,32 @@ class Trace(Tag):
         if self.owns(y) and len(self.graph.guards) == len(guards):
             return y
         self.graph.guards = guards
-        self.refusal, self.pins_floats, self.has_objects, self.wants_adapting = before
+        self.refusal, self.pins_floats, self.has_objects, self.wants_adapting, self.needs_values = before
         return None
 
     def linear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
         base: Value = operands[0]
         patches = base.patches if type(base) is Traced and base.tag is self else None
         if operation.name == "index" and patches is not None and patches.covers(params["key"]):
-            y = self._evaluate(operation, operands, params)
-            return Traced(self, y, patches.read(params["key"]))
+            y, is_hollow = self._evaluate(operation, operands, params)
+            return Traced(self, y, patches.read(params["key"]), is_hollow)
         if operation.name == "update" and is_native(base.dtype) and base.size:
             if patches is None or not patches.covers(params["key"]):
                 patches = Patches.begin(self.graph, self.node(base), params["key"])
             if patches is not None:
                 part = self.node(operands[1])
-                y = self._evaluate(operation, operands, params)
+                y, is_hollow = self._evaluate(operation, operands, params)
                 patches.write(params["key"], part, params.get("add", False))
-                return Traced(self, y, patches.base, patches)
+                return Traced(self, y, patches.base, is_hollow, patches)
         return self.record(operation, operands, params)
 
 
-def _any(mask: Value) -> Value:
-    return sum_of_all(mask) > 0 if mask.ndim else mask
+def _is_large(operation: Operation, values: list[Value], y: Value) -> bool:
+    """Whether computing `y` would take much time or memory. A view or a write in place takes none."""
+    if operation.name in VIEWS or operation.writes:
+        return False
+    read = () if operation.coupling == "move" else values
+    return any(np.size(x) > LARGE for x in (*read, *(y if isinstance(y, tuple) else (y,))))
 
 
 def _identical(a: Value, b: Value) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import Tree, flatten, unflatten
+from duals._core.conventions import POLE
 from duals._core.notes import Notes
 from duals._core.tags import peek
 from duals._native.ir.graph import GraphNode
@@ -62,7 +63,7 @@ def record(
         finally:
             if trace.refusal:  # also if `f` has caught it
                 raise trace.refusal
-        trace.guard_doubts(notes)
+        trace.guard_doubts(POLE in notes.doubts)
         if _is_changed(call, given, arguments):
             raise Untraceable("it changes one of its arguments")
         leaves, tree = flatten(result, lambda x: isinstance(x, TracedObject))

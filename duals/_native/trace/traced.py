@@ -14,13 +14,16 @@ if TYPE_CHECKING:
 class Traced(Tracer):
     """A value and its node. While it is being filled piece by piece, `patches` holds the pieces."""
 
-    __slots__ = ("node", "patches")
+    __slots__ = ("is_hollow", "node", "patches")
     tag: "Trace"
 
-    def __init__(self, tag: "Trace", primal: Value, node: GraphNode, patches: Patches | None = None) -> None:
+    def __init__(
+        self, tag: "Trace", primal: Value, node: GraphNode, is_hollow: bool, patches: Patches | None = None
+    ) -> None:
         self.tag = tag
         self.primal = primal
         self.node = node
+        self.is_hollow = is_hollow
         self.patches = patches
 
     @property

@@ -44,7 +44,7 @@ def weakened(trace: "Trace", tracer: Any) -> Value:
     if tracer.dtype.kind == "c" and not tracer.weak:
         node = trace.graph.add(complex, [trace.node(tracer)], (), np.dtype(complex))
         node.weak = True
-        return Traced(trace, np.complex128(tracer.primal), node)
+        return Traced(trace, np.complex128(tracer.primal), node, tracer.is_hollow)
     dtype = _DTYPES.get(tracer.dtype.kind)
     return tracer if tracer.weak or dtype is None else _as(trace, tracer, dtype)
 
@@ -53,7 +53,7 @@ def _as(trace: "Trace", x: Traced, dtype: np.dtype[Any]) -> Traced:
     node = trace.node(x if is_native(x.dtype) else cast(x, dtype=dtype))
     node = trace.graph.add("cast", [node], (), dtype, weak=True)
     node.weak = True
-    return Traced(trace, dtype.type(x.primal), node)
+    return Traced(trace, dtype.type(x.primal), node, x.is_hollow)
 
 
 def _is_weak(x: Value) -> bool:

@@ -17,8 +17,9 @@ from duals._array.boundary import as_float_input, as_owned_result
 from duals._array.handle import Handle, wrap
 from duals._array.trees import flatten
 from duals._core.conventions import quiet
+from duals._core.forms import emptied
 from duals._core.notes import unwitnessed
-from duals._core.tags import Tracer, derivative_order, pin, running_trace
+from duals._core.tags import Tracer, derivative_order, peek, pin, running_trace
 from duals._core.types import Shape, Value
 from duals._core.wrapper import Function
 from duals._rules.constant import detach, opaque
@@ -102,7 +103,7 @@ def root(
     build = lifted((residual, solver, params), values, deep=trace is not None)
     values = [detach(x) if isinstance(x, Tracer) else x for x in values]
     search = functools.partial(_search, build, trace, batch_ndim, rows)
-    z = opaque(start, *values, function=search, name="root")
+    z = opaque(start, *values, function=search, name="root", gives=emptied(peek(start)))
 
     constant, _, constants = build(map(_copy_for_user, values))
     slope = detach(as_float_input(jacobian(constant, batch_ndim=batch_ndim)(wrap(z), *constants)))
@@ -115,7 +116,7 @@ def root(
 
     r = equations(z)
     # jit checks each call, in case the search has seen something else than the traced residual does.
-    opaque(z, start, detach(r), slope, function=_verify, name="root")
+    opaque(z, start, detach(r), slope, function=_verify, name="root", gives=np.True_)
     order = derivative_order(r)
     # Until its turn comes, a high derivative is far off, and an extra step removes what that rounds away.
     for turn in range(order + (order > 2)):
@@ -145,7 +146,7 @@ def _search(build: Builder, trace: Any, batch_ndim: int, rows: Shape, start: Val
 
     def plain(result: Value) -> Value:
         if isinstance(result, Tracer) and trace is not None and trace.alive:
-            trace.refuse("the residual of root reaches a changing number that is not among its params")
+            trace.give_up("the residual of root reaches a changing number that is not among its params")
         return pin(result)
 
     def shaped(z: Any) -> Value:

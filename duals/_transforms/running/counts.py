@@ -21,7 +21,7 @@ from duals._array.trees.containers import copied
 from duals._array.trees.parameters import split_result
 from duals._core.conventions import quiet
 from duals._core.notes import Notes, Setting, current
-from duals._core.tags import peek
+from duals._core.tags import look
 from duals._transforms.running.call import BoundCall, Leaves
 from duals._transforms.running.disguises import Disguised, Retyped, as_floats, is_rounded, off_zero
 from duals._transforms.running.lessons import integer_tests
@@ -58,7 +58,7 @@ def running_probe() -> Probe | None:
 
 
 def _plain(x: Handle) -> Any:
-    value = own_copy(peek(as_value(x)))
+    value = own_copy(look(as_value(x)))
     return value.item() if type(x) is TrackedNumber else value
 
 
@@ -92,7 +92,7 @@ class _Search:
         self, call: BoundCall, leaves: dict[Place, Any], saved: Saved, disguise: type[Disguised]
     ) -> None:
         self._call, self._leaves, self._saved, self._disguise = call, leaves, saved, disguise
-        self._point = list(map(peek, call.inputs))
+        self._point = list(map(look, call.inputs))
         self._moves: set[int] = set()  # the leaves whose zeros are replaced
 
     def counts(self, compares: bool, found: Leaves | None) -> list[Place]:
@@ -167,6 +167,6 @@ class _Search:
                         given[at] = probe.given((call, at), off_zero(x) if at in self._moves else x)
                 result = quiet().run(plain.result_for, given)
                 leaves = split_result(result[0] if call.has_aux else result)[0]
-                return [own_copy(peek(as_float_input(leaf))).ravel() for leaf in leaves]
+                return [own_copy(look(as_float_input(leaf))).ravel() for leaf in leaves]
         except Exception:
             return None

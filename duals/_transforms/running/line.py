@@ -56,6 +56,13 @@ class _Watching:
         self.has_stairs |= is_whole or operation in _STAIRS or params.get("name") in ("round", "fix")
         return y
 
+    def control(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
+        self.has_stairs |= any(
+            step.operation in _STAIRS and step.results[0].dtype.kind == "f"
+            for step in params["body"].all_steps()
+        )
+        return super().control(operation, operands, params)  # type: ignore[misc]
+
     def elementwise(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
         self._spend(1)
         y = super().elementwise(operation, operands, params)  # type: ignore[misc]

@@ -24,8 +24,8 @@ _CAUGHT = "f has caught this error, and gone on to a result that a plain call do
 
 def confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
     """Raise if the doubts in `notes` turn out to have spoiled the result."""
-    if running_trace() is not None:  # `jit` follows its trace with a plain call, which comes here again
-        return
+    if trace := running_trace():  # `jit` or a loop follows it with a plain call, which comes here again
+        return trace.note_unconfirmed(notes)
     quiet().run(_confirm, call, notes, order, along)
 
 

@@ -1,0 +1,65 @@
+"""One run of a body stands for all its trips only if it changes nothing outside, and reads no clock."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from duals._adapt.arrays.promotable import PromotableArray
+from duals._array.handle import Handle
+from duals._array.views import is_scalar, view_of
+from duals._core.tags import running_trace
+from duals._loops.staging import Staging
+from duals._native.state.facts import Slot
+from duals._native.state.snapshot import Snapshot
+from duals._tricks.trace_watch import Watch
+
+
+class Surroundings:
+    """All that `roots` can reach. Raises `Untraceable` if that includes something like an iterator."""
+
+    def __init__(self, roots: Sequence[Any]) -> None:
+        self._snapshot = Snapshot(roots, (), set(), set())
+        self._snapshot.keep()
+        self._is_watched = running_trace() is not None  # already, for clocks and files
+        things = (found.thing for found in self._snapshot.found.values())
+        handles = (x for x in things if isinstance(x, Handle) and type(x) is not PromotableArray)
+        self._cells = [view_of(x).cell for x in handles if not is_scalar(x)]
+        self._lengths = {slot: len(slot.value) for slot in self._snapshot.logs}
+
+    @contextlib.contextmanager
+    def unchanged(self, staging: Staging) -> Iterator[None]:
+        """Around one run. If that has changed anything, it is undone, and the recording is given up."""
+        before = [(cell, cell.value, cell.version) for cell in self._cells]
+        for cell in self._cells:
+            cell.owned = False  # so that a write leaves the old value whole
+        watch = Watch(
+            self._snapshot, lambda reason: staging.give_up(reason, is_final=True), "duals._loops.paths"
+        )
+        try:
+            with contextlib.nullcontext() if self._is_watched else watch():
+                yield
+            if watch.errors.seen:
+                staging.give_up("it catches an error")
+        finally:
+            if changed := self._undone(staging, before):
+                name = f" ({changed[0]})" if changed[0] else ""
+                staging.give_up(f"it changes something outside itself{name}", is_final=True)
+
+    def _undone(self, staging: Staging, cells: list[Any]) -> list[str]:
+        """The names of what has changed, where they are known."""
+        snapshot = self._snapshot
+        changes = snapshot.changes()
+        counted = [x for x in snapshot.tallies() if not x.holds() and not staging.is_side_effect(x.place)]
+        grown = [x for x, length in self._lengths.items() if len(x.value) != length]
+        grown = [x for x in grown if changes or not staging.is_side_effect(x.place)]
+        for cell, value, version in cells:
+            if cell.version != version:
+                cell.rebind(value)
+        snapshot.undo([*changes, *counted])
+        for slot in grown:
+            while len(slot.value) > self._lengths[slot]:
+                slot.value.pop()
+        return sorted(
+            ((x.name or "") if isinstance(x, Slot) else "" for x in (*changes, *counted, *grown)),
+            reverse=True,
+        )

@@ -1,0 +1,147 @@
+"""A Python function as a routine: each of its paths is recorded, and branches join them."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duals._core.forms import hollow
+from duals._core.notes import innermost
+from duals._core.types import Value
+from duals._loops.constants import zeros
+from duals._loops.loop import Function, Values, branch
+from duals._loops.pruning import checks, pruned
+from duals._loops.routine import Routine, Step, Variable, looked_up, replay, variables
+from duals._loops.schedule import overwrites
+from duals._loops.staging import Abandoned, Decision, Staging, forbid
+from duals._rules.constant import logical_not
+from duals._rules.structure import converted, reshaped
+
+
+class Recorded(NamedTuple):
+    routine: Routine
+    captured: list[Value]  # for its last inputs
+    has_transforms: bool
+
+
+class _Path(NamedTuple):
+    entries: list[Any]  # steps and decisions
+    outputs: list[Value] | None  # or else it cannot be recorded to its end
+    reason: str = ""
+
+
+def stage(
+    function: Function,
+    forms: Values,
+    varies: Sequence[bool],
+    degree: int,
+    trips: int = 1,
+    watching: Callable[[Staging], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+) -> Recorded:
+    """`function` on values of these `forms`, of which some carry derivatives up to the order `degree`.
+
+    Each run of it is made inside `watching`. Raises `Abandoned`.
+    """
+    inputs, paths = [Variable(x.shape, x.dtype) for x in forms], list[_Path]()
+    with Staging(degree, trips) as staging:
+        while not paths or staging.turn_back():
+            paths.append(
+                _followed(staging, function, list(map(staging.tracer, inputs, forms, varies)), watching)
+            )
+        ended = [path.outputs for path in paths if path.outputs is not None]
+        if not ended:
+            staging.give_up(paths[0].reason)
+        if len({tuple(x.shape for x in outputs) for outputs in ended}) > 1:
+            staging.give_up("the shape of its result depends on a decision")
+    inputs += staging.captures
+    if len(paths) == 1:
+        routine = Routine(inputs, paths[0].entries, ended[0])
+    else:
+        models = [
+            Variable(x[0].shape, np.result_type(*(y.dtype for y in x))) for x in zip(*ended, strict=True)
+        ]
+        joined = functools.partial(_joined, paths, 0, models, inputs)
+        routine = stage(joined, [hollow(x.shape, x.dtype) for x in inputs], [False] * len(inputs), 0).routine
+    captured = list(staging.captures.values())
+    return Recorded(pruned(routine, routine.outputs, checks), captured, staging.has_transforms)
+
+
+def _followed(
+    staging: Staging, function: Function, given: Values, watching: Callable[[Staging], Any]
+) -> _Path:
+    earlier = {notes: notes.error for notes in innermost()}
+    try:
+        with watching(staging):
+            outputs = list(map(staging.operand, function(*given)))
+        staging.finish_path()
+        if any(notes.error is not error for notes, error in earlier.items()):
+            staging.give_up("it catches an error of duals'")
+        return _Path(list(staging.path), outputs)
+    except Abandoned as abandoned:
+        if abandoned.staging is not staging or abandoned.is_final:
+            raise
+        return _Path(list(staging.path), None, abandoned.reason)
+    except Exception as error:
+        return _Path(list(staging.path), None, f"recording it raised {error!r}")
+    finally:
+        for notes, before in earlier.items():  # the run in Python meets the same error, if it is a real one
+            notes.error = before
+
+
+def _joined(paths: list[_Path], at: int, models: Values, known: list[Variable], *given: Value) -> Values:
+    """The outputs of `paths`, which agree before entry number `at`, from the `known` variables' values."""
+    values, entries = dict(zip(known, given, strict=True)), paths[0].entries
+    fork = next((k for k in range(at, len(entries)) if type(entries[k]) is Decision), len(entries))
+    replay(entries[at:fork], values)
+    if fork == len(entries):
+        outputs = looked_up(paths[0].outputs or (), values)
+        return [converted(x, model.dtype) for x, model in zip(outputs, models, strict=True)]
+    condition = reshaped(values[entries[fork].condition], ())
+    arms = [[path for path in paths if path.entries[fork].outcome is outcome] for outcome in (True, False)]
+    for failing, other in (arms, arms[::-1]):
+        if all(path.outputs is None for path in failing):
+            forbid(condition if failing is arms[0] else logical_not(condition), reason=failing[0].reason)
+            return _joined(other, fork + 1, models, list(values), *values.values())
+    starts = _starts([path for path in paths if path.outputs is not None], fork, models, values)
+    used = (x for path in paths for x in _used(path, fork + 1) if x in values and x not in starts)
+    captures = list(dict.fromkeys(used))
+    state = [values.get(x, zeros(x.shape, x.dtype)) for x in starts]
+    functions = [functools.partial(_joined, arm, fork + 1, models, starts + captures) for arm in arms]
+    return branch(condition, functions, state, looked_up(captures, values))
+
+
+def _used(path: _Path, start: int) -> Iterator[Variable]:
+    for entry in path.entries[start:]:
+        yield from [entry.condition] if type(entry) is Decision else variables(entry.operands)
+    yield from variables(path.outputs or ())
+
+
+def _starts(paths: list[_Path], fork: int, models: Values, known: dict[Variable, Value]) -> list[Variable]:
+    """For each output, the value that every path writes or adds to, or else a new variable.
+
+    A branch that starts from that value keeps a table in place, and a running total recognisable.
+    """
+    sources: dict[Variable, Values] = {}
+    for step in (x for path in paths for x in path.entries[fork:] if type(x) is Step):
+        if step.body:
+            sources.update({x: [old] for x, old in zip(step.results[1:], step.operands[2:], strict=False)})
+        elif step.operation.name in ("add", "subtract") or overwrites(step):
+            sources[step.results[0]] = step.operands[: 1 + (step.operation.name == "add")]
+
+    def origins(x: Value) -> list[Variable]:
+        found, waiting = dict[Variable, None](), [x]
+        while waiting:
+            if type(x := waiting.pop()) is Variable and x not in found:
+                found[x] = None
+                waiting += reversed(sources.get(x, ()))
+        return [x for x in found if x in known]
+
+    starts: list[Variable] = []
+    for model, outputs in zip(models, zip(*(path.outputs or () for path in paths), strict=True), strict=True):
+        first, *others = map(origins, outputs)
+        common = (x for x in first if x not in starts and all(x in other for other in others))
+        fitting = (x for x in common if (x.shape, x.dtype) == (model.shape, model.dtype))
+        starts.append(next(fitting, Variable(model.shape, model.dtype)))
+    return starts

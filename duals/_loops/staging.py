@@ -1,0 +1,291 @@
+"""The interpreter that records the body of a loop, from shapes and dtypes alone.
+
+It is the newest tag. A step on outer values alone never reaches it, and so is taken once, before the loop. An
+outer value that meets a staged one becomes a *capture*. A Python `if` on a staged value needs no source: the
+body runs again for each way that its decisions can go, and each run is a *path*.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from duals._core.conventions import doubt_if, errors_matter
+from duals._core.forms import emptied, foresee, hollow, is_sampled
+from duals._core.notes import Notes, current
+from duals._core.operations import Effect, Operation
+from duals._core.tags import OUTSIDE, Tag, Tracer, is_active, is_weak, peek, running_trace
+from duals._core.types import Params, Shaped, Value
+from duals._loops.constants import compact, distinct_part, is_unset, same_bits
+from duals._loops.routine import Step, Variable
+from duals._loops.schedule import Unforeseen
+from duals._rules.constant import detach, logical_not
+from duals._rules.structure import anywhere, blank, cast, copy, is_any
+
+MOST_PATHS = 64
+_SMALL = 512  # entries up to which an array of floats is a constant of the body, whose zeros then fold away
+_CROWD = 100  # trips
+_ERRATIC = "it takes other steps each time that it runs"
+
+
+class Abandoned(BaseException):
+    """The body cannot be recorded. Not an Exception, so that it does not catch this itself."""
+
+    def __init__(self, staging: Staging, reason: str, is_final: bool = False) -> None:
+        self.staging, self.reason = staging, reason
+        self.is_final = is_final  # otherwise it holds for just the present path
+
+
+def _forbid(mask: Value, *, reason: str) -> None:
+    if is_any(mask):
+        raise Unforeseen(reason)
+
+
+def _doubt(mask: Value, *, place: Any) -> None:
+    doubt_if(mask, *place)
+
+
+forbid, doubted = Effect(_forbid), Effect(_doubt)
+
+
+class Decision(NamedTuple):
+    condition: Variable
+    outcome: bool
+
+
+class Staged(Tracer):
+    """One that may carry a derivative has as its primal one that does not: a twin, for the same variable."""
+
+    __slots__ = ("is_twin", "variable")
+    is_hollow = True
+    tag: Staging
+
+    def __init__(self, tag: Tag, primal: Shaped, variable: Variable, is_twin: bool = False) -> None:
+        self.tag, self.primal, self.variable, self.is_twin = tag, primal, variable, is_twin  # type: ignore[assignment]
+
+
+class _Varying(Tag):
+    """Owns the staged values that carry derivatives, by which composites choose their formulas."""
+
+    is_staging = keeps_loops = True
+
+    def __init__(self, staging: Staging, degree: int) -> None:
+        super().__init__(OUTSIDE.make_handle)
+        self.degree, self.hook = degree, staging.record
+        self.note_objects = staging.note_objects  # type: ignore[method-assign]
+
+
+class Staging(Tag):
+    """Derivatives up to the order `degree` will be taken of the loop, which makes about `trips` trips."""
+
+    differentiates = False
+    is_staging = keeps_loops = True
+
+    def __init__(self, degree: int, trips: int = 1) -> None:
+        self._varying = _Varying(self, degree)
+        super().__init__(OUTSIDE.make_handle)
+        self._around = running_trace()
+        # Among many trips, as among many entries, some comparisons are close by chance.
+        self.crowd: int = max(1, trips // _CROWD) * getattr(self._around, "crowd", 1)
+        self.has_transforms = False  # whether one has run inside the body
+        self._failure: Abandoned | None = None  # of the present path, in case the body has caught it
+        self.captures: dict[Variable, Value] = {}
+        self.path: list[Step | Decision] = []
+        self._at = 0  # in `path`, whose first steps may be known from the run before
+        self._paths = 1
+        self._first: Value = None  # of its inputs
+        self._casts: dict[Hashable, tuple[Value, Value]] = {}
+        self._captured: dict[Hashable, Variable] = {}
+        self._producers: dict[Variable, Step] = {}
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
+        self._varying.alive, self._varying.hook = False, None
+
+    def tracer(self, variable: Variable, form: Value, varies: bool) -> Staged:
+        self._first = self._first if self._first is not None else Staged(self, form, variable)
+        if not varies or variable.dtype.kind not in "fc":
+            return Staged(self, form, variable)
+        return Staged(self._varying, Staged(self, form, variable, is_twin=True), variable)
+
+    def operand(self, x: Value, others: Iterable[Value] = ()) -> Value:
+        """What stands for `x` in a step. A Python number under `jit` gets the precision of the `others`."""
+        if type(x) is Staged and x.tag in (self, self._varying):
+            return detach(Staged(self, x.primal, x.variable)).variable if x.is_twin else x.variable
+        if is_weak(x):
+            dtype = np.result_type(*map(_form, (x, *others)))
+            x = self._casts.setdefault((id(x), dtype), (x, cast(x, dtype=dtype)))[1]
+        if isinstance(x, Tracer):
+            return self._capture(id(x), x)
+        if type(x) is not np.ndarray or is_unset(x):
+            return x
+        if x.dtype.kind not in "fc" or x.size <= _SMALL or distinct_part(x).size <= _SMALL:
+            return compact(x)
+        return self._array(x)
+
+    def lifted(self, x: Value) -> Staged:
+        """A plain array as a staged one, so that a staged index can select from it."""
+        return self.tracer(self._array(x), emptied(x), False)
+
+    def _array(self, x: Value) -> Variable:
+        place = x.ctypes.data, x.shape, x.strides, x.dtype
+        if place not in self._captured or not same_bits(self.captures[self._captured[place]], x):
+            self._captured.pop(place, None)  # the body has written to it since
+            return self._capture(place, compact(x))
+        return self._captured[place]
+
+    def _capture(self, key: Hashable, x: Value) -> Variable:
+        if key not in self._captured:
+            self._captured[key] = variable = Variable(x.shape, x.dtype)
+            self.captures[variable] = x
+        return self._captured[key]
+
+    def record(self, operation: Operation, operands: Sequence[Value], params: Params) -> Value:
+        if errors_matter():
+            self.give_up("it asks np.errstate for more than warnings")
+        self.has_transforms |= current.notes is not self.notes
+        marks, body = list(map(is_active, operands)), params.get("body")
+        if body is not None:
+            params = {name: x for name, x in params.items() if name != "owned"}
+            y: Value = tuple(hollow(x.shape, x.dtype)[()] for x in body.inputs[: 1 + len(body.outputs)])
+            y, varies = emptied(y), body.settled([False, *marks[2:]], slopes=True)
+        else:
+            y = (
+                ()
+                if isinstance(operation, Effect)
+                else foresee(operation, list(map(_form, operands)), params)
+            )
+            varies = [any(marks) and operation.kind != "constant"] * (len(y) if type(y) is tuple else 1)
+        parts = y if type(y) is tuple else (y,)
+        if operation is copy:  # no step overwrites anything, so only its layout is new
+            return self.tracer(self.operand(operands[0]), y, varies[0])
+        if operation is blank:  # which needs nothing of its operand
+            operands, params = (np.False_,), {"ndim": 0, "shape": y.shape, "dtype": y.dtype}
+        if is_sampled(operation) and any(not x.size for x in parts):
+            self.give_up("the shape of one of its arrays depends on the data, as after a mask")
+        mixed = (
+            operands if operation.kind != "linear" else operands[:2] if operation.coupling == "choice" else ()
+        )
+        results = tuple(Variable(x.shape, x.dtype) for x in parts)
+        step = Step(
+            operation,
+            tuple(self.operand(x, mixed) for x in operands),
+            params,
+            results,
+            parts is y and bool(parts),
+        )
+        tracers = tuple(map(self.tracer, self._taken(step).results, parts, varies))
+        return tracers if parts is y else tracers[0]
+
+    elementwise = linear = bilinear = general = constant = control = record
+
+    def effect(self, effect: Effect, tracer: Value, params: Params) -> None:
+        self.record(effect, (Staged(self, tracer.primal, tracer.variable),), params)
+
+    def _taken(self, entry: Any) -> Any:
+        """`entry`, or what the run before has in its place."""
+        if self._at == len(self.path):
+            self.path.append(entry)
+            self._producers.update(dict.fromkeys(getattr(entry, "results", ()), entry))
+        known, self._at = self.path[self._at], self._at + 1
+        if type(known) is not type(entry) or _outline(known) != _outline(entry):
+            self.give_up(_ERRATIC, is_final=True)
+        return known
+
+    def pin(self, tracer: Tracer) -> Shaped:
+        assert isinstance(tracer, Staged)
+        if tracer.dtype != bool or tracer.size != 1:
+            kind = "an integer" if tracer.dtype.kind in "iu" else "a value"
+            self.give_up(
+                f"Python needs {kind} that changes from trip to trip, as for text, a list or a range"
+            )
+        decisions = [x for x in self.path[: self._at] if type(x) is Decision]
+        if len(decisions) >= MOST_PATHS:
+            self._give_up_on_paths()
+        outcome = dict(decisions).get(tracer.variable)
+        if outcome is None:
+            outcome = self._taken(Decision(tracer.variable, True)).outcome
+        return np.full(tracer.shape, outcome)[()]
+
+    def finish_path(self) -> None:
+        if self._failure:
+            raise self._failure
+        if self._at < len(self.path):
+            self.give_up(_ERRATIC, is_final=True)
+
+    def turn_back(self) -> bool:
+        """Prepare the next path, if there is one. The last decision that has been true goes the other way."""
+        while self.path and (type(last := self.path[-1]) is not Decision or not last.outcome):
+            self.path.pop()
+        if self.path:
+            self.path[-1] = self.path[-1]._replace(outcome=False)  # type: ignore[call-arg]
+            self._paths += 1
+        if self._paths > MOST_PATHS:
+            self._give_up_on_paths()
+        self._at, self._failure = 0, None
+        return bool(self.path)
+
+    def _give_up_on_paths(self) -> NoReturn:
+        self.give_up(f"its decisions can go more than {MOST_PATHS} ways", is_final=True)
+
+    def expect(self, tracer: Tracer, usual: bool) -> bool:
+        forbid(logical_not(tracer) if usual else tracer, reason="a value is one that needs special care")
+        return usual
+
+    def give_up(self, reason: str, is_final: bool = False) -> NoReturn:
+        self._failure = Abandoned(self, reason, is_final)
+        raise self._failure
+
+    def look(self, tracer: Tracer) -> NoReturn:
+        self.give_up("one of its steps needs the values themselves")
+
+    def note_objects(self, tracer: Tracer) -> NoReturn:
+        self.give_up("code that duals does not follow makes an array of objects")
+
+    def note_doubt(self, tracer: Tracer, place: Hashable) -> None:
+        doubted(tracer, place=place)
+
+    def note_unconfirmed(self, notes: Notes) -> None:
+        self.has_transforms = True
+        x = self._first  # a doubt about a constant would be left at once, and not by the trips on this path
+        doubted(anywhere(x == x) | True, place=(next(iter(notes.doubts)), ""))
+
+    def note_record(self, kind: type) -> None:
+        if self._around:
+            self._around.note_record(kind)
+
+    def note_unrolled(self, place: str, reason: str) -> None:
+        if self._around:
+            self._around.note_unrolled(place, reason)
+
+    def is_side_effect(self, place: Hashable) -> bool:
+        return self._around is not None and self._around.is_side_effect(place)
+
+    def as_sum(self, x: Value) -> dict[Variable | None, int]:
+        """An integer scalar as a sum of multiples of variables. None stands for 1."""
+        x = x.variable if type(x) is Staged else x
+        if not isinstance(x, Variable | Tracer):
+            return {None: int(x)}
+        step = self._producers.get(x) if type(x) is Variable else None
+        name = step.operation.name if step else ""
+        if step is None or name not in ("add", "subtract", "multiply"):
+            return {x if type(x) is Variable else self.operand(x): 1}
+        a, b = map(self.as_sum, step.operands)
+        if name != "multiply":
+            return {key: a.get(key, 0) + b.get(key, 0) * (1 if name == "add" else -1) for key in {*a, *b}}
+        a, b = (a, b) if b.keys() == {None} else (b, a)
+        return (
+            {key: factor * b[None] for key, factor in a.items()}
+            if b.keys() == {None}
+            else {step.results[0]: 1}
+        )
+
+
+def _form(x: Value) -> Value:
+    return peek(x).item() if is_weak(x) else peek(x)
+
+
+def _outline(entry: Step | Decision) -> Any:
+    return entry.condition if isinstance(entry, Decision) else [(x.shape, x.dtype) for x in entry.results]

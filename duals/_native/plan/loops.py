@@ -1,0 +1,114 @@
+"""A loop in a plan, and the tables that go through loops and their bodies with no copy."""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from duals._native.ir.graph import DOUBLE, Body, Graph, GraphNode
+from duals._native.ir.scalars import is_native
+from duals._native.plan.buffers import Buffer
+
+_SMALL = 64  # entries up to which a copy costs less than keeping an array out of the registers
+_PART = 4  # a read of more than this part of an array costs as much as a copy
+_TRIP_WORK, _MANY_TRIPS = 20, 1_000_000
+
+
+class Trip(NamedTuple):
+    """The program of a body. Its frame has the arena, and then these places for its inputs and results."""
+
+    run: Callable[..., list[Any]]
+    address: int | None  # of its code, unless it calls NumPy
+    inputs: list[int]
+    results: list[int]  # that of a table is the same as its input's
+    frame_size: int
+    arena_bytes: int
+    work: int  # with that of its inner loops, which may be a guess
+    own_work: int
+
+
+class Repeat:
+    """The loop `node`. It changes its `state` in place: the index, and then the carries."""
+
+    stop: Buffer
+    captures: list[Buffer | GraphNode]  # a node for what native code cannot read
+    trip: Trip
+
+    def __init__(self, stage: int, node: GraphNode, state: list[Buffer]) -> None:
+        self.stage, self.state = stage, state
+        self.body: Body = node.params["body"]
+        self.exits, self._most = node.params["exits"], node.params["most"]
+        self.is_native = is_all_native(node)
+
+    def prepare(self, trip: Trip) -> None:
+        """Each carry but a table has a spare buffer, into which a trip writes the next one."""
+        self.trip, self.trip_work = trip, trip.own_work + _TRIP_WORK
+        self.work = (trip.work + _TRIP_WORK) * (self._most or _MANY_TRIPS)
+        self.arena = Buffer("scratch", (-(-trip.arena_bytes // 8),), DOUBLE)
+        places = zip(self.state[1:], trip.inputs[1:], trip.results, strict=False)
+        self.spares = {
+            x: Buffer("scratch", x.shape, x.dtype) for x, read, written in places if read != written
+        }
+
+    def buffers(self) -> set[Buffer]:
+        captures = (x for x in self.captures if isinstance(x, Buffer))
+        return {x.memory for x in (*self.state, self.stop, *captures, self.arena, *self.spares.values())}
+
+
+def has_buffer(node: GraphNode) -> bool:
+    return is_native(node.dtype) and node.size > 0
+
+
+def is_all_native(loop: GraphNode) -> bool:
+    """If not, Python runs the loop."""
+    body: Body = loop.params["body"]
+    calls = (x for x in body.live if not x.native)
+    return all(map(has_buffer, loop.args)) and all(x.is_loop and is_all_native(x) for x in calls)
+
+
+class Tables:
+    """A write that is the last use of an array takes over its memory, once all that read it have run.
+
+    That holds for the arrays that come out of loops, and in a body for its carries.
+    """
+
+    def __init__(self, graph: Graph, live: Sequence[GraphNode], results: Sequence[GraphNode]) -> None:
+        self._users: dict[GraphNode, list[GraphNode]] = collections.defaultdict(list)
+        self.readers: dict[GraphNode, list[GraphNode]] = {}  # of each array that is taken over
+        self.writers: set[GraphNode] = set()  # that take one over
+        self._parts = {(x.args[0], x.params["at"]): x for x in live if x.name == "part"}
+        self._results = results
+        for node in live if self._parts or graph.carried else ():
+            for x in node.args:
+                self._users[x].append(node)
+        for part in self._parts.values():
+            self._take(self._chain(part))
+        for at, (x, result) in enumerate(graph.carried.items()):
+            if (chain := self._chain(x))[-1] is result and results.index(result) == at:
+                self._take(chain)
+
+    def _take(self, chain: list[Any]) -> None:
+        for x in chain[:-1]:
+            *self.readers[x], writer = self._users[x]
+            self.writers.add(writer)
+
+    def _chain(self, x: GraphNode | None) -> list[GraphNode | None]:
+        """The versions of `x` that can share one buffer. The last is None if nothing reads it."""
+        chain = [x]
+        while x is not None and x.size > _SMALL and x not in self._results and self._users[x]:
+            *readers, writer = self._users[x]
+            if writer in readers or not all(_reads_little(reader, x) for reader in readers):
+                break
+            at = writer.args.index(x)
+            if writer.is_loop and 2 <= at < 2 + len(writer.params["body"].results):
+                x = self._parts.get((writer, at - 1))
+            elif writer.native and writer.name in ("scatter", "update", "patch") and not at:
+                x = writer
+            else:
+                break
+            chain.append(x)
+        return chain
+
+
+def _reads_little(node: GraphNode, x: GraphNode) -> bool:
+    is_small = node.name == "gather" or (node.name == "index" and _PART * node.size <= x.size)
+    return node.is_loop or (node.native and is_small)
