@@ -13,26 +13,28 @@ A tag gets a `_Follower` as its hook only at its first such magnitude, so others
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._core.conventions import quiet
-from duals._core.operations import MOVING, Bilinear, Control, Elementwise, Linear, Operation
-from duals._core.tags import Hook, Tag, Tracer, derivative_order
+from duals._core.operations import MOVING, Bilinear, Control, Effect, Elementwise, Linear, Operation
+from duals._core.tags import Hook, Tag, Tracer, derivative_order, is_active, is_staged, tags_of
 from duals._core.types import Operands, Params, Shape, Value
+from duals._loops.staging import forbid
 from duals._modes.forward import Forward, ForwardTracer
 from duals._rules import norms, products, reductions, structure
 from duals._rules.arithmetic import chain, multiply
 from duals._rules.constant import detach, floor_divide
 from duals._rules.indexing import index
 from duals._rules.powers import sqrt
-from duals._rules.structure import converted, copy, expanded, is_any, reshaped, total, where
+from duals._rules.structure import anywhere, converted, copy, expanded, is_any, reshaped, total, where
 from duals.errors import SingularPointError
 
 _LABELS = np.dtype(np.int64)
+_ON_A_KINK = "a second derivative passes through an abs or a norm that is exactly zero"
 _MOST_TERMS = 1 << 22  # in a product of two matrices that is written out term by term
 
 
@@ -50,11 +52,12 @@ def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any], how: An
 
     Two magnitudes `of` the same arguments, with the same hashable `how`, count as one.
     """
-    if (
-        not isinstance(result, Handle)
-        or derivative_order(value := unwrap(result)) < 2
-        or not is_any(zero := value == 0)
-    ):
+    if not isinstance(result, Handle) or derivative_order(value := unwrap(result)) < 2:
+        return result
+    if is_staged(value):
+        _keep_off_the_kink(value, map(unwrap, of))
+        return result
+    if not is_any(zero := value == 0):
         return result
     sources = [unwrap(x) for x in of]
     smooth = expanded(converted(as_value(quiet().run(square)), value.dtype), value.shape)
@@ -66,6 +69,34 @@ def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any], how: An
     if not isinstance(value.tag.hook, _Follower):
         value.tag.hook = _Follower(value.tag, value.tag.hook)
     return result
+
+
+def _keep_off_the_kink(value: Value, sources: Iterable[Value]) -> None:
+    """The body of a loop follows no kink, and a trip on which one matters sends the loop to Python.
+
+    It does not if the magnitude is only compared, nor for a Hessian if the direction leaves it at zero.
+    """
+    zero = value == 0
+    with zero.tag.on_behalf_of(value):
+        if derivative_order(value) > 2 or not any(isinstance(tag, Forward) for tag in tags_of([value])):
+            return forbid(zero, reason=_ON_A_KINK)
+        for x in sources:
+            _still(zero if structure.shape_of(x) == zero.shape else anywhere(zero), x)
+
+
+class _Still(Effect):
+    """Forbids a tangent of `x` where the mask `zero` is true."""
+
+    def __call__(self, zero: Value, x: Value) -> None:  # type: ignore[override]
+        while is_active(x) and not is_staged(x) and not isinstance(x, ForwardTracer):
+            x = x.primal
+        if isinstance(x, ForwardTracer):
+            forbid(zero & (x.tangent != 0), reason=_ON_A_KINK)
+        elif is_active(x):
+            Operation.__call__(self, zero, x)  # which records it
+
+
+_still = _Still(lambda zero, x: None)
 
 
 class _Follower(threading.local):

@@ -159,7 +159,9 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Mapped:
                 return outputs, quiet().run(mapped, recorded.routine, values, count)
 
         is_worth_it = not 0 < count <= recording.FEW_TRIPS
-        outputs, results = staged_or_stepwise([f, *given.shared], count, is_worth_it, staged, stepwise)
+        outputs, results = staged_or_stepwise(
+            [f, *given.shared], count, is_worth_it, staged, stepwise, at_once=True
+        )
         assert outputs.structure is not None
         return _placed(out_axes, outputs.structure, results)
 

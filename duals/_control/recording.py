@@ -11,14 +11,14 @@ from duals._array.handle import wrap
 from duals._control.purity import Surroundings
 from duals._core.conventions import errors_matter, policy
 from duals._core.debugging import debugging
-from duals._core.forms import emptied, hollow
+from duals._core.forms import emptied
 from duals._core.notes import Notes, Setting, current, innermost
 from duals._core.tags import Tag, is_active, peek, running_trace, tags_of
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._loops.loop import ZERO, Values
 from duals._loops.paths import Recorded, stage
-from duals._loops.routine import Routine
+from duals._loops.routine import Routine, Variable, form_of
 from duals._loops.schedule import Unforeseen
 from duals._loops.staging import Abandoned, Staging
 from duals._rules.structure import converted
@@ -38,13 +38,14 @@ class Model(NamedTuple):
 
 def one_row(x: Value) -> Model:
     """Of `x`, in the layout of a copy."""
-    return Model(emptied(hollow(x.shape[1:], x.dtype)[()]), tags_of([x]))
+    return Model(form_of(Variable(x.shape[1:], x.dtype)), tags_of([x]))
 
 
 class Recorder:
     """For one call of `scan`, `while_loop` or `vmap`, whose functions can reach these `roots`."""
 
-    def __init__(self, roots: Sequence[Any], trips: int) -> None:
+    def __init__(self, roots: Sequence[Any], trips: int, at_once: bool) -> None:
+        self._at_once = at_once
         self._surroundings, self._trips = Surroundings(list(map(itself, roots))), trips
         self._has_transforms = False
         self.carries: list[Model] = []  # as the last recording has found them to be on any trip
@@ -63,11 +64,10 @@ class Recorder:
         while True:
             forms = [*(emptied(peek(x)) for x in carries), *(x.form for x in others)]
             recorded = stage(
+                Staging(tags, self._trips, self._at_once),
                 lambda _, *given: call(adapted, *map(wrap, given)),
                 [ZERO, *forms],
                 [False, *varies],
-                sum(tag.degree for tag in tags),
-                self._trips,
                 self._surroundings.unchanged,
             )
             routine, captured = recorded.routine, recorded.captured
@@ -107,8 +107,8 @@ class Recorder:
 
 
 def require_kept(values: Values) -> None:
-    """A mode with no rule for loops gains nothing from a recording."""
-    if not all(tag.keeps_loops for tag in tags_of(values)):
+    """A mode with no rule for loops gains nothing from a recording, unless a loop around this one does."""
+    if not isinstance(running_trace(), Staging) and not all(tag.keeps_loops for tag in tags_of(values)):
         raise Unforeseen("sparsity patterns and derivatives above the third order follow each trip by itself")
 
 
@@ -118,6 +118,7 @@ def staged_or_stepwise(
     is_worth_it: bool,
     staged: Callable[[Recorder], T],
     stepwise: Callable[[], T],
+    at_once: bool = False,
 ) -> T:
     """The two give the same, but for NumPy's warnings. Only `stepwise` raises, as a Python loop would."""
     trace = running_trace()
@@ -125,7 +126,7 @@ def staged_or_stepwise(
         return stepwise()
     earlier = {notes: notes.error for notes in innermost()}
     try:
-        return staged(Recorder(roots, trips))
+        return staged(Recorder(roots, trips, at_once))
     except Abandoned as abandoned:
         if abandoned.staging.alive:  # it is that of a loop around this one
             raise

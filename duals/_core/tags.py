@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Set
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeGuard, TypeVar
 
@@ -51,6 +51,7 @@ class Tag:
         True  # false for `jit`'s trace and `Blame`, the oldest, and for `Staging`
     )
     is_staging: ClassVar[bool] = False  # whether it records the body of a loop
+    stands_for: Set[Tag]  # if so, those that will differentiate it
     keeps_loops: ClassVar[bool] = False  # whether it has a rule for them, and so need not unroll
     directions: Shape = ()  # the leading axes of its tangents
     degree = 1  # how many orders of derivative it takes, which may be none
@@ -306,11 +307,11 @@ def is_staged(value: object) -> TypeGuard[Tracer]:
 
 
 def tags_of(values: Iterable[object]) -> set[Tag]:
-    """All those that differentiate any of `values`."""
-    tags = set()
+    """Those of the transforms and hand-built numbers that differentiate any of `values`."""
+    tags = set[Tag]()
     for value in values:
         while isinstance(value, Tracer) and value.tag.differentiates:
-            tags.add(value.tag)
+            tags.update(value.tag.stands_for if value.tag.is_staging else [value.tag])
             value = value.primal
     return tags
 

@@ -92,7 +92,8 @@ class Batch:
         if step.body:
             return self._loop(step, *operands)
         if step.is_effect:
-            operation(_bare(self._safe(operands[0], 0)), **step.params)
+            ndim = max(x.ndim for x in step.operands)
+            operation(*(_padded(x, ndim) for x in (self._safe(operands[0], 0), *operands[1:])), **step.params)
             return ()
         if step.indices:
             first = len(operands) - len(step.indices)

@@ -17,6 +17,7 @@ from duals._loops.constants import is_unset
 from duals._loops.pruning import checks, narrowed, with_fixed_carries_captured
 from duals._loops.routine import Routine, Step, applied
 from duals._loops.schedule import call, plain_function, tables
+from duals._loops.staging import Staging
 from duals._rules.constant import detach, logical_not
 from duals._rules.indexing import gather, scatter
 from duals._rules.structure import converted, copy, expanded
@@ -134,8 +135,7 @@ def routine_of(function: Function, models: Values, varies: Sequence[bool]) -> tu
     """`function` on values like `models`, and those that it closes over, which are further inputs."""
     from duals._loops.paths import stage  # which joins paths with `branch`
 
-    degree = sum(tag.degree for tag in tags_of(models))
-    staged = stage(function, [emptied(peek(x)) for x in models], varies, degree)
+    staged = stage(Staging(tags_of(models)), function, [emptied(peek(x)) for x in models], varies)
     return staged.routine, staged.captured
 
 

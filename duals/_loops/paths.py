@@ -33,19 +33,18 @@ class _Path(NamedTuple):
 
 
 def stage(
+    staging: Staging,
     function: Function,
     forms: Values,
     varies: Sequence[bool],
-    degree: int,
-    trips: int = 1,
     watching: Callable[[Staging], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
 ) -> Recorded:
-    """`function` on values of these `forms`, of which some carry derivatives up to the order `degree`.
+    """`function` on values of these `forms`, of which some carry derivatives.
 
     Each run of it is made inside `watching`. Raises `Abandoned`.
     """
     inputs, paths = [Variable(x.shape, x.dtype) for x in forms], list[_Path]()
-    with Staging(degree, trips) as staging:
+    with staging:
         while not paths or staging.turn_back():
             paths.append(
                 _followed(staging, function, list(map(staging.tracer, inputs, forms, varies)), watching)
@@ -56,6 +55,7 @@ def stage(
         if len({tuple(x.shape for x in outputs) for outputs in ended}) > 1:
             staging.give_up("the shape of its result depends on a decision")
     inputs += staging.captures
+    paths = _without_idle_effects(paths, staging) if staging.subjects else paths
     if len(paths) == 1:
         routine = Routine(inputs, paths[0].entries, ended[0])
     else:
@@ -63,7 +63,9 @@ def stage(
             Variable(x[0].shape, np.result_type(*(y.dtype for y in x))) for x in zip(*ended, strict=True)
         ]
         joined = functools.partial(_joined, paths, 0, models, inputs)
-        routine = stage(joined, [hollow(x.shape, x.dtype) for x in inputs], [False] * len(inputs), 0).routine
+        routine = stage(
+            Staging(set()), joined, [hollow(x.shape, x.dtype) for x in inputs], [False] * len(inputs)
+        ).routine
     captured = list(staging.captures.values())
     return Recorded(pruned(routine, routine.outputs, checks), captured, staging.has_transforms)
 
@@ -88,6 +90,21 @@ def _followed(
     finally:
         for notes, before in earlier.items():  # the run in Python meets the same error, if it is a real one
             notes.error = before
+
+
+def _without_idle_effects(paths: list[_Path], staging: Staging) -> list[_Path]:
+    sloping = set[Variable]()
+    for path in paths:
+        sloping.update(variables(path.outputs or ()))
+        for step in reversed(path.entries):
+            if (
+                type(step) is Step
+                and step.operation.kind != "constant"
+                and not sloping.isdisjoint(step.results)
+            ):
+                sloping.update(variables(step.operands))
+    idle = {key for key, (step, x) in staging.subjects.items() if step.is_effect and x not in sloping}
+    return [path._replace(entries=[x for x in path.entries if id(x) not in idle]) for path in paths]
 
 
 def _joined(paths: list[_Path], at: int, models: Values, known: list[Variable], *given: Value) -> Values:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from duals._core.forms import hollow
-from duals._core.tags import Tracer, is_active, tags_of
+from duals._core.tags import Tracer, is_active, running_trace, tags_of
 from duals._core.types import Value
 from duals._loops import logs
 from duals._loops.constants import is_unset, unset
@@ -132,6 +132,7 @@ class _Reversal:
             saved = [trips.values[at] for at in self._saved]
             return self._back(trips.start, trips.end, sums, saved, lambda x, _: x, trips.most)
         copies = math.prod(1 + math.prod(tag.directions) for tag in tags_of(trips.values))
+        copies *= getattr(running_trace(), "lanes", 1) if trips.most is None else 1  # a map blocks the others
         first, later = (
             copies * sum(x.size * x.dtype.itemsize for x in forms)
             for forms in ([self._offered[at] for at in self._saved], self._advance.carries)

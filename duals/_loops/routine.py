@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from duals._core.forms import is_sampled
+from duals._core.forms import emptied, hollow, is_sampled
 from duals._core.operations import Effect, Operation
 from duals._core.tags import Tracer
 from duals._core.types import DType, Params, Shape, Value
@@ -25,6 +25,11 @@ class Variable:
 
     def __init__(self, shape: Shape, dtype: DType) -> None:
         self.shape, self.dtype, self.ndim, self.size = shape, dtype, len(shape), math.prod(shape)
+
+
+def form_of(x: Variable) -> Value:
+    """A hollow array, or a scalar."""
+    return hollow(x.shape, x.dtype) if x.shape else emptied(x.dtype.type(0))
 
 
 class Step(NamedTuple):

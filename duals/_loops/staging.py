@@ -7,19 +7,20 @@ body runs again for each way that its decisions can go, and each run is a *path*
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+import contextlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from duals._core.conventions import doubt_if, errors_matter
-from duals._core.forms import emptied, foresee, hollow, is_sampled
+from duals._core.forms import emptied, foresee, is_sampled
 from duals._core.notes import Notes, current
 from duals._core.operations import Effect, Operation
 from duals._core.tags import OUTSIDE, Tag, Tracer, is_active, is_weak, peek, running_trace
 from duals._core.types import Params, Shaped, Value
 from duals._loops.constants import compact, distinct_part, is_unset, same_bits
-from duals._loops.routine import Step, Variable
+from duals._loops.routine import Step, Variable, form_of
 from duals._loops.schedule import Unforeseen
 from duals._rules.constant import detach, logical_not
 from duals._rules.structure import anywhere, blank, cast, copy, is_any
@@ -71,29 +72,30 @@ class _Varying(Tag):
 
     is_staging = keeps_loops = True
 
-    def __init__(self, staging: Staging, degree: int) -> None:
+    def __init__(self, staging: Staging, tags: Set[Tag]) -> None:
         super().__init__(OUTSIDE.make_handle)
-        self.degree, self.hook = degree, staging.record
-        self.note_objects = staging.note_objects  # type: ignore[method-assign]
+        self.stands_for, self.degree, self.hook = tags, sum(tag.degree for tag in tags), staging.record
 
 
 class Staging(Tag):
-    """Derivatives up to the order `degree` will be taken of the loop, which makes about `trips` trips."""
+    """The `tags` will differentiate the loop, which makes about `trips` trips, perhaps `at_once`."""
 
     differentiates = False
     is_staging = keeps_loops = True
 
-    def __init__(self, degree: int, trips: int = 1) -> None:
-        self._varying = _Varying(self, degree)
+    def __init__(self, tags: Set[Tag], trips: int = 1, at_once: bool = False) -> None:
+        self._varying = _Varying(self, tags)
         super().__init__(OUTSIDE.make_handle)
         self._around = running_trace()
         # Among many trips, as among many entries, some comparisons are close by chance.
         self.crowd: int = max(1, trips // _CROWD) * getattr(self._around, "crowd", 1)
+        self.lanes: int = (max(trips, 1) if at_once else 1) * getattr(self._around, "lanes", 1)
         self.has_transforms = False  # whether one has run inside the body
         self._failure: Abandoned | None = None  # of the present path, in case the body has caught it
         self.captures: dict[Variable, Value] = {}
         self.path: list[Step | Decision] = []
         self._at = 0  # in `path`, whose first steps may be known from the run before
+        self.subjects: dict[int, tuple[Any, Variable]] = {}  # by the identity of a step: see `on_behalf_of`
         self._paths = 1
         self._first: Value = None  # of its inputs
         self._casts: dict[Hashable, tuple[Value, Value]] = {}
@@ -102,7 +104,7 @@ class Staging(Tag):
 
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
-        self._varying.alive, self._varying.hook = False, None
+        self._varying.alive, self._varying.hook, self._first = False, None, None  # and no cycle holds a tape
 
     def tracer(self, variable: Variable, form: Value, varies: bool) -> Staged:
         self._first = self._first if self._first is not None else Staged(self, form, variable)
@@ -149,8 +151,8 @@ class Staging(Tag):
         marks, body = list(map(is_active, operands)), params.get("body")
         if body is not None:
             params = {name: x for name, x in params.items() if name != "owned"}
-            y: Value = tuple(hollow(x.shape, x.dtype)[()] for x in body.inputs[: 1 + len(body.outputs)])
-            y, varies = emptied(y), body.settled([False, *marks[2:]], slopes=True)
+            y: Value = tuple(map(form_of, body.inputs[: 1 + len(body.outputs)]))
+            varies = body.settled([False, *marks[2:]], slopes=True)
         else:
             y = (
                 ()
@@ -180,6 +182,13 @@ class Staging(Tag):
         return tracers if parts is y else tracers[0]
 
     elementwise = linear = bilinear = general = constant = control = record
+
+    @contextlib.contextmanager
+    def on_behalf_of(self, x: Staged) -> Iterator[None]:
+        """The effects recorded here are for the derivatives of `x`, and go if nothing needs those."""
+        start = self._at
+        yield
+        self.subjects.update({id(step): (step, x.variable) for step in self.path[start : self._at]})
 
     def effect(self, effect: Effect, tracer: Value, params: Params) -> None:
         self.record(effect, (Staged(self, tracer.primal, tracer.variable),), params)

@@ -138,7 +138,10 @@ class Cache:
                 history.failures += not history.failures
                 raise Unsettled("something that it reads, and that cannot be an input, changes in every call")
         careful = any(variant.careful or variant.needs_care for variant in missed)
-        return attempts(functools.partial(self._run_new, call, history), careful=careful)
+        try:
+            return attempts(functools.partial(self._run_new, call, history), careful=careful)
+        finally:
+            history.lessons.bodies = {}
 
     def _has_earned_room(self, call: Signature, is_another_shape: bool) -> bool:
         """Whether to evict a variant for `call`. The more often it has been compiled, the longer it waits."""

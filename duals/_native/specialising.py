@@ -19,7 +19,7 @@ from duals._array.trees.containers import PLAIN
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
 from duals._native.misses import Unsettled, Untraceable
-from duals._native.run.engine import native_loops, tried
+from duals._native.run.engine import Bodies, native_loops, tried
 from duals._native.signature import Signature, is_count, is_input, is_object
 from duals._native.state.copies import Copier
 from duals._native.state.facts import Contents, Fact, Place, Slot
@@ -49,6 +49,7 @@ class Lessons:
     guards_doubts: bool = True  # false once compiled code has rounded its way into a doubt of its own
     needs_values: bool = False  # of large steps and loops, which a trace otherwise skips
     has_loops: bool = False  # so that an int, which may count their trips, is an input from the start
+    bodies: Bodies = dataclasses.field(default_factory=dict)  # until a variant has been made
     names: set[str] = dataclasses.field(default_factory=set)  # of methods that ran, though no code names them
     opened: set[type] = dataclasses.field(default_factory=set)  # records that duals itself has read whole
     changed: set[Place] = dataclasses.field(default_factory=set)
@@ -142,9 +143,9 @@ def _attempt(
 class _Attempt:
     def __init__(self, f: Callable[..., Any], call: Signature, lessons: Lessons, most: int) -> None:
         self._f, self._lessons, self._most, self._notes = f, lessons, most, Notes(Setting())
-        self._trace = Trace(
-            not lessons.adapts, lessons.guards_doubts, tried if lessons.needs_values else None
-        )
+        engine = functools.partial(tried, lessons.bodies) if lessons.needs_values else None
+        self._trace = Trace(not lessons.adapts, lessons.guards_doubts, engine)
+        self._trace.bodies = lessons.bodies
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
         is_open = [isinstance(x, PLAIN) or type(x) in call.opens for x in given]
@@ -180,7 +181,7 @@ class _Attempt:
         self._trace.pins_truths = "True" in self._during.asks
         self._trace.side_effects = {slot.place for slot in self._during.tallies()}
         self._watch = Watch(self._during, self._trace.refuse, record.__module__)
-        with without_native_entries(), native_loops(), self._watch():
+        with without_native_entries(), native_loops(self._lessons.bodies), self._watch():
             return (Adapted(f) if self._lessons.adapts else f)(*args, **kwargs)
 
     def run(self) -> Specialisation:
@@ -224,7 +225,7 @@ class _Attempt:
             raise Untraceable(f"{LABELS.what}. {LABELS.way_out.rstrip('.')}")
         results = []
         try:
-            with without_native_entries(), native_loops(), Errors() as plain:
+            with without_native_entries(), native_loops(self._lessons.bodies), Errors() as plain:
                 plain.start()
                 results.append(self._f(*self._args, **self._kwargs))
         except Exception as error:

@@ -16,14 +16,22 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from duals._adapt.arrays.promotable import adopt
 from duals._adapt.arrays.work import current, entries, guard, resolved
 from duals._adapt.runtime import attributes, calls, items
 from duals._adapt.runtime.operators import HOOKS, Operand, operand
+from duals._adapt.runtime.outside import call_outside
 from duals._adapt.runtime.protocols import PLAIN, is_float_vector, iterated, method
-from duals._array.handle import SCALARS
+from duals._array.handle import SCALARS, unwrap, wrap
+from duals._array.python_numbers import EXACT_INTS, as_number
 from duals._array.trees.containers import ATOMS
+from duals._core.tags import is_staged
 from duals._core.wrapper import Function
+from duals._loops.staging import forbid
+from duals._rules import constant
+from duals._rules.piecewise import absolute
 from duals._tricks.threads import start_with
 
 # By the identity of the original. A method of a built-in class is listed under that of the class's entry.
@@ -81,6 +89,24 @@ _replaces(tuple)(lambda *args: tuple(*map(iterated, args)))
 _replaces(print)(lambda *args, **kwargs: print(*map(operand, args), **kwargs))
 _replaces(threading.Thread.start)(lambda thread: start_with(thread, calls.Callback(thread.run)))
 _replaces(pow)(lambda *a, **k: HOOKS[operator.pow](*a) if len(a) == 2 and not k else pow(*a, **k))
+
+
+def _whole(otherwise: Function, rounding: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """In the body of a loop Python cannot have the int, and gets a stand-in for it."""
+    if len(args) != 1 or kwargs or type(args[0]) not in SCALARS or not is_staged(x := unwrap(args[0])):
+        return otherwise(*args, **kwargs)
+    if x.dtype.kind not in "biu":
+        x = rounding(x)
+        forbid(~(absolute(x) < EXACT_INTS), reason="a float is too large for an exact integer")
+    return as_number(wrap(constant.detach(x, dtype=np.dtype(np.int64))))
+
+
+_original: Any
+for _original, _rounding in ((int, constant.trunc), (round, constant.rint)):
+    STAND_INS[id(_original)] = functools.partial(_whole, HOOKS[_original], _rounding)
+for _original in (math.floor, math.ceil, math.trunc):
+    _otherwise = functools.partial(call_outside, _original, _original)
+    _replaces(_original)(functools.partial(_whole, _otherwise, getattr(constant, _original.__name__)))
 
 
 @_replaces(iter)

@@ -19,7 +19,7 @@ _SUFFIXES = {"double": "f64", "float": "f32", "i64": "i64", "i8": "i8"}
 _SHORT_STEP = 4  # up to which loading a whole stretch beats a gather
 _ROW = 128  # bytes for an operand of a ufunc, with a gap: NumPy changes its method for arrays that touch
 _STREAMED, _AHEAD = 1 << 17, 2048  # bytes in a buffer that is worth prefetching, and how far ahead
-_CASTS = ("fpext", "fptrunc", "zext", "sitofp", "uitofp")
+_CASTS = ("fpext", "fptrunc", "zext", "sitofp", "uitofp", "fptosi")
 
 
 def in_memory(buffer: Buffer) -> str:

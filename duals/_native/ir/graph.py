@@ -75,7 +75,7 @@ class Graph:
         self, name: Any, args: Sequence[GraphNode], shape: Shape, dtype: Any, /, **params: Any
     ) -> GraphNode:
         """A node for the operation `name`, or for a call if `name` is an operation or a function."""
-        key = (name, *args, *map(_hashable, params.items())) if params else (name, *args)
+        key = (name, *args, *map(hashable, params.items())) if params else (name, *args)
         node = self._known.get(key := (key, shape, dtype))
         if node is None:
             is_native = isinstance(name, str)
@@ -126,8 +126,9 @@ class Graph:
 class Body:
     """Of a loop. The graph's inputs are the index, the carries and the captures."""
 
-    def __init__(self, graph: Graph, results: list[GraphNode]) -> None:
+    def __init__(self, graph: Graph, results: list[GraphNode], source: object) -> None:
         self.graph, self.results = graph, results
+        self._source = source  # whose parameters must stay alive, since it is found by their identities
         self.programs: dict[bool, Any] = {}  # by whether they are careful
         needed = {*results, *graph.guards, *graph.checked}
         for node in reversed(graph.nodes):
@@ -147,9 +148,9 @@ def full_key(key: Key, ndim: int) -> Key:
     return (slice(None),) * (ndim - sum(item is not None for item in key[1:])) + key[1:]
 
 
-def _hashable(item: Any) -> Any:
+def hashable(item: Any) -> Any:
     if type(item) is tuple:
-        return tuple(map(_hashable, item))
+        return tuple(map(hashable, item))
     if type(item) is slice:
         return (slice, item.start, item.stop, item.step)
     is_simple = item is None or item is ... or isinstance(item, int | str | np.dtype)

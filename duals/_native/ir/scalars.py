@@ -178,7 +178,7 @@ class Expr:
         if type == "i1":
             return self.compare("ne", 0)
         if self.is_float:
-            return self.pool.make("fpext" if type == "double" else "fptrunc", type, self)
+            return self.pool.make({"double": "fpext", "float": "fptrunc", "i64": "fptosi"}[type], type, self)
         op = "zext" if type == "i64" else "sitofp" if self.type == "i64" else "uitofp"
         return self.pool.make(op, type, self)
 

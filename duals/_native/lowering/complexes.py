@@ -19,6 +19,7 @@ from duals._rules.arithmetic import chain
 from duals._rules.constant import isfinite, isnan
 from duals._rules.exponential import exp
 from duals._rules.piecewise import absolute, copysign
+from duals._rules.products import chain_matmul, matmul
 from duals._rules.structure import converted, real_part, where
 from duals._rules.trigonometric import cos, sin
 
@@ -36,11 +37,11 @@ def join(real: Value, imag: Value) -> Value:
     return whole[()]
 
 
-def _split(graph: Graph, node: GraphNode) -> Sequence[GraphNode]:
+def split(graph: Graph, node: GraphNode) -> Sequence[GraphNode]:
     if node.evaluate is join:
         return node.args
     if node.evaluate is complex and node.args[0].dtype == complex:  # the same, as one of Python's numbers
-        return _split(graph, node.args[0])
+        return split(graph, node.args[0])
     if node.name == "constant":
         value = np.asarray(node.params["value"], complex)
         return graph.constant(value.real), graph.constant(value.imag)
@@ -93,6 +94,10 @@ RULES: dict[str, Callable[..., Any]] = {
 }
 # The others are linear over the reals in every operand, so they act on each part alone.
 NAMES = {*RULES, *VIEWS, "add", "subtract", "negative", "sum", "concatenate", "stack", "cast"} - {"windows"}
+# In the body of a loop, where a call would cost more than the step, or copy a whole table on every trip.
+_OPERANDS = {"gather": 1, "scatter": 2, "update": 2, "select": 2}  # before the masks and indices
+_PRODUCTS = {"matmul": matmul, "chain_matmul": chain_matmul}
+IN_A_BODY = {*_OPERANDS, *_PRODUCTS}
 CHAINS = {"chain", "chain_matmul", "chain_convolve"}
 
 
@@ -110,19 +115,30 @@ def lowered(step: Step) -> GraphNode | None:
     trace, operation, dtypes = step.trace, step.operation, [x.dtype for x in step.args]
     if operation.name == "cast":
         dtypes.append(step.y.dtype)
+    count = _OPERANDS.get(operation.name, len(step.args))
+    dtypes[count : len(step.args)] = []
     if complex not in dtypes or not np.size(step.y):
         return None
     if not all(x.size for x in step.args) or not all(x in (complex, float, np.int64, bool) for x in dtypes):
         return None
     pairs = []
-    for x, node in zip(step.operands, step.args, strict=True):
+    for x, node in zip(step.operands[:count], step.args, strict=False):
         z = hollow(node.shape, np.dtype(complex)) if step.is_hollow else np.asarray(peek(x), complex)
-        pairs.append(Parts(*map(step.traced, (z[()].real, z[()].imag), _split(step.graph, node))))
+        pairs.append(Parts(*map(step.traced, (z[()].real, z[()].imag), split(step.graph, node))))
     if operation.name == "cast":
         y = pairs[0] if step.y.dtype == complex else converted(pairs[0].real, step.y.dtype)
     elif operation.name in RULES:
         with step.graph.standing_in():
             y = quiet().run(RULES[operation.name], *pairs)
+    elif product := _PRODUCTS.get(operation.name):
+        a, b = pairs
+        y = Parts(
+            product(a.real, b.real) - product(a.imag, b.imag),
+            product(a.real, b.imag) + product(a.imag, b.real),
+        )
     else:
-        y = Parts(*(quiet().run(operation, *parts, **step.params) for parts in zip(*pairs, strict=True)))
+        rest = step.operands[count:]
+        y = Parts(
+            *(quiet().run(operation, *parts, *rest, **step.params) for parts in zip(*pairs, strict=True))
+        )
     return step.result(join, list(map(trace.node, y))) if isinstance(y, Parts) else trace.node(y)

@@ -23,10 +23,11 @@ def lower(step: Step) -> Nodes:
         return _as_call(step)
     if name in complexes.CHAINS:
         complexes.doubt_poles(step)
+    is_by_parts = name in complexes.NAMES or (step.trace.is_a_body and name in complexes.IN_A_BODY)
     return (
         (name in formulas.FORMULAS and formulas.lowered(step))
         or (name in formulas.ELIMINATIONS and factors.lowered(step))
-        or (name in complexes.NAMES and complexes.lowered(step))
+        or (is_by_parts and complexes.lowered(step))
         or rewrites.lowered(step)
         or _as_call(step)
     )

@@ -1,14 +1,16 @@
 """Which operations become native nodes, and in what form. The rest stay calls of NumPy."""
 
+import dataclasses
 import functools
 import math
 
 import numpy as np
 
-from duals._core.types import Shape, Value
+from duals._core.forms import hollow
+from duals._core.types import Shape
 from duals._native.ir.graph import BOOL, DOUBLE, INT, MOVES, Graph, GraphNode
 from duals._native.ir.scalars import is_native
-from duals._native.lowering import factors
+from duals._native.lowering import factors, widths
 from duals._native.lowering.primitives import PRIMITIVES, compute_dtype
 from duals._native.lowering.step import Step
 
@@ -30,6 +32,14 @@ def lowered(step: Step) -> GraphNode | None:
         return graph.zeros(y.shape, dtype)
     if is_cast and args[0].dtype == dtype and not args[0].weak:
         return args[0]
+    if args[0].evaluate is widths.narrowed and (name in ("gather", "index") or is_cast):
+        form = y if is_cast else hollow(y.shape, INT)
+        node = lowered(dataclasses.replace(step, args=[args[0].args[0], *args[1:]], y=form))
+        return node if is_cast or node is None else widths.joined(graph, [node], dtype)
+    if name == "scatter" and step.trace.is_a_body and widths.is_small_int(dtype) and not params.get("add"):
+        wide = [widths.widened(graph, x) for x in args[:2]]
+        node = _scatter(dataclasses.replace(step, args=[*wide, *args[2:]], y=hollow(y.shape, INT)))
+        return node and widths.joined(graph, [node], dtype)
     if not is_native(dtype):
         return None
     if name == "gather":
@@ -47,7 +57,9 @@ def lowered(step: Step) -> GraphNode | None:
     if not all(arg.size for arg in args):
         return args[0] if name == "update" else None
     if is_cast:
-        return step.result("cast", args) if dtype.kind != "i" or args[0].dtype.kind != "f" else None
+        return (
+            step.result("cast", args) if dtype.kind != "i" or args[0].dtype.kind != "f" else _truncated(step)
+        )
     if name in ("matmul", "chain_matmul"):
         return _product(step, "multiply" if name == "matmul" else "chain")
     if name == "det":
@@ -64,6 +76,17 @@ def lowered(step: Step) -> GraphNode | None:
 
 def reshaped(graph: Graph, x: GraphNode, shape: Shape) -> GraphNode:
     return graph.add("reshape", [x], shape, x.dtype, ndim=len(x.shape), shape=shape)
+
+
+def _truncated(step: Step) -> GraphNode | None:
+    """Floats as integers, under a guard on their range. Only a loop gains enough to risk a miss."""
+    if not step.trace.is_a_body or not step.trace.takes_formulas_on_trust:
+        return None
+    graph, (x,) = step.graph, step.args
+    whole = graph.apply("trunc", x, dtype=x.dtype)
+    fits = graph.apply("less", graph.apply("absolute", whole, dtype=x.dtype), 2.0**62, dtype=BOOL)
+    graph.forbid(graph.apply("logical_not", fits, dtype=BOOL))
+    return step.result("cast", [graph.apply("select", whole, 0.0, fits, dtype=x.dtype)])
 
 
 def _product(step: Step, multiply: str) -> GraphNode | None:
@@ -90,17 +113,13 @@ def _positions(step: Step, indices: list[GraphNode]) -> list[GraphNode]:
     sizes = step.args[0].shape[-step.params["trailing"] - len(indices) :]
     for index, size in zip(indices, sizes, strict=False):
         if index.name == "constant":
-            positions.append(graph.constant(_as_int64(index.params["value"]) % size))
+            positions.append(graph.constant(widths.as_int64(index.params["value"]) % size))
             continue
-        given = index if index.dtype == INT else graph.add(_as_int64, [index], index.shape, INT)
+        given = widths.widened(graph, index)
         wrapped = whole("select", whole("add", given, size), given, test("less", given, 0))
         positions.append(whole("minimum", whole("maximum", wrapped, 0), size - 1))
         graph.forbid(test("not_equal", wrapped, positions[-1]))
     return positions
-
-
-def _as_int64(index: Value) -> Value:
-    return np.asarray(index).astype(INT)
 
 
 def _scatter(step: Step) -> GraphNode | None:

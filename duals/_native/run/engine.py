@@ -4,8 +4,9 @@ A trace needs that where Python decides on a loop's result, and so does the plai
 """
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from duals._array.decisions import MARGIN, weigh_size
@@ -16,26 +17,30 @@ from duals._core.types import Params, Value
 from duals._loops.constants import is_unset
 from duals._loops.loop import Values, loop
 from duals._loops.staging import doubted
+from duals._native.codegen import machine
+from duals._native.ir.graph import Body
 from duals._native.misses import Miss, NeedsCare, OnATie
 from duals._native.run.program import Program
 from duals._native.trace.interpreter import Trace
 from duals._native.trace.loops import Trust, can_compile
 
+Bodies = dict[Hashable, Body]  # that have been compiled
 
-def tried(operands: Values, params: Params) -> tuple[tuple[Value, ...], Trust] | None:
+
+def tried(bodies: Bodies, operands: Values, params: Params) -> tuple[tuple[Value, ...], Trust] | None:
     """The results, and the most that can be assumed of this data. None if only Python can run the loop."""
     careful = False
     for trust in itertools.starmap(Trust, itertools.product((True, False), repeat=2)):
         trace = Trace(guards_doubts=trust.no_doubts)
         with trace:
-            trace.trust = trust
+            trace.trust, trace.bodies = trust, bodies
             inputs = [x if is_unset(x) else trace.input(x) for x in operands]
             results = [trace.node(y) for y in loop(*inputs, **params)]
         while True:
+            with machine.lock:
+                program = Program(trace.graph, results, careful)
             try:
-                arrays = quiet().run(
-                    Program(trace.graph, results, careful).run, *(x for x in operands if not is_unset(x))
-                )
+                arrays = quiet().run(program.run, *(x for x in operands if not is_unset(x)))
             except NeedsCare:
                 careful = True
                 continue
@@ -60,14 +65,14 @@ def _doubt_all(params: Params, has_nan: bool) -> None:
         doubt(POLE)
 
 
-def _run(*operands: Value, **params: Any) -> Values | None:
-    found = tried(operands, params) if can_compile(params["body"]) else None
+def _run(bodies: Bodies, *operands: Value, **params: Any) -> Values | None:
+    found = tried(bodies, operands, params) if can_compile(params["body"]) else None
     return found and found[0]
 
 
 @contextlib.contextmanager
-def native_loops() -> Iterator[None]:
-    before, running.engine = running.engine, _run
+def native_loops(bodies: Bodies) -> Iterator[None]:
+    before, running.engine = running.engine, functools.partial(_run, bodies)
     try:
         yield
     finally:

@@ -30,9 +30,9 @@ _GIL_WORK = 1_000_000
 _USERS_TERMS = {
     **dict.fromkeys(("index", "gather"), "indexing"),
     **dict.fromkeys(("update", "scatter", "last_writes"), "assignment by index"),
-    **dict.fromkeys(("cast", "_as_int64"), "astype"),
+    **dict.fromkeys(("cast", "as_int64", "narrowed"), "astype"),
     "linear_solve": "solve",
-    "loop": "a loop that carries other numbers than float64, float32, int64 and bool",
+    "loop": "a loop with an empty carry, or one in a rare dtype",
     **dict.fromkeys(("cofactors", "linear_cofactors"), "det"),
     **dict.fromkeys(("eigenvalues", "eigenvectors"), "eig or eigh"),
     **dict.fromkeys(("singular_values", "singular_vectors"), "svd"),

@@ -15,11 +15,12 @@ from duals._array.decisions import MANY_SIGNS
 from duals._array.handle import unwrap, wrap
 from duals._array.tracked import make_handle
 from duals._core.conventions import error_state, errors_matter
-from duals._core.forms import emptied, foresee, hollow, is_sampled
+from duals._core.forms import foresee, is_sampled
 from duals._core.operations import Control, Operation
 from duals._core.tags import Tag, Tracer, expect, peek, pin
 from duals._core.types import Operands, Params, Value
-from duals._native.ir.graph import BOOL, ROUNDINGS, VIEWS, Graph, GraphNode
+from duals._loops.routine import form_of
+from duals._native.ir.graph import BOOL, ROUNDINGS, VIEWS, Body, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.lowering.lower import lower
 from duals._native.lowering.primitives import is_lowered
@@ -58,6 +59,7 @@ class Trace(Tag):
         self.has_skipped = False  # whether any value is hollow
         self.needs_values = False
         self.has_loops = False
+        self.bodies: dict[Hashable, Body] = {}  # of loops, which the traces for one call share
         self.unrolled: dict[str, None] = {}  # the loops that have run in Python, and why
         self.side_effects: Container[Hashable] = ()
         self.signs: tuple[Value, ...] = ()  # in a body: see `loops.weighed`
@@ -98,15 +100,12 @@ class Trace(Tag):
 
     def for_a_body(self, trust: loops.Trust) -> "Trace":
         trace = Trace(guards_doubts=trust.no_doubts)
-        trace.trust, trace.is_a_body = trust, True
+        trace.trust, trace.is_a_body, trace.bodies = trust, True, self.bodies
         return trace
 
     @property
     def takes_formulas_on_trust(self) -> bool:
         return self.trust.formulas
-
-    def unknown(self, form: Value) -> Traced:
-        return Traced(self, form, self.graph.input(form.shape, form.dtype), True)
 
     def _need_values(self) -> NoReturn:
         self.needs_values = True
@@ -256,7 +255,7 @@ class Trace(Tag):
     def control(self, operation: Control, operands: Operands, params: Params) -> Value:
         params, trust = {name: x for name, x in params.items() if name != "owned"}, self.trust
         body, self.has_loops = params["body"], True
-        y = tuple(emptied(hollow(x.shape, x.dtype)[()]) for x in body.inputs[: 1 + len(body.outputs)])
+        y = tuple(map(form_of, body.inputs[: 1 + len(body.outputs)]))
         self.has_skipped |= not self._engine
         if not loops.can_compile(body):
             return self._as_a_call(operation, operands, params, y)

@@ -1,19 +1,22 @@
 """A loop in a trace. Its body gets a trace of its own, which has no values, and then a graph of its own."""
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from duals._array.decisions import MARGIN, has_shrunk, weigh_size
 from duals._core.conventions import doubt_if, quiet
-from duals._core.forms import emptied, hollow
+from duals._core.notes import Doubt
 from duals._core.types import Operands, Params, Value
 from duals._loops.constants import is_unset
-from duals._loops.routine import Routine
+from duals._loops.routine import Routine, Variable, form_of
 from duals._loops.schedule import call
-from duals._native.ir.graph import DOUBLE, Body, Graph, GraphNode, repeat
+from duals._native.ir.graph import DOUBLE, Body, GraphNode, hashable, repeat
 from duals._native.ir.scalars import is_native
+from duals._native.lowering import widths
 from duals._native.lowering.primitives import is_inexact
+from duals._rules.arithmetic import without_repeats
 from duals._rules.piecewise import absolute, maximum
 from duals._rules.reductions import amax
 from duals._rules.structure import converted, where
@@ -41,24 +44,72 @@ def weighed(x: Value, count: Value, largest: Value) -> tuple[Value, Value]:
 
 
 def can_compile(routine: Routine) -> bool:
-    return all(is_native(x.dtype) and x.size for x in routine.carries)
+    return all(x.size and all(map(is_native, widths.dtypes(x.dtype))) for x in routine.carries)
+
+
+def _outline(routine: Routine) -> Hashable:
+    """Equal for routines that compute the same, as when `f` runs again or calls a loop many times."""
+    numbers = {x: at for at, x in enumerate(routine.inputs)}
+
+    def operand(x: Value) -> Any:
+        if type(x) is Variable:
+            return numbers.setdefault(x, len(numbers)), x.shape, x.dtype
+        array = np.asarray(x)
+        return (
+            type(x),
+            array.shape,
+            array.dtype,
+            is_unset(x),
+            without_repeats(array).shape,
+            without_repeats(array).tobytes(),
+        )
+
+    def param(x: Any) -> Hashable:
+        return (
+            _outline(x)
+            if type(x) is Routine
+            else x
+            if isinstance(x, tuple) and Doubt in map(type, x)
+            else hashable(x)
+        )
+
+    if "outline" not in routine.derived:
+        steps = tuple(
+            (
+                step.operation,
+                *map(operand, (*step.operands, *step.results)),
+                *((name, param(x)) for name, x in step.params.items()),
+            )
+            for step in routine.steps
+        )
+        routine.derived["outline"] = (
+            steps,
+            *(tuple(map(operand, xs)) for xs in (routine.inputs, routine.outputs)),
+        )
+    return routine.derived["outline"]  # type: ignore[no-any-return]
+
+
+def _unknown(trace: "Trace", like: Variable) -> Value:
+    inputs = [trace.graph.input(like.shape, dtype) for dtype in widths.dtypes(like.dtype)]
+    return trace.traced(form_of(like), widths.joined(trace.graph, inputs, like.dtype), is_hollow=True)
 
 
 def _body(parent: "Trace", routine: Routine, trust: Trust) -> Body:
-    if (key := ("graph", trust)) in routine.derived:
-        return routine.derived[key]  # type: ignore[no-any-return]
+    if (key := (_outline(routine), trust)) in parent.bodies:
+        return parent.bodies[key]
     count = 1 + len(routine.outputs)
-    forms = [emptied(hollow(x.shape, x.dtype)[()]) for x in routine.inputs]
-    forms[count:count] = hidden = [np.float64(0)] * 2 * _weighs_signs(routine, trust)
     with parent.for_a_body(trust) as trace:
-        inputs = list(map(trace.unknown, forms))
-        trace.signs = tuple(inputs[count : count + len(hidden)])
-        given = inputs[:count] + inputs[count + len(hidden) :]
+        graph = trace.graph
+        given = [_unknown(trace, x) for x in routine.inputs[:count]]
+        trace.signs = tuple(
+            _unknown(trace, x) for x in [Variable((), DOUBLE)] * 2 * _weighs_signs(routine, trust)
+        )
+        given += [_unknown(trace, x) for x in routine.inputs[count:]]
         outputs = [*quiet().run(call, routine, given), *trace.signs]
-        results = list(map(trace.node, outputs))
+        results = [x for y in outputs for x in widths.split(graph, trace.node(y))]
         trace.guard_doubts(has_seen_a_pole=False)
     trace.graph.carried = dict(zip(trace.graph.inputs[1:], results, strict=False))
-    return routine.derived.setdefault(key, Body(trace.graph, results))  # type: ignore[no-any-return]
+    return parent.bodies.setdefault(key, Body(trace.graph, results, routine))
 
 
 def _rounds_otherwise(body: Body) -> list[bool]:
@@ -87,20 +138,23 @@ def lowered(trace: "Trace", operands: Operands, params: Params, trust: Trust) ->
     given: list[Any] = list(operands)
     if weighs := _weighs_signs(routine, trust):
         given[count:count] = trace.signs or (np.float64(0),) * 2
-    blank = frozenset(at for at, x in enumerate(given[: 2 + len(body.results)]) if is_unset(x))
-    args = [graph.constant(0) if at in blank else trace.node(x) for at, x in enumerate(given)]
-    args[2 + len(body.results) :] = map(_whole, args[2 + len(body.results) :])
+        count += 2
+    args, blank = list[GraphNode](), set[int]()
+    for at, x in enumerate(given):
+        if at < count and is_unset(x):
+            blank.update(range(len(args), len(args) + len(widths.dtypes(x.dtype))))
+            args += [graph.constant(0) for _ in widths.dtypes(x.dtype)]
+        else:
+            args += [y if at < count else _whole(y) for y in widths.split(graph, trace.node(x))]
     guards = [x for x in graph.guards if x not in graph.guarded]  # without which it might never end
     graph.guarded.update(guards)
     options = {"most": params["most"], "exits": params["exits"], "unset": blank, "guards": guards}
-    node = graph.add(repeat, args, (), None, body=body, **options)
-    graph.checked.append(node)
-    parts = [_part(graph, node, at, x) for at, x in enumerate(body.graph.inputs[: 1 + len(body.results)])]
+    graph.checked.append(node := graph.add(repeat, args, (), None, body=body, **options))
+    forms = body.graph.inputs[: 1 + len(body.results)]
+    parts = [graph.add("part", [node], x.shape, x.dtype, at=at) for at, x in enumerate(forms)]
     graph.stand_ins.update(x for x, does in zip(parts[1:], _rounds_otherwise(body), strict=True) if does)
     if weighs and trace.signs:
         trace.signs = tuple(trace.traced(np.float64(0), x, is_hollow=True) for x in parts[-2:])
-    return tuple(parts[: count - 1])
-
-
-def _part(graph: Graph, node: GraphNode, at: int, like: GraphNode) -> GraphNode:
-    return graph.add("part", [node], like.shape, like.dtype, at=at)
+    rest = iter(parts)
+    dtypes = (x.dtype for x in routine.inputs[: 1 + len(routine.outputs)])
+    return tuple(widths.joined(graph, [next(rest) for _ in widths.dtypes(x)], x) for x in dtypes)
