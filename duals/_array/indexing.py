@@ -123,6 +123,9 @@ def _writable(x: Handle) -> View:
 def _is_that_part(item: Any, view: View, key: Any) -> bool:
     if not isinstance(item, Handle) or item._view is None or item._view.cell is not view.cell:
         return False
+    steps = item._view.steps
+    if steps and type(last := steps[-1][0]) is Window:
+        return last.key is key and steps[:-1] == view.steps
     selection = parse(key, view.shape)
     return not selection.arrays and item._view.steps == (*view.steps, (index, {"key": selection.basic}))
 

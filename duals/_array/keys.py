@@ -73,7 +73,7 @@ def parse(key: Any, shape: Shape) -> Selection:
         at = next(at for at, item in enumerate(items) if item is ...)
         items[at : at + 1] = (_ALL,) * spare
         if Span in map(type, items) or (arrays and any(map(is_staged, items))):
-            return Selection((), window=Window(items, shape))
+            return Selection((), window=Window(key, items, shape))
         return Selection((..., *items))
     return _advanced([item.fixed() if type(item) is Span else item for item in items], spare, shape)
 

@@ -47,7 +47,8 @@ class Span:
 class Window:
     """A step of a view. `items` has an int, a slice or a `Span` for each axis, and may have Nones between."""
 
-    def __init__(self, items: list[Any], shape: Shape) -> None:
+    def __init__(self, key: Any, items: list[Any], shape: Shape) -> None:
+        self.key = key  # as the user has given it
         own = [x for x in items if x is not None]
         used = [axis for axis, x in enumerate(own) if type(x) is not slice or x != _ALL]
         axes = range(used[0], used[-1] + 1)
@@ -81,7 +82,7 @@ class Window:
 def _positions(item: Any, size: int) -> Value:
     if type(item) is Span:
         return item.positions(size)
-    return np.arange(size)[item] if type(item) is slice else as_value(item)
+    return np.arange(size)[item] if type(item) is slice else np.intp(item) if type(item) is int else item
 
 
 def _at_zero(item: Any, shape: Shape | None) -> Any:

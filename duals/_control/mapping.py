@@ -11,8 +11,15 @@ from duals._array.trees import flatten
 from duals._array.trees.containers import contents, is_container, with_items
 from duals._control import recording
 from duals._control.recording import Recorder, staged_or_stepwise
-from duals._control.sequences import kept, rows_at, stacked
-from duals._control.structure import Rows, Structure, is_never_one, is_numeric, is_one_sequence
+from duals._control.structure import (
+    Rows,
+    Structure,
+    as_operand,
+    is_never_one,
+    is_numeric,
+    is_one_sequence,
+    rows_at,
+)
 from duals._core.conventions import quiet
 from duals._core.types import Value
 from duals._core.wrapper import Function
@@ -56,7 +63,7 @@ def _with_parts(axes: Any, x: Any, parts: Iterator[Any]) -> Any:
 
 def _axis(axis: int, ndim: int, name: str) -> int:
     if not -ndim <= axis < ndim:
-        advice = " Give None for an argument that all calls share." if name == "in_axes" else ""
+        advice = " Pass an argument that all calls share by position, with None." if name == "in_axes" else ""
         raise DualsValueError(f"{name} names axis {axis} of an array that has {ndim} axes.{advice}")
     return axis % ndim
 
@@ -70,7 +77,8 @@ class _Arguments:
         self._parts: list[tuple[Structure | None, Any]] = []
         self.sequences: list[Value] = []
         for axis, part in _parts(self._axes, self._given, "in_axes"):
-            structure, values = (None, []) if axis is None else Structure.of(part, is_one_sequence)
+            structure, items = (None, []) if axis is None else Structure.of(part, is_one_sequence, "")
+            values = list(map(as_operand, items))
             self._parts.append((structure, len(values) if structure else part))
             self.sequences += [moved(x, _axis(axis, x.ndim, "in_axes"), 0) for x in values]
         lengths = [x.shape[0] for x in self.sequences]
@@ -99,6 +107,8 @@ def _placed(out_axes: Any, structure: Structure, results: Values) -> Any:
 
 
 def _shared(y: Value) -> Value:
+    if not y.shape[0]:
+        raise DualsValueError("out_axes has None for a result, but there is no call to give one.")
     first = index(y, key=along(-y.ndim, 0))
     if is_any((y != first) & ((y == y) | (first == first))):
         raise DualsValueError("out_axes has None for a result that differs between the calls.")
@@ -141,28 +151,21 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Mapped:
 
         def stepwise() -> tuple[Rows, Values]:
             outputs = Rows("result")
-            if not count:  # only a call can show the form of the result
-                y = quiet().run(given.call, f, [np.zeros(x.shape[1:], x.dtype)[()] for x in sequences])
-                return outputs, [np.zeros((0, *x.shape), x.dtype) for x in outputs.values_in(y)]
-            rows = [kept(outputs.values_in(given.call(f, rows_at(sequences, at)))) for at in range(count)]
-            return outputs, stacked(rows)
+            for at in range(count):
+                outputs.add(given.call(f, rows_at(sequences, at)))
+            return outputs, outputs.stacked()
 
         def staged(recorder: Recorder) -> tuple[Rows, Values]:
             outputs, rows = Rows("result"), list(map(recording.one_row, sequences))
-            recorded, _ = recorder.record(
-                f, lambda f, *rows: outputs.values_in(given.call(f, rows)), (), rows
-            )
+            recorded, _ = recorder.record(f, lambda f, *rows: outputs.items_in(given.call(f, rows)), (), rows)
             if not count:
                 return outputs, [np.zeros((0, *y.shape), y.dtype) for y in recorded.routine.outputs]
             with recorder.running():
                 values = [ZERO, *map(Lanes, sequences), *recorded.captured]
                 return outputs, quiet().run(mapped, recorded.routine, values, count)
 
-        is_worth_it = not 0 < count <= recording.FEW_TRIPS
-        outputs, results = staged_or_stepwise(
-            [f, *given.shared], count, is_worth_it, staged, stepwise, at_once=True
-        )
-        assert outputs.structure is not None
+        roots, is_worth_it = [f, *given.shared], count > recording.FEW_TRIPS
+        outputs, results = staged_or_stepwise(roots, count, is_worth_it, staged, stepwise, at_once=True)
         return _placed(out_axes, outputs.structure, results)
 
     return Transformed(vmap, f, run, in_axes=in_axes, out_axes=out_axes)  # type: ignore[return-value]

@@ -8,6 +8,8 @@ from duals._adapt.arrays.promotable import PromotableArray
 from duals._array.handle import Handle
 from duals._array.views import is_scalar, view_of
 from duals._core.tags import running_trace
+from duals._loops.paths import stage
+from duals._loops.schedule import Unforeseen
 from duals._loops.staging import Staging
 from duals._native.state.facts import Slot
 from duals._native.state.snapshot import Snapshot
@@ -19,8 +21,10 @@ class Surroundings:
 
     def __init__(self, roots: Sequence[Any]) -> None:
         self._snapshot = Snapshot(roots, (), set(), set())
+        if "True" in self._snapshot.asks or not self._snapshot.words.isdisjoint(("True_", "False_")):
+            raise Unforeseen("it tests a truth value by its identity")
         self._snapshot.keep()
-        self._is_watched = running_trace() is not None  # already, for clocks and files
+        self._is_watched = running_trace() is not None
         things = (found.thing for found in self._snapshot.found.values())
         handles = (x for x in things if isinstance(x, Handle) and type(x) is not PromotableArray)
         self._cells = [view_of(x).cell for x in handles if not is_scalar(x)]
@@ -33,10 +37,13 @@ class Surroundings:
         for cell in self._cells:
             cell.owned = False  # so that a write leaves the old value whole
         watch = Watch(
-            self._snapshot, lambda reason: staging.give_up(reason, is_final=True), "duals._loops.paths"
+            self._snapshot,
+            lambda reason: staging.give_up(reason, is_final=True),
+            stage.__module__,
+            self._is_watched,
         )
         try:
-            with contextlib.nullcontext() if self._is_watched else watch():
+            with watch():
                 yield
             if watch.errors.seen:
                 staging.give_up("it catches an error")

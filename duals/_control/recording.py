@@ -1,20 +1,25 @@
 """Recording a user's function as the body of a loop, and running the loop in Python where that fails."""
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from duals._adapt.runtime.calls import Adapted, itself
+from duals._array.boundary import as_owned_result
 from duals._array.handle import wrap
+from duals._array.python_numbers import EXACT_INTS, as_number
 from duals._control.purity import Surroundings
+from duals._control.structure import as_operand, is_pythons
 from duals._core.conventions import errors_matter, policy
 from duals._core.debugging import debugging
 from duals._core.forms import emptied
 from duals._core.notes import Notes, Setting, current, innermost
 from duals._core.tags import Tag, is_active, peek, running_trace, tags_of
-from duals._core.types import Value
+from duals._core.types import DType, Value
 from duals._core.wrapper import Function
 from duals._loops.loop import ZERO, Values
 from duals._loops.paths import Recorded, stage
@@ -29,11 +34,19 @@ T = TypeVar("T")
 FEW_TRIPS = 16  # which Python makes sooner than they could be recorded
 
 
+class Unsettled(Exception):
+    """A carry has another dtype after the trip, which would not be the same if it had that one before."""
+
+    def __str__(self) -> str:
+        return "the dtype of a carry keeps changing"
+
+
 class Model(NamedTuple):
     """The form of a value that a body will get, and the tags that differentiate it."""
 
     form: Value
     tags: set[Tag]
+    is_pythons: bool = False
 
 
 def one_row(x: Value) -> Model:
@@ -41,53 +54,96 @@ def one_row(x: Value) -> Model:
     return Model(form_of(Variable(x.shape[1:], x.dtype)), tags_of([x]))
 
 
+def _settled(value: Value, was_pythons: bool, dtype: DType) -> Value:
+    """`value` in the `dtype` that a trip gives. Only for a Python number, such as 0, is that all the same."""
+    if value.dtype == dtype:
+        return value
+    if not was_pythons or dtype.kind == "c" or np.result_type(value.dtype.type(0).item(), dtype) != dtype:
+        raise Unsettled
+    return converted(value, dtype)
+
+
+def _traits(carries: list[Model]) -> list[Any]:
+    return [(x.form.dtype, bool(x.tags), x.is_pythons) for x in carries]
+
+
+def _as_output(item: Any, carry: Model | None) -> Value:
+    """A Python number, as in a reset to 0, leaves a carry its dtype."""
+    if type(item) is int and abs(item) >= EXACT_INTS:
+        raise Unforeseen("it gives a very large integer")
+    value = as_operand(item)
+    if carry is None or not is_pythons(item):
+        return value
+    return converted(value, np.result_type(value.dtype.type(0).item(), carry.form.dtype))
+
+
 class Recorder:
     """For one call of `scan`, `while_loop` or `vmap`, whose functions can reach these `roots`."""
 
     def __init__(self, roots: Sequence[Any], trips: int, at_once: bool) -> None:
-        self._at_once = at_once
-        self._surroundings, self._trips = Surroundings(list(map(itself, roots))), trips
+        self._surroundings, self._trips, self._at_once = (
+            Surroundings(list(map(itself, roots))),
+            trips,
+            at_once,
+        )
         self._has_transforms = False
-        self.carries: list[Model] = []  # as the last recording has found them to be on any trip
+        self.carries: list[Model] = []  # as they are on any trip, by the first recording
 
     def record(
-        self, f: Function, call: Callable[..., Values], carries: Values, others: Sequence[Model] = ()
+        self, f: Function, call: Callable[..., Values], items: Values, others: Sequence[Model] = ()
     ) -> tuple[Recorded, list[Value]]:
-        """``call(f, *carries, *others)`` on handles, which gives the new carries first; and the first ones.
+        """``call(f, *carries, *others)``, which gives the new carries first; and the values of the `items`.
 
-        The routine takes the index of the trip before these. A carry that starts as a constant, or as an
-        integer, may not stay one, and then `f` is recorded again.
+        The routine takes the index of the trip before these. A carry that starts as a constant, or as one of
+        Python's numbers, may not stay one, and then `f` is recorded again.
         """
-        adapted, carries = Adapted(f), list(carries)
-        varies = [*map(is_active, carries), *(bool(x.tags) for x in others)]
-        tags = tags_of(carries).union(*(x.tags for x in others))
+        if any(type(x) is int and abs(x) >= EXACT_INTS for x in items):
+            raise Unforeseen("it carries a very large integer")
+        values = list(map(as_operand, items))
+        carries = [
+            Model(emptied(peek(x)), tags_of([x]), is_pythons(item))
+            for x, item in zip(values, items, strict=True)
+        ]
+        tags = set[Tag]().union(*(x.tags for x in (*carries, *others)))
         while True:
-            forms = [*(emptied(peek(x)) for x in carries), *(x.form for x in others)]
-            recorded = stage(
-                Staging(tags, self._trips, self._at_once),
-                lambda _, *given: call(adapted, *map(wrap, given)),
-                [ZERO, *forms],
-                [False, *varies],
-                self._surroundings.unchanged,
-            )
+            models, stay = [*carries, *others], [x.is_pythons for x in carries]
+            recorded = self._once(functools.partial(call, Adapted(f)), models, tags, stay)
             routine, captured = recorded.routine, recorded.captured
             body = Routine(routine.inputs, routine.steps, routine.outputs[: len(carries)])
-            wider = body.settled([False, *varies, *map(is_active, captured)], slopes=True)[
-                1 : 1 + len(varies)
+            marks = [False, *(bool(x.tags) for x in models), *map(is_active, captured)]
+            before, tags = (tags, _traits(carries)), tags | tags_of(captured)
+            values = [
+                _settled(x, is_pythons(item), y.dtype)
+                for x, item, y in zip(values, items, body.outputs, strict=True)
             ]
-            dtypes = [np.result_type(x.dtype, y.dtype) for x, y in zip(carries, body.outputs, strict=True)]
-            if wider == varies and dtypes == [x.dtype for x in carries] and tags_of(captured) <= tags:
+            found = zip(values, body.settled(marks, slopes=True)[1:], stay, strict=False)
+            carries = [
+                Model(emptied(peek(x)), tags if varies else set(), stays) for x, varies, stays in found
+            ]
+            if before == (tags, _traits(carries)):
                 break
-            carries, varies, tags = list(map(converted, carries, dtypes)), wider, tags | tags_of(captured)
-        self.carries = [
-            Model(form, tags if does else set()) for form, does in zip(forms, varies, strict=True)
-        ]
-        if any(
-            y.dtype != dtype and y.dtype.char in "efF" for y, dtype in zip(body.outputs, dtypes, strict=True)
-        ):
-            raise Unforeseen("a carry loses precision after the first trip")
+        self.carries = self.carries or carries
         self._has_transforms |= recorded.has_transforms
-        return recorded, carries
+        return recorded, values
+
+    def _once(
+        self, call: Callable[..., Values], models: list[Model], tags: set[Tag], stay: list[bool]
+    ) -> Recorded:
+        """`stay` is left true for those carries that are Python's numbers on every path."""
+
+        def function(_: Value, *values: Value) -> Values:
+            handles = zip(map(wrap, values), models, strict=True)
+            items = call(*(as_number(x) if model.is_pythons else x for x, model in handles))
+            stay[:] = (does and is_pythons(x) for does, x in zip(stay, items, strict=False))
+            return [_as_output(x, model) for x, model in itertools.zip_longest(items, models[: len(stay)])]
+
+        forms, varies = [ZERO, *(x.form for x in models)], [False, *(bool(x.tags) for x in models)]
+        staging = Staging(tags, self._trips, self._at_once)
+        return stage(staging, function, forms, varies, self._surroundings.unchanged)
+
+    def as_results(self, carries: Values) -> list[Any]:
+        pairs = zip(map(as_owned_result, carries), self.carries, strict=True)
+        return [as_number(x) if model.is_pythons else x for x, model in pairs]
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -120,9 +176,12 @@ def staged_or_stepwise(
     stepwise: Callable[[], T],
     at_once: bool = False,
 ) -> T:
-    """The two give the same, but for NumPy's warnings. Only `stepwise` raises, as a Python loop would."""
+    """The two give the same, but for NumPy's warnings. Only `stepwise` raises, as a Python loop would.
+
+    With no `trips`, only a recording can show the form of the results.
+    """
     trace = running_trace()
-    if not (is_worth_it or trace) or policy.strict or debugging.is_on or errors_matter():
+    if trips and (not (is_worth_it or trace) or policy.strict or debugging.is_on or errors_matter()):
         return stepwise()
     earlier = {notes: notes.error for notes in innermost()}
     try:

@@ -1,7 +1,7 @@
 """What users pass to a loop and get from its body, as values and the containers around them."""
 
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +9,17 @@ import numpy as np
 from duals._adapt.arrays.promotable import adopt
 from duals._array.boundary import as_owned_result
 from duals._array.handle import Handle, as_value, wrap
+from duals._array.python_numbers import TrackedNumber
 from duals._array.trees import Tree, flatten, leaves_like, paths, unflatten
 from duals._array.trees.containers import is_array_literal
 from duals._array.trees.settings import number_kinds
 from duals._core.notes import unwitnessed
+from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import is_weak
-from duals._core.types import Value
-from duals._rules.structure import cast, copy
+from duals._core.types import Shape, Value
+from duals._loops.loop import Values
+from duals._rules.indexing import index
+from duals._rules.structure import along, cast, copy, stack
 from duals.errors import DualsValueError
 
 _NUMBER: Any = object()
@@ -27,10 +31,12 @@ def is_one_carry(x: Any) -> bool:
 
 
 def is_one_sequence(x: Any) -> bool:
-    """A tuple of lists is several."""
-    return is_array_literal(x) and (
-        type(x) is list or (bool(x) and not any(type(item) is list for item in x))
-    )
+    """A tuple of lists is several. One of text counts as one, so that it is refused and not passed whole."""
+    if type(x) not in (list, tuple):
+        return False
+    if x and all(isinstance(item, str | bytes) or callable(item) for item in x):
+        return True
+    return is_array_literal(x) and (type(x) is list or (bool(x) and list not in map(type, x)))
 
 
 def is_never_one(x: Any) -> bool:
@@ -38,9 +44,15 @@ def is_never_one(x: Any) -> bool:
 
 
 def is_numeric(leaf: Any) -> bool:
-    return isinstance(leaf, Handle | numbers.Number | list | tuple | range) or hasattr(
-        type(leaf), "__array__"
-    )
+    """Or else it passes through every trip as it is."""
+    if isinstance(leaf, str | bytes | set | frozenset):
+        return False
+    return isinstance(leaf, Handle | numbers.Number | Iterable) or hasattr(type(leaf), "__array__")
+
+
+def is_pythons(leaf: Any) -> bool:
+    """Whether it is one of Python's numbers, or stands for one."""
+    return type(leaf) in PYTHON_NUMBERS or type(leaf) is TrackedNumber
 
 
 def as_operand(leaf: Any) -> Value:
@@ -58,63 +70,116 @@ def for_user(value: Value) -> Any:
     return adopt([copy(value)]) if type(value) is np.ndarray else wrap(value)
 
 
+def rows_at(sequences: Values, at: int) -> list[Any]:
+    return [for_user(index(x, key=along(-x.ndim, at))) for x in sequences]
+
+
 class Structure(NamedTuple):
     """A nest of containers with gaps for its numbers. Text, None and the like stay in it."""
 
     tree: Tree | None
     leaves: list[Any]
+    name: str
 
     @classmethod
-    def of(cls, x: Any, is_leaf: Callable[[Any], bool]) -> tuple["Structure", Sequence[Value]]:
+    def of(cls, x: Any, is_leaf: Callable[[Any], bool], name: str) -> tuple["Structure", list[Any]]:
+        """And what `x` has in the gaps."""
         leaves, tree = flatten(x, is_leaf)
         gaps = [_NUMBER if is_numeric(leaf) else leaf for leaf in leaves]
-        return cls(tree, gaps), [as_operand(leaf) for leaf in leaves if is_numeric(leaf)]
+        return cls(tree, gaps, name), list(filter(is_numeric, leaves))
 
-    def filled(self, items: Sequence[Any]) -> Any:
+    def filled(self, items: Iterable[Any]) -> Any:
         given = iter(items)
         return unflatten(self.tree, (next(given) if leaf is _NUMBER else leaf for leaf in self.leaves))
 
-    def result(self, values: Sequence[Value]) -> Any:
-        return self.filled(list(map(as_owned_result, values)))
+    def result(self, values: Values) -> Any:
+        return self.filled(map(as_owned_result, values))
 
-    def names(self, name: str) -> Iterator[str]:
-        return (
-            path for path, leaf in zip(paths(self.tree, name), self.leaves, strict=True) if leaf is _NUMBER
-        )
+    def path(self, gap: int) -> str:
+        pairs = zip(paths(self.tree, self.name), self.leaves, strict=True)
+        return [path for path, leaf in pairs if leaf is _NUMBER][gap]
 
-    def items_in(self, x: Any, name: str) -> list[Any]:
-        """What `x`, which must have this structure, has in the gaps."""
-        found = leaves_like(self.tree, x, f"The {name}")
+    def items_in(self, x: Any, shapes: Sequence[Shape]) -> list[Any]:
+        """What `x` has in the gaps. It must have this structure, and these `shapes` there."""
+        found = leaves_like(self.tree, x, f"The {self.name}")
         for at, (leaf, own) in enumerate(zip(found, self.leaves, strict=True)):
             if is_numeric(leaf) != (own is _NUMBER) or not (own is _NUMBER or leaf is own or leaf == own):
                 before = "a number or an array" if own is _NUMBER else repr(own)
                 raise DualsValueError(
-                    f"{list(paths(self.tree, name))[at]} was {before}, and is now a {type(leaf).__name__}. "
-                    "Only numbers and arrays can change from trip to trip."
+                    f"{list(paths(self.tree, self.name))[at]} was {before}, and is now a "
+                    f"{type(leaf).__name__}. Only numbers and arrays can change from trip to trip."
                 )
-        return [leaf for leaf, own in zip(found, self.leaves, strict=True) if own is _NUMBER]
-
-    def require_shapes(self, values: Sequence[Value], models: Sequence[Value], name: str) -> None:
-        for at, (value, model) in enumerate(zip(values, models, strict=True)):
-            if value.shape != model.shape:
+        items = [leaf for leaf, own in zip(found, self.leaves, strict=True) if own is _NUMBER]
+        for at, (item, shape) in enumerate(zip(items, shapes, strict=True)):
+            if (now := shape_of(item)) != shape:
                 raise DualsValueError(
-                    f"{list(self.names(name))[at]} had the shape {model.shape}, and now has {value.shape}. "
-                    "It must have one shape on every trip, so start from an array of the full size."
+                    f"{self.path(at)} had the shape {shape}, and now has {now}. It must keep one shape, so "
+                    "start from an array of the full size. A list of numbers is passed as an array."
                 )
+        return items
+
+
+def shape_of(leaf: Any) -> Shape:
+    if isinstance(leaf, Handle | np.ndarray | np.generic | numbers.Number):
+        return () if is_pythons(leaf) else getattr(leaf, "shape", ())
+    shape: Shape = as_operand(leaf).shape
+    return shape
+
+
+class Carries:
+    """Those of a loop. The body has arrays of its own, and one that it gives back is not copied."""
+
+    def __init__(self, structure: Structure, items: Sequence[Any]) -> None:
+        self.structure, self.shapes = structure, list(map(shape_of, items))
+        self.items = list(items)
+        self._are_own = False
+
+    def given(self) -> Any:
+        if not self._are_own:
+            self.items, self._are_own = list(map(_own, self.items)), True
+        return self.structure.filled(self.items)
+
+    def items_in(self, carry: Any) -> list[Any]:
+        return self.structure.items_in(carry, self.shapes)
+
+    def take(self, carry: Any) -> None:
+        pairs = zip(self.items_in(carry), self.items, strict=True)
+        self.items = [new if new is old else _own(new) for new, old in pairs]
+
+    def result(self) -> Any:
+        return self.structure.filled(
+            x if is_pythons(x) else as_owned_result(as_operand(x)) for x in self.items
+        )
+
+
+def _own(leaf: Any) -> Any:
+    return leaf if is_pythons(leaf) else for_user(as_operand(leaf))
 
 
 class Rows:
-    """The results of the trips, one after the other."""
+    """The results of the trips, of which the first shows the structure."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
-        self.structure: Structure | None = None
-        self._first: Sequence[Value] = []
+        # With no trip and no recording, they are what np.array makes of an empty list.
+        self.structure = Structure(None, [_NUMBER], name)
+        self._shapes: list[Shape] | None = None
+        self._rows: list[Values] = []
 
-    def values_in(self, y: Any) -> Sequence[Value]:
-        if self.structure is None:
-            self.structure, self._first = Structure.of(y, is_never_one)
-            return self._first
-        values = list(map(as_operand, self.structure.items_in(y, self._name)))
-        self.structure.require_shapes(values, self._first, self._name)
-        return values
+    def items_in(self, y: Any) -> list[Any]:
+        if self._shapes is not None:
+            return self.structure.items_in(y, self._shapes)
+        self.structure, items = Structure.of(y, is_never_one, self.structure.name)
+        self._shapes = list(map(shape_of, items))
+        return items
+
+    def add(self, y: Any) -> None:
+        values = map(as_operand, self.items_in(y))
+        self._rows.append(
+            [x.copy() if type(x) is np.ndarray else x for x in values]
+        )  # the body may write again
+
+    def stacked(self) -> Values:
+        columns = zip(*self._rows, strict=True)
+        return (
+            [stack(*column, axis=-1 - column[0].ndim) for column in columns] if self._rows else [np.zeros(0)]
+        )

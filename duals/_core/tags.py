@@ -136,6 +136,9 @@ class Tag:
     def note_unconfirmed(self, notes: Notes) -> None:
         """A transform has ended with the doubts in `notes`, and no witness can run inside this tag."""
 
+    def note_recording(self) -> None:
+        """One run of a body is about to stand for all its trips."""
+
     def note_unrolled(self, place: str, reason: str) -> None:
         """The loop at this `place` is about to run trip by trip, in Python."""
 

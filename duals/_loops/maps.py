@@ -3,16 +3,13 @@
 No mode needs a rule for them, so they get vectors and threads, and patterns of sparsity see through them.
 """
 
-import numpy as np
-
 from duals._core.types import Value
-from duals._loops.constants import zeros
 from duals._loops.lanes import Batch, Lanes, is_lanes, one_by_one
 from duals._loops.loop import Values
 from duals._loops.routine import Routine, Variable, is_uneven
-from duals._loops.schedule import call
+from duals._loops.schedule import call, tables
 from duals._rules.indexing import index
-from duals._rules.structure import along, concatenate, reshaped, total
+from duals._rules.structure import along, concatenate, reshaped
 
 MOST_ENTRIES = 1 << 24  # in one array of a block of lanes, unless the inputs and outputs have more
 _FEW_LANES = 8
@@ -21,17 +18,18 @@ _SMALL_STATE = (
 )
 
 
-def _has_large_uneven_loop(routine: Routine, marks: list[bool]) -> bool:
-    """Such as one that takes back a `while_loop`, whose stacks every lane would need."""
+def _has_large_uneven_loop(routine: Routine, marks: list[bool], is_inner: bool = False) -> bool:
+    """One that would choose between the old and the new of a large carry, again and again."""
     found = routine.reached(marks, slopes=False)
     for step in (x for x in routine.steps if x.body):
         body, given = step.params["body"], [type(x) is Variable and x in found for x in step.operands]
         inner = body.settled([False, *given[2:]], slopes=False)
         if is_uneven(step, given):
             inner = [True] * len(step.results) + inner[len(step.results) :]
-            if step.params["most"] != 1 and sum(x.size for x in step.results) > _SMALL_STATE:
+            chosen = body.carries if step.params["most"] != 1 else [body.carries[at] for at in tables(body)]
+            if (is_inner or step.params["most"] != 1) and sum(x.size for x in chosen) > _SMALL_STATE:
                 return True
-        if _has_large_uneven_loop(body, inner):
+        if _has_large_uneven_loop(body, inner, is_inner or step.params["most"] != 1):
             return True
     return False
 
@@ -69,73 +67,3 @@ def mapped(routine: Routine, values: Values, count: int) -> Values:
         return results
     rest = block(count - whole, *part(slice(whole, None)))
     return [concatenate(y, more, axis=-y.ndim) for y, more in zip(results, rest, strict=True)]
-
-
-def _is_total(routine: Routine, x: Variable, place: int) -> bool:
-    """Whether the input `x` is only added to, and so reaches the output in this `place`."""
-    while len(uses := routine.uses.get(x, [])) == 1:
-        ((number, at),) = uses
-        if number == len(routine.steps):
-            return at == place
-        step = routine.steps[number]
-        if (
-            step.body
-            and 2 <= at < 2 + len(step.body.outputs)
-            and _is_total(step.body, step.body.inputs[at - 1], at - 2)
-        ):
-            following = step.results[at - 1]
-        elif step.operation.name == "add" or (step.operation.name == "subtract" and not at):
-            following = step.results[0]
-        else:
-            break
-        if (following.shape, following.dtype) != (x.shape, x.dtype) or x.dtype.kind not in "ifc":
-            break
-        x = following
-    return False
-
-
-def _stride(routine: Routine, x: Variable, y: Value) -> int | None:
-    """The constant that each trip adds to a carry, if it is a counter or stays as it is."""
-    if y is x:
-        return 0
-    step = next((step for step in routine.steps if type(y) is Variable and y in step.results), None)
-    if step is None or step.operation.name != "add" or x.shape or x.dtype.kind != "i" or y.dtype != x.dtype:
-        return None
-    others = [operand for operand in step.operands if operand is not x]
-    return int(others[0]) if len(others) == 1 and type(others[0]) is not Variable else None
-
-
-def independent_scan(routine: Routine, carries: Values, others: Values, count: int) -> Values | None:
-    """The last carries and the stacked outputs, if each carry is only a counter or a running total.
-
-    The `routine` takes the carries and the `others`, and gives the carries and then the outputs of its trip.
-    """
-    strides = [
-        _stride(routine, x, y) for x, y, _ in zip(routine.inputs, routine.outputs, carries, strict=False)
-    ]
-    if not all(
-        stride is not None or _is_total(routine, routine.inputs[at], at) for at, stride in enumerate(strides)
-    ):
-        return None
-    starts = [
-        zeros(x.shape, x.dtype)
-        if stride is None
-        else Lanes(x + np.arange(count, dtype=x.dtype) * stride)
-        if stride
-        else x
-        for x, stride in zip(carries, strides, strict=True)
-    ]
-    totals = [y for y, stride in zip(routine.outputs, strides, strict=False) if stride is None]
-    if count * sum(y.size for y in totals) > MOST_ENTRIES and any(y.size > 1 for y in totals):
-        return None
-    less = Routine(routine.inputs, routine.steps, [*totals, *routine.outputs[len(carries) :]])
-    results = iter(mapped(less, [*starts, *others], count))
-    last = [
-        x + total(next(results), axes=(-1 - x.ndim,))
-        if stride is None
-        else x + count * stride
-        if stride
-        else x
-        for x, stride in zip(carries, strides, strict=True)
-    ]
-    return [*last, *results]

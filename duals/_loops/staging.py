@@ -8,7 +8,7 @@ body runs again for each way that its decisions can go, and each run is a *path*
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
+from collections.abc import Hashable, Iterator, Sequence, Set
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -16,14 +16,15 @@ import numpy as np
 from duals._core.conventions import doubt_if, errors_matter
 from duals._core.forms import emptied, foresee, is_sampled
 from duals._core.notes import Notes, current
-from duals._core.operations import Effect, Operation
+from duals._core.operations import PYTHON_NUMBERS, Effect, Elementwise, Operation
 from duals._core.tags import OUTSIDE, Tag, Tracer, is_active, is_weak, peek, running_trace
-from duals._core.types import Params, Shaped, Value
+from duals._core.types import DType, Params, Shaped, Value
 from duals._loops.constants import compact, distinct_part, is_unset, same_bits
 from duals._loops.routine import Step, Variable, form_of
 from duals._loops.schedule import Unforeseen
 from duals._rules.constant import detach, logical_not
-from duals._rules.structure import anywhere, blank, cast, copy, is_any
+from duals._rules.structure import anywhere, blank, cast, converted, copy, is_any
+from duals._tricks.callers import users_line
 
 MOST_PATHS = 64
 _SMALL = 512  # entries up to which an array of floats is a constant of the body, whose zeros then fold away
@@ -59,12 +60,17 @@ class Decision(NamedTuple):
 class Staged(Tracer):
     """One that may carry a derivative has as its primal one that does not: a twin, for the same variable."""
 
-    __slots__ = ("is_twin", "variable")
+    __slots__ = ("is_twin", "is_weak", "variable")
     is_hollow = True
     tag: Staging
 
     def __init__(self, tag: Tag, primal: Shaped, variable: Variable, is_twin: bool = False) -> None:
         self.tag, self.primal, self.variable, self.is_twin = tag, primal, variable, is_twin  # type: ignore[assignment]
+        self.is_weak = False
+
+    @property
+    def weak(self) -> bool:
+        return self.is_weak
 
 
 class _Varying(Tag):
@@ -87,6 +93,8 @@ class Staging(Tag):
         self._varying = _Varying(self, tags)
         super().__init__(OUTSIDE.make_handle)
         self._around = running_trace()
+        if self._around:
+            self._around.note_recording()
         # Among many trips, as among many entries, some comparisons are close by chance.
         self.crowd: int = max(1, trips // _CROWD) * getattr(self._around, "crowd", 1)
         self.lanes: int = (max(trips, 1) if at_once else 1) * getattr(self._around, "lanes", 1)
@@ -112,13 +120,11 @@ class Staging(Tag):
             return Staged(self, form, variable)
         return Staged(self._varying, Staged(self, form, variable, is_twin=True), variable)
 
-    def operand(self, x: Value, others: Iterable[Value] = ()) -> Value:
-        """What stands for `x` in a step. A Python number under `jit` gets the precision of the `others`."""
+    def operand(self, x: Value) -> Value:
+        """What stands for `x` in a step."""
+        x = self._strong(x, x.dtype) if is_weak(x) else x
         if type(x) is Staged and x.tag in (self, self._varying):
             return detach(Staged(self, x.primal, x.variable)).variable if x.is_twin else x.variable
-        if is_weak(x):
-            dtype = np.result_type(*map(_form, (x, *others)))
-            x = self._casts.setdefault((id(x), dtype), (x, cast(x, dtype=dtype)))[1]
         if isinstance(x, Tracer):
             return self._capture(id(x), x)
         if type(x) is not np.ndarray or is_unset(x):
@@ -148,38 +154,49 @@ class Staging(Tag):
         if errors_matter():
             self.give_up("it asks np.errstate for more than warnings")
         self.has_transforms |= current.notes is not self.notes
+        operands = self._without_weak(operation, operands)
         marks, body = list(map(is_active, operands)), params.get("body")
         if body is not None:
             params = {name: x for name, x in params.items() if name != "owned"}
             y: Value = tuple(map(form_of, body.inputs[: 1 + len(body.outputs)]))
             varies = body.settled([False, *marks[2:]], slopes=True)
         else:
-            y = (
-                ()
-                if isinstance(operation, Effect)
-                else foresee(operation, list(map(_form, operands)), params)
-            )
+            y = () if isinstance(operation, Effect) else foresee(operation, list(map(peek, operands)), params)
             varies = [any(marks) and operation.kind != "constant"] * (len(y) if type(y) is tuple else 1)
         parts = y if type(y) is tuple else (y,)
-        if operation is copy:  # no step overwrites anything, so only its layout is new
-            return self.tracer(self.operand(operands[0]), y, varies[0])
+        if operation is copy or (operation is cast and y.dtype == operands[0].dtype):
+            return self.tracer(self.operand(operands[0]), y, varies[0])  # no step overwrites anything
         if operation is blank:  # which needs nothing of its operand
             operands, params = (np.False_,), {"ndim": 0, "shape": y.shape, "dtype": y.dtype}
         if is_sampled(operation) and any(not x.size for x in parts):
             self.give_up("the shape of one of its arrays depends on the data, as after a mask")
-        mixed = (
-            operands if operation.kind != "linear" else operands[:2] if operation.coupling == "choice" else ()
-        )
         results = tuple(Variable(x.shape, x.dtype) for x in parts)
         step = Step(
-            operation,
-            tuple(self.operand(x, mixed) for x in operands),
-            params,
-            results,
-            parts is y and bool(parts),
+            operation, tuple(map(self.operand, operands)), params, results, parts is y and bool(parts)
         )
         tracers = tuple(map(self.tracer, self._taken(step).results, parts, varies))
         return tracers if parts is y else tracers[0]
+
+    def _without_weak(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+        """Each stand-in for a Python number, in the dtype that it takes here. To Python, True + True is 2."""
+        if not any(map(is_weak, operands)):
+            return operands
+        count = 2 if operation.coupling == "choice" else 0 if operation.kind == "linear" else len(operands)
+        met = [peek(x).item() if is_weak(x) else peek(x) for x in operands[:count]]
+        if isinstance(operation, Elementwise) and PYTHON_NUMBERS.issuperset(map(type, met)):
+            met.append(0)
+        is_mixed = count and not is_sampled(operation) and operation.kind != "control"
+        return [
+            self._strong(x, np.result_type(*met) if is_mixed and at < count else x.dtype) if is_weak(x) else x
+            for at, x in enumerate(operands)
+        ]
+
+    def _strong(self, x: Value, dtype: DType) -> Value:
+        if x.tag is self:
+            return converted(Staged(self, x.primal, x.variable, x.is_twin), dtype)
+        if (id(x), dtype) not in self._casts:
+            self._casts[id(x), dtype] = x, cast(x, dtype=dtype)
+        return self._casts[id(x), dtype][1]
 
     elementwise = linear = bilinear = general = constant = control = record
 
@@ -206,9 +223,8 @@ class Staging(Tag):
     def pin(self, tracer: Tracer) -> Shaped:
         assert isinstance(tracer, Staged)
         if tracer.dtype != bool or tracer.size != 1:
-            kind = "an integer" if tracer.dtype.kind in "iu" else "a value"
             self.give_up(
-                f"Python needs {kind} that changes from trip to trip, as for text, a list or a range"
+                f"Python needs the very value of a number that changes with each trip, at {users_line()}"
             )
         decisions = [x for x in self.path[: self._at] if type(x) is Decision]
         if len(decisions) >= MOST_PATHS:
@@ -242,6 +258,12 @@ class Staging(Tag):
     def expect(self, tracer: Tracer, usual: bool) -> bool:
         forbid(logical_not(tracer) if usual else tracer, reason="a value is one that needs special care")
         return usual
+
+    def weakened(self, tracer: Value) -> Staged:
+        wide = converted(tracer, np.result_type(tracer.dtype.type(0).item()))
+        weak = Staged(self, wide.primal, wide.variable, wide.is_twin)
+        weak.is_weak = True
+        return weak
 
     def give_up(self, reason: str, is_final: bool = False) -> NoReturn:
         self._failure = Abandoned(self, reason, is_final)
@@ -290,10 +312,6 @@ class Staging(Tag):
             if b.keys() == {None}
             else {step.results[0]: 1}
         )
-
-
-def _form(x: Value) -> Value:
-    return peek(x).item() if is_weak(x) else peek(x)
 
 
 def _outline(entry: Step | Decision) -> Any:

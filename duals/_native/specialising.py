@@ -297,6 +297,7 @@ class _Attempt:
         if (
             has_caught
             or self._trace.has_skipped
+            or self._trace.has_recorded
             or (changes and self._sources)
             or during.has_kept_a_stand_in(changes)
         ):

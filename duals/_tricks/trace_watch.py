@@ -15,7 +15,7 @@ import random
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType
+from types import BuiltinFunctionType, CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ _OUTSIDE = {
     **{("datetime", name): "the clock" for name in ("now", "utcnow", "today")},
     **{(module, name): "a file" for module in ("io", "_io", os.name) for name in _FILES + _FILE_SYSTEM},
     ("numpy", "fromfile"): "a file",
-    (os.name, "urandom"): "fresh random numbers",
+    **dict.fromkeys(((os.name, "urandom"), ("random", "seed")), "fresh random numbers"),
     ("builtins", "input"): "the keyboard",
     **{("_socket", name): "a socket" for name in ("connect", "recv", "recv_into")},
     ("_sqlite3", "connect"): "a database",
@@ -47,6 +47,15 @@ _NAMES = {"print", *(name for _, name in _OUTSIDE)}
 # These run operations that compiled code will run again.
 _RUN_AGAIN = {("duals._native.trace.interpreter", "_evaluate"), ("duals._native.run.engine", "tried")}
 _IN_MEMORY = ("StringIO", "BytesIO")
+
+
+def _source(function: Any) -> str | None:
+    """Where the results of one of Python's own functions come from, if that is outside the program."""
+    if not isinstance(function, BuiltinFunctionType):
+        return None
+    kind = owner if isinstance(owner := function.__self__, type) else type(owner)
+    source = _OUTSIDE.get((function.__module__ or kind.__module__, function.__name__))
+    return None if kind.__name__ in _IN_MEMORY else source
 
 
 def _shared(names: tuple[str, ...]) -> Iterator[Any]:
@@ -94,7 +103,10 @@ def _interrupts(frame: FrameType) -> bool:
 class Watch:
     """Python calls this on each call in this thread, before the callee runs."""
 
-    def __init__(self, snapshot: Snapshot, refuse: Callable[[str], Any], caller: str) -> None:
+    def __init__(
+        self, snapshot: Snapshot, refuse: Callable[[str], Any], caller: str, is_inner: bool = False
+    ) -> None:
+        self._is_inner = is_inner  # so that another watch is running, which goes on, and sees to errors
         self._snapshot, self._refuse = snapshot, refuse
         self._caller = caller  # the module that has called the user's function
         self._seen: set[int] = set()  # code by identity, which is much faster to hash
@@ -112,7 +124,12 @@ class Watch:
         gc.callbacks.insert(0, first)
         gc.callbacks.append(last)
         try:
-            sys.setprofile(hook := self._hook())
+            sys.setprofile(hook := self._hook(before if self._is_inner else None))
+            for x in (found.thing for found in self._snapshot.found.values()):
+                # No hook sees the call that a partial makes.
+                is_hidden = type(x) is functools.partial or "partial" in self._snapshot.words
+                if is_hidden and (source := _source(x.func if type(x) is functools.partial else x)):
+                    self._refuse(f"it can use {source}")
             with self.errors:
                 yield
             if sys.getprofile() is not hook:
@@ -128,7 +145,7 @@ class Watch:
         if phase == when and thread == threading.get_ident():
             self._is_collecting = phase == "start"
 
-    def _hook(self) -> Callable[[FrameType, str, Any], None]:
+    def _hook(self, outer: Any) -> Callable[[FrameType, str, Any], None]:
         """This runs some hundred times for each step of a trace, and nearly always has nothing to do."""
         seen = self._seen
 
@@ -139,18 +156,22 @@ class Watch:
             elif event != "return" and function.__name__ in _NAMES:
                 self._builtin(frame, event, function)
 
-        return hook
+        def both(*event: Any) -> None:
+            hook(*event)
+            outer(*event)
+
+        return hook if outer is None else both
 
     def _builtin(self, frame: FrameType, event: str, function: Any) -> None:
         if function is print:
             self._printing += 1 if event == "c_call" else -1
         elif event == "c_call":
-            owner = getattr(function, "__self__", None)
-            kind = owner if isinstance(owner, type) else type(owner)
-            source = _OUTSIDE.get((function.__module__ or kind.__module__, function.__name__))
             if function is sys._getframe and _is_ours_or_pythons(_module(frame)):
                 return
-            if source and kind.__name__ not in _IN_MEMORY and self._matters(frame):
+            is_seeded = (
+                function.__name__ == "seed" and frame.f_locals.get("a", 0) is not None
+            )  # random.Random's
+            if (source := _source(function)) and not is_seeded and self._matters(frame):
                 self._refuse(f"it uses {source}")
 
     def _matters(self, frame: FrameType | None) -> bool:
@@ -180,7 +201,7 @@ class Watch:
                 self._admit(frame)
             if obstacle := _obstacle(code):
                 self._refuse(obstacle)
-            if "errors" in names_in(code).asks:
+            if "errors" in names_in(code).asks and not self._is_inner:
                 self.errors.start(frame)
             if "type" in names_in(code).asks and not is_rewritten(code):
                 self.asks_type = True

@@ -10,18 +10,28 @@ from duals._adapt.runtime.operators import Operand
 from duals._adapt.runtime.protocols import PLAIN, checked, iterated, method
 from duals._adapt.substitutes.constructors import join
 from duals._array.foreign.homes import home
-from duals._array.handle import Handle
+from duals._array.handle import SCALARS, Handle, unwrap
+from duals._array.python_numbers import as_number
+from duals._core.tags import is_staged
 
 
 def _is_a_librarys(x: Any) -> bool:
     return home(type(x).__module__) == "library" and not issubclass(type(x), Handle)
 
 
+def _listed(x: Any, key: Any) -> Any:
+    """The body of a loop cannot tell Python the index, so a list of like numbers serves as an array."""
+    if is_staged(unwrap(key)) and len(kinds := set(map(type, x))) == 1 and kinds <= {int, float, np.float64}:
+        entry = take(np.array(x), key)
+        return entry if np.float64 in kinds else as_number(entry)
+    return x[key]
+
+
 def item(x: Any, key: Any, /) -> Any:
     """``x[key]``."""
     kind = type(x)
     if kind in PLAIN:
-        return x[key]
+        return _listed(x, key) if type(key) in SCALARS and kind in (list, tuple) else x[key]
     if kind is np.ndarray:
         if SHADOWS and (shadow := current(x)) is not x:
             # A view stays a real one, so that the user may keep it.

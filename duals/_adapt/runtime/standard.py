@@ -32,6 +32,7 @@ from duals._core.wrapper import Function
 from duals._loops.staging import forbid
 from duals._rules import constant
 from duals._rules.piecewise import absolute
+from duals._rules.structure import where
 from duals._tricks.threads import start_with
 
 # By the identity of the original. A method of a built-in class is listed under that of the class's entry.
@@ -122,8 +123,26 @@ def _reversed(x: Any, /) -> Any:
     return entries(x, reversed(range(len(x)))) if is_float_vector(x) else HOOKS[reversed](x)
 
 
+_BEATS: dict[Function, Function] = {min: operator.lt, max: operator.gt}
+
+
+def _are_staged_numbers(items: Any) -> bool:
+    ours = [unwrap(x) for x in items if type(x) in SCALARS]
+    is_plain = all(type(x) in SCALARS or type(x) in (int, float, np.float64, np.int64) for x in items)
+    return is_plain and any(map(is_staged, ours))
+
+
+def _better(beats: Function, best: Any, x: Any) -> Any:
+    """With no decision in Python, each of which doubles the paths through the body of a loop."""
+    chosen = wrap(where(unwrap(beats(x, best)), unwrap(x), unwrap(best)))
+    return as_number(chosen) if {best.__class__, x.__class__} <= {int, float} else chosen
+
+
 def _ordering(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Keys are compared by our hooks, in case they are the user's objects."""
+    items = args[0] if len(args) == 1 and type(args[0]) in (list, tuple) else args
+    if original in _BEATS and not kwargs and len(items) > 1 and _are_staged_numbers(items):
+        return functools.reduce(functools.partial(_better, _BEATS[original]), items)
     if len(args) > 1 and not kwargs and PLAIN.issuperset(map(type, args)):
         return original(*args)
     key = _adapted(kwargs.get("key"))

@@ -10,7 +10,7 @@ from duals._array.decisions import TEXT
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import borrow, is_scalar, view_of
 from duals._core.notes import Doubt, doubt
-from duals._core.tags import Tracer, is_active, pin, running, without_derivatives
+from duals._core.tags import Tracer, is_active, pin, running
 from duals._core.types import Value
 from duals._rules.indexing import index
 from duals._tricks import callers
@@ -69,9 +69,10 @@ def _note_objects(x: Any) -> None:
     if not isinstance(x, Tracer):
         return
     if x.tag.is_staging:
-        x = without_derivatives(x)
+        x = x.primal if is_active(x) else x
     if not is_active(x):
-        return x.tag.note_objects(x)
+        x.tag.note_objects(x)
+        return
     if (notes := x.tag.notes) is not None and x.tag.alive:
         if notes.setting.way == "first":  # the transform now adapts `f`
             notes.error = DerivativeLostError("An array of objects would not act as one of floats does.")

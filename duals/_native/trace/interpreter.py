@@ -58,7 +58,7 @@ class Trace(Tag):
         self.is_a_body = False  # of a loop, so that there are no values to be had
         self.has_skipped = False  # whether any value is hollow
         self.needs_values = False
-        self.has_loops = False
+        self.has_loops = self.has_recorded = False
         self.bodies: dict[Hashable, Body] = {}  # of loops, which the traces for one call share
         self.unrolled: dict[str, None] = {}  # the loops that have run in Python, and why
         self.side_effects: Container[Hashable] = ()
@@ -127,6 +127,9 @@ class Trace(Tag):
             self.signs = loops.weighed(tracer, *self.signs)
         elif self._signs_seen >= MANY_SIGNS and not self.is_a_body:
             self._need_values()
+
+    def note_recording(self) -> None:
+        self.has_recorded = True
 
     def note_unrolled(self, place: str, reason: str) -> None:
         if self.refusal:
