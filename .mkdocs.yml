@@ -20,6 +20,7 @@ nav:
       - SciPy's solvers: solvers.md
       - Uncertainties: uncertainties.md
       - jit: jit.md
+      - Loops: loops.md
       - Reverse mode: reverse-mode.md
       - Sparse: sparse.md
       - Batches: batches.md

@@ -44,6 +44,9 @@ SIGNATURES = {
     "sparse_hessian": "(f, argnums=0, *, sparsity=None, has_aux=False)",
     "curve_jacobian": "(model, *, mode='auto')",
     "root": "(residual, guess, *params, solver=None, batch_ndim=0)",
+    "scan": "(f, init, xs=None, length=None)",
+    "while_loop": "(cond, body, init)",
+    "vmap": "(f, in_axes=0, out_axes=0)",
     "check": "(f, x, *args, order=1, against=None)",
     "flatten": "(x)",
     "propagate": "(f, x, *args, std=None, cov=None)",
@@ -100,7 +103,7 @@ def test_signature(name):
 
 def test_the_attributes_of_reports():
     compiled, checked = duals.jit_report(duals.jit(abs)), duals.check(np.sin, 1.0)
-    assert {*vars(compiled)} == {"variants", "compile_time", "numpy_calls", "fallbacks"}
+    assert {*vars(compiled)} == {"variants", "compile_time", "numpy_calls", "fallbacks", "unrolled"}
     assert {name for name in vars(checked) if not name.startswith("_")} == {"verdict", "worst", "alone"}
 
 
@@ -116,6 +119,7 @@ def test_results_pickled_by_the_first_release():
     stored = pickle.loads((FIXTURES / "results_1.pickle").read_bytes())
     compiled, agree, wrong, error = (stored[name] for name in ("jit", "agree", "wrong", "diverged"))
     assert type(compiled) is duals.JitReport and (compiled.variants, compiled.fallbacks) == (1, ())
+    assert compiled.unrolled == ()
     assert "left to NumPy: opaque" in str(compiled)
     assert type(agree) is type(wrong) is duals.CheckReport and agree and not wrong
     assert "Worst entry: d f / d x[1], where 'against' stands alone." in str(wrong)

@@ -25,6 +25,16 @@ def anything(x: Any, y: float = 0.0) -> object:
     return x
 
 
+def looped(x: Array) -> None:
+    assert_type(duals.scan(lambda carry, row: (carry, row), x, x), tuple[Array, Any])
+    assert_type(duals.while_loop(lambda carry: False, field, x), Array)
+    mapped: duals.Transformed = duals.vmap(loss)
+    assert_type(mapped(np.ones((2, 3))), Any)
+
+
+looped(np.ones(2))
+
+
 def make() -> duals.Transformed:
     return duals.grad(loss)
 
