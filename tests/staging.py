@@ -20,7 +20,7 @@ def _fail(what, error):
     pytest.fail(f"{what} fell back to Python: {getattr(error, 'reason', error)}\n{details}")
 
 
-def _only_staged(roots, trips, is_worth_it, staged, stepwise):
+def _only_staged(roots, trips, is_worth_it, staged, stepwise, **options):
     errors = [None]
 
     def watched(recorder):
@@ -30,7 +30,10 @@ def _only_staged(roots, trips, is_worth_it, staged, stepwise):
             errors.append(error)
             raise
 
-    return recording.staged_or_stepwise(roots, trips, True, watched, lambda: _fail("A loop", errors[-1]))
+    def refuse():
+        _fail("A loop", errors[-1])
+
+    return recording.staged_or_stepwise(roots, trips, True, watched, refuse, **options)
 
 
 def forbid_fallbacks(monkeypatch):

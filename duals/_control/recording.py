@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from duals._adapt.runtime.calls import Adapted, itself
-from duals._array.boundary import as_owned_result
 from duals._array.handle import wrap
 from duals._array.python_numbers import EXACT_INTS, as_number
 from duals._control.purity import Surroundings
-from duals._control.structure import as_operand, is_pythons
+from duals._control.structure import as_operand, as_result, is_pythons
 from duals._core.conventions import errors_matter, policy
 from duals._core.debugging import debugging
 from duals._core.forms import emptied
@@ -142,7 +141,7 @@ class Recorder:
         return stage(staging, function, forms, varies, self._surroundings.unchanged)
 
     def as_results(self, carries: Values) -> list[Any]:
-        pairs = zip(map(as_owned_result, carries), self.carries, strict=True)
+        pairs = zip(map(as_result, carries), self.carries, strict=True)
         return [as_number(x) if model.is_pythons else x for x, model in pairs]
 
     @contextlib.contextmanager

@@ -15,7 +15,7 @@ from duals._array.trees.containers import is_array_literal
 from duals._array.trees.settings import number_kinds
 from duals._core.notes import unwitnessed
 from duals._core.operations import PYTHON_NUMBERS
-from duals._core.tags import is_weak
+from duals._core.tags import is_weak, running
 from duals._core.types import Shape, Value
 from duals._loops.loop import Values
 from duals._rules.indexing import index
@@ -70,6 +70,11 @@ def for_user(value: Value) -> Any:
     return adopt([copy(value)]) if type(value) is np.ndarray else wrap(value)
 
 
+def as_result(value: Value) -> Any:
+    """Adapted code may go on to write our numbers to it."""
+    return adopt([as_owned_result(value)]) if running.adapted else as_owned_result(value)
+
+
 def rows_at(sequences: Values, at: int) -> list[Any]:
     return [for_user(index(x, key=along(-x.ndim, at))) for x in sequences]
 
@@ -93,7 +98,7 @@ class Structure(NamedTuple):
         return unflatten(self.tree, (next(given) if leaf is _NUMBER else leaf for leaf in self.leaves))
 
     def result(self, values: Values) -> Any:
-        return self.filled(map(as_owned_result, values))
+        return self.filled(map(as_result, values))
 
     def path(self, gap: int) -> str:
         pairs = zip(paths(self.tree, self.name), self.leaves, strict=True)
@@ -147,9 +152,7 @@ class Carries:
         self.items = [new if new is old else _own(new) for new, old in pairs]
 
     def result(self) -> Any:
-        return self.structure.filled(
-            x if is_pythons(x) else as_owned_result(as_operand(x)) for x in self.items
-        )
+        return self.structure.filled(x if is_pythons(x) else as_result(as_operand(x)) for x in self.items)
 
 
 def _own(leaf: Any) -> Any:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duals._core.forms import is_sampled
+from duals._core.forms import is_sampled, sample
 from duals._core.operations import REALS
 from duals._core.types import Value
-from duals._loops.constants import is_unset, unset, zeros
+from duals._loops.constants import is_unset, unset
 from duals._loops.loop import ENDLESS, ZERO, Function, Values, looped, only_if, row, with_row
-from duals._loops.routine import Routine, Step, Variable, applied
+from duals._loops.routine import Routine, Step, Variable, applied, form_of
 from duals._loops.schedule import call
 from duals._rules.constant import detach, logical_and
 from duals._rules.indexing import gather, last_writes, scatter
@@ -179,7 +179,7 @@ class Batch:
             return applied(step, [own.get(at, x) for at, x in enumerate(operands)])
 
         def masked(is_wanted: Value, *given: Value) -> Values:
-            return only_if(is_wanted, single, [zeros(x.shape, x.dtype) for x in step.results], given)
+            return only_if(is_wanted, single, [sample(form_of(x)) for x in step.results], given)
 
         values = [operands[at] for at in varying]
         if self._mask is None:

@@ -39,7 +39,7 @@ def mapped(routine: Routine, values: Values, count: int) -> Values:
     marks = list(map(is_lanes, values))
     own = routine.reached(marks, slopes=False)
     inner = (x.body.largest for x in routine.steps if x.body)
-    largest = max(1, *(x.size for x in own), *inner)
+    largest = max([1, *(x.size for x in own), *inner])
     given = sum(x.size for x in (*routine.inputs, *routine.outputs) if type(x) is Variable and x in own)
     size = max(MOST_ENTRIES, given * count) // largest
     if size < min(count, _FEW_LANES) or _has_large_uneven_loop(routine, marks):

@@ -226,6 +226,10 @@ class Staging(Tag):
             self.give_up(
                 f"Python needs the very value of a number that changes with each trip, at {users_line()}"
             )
+        if isinstance(inner := running_trace(), Staging) and inner is not self:
+            # Each run of the inner body makes this value anew. Only its own steps have a place on its path.
+            opposite = logical_not(inner.tracer(inner.operand(tracer), tracer.primal, False))
+            return np.full(tracer.shape, not inner.pin(opposite))[()]
         decisions = [x for x in self.path[: self._at] if type(x) is Decision]
         if len(decisions) >= MOST_PATHS:
             self._give_up_on_paths()

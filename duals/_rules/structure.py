@@ -62,8 +62,8 @@ blank = Linear(
 
 # A cotangent c stands for the real functional t -> Re(c t), so no product is ever conjugated.
 conjugate: Linear = Linear(np.conjugate, lambda cotangent, shapes: [conjugate(cotangent)], coupling="entry")
-real = Linear(np.real, _unchanged, coupling="entry")
-imag = Linear(np.imag, lambda cotangent, shapes: [cotangent * -1j], coupling="entry")
+real = Linear(np.real, _unchanged, coupling="entry", form=view_form(np.real))
+imag = Linear(np.imag, lambda cotangent, shapes: [cotangent * -1j], coupling="entry", form=view_form(np.imag))
 
 
 def _reshape(x: Value, *, ndim: int, shape: Shape) -> Value:

@@ -9,9 +9,12 @@ import numpy as np
 from duals._adapt.substitutes.faithful import is_traced
 from duals._array.functions.common import conjugated, inexact
 from duals._array.handle import as_array, as_value, wrap
-from duals._core.tags import pin
+from duals._array.python_numbers import as_number
+from duals._core.tags import is_staged, pin
+from duals._loops.loop import ZERO, looped
 from duals._rules.constant import opaque
 from duals._rules.linalg import mirrored
+from duals._rules.products import matmul
 
 
 def _matrix(a: Any) -> Any:
@@ -119,21 +122,23 @@ def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
 
 
 def _halvings(a: Any) -> Any:
-    return np.maximum(np.frexp(np.abs(a).sum(-2).max(initial=0) / 2)[1], 0)
+    return np.int64(max(np.frexp(np.abs(a).sum(-2).max(initial=0) / 2)[1], 0))
 
 
 def expm(A: Any) -> Any:
     """Halve until the norm is under 2, take the [13/13] Padé approximant, and square back."""
     a = _matrix(A)
-    halvings = int(pin(opaque(as_value(a), function=_halvings, name="expm")))
-    a = a * 0.5**halvings
+    halvings = opaque(as_value(a), function=_halvings, name="expm")
+    a = a * 0.5 ** (as_number(wrap(halvings)) if is_staged(halvings) else int(pin(halvings)))
     power = even = np.eye(a.shape[-1], dtype=a.dtype)
     odd, term = 0.0, 1.0
     for k in range(1, 14):
         power, term = power @ a, term * (14 - k) / (k * (27 - k))
         odd, even = (odd + term * power, even) if k % 2 else (odd, even + term * power)
     result = np.linalg.solve(even - odd, even + odd)
-    for _ in range(halvings):
+    if is_staged(halvings):
+        return wrap(looped(lambda _, x: [matmul(x, x)], ZERO, halvings, [as_value(result)])[1][0])
+    for _ in range(pin(halvings)):
         result = result @ result
     return result
 

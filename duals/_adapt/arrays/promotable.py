@@ -143,18 +143,18 @@ class PromotableArray(_Slots):
     def __getitem__(self, key: Any) -> Any:
         if type(key) is int and self._array.ndim == 1:
             return self._array[key]
-        if type(key) is slice and self._array.ndim:
+        if type(key) is slice and self._array.ndim and type(key.start) in ATOMS and type(key.stop) in ATOMS:
             return _new(self._array[key], root_of(self), lambda: self[key])
-        if (model := find_model(key)) is not None and _is_made_in_the_body(self, unwrap(model)):
+        if (model := _staged_index(key)) is not None and root_of(self)._born >= _body_began():
             return promote(self, model)[key]
         return call(take, (self, key), {})
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        if type(key) in ATOMS and type(item) in ATOMS:
+        if type(key) is int and type(item) in ATOMS:
             self._array[key] = item
-        elif type(key) in ATOMS and type(item) is PromotableArray:
+        elif type(key) is int and type(item) is PromotableArray:
             self._array[key] = item._array
-        elif (model := find_model((key, item))) is None:
+        elif (model := find_model((key, item))) is None and (model := _staged_index(key)) is None:
             self._array[real_arrays(key)] = real_arrays(item)
         else:
             promote(self, model)[key] = item
@@ -280,7 +280,7 @@ def promote(promotable: Any, model: Any) -> Any:
 
 def _promote(promotable: PromotableArray, model: Any) -> Any:
     root = root_of(promotable)
-    if (trace := running_trace()) and trace.is_staging and root._born < trace.order:
+    if root._born < _body_began() and (trace := running_trace()):
         trace.give_up("it writes to an array that was made before the loop")
     members = [root, *(root._views.values() if root._views else ())]
     if _is_aliased(members):
@@ -364,21 +364,22 @@ def _received(box: Any, at: int, lent: list[PromotableArray], origin: Function |
     return adopt(box, at)
 
 
-def _is_made_in_the_body(promotable: PromotableArray, index: Any) -> bool:
-    return is_staged(index) and root_of(promotable)._born >= running_trace().order  # type: ignore[union-attr]
+def _staged_index(key: Any) -> Any:
+    """A part of `key` that changes with each trip of a loop that is being recorded, or None."""
+    items = key if type(key) is tuple else (key,)
+    found = find_model([(x.start, x.stop) if type(x) is slice else x for x in items])
+    return found if found is not None and is_staged(unwrap(found)) else None
+
+
+def _body_began() -> int:
+    """The order of the tag that is recording one, or else 0."""
+    trace = running_trace()
+    return trace.order if trace and trace.is_staging else 0
 
 
 def take(array: Any, key: Any) -> Any:
-    """``array[key]``, where under `jit` the key may be traced."""
-    items = key if type(key) is tuple else (key,)
-    ends = [(x.start, x.stop) if type(x) is slice else x for x in items]
-    moving = find_model(ends)
-    if (
-        moving is not None
-        and is_staged(unwrap(moving))
-        and type(array) is np.ndarray
-        and array.dtype.kind in "biufc"
-    ):
+    """``array[key]``, where under `jit` or in a loop the key may be traced."""
+    if type(array) is np.ndarray and array.dtype.kind in "biufc" and _staged_index(key) is not None:
         lifted = wrap(running_trace().lifted(array))  # type: ignore[union-attr]
         view_of(lifted).writable = False  # a write would not reach `array`
         return lifted[key]

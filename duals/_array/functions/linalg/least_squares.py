@@ -20,7 +20,16 @@ from duals._rules.indexing import index
 from duals._rules.linalg import adjoint, solve
 from duals._rules.products import matmul
 from duals._rules.spectra import columns
-from duals._rules.structure import along, concatenate, conjugated, converted, real_part, reshaped, total
+from duals._rules.structure import (
+    along,
+    concatenate,
+    conjugated,
+    converted,
+    is_any,
+    real_part,
+    reshaped,
+    total,
+)
 from duals.errors import DerivativeLostError, SingularPointError
 
 implements(np.linalg.matrix_rank)(on_values(np.linalg.matrix_rank))
@@ -113,7 +122,8 @@ def _pseudoinverse(a: Value, cutoff: Value) -> tuple[Value, Value]:
         a, cutoff, function=lambda *x: _truncated_inverse(x[0], x[1], order), name="pinv"
     )
     if order:
-        inverse = least_squares.pinv(a, inverse, scale, doublings=int(pin(doublings)))
+        doublings = int(pin(doublings)) if is_any(doublings != 0) else 0
+        inverse = least_squares.pinv(a, inverse, scale, doublings=doublings)
     return inverse, rank
 
 

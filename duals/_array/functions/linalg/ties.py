@@ -27,7 +27,7 @@ from duals._array.functions.linalg.watched import numbered, watched
 from duals._array.handle import wrap
 from duals._core.conventions import policy, quiet, refusal
 from duals._core.notes import Doubt, current, doubt
-from duals._core.tags import OUTSIDE, Tag, pin, running
+from duals._core.tags import OUTSIDE, Tag, expect, running
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules.constant import opaque
@@ -197,7 +197,7 @@ class Ties:
         self.terms = 0
         self.defective: Value = None
         self.unusual = self.split_values = self.split_vectors = False
-        if pin(unusual):
+        if expect(unusual, False):
             self._look_closer()
 
     def mark_defective(self, defective: Value) -> None:
