@@ -136,7 +136,7 @@ class Tag:
     def note_unconfirmed(self, notes: Notes) -> None:
         """A transform has ended with the doubts in `notes`, and no witness can run inside this tag."""
 
-    def note_recording(self) -> None:
+    def note_recording(self, is_a_map: bool) -> None:
         """One run of a body is about to stand for all its trips."""
 
     def note_unrolled(self, place: str, reason: str) -> None:

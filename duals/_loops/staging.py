@@ -94,7 +94,7 @@ class Staging(Tag):
         super().__init__(OUTSIDE.make_handle)
         self._around = running_trace()
         if self._around:
-            self._around.note_recording()
+            self._around.note_recording(at_once)
         # Among many trips, as among many entries, some comparisons are close by chance.
         self.crowd: int = max(1, trips // _CROWD) * getattr(self._around, "crowd", 1)
         self.lanes: int = (max(trips, 1) if at_once else 1) * getattr(self._around, "lanes", 1)

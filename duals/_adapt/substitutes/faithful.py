@@ -55,12 +55,20 @@ def _value(found: list[Value], x: Any) -> Any:
     return values(list(x), found) if issubclass(kind, collections.deque) else x
 
 
-def outcome(original: Function, args: Any, kwargs: dict[str, Any], found: list[Value]) -> Any:
-    """What `original` returns or raises on the plain values, which go to `found`."""
+def outcome(
+    original: Function, args: Any, kwargs: dict[str, Any], found: list[Value], off_domain: Any = None
+) -> Any:
+    """What `original` returns or raises on the plain values, which go to `found`.
+
+    The body of a loop has only samples. If those are outside the domain, `off_domain` may stand in.
+    """
     args, kwargs = values(args, found), kwargs and values(kwargs, found)
     try:
         return original(*args, **kwargs)
-    except Exception:
+    except Exception as error:
+        is_sample = any(is_staged(without_derivatives(x)) for x in found)
+        if off_domain is not None and is_sample and isinstance(error, ValueError | ArithmeticError):
+            return off_domain
         pin_all(found)  # the caller may catch this, and other values may not raise it
         raise
 

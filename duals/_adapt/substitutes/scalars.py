@@ -43,7 +43,7 @@ def _elementary(original: Function, formula: Function) -> Function:
 
     def substitute(*args: Any, **kwargs: Any) -> Any:
         found: list[Value] = []
-        expected = outcome(original, args, kwargs, found)
+        expected = outcome(original, args, kwargs, found, off_domain=0.0)
         if math.isfinite(expected):
             result = quiet().run(formula, *map(_scalar, args))
             if not is_traced(value := as_value(result)) or is_finite(value):

@@ -128,8 +128,8 @@ class Trace(Tag):
         elif self._signs_seen >= MANY_SIGNS and not self.is_a_body:
             self._need_values()
 
-    def note_recording(self) -> None:
-        self.has_recorded = True
+    def note_recording(self, is_a_map: bool) -> None:
+        self.has_recorded, self.has_loops = True, self.has_loops or not is_a_map
 
     def note_unrolled(self, place: str, reason: str) -> None:
         if self.refusal:
