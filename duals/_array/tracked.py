@@ -144,7 +144,8 @@ class _Argument(Tracked):
 
     def __format__(self, spec: str) -> str:
         if isinstance(value := borrow(self), Tracer) and not value.tag.alive and not is_active(value):
-            return format(peek(value), spec)  # a log record has kept it since `jit` traced
+            # A log record has kept it since `jit` traced.
+            return "(not computed)" if value.is_hollow else format(peek(value), spec)
         return format(for_text(self), spec)
 
     def __reduce__(self) -> Any:

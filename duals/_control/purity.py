@@ -28,7 +28,6 @@ class Surroundings:
         things = (found.thing for found in self._snapshot.found.values())
         handles = (x for x in things if isinstance(x, Handle) and type(x) is not PromotableArray)
         self._cells = [view_of(x).cell for x in handles if not is_scalar(x)]
-        self._lengths = {slot: len(slot.value) for slot in self._snapshot.logs}
 
     @contextlib.contextmanager
     def unchanged(self, staging: Staging) -> Iterator[None]:
@@ -56,17 +55,12 @@ class Surroundings:
         """The names of what has changed, where they are known."""
         snapshot = self._snapshot
         changes = snapshot.changes()
-        counted = [x for x in snapshot.tallies() if not x.holds() and not staging.is_side_effect(x.place)]
-        grown = [x for x, length in self._lengths.items() if len(x.value) != length]
-        grown = [x for x in grown if changes or not staging.is_side_effect(x.place)]
+        tallies = [x for x in snapshot.moved_tallies() if changes or not staging.is_side_effect(x.place)]
         for cell, value, version in cells:
             if cell.version != version:
                 cell.rebind(value)
-        snapshot.undo([*changes, *counted])
-        for slot in grown:
-            while len(slot.value) > self._lengths[slot]:
-                slot.value.pop()
+        snapshot.undo(changes)
+        snapshot.undo_tallies(tallies)
         return sorted(
-            ((x.name or "") if isinstance(x, Slot) else "" for x in (*changes, *counted, *grown)),
-            reverse=True,
+            ((x.name or "") if isinstance(x, Slot) else "" for x in (*changes, *tallies)), reverse=True
         )

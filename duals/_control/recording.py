@@ -15,7 +15,7 @@ from duals._control.purity import Surroundings
 from duals._control.structure import as_operand, as_result, is_pythons
 from duals._core.conventions import errors_matter, policy
 from duals._core.debugging import debugging
-from duals._core.forms import emptied
+from duals._core.forms import emptied, hollow
 from duals._core.notes import Notes, Setting, current, innermost
 from duals._core.tags import Tag, is_active, peek, running_trace, tags_of
 from duals._core.types import DType, Value
@@ -26,7 +26,7 @@ from duals._loops.routine import Routine, Variable, form_of
 from duals._loops.schedule import Unforeseen
 from duals._loops.staging import Abandoned, Staging
 from duals._rules.structure import converted
-from duals._tricks.callers import users_line
+from duals._tricks.callers import raise_if_signalled, users_line
 
 T = TypeVar("T")
 
@@ -48,16 +48,19 @@ class Model(NamedTuple):
     is_pythons: bool = False
 
 
+def _own_form(x: Value) -> Value:
+    return hollow(x.shape, x.dtype) if x.ndim else emptied(peek(x))
+
+
 def one_row(x: Value) -> Model:
-    """Of `x`, in the layout of a copy."""
     return Model(form_of(Variable(x.shape[1:], x.dtype)), tags_of([x]))
 
 
 def _settled(value: Value, was_pythons: bool, dtype: DType) -> Value:
-    """`value` in the `dtype` that a trip gives. Only for a Python number, such as 0, is that all the same."""
+    """`value` in the `dtype` that a trip gives. That is all the same only from 0 to 0.0, or the like."""
     if value.dtype == dtype:
         return value
-    if not was_pythons or dtype.kind == "c" or np.result_type(value.dtype.type(0).item(), dtype) != dtype:
+    if not was_pythons or dtype not in (int, float) or not np.can_cast(value.dtype, dtype):
         raise Unsettled
     return converted(value, dtype)
 
@@ -100,8 +103,7 @@ class Recorder:
             raise Unforeseen("it carries a very large integer")
         values = list(map(as_operand, items))
         carries = [
-            Model(emptied(peek(x)), tags_of([x]), is_pythons(item))
-            for x, item in zip(values, items, strict=True)
+            Model(_own_form(x), tags_of([x]), is_pythons(item)) for x, item in zip(values, items, strict=True)
         ]
         tags = set[Tag]().union(*(x.tags for x in (*carries, *others)))
         while True:
@@ -116,9 +118,7 @@ class Recorder:
                 for x, item, y in zip(values, items, body.outputs, strict=True)
             ]
             found = zip(values, body.settled(marks, slopes=True)[1:], stay, strict=False)
-            carries = [
-                Model(emptied(peek(x)), tags if varies else set(), stays) for x, varies, stays in found
-            ]
+            carries = [Model(_own_form(x), tags if varies else set(), stays) for x, varies, stays in found]
             if before == (tags, _traits(carries)):
                 break
         self.carries = self.carries or carries
@@ -190,6 +190,7 @@ def staged_or_stepwise(
             raise
         reason = abandoned.reason
     except Exception as error:
+        raise_if_signalled(error)
         reason = str(error)
     for notes, before in earlier.items():
         notes.error = before

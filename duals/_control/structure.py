@@ -13,9 +13,10 @@ from duals._array.python_numbers import TrackedNumber
 from duals._array.trees import Tree, flatten, leaves_like, paths, unflatten
 from duals._array.trees.containers import is_array_literal
 from duals._array.trees.settings import number_kinds
+from duals._core.forms import layout
 from duals._core.notes import unwitnessed
 from duals._core.operations import PYTHON_NUMBERS
-from duals._core.tags import is_weak, running
+from duals._core.tags import is_weak, peek, running
 from duals._core.types import Shape, Value
 from duals._loops.loop import Values
 from duals._rules.indexing import index
@@ -65,13 +66,19 @@ def as_operand(leaf: Any) -> Value:
     return cast(value, dtype=value.dtype) if is_weak(value) else value
 
 
+def _in_c_order(value: Value) -> Value:
+    """Whether `ravel` gives a view must not depend on how the loop is run."""
+    return copy(value, order="C") if value.ndim and not layout(peek(value)).flags.c_contiguous else value
+
+
 def for_user(value: Value) -> Any:
     """`value` for code that may write to it, and write our numbers."""
-    return adopt([copy(value)]) if type(value) is np.ndarray else wrap(value)
+    return adopt([copy(value, order="C")]) if type(value) is np.ndarray else wrap(_in_c_order(value))
 
 
 def as_result(value: Value) -> Any:
     """Adapted code may go on to write our numbers to it."""
+    value = _in_c_order(value)
     return adopt([as_owned_result(value)]) if running.adapted else as_owned_result(value)
 
 

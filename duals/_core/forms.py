@@ -78,6 +78,14 @@ def sample(x: Any, shape: Shape | None = None) -> Any:
     return made
 
 
+def _small(x: Any, shape: Shape) -> Any:
+    """An axis that is broadcast stays so, since it has no say in the layout of a result."""
+    made = sample(x, shape)
+    if type(x) is not np.ndarray or all(strides := strides_of(x)):
+        return made
+    return np.broadcast_to(made[tuple(slice(None if stride else 1) for stride in strides)], shape)
+
+
 def in_miniature(
     evaluate: Callable[..., Any], operands: Sequence[Any], params: Params, shape: Shape | None = None
 ) -> Any:
@@ -86,7 +94,7 @@ def in_miniature(
     Unless its `shape` is given, each of the result's lengths must be 1 or that of some operand's axis.
     """
     lengths = sorted({0, 1, *itertools.chain.from_iterable(map(np.shape, operands))})
-    small = [sample(x, tuple(map(lengths.index, np.shape(x)))) for x in operands]
+    small = [_small(x, tuple(map(lengths.index, np.shape(x)))) for x in operands]
 
     def enlarged(y: Any) -> Any:
         if type(y) is not np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from duals._core.forms import hollow
 from duals._core.notes import innermost
-from duals._core.types import Value
+from duals._core.types import DType, Value
 from duals._loops.constants import zeros
 from duals._loops.loop import Function, Values, branch
 from duals._loops.pruning import checks, pruned
@@ -18,6 +18,7 @@ from duals._loops.schedule import overwrites
 from duals._loops.staging import Abandoned, Decision, Staging, forbid
 from duals._rules.constant import logical_not
 from duals._rules.structure import converted, reshaped
+from duals._tricks.callers import raise_if_signalled
 
 
 class Recorded(NamedTuple):
@@ -86,6 +87,7 @@ def _followed(
             raise
         return _Path(list(staging.path), None, abandoned.reason)
     except Exception as error:
+        raise_if_signalled(error)
         return _Path(list(staging.path), None, f"recording it raised {error!r}")
     finally:
         for notes, before in earlier.items():  # the run in Python meets the same error, if it is a real one
@@ -114,7 +116,7 @@ def _joined(paths: list[_Path], at: int, models: Values, known: list[Variable], 
     replay(entries[at:fork], values)
     if fork == len(entries):
         outputs = looked_up(paths[0].outputs or (), values)
-        return [converted(x, model.dtype) for x, model in zip(outputs, models, strict=True)]
+        return [_widened(x, model.dtype) for x, model in zip(outputs, models, strict=True)]
     condition = reshaped(values[entries[fork].condition], ())
     arms = [[path for path in paths if path.entries[fork].outcome is outcome] for outcome in (True, False)]
     for failing, other in (arms, arms[::-1]):
@@ -127,6 +129,14 @@ def _joined(paths: list[_Path], at: int, models: Values, known: list[Variable], 
     state = [values.get(x, zeros(x.shape, x.dtype)) for x in starts]
     functions = [functools.partial(_joined, arm, fork + 1, models, starts + captures) for arm in arms]
     return branch(condition, functions, state, looked_up(captures, values))
+
+
+def _widened(x: Value, dtype: DType) -> Value:
+    """In the dtype that the paths have in common."""
+    wide = converted(x, dtype)
+    if x.dtype.kind in "iu" and dtype.kind in "fc":
+        forbid(abs(wide) >= 2 ** (np.finfo(dtype).nmant + 1), reason="one branch gives a very large integer")
+    return wide
 
 
 def _used(path: _Path, start: int) -> Iterator[Variable]:

@@ -20,7 +20,6 @@ from duals._native.arguments import Arguments, HasLabels
 from duals._native.misses import (
     CarriesDerivative,
     Fault,
-    Interrupted,
     Miss,
     NeedsCare,
     OnATie,
@@ -30,7 +29,7 @@ from duals._native.misses import (
 from duals._native.signature import Signature, is_count, is_object
 from duals._rules.arithmetic import has_nan
 from duals._transforms.running.attempts import Restart, attempts
-from duals._tricks.callers import level_outside
+from duals._tricks.callers import level_outside, raise_if_signalled
 from duals.errors import DualsError
 
 if TYPE_CHECKING:  # these load LLVM
@@ -92,8 +91,6 @@ class Cache:
                 return self.call(*args, **kwargs) if result is _OPENED else result
         except CarriesDerivative:
             pass
-        except Interrupted as interrupted:
-            raise interrupted.error from None
         except HasLabels:
             self.fallbacks["it is differentiated by another library's array, such as a Series"] = None
         except OnATie:
@@ -183,6 +180,7 @@ class Cache:
             variant.needs_care |= isinstance(miss, NeedsCare)
             return _NOTHING
         except Exception as error:
+            raise_if_signalled(error)
             raise Fault(error) from error
 
     def _run_new(self, call: Signature, history: _History, careful: bool) -> Any:
@@ -209,6 +207,7 @@ class Cache:
         except (Untraceable, DualsError):  # the second is for a setting that is wrong
             raise
         except Exception as error:
+            raise_if_signalled(error)
             raise Fault(error) from error
         finally:
             self.seconds += time.perf_counter() - start

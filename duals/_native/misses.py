@@ -41,10 +41,3 @@ class OnATie(Miss):
 
 class NeedsCare(Miss):
     """A result holds a NaN, which may be a zero times infinity."""
-
-
-class Interrupted(BaseException):
-    """Takes what a signal handler has raised inside a loop past all that would try the call another way."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error

@@ -28,6 +28,7 @@ from duals._native.state.walk import MOST_LEAVES
 from duals._native.trace.interpreter import NEEDS_ADAPTING, Trace
 from duals._native.trace.recording import TracedCall, record
 from duals._transforms.running.attempts import Restart, attempts
+from duals._tricks.callers import raise_if_signalled
 from duals._tricks.caught_errors import Errors
 from duals._tricks.trace_watch import Watch
 from duals.errors import DualsError, DualsValueError
@@ -196,6 +197,7 @@ class _Attempt:
             self._during.undo(self._during.changes())
             if not isinstance(error, Exception):
                 raise
+            raise_if_signalled(error)
             self._learn()
             if isinstance(error, Untraceable):
                 raise
@@ -229,6 +231,7 @@ class _Attempt:
                 plain.start()
                 results.append(self._f(*self._args, **self._kwargs))
         except Exception as error:
+            raise_if_signalled(error)
             if self._notes.doubts or isinstance(error, DualsError):  # as from the witness of a transform
                 raise Untraceable(f"its plain call raises {type(error).__name__}") from None
         if caught and set(plain.seen) != set(caught):
@@ -302,6 +305,7 @@ class _Attempt:
             or during.has_kept_a_stand_in(changes)
         ):
             during.undo(changes)
+            during.undo_tallies(during.moved_tallies())  # the plain call makes those again
             raise Unsettled(reason)
         raise Unsettled(reason, recording.result())
 

@@ -10,7 +10,7 @@ from duals._array.trees import Tree, unflatten
 from duals._array.trees.containers import PLAIN, contents, is_record
 from duals._core.conventions import quiet
 from duals._core.script import Script
-from duals._native.misses import CarriesDerivative, Interrupted, Untraceable
+from duals._native.misses import CarriesDerivative, Miss, Untraceable
 from duals._native.run import runtime
 from duals._native.run.program import Program
 from duals._native.run.runtime import Item
@@ -19,6 +19,7 @@ from duals._native.specialising import Specialisation
 from duals._native.state.facts import Fact
 from duals._native.state.pickled import Pickled, state_of
 from duals._native.trace.recording import Computed, TracedCall
+from duals._tricks.callers import raise_if_signalled
 
 
 class Variant:
@@ -171,8 +172,9 @@ def _python_entry(
     given = ", ".join(inputs)
     if traced.identities is not None:
         body.append(f"if not {script.refer(traced.identities.are_distinct)}({given}): {passed_on}")
-    body += [f"try: return {script.refer(run)}({given})", "except Exception: pass"]  # `otherwise` sees why
-    body.append(f"except {script.refer(Interrupted)} as interrupted: raise interrupted.error from None")
+    body.append(f"try: return {script.refer(run)}({given})")
+    body.append(f"except {script.refer(Miss)}: pass")  # `otherwise` sees why
+    body.append(f"except Exception as error: {script.refer(raise_if_signalled)}(error)")
     return script.function(["*args", "**kwargs"], [*body, passed_on])
 
 

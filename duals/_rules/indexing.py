@@ -90,6 +90,8 @@ def _scatter(
 ) -> Value:
     """With `distinct`, no place gets two different values, so that the order of the writes is free."""
     if not add:
+        if not distinct:  # NumPy writes in the order of the memory, and so another write could win
+            indices = tuple(np.ascontiguousarray(x) if x.ndim else x for x in indices)
         base[_array_key(indices, trailing)] = part
     elif base.ndim == 1:
         np.add.at(base, indices[0], part)  # this form of the key takes NumPy's fast loop

@@ -7,7 +7,9 @@ A `depth` counts frames from the function that asks.
 
 import functools
 import opcode
+import signal
 import sys
+import traceback
 from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import NamedTuple
@@ -81,11 +83,18 @@ def level_outside(*filenames: str) -> int:
     return 1
 
 
-def modules_in(traceback: TracebackType | None) -> Iterator[str]:
+def modules_in(passed: TracebackType | None) -> Iterator[str]:
     """Through which an error has passed, outermost first."""
-    while traceback is not None:
-        yield module_of(traceback.tb_frame)
-        traceback = traceback.tb_next
+    return (module_of(frame) for frame, _ in traceback.walk_tb(passed))
+
+
+def raise_if_signalled(error: Exception) -> None:
+    """What a signal handler has raised, as on a timeout, is no reason to try a call in another way."""
+    handlers = filter(callable, map(signal.getsignal, signal.valid_signals()))
+    functions = (f for x in handlers for f in (getattr(x, "func", x), type(x).__call__))
+    codes = {getattr(f, "__code__", None) for f in functions}
+    if any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__)):
+        raise error
 
 
 def is_formatting() -> bool:

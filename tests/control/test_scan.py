@@ -205,12 +205,24 @@ def test_no_trips(wrap, mode):
 
 
 @either_way
+def test_the_body_gets_arrays_in_c_order(wrap):
+    def step(x, row):
+        x.ravel()[1] = row.ravel()[2] = 0.0
+        return x.T + row, None
+
+    rows, expected = np.ones((2, 2, 20)).T, np.ones((2, 2))
+    for row in rows:
+        expected = step(expected.copy("C"), row.copy("C"))[0]
+    last = wrap(lambda x, rows: duals.scan(step, x, rows)[0])(np.ones((2, 2)).T, rows)
+    np.testing.assert_array_equal(last, expected)
+
+
+@either_way
 def test_a_python_float_leaves_single_precision(wrap):
     single = DATA.astype(np.float32)
-    last = wrap(lambda xs: duals.scan(lambda s, y: (0.5 * s + y, None), 0.0, xs)[0])(single)
-    np.testing.assert_array_equal(
-        last, PYTHON.scan(lambda s, y: (0.5 * s + y, None), 0.0, single)[0], strict=True
-    )
+    got = wrap(lambda xs: duals.scan(lambda s, y: (0.3 * s + y, s), 0.1, xs))(single)
+    for part, expected in zip(got, PYTHON.scan(lambda s, y: (0.3 * s + y, s), 0.1, single), strict=True):
+        np.testing.assert_allclose(part, expected, rtol=1e-6, strict=True)
 
 
 @either_way

@@ -105,6 +105,12 @@ def test_a_row_that_raises(wrap):
         mapped(3 * DATA)
 
 
+@either_way
+def test_a_float_in_a_branch_that_is_not_taken_rounds_no_integer(wrap):
+    got = wrap(duals.vmap(lambda i: i + 2**60 if i >= 0 else np.nan))(np.arange(20))
+    assert got.tolist() == list(range(2**60, 2**60 + 20))
+
+
 def test_it_pickles():
     np.testing.assert_allclose(pickle.loads(pickle.dumps(duals.vmap(np.sum, 1)))(TABLE), TABLE.T.sum(1))
 

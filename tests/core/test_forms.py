@@ -95,6 +95,14 @@ def test_entrywise(name):
         assert_foreseen(operation, arranged(operands, arrange), {})
 
 
+@pytest.mark.parametrize("name", ["multiply", "add", "sin"])
+@pytest.mark.parametrize("shape", [(5,), (4, 1), (6, 1, 5)])
+def test_an_axis_that_is_broadcast_has_no_say_in_the_layout(name, shape):
+    x = np.broadcast_to(np.ones(shape), (6, 4, 5))
+    for other in 2.0, np.ones((5, 4, 6)).T:
+        assert_foreseen(TABLE[name], [x] if name == "sin" else [x, other], {})
+
+
 def test_a_python_number_keeps_the_precision_of_an_array():
     assert foresee(TABLE["multiply"], [emptied(np.ones(4, np.float32)), 2.0], {}).dtype == np.float32
 

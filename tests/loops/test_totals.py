@@ -86,3 +86,16 @@ def test_an_index_that_one_trip_repeats_is_added_to_once(wrap):
 
     expected = np.array([model(PYTHON, X + 1e-30j * unit).imag * 1e30 for unit in np.eye(6)]).T
     np.testing.assert_allclose(wrap(duals.jacobian(lambda u: model(duals, u)))(X), expected)
+
+
+@pytest.mark.usefixtures("always_staged")
+@pytest.mark.parametrize("arrange", [np.asfortranarray, lambda x: x[::-1, ::-1]])
+def test_the_last_trip_wins_in_any_layout(arrange):
+    def step(r, row):
+        r[row[0]] = row[1]
+        return r, None
+
+    ends, values, expected = arrange(ENDS), arrange(np.arange(40.0).reshape(20, 2)), np.zeros(6)
+    for row in zip(ends.copy(), values.copy(), strict=True):
+        step(expected, row)
+    np.testing.assert_array_equal(duals.scan(step, np.zeros(6), (ends, values))[0], expected)

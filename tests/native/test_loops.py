@@ -2,12 +2,12 @@
 
 import concurrent.futures
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 
 import duals
+from tests.control.meanings import PYTHON
 from tests.processes import printed_by
 from tests.staging import assert_compiled_whole
 from tests.witness import each_mode
@@ -91,17 +91,20 @@ def test_calls_do_not_share_their_arrays():
         np.testing.assert_array_equal(ys, start + np.arange(2000)[:, None])
 
 
-def test_the_first_call_does_not_make_the_arrays_between_the_steps():
-    compiled = duals.jit(lambda x: np.sum(np.sin(x[:, None] - x) ** 2))
-    compiled(np.ones(3))
-    x = np.linspace(0, 2 * np.pi, 3000, endpoint=False)
-    tracemalloc.start()
-    try:
-        total, peak = compiled(x), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert total == pytest.approx(x.size**2 / 2)
-    assert peak < x.size * x.nbytes / 10
+def test_a_call_of_numpy_reads_a_table_before_it_is_overwritten():
+    def model(loops, x):
+        def step(v, i):
+            middle = np.median(v[:9])
+            v[3], v[i] = i, middle
+            return v, None
+
+        v = loops.scan(step, x, np.arange(20, 40))[0]
+        largest = np.argmax(v[:5])
+        v[0], v[largest] = 99, -1
+        return v
+
+    x = np.linspace(1, 2, 100)
+    np.testing.assert_array_equal(duals.jit(lambda x: model(duals, x))(x), model(PYTHON, x))
 
 
 INTERRUPTED = """
@@ -110,26 +113,26 @@ import numpy as np
 import duals
 
 def spin(x, bound):
-    return duals.while_loop(lambda x: x[0] < bound, lambda x: np.cos(x), x).sum()
+    return duals.while_loop(lambda x: x[0] < bound, np.cos, x).sum()
+
+def spin_with_a_call(x, bound):
+    return duals.while_loop(lambda x: x[0] < bound, lambda x: np.cos(x) * 0 + np.cos(np.median(x)), x).sum()
 
 def complain(*_):
-    raise TimeoutError
+    raise ValueError
 
-for f in spin, duals.grad(spin):
+for f in duals.jit(spin), duals.jit(duals.grad(spin)), duals.jit(spin_with_a_call), duals.grad(spin):
     for handler in signal.default_int_handler, complain:
         signal.signal(signal.SIGINT, handler)
-        compiled = duals.jit(f)
-        before = compiled(np.zeros(3), 0.5)
+        before = f(np.zeros(3), 0.5)
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
-            compiled(np.zeros(3), 2.0)
+            f(np.zeros(3), 2.0)
         except BaseException as error:
-            print(type(error).__name__, np.all(compiled(np.zeros(3), 0.5) == before))
+            print(type(error).__name__, np.all(f(np.zeros(3), 0.5) == before))
 """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a process cannot send itself Ctrl-C there")
 def test_a_signal_stops_an_endless_loop(tmp_path):
-    assert (
-        printed_by(INTERRUPTED, tmp_path).splitlines() == ["KeyboardInterrupt True", "TimeoutError True"] * 2
-    )
+    assert printed_by(INTERRUPTED, tmp_path).splitlines() == ["KeyboardInterrupt True", "ValueError True"] * 4

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -136,9 +136,9 @@ class Body:
         self.live = [node for node in graph.nodes if node in needed]
 
 
-def behind_views(node: GraphNode) -> GraphNode:
-    """Python takes views for free, so a call needs only the array behind them."""
-    while node.native and node.name in VIEWS:
+def behind_views(node: GraphNode, copied: Container[GraphNode] = ()) -> GraphNode:
+    """Python takes views for free, so a call needs only the array behind them, unless they are `copied`."""
+    while node.native and node.name in VIEWS and node not in copied:
         node = node.args[0]
     return node
 

@@ -74,6 +74,7 @@ class Plan:
             self._survey = Survey(graph, results, self._decisions.ties)
         nodes = self._survey.live
         self._tables = Tables(graph, nodes, results)
+        self.table_reads = {x for readers in self._tables.readers.values() for x in readers}
         self._deadlines: dict[GraphNode, int] = {}  # of the reads of a table: the stage that overwrites it
         self._parts: dict[tuple[GraphNode, int], Buffer] = {}
         self._table_kind = "scratch" if all(is_all_native(x) for x in nodes if x.is_loop) else "array"
@@ -221,7 +222,7 @@ class Plan:
         if node.name == "chain_matmul" and not self._is_careful(node):
             self.plain_products.add(node)
         for arg in node.args:
-            arg = behind_views(arg)
+            arg = behind_views(arg, self.table_reads)
             if arg.name != "constant":
                 self._for_python.add(arg)
                 self._ask((arg, WHOLE), {Kernel(stage, ())})

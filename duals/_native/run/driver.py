@@ -12,12 +12,13 @@ from duals._core.types import Shape, Value
 from duals._native.codegen.body import GUARD_FAILED, ON_A_TIE
 from duals._native.ir.graph import GraphNode, behind_views
 from duals._native.ir.scalars import is_native
-from duals._native.misses import Interrupted, Miss, NeedsCare, OnATie
+from duals._native.misses import Miss, NeedsCare, OnATie
 from duals._native.plan.buffers import Buffer, empty
 from duals._native.plan.fusion import NumpyCall, Plan
 from duals._native.plan.loops import Repeat
 from duals._native.plan.schedule import Schedule, Unit
 from duals._native.run.runtime import BYTES, Item, Region, builtin
+from duals._tricks.callers import raise_if_signalled
 
 
 def _checked(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Value:
@@ -36,11 +37,10 @@ def _stop(flags: int) -> None:
     raise OnATie if flags & ON_A_TIE else Miss if flags & GUARD_FAILED else NeedsCare
 
 
-def _interruptibly(region: Callable[..., int], *arrays: Value) -> int:
-    try:
-        return region(*arrays)
-    except Exception as error:
-        raise Interrupted(error) from None
+def _missed(error: Exception) -> None:
+    """On other data a call may raise, and then only the plain call knows what `f` does about it."""
+    raise_if_signalled(error)
+    raise Miss from None
 
 
 def _in_python(
@@ -132,7 +132,7 @@ class Driver(Script):
             return self.refer(node.params["value"])
         if node in self.names:
             return self._use(node)
-        if behind_views(node) is node:
+        if behind_views(node, self.plan.table_reads) is node:
             array = self._array(self.plan.buffers[node])
             return f"{array}.item()" if node.weak else array
         base = f"{self.refer(np.asarray)}({self._value(node.args[0])})"
@@ -150,8 +150,7 @@ class Driver(Script):
         text = self._applied(function, node, [self._value(arg) for arg in node.args])
         if node.dtype is not None:
             text = f"{self.refer(_checked)}({text}, {node.shape}, {self.refer(node.dtype)})"
-        # On other data a call may raise, and then only the plain call knows what `f` does about it.
-        failed = f"except Exception: raise {self.refer(Miss)} from None"
+        failed = f"except Exception as error: {self.refer(_missed)}(error)"
         self._line(f"try: {self._define(node)} = {text}{'.item()' * node.weak}\n    {failed}")
 
     def _repeat(self, repeat: Repeat) -> None:
@@ -168,6 +167,4 @@ class Driver(Script):
         if not region.stack_bytes:
             items = {"arena": Item(BYTES, 0, np.ndarray, nbytes=self.schedule.arena_bytes), **items}
         function = builtin(region, list(items.values()))
-        if any(isinstance(unit, Repeat) for unit in units):
-            function = functools.partial(_interruptibly, function)
         self._line(f"if flags := {self.refer(function)}({', '.join(items)}): {self.refer(_stop)}(flags)")

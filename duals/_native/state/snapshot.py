@@ -128,6 +128,16 @@ class Snapshot(Walk):
                 found |= {x for x in container.slots if x.name is None and type(x.value) is int}
         return found | set(self.logs)
 
+    def moved_tallies(self) -> list[Slot]:
+        grown = [slot for slot, log in self._logs.items() if len(log.holder) != log.length]
+        return [*(slot for slot in self.tallies() if not slot.holds()), *grown]
+
+    def undo_tallies(self, slots: Sequence[Slot]) -> None:
+        self.undo(slot for slot in slots if not slot.holds())
+        for log in (self._logs[slot] for slot in slots if slot in self._logs):
+            while len(log.holder) > log.length:
+                log.holder.pop()
+
     def checks(self, replaced: Sequence[Slot] = ()) -> list[Fact]:
         """What must still hold for a trace that changed nothing to stand for a later call."""
         tallies = self.tallies()

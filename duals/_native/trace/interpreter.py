@@ -214,7 +214,7 @@ class Trace(Tag):
             values = [
                 v.item() if type(x) is Traced and x.weak else v for x, v in zip(operands, values, strict=True)
             ]
-        is_unknown = any(type(x) is Traced and x.is_hollow for x in operands)
+        is_unknown = _has_hollow(operands)
         if is_sampled(operation) and is_unknown and not self.is_a_body:
             self._need_values()
         may_skip = not (must or self._engine or is_sampled(operation))
@@ -232,7 +232,7 @@ class Trace(Tag):
 
     def record(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
         traced = [self.node(x) for x in operands if isinstance(x, Tracer)]
-        is_resting = self.resting.has_all(traced)
+        is_resting = self.resting.has_all(traced) and not _has_hollow(operands)
         if is_resting and self.resting.spend(operation, traced):
             return self._evaluate(operation, operands, params, must=True)[0]
         args = list(map(self.node, operands))  # first, since the operation may overwrite an operand
@@ -325,6 +325,10 @@ class Trace(Tag):
                 patches.write(params["key"], part, params.get("add", False))
                 return Traced(self, y, patches.base, is_hollow, patches)
         return self.record(operation, operands, params)
+
+
+def _has_hollow(operands: Operands) -> bool:
+    return any(type(x) is Traced and x.is_hollow for x in operands)
 
 
 def _is_large(operation: Operation, values: list[Value], y: Value) -> bool:

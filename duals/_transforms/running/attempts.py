@@ -30,6 +30,7 @@ from duals._transforms.running.lessons import (
 )
 from duals._transforms.running.nans import debugged
 from duals._transforms.running.saved import Saved
+from duals._tricks.callers import raise_if_signalled
 from duals.errors import (
     DerivativeLostError,
     DualsError,
@@ -191,6 +192,7 @@ def _attempt(
             with notes:
                 result = run()
         except Exception as raised:
+            raise_if_signalled(raised)
             error = explained(raised, notes)
             _restart_without_counts(call, notes, saved)
             _restart_if_it_may_help(call, notes, error, failure)

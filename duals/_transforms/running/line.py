@@ -23,7 +23,7 @@ from duals._transforms.passes import MOST_NESTED, TapedCall
 from duals._transforms.running.call import BoundCall, Leaves
 from duals._transforms.running.lessons import adapted, is_adapted
 from duals._transforms.running.saved import Saved
-from duals._tricks.callers import users_line
+from duals._tricks.callers import raise_if_signalled, users_line
 from duals.errors import DerivativeLostError
 
 _STAIRS = {constant.floor, constant.ceil, constant.trunc, constant.rint, constant.floor_divide}
@@ -148,8 +148,8 @@ class Line:
             outputs = call(inputs)[0]
         except _Endless:
             self._endless += 1
-        except Exception:
-            pass
+        except Exception as error:
+            raise_if_signalled(error)
         refusal, self.notes.error, call.caught = self.notes.error, None, None
         if step and isinstance(refusal, DerivativeLostError):  # in a branch that the user's point has skipped
             if not is_adapted(call.f):
