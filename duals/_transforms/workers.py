@@ -8,7 +8,6 @@ import copy
 import functools
 import os
 import pickle
-import uuid
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -118,7 +117,7 @@ class Workers(NamedTuple):
         bound, chunks = functools.partial(work, self.function, *args), Chunks()
         settings = policy.strict, (np.geterr(), np.geterrcall())
         # The name also makes the tasks unlike any before, whose results Dask would reuse.
-        _contexts[name := uuid.uuid4().hex] = contextvars.copy_context()
+        _contexts[name := os.urandom(16).hex()] = contextvars.copy_context()
         try:
             for start in range(0, total, step):
                 span = range(start, min(start + step, total))
