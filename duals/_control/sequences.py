@@ -258,7 +258,8 @@ class _While:
             if not self.goes_on_after(1):
                 return self.carries.result()
         check, _ = recorder.record(self._cond, self._tested, (), recorder.carries)
-        require_kept([*carries, *step.captured, *check.captured])
+        captured = [*step.captured, *check.captured]
+        require_kept([*carries, *captured])
         split = len(carries) + len(step.captured)
 
         def goes_on(*given: Value) -> Value:
@@ -272,9 +273,7 @@ class _While:
         stop = np.int64(_WITNESSED_TRIPS[bool(running.engine)]) if is_witnessed else ENDLESS
         with recorder.running():
             start = [quiet().run(goes_on, ZERO, *carries, *check.captured), *carries]
-            has_more, *last = looped(trip, ZERO, stop, start, [*step.captured, *check.captured], exits=True)[
-                1
-            ]
+            has_more, *last = looped(trip, ZERO, stop, start, captured, exits=True)[1]
         if is_witnessed:
             forbid(has_more, reason="it makes too many trips")
         return self.carries.structure.filled(recorder.as_results(last))

@@ -32,14 +32,26 @@ def is_lanes(x: Value) -> bool:
     return type(x) is Lanes
 
 
-def _bare(x: Value) -> Value:
+def bare(x: Value) -> Value:
     return x.value if is_lanes(x) else x
+
+
+def marked(values: Values, marks: list[bool]) -> list[Value]:
+    """Those that have the axis, as `Lanes`."""
+    return [Lanes(x) if has else x for x, has in zip(values, marks, strict=True)]
+
+
+def _inside(low: float, high: float) -> float:
+    """A point of a domain that is not the whole line."""
+    if math.isfinite(low + high):
+        return (low + high) / 2
+    return low + 1 if high > low + 1 > low else high - 1
 
 
 def _padded(x: Value, ndim: int) -> Value:
     """For broadcasting against lanes that each have `ndim` axes."""
     if not is_lanes(x) or (own := x.value.ndim - 1) >= ndim:
-        return _bare(x)
+        return bare(x)
     return reshape(x.value, ndim=own, shape=(1,) * (ndim - own) + x.value.shape[1:])
 
 
@@ -59,7 +71,7 @@ def one_by_one(function: Function, count: int, values: Values, forms: Values) ->
         return [with_row(stack, at, y) for stack, y in zip(given, function(*own), strict=False)]
 
     stacks = [unset((count, *x.shape), x.dtype) for x in forms]
-    return looped(trip, ZERO, np.int64(count), stacks, list(map(_bare, values)))[1]
+    return looped(trip, ZERO, np.int64(count), stacks, list(map(bare, values)))[1]
 
 
 class Batch:
@@ -82,9 +94,9 @@ class Batch:
     def _safe(self, x: Value, harmless: Value) -> Value:
         if self._mask is None:
             return x
-        ndim = _bare(x).ndim - is_lanes(x)
+        ndim = bare(x).ndim - is_lanes(x)
         return Lanes(
-            where(_padded(Lanes(self._mask), ndim), _bare(x), np.asarray(harmless, _bare(x).dtype)[()])
+            where(_padded(Lanes(self._mask), ndim), bare(x), np.asarray(harmless, bare(x).dtype)[()])
         )
 
     def _apply(self, step: Step, operands: list[Value]) -> Values:
@@ -121,19 +133,12 @@ class Batch:
                 operands[at] = self._safe(matrix, np.eye(*matrix.value.shape[-2:]))
         for at, (low, high) in enumerate(getattr(operation, "domains", ())):
             if (low, high) != REALS and is_lanes(operands[at]) and operands[at].value.dtype.kind == "f":
-                inside = (
-                    (low + high) / 2
-                    if math.isfinite(low + high)
-                    else low + 1
-                    if high > low + 1 > low
-                    else high - 1
-                )
-                operands[at] = self._safe(operands[at], inside)
+                operands[at] = self._safe(operands[at], _inside(low, high))
         if operation.writes:
             base, part, *indices = operands
             return [base.value if is_lanes(base) else copy(self.spread(base)), self.spread(part), *indices]
         if step.indices:
-            return list(map(_bare, operands))
+            return list(map(bare, operands))
         if is_solve:  # whose first operand must have all the axes
             operands[0] = Lanes(self.spread(operands[0]))
         if (
@@ -196,10 +201,8 @@ class Batch:
             stop = where(anywhere(self._mask), stop, start)
 
         def trip(at: Value, *given: Value) -> Values:
-            outputs = self.run(
-                body, [at, *(Lanes(x) if has else x for x, has in zip(given, marks, strict=True))]
-            )
-            return [self.spread(y) if has else _bare(y) for y, has in zip(outputs, marks, strict=False)]
+            outputs = self.run(body, [at, *marked(given, marks)])
+            return [self.spread(y) if has else bare(y) for y, has in zip(outputs, marks, strict=False)]
 
         if self._mask is not None and any(x.indices for x in body.all_steps()):  # which the mask gives lanes
             marks[exits:count] = [True] * (count - exits)
@@ -207,7 +210,7 @@ class Batch:
                 return self._uneven_loop(step, start, stop, values)
         given = [self.spread(x) if has else x for x, has in zip(values, marks, strict=True)]
         end, results = looped(trip, start, stop, given[:count], given[count:], most, exits)
-        return end, *(Lanes(x) if has else x for x, has in zip(results, marks, strict=False))
+        return end, *marked(results, marks[:count])
 
     def _uneven_loop(self, step: Step, start: Value, stop: Value, values: Values) -> Values:
         """It runs until every lane is done."""
@@ -215,14 +218,13 @@ class Batch:
         count = len(body.outputs)
 
         def goes_on(at: Value, *carries: Value) -> Value:
-            tests = [at < _bare(stop), *carries[:exits], *([] if self._mask is None else [self._mask])]
+            tests = [at < bare(stop), *carries[:exits], *([] if self._mask is None else [self._mask])]
             return functools.reduce(logical_and, tests)
 
         def advanced(mask: Value, at: Value, *carries: Value) -> Values:
             new = Batch(self._count, mask).run(body, [Lanes(at), *map(Lanes, carries), *values[count:]])
             chosen = (
-                where(_padded(Lanes(mask), x.ndim - 1), _bare(y), x)
-                for x, y in zip(carries, new, strict=True)
+                where(_padded(Lanes(mask), x.ndim - 1), bare(y), x) for x, y in zip(carries, new, strict=True)
             )
             return [at + detach(mask, dtype=at.dtype), *chosen]
 
@@ -234,7 +236,6 @@ class Batch:
         mask = goes_on(*state)
         if step.params["most"] == 1:
             return list(map(Lanes, advanced(mask, *state)))
-        state = looped(trip, ZERO, ENDLESS, [anywhere(mask), mask, *state], (), step.params["most"], True)[1][
-            2:
-        ]
-        return list(map(Lanes, state))
+        first = [anywhere(mask), mask, *state]
+        last = looped(trip, ZERO, ENDLESS, first, (), step.params["most"], exits=True)[1]
+        return list(map(Lanes, last[2:]))

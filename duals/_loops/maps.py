@@ -4,7 +4,7 @@ No mode needs a rule for them, so they get vectors and threads, and patterns of 
 """
 
 from duals._core.types import Value
-from duals._loops.lanes import Batch, Lanes, is_lanes, one_by_one
+from duals._loops.lanes import Batch, Lanes, bare, is_lanes, marked, one_by_one
 from duals._loops.loop import Values
 from duals._loops.routine import Routine, Variable, is_uneven
 from duals._loops.schedule import call, tables
@@ -46,17 +46,14 @@ def mapped(routine: Routine, values: Values, count: int) -> Values:
         return one_by_one(lambda *inputs: call(routine, inputs), count, values, routine.outputs)
 
     def block(size: int, *inputs: Value) -> Values:
-        batch, inputs = (
-            Batch(size),
-            tuple(Lanes(x) if has else x for x, has in zip(inputs, marks, strict=True)),
-        )
-        return list(map(batch.spread, batch.run(routine, inputs)))
+        batch = Batch(size)
+        return list(map(batch.spread, batch.run(routine, marked(inputs, marks))))
 
     def part(span: slice) -> list[Value]:
         return [index(x.value, key=along(-x.value.ndim, span)) if is_lanes(x) else x for x in values]
 
     if count <= size:
-        return block(count, *(x.value if is_lanes(x) else x for x in values))
+        return block(count, *map(bare, values))
     blocks, whole = count // size, count - count % size
     pairs = zip(part(slice(whole)), marks, strict=True)
     split = [Lanes(reshaped(x, (blocks, size, *x.shape[1:]))) if has else x for x, has in pairs]

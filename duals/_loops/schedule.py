@@ -12,7 +12,7 @@ import numpy as np
 
 from duals._core.forms import is_sampled
 from duals._core.script import Script
-from duals._core.types import Value
+from duals._core.types import Params, Value
 from duals._loops.routine import Apply, Routine, Step, Variable, applied, looked_up, replay, variables
 from duals._rules.indexing import gather, index
 from duals._rules.structure import copy
@@ -24,10 +24,15 @@ class Unforeseen(Exception):
     """A trip has met something that the recording of its body does not cover."""
 
 
+def is_small_part(part: int, whole: int) -> bool:
+    """By their sizes. Native code keeps a table in place only if it judges its reads as we do here."""
+    return _PART * part <= whole
+
+
 def is_read(step: Step) -> bool:
     """Whether `step` takes a few entries of its first operand, and leaves nothing that refers to it."""
     if step.operation is index:
-        return bool(_PART * step.results[0].size <= step.operands[0].size)
+        return is_small_part(step.results[0].size, step.operands[0].size)
     return step.operation is gather
 
 
@@ -94,6 +99,11 @@ def _scheduled(routine: Routine, is_a_body: bool) -> Iterator[Step]:
         yield step._replace(operands=tuple(operands))
         if step.operation is index and any(x in owned for x in variables(operands)) and is_read(step):
             yield from [Step(copy, step.results, {}, step.results)] * bool(step.results[0].ndim)
+
+
+def disowned(params: Params) -> Params:
+    """Those of a loop, less the leave to overwrite its operands that `_scheduled` has given it."""
+    return {name: x for name, x in params.items() if name != "owned"}
 
 
 def _with_deaths(routine: Routine, is_a_body: bool) -> list[tuple[Step, set[Variable]]]:

@@ -21,7 +21,7 @@ from duals._core.tags import OUTSIDE, Tag, Tracer, is_active, is_weak, peek, run
 from duals._core.types import DType, Params, Shaped, Value
 from duals._loops.constants import compact, distinct_part, is_unset, same_bits
 from duals._loops.routine import Step, Variable, form_of
-from duals._loops.schedule import Unforeseen
+from duals._loops.schedule import Unforeseen, disowned
 from duals._rules.constant import detach, logical_not
 from duals._rules.structure import anywhere, blank, cast, converted, copy, is_any
 from duals._tricks.callers import users_line
@@ -157,7 +157,7 @@ class Staging(Tag):
         operands = self._without_weak(operation, operands)
         marks, body = list(map(is_active, operands)), params.get("body")
         if body is not None:
-            params = {name: x for name, x in params.items() if name != "owned"}
+            params = disowned(params)
             y: Value = tuple(map(form_of, body.inputs[: 1 + len(body.outputs)]))
             varies = body.settled([False, *marks[2:]], slopes=True)
         else:

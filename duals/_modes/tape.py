@@ -17,6 +17,7 @@ from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, running
 from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
 from duals._loops.constants import is_unset, zeros
 from duals._loops.reversal import Trips, reversed_trips
+from duals._loops.schedule import disowned
 from duals._rules.arithmetic import LONG, add_term, has_nan, is_all_ones
 from duals._rules.structure import cast, copy, reshape, shape_of, total
 
@@ -145,7 +146,7 @@ class Tape(Tag):
         """One node, which keeps only the operands. Each result is a node that hands its cotangent to it."""
         body = params["body"]
         (start, stop, *values), parents = self._opened(operands)
-        params = {name: x for name, x in params.items() if name != "owned"}  # a sweep will read the tables
+        params = disowned(params)  # a sweep will read the tables
         values = [
             x if parent or is_unset(x) else self._kept(x)
             for x, parent in zip(values, parents[2:], strict=True)

@@ -17,15 +17,7 @@ from duals._core.conventions import errors_matter, open_blocks, policy, sealed
 from duals._core.debugging import debugging
 from duals._core.tags import running_trace
 from duals._native.arguments import Arguments, HasLabels
-from duals._native.misses import (
-    CarriesDerivative,
-    Fault,
-    Miss,
-    NeedsCare,
-    OnATie,
-    Unsettled,
-    Untraceable,
-)
+from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnATie, Unsettled, Untraceable
 from duals._native.signature import Signature, is_count, is_object
 from duals._rules.arithmetic import has_nan
 from duals._transforms.running.attempts import Restart, attempts

@@ -4,12 +4,12 @@ import collections
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from duals._loops.schedule import is_small_part
 from duals._native.ir.graph import DOUBLE, Body, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.plan.buffers import Buffer
 
 _SMALL = 64  # entries up to which a copy costs less than keeping an array out of the registers
-_PART = 4  # a read of more than this part of an array costs as much as a copy
 _TRIP_WORK, _MANY_TRIPS = 20, 1_000_000
 
 
@@ -110,5 +110,5 @@ class Tables:
 
 
 def _reads_little(node: GraphNode, x: GraphNode) -> bool:
-    is_small = node.name == "gather" or (node.name == "index" and _PART * node.size <= x.size)
+    is_small = node.name == "gather" or (node.name == "index" and is_small_part(node.size, x.size))
     return node.is_loop or (node.native and is_small)

@@ -166,5 +166,5 @@ class Driver(Script):
         items = {self._array(x): Item(BYTES, self.frame[x], np.ndarray, nbytes=x.nbytes) for x in buffers}
         if not region.stack_bytes:
             items = {"arena": Item(BYTES, 0, np.ndarray, nbytes=self.schedule.arena_bytes), **items}
-        function = builtin(region, list(items.values()))
-        self._line(f"if flags := {self.refer(function)}({', '.join(items)}): {self.refer(_stop)}(flags)")
+        function = self.refer(builtin(region, list(items.values())))
+        self._line(f"if flags := {function}({', '.join(items)}): {self.refer(_stop)}(flags)")

@@ -20,6 +20,7 @@ from duals._core.operations import Control, Operation
 from duals._core.tags import Tag, Tracer, expect, peek, pin
 from duals._core.types import Operands, Params, Value
 from duals._loops.routine import form_of
+from duals._loops.schedule import disowned
 from duals._native.ir.graph import BOOL, ROUNDINGS, VIEWS, Body, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.lowering.lower import lower
@@ -256,7 +257,7 @@ class Trace(Tag):
         return Traced(self, np.array(y)[()] if type(y) in (bool, int, float) else y, nodes, is_hollow)
 
     def control(self, operation: Control, operands: Operands, params: Params) -> Value:
-        params, trust = {name: x for name, x in params.items() if name != "owned"}, self.trust
+        params, trust = disowned(params), self.trust
         body, self.has_loops = params["body"], True
         y = tuple(map(form_of, body.inputs[: 1 + len(body.outputs)]))
         self.has_skipped |= not self._engine

@@ -54,15 +54,8 @@ def _outline(routine: Routine) -> Hashable:
     def operand(x: Value) -> Any:
         if type(x) is Variable:
             return numbers.setdefault(x, len(numbers)), x.shape, x.dtype
-        array = np.asarray(x)
-        return (
-            type(x),
-            array.shape,
-            array.dtype,
-            is_unset(x),
-            without_repeats(array).shape,
-            without_repeats(array).tobytes(),
-        )
+        distinct = without_repeats(array := np.asarray(x))
+        return type(x), array.shape, array.dtype, is_unset(x), distinct.shape, distinct.tobytes()
 
     def param(x: Any) -> Hashable:
         return (
