@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from duals._core.tags import Tag, running
 
@@ -29,6 +30,7 @@ class AdaptedCall:
 
 class _Session(threading.local):
     call: AdaptedCall | None = None  # the innermost
+    capture: Any = None  # while `jit` runs `f` so as to record its loops: see `_native.capture`
 
 
 session = _Session()

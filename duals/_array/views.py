@@ -39,7 +39,7 @@ class Cell:
     which keeps a loop that fills an array linear.
     """
 
-    __slots__ = ("mirrors", "owned", "positions", "slivers", "strides", "value", "version")
+    __slots__ = ("mirrors", "owned", "positions", "sharers", "slivers", "strides", "value", "version")
 
     def __init__(self, value: Value) -> None:
         self.value = value
@@ -50,6 +50,8 @@ class Cell:
         self.slivers = 0
         # Live object arrays from np.asarray, which must follow writes, and how to refill each.
         self.mirrors: list[tuple[weakref.ref[Any], Callable[[Any], None]]] = []
+        # Copies that a recorded loop has made, where Python may have had this very memory. A write spoils them.
+        self.sharers: tuple[Any, ...] = ()
 
     def write(self, operation: Linear, *operands: Value, **params: Any) -> None:
         """Apply an operation that overwrites its first operand."""
@@ -59,6 +61,8 @@ class Cell:
     def rebind(self, value: Value, owned: bool = False) -> None:
         self.value, self.owned = value, owned
         self.version += 1
+        for sharer in self.sharers:
+            sharer.spoil()
         for reference, refill in self.live_mirrors() if self.mirrors else ():
             refill(reference())
 

@@ -161,12 +161,6 @@ class Recorder:
             raise Unforeseen("a transform inside it has a doubt")
 
 
-def require_kept(values: Values) -> None:
-    """A mode with no rule for loops gains nothing from a recording, unless a loop around this one does."""
-    if not isinstance(running_trace(), Staging) and not all(tag.keeps_loops for tag in tags_of(values)):
-        raise Unforeseen("sparsity patterns and derivatives above the third order follow each trip by itself")
-
-
 def staged_or_stepwise(
     roots: Sequence[Any],
     trips: int,

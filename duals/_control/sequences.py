@@ -10,7 +10,7 @@ import numpy as np
 from duals._array.handle import Handle
 from duals._array.tracked import Tracked
 from duals._control import recording
-from duals._control.recording import Recorder, Unsettled, one_row, require_kept, staged_or_stepwise
+from duals._control.recording import Recorder, Unsettled, one_row, staged_or_stepwise
 from duals._control.structure import (
     Carries,
     Rows,
@@ -27,7 +27,17 @@ from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._loops.constants import unset
 from duals._loops.lanes import Lanes
-from duals._loops.loop import ENDLESS, INDEX, ZERO, Values, looped, row, with_row
+from duals._loops.loop import (
+    ENDLESS,
+    INDEX,
+    WITNESSED_TRIPS,
+    ZERO,
+    Values,
+    looped,
+    require_kept,
+    row,
+    with_row,
+)
 from duals._loops.routine import Routine
 from duals._loops.schedule import Unforeseen, call
 from duals._loops.staging import forbid
@@ -39,9 +49,6 @@ from duals.errors import DualsTypeError, DualsValueError
 Carry = TypeVar("Carry")
 
 _MOST_PEELED = 3  # first trips that Python makes, until the dtypes of the carries have settled
-# In Python, and with native code. A loop that ends at the user's point may never end beside it, and only
-# its Python form counts the witness's work.
-_WITNESSED_TRIPS = 10_000, 10_000_000
 
 
 def _is_followed(items: Values) -> bool:
@@ -270,7 +277,7 @@ class _While:
             return [goes_on(at, *new, *given[split:]), *new]
 
         is_witnessed = current.notes is not None and current.notes.is_unread
-        stop = np.int64(_WITNESSED_TRIPS[bool(running.engine)]) if is_witnessed else ENDLESS
+        stop = np.int64(WITNESSED_TRIPS[bool(running.engine)]) if is_witnessed else ENDLESS
         with recorder.running():
             start = [quiet().run(goes_on, ZERO, *carries, *check.captured), *carries]
             has_more, *last = looped(trip, ZERO, stop, start, captured, exits=True)[1]

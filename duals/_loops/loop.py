@@ -11,12 +11,12 @@ import numpy as np
 from duals._core.conventions import quiet
 from duals._core.forms import emptied
 from duals._core.operations import Control
-from duals._core.tags import Tracer, is_active, peek, pin, running, tags_of
+from duals._core.tags import Tracer, is_active, peek, pin, running, running_trace, tags_of
 from duals._core.types import Value
 from duals._loops.constants import is_unset
 from duals._loops.pruning import checks, narrowed, with_fixed_carries_captured
 from duals._loops.routine import Routine, Step, applied
-from duals._loops.schedule import call, plain_function, tables
+from duals._loops.schedule import Unforeseen, call, plain_function, tables
 from duals._loops.staging import Staging
 from duals._rules.constant import detach, logical_not
 from duals._rules.indexing import gather, scatter
@@ -25,6 +25,9 @@ from duals._rules.structure import converted, copy, expanded
 INDEX = np.dtype(np.int64)
 ZERO, ENDLESS = np.int64(0), np.int64(2**62)
 _WORTH_COMPILING = 50_000  # steps in Python
+# In Python, and with native code. A loop that ends at the user's point may never end beside it, and only
+# its Python form counts the witness's work.
+WITNESSED_TRIPS = 10_000, 10_000_000
 
 Values = Sequence[Value]
 Function = Callable[..., Values]
@@ -108,6 +111,12 @@ def repeat(
     for at, result in zip(order, results, strict=False):
         carries[at] = result
     return end, carries
+
+
+def require_kept(values: Values) -> None:
+    """A mode with no rule for loops gains nothing from a recording, unless a loop around this one does."""
+    if not isinstance(running_trace(), Staging) and not all(tag.keeps_loops for tag in tags_of(values)):
+        raise Unforeseen("sparsity patterns and derivatives above the third order follow each trip by itself")
 
 
 def looped(

@@ -3,22 +3,25 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from duals._core.forms import hollow
 from duals._core.notes import innermost
+from duals._core.tags import is_active
 from duals._core.types import DType, Value
 from duals._loops.constants import zeros
 from duals._loops.loop import Function, Values, branch
 from duals._loops.pruning import checks, pruned
-from duals._loops.routine import Routine, Step, Variable, looked_up, replay, variables
+from duals._loops.routine import Routine, Step, Variable, form_of, looked_up, purely, replay, variables
 from duals._loops.schedule import overwrites
-from duals._loops.staging import Abandoned, Decision, Staging, forbid
-from duals._rules.constant import logical_not
-from duals._rules.structure import converted, reshaped
+from duals._loops.staging import Abandoned, Decision, Mark, Staged, Staging, doubted, forbid
+from duals._rules.constant import logical_and, logical_not
+from duals._rules.structure import converted, reshaped, where
 from duals._tricks.callers import raise_if_signalled
+
+_FEW_STEPS, _FEW = 40, 16  # in arms that cost less than a branch, and entries in their arrays
 
 
 class Recorded(NamedTuple):
@@ -47,9 +50,8 @@ def stage(
     inputs, paths = [Variable(x.shape, x.dtype) for x in forms], list[_Path]()
     with staging:
         while not paths or staging.turn_back():
-            paths.append(
-                _followed(staging, function, list(map(staging.tracer, inputs, forms, varies)), watching)
-            )
+            given = list(map(staging.tracer, inputs, forms, varies))
+            paths.append(_followed(staging, functools.partial(function, *given), watching))
         ended = [path.outputs for path in paths if path.outputs is not None]
         if not ended:
             staging.give_up(paths[0].reason)
@@ -60,10 +62,7 @@ def stage(
     if len(paths) == 1:
         routine = Routine(inputs, paths[0].entries, ended[0])
     else:
-        models = [
-            Variable(x[0].shape, np.result_type(*(y.dtype for y in x))) for x in zip(*ended, strict=True)
-        ]
-        joined = functools.partial(_joined, paths, 0, models, inputs)
+        joined = functools.partial(_joined, paths, 0, _models(ended), inputs)
         routine = stage(
             Staging(set()), joined, [hollow(x.shape, x.dtype) for x in inputs], [False] * len(inputs)
         ).routine
@@ -71,24 +70,77 @@ def stage(
     return Recorded(pruned(routine, routine.outputs, checks), captured, staging.has_transforms)
 
 
+def _models(ended: list[list[Value]]) -> list[Variable]:
+    return [Variable(x[0].shape, np.result_type(*(y.dtype for y in x))) for x in zip(*ended, strict=True)]
+
+
+class Part(Protocol):
+    """Of a body. Each run starts from the same state."""
+
+    def run(self) -> None:
+        """Follow one path."""
+
+    def undo(self) -> None:
+        """Note what the run has done if it has ended, and put that back."""
+
+    def outputs(self) -> Sequence[Callable[[], Values]] | None:
+        """For each run that has ended, a way to what it has changed. None if those cannot be joined."""
+
+
+def joined(staging: Staging, mark: Mark, part: Part) -> Values | None:
+    """The outputs of `part` after all its paths, so that these do not multiply with those of the rest.
+
+    With only one path, that run stands, and the `mark` says so. Otherwise None means that it has not run.
+    """
+    paths = list[_Path]()
+    with staging.aside(mark):
+        while not paths or staging.turn_back():
+            try:
+                paths.append(last := _followed(staging, lambda: part.run() or ()))
+                if last.outputs is not None and Decision not in map(type, last.entries):
+                    mark.joins = False
+                    return None
+            finally:
+                if mark.joins is not False:
+                    part.undo()
+        ended = [at for at, path in enumerate(paths) if path.outputs is not None]
+        if (functions := part.outputs() if ended else None) is None:
+            return None
+        marks = []
+        for at, function in zip(ended, functions, strict=True):
+            staging.resume(paths[at].entries)
+            marks.append(list(map(is_active, values := function())))
+            outputs = list(map(staging.operand, values))
+            paths[at] = _Path(staging.own_path(), outputs)
+    mark.joins, paths = True, _without_idle_effects(paths, staging)
+    made = {x for path in paths for step in path.entries if type(step) is Step for x in step.results}
+    known = list(dict.fromkeys(x for path in paths for x in _used(path, 0) if x not in made))
+    models = _models([path.outputs for path in paths if path.outputs is not None])
+    results = _joined(paths, 0, models, known, *(staging.tracer(x, form_of(x), False) for x in known))
+    return [
+        staging.tracer(y.variable, y.primal, any(varies)) if type(y) is Staged else y
+        for y, *varies in zip(results, *marks, strict=True)
+    ]
+
+
 def _followed(
-    staging: Staging, function: Function, given: Values, watching: Callable[[Staging], Any]
+    staging: Staging, function: Function, watching: Callable[[Staging], Any] = contextlib.nullcontext
 ) -> _Path:
     earlier = {notes: notes.error for notes in innermost()}
     try:
         with watching(staging):
-            outputs = list(map(staging.operand, function(*given)))
+            outputs = list(map(staging.operand, function()))
         staging.finish_path()
         if any(notes.error is not error for notes, error in earlier.items()):
             staging.give_up("it catches an error of duals'")
-        return _Path(list(staging.path), outputs)
+        return _Path(staging.own_path(), outputs)
     except Abandoned as abandoned:
         if abandoned.staging is not staging or abandoned.is_final:
             raise
-        return _Path(list(staging.path), None, abandoned.reason)
+        return _Path(staging.own_path(), None, abandoned.reason)
     except Exception as error:
         raise_if_signalled(error)
-        return _Path(list(staging.path), None, f"recording it raised {error!r}")
+        return _Path(staging.own_path(), None, f"recording it raised {error!r}")
     finally:
         for notes, before in earlier.items():  # the run in Python meets the same error, if it is a real one
             notes.error = before
@@ -109,11 +161,20 @@ def _without_idle_effects(paths: list[_Path], staging: Staging) -> list[_Path]:
     return [path._replace(entries=[x for x in path.entries if id(x) not in idle]) for path in paths]
 
 
-def _joined(paths: list[_Path], at: int, models: Values, known: list[Variable], *given: Value) -> Values:
-    """The outputs of `paths`, which agree before entry number `at`, from the `known` variables' values."""
+def _joined(
+    paths: list[_Path], at: int, models: Values, known: list[Variable], *given: Value, mask: Value = None
+) -> Values:
+    """The outputs of `paths`, which agree before entry number `at`, from the `known` variables' values.
+
+    With a `mask`, they matter only if it is true.
+    """
     values, entries = dict(zip(known, given, strict=True)), paths[0].entries
     fork = next((k for k in range(at, len(entries)) if type(entries[k]) is Decision), len(entries))
-    replay(entries[at:fork], values)
+
+    def masked(step: Step, operands: list[Value]) -> Values:
+        return purely(step, [_both(operands[0], mask), *operands[1:]] if step.is_effect else operands)
+
+    replay(entries[at:fork], values, masked)
     if fork == len(entries):
         outputs = looked_up(paths[0].outputs or (), values)
         return [_widened(x, model.dtype) for x, model in zip(outputs, models, strict=True)]
@@ -121,14 +182,48 @@ def _joined(paths: list[_Path], at: int, models: Values, known: list[Variable], 
     arms = [[path for path in paths if path.entries[fork].outcome is outcome] for outcome in (True, False)]
     for failing, other in (arms, arms[::-1]):
         if all(path.outputs is None for path in failing):
-            forbid(condition if failing is arms[0] else logical_not(condition), reason=failing[0].reason)
-            return _joined(other, fork + 1, models, list(values), *values.values())
+            fails = condition if failing is arms[0] else logical_not(condition)
+            forbid(_both(fails, mask), reason=failing[0].reason)
+            return _joined(other, fork + 1, models, list(values), *values.values(), mask=mask)
+    if _is_slight(paths, fork):
+        first, second = (
+            _joined(arm, fork + 1, models, list(values), *values.values(), mask=_both(is_taken, mask))
+            for arm, is_taken in zip(arms, (condition, logical_not(condition)), strict=True)
+        )
+        return [a if a is b else where(condition, a, b) for a, b in zip(first, second, strict=True)]
     starts = _starts([path for path in paths if path.outputs is not None], fork, models, values)
     used = (x for path in paths for x in _used(path, fork + 1) if x in values and x not in starts)
     captures = list(dict.fromkeys(used))
     state = [values.get(x, zeros(x.shape, x.dtype)) for x in starts]
     functions = [functools.partial(_joined, arm, fork + 1, models, starts + captures) for arm in arms]
     return branch(condition, functions, state, looked_up(captures, values))
+
+
+def _both(truth: Value, mask: Value) -> Value:
+    return truth if mask is None else logical_and(truth, mask)
+
+
+def _is_slight(paths: list[_Path], fork: int) -> bool:
+    """Whether all arms may as well be computed, since none is long, can fail, or has a slope of NaN."""
+    steps = {id(x): x for path in paths for x in path.entries[fork:] if type(x) is Step}.values()
+    columns = zip(*(path.outputs for path in paths if path.outputs is not None), strict=True)
+    chosen = (first for first, *others in columns if any(x is not first for x in others))
+    return len(steps) <= _FEW_STEPS and all(map(_is_harmless, steps)) and all(x.size <= _FEW for x in chosen)
+
+
+def _is_harmless(step: Step) -> bool:
+    if step.is_effect or step.is_check or step.body:
+        return step.operation in (forbid, doubted)
+    name, last = step.operation.name, step.operands[-1]
+    is_scaling = name == "multiply" and len(list(variables(step.operands))) == 1
+    is_scaling |= name == "divide" and type(last) is not Variable and bool(np.all(last))
+    is_linear = step.operation.kind == "linear" or is_scaling or name in ("add", "subtract", "negative")
+    has_no_slope = (
+        all(x.dtype.kind == "b" for x in step.results)
+        or name == "multiply"
+        and step.results[0].dtype.kind == "i"
+    )
+    return (is_linear or has_no_slope) and all(x.size <= _FEW for x in step.results)
 
 
 def _widened(x: Value, dtype: DType) -> Value:

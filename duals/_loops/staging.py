@@ -57,6 +57,12 @@ class Decision(NamedTuple):
     outcome: bool
 
 
+class Mark:
+    """Where a part of the body begins whose paths may be joined at its end."""
+
+    joins: bool | None = None  # until it has run
+
+
 class Staged(Tracer):
     """One that may carry a derivative has as its primal one that does not: a twin, for the same variable."""
 
@@ -88,6 +94,7 @@ class Staging(Tag):
 
     differentiates = False
     is_staging = keeps_loops = True
+    has_state = False  # whether the body may change what it did not make, since that is undone after each run
 
     def __init__(self, tags: Set[Tag], trips: int = 1, at_once: bool = False) -> None:
         self._varying = _Varying(self, tags)
@@ -101,10 +108,10 @@ class Staging(Tag):
         self.has_transforms = False  # whether one has run inside the body
         self._failure: Abandoned | None = None  # of the present path, in case the body has caught it
         self.captures: dict[Variable, Value] = {}
-        self.path: list[Step | Decision] = []
+        self.path: list[Step | Decision | Mark] = []
         self._at = 0  # in `path`, whose first steps may be known from the run before
         self.subjects: dict[int, tuple[Any, Variable]] = {}  # by the identity of a step: see `on_behalf_of`
-        self._paths = 1
+        self._paths, self._floor = 1, 0  # so far, and the place in `path` at which they begin
         self._first: Value = None  # of its inputs
         self._casts: dict[Hashable, tuple[Value, Value]] = {}
         self._captured: dict[Hashable, Variable] = {}
@@ -244,17 +251,46 @@ class Staging(Tag):
         if self._at < len(self.path):
             self.give_up(_ERRATIC, is_final=True)
 
+    @property
+    def progress(self) -> tuple[int, int]:
+        """The steps so far, and the guards."""
+        return self._at, 0
+
+    def own_path(self) -> list[Step | Decision]:
+        return [x for x in self.path[self._floor :] if not isinstance(x, Mark)]
+
+    def resume(self, entries: Sequence[Step | Decision]) -> None:
+        """Go on from the end of an earlier path."""
+        self.path[self._floor :], self._at = entries, self._floor + len(entries)
+
+    def mark(self) -> Mark:
+        return self._taken(Mark())  # type: ignore[no-any-return]
+
+    @contextlib.contextmanager
+    def aside(self, mark: Mark) -> Iterator[None]:
+        """The paths in here begin at the `mark`. They are dropped afterwards, unless it needs no join."""
+        before, start = (self._floor, self._paths, self._failure), self._at
+        known, self.path[start:] = self.path[start:], ()
+        self._floor, self._paths = start, 1
+        try:
+            yield
+        finally:
+            self._floor, self._paths, self._failure = before
+            if mark.joins is not False:
+                self.path[start:], self._at = known, start
+
     def turn_back(self) -> bool:
         """Prepare the next path, if there is one. The last decision that has been true goes the other way."""
-        while self.path and (type(last := self.path[-1]) is not Decision or not last.outcome):
-            self.path.pop()
-        if self.path:
-            self.path[-1] = self.path[-1]._replace(outcome=False)  # type: ignore[call-arg]
+        path, floor = self.path, self._floor
+        while len(path) > floor and (type(last := path[-1]) is not Decision or not last.outcome):
+            path.pop()
+        if has_more := len(path) > floor:
+            path[-1] = path[-1]._replace(outcome=False)  # type: ignore[union-attr,call-arg]
             self._paths += 1
         if self._paths > MOST_PATHS:
             self._give_up_on_paths()
-        self._at, self._failure = 0, None
-        return bool(self.path)
+        self._at, self._failure = floor, None
+        return has_more
 
     def _give_up_on_paths(self) -> NoReturn:
         self.give_up(f"its decisions can go more than {MOST_PATHS} ways", is_final=True)
@@ -318,5 +354,7 @@ class Staging(Tag):
         )
 
 
-def _outline(entry: Step | Decision) -> Any:
+def _outline(entry: Step | Decision | Mark) -> Any:
+    if isinstance(entry, Mark):
+        return None
     return entry.condition if isinstance(entry, Decision) else [(x.shape, x.dtype) for x in entry.results]

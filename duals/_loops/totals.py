@@ -12,25 +12,26 @@ from duals._loops.constants import zeros
 from duals._loops.lanes import Lanes, moved
 from duals._loops.loop import Values
 from duals._loops.pruning import checks, pruned
-from duals._loops.routine import Routine, Step, Variable
+from duals._loops.routine import Routine, Step, Variable, variables
 from duals._loops.staging import forbid
 from duals._rules.arithmetic import add, subtract
 from duals._rules.indexing import gather, index, scatter
 from duals._rules.piecewise import remainder
-from duals._rules.structure import converted, copy, expanded, reshaped, total
+from duals._rules.structure import along, converted, copy, expanded, reshaped, total
 
 _FEW_PLACES = 32
 
 
-def _stride(routine: Routine, x: Variable, y: Value) -> int | None:
+def stride_of(routine: Routine, x: Variable, y: Value) -> int | None:
     """The constant that each trip adds to a carry, if it is a counter or stays as it is."""
     if y is x:
         return 0
     step = next((step for step in routine.steps if type(y) is Variable and y in step.results), None)
     if step is None or step.operation is not add or x.shape or x.dtype.kind != "i" or y.dtype != x.dtype:
         return None
-    others = [operand for operand in step.operands if operand is not x]
-    return int(others[0]) if len(others) == 1 and type(others[0]) is not Variable else None
+    others = [operand for operand in step.operands if type(operand) is not Variable]
+    before = stride_of(routine, x, *variables(step.operands)) if len(others) == 1 else None
+    return None if before is None else before + int(others[0])
 
 
 def _only_use(routine: Routine, x: Variable) -> tuple[Step | None, int] | None:
@@ -147,14 +148,17 @@ def independent_scan(routine: Routine, carries: Values, others: Values, count: i
 
     The `routine` takes the carries and the `others`, and gives the carries and then the outputs of its trip.
     """
-    starts, wanted, plans = [], [], list[int | list[_Write] | None]()
+    starts, wanted, plans = [], [], list[int | str | list[_Write] | None]()
     for at, (x, given) in enumerate(zip(routine.inputs, carries, strict=False)):
         y = routine.outputs[at]
-        if (stride := _stride(routine, x, y)) is not None:
+        if (stride := stride_of(routine, x, y)) is not None:
             starts.append(Lanes(given + np.arange(count, dtype=x.dtype) * stride) if stride else given)
             plans.append(stride)
             continue
-        if _is_total(routine, x, at) and (x.size == 1 or count * x.size <= maps.MOST_ENTRIES):
+        if x not in routine.uses and count * x.size <= maps.MOST_ENTRIES:
+            wanted.append(y)
+            plans.append("last")
+        elif _is_total(routine, x, at) and (x.size == 1 or count * x.size <= maps.MOST_ENTRIES):
             wanted.append(y)
             plans.append(None)
         elif writes := _writes(routine, x, at):
@@ -178,6 +182,8 @@ def independent_scan(routine: Routine, carries: Values, others: Values, count: i
     for x, plan in zip(carries, plans, strict=True):
         if plan is None:
             x = x + converted(total(next(results), axes=(-1 - x.ndim,)), x.dtype)
+        elif type(plan) is str:
+            x = index(next(results), key=along(-1 - x.ndim, -1))
         elif type(plan) is int:
             x = x + count * plan if plan else x
         else:

@@ -131,6 +131,7 @@ class Cache:
             return attempts(functools.partial(self._run_new, call, history), careful=careful)
         finally:
             history.lessons.bodies = {}
+            self.unrolled |= history.lessons.unrolled
 
     def _has_earned_room(self, call: Signature, is_another_shape: bool) -> bool:
         """Whether to evict a variant for `call`. The more often it has been compiled, the longer it waits."""
@@ -207,9 +208,11 @@ class Cache:
         if trace.has_skipped and (result is _NOTHING or _has_nan(result)):  # what it took on trust is untrue
             lessons.needs_values = True
             raise Restart(careful=careful)
-        self.unrolled |= trace.unrolled
         if result is _NOTHING and (trace.graph.doubts or (trace.has_loops and lessons.guards_doubts)):
             lessons.guards_doubts = False
+            raise Restart(careful=careful)
+        if result is _NOTHING and lessons.places:
+            lessons.stop_capturing("a trip meets a case that its recording does not cover")
             raise Restart(careful=careful)
         if result is _NOTHING and traced.level:  # a call that runs again has met a dead one
             lessons.level = traced.level - 1

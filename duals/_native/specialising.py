@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from duals._array.trees import flatten, kinds_in, unflatten
 from duals._array.trees.containers import PLAIN
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
+from duals._native.capture.session import Capture, capturing
+from duals._native.capture.sharing import require_unchanged
 from duals._native.misses import Unsettled, Untraceable
 from duals._native.run.engine import Bodies, native_loops, tried
 from duals._native.signature import Signature, is_count, is_input, is_object
@@ -25,7 +28,7 @@ from duals._native.state.copies import Copier
 from duals._native.state.facts import Contents, Fact, Place, Slot
 from duals._native.state.snapshot import Snapshot
 from duals._native.state.walk import MOST_LEAVES
-from duals._native.trace.interpreter import NEEDS_ADAPTING, Trace
+from duals._native.trace.interpreter import MOST_NODES, NEEDS_ADAPTING, Trace
 from duals._native.trace.recording import TracedCall, record
 from duals._transforms.running.attempts import Restart, attempts
 from duals._tricks.callers import raise_if_signalled
@@ -47,6 +50,13 @@ class Lessons:
 
     level: int = INTS
     adapts: bool = False  # whether `f` does with a stand-in what only `adapt` can follow
+    captures: bool = True  # whether Python's loops may be recorded, which may have failed
+    deciding: set[CodeType] = dataclasses.field(default_factory=set)  # short loops that have made guards
+    unrolled: dict[str, None] = dataclasses.field(
+        default_factory=dict
+    )  # the loops that have not been, and why
+    has_captured: bool = False  # so that an int is an input from its second value
+    places: list[str] = dataclasses.field(default_factory=list)  # of those that the last trace has recorded
     guards_doubts: bool = True  # false once compiled code has rounded its way into a doubt of its own
     needs_values: bool = False  # of large steps and loops, which a trace otherwise skips
     has_loops: bool = False  # so that an int, which may count their trips, is an input from the start
@@ -68,8 +78,12 @@ class Lessons:
             seen = self.ints.setdefault((call.key, at), set())
             if len(seen) <= _FEW_VALUES:
                 seen.add(call.leaves[at])
-            if len(seen) > _FEW_VALUES or self.has_loops:
+            if len(seen) > _FEW_VALUES or self.has_loops or (self.has_captured and len(seen) > 1):
                 yield at
+
+    def stop_capturing(self, reason: str) -> None:
+        self.captures = False
+        self.unrolled |= {f"the loop at {place}, since {reason}": None for place in self.places}
 
 
 class Identities:
@@ -135,6 +149,9 @@ def _attempt(
             raise Restart(most=level - 1 if level in warmed else most, warmed=warmed | {level})
         attempt.confirm()
     except Untraceable as error:
+        if attempt.may_unroll(error) and (level == NOTHING or attempt.has_loops):
+            lessons.stop_capturing(str(error))
+            raise Restart(most=most) from None
         if level == NOTHING or error.results:
             raise
         raise Restart(most=level - 1) from None
@@ -145,8 +162,6 @@ class _Attempt:
     def __init__(self, f: Callable[..., Any], call: Signature, lessons: Lessons, most: int) -> None:
         self._f, self._lessons, self._most, self._notes = f, lessons, most, Notes(Setting())
         engine = functools.partial(tried, lessons.bodies) if lessons.needs_values else None
-        self._trace = Trace(not lessons.adapts, lessons.guards_doubts, engine)
-        self._trace.bodies = lessons.bodies
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
         is_open = [isinstance(x, PLAIN) or type(x) in call.opens for x in given]
@@ -157,6 +172,12 @@ class _Attempt:
         self._before = self._during = before = Snapshot(
             self._roots, self._others, lessons.names, lessons.opened
         )
+        self._capture = (
+            Capture(before, lessons.deciding) if lessons.captures and "loops" in before.asks else None
+        )
+        self._adapts = lessons.adapts or self._capture is not None
+        self._trace = Trace(not self._adapts, lessons.guards_doubts, engine)
+        self._trace.bodies, self._trace.unrolled = lessons.bodies, lessons.unrolled
         slots = before.replaceable()
         places = lessons.changed if most >= CHANGED else ()
         changed = {x for x in slots if x.place in places and _can_be_inputs(x.value)}
@@ -169,6 +190,7 @@ class _Attempt:
         self._trace.most_objects = _MOST_OBJECTS if self._sources else None
         self._quiet = [slot for slot in self._sources if slot.place not in lessons.changed]
         self._watch: Watch | None = None
+        self._is_hopeless = False
         before.keep(self._sources)
 
     def _called(self, args: tuple[Any, ...], kwargs: dict[str, Any], values: tuple[Any, ...]) -> Any:
@@ -182,8 +204,20 @@ class _Attempt:
         self._trace.pins_truths = "True" in self._during.asks
         self._trace.side_effects = {slot.place for slot in self._during.tallies()}
         self._watch = Watch(self._during, self._trace.refuse, record.__module__)
-        with without_native_entries(), native_loops(self._lessons.bodies), self._watch():
-            return (Adapted(f) if self._lessons.adapts else f)(*args, **kwargs)
+        if capture := self._capture:
+            capture.outside = self._during
+        with without_native_entries(), native_loops(self._lessons.bodies), capturing(capture), self._watch():
+            result = (Adapted(f) if self._adapts else f)(*args, **kwargs)
+        require_unchanged(capture.frozen if capture else [])
+        return result
+
+    @property
+    def has_loops(self) -> bool:
+        return self._capture is not None and bool(self._capture.places)
+
+    def may_unroll(self, error: Untraceable) -> bool:
+        """Whether a trace that leaves all loops to Python may get further."""
+        return self._capture is not None and not error.results and not self._is_hopeless
 
     def run(self) -> Specialisation:
         call, sources = self._call, self._sources
@@ -225,11 +259,13 @@ class _Attempt:
             return
         if self._notes.has_labels:
             raise Untraceable(f"{LABELS.what}. {LABELS.way_out.rstrip('.')}")
-        results = []
+        results, f = [], self._f
+        capture = Capture(self._before, self._lessons.deciding) if self.has_loops and not caught else None
         try:
             with without_native_entries(), native_loops(self._lessons.bodies), Errors() as plain:
-                plain.start()
-                results.append(self._f(*self._args, **self._kwargs))
+                with capturing(capture):
+                    plain.start() if caught else None
+                    results.append((Adapted(f) if capture else f)(*self._args, **self._kwargs))
         except Exception as error:
             raise_if_signalled(error)
             if self._notes.doubts or isinstance(error, DualsError):  # as from the witness of a transform
@@ -245,10 +281,13 @@ class _Attempt:
         lessons, trace, during, watch = self._lessons, self._trace, self._during, self._watch
         if watch is None:
             return
+        lessons.places = list(self._capture.places) if self._capture else []
+        lessons.has_captured |= self.has_loops
+        self._is_hopeless = len(trace.graph.nodes) > MOST_NODES
         if trace.needs_values and not lessons.needs_values:
             lessons.needs_values = True
             raise Restart
-        if trace.has_loops and not lessons.has_loops:
+        if trace.has_loops and not lessons.has_loops and not self.has_loops:
             lessons.has_loops = True
             if self._most >= INTS and self._call.places(is_count):
                 raise Restart
@@ -256,7 +295,7 @@ class _Attempt:
             lessons.settled |= fresh
             raise Restart
         is_told = "dtype" in during.words or "identity" in during.asks or str(trace.refusal) == NEEDS_ADAPTING
-        if (watch.asks_type or trace.wants_adapting) and not lessons.adapts:
+        if (watch.asks_type or trace.wants_adapting) and not self._adapts:
             lessons.adapts = True
             raise Restart
         if fresh_kinds := trace.records & {type(x.thing) for x in during.found.values()} - lessons.opened:
@@ -296,6 +335,9 @@ class _Attempt:
         what = "a random generator" if set(changes) & set(during.generators) else names[0] if names else ""
         reason = "it changes one of its arguments, or something else that it reads"
         reason += f" ({what})" if what else ""
+        self._is_hopeless = True
+        for place in self._capture.changing if self._capture else ():
+            self._lessons.unrolled[f"the loop at {place}, which outlives the call"] = None
         has_caught = self._watch is not None and self._watch.errors.seen
         if (
             has_caught

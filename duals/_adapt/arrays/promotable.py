@@ -25,6 +25,7 @@ from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS, is_record
 from duals._array.views import view_of
 from duals._core.tags import OUTSIDE, is_staged, running, running_trace
+from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._tricks.classes import set_class
 from duals.errors import DerivativeLostError
@@ -41,12 +42,18 @@ _ALONE = _holders([object()], 0)
 _SUBCLASSED = (np.ndarray, dict)
 
 
+def is_held(box: Any, at: int) -> bool:
+    """Whether anything but the `box` refers to its item."""
+    return _holders(box, at) != _ALONE
+
+
 class _Slots(Handle):
-    __slots__ = ("__weakref__", "_array", "_born", "_origin", "_root", "_views")
+    __slots__ = ("__weakref__", "_array", "_born", "_origin", "_root", "_sharers", "_views")
     _array: Any  # once promoted, it waits for the plain values, in case it outlives the call
     _born: int  # the order of the tag that was running
     _origin: Any  # for a view, the step that makes it from its parent
     _root: Any  # for a view, the array that owns the memory
+    _sharers: tuple[Any, ...]  # for an owner, those of its cell
     _views: Any  # for an owner, its live views in order of birth
 
 
@@ -145,7 +152,7 @@ class PromotableArray(_Slots):
             return self._array[key]
         if type(key) is slice and self._array.ndim and type(key.start) in ATOMS and type(key.stop) in ATOMS:
             return _new(self._array[key], root_of(self), lambda: self[key])
-        if (model := _staged_index(key)) is not None and root_of(self)._born >= _body_began():
+        if (model := _staged_index(key)) is not None and _can_be_promoted(root_of(self)):
             return promote(self, model)[key]
         return call(take, (self, key), {})
 
@@ -218,7 +225,7 @@ class _Flat:
 def _new(array: Any, root: _Slots | None = None, origin: Function | None = None) -> PromotableArray:
     promotable = object.__new__(PromotableArray)
     promotable._array, promotable._root, promotable._origin, promotable._views = array, root, origin, None
-    promotable._born = running.tag.order
+    promotable._born, promotable._sharers = running.tag.order, ()
     if root is not None:
         if root._views is None:
             root._views = weakref.WeakValueDictionary()
@@ -278,11 +285,30 @@ def promote(promotable: Any, model: Any) -> Any:
         return _promote(promotable, model) if type(promotable) is PromotableArray else promotable
 
 
+def family(root: Any) -> list[Any]:
+    return [root, *(root._views.values() if root._views else ())]
+
+
+def _can_be_promoted(root: Any) -> bool:
+    """For a mere read, which has another way."""
+    if root._born > running_trace().order:  # type: ignore[union-attr]
+        return True
+    return root._born >= _body_began() and root._array.flags.writeable and not _is_aliased(family(root))
+
+
 def _promote(promotable: PromotableArray, model: Any) -> Any:
+    root, trace = root_of(promotable), running_trace()
+    if trace and trace.is_staging and root._born < trace.order:
+        return hold(promotable, trace.lifted(root._array))  # type: ignore[attr-defined]
+    return hold(promotable, None, model)
+
+
+def hold(promotable: Any, value: Value, model: Any = None) -> Any:
+    """Promote `promotable`, with this `value` for all its memory, or else with the tags of `model`."""
     root = root_of(promotable)
     if root._born < _body_began() and (trace := running_trace()):
         trace.give_up("it writes to an array that was made before the loop")
-    members = [root, *(root._views.values() if root._views else ())]
+    members = family(root)
     if _is_aliased(members):
         gc.collect()  # the alias may be garbage in a cycle
     if _is_aliased(members) or not promotable._array.flags.writeable:
@@ -290,9 +316,13 @@ def _promote(promotable: PromotableArray, model: Any) -> Any:
             "This array is read-only, or code that duals does not follow still holds it and would "
             "miss the derivative. Write to a copy, or hand that code a copy."
         )
-    handle = zeros_like(root._array, model * 1.0)
-    handle[...] = root._array
+    if value is None:
+        handle = zeros_like(root._array, model * 1.0)
+        handle[...] = root._array
+    else:
+        view_of(handle := wrap(value)).cell.strides = root._array.strides
     cell = view_of(handle).cell
+    cell.sharers = root._sharers
     for member in members:
         if member is not root:
             handle = member._origin()
@@ -372,9 +402,11 @@ def _staged_index(key: Any) -> Any:
 
 
 def _body_began() -> int:
-    """The order of the tag that is recording one, or else 0."""
-    trace = running_trace()
-    return trace.order if trace and trace.is_staging else 0
+    """The order of the innermost tag that is recording one and could not undo a promotion, or else 0."""
+    tag = running.tag
+    while tag is not OUTSIDE and (not tag.is_staging or getattr(tag, "has_state", True)):
+        tag = tag.outer
+    return tag.order
 
 
 def take(array: Any, key: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 # A constant that starts so is swapped for one of our modules: the user's globals gain no name.
 MARKER = "<the runtime of duals.adapt> "
+PARAMETER = "<item>"  # the first of each function that is only a part of one of the user's
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Div: "truediv"},
@@ -17,10 +18,18 @@ _OPERATORS: dict[type, str] = {
 }
 
 
+class _Direct(ast.Attribute):
+    """One of our functions, in a tree that is yet to be rewritten."""
+
+
 def _hook(path: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
+    return direct_hook(f"duals._adapt.{path}", at, *arguments)
+
+
+def direct_hook(path: str, at: ast.AST, *arguments: Any) -> ast.expr:
     module, name = path.rsplit(".", 1)
     home = ast.copy_location(ast.Constant(MARKER + module), at)
-    function = ast.copy_location(ast.Attribute(home, name, ast.Load()), at)
+    function = ast.copy_location(_Direct(home, name, ast.Load()), at)
     # Python would otherwise report a method call at the last line of the expression.
     function.end_lineno, function.end_col_offset = function.lineno, function.col_offset
     placed = [x if hasattr(x, "lineno") else ast.copy_location(x, at) for x in arguments]
@@ -80,6 +89,8 @@ class Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         name = getattr(node.func, "id", None)
         self.generic_visit(node)
+        if isinstance(node.func, _Direct):
+            return node
         if name in ("eval", "exec") and node.args and not isinstance(node.args[0], ast.Starred):
             function, flags = ast.Name(name, ast.Load()), ast.Constant(self._flags)
             node.args[0] = _hook("rewriting.source.evaluated", node, function, node.args[0], flags)

@@ -15,15 +15,19 @@ import itertools
 import threading
 import warnings
 import weakref
+from collections.abc import Hashable
 from types import CodeType
 from typing import Any, Literal
 
-from duals._adapt.rewriting.rewriter import MARKER, Rewriter
+from duals._adapt.rewriting.rewriter import MARKER, PARAMETER, Rewriter
 from duals._adapt.rewriting.texts import texts_of
 from duals._core.codes import nested
 
 Twin = CodeType | Literal["missing", "edited", "deep", "rewritten"]
-_twins: dict[int, Twin] = {}  # by identity, since equal code objects can come from different files
+Pass = type[ast.NodeTransformer] | None  # that a tree goes through before it is rewritten
+# By the pass and by identity, since equal code objects can come from different files.
+_twins: dict[tuple[Pass, int], Twin] = {}
+_sources: dict[int, weakref.ref[CodeType]] = {}  # for all rewritten code, the function that it has come from
 _originals: dict[int, CodeType] = {}  # of the functions that rewritten code defines
 _compiling = threading.RLock()  # two threads in `catch_warnings` would corrupt the filters
 _FUTURE = __future__.annotations.compiler_flag
@@ -51,7 +55,24 @@ def _whole_file(text: str, filename: str, flags: int) -> CodeType:
 def _namesakes(module: CodeType, code: CodeType) -> list[CodeType]:
     place = code.co_qualname, code.co_firstlineno
     _, *parts = nested(module)
-    return [other for other in parts if (other.co_qualname, other.co_firstlineno) == place]
+    return [x for x in parts if (x.co_qualname, x.co_firstlineno) == place and not _is_a_block(x)]
+
+
+def _is_a_block(code: CodeType) -> bool:
+    return code.co_varnames[:1] == (PARAMETER,)
+
+
+def _renamed(code: CodeType, qualname: str) -> CodeType:
+    """With names that leave out the blocks, each of which goes by that of its function."""
+
+    def part(x: Any) -> Any:
+        if not isinstance(x, CodeType):
+            return x
+        is_inside = x.co_qualname.startswith(code.co_qualname)
+        own = qualname + x.co_qualname.removeprefix(code.co_qualname) if is_inside else x.co_qualname
+        return _renamed(x.replace(co_name=code.co_name), qualname) if _is_a_block(x) else _renamed(x, own)
+
+    return code.replace(co_qualname=qualname, co_consts=tuple(map(part, code.co_consts)))
 
 
 def _outline(code: CodeType, skipped: set[int]) -> set[Any]:
@@ -92,7 +113,9 @@ def _enclosure(code: CodeType) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(text: str, places: tuple[int, ...], around: str, filename: str, flags: int) -> list[CodeType]:
+def _compiled(
+    text: str, places: tuple[int, ...], around: str, filename: str, flags: int, first: Pass
+) -> list[CodeType]:
     """The statements at `places`, plain and rewritten. All the methods of a class share this work."""
     body = _parse.__wrapped__(text)  # a tree of our own, to change
     statements = [body[at] for at in places]
@@ -101,14 +124,16 @@ def _compiled(text: str, places: tuple[int, ...], around: str, filename: str, fl
         function.body += statements
         statements = [function]
     plain = _compile(statements, filename, flags)
-    return [plain, _compile(list(map(Rewriter(flags).visit, statements)), filename, flags)]
+    statements = list(map(first().visit, statements)) if first else statements
+    rewritten = _compile(list(map(Rewriter(flags).visit, statements)), filename, flags)
+    return [plain, _renamed(rewritten, rewritten.co_qualname)]
 
 
-def _rewrite(code: CodeType, text: str) -> CodeType | None:
+def _rewrite(code: CodeType, text: str, first: Pass) -> CodeType | None:
     filename, flags = code.co_filename, code.co_flags & _FUTURE
     found = {at: x for at, x in enumerate(_parse(text)) if _spans(x, code.co_firstlineno)}
     around = _enclosure(code) if filename == "<magic-timeit>" else ""
-    alone, rewritten = _compiled(text, tuple(found), around, filename, flags)
+    alone, rewritten = _compiled(text, tuple(found), around, filename, flags, first)
     # A notebook compiles each statement alone, which gives other bytecode than a whole file does.
     for is_whole in (False, True):
         codes = _whole_file(text, filename, flags) if is_whole else alone
@@ -118,33 +143,36 @@ def _rewrite(code: CodeType, text: str) -> CodeType | None:
     return None
 
 
-def _remember(table: dict[int, Any], code: CodeType, entry: Any) -> None:
-    table[id(code)] = entry
-    weakref.finalize(code, table.pop, id(code), None)
+def _remember(table: dict[Any, Any], code: CodeType, entry: Any, key: Hashable = None) -> None:
+    table[key := key or id(code)] = entry
+    weakref.finalize(code, table.pop, key, None)
 
 
 def _link(constant: Any) -> Any:
     if type(constant) is str and constant.startswith(MARKER) and constant != MARKER:
-        return importlib.import_module(f"duals._adapt.{constant.removeprefix(MARKER)}")
+        return importlib.import_module(constant.removeprefix(MARKER))
     if not isinstance(constant, CodeType):
         return constant
-    linked = constant.replace(co_consts=tuple(map(_link, constant.co_consts)))
-    _remember(_twins, linked, "rewritten")
-    return linked
+    return constant.replace(co_consts=tuple(map(_link, constant.co_consts)))
 
 
 def _linked(rewritten: CodeType, plain: CodeType) -> CodeType:
     linked: CodeType = _link(rewritten)
-    _, *parts = nested(linked)
-    for part in parts:
+    for part in nested(linked):
+        _remember(_sources, part, weakref.ref(plain))
         ours, theirs = _namesakes(linked, part), _namesakes(plain, part)
-        if len(ours) == len(theirs):
+        if len(ours) == len(theirs) and part is not linked and not _is_a_block(part):
             _remember(_originals, part, theirs[list(map(id, ours)).index(id(part))])
     return linked
 
 
 def is_rewritten(code: CodeType) -> bool:
-    return _twins.get(id(code)) == "rewritten"
+    return id(code) in _sources
+
+
+def source_of(code: CodeType) -> CodeType | None:
+    """That of the function whose rewriting has made `code`."""
+    return _sources[id(code)]() if id(code) in _sources else None
 
 
 def original_of(code: CodeType) -> CodeType:
@@ -152,9 +180,9 @@ def original_of(code: CodeType) -> CodeType:
     return _originals.get(id(code), code)
 
 
-def twin_of(code: CodeType, namespace: dict[str, Any]) -> Twin:
+def twin_of(code: CodeType, namespace: dict[str, Any], first: Pass = None) -> Twin:
     """The rewritten form of `code`, or the reason why it has none."""
-    twin = _twins.get(id(code))
+    twin = "rewritten" if id(code) in _sources else _twins.get((first, id(code)))
     if twin is not None:
         return twin
     twin = "missing"
@@ -162,13 +190,13 @@ def twin_of(code: CodeType, namespace: dict[str, Any]) -> Twin:
         twin = "missing" if code.co_filename.startswith("<") else "edited"
         try:
             with _compiling, contextlib.suppress(SyntaxError, ValueError):
-                if rewritten := _rewrite(code, text):
+                if rewritten := _rewrite(code, text, first):
                     twin = _linked(rewritten, code)
                     break
         except RecursionError:
             twin = "deep"
             break
-    _remember(_twins, code, twin)
+    _remember(_twins, code, twin, (first, id(code)))
     return twin
 
 

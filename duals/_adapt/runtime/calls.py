@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from duals._adapt.arrays import work
+from duals._adapt.arrays.lists import real_lists
 from duals._adapt.arrays.numpy_calls import DISPATCHER, call_method, call_numpy, call_own_method, call_ufunc
 from duals._adapt.arrays.promotable import PromotableArray, call, real_arrays
 from duals._adapt.arrays.release import release
@@ -116,6 +117,7 @@ def run_adapted(f: Function, args: Any, kwargs: dict[str, Any], parent: AdaptedC
     running.adapted += 1
     try:
         result = callee(f)(*args, **kwargs)
+        result = real_lists(result) if session.capture else result
         result, is_failing = work.handed_over(result, this) if work.SHADOWS else result, False
     except Exception as error:
         unadapted.blame(error)
@@ -214,7 +216,7 @@ def _substitute(f: Any, substitute: Function) -> Function:
 
 def _function(f: types.FunctionType) -> Any:
     if is_followed(f):
-        twin = twin_of(f.__code__, f.__globals__)
+        twin = twin_of(f.__code__, f.__globals__, (capture := session.capture) and capture.blocks)
         if not isinstance(twin, str):
             return wrappers.rebuilt(f, twin, f.__closure__)
         if twin == "rewritten":

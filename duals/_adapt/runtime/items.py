@@ -8,6 +8,7 @@ from duals._adapt.arrays.promotable import adopt, find_model, real_arrays, take,
 from duals._adapt.arrays.work import SHADOWS, claimed, current, resolved
 from duals._adapt.runtime.operators import Operand
 from duals._adapt.runtime.protocols import PLAIN, checked, iterated, method
+from duals._adapt.session import session
 from duals._adapt.substitutes.constructors import join
 from duals._array.foreign.homes import home
 from duals._array.handle import SCALARS, Handle, unwrap
@@ -21,10 +22,12 @@ def _is_a_librarys(x: Any) -> bool:
 
 def _listed(x: Any, key: Any) -> Any:
     """The body of a loop cannot tell Python the index, so a list of like numbers serves as an array."""
-    if is_staged(unwrap(key)) and len(kinds := set(map(type, x))) == 1 and kinds <= {int, float, np.float64}:
+    if not is_staged(unwrap(key)):
+        return x[key]
+    if len(kinds := set(map(type, x))) == 1 and kinds <= {int, float, np.float64}:
         entry = take(np.array(x), key)
         return entry if np.float64 in kinds else as_number(entry)
-    return x[key]
+    return session.capture.item(x, key) if session.capture else x[key]
 
 
 def item(x: Any, key: Any, /) -> Any:
@@ -55,6 +58,8 @@ def item(x: Any, key: Any, /) -> Any:
 def put(x: Any, key: Any, value: Any, /) -> None:
     """``x[key] = value``."""
     kind = type(x)
+    if session.capture and (kind is list or kind is np.ndarray):
+        session.capture.before_writing(x, key, value)
     if kind is list or kind is dict:
         x[key] = iterated(value) if kind is list and type(key) is slice else value
     elif kind not in PLAIN and kind is not np.ndarray and (store := method(x, "__setitem__")):
@@ -90,7 +95,7 @@ class _Target:
 
 def target(x: Any) -> Any:
     """What adapted code assigns to an item of, in place of `x`."""
-    return x if type(x) in PLAIN and not SHADOWS else _Target(x)
+    return x if type(x) in PLAIN and not SHADOWS and not session.capture else _Target(x)
 
 
 class Updated(_Target):

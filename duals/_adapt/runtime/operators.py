@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.arrays.lists import ListStandIn, for_numpy
 from duals._adapt.arrays.numpy_calls import packed
 from duals._adapt.arrays.promotable import PromotableArray, writing
 from duals._adapt.arrays.work import SHADOWS, claimed, resolved
@@ -152,6 +153,8 @@ def _note(*operands: Any) -> None:
 
 
 def _readable(a: Any, b: Any) -> tuple[Any, Any]:
+    if issubclass(type(a), ListStandIn) or issubclass(type(b), ListStandIn):
+        a, b = for_numpy((a, b)) if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) else (a, b)
     if not SHADOWS:
         return a, b
     if isinstance(a, np.ndarray | Handle) or isinstance(b, np.ndarray | Handle):

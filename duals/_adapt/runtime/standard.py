@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.arrays.lists import ListStandIn
 from duals._adapt.arrays.promotable import adopt
 from duals._adapt.arrays.work import current, entries, guard, resolved
 from duals._adapt.runtime import attributes, calls, items
@@ -86,6 +87,9 @@ _replaces(operator.setitem)(items.put)
 _replaces(vars(itertools.chain)["from_iterable"])(
     lambda chain, xs, /: chain.from_iterable(map(iterated, iterated(xs)))
 )
+STAND_INS[id(len)] = lambda *a, **k: (
+    a[0].length() if a and issubclass(type(a[0]), ListStandIn) else HOOKS[len](*a, **k)
+)
 _replaces(tuple)(lambda *args: tuple(*map(iterated, args)))
 _replaces(print)(lambda *args, **kwargs: print(*map(operand, args), **kwargs))
 _replaces(threading.Thread.start)(lambda thread: start_with(thread, calls.Callback(thread.run)))
@@ -140,6 +144,8 @@ def _better(beats: Function, best: Any, x: Any) -> Any:
 
 def _ordering(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Keys are compared by our hooks, in case they are the user's objects."""
+    if len(args) == 1 and not kwargs and original in _BEATS and issubclass(type(args[0]), ListStandIn):
+        return original(args[0]) if (best := args[0].reduced(original)) is None else best
     items = args[0] if len(args) == 1 and type(args[0]) in (list, tuple) else args
     if original in _BEATS and not kwargs and len(items) > 1 and _are_staged_numbers(items):
         return functools.reduce(functools.partial(_better, _BEATS[original]), items)
@@ -157,6 +163,8 @@ for _original in (min, max, sorted, list.sort):
 
 def _folded(original: Function, step: Function, xs: Any, start: Any) -> Any:
     """Python's own function takes the plain items in front, which it may sum with compensation."""
+    if issubclass(type(xs), ListStandIn) and (whole := xs.reduced(original)) is not None:
+        return step(start, whole)
     iterator, stopped_at = iter(iterated(xs)), []
 
     def plain() -> Iterator[Any]:

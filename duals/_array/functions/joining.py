@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.dispatch import implements
 from duals._array.functions.common import as_dtype, rearranged, sliced
-from duals._array.handle import as_array, as_value, wrap
+from duals._array.handle import Handle, as_array, as_value, wrap
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules import structure
@@ -27,10 +27,31 @@ def _parts(arrays: Any, dtype: Any, casting: Any) -> list[Value]:
     return [as_value(as_dtype(wrap(part), dtype)) for part in parts]
 
 
+def _is_one(arrays: Any, dtype: Any = None) -> bool:
+    """Whether the parts are the rows of one array, which then need not be taken one by one."""
+    return (
+        isinstance(arrays, Handle)
+        and dtype is None
+        and as_value(arrays).size > 0
+        and as_value(arrays).ndim > 0
+    )
+
+
+def _rows(arrays: Any, ndim: int) -> Any:
+    """Each with unit axes in front, up to `ndim`."""
+    if _is_one(arrays):
+        return arrays[(slice(None), *(None,) * (ndim + 1 - arrays.ndim))]
+    return [_padded(array, ndim) for array in arrays]
+
+
 @implements(np.concatenate)
 def concatenate(
     arrays: Any, axis: int | None = 0, out: None = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
+    if _is_one(arrays, dtype) and axis is not None:
+        axis = normalize_axis_index(axis, arrays.ndim - 1)
+        rows = np.moveaxis(arrays, 0, axis)
+        return rows.reshape(*rows.shape[:axis], -1, *rows.shape[axis + 2 :]).copy()
     parts = _parts(arrays, dtype, casting)
     if axis is None:
         parts, axis = [structure.reshaped(part, (part.size,)) for part in parts], 0
@@ -42,6 +63,8 @@ def concatenate(
 def stack(
     arrays: Any, axis: int = 0, out: None = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
+    if _is_one(arrays, dtype):
+        return np.moveaxis(arrays, 0, axis).copy()
     parts = _parts(arrays, dtype, casting)
     ndim = parts[0].ndim + 1
     return wrap(structure.stack(*parts, axis=normalize_axis_index(axis, ndim) - ndim))
@@ -55,13 +78,13 @@ def _padded(array: Any, ndim: int) -> Any:
 
 @implements(np.hstack)
 def hstack(tup: Any, **options: Any) -> Any:
-    parts = [_padded(array, 1) for array in tup]
+    parts = _rows(tup, 1)
     return concatenate(parts, int(parts[0].ndim > 1), **options)
 
 
 @implements(np.vstack)
 def vstack(tup: Any, **options: Any) -> Any:
-    return concatenate([_padded(array, 2) for array in tup], 0, **options)
+    return concatenate(_rows(tup, 2), 0, **options)
 
 
 @implements(np.dstack)
@@ -71,6 +94,8 @@ def dstack(tup: Any) -> Any:
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Any:
+    if _is_one(tup) and tup.ndim == 2:
+        return stack(tup, 1)
     parts = [as_value(array) for array in tup]
     return concatenate([wrap(x if x.ndim > 1 else structure.reshaped(x, (x.size, 1))) for x in parts], 1)
 

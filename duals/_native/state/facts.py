@@ -1,5 +1,6 @@
 """Facts about Python objects: how each is checked, in Python and by checks.ll, and how it is put back."""
 
+import contextlib
 import ctypes
 import functools
 import operator
@@ -174,7 +175,8 @@ class Attribute(Slot):
 
     def put(self, holder: Any, value: Any) -> None:
         if value is MISSING:
-            object.__delattr__(holder, self.key)
+            with contextlib.suppress(AttributeError):
+                object.__delattr__(holder, self.key)
         else:
             object.__setattr__(holder, self.key, value)
 
@@ -238,6 +240,11 @@ class Length(Fact):
 
     def holds(self) -> bool:
         return list.__len__(self.holder) == len(self._saved)
+
+    def added(self) -> list[Any]:
+        """The items after those that it had, if those are still there."""
+        is_kept = all(map(operator.is_, self.holder, self._saved))
+        return self.holder[len(self._saved) :] if is_kept else []  # type: ignore[no-any-return]
 
     def restore(self) -> None:
         self.holder[:] = self._saved

@@ -28,7 +28,7 @@ class Names(NamedTuple):
     stored: frozenset[str]
     imports: frozenset[tuple[str, int]]  # each with its count of leading dots
     # "type", "identity" and "True", which a stand-in would get wrong; "any attribute", by a computed name;
-    # "errors", which it may catch.
+    # "errors", which it may catch; "loops", which it may have.
     asks: frozenset[str]
 
 
@@ -115,6 +115,8 @@ def _questions(steps: list[dis.Instruction]) -> Iterator[str]:
                 yield "any attribute"
         elif step.opname == "MATCH_CLASS" and (step.arg or steps[at - 1].argval):
             yield "any attribute"
+        elif step.opname == "FOR_ITER" or ("JUMP_BACKWARD" in step.opname and "NO_INT" not in step.opname):
+            yield "loops"
         elif step.opname == "PUSH_EXC_INFO":
             yield "errors"
         elif step.opname in _GLOBAL and step.argval == "id":

@@ -4,7 +4,7 @@ import collections
 import decimal
 import gc
 import types
-from collections.abc import Callable, Container, Iterable, Sequence, Set
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -149,14 +149,18 @@ class Snapshot(Walk):
         changed = [fact for fact in (*self.checks(), *self.generators) if not fact.holds()]
         changed += (slot for slot in self.tallies() if type(slot.get()) is not type(slot.value))
         changed += (log for log in self._logs.values() if not log.holds())
+        return [*changed, *self.additions()]
+
+    def additions(self) -> Iterator[Slot]:
+        """The attributes that are new."""
         for namespace in self.namespaces:
             is_module = isinstance(namespace.owner.thing, types.ModuleType)
             added = namespace.entries.keys() - namespace.before - namespace.done
             named = self.stored if is_module else self.attributes
             for name in added if namespace.is_whole else added & named:
-                changed.append(entry := namespace.entry(name))
+                entry = namespace.entry(name)
                 entry.value = MISSING
-        return changed
+                yield entry
 
     def has_kept_a_stand_in(self, changes: Iterable[Fact]) -> bool:
         return any(_holds_a_stand_in(fact.now()) for fact in changes)

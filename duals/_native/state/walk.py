@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.rewriting.source import is_rewritten
+from duals._adapt.rewriting.source import source_of
 from duals._adapt.runtime.protocols import CACHED
 from duals._array.foreign.homes import is_users
 from duals._array.handle import Handle
@@ -92,9 +92,7 @@ class Walk:
         self.finish()
 
     def has(self, code: types.CodeType) -> bool:
-        if is_rewritten(code):  # by `adapt`, from code that has the same names
-            return (code.co_filename, code.co_qualname) in {(x.co_filename, x.co_qualname) for x in self.code}
-        return code in self.code
+        return code in self.code or source_of(code) in self.code  # rewritten code has the same names
 
     def names_of(self, code: types.CodeType) -> set[str]:
         """Those under which a class may have a function with this `code`."""

@@ -64,7 +64,7 @@ class Trace(Tag):
         self.unrolled: dict[str, None] = {}  # the loops that have run in Python, and why
         self.side_effects: Container[Hashable] = ()
         self.signs: tuple[Value, ...] = ()  # in a body: see `loops.weighed`
-        self._signs_seen = 0
+        self._signs_seen = self._decisions = 0
         self.graph = Graph()
         self.pins_floats = False  # whether the graph holds for just one value of some float
         self.pins_ints = False  # or of some int
@@ -117,7 +117,7 @@ class Trace(Tag):
 
     def expect(self, tracer: Tracer, usual: bool) -> bool:
         if not tracer.is_hollow:
-            return bool(self.pin(tracer))
+            return bool(self._pinned(tracer))
         node = self.node(tracer)
         self.graph.guards[node if usual else self.graph.add("logical_not", [node], (), BOOL)] = None
         return usual
@@ -179,7 +179,16 @@ class Trace(Tag):
             x.node, x.patches = x.patches.joined(), None
         return x.node
 
+    @property
+    def progress(self) -> tuple[int, int]:
+        """The steps so far, and the guards on truth values that Python has asked for."""
+        return len(self.graph.nodes), self._decisions
+
     def pin(self, tracer: Tracer) -> Value:
+        self._decisions += not self.resting.has_all([self.node(tracer)])
+        return self._pinned(tracer)
+
+    def _pinned(self, tracer: Tracer) -> Value:
         """The value, with a guard that later calls have the same one."""
         graph, node, value = self.graph, self.node(tracer), self.look(tracer)
         if self.resting.settle(node):

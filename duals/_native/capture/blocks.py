@@ -1,0 +1,260 @@
+"""Rewriting a function so that the body of each loop, and each decision, is a function of its own.
+
+Such a *block* shares all the variables of its function, and `hooks.py` decides how often to run it. Its one
+parameter has a name that no source can have. ``for x in xs: body`` becomes::
+
+    def block(item):
+        nonlocal x, ...
+        x = item
+        body  # in which break, continue and return all return
+    exit = each(xs, block, site)
+"""
+
+import ast
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+from duals._adapt.rewriting.rewriter import PARAMETER, direct_hook
+from duals._native.capture.liveness import SCOPES, Liveness, Names, bound, declared, own_nodes
+
+_BLOCK, _TEST, _EXIT, _LIST = "<block>", "<test>", "<exit>", "<list>"
+_SEE_THE_FRAME = {"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe"}
+_SEQUENCES = {"range", "zip", "enumerate", "reversed", "product", "ndindex", "pairwise", "count"}
+_SEQUENCES |= {"tqdm", "trange"}
+_CONSUMERS = {"sum", "fsum", "prod", "min", "max", "list", "tuple", "sorted", "fromiter"}
+_LOOPS = (ast.For, ast.While)
+
+
+def _hook(name: str, at: ast.AST, *arguments: Any) -> Any:
+    given = (x if isinstance(x, ast.AST) else ast.Constant(x) for x in arguments)
+    return direct_hook(f"duals._native.capture.hooks.{name}", at, *given)
+
+
+def _name(name: str, context: type[ast.expr_context] = ast.Load) -> ast.Name:
+    return ast.Name(name, context())
+
+
+def _called(node: ast.AST) -> str | None:
+    return getattr(node.func, "id", getattr(node.func, "attr", None)) if isinstance(node, ast.Call) else None
+
+
+def _placed(new: Any, at: ast.AST) -> Any:
+    """`new`, whose own parts lie on the first line of `at`."""
+    ast.copy_location(new, at)
+    new.end_lineno, new.end_col_offset = new.lineno, new.col_offset
+    return ast.fix_missing_locations(new)
+
+
+def _lambda(body: ast.expr, at: ast.AST, *more: str) -> ast.expr:
+    parameters = [ast.arg(name) for name in (PARAMETER, *more)]
+    return _placed(ast.Lambda(ast.arguments([], parameters, None, [], [], None, []), body), at)  # type: ignore[no-any-return]
+
+
+def _then(first: ast.expr, second: ast.expr) -> ast.expr:
+    return ast.Subscript(ast.Tuple([first, second], ast.Load()), ast.Constant(1), ast.Load())
+
+
+def _has(nodes: Iterable[ast.AST], kinds: Any, skips: Any = SCOPES) -> bool:
+    return any(isinstance(x, kinds) for x in own_nodes(nodes, skips))
+
+
+def _leaves(nodes: list[Any]) -> bool:
+    """Whether a statement among `nodes` may jump to somewhere outside them."""
+    own = list(own_nodes(nodes, (*SCOPES, *_LOOPS)))
+    jumps = any(isinstance(x, ast.Break | ast.Continue) for x in own) or _has(nodes, ast.Return)
+    return jumps or any(_leaves(x.orelse) for x in own if isinstance(x, _LOOPS))
+
+
+def _can_be_split(function: Any) -> bool:
+    body = function.body if isinstance(function.body, list) else [function.body]
+    waits = _has(body, (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith, ast.TryStar))
+    return not waits and _SEE_THE_FRAME.isdisjoint(map(_called, own_nodes(body)))
+
+
+class Blocks(ast.NodeTransformer):
+    """Finds the functions in a tree."""
+
+    def visit_FunctionDef(self, node: Any) -> Any:
+        if not _can_be_split(node):
+            return self.generic_visit(node)
+        if isinstance(node, ast.Lambda):
+            node.body = _Function(node, []).visit(node.body)
+        else:
+            node.body = _Function(node, node.body).whole(node)
+        return node
+
+    visit_Lambda = visit_FunctionDef
+
+
+class _Function(ast.NodeTransformer):
+    def __init__(self, function: Any, body: list[ast.stmt]) -> None:
+        self._live = Liveness(body)
+        self._globals, self._outer = declared(body, ast.Global), declared(body, ast.Nonlocal)
+        self._first = next(iter(function.args.posonlyargs + function.args.args), None)
+        self._is_in_a_loop = False
+
+    def whole(self, function: ast.FunctionDef) -> list[ast.stmt]:
+        has_text = ast.get_docstring(function, clean=False) is not None
+        text, body = function.body[:has_text], function.body[has_text:]
+        names, first = bound(body), function.body[0]
+        start = self._declarations(self._outer)
+        if own := sorted(names - self._outer - self._globals):  # which must stay variables of this function
+            targets: Any = [_name(name, ast.Store) for name in own]
+            start.append(ast.If(ast.Constant(False), [ast.Assign(targets, ast.Constant(None))], []))
+        decides = any(isinstance(x, (ast.If, *_LOOPS)) and _has([x], ast.Return) for x in own_nodes(body))
+        body = self._all(body)
+        if decides:
+            joined = _hook("joined", first, _name(_BLOCK), tuple(names - self._live.always))
+            body = [self._block(_BLOCK, names, body, first), _placed(ast.Return(joined), first)]
+        return [*text, *(_placed(x, first) for x in start), *body]
+
+    def _all(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        return self.generic_visit(ast.Module(body, [])).body  # type: ignore[attr-defined,no-any-return]
+
+    def _declarations(self, shared: Names) -> list[ast.stmt]:
+        kinds = (ast.Global, self._globals), (ast.Nonlocal, shared - self._globals)
+        return [kind(sorted(names)) for kind, names in kinds if names]
+
+    def _block(self, name: str, names: Names, body: list[ast.stmt], at: ast.AST) -> Any:
+        function: Any = ast.parse("def block(item): pass").body[0]
+        function.name, function.args.args = name, [ast.arg(PARAMETER)]
+        function.body = [*self._declarations(names), *body]
+        return _placed(function, at)
+
+    def visit_FunctionDef(self, node: Any) -> Any:
+        return Blocks().visit(node)
+
+    visit_Lambda = visit_ClassDef = visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_Global(self, node: ast.stmt) -> ast.stmt:
+        return ast.copy_location(ast.Pass(), node)
+
+    visit_Nonlocal = visit_Global
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        """A shared variable cannot be annotated."""
+        new = ast.Assign([node.target], node.value) if node.value else ast.Pass()
+        return self.generic_visit(ast.copy_location(new, node))  # type: ignore[return-value]
+
+    def visit_Return(self, node: ast.Return) -> ast.stmt:
+        self.generic_visit(node)
+        if self._is_in_a_loop:
+            node.value = _hook("Returned", node, node.value)
+        return node
+
+    def visit_Break(self, node: ast.stmt) -> ast.stmt:
+        return ast.copy_location(ast.Return(_hook("Broken", node)), node)
+
+    def visit_Continue(self, node: ast.stmt) -> ast.stmt:
+        return ast.copy_location(ast.Return(None), node)
+
+    def visit_If(self, node: ast.If) -> Any:
+        names, after, leaves = bound([node]), self._live.after[node], _leaves([node])
+        link = node
+        while True:  # an `elif` belongs to the same block
+            link.test, link.body = self._test(link.test), self._all(link.body)
+            if len(link.orelse) != 1 or not isinstance(link.orelse[0], ast.If):
+                break
+            link = link.orelse[0]
+        link.orelse = self._all(link.orelse)
+        if leaves:
+            return node
+        joined = _hook("joined", node, _name(_BLOCK), tuple(names - after))
+        return [self._block(_BLOCK, names, [node], node), _placed(ast.Expr(joined), node)]
+
+    def _test(self, node: ast.expr) -> ast.expr:
+        """Only the truth of a test matters, so its `and` and `or` give one truth value."""
+        if not isinstance(node, ast.BoolOp) or _has([node], ast.NamedExpr):
+            return self.visit(node)  # type: ignore[no-any-return]
+        node.values = list(map(self._test, node.values))
+        truth = ast.IfExp(node, ast.Constant(True), ast.Constant(False))
+        return _hook("joined", node, _lambda(truth, node), ())  # type: ignore[no-any-return]
+
+    def visit_IfExp(self, node: ast.expr) -> Any:
+        if _has([node], ast.NamedExpr):
+            return self.generic_visit(node)
+        return _hook("joined", node, _lambda(self.generic_visit(node), node), ())  # type: ignore[arg-type]
+
+    visit_BoolOp = visit_IfExp
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        return self.visit_IfExp(node) if len(node.ops) > 1 else self.generic_visit(node)
+
+    def visit_For(self, node: Any) -> list[ast.stmt]:
+        head = node.target if isinstance(node, ast.For) else node.test
+        names, returns = bound([head, *node.body]), _has(node.body, ast.Return)
+        updated = bound(x for x in own_nodes(node.body) if isinstance(x, ast.AugAssign))
+        dead = names - self._live.after[node]
+        site = tuple(dead), tuple(names - dead), tuple(updated), _leaves(node.body), bool(node.orelse)
+        was_in_a_loop, self._is_in_a_loop = self._is_in_a_loop, True
+        body = self._all(node.body)
+        self._is_in_a_loop = was_in_a_loop
+        if isinstance(node, ast.For):
+            body.insert(0, _placed(ast.Assign([self.visit(head)], _name(PARAMETER)), node))
+            new, call = [], _hook("each", node, self._sequence(node.iter), _name(_BLOCK), site)
+        else:
+            test = _placed(ast.Return(self._test(head)), head)
+            new = [self._block(_TEST, bound([head]), [test], node)]
+            call = _hook("repeated", node, _name(_TEST), _name(_BLOCK), site)
+        new += [self._block(_BLOCK, names, body, node), ast.Assign([_name(_EXIT, ast.Store)], call)]
+        if returns:
+            result = _name(_EXIT) if was_in_a_loop else _hook("returned", node, _name(_EXIT))
+            new.append(ast.If(_hook("has_returned", node, _name(_EXIT)), [ast.Return(result)], []))
+        if node.orelse:
+            has_ended = ast.Compare(_name(_EXIT), [ast.Is()], [ast.Constant(None)])
+            new.append(ast.If(has_ended, self._all(node.orelse), []))
+        return [_placed(x, node) for x in new]
+
+    visit_While = visit_For
+
+    def _sequence(self, node: Any) -> Any:
+        """A call such as ``zip(a, b)`` waits, since its result could not be indexed."""
+        if _called(node) not in _SEQUENCES:
+            return self.visit(node)
+        call = _hook("deferred", node, self.visit(node.func), *map(self._sequence, node.args))
+        call.keywords = list(map(self.visit, node.keywords))
+        return call
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        if isinstance(node.func, ast.Name) and node.func.id == "super" and not node.args and self._first:
+            node.args = [_placed(_name(name), node) for name in ("__class__", self._first.arg)]
+        first: Any = next(iter(node.args), None)
+        if (
+            _called(node) not in _CONSUMERS
+            or not isinstance(first, ast.GeneratorExp)
+            or not _is_simple(first)
+        ):
+            return self.generic_visit(node)
+        # Whether it is consumed at once is known only when it runs, so it comes in both forms.
+        lazy = _lambda(Blocks().visit(copy.deepcopy(first)), node)
+        others = map(self.visit, node.args[1:])
+        call = _hook("consumed", node, self.visit(node.func), lazy, self._filling(first), *others)
+        call.keywords = list(map(self.visit, node.keywords))
+        return call
+
+    def visit_ListComp(self, node: Any) -> Any:
+        return _hook("collected", node, self._filling(node)) if _is_simple(node) else self.generic_visit(node)
+
+    def _filling(self, node: Any) -> ast.expr:
+        """A function that appends to a list. Each loop in it unpacks its item by a comprehension of one."""
+        append = ast.Attribute(_name(_LIST), "append", ast.Load())
+        step = _placed(ast.Call(append, [self.visit(node.elt)], []), node.elt)
+        for part in reversed(node.generators):
+            one = ast.Tuple([_name(PARAMETER)], ast.Load())
+            trip = ast.ListComp(
+                step, [ast.comprehension(part.target, one, list(map(self._test, part.ifs)), 0)]
+            )
+            site = (), (), (), bool(part.ifs), False
+            step = _hook(
+                "each", node, self._sequence(part.iter), _lambda(_then(trip, ast.Constant(None)), node), site
+            )
+        return _lambda(_then(step, _name(_LIST)), node, _LIST)
+
+
+def _is_simple(comprehension: Any) -> bool:
+    """A closure in it would see a variable for each trip, where Python has one for all."""
+    nodes = list(ast.walk(comprehension))[1:]
+    consumed = [x.args[0] for x in nodes if isinstance(x, ast.Call) and _called(x) in _CONSUMERS and x.args]
+    closures = (x for x in nodes if isinstance(x, ast.Lambda | ast.NamedExpr | ast.GeneratorExp))
+    return all(x in consumed for x in closures) and not any(x.is_async for x in comprehension.generators)

@@ -1,0 +1,271 @@
+"""Lists that a loop appends to, or writes to at a changing index. Their items become the rows of tables."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from duals._adapt.arrays.lists import ListStandIn
+from duals._array.handle import Handle, as_value, wrap
+from duals._array.python_numbers import as_number
+from duals._array.views import Cell
+from duals._core.tags import Tracer, is_staged, pin
+from duals._core.types import Value
+from duals._loops.constants import zeros
+from duals._loops.loop import INDEX, row
+from duals._loops.staging import forbid
+from duals._native.capture.sharing import Memory, give_up, share
+from duals._native.capture.state import Stateful
+from duals._native.capture.templates import (
+    Leaf,
+    Misfit,
+    Node,
+    Template,
+    aligned,
+    filled,
+    is_numeric,
+    leaves_in,
+    leaves_of,
+    mutables_in,
+)
+from duals._rules.constant import isnan
+from duals._rules.indexing import index, scatter
+from duals._rules.piecewise import remainder
+from duals._rules.structure import along, concatenate, converted, stack, where
+
+
+class Wanted(BaseException):
+    """A recording has to start again, with tables for this list that can take these `items` too."""
+
+    recording: Any
+
+    def __init__(self, holder: Any, items: list[Any], grows: bool = True) -> None:
+        self.holder, self.items, self.grows = holder, items, grows
+
+
+def _rows(x: Value, span: Any) -> Value:
+    return index(x, key=along(-x.ndim, span))
+
+
+def _stacked(leaf: Leaf, items: Any) -> Value:
+    if not any(issubclass(type(x), Handle) for x in items):
+        return np.array(items, leaf.dtype)
+    return stack(*map(leaf.value_of, items), axis=-1 - len(leaf.shape))
+
+
+def _as_array(template: Template, tables: Iterator[Value]) -> Value:
+    """As `np.array` would give, or None if the items are ragged."""
+    if not isinstance(template, Node):
+        return next(tables) if isinstance(template, Leaf) else None
+    parts = [_as_array(child, tables) for child in template.children]
+    if template.keys or not parts or any(x is None or x.shape != parts[0].shape for x in parts):
+        return None
+    return stack(*parts, axis=-parts[0].ndim)
+
+
+class Listed(ListStandIn, Stateful):
+    """Its items are the first `filled` rows of the tables in its `cells`, and then those of its `tail`.
+
+    While it `is_open`, a loop is being recorded that has made room in the tables. Until that loop knows how
+    much it needs, they are a *ring*, in which later rows overwrite earlier ones.
+    """
+
+    carried = ("cells", "filled", "tail")
+    __slots__ = ("_capture", "cells", "filled", "is_open", "is_ring", "samples", "tail", "template")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, capture: Any, tail: list[Any]) -> None:
+        self._capture, self.tail, self.is_open, self.is_ring = capture, tail, False, False
+        self.cells: tuple[Cell, ...] = ()
+        self.filled: Any = np.int64(0)
+        self.samples: list[Any] = []  # items that show the form of all
+
+    def open(self, samples: list[Any], size: int, is_ring: bool = False) -> None:
+        """Move all the items to tables with `size` rows."""
+        tail, count = self.tail, int(self.filled)
+        distinct = (
+            list({type(x): x for x in tail}.values()) if set(map(type, tail)) <= {float, np.float64} else tail
+        )
+        self.samples = [*self.samples, *samples]
+        self.template = template = aligned([*self.samples, *distinct], every=True)
+        self.samples += distinct[:1] + distinct[-1:]
+        columns = list(zip(*(leaves_in(template, x) for x in tail), strict=True))
+        self._capture.freeze(x for item in tail for x in mutables_in(template, item))
+        cells = []
+        for at, leaf in enumerate(leaves_of(template)):
+            parts = [converted(_rows(self.cells[at].value, slice(count)), leaf.dtype)] if count else []
+            parts += [_stacked(leaf, columns[at])] if tail else []
+            parts += [zeros((size - count - len(tail), *leaf.shape), leaf.dtype)] * (size > count + len(tail))
+            cells.append(cell := Cell(concatenate(*parts, axis=-parts[0].ndim) if parts[1:] else parts[0]))
+            for x in columns[at] if tail and leaf.shape else ():
+                share(Memory.of(x), Memory(cell), self._capture.frozen)
+            if count:
+                share(Memory(self.cells[at]), Memory(cell), self._capture.frozen)
+        self.cells, self.tail, self.filled = tuple(cells), [], np.int64(count + len(tail))
+        self.is_open, self.is_ring = True, is_ring
+
+    def _place(self, key: Any) -> Value:
+        at, count = as_value(key), as_value(self.filled)
+        if at.dtype.kind not in "iu" or at.shape:
+            raise TypeError("list indices must be integers or slices")
+        at = converted(at, INDEX)
+        at = where(at < 0, at + count, at) if isinstance(at, Tracer) else at + count if at < 0 else at
+        forbid((at < 0) | (at >= count), reason="a list index is out of range")
+        return self._in_ring(at)
+
+    def _in_ring(self, at: Value) -> Value:
+        return remainder(at, self.cells[0].value.shape[0]) if self.is_ring and self.cells else at
+
+    def _item(self, at: Value) -> Any:
+        items = []
+        for leaf, cell in zip(leaves_of(self.template), self.cells, strict=True):
+            value = row(cell.value, at) if isinstance(at, Tracer) else _rows(cell.value, int(at))
+            items.append(x := leaf.for_user(value))
+            if leaf.shape:
+                share(Memory.of(x), Memory(cell), self._capture.frozen)
+        item = filled(self.template, iter(items))
+        self._capture.freeze(mutables_in(self.template, item))
+        return item
+
+    def _write(self, at: Value, item: Any) -> None:
+        try:
+            fits = aligned([*self.samples, item], every=True) == self.template
+        except Misfit as misfit:
+            give_up(f"the items of a list differ in {misfit}")
+        if not fits:
+            self._capture.ask_for(Wanted(self, [item], grows=False))
+        self._capture.freeze(mutables_in(self.template, item))
+        for leaf, x, cell in zip(
+            leaves_of(self.template), leaves_in(self.template, item), self.cells, strict=True
+        ):
+            table = cell.value if isinstance(cell.value, Tracer) else cell.value.copy()
+            cell.rebind(scatter(table, leaf.value_of(x), at, trailing=len(leaf.shape)))
+            if leaf.shape:
+                share(Memory.of(x), Memory(cell), self._capture.frozen)
+
+    def append(self, item: Any) -> None:
+        if not self.is_open:
+            return self.tail.append(item)
+        self._write(self._in_ring(count := as_value(self.filled)), item)
+        self.filled = wrap(count + 1)
+
+    def extend(self, items: Any) -> None:
+        for item in list(items):
+            self.append(item)
+
+    def __iadd__(self, items: Any) -> "Listed":
+        self.extend(items)
+        return self
+
+    def length(self) -> Any:
+        return as_number(self.filled + len(self.tail))
+
+    def __len__(self) -> int:
+        return int(pin(as_value(self.filled))) + len(self.tail)
+
+    def __iter__(self) -> Iterator[Any]:
+        at = 0
+        while at < len(self):
+            yield self[at]
+            at += 1
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is slice:
+            return self._sliced(key)
+        if self.is_open:
+            return self._item(self._place(key))
+        if issubclass(type(key), Handle) and is_staged(as_value(key)):
+            whole = self._sliced(slice(None))
+            whole.open([], len(self))
+            return whole[key]
+        at = range(len(self))[operator.index(key)]
+        return self._item(at) if at < self.filled else self.tail[at - self.filled]
+
+    def _sliced(self, key: slice) -> Any:
+        if self.is_open and key.stop is key.step is None and type(key.start) is int and key.start < 0:
+            return [self[at] for at in range(key.start, 0)]
+        places = range(len(self))[key]
+        if self.is_open or (self.tail and key != slice(None)):
+            return [self[at] for at in places]
+        part = Listed(self._capture, list(self.tail))
+        if self.cells:
+            part.template, part.samples = self.template, self.samples
+            part.cells = tuple(Cell(_rows(_rows(x.value, slice(int(self.filled))), key)) for x in self.cells)
+            for old, new in zip(self.cells, part.cells, strict=True):
+                share(Memory(old), Memory(new), [])
+                share(Memory(new), Memory(old), [])
+        part.filled = np.int64(len(places) - len(self.tail))
+        return part
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        if self.is_open and type(key) is not slice:
+            return self._write(self._place(key), item)
+        self._capture.before_writing(self.real(), key, item)
+        self.tail[key] = item
+
+    def real(self) -> list[Any]:
+        if self.is_open:
+            give_up("it uses a list that grows in another way than by an index or by append")
+        self.tail[:0], self.filled, self.cells = map(self._item, range(self.filled)), np.int64(0), ()
+        self.samples = []
+        return self.tail
+
+    def whole(self) -> Any:
+        if self.is_open or not self.filled or not all(map(is_numeric, self.tail)):
+            return list(self)
+        array = _as_array(self.template, (_rows(x.value, slice(int(self.filled))) for x in self.cells))
+        tail = list(map(as_value, self.tail))
+        if array is None or any(x.shape != array.shape[1:] for x in tail):
+            return list(self)
+        array = concatenate(array, stack(*tail, axis=-array.ndim), axis=-array.ndim) if tail else array
+        return wrap(array) if isinstance(array, Tracer) else array.copy()
+
+    def reduced(self, function: Any) -> Any:
+        if type(rows := self.whole()) is list or type(leaf := self.template) is not Leaf or self.tail:
+            return None
+        if function is min or function is max:  # Python takes the first of equals, and has no rule for NaN
+            if leaf.shape or leaf.dtype.kind == "c":
+                return None
+            forbid(isnan(as_value(rows)), reason="it compares a NaN")
+            whole = rows[np.argmin(rows) if function is min else np.argmax(rows)]
+        elif leaf.dtype.kind in "fc":
+            whole = (np.sum if function is sum else np.prod)(rows, axis=0)
+        else:
+            return None
+        return as_number(whole) if leaf.is_pythons else whole
+
+    def copy(self) -> Any:
+        return self[:]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.real(), name) if hasattr(list, name) else getattr([], name)
+
+
+def _forwarded(name: str) -> Any:
+    def method(self: Listed, *others: Any) -> Any:
+        given = (x.real() if type(x) is Listed else x for x in others)
+        result = getattr(list, name)(self.real(), *given)
+        return self if result is self.tail else result
+
+    return method
+
+
+for _name in (
+    "add",
+    "mul",
+    "rmul",
+    "imul",
+    "contains",
+    "delitem",
+    "repr",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+):
+    setattr(Listed, f"__{_name}__", _forwarded(f"__{_name}__"))
+Listed.__radd__ = lambda self, other: other + self.real()  # type: ignore[attr-defined]
+Listed.__reduce_ex__ = lambda self, _: (list, (self.real(),))  # type: ignore[method-assign,assignment]

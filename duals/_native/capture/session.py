@@ -1,0 +1,83 @@
+"""One run of `f` in which its loops are recorded."""
+
+import collections
+import contextlib
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from types import CodeType
+from typing import Any
+
+from duals._adapt.session import session
+from duals._array.handle import Handle, unwrap
+from duals._core.tags import is_staged
+from duals._native.capture.blocks import Blocks
+from duals._native.capture.lists import Listed, Wanted
+from duals._native.capture.sharing import Frozen
+from duals._native.capture.state import State
+from duals._native.state.snapshot import Snapshot
+
+# Python calls these with no name in the user's code.
+_SPECIAL = {name for kind in (operator, int, list, dict) for name in dir(kind) if name.startswith("__")}
+_SPECIAL |= {"__enter__", "__exit__", "__getattr__", "__missing__", "__next__", "__post_init__", "__get__"}
+_SPECIAL |= {"__set__", "__rmatmul__", "__complex__", "__array__", "__array_ufunc__", "__array_function__"}
+_SPECIAL -= {"__builtins__", "__spec__", "__loader__", "__dict__", "__class__", "__all__"}
+
+
+class Capture:
+    """`outside` has what `f` can reach. The loops whose blocks are `deciding` have made guards before."""
+
+    blocks = Blocks
+
+    def __init__(self, outside: Snapshot, deciding: set[CodeType]) -> None:
+        self.outside, self.deciding = outside, deciding
+        self.recordings: list[Any] = []  # of the loops whose bodies are running, from the outermost
+        self.places: dict[str, None] = {}  # of the loops that have been compiled as loops
+        self.changing: list[str] = []  # those that have changed something outside
+        self.frozen: list[Frozen] = []
+        self.has_lists = False
+        self.plain_trips = 0  # that Python has made on constants
+
+    @property
+    def names(self) -> set[str]:
+        """The attributes that a block may use."""
+        return self.outside.attributes | _SPECIAL
+
+    def freeze(self, containers: Iterable[Any]) -> None:
+        self.frozen += map(Frozen, containers)
+
+    def freeze_shared(self, alternatives: Sequence[list[Any]], state: State) -> set[int]:
+        """Those containers that may have other names, and their numbers in any of the `alternatives`."""
+        frozen, numbers = {id(x.thing) for x in self.frozen}, set()
+        for containers in alternatives:
+            counts = collections.Counter(map(id, containers))
+            for at, x in enumerate(containers):
+                if counts[id(x)] > 1 or id(x) in frozen or id(x) in state.found:
+                    numbers.add(at)
+                    self.freeze([x] * (id(x) not in frozen))
+        return numbers
+
+    def ask_for(self, wanted: Wanted) -> None:
+        """Restart the outermost recording that began with this list, if there is one."""
+        for recording in self.recordings:
+            if id(wanted.holder) in recording.state.found:
+                wanted.recording = recording
+                raise wanted
+
+    def before_writing(self, x: Any, key: Any, value: Any) -> None:
+        if type(x) is list and isinstance(key, Handle) and is_staged(unwrap(key)):
+            self.ask_for(Wanted(x, [value], grows=False))
+
+    def item(self, x: Any, key: Any) -> Any:
+        """Of a list or a tuple, by a staged `key`."""
+        listed = Listed(self, list(x))
+        listed.open([], len(x))
+        return listed[key]
+
+
+@contextlib.contextmanager
+def capturing(capture: Capture | None) -> Iterator[None]:
+    before, session.capture = session.capture, capture
+    try:
+        yield
+    finally:
+        session.capture = before

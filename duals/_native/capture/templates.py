@@ -1,0 +1,156 @@
+"""What several values of one variable have in common, and the numbers and arrays in which they differ."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duals._adapt.arrays.lists import ListStandIn
+from duals._adapt.arrays.promotable import PromotableArray, adopt
+from duals._array.handle import Handle, as_value, wrap
+from duals._array.python_numbers import EXACT_INTS, TrackedNumber, as_number
+from duals._array.trees import containers
+from duals._core.operations import PYTHON_NUMBERS
+from duals._core.tags import is_weak
+from duals._core.types import DType, Shape, Value
+from duals._native.state import kinds
+from duals._rules.structure import cast, converted
+
+_DEEPEST = 12
+
+
+class Misfit(Exception):
+    """The values have no one form. The message completes "it changes ..."."""
+
+
+class Leaf(NamedTuple):
+    shape: Shape
+    dtype: DType
+    is_pythons: bool
+
+    def value_of(self, x: Any) -> Value:
+        value = as_value(x).copy("K") if type(x) is PromotableArray else as_value(x)
+        return cast(value, dtype=self.dtype) if is_weak(value) else converted(value, self.dtype)
+
+    def for_user(self, value: Value) -> Any:
+        if type(value) is np.ndarray and value.ndim:
+            return adopt([value.copy()])
+        x = value[()] if type(value) is np.ndarray else wrap(value)
+        return as_number(x) if self.is_pythons else x
+
+
+class Same:
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Same and _is_same(self.thing, other.thing)
+
+
+class Node(NamedTuple):
+    kind: type
+    keys: tuple[Any, ...] | None
+    children: tuple["Template", ...]
+
+
+Template = Leaf | Same | Node
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and type(a) in (str, bytes, int, range) and bool(a == b))
+
+
+def is_numeric(x: Any) -> bool:
+    kind = type(x)
+    if kind is np.ndarray or issubclass(kind, np.generic):
+        return x.dtype.kind in "biufc"
+    return kind in PYTHON_NUMBERS or issubclass(kind, Handle)
+
+
+def _is_pythons(x: Any) -> bool:
+    return type(x) in PYTHON_NUMBERS or type(x) is TrackedNumber
+
+
+def _leaf(xs: Sequence[Any]) -> Leaf:
+    """A number may widen, as from 0 to 0.5. To an array or a float32, that would mean other arithmetic."""
+    if any(type(x) is int and abs(x) >= EXACT_INTS for x in xs):
+        raise Misfit("a very large integer")
+    if len(shapes := {() if _is_pythons(x) else x.shape for x in xs}) > 1:
+        raise Misfit("the shape of an array")
+    own = {x.dtype for x in xs if not _is_pythons(x)}
+    dtype, (shape,) = np.result_type(*own, *(x.__class__() for x in xs if _is_pythons(x))), shapes
+    if own - {dtype} and (shape or not own <= {np.dtype(bool), np.dtype(int), np.dtype(float)}):
+        raise Misfit("the dtype of an array")
+    return Leaf(shape, dtype, not own)
+
+
+def _is_open(kind: type) -> bool:
+    if containers.is_container(kind):
+        return not containers.can_have_attributes(kind)
+    return kinds.is_users_class(kind) and kinds.built_on(kind) is object and kinds.can_be_copied(kind, object)
+
+
+def contents(x: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
+    if issubclass(type(x), ListStandIn):
+        return None, list(x)
+    if containers.is_container(type(x)):
+        return containers.contents(x)
+    return tuple(found := containers.stored(x)), list(found.values())
+
+
+def aligned(xs: Sequence[Any], every: bool = False, depth: int = _DEEPEST) -> Template:
+    """With `every`, each number is a leaf, and not just those that differ."""
+    is_same, are_numbers = all(_is_same(x, xs[0]) for x in xs), all(map(is_numeric, xs))
+    if are_numbers and (every or not is_same):
+        return _leaf(xs)
+    kind, *others = {list if issubclass(type(x), ListStandIn) else type(x) for x in xs}
+    can_open = not others and _is_open(kind) and depth
+    if is_same and not (every and can_open):
+        return Same(xs[0])
+    if not can_open:
+        names = " or ".join(sorted({x.__class__.__name__ for x in xs}))
+        raise Misfit(f"a value that is not always a number or an array ({names})")
+    opened = list(map(contents, xs))
+    if any((keys, len(items)) != (opened[0][0], len(opened[0][1])) for keys, items in opened):
+        raise Misfit(f"the size of a {kind.__name__}")
+    columns = zip(*(items for _, items in opened), strict=True)
+    return Node(kind, opened[0][0], tuple(aligned(column, every, depth - 1) for column in columns))
+
+
+def parts(template: Template, x: Any) -> Iterator[tuple[Leaf | Node, Any]]:
+    """The containers and the leaves of `x`."""
+    if not isinstance(template, Same):
+        yield template, x
+    if isinstance(template, Node):
+        for child, item in zip(template.children, contents(x)[1], strict=True):
+            yield from parts(child, item)
+
+
+def leaves_in(template: Template, x: Any) -> list[Any]:
+    return [item for part, item in parts(template, x) if isinstance(part, Leaf)]
+
+
+def mutables_in(template: Template, x: Any) -> list[Any]:
+    return [
+        item
+        for part, item in parts(template, x)
+        if isinstance(part, Node) and not issubclass(part.kind, tuple)
+    ]
+
+
+def leaves_of(template: Template) -> list[Leaf]:
+    if isinstance(template, Node):
+        return [leaf for child in template.children for leaf in leaves_of(child)]
+    return [template] if isinstance(template, Leaf) else []
+
+
+def filled(template: Template, items: Iterator[Any]) -> Any:
+    if not isinstance(template, Node):
+        return next(items) if isinstance(template, Leaf) else template.thing
+    children = [filled(child, items) for child in template.children]
+    if containers.is_container(template.kind):
+        return containers.made(template.kind, template.keys, children)
+    instance: Any = object.__new__(template.kind)
+    for name, child in zip(template.keys or (), children, strict=True):
+        containers.set_attribute(instance, name, child)
+    return instance
