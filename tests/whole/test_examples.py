@@ -230,3 +230,23 @@ def test_stiff_kinetics(run):
         assert line.startswith(method)
         np.testing.assert_allclose(numbers(line)[:3], end, rtol=1e-4)
     assert_shows(jacobian, [-0.04, 3e4, 2e4, 0.04, -3e4 - 12e7, -2e4, 0, 12e7, 0])
+
+
+@pytest.mark.heavy
+def test_wave_inversion(run, tmp_path):
+    then = """
+report, direction = duals.jit_report(objective), (true - start).ravel()
+print(report.variants, len(report.fallbacks), len(report.unrolled))
+value, gradient = objective(start.ravel())
+print(value, gradient @ direction)
+print(*(misfit(start.ravel() + step * direction) for step in (0, 1e-4, -1e-4, 1)))
+"""
+    misfits, errors, *_, report, compiled, plain = run(then=then)
+    value, ahead, behind, of_noise = numbers(plain)
+    np.testing.assert_allclose(numbers(compiled), [value, (ahead - behind) / 2e-4], rtol=1e-6)
+    assert_shows(report, [1, 0, 0])
+    assert numbers(misfits)[0] == pytest.approx(value, abs=1e-3)
+    assert numbers(misfits)[1] <= 1.5 * of_noise
+    before, after = numbers(errors)
+    assert after <= before / 5
+    assert (tmp_path / "wave_inversion.png").read_bytes().startswith(b"\x89PNG")
