@@ -1,6 +1,6 @@
-"""Times duals beside its peers, in one process.
+"""Times duals beside its peers.
 
-usage: python -m tests.benchmarks [SECTION ...] [--chart FILE]
+usage: python -m tests.benchmarks [SECTION ...] [--chart FILE] [--only PROGRAM ...]
 
 Each section prints a Markdown table and its targets. The exit status is 1 if a target is missed.
 """
@@ -14,7 +14,8 @@ from tests.benchmarks import costs, loops, models, races, sparse
 SECTIONS = {
     "compiled": races.compiled,
     "plain": races.plain,
-    "loops": loops.against_jax,
+    "loops": loops.whole_programs,
+    "gradbench": loops.gradbench_problems,
     "trips": loops.by_trips,
     "scalars": costs.scalars,
     "memory": costs.memory,
@@ -31,13 +32,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default, all")
     parser.add_argument("--chart", help="where to save the chart of the compiled section")
+    parser.add_argument(
+        "--only", nargs="+", choices=loops.EVERY, metavar="PROGRAM", help="the rows of loops and gradbench"
+    )
     options = parser.parse_args()
+    arguments = {"compiled": [options.chart], "loops": [options.only], "gradbench": [options.only]}
     warnings.simplefilter("ignore")
     warnings.filterwarnings("error", "duals.jit runs")
     missed = False
     for name in options.sections or SECTIONS:
         print(f"\n## {name}\n", flush=True)
-        targets = SECTIONS[name](options.chart) if name == "compiled" else SECTIONS[name]()
+        targets = SECTIONS[name](*arguments.get(name, ()))
         for what, value, limit in targets or ():
             missed |= value > limit
             print(

@@ -1,188 +1,176 @@
-"""Whole programs written with `scan`, beside the same in JAX. Each entrant gets a process of its own."""
+"""Whole programs with Python's own loops, beside their peers. Each entrant gets a process of its own."""
 
+import importlib
+import math
 import multiprocessing
 import time
+import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 import duals
-from tests.benchmarks.timing import best_times, once, row
+from tests.benchmarks import gradbench, programs
+from tests.benchmarks.cases import jax_jit
+from tests.benchmarks.timing import best_times, geometric_mean, row
+
+EVERY = programs.LOOPS | gradbench.LOOPS
+PATIENCE = 120  # seconds for one entrant
 
 
-def _jax():
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
-    return jax, jax.numpy
-
-
-def _rk4_step(rhs, y, h):
-    a = rhs(y)
-    b = rhs(y + h / 2 * a)
-    c = rhs(y + h / 2 * b)
-    d = rhs(y + h * c)
-    return y + h / 6 * (a + 2 * b + 2 * c + d)
+class Result(NamedTuple):
+    answer: np.ndarray
+    time: float  # seconds for the best call
+    first: float  # seconds for building and the first call
+    memory: float  # megabytes by which that raised the peak resident size
 
 
-def rk4(steps=100_000):
-    """Lotka-Volterra, against a hundred observations."""
-    h, every, data = 20 / steps, steps // 100, 2 + np.sin(np.arange(200.0)).reshape(100, 2)
-
-    def model(np, scan):
-        def loss(p):
-            def rhs(y):
-                return np.array([p[0] * y[0] - p[1] * y[0] * y[1], p[3] * y[0] * y[1] - p[2] * y[1]])
-
-            path = scan(lambda y, _: (_rk4_step(rhs, y, h),) * 2, np.ones(2), length=steps)[1]
-            return np.sum((path[::every] - data) ** 2)
-
-        return loss
-
-    def peer():
-        jax, jnp = _jax()
-        return jax.jacfwd(model(jnp, jax.lax.scan))  # its quicker mode here
-
-    return model(np, duals.scan), peer, (np.array([1.4, 1.1, 2.9, 0.9]),)
-
-
-def kalman(steps=20_000):
-    """The likelihood of a tracking filter, which skips missing observations."""
-    rng = np.random.default_rng(1)
-    seen = np.cumsum(rng.normal(size=(steps, 2)), axis=0)
-    seen[rng.random(steps) < 0.05] = np.nan
-    move, look = np.eye(4) + np.eye(4, k=2), np.eye(2, 4)
-
-    def update(x, P, y, R, np=np):
-        S, e = look @ P @ look.T + R, y - look @ x
-        K = np.linalg.solve(S, look @ P).T
-        return x + K @ e, P - K @ S @ K.T, 0.5 * (np.log(np.linalg.det(S)) + e @ np.linalg.solve(S, e))
-
-    def cost(p, seen):
-        Q, R = np.diag(np.exp(p[:4])), np.diag(np.exp(p[4:]))
-
-        def step(state, y):
-            x, P = move @ state[0], move @ state[1] @ move.T + Q
-            if np.isnan(y[0]):
-                return (x, P), 0.0
-            x, P, term = update(x, P, y, R)
-            return (x, P), term
-
-        return np.sum(duals.scan(step, (np.zeros(4), np.eye(4)), seen)[1])
-
-    def peer():
-        jax, jnp = _jax()
-
-        def cost(p, seen):
-            Q, R = jnp.diag(jnp.exp(p[:4])), jnp.diag(jnp.exp(p[4:]))
-
-            def step(state, y):
-                x, P = move @ state[0], move @ state[1] @ move.T + Q
-                x, P, term = jax.lax.cond(
-                    jnp.isnan(y[0]), lambda: (x, P, 0.0), lambda: update(x, P, y, R, jnp)
-                )
-                return (x, P), term
-
-            return jnp.sum(jax.lax.scan(step, (jnp.zeros(4), jnp.eye(4)), seen)[1])
-
-        return jax.grad(cost)
-
-    return cost, peer, (np.array([-1.0, -1.2, -3, -3.1, -0.5, -0.7]), seen)
-
-
-def waveform(steps=2000, n=200):
-    """Acoustic inversion by 40,000 wave speeds. The fields of all the steps would take 640 MB."""
-    a = (np.pi * 15 * (np.arange(steps) * 1e-3 - 0.08)) ** 2
-    wavelet = (1 - 2 * a) * np.exp(-a)
-    edge = np.exp(-((0.015 * np.maximum(20 - np.minimum(np.arange(n), np.arange(n)[::-1]), 0)) ** 2))
-    sponge, observed = np.outer(edge, edge), 0.01 * np.sin(np.arange(steps * 80.0)).reshape(steps, 80)
-
-    def stencil(u):
-        return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
-
-    def misfit(speed):
-        k = (speed * 1e-4) ** 2
-
-        def step(state, pulse):
-            old, u = state
-            lap = np.zeros((n, n))
-            lap[1:-1, 1:-1] = stencil(u)
-            new = 2 * u - old + k * lap
-            new[22, 100] += pulse
-            old, u = u * sponge, new * sponge
-            return (old, u), u[22, 20:180:2]
-
-        traces = duals.scan(step, (np.zeros((n, n)), np.zeros((n, n))), wavelet)[1]
-        return 0.5 * np.sum((traces - observed) ** 2)
-
-    def peer():
-        jax, jnp = _jax()
-
-        def misfit(speed):
-            k = (speed * 1e-4) ** 2
-
-            def step(state, pulse):
-                old, u = state
-                new = (2 * u - old + k * jnp.pad(stencil(u), 1)).at[22, 100].add(pulse) * sponge
-                return (u * sponge, new), new[22, 20:180:2]
-
-            block = jax.checkpoint(lambda state, pulses: jax.lax.scan(step, state, pulses))
-            traces = jax.lax.scan(block, (jnp.zeros((n, n)),) * 2, wavelet.reshape(-1, 50))[1]
-            return 0.5 * jnp.sum((traces.reshape(steps, 80) - observed) ** 2)
-
-        return jax.grad(misfit)
-
-    return misfit, peer, (1500 + 8.0 * np.arange(n)[:, None] + np.zeros((n, n)),)
+def _flat(answer):
+    if sparse.issparse(answer):
+        return answer @ np.cos(np.arange(answer.shape[1]))
+    if isinstance(answer, tuple | list):
+        return np.concatenate([_flat(part) for part in answer])
+    return np.ravel(answer)
 
 
 def _megabytes(field):
     return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
 
-def _measure(program, entrant):
-    """The answer, the seconds of the first call and the best later one, and the growth of memory."""
-    f, peer, args = program()
-    jit = duals.jit if entrant == "duals" else _jax()[0].jit
-    jit(lambda x: x + 1)(1.0)  # loads the compiler
+def _load_compiler(entrant):
+    if entrant == "duals":
+        duals.jit(duals.grad(np.sin))(1.0)
+    elif entrant == "jax":
+        jax_jit(lambda x: x + 1)(1.0)
+    elif entrant == "casadi":
+        importlib.import_module(entrant)
+
+
+def _measure(name, entrant):
+    warnings.simplefilter("ignore")
+    case = EVERY[name]()
+    _load_compiler(entrant)
     before, start = _megabytes("VmRSS"), time.perf_counter()
-    gradient = jit(duals.grad(f) if entrant == "duals" else peer())
-    answer = np.asarray(gradient(*args))
+    call = duals.jit(case.derive()) if entrant == "duals" else case.peers[entrant]()
+    answer = call(*case.args)
     first, grown = time.perf_counter() - start, _megabytes("VmHWM") - before
-    if entrant == "duals" and ((report := duals.jit_report(gradient)).fallbacks or report.unrolled):
-        raise RuntimeError(str(report))
-    return answer, first, min(once(lambda: np.asarray(gradient(*args))) for _ in range(5)), grown
+    if entrant == "duals" and (fallbacks := duals.jit_report(call).fallbacks):
+        raise RuntimeError(f"fell back: {fallbacks[0]}")
+    return Result(_flat(answer), best_times({"": call}, *case.args, budget=0.2)[""], first, grown)
 
 
-def against_jax():
-    row("Gradient of", "duals, ms", "JAX, ms", "First call, s", "JAX, s", "Memory, MB", "JAX, MB", head=True)
-    targets = []
-    for program in (rk4, kalman, waveform):
-        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-            ours, theirs = (pool.apply(_measure, (program, entrant)) for entrant in ("duals", "jax"))
-        np.testing.assert_allclose(ours[0], theirs[0], rtol=0, atol=1e-8 * abs(theirs[0]).max())
-        row(program.__name__, ours[2] * 1e3, theirs[2] * 1e3, ours[1], theirs[1], ours[3], theirs[3])
-        targets.append((f"{program.__name__}'s time over JAX's", ours[2] / theirs[2], 1.0))
-        targets.append((f"{program.__name__}'s memory over JAX's", ours[3] / theirs[3], 1.0))
+def _in_a_process(name, entrant):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        try:
+            return pool.apply_async(_measure, (name, entrant)).get(PATIENCE)
+        except multiprocessing.TimeoutError:
+            raise TimeoutError(f"{entrant} gave no answer in {PATIENCE} s") from None
+
+
+def _race(name):
+    """Our result, and the name and the result of the fastest peer. Every peer must give our answer."""
+    case, ours = EVERY[name](), _in_a_process(name, "duals")
+    peers = {peer: _in_a_process(name, peer) for peer in case.peers}
+    for answer, *_ in peers.values():
+        np.testing.assert_allclose(ours.answer, answer, 0, case.rtol * abs(answer).max(), equal_nan=False)
+    return ours, *min(peers.items(), key=lambda item: item[1].time)
+
+
+def _table(names, only, mean_limit):
+    heads = "duals, ms", "Peer, ms", "Ratio", "First call, s", "Peer's, s", "Memory, MB", "Peer's, MB"
+    row("Program", "Peer", *heads, head=True)
+    ratios, firsts, memories, failures = {}, {}, {}, {}
+    for name in (name for name in names if not only or name in only):
+        try:
+            ours, peer, theirs = _race(name)
+        except Exception as error:  # the other rows are still worth having
+            failures[name] = error
+            row(name, "failed", *[math.nan] * len(heads))
+            continue
+        ratios[name] = ours.time / theirs.time
+        firsts[name] = ours.first / max(1, theirs.first)
+        memories[name] = ours.memory / max(50, theirs.memory)
+        times = ours.time * 1e3, theirs.time * 1e3
+        row(name, peer, *times, ratios[name], ours.first, theirs.first, ours.memory, theirs.memory)
+    for name, error in failures.items():
+        print(f"\n{name} failed with {error!r}")
+    targets = [("the number of failures", len(failures), 0)]
+    for what, values in (
+        ("time over the peer's", ratios),
+        ("first call over the greater of 1 s and the peer's", firsts),
+        ("memory over the greater of 50 MB and the peer's", memories),
+    ):
+        worst = max(values.values(), default=0)
+        targets += [
+            (f"{name}'s {what}", value, 1.0) for name, value in values.items() if value > 1 or value == worst
+        ]
+    if len(ratios) == len(names):
+        targets.append(("the geometric mean of the ratios", geometric_mean(ratios.values()), mean_limit))
     return targets
 
 
+def whole_programs(only=None):
+    return _table(programs.LOOPS, only, 0.35)
+
+
+def gradbench_problems(only=None):
+    return _table(gradbench.LOOPS, only, 0.5)
+
+
+def _euler(x, p, steps):
+    """A step of x' = p₀ sin x + p₁. All the steps span one unit of time, so no derivative underflows."""
+    return x + (p[0] * np.sin(x) + p[1]) / steps
+
+
+def recurrence(steps):
+    def f(p):
+        x = 1.0
+        for _ in range(steps):
+            x = _euler(x, p, steps)
+        return x
+
+    return f
+
+
+def append(steps):
+    def f(p):
+        x, path = 1.0, []
+        for _ in range(steps):
+            x = _euler(x, p, steps)
+            path.append(x)
+        return np.mean(np.array(path) ** 2)
+
+    return f
+
+
+def scan(steps):
+    def f(p):
+        path = duals.scan(lambda x, _: (_euler(x, p, steps),) * 2, 1.0, length=steps)[1]
+        return np.mean(path**2)
+
+    return f
+
+
 def by_trips():
-    duals.jit(np.sin)(1.0)
-    row("Gradient of", "Trips", "Compiling, s", "A trip, ns", head=True)
-    targets = []
-    for program in (rk4, kalman):
+    p, targets = np.array([0.7, 0.3]), []
+    row("Gradient of", "Trips", "Compiling, s", "Running, ms", "A trip, ns", head=True)
+    for program in (recurrence, append, scan):
+        duals.jit(duals.grad(program(1000)))(p)  # so that no row pays for loading the compiler
         compiling, running = [], []
-        for steps in (100, 10_000, 1_000_000):
-            f, _, args = program(steps)
-            gradient = duals.jit(duals.grad(f))
-            gradient(*args)
-            compiling.append(duals.jit_report(gradient).compile_time)
-            running.append(best_times({"": gradient}, *args, rounds=3)[""] / steps)
-            row(program.__name__, f"{steps:,}", compiling[-1], running[-1] * 1e9)
-        targets.append(
-            (f"{program.__name__}'s compile time for 10⁶ trips over 10²", compiling[-1] / compiling[0], 2.0)
-        )
-        targets.append(
-            (f"{program.__name__}'s time for a trip of 10⁶ over one of 10⁴", running[-1] / running[1], 2.0)
-        )
+        for steps in (10**4, 10**5, 10**6):
+            gradient = duals.jit(duals.grad(program(steps)))
+            gradient(p)
+            if (report := duals.jit_report(gradient)).fallbacks or report.unrolled:
+                raise RuntimeError(str(report))
+            best = best_times({"": gradient}, p, rounds=3)[""]
+            row(program.__name__, f"{steps:,}", report.compile_time, best * 1e3, best / steps * 1e9)
+            compiling.append(report.compile_time)
+            running.append(best)
+        for what, times, limit in (("compile time", compiling, 1.5), ("run time", running, 15.0)):
+            growth = max(np.divide(times[1:], times[:-1]))
+            targets.append(
+                (f"the growth of {program.__name__}'s {what} at ten times the trips", growth, limit)
+            )
     return targets
