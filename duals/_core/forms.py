@@ -15,6 +15,10 @@ from duals._core.operations import PYTHON_NUMBERS, Operation
 from duals._core.types import DType, Params, Shape
 
 
+_foreseen: dict[Any, Any] = {}
+_MOST_FORESEEN = 4096
+
+
 class _Filling(bytes):
     """The one entry of a hollow array."""
 
@@ -114,6 +118,24 @@ def foresee(operation: Operation, operands: Sequence[Any], params: Params) -> An
     """The hollow result of `operation`, for operands that are plain or hollow. It raises as that would."""
     if "gives" in params:
         return emptied(params["gives"])
+    if operation.kind in ("elementwise", "constant") and not params and not is_sampled(operation):
+        key = operation, *map(_traits, operands)
+        if len(_foreseen) > _MOST_FORESEEN:
+            _foreseen.clear()
+        if (y := _foreseen.get(key)) is None:
+            y = _foreseen[key] = _foresee(operation, operands, params)
+        return y
+    return _foresee(operation, operands, params)
+
+
+def _traits(x: Any) -> Any:
+    """All that bears on the form of an elementwise result. An int may be beyond the range of a dtype."""
+    if type(x) is np.ndarray:
+        return x.shape, x.dtype, strides_of(x)
+    return (int, x) if type(x) is int else type(x)
+
+
+def _foresee(operation: Operation, operands: Sequence[Any], params: Params) -> Any:
     if is_sampled(operation) or np.ndarray not in map(type, operands):
         y = quiet().run(operation.evaluate, *map(sample, operands), **params)
     elif operation.form is not None:

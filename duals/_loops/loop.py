@@ -21,10 +21,11 @@ from duals._loops.staging import Staging
 from duals._rules.constant import detach, logical_not
 from duals._rules.indexing import gather, scatter
 from duals._rules.structure import converted, copy, expanded
+from duals._tricks.callers import unwatched
 
 INDEX = np.dtype(np.int64)
 ZERO, ENDLESS = np.int64(0), np.int64(2**62)
-_WORTH_COMPILING = 50_000  # steps in Python
+_WORTH_COMPILING = 20_000  # steps in Python
 # In Python, and with native code. A loop that ends at the user's point may never end beside it, and only
 # its Python form counts the witness's work.
 WITNESSED_TRIPS = 10_000, 10_000_000
@@ -105,9 +106,11 @@ def repeat(
         if stop <= start:
             return np.int64(start), carries
         start, stop, most = np.int64(start), np.int64(stop), int(stop - start) if stop < ENDLESS else None
-    body, order = with_fixed_carries_captured(body, exits)
-    body, kept = narrowed(body, range(len(body.outputs)), checks)
-    end, *results = loop(start, stop, *(values[order[at]] for at in kept), body=body, most=most, exits=exits)
+    with unwatched(body.is_ours):
+        body, order = with_fixed_carries_captured(body, exits)
+        body, kept = narrowed(body, range(len(body.outputs)), checks)
+        operands = (values[order[at]] for at in kept)
+        end, *results = loop(start, stop, *operands, body=body, most=most, exits=exits)
     for at, result in zip(order, results, strict=False):
         carries[at] = result
     return end, carries

@@ -10,6 +10,7 @@ from duals._loops.routine import Routine, Variable, is_uneven
 from duals._loops.schedule import call, tables
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, reshaped
+from duals._tricks.callers import unwatched
 
 MOST_ENTRIES = 1 << 24  # in one array of a block of lanes, unless the inputs and outputs have more
 _FEW_LANES = 8
@@ -47,7 +48,8 @@ def mapped(routine: Routine, values: Values, count: int) -> Values:
 
     def block(size: int, *inputs: Value) -> Values:
         batch = Batch(size)
-        return list(map(batch.spread, batch.run(routine, marked(inputs, marks))))
+        with unwatched(routine.is_ours):
+            return list(map(batch.spread, batch.run(routine, marked(inputs, marks))))
 
     def part(span: slice) -> list[Value]:
         return [index(x.value, key=along(-x.value.ndim, span)) if is_lanes(x) else x for x in values]

@@ -19,7 +19,7 @@ from duals._loops.schedule import overwrites
 from duals._loops.staging import Abandoned, Decision, Mark, Staged, Staging, doubted, forbid
 from duals._rules.constant import logical_and, logical_not
 from duals._rules.structure import converted, reshaped, where
-from duals._tricks.callers import raise_if_signalled
+from duals._tricks.callers import raise_if_signalled, unwatched
 
 _FEW_STEPS, _FEW = 40, 16  # in arms that cost less than a branch, and entries in their arrays
 
@@ -63,11 +63,15 @@ def stage(
         routine = Routine(inputs, paths[0].entries, ended[0])
     else:
         joined = functools.partial(_joined, paths, 0, _models(ended), inputs)
-        routine = stage(
-            Staging(set()), joined, [hollow(x.shape, x.dtype) for x in inputs], [False] * len(inputs)
-        ).routine
+        with _unwatched(paths):
+            forms = [hollow(x.shape, x.dtype) for x in inputs]
+            routine = stage(Staging(set()), joined, forms, [False] * len(inputs)).routine
     captured = list(staging.captures.values())
     return Recorded(pruned(routine, routine.outputs, checks), captured, staging.has_transforms)
+
+
+def _unwatched(paths: list[_Path]) -> contextlib.AbstractContextManager[None]:
+    return unwatched(Routine((), [x for path in paths for x in path.entries if type(x) is Step], ()).is_ours)
 
 
 def _models(ended: list[list[Value]]) -> list[Variable]:
@@ -116,7 +120,8 @@ def joined(staging: Staging, mark: Mark, part: Part) -> Values | None:
     made = {x for path in paths for step in path.entries if type(step) is Step for x in step.results}
     known = list(dict.fromkeys(x for path in paths for x in _used(path, 0) if x not in made))
     models = _models([path.outputs for path in paths if path.outputs is not None])
-    results = _joined(paths, 0, models, known, *(staging.tracer(x, form_of(x), False) for x in known))
+    with _unwatched(paths):
+        results = _joined(paths, 0, models, known, *(staging.tracer(x, form_of(x), False) for x in known))
     return [
         staging.tracer(y.variable, y.primal, any(varies)) if type(y) is Staged else y
         for y, *varies in zip(results, *marks, strict=True)

@@ -22,6 +22,7 @@ from duals._loops.staging import Abandoned, forbid
 from duals._rules.constant import floor_divide
 from duals._rules.piecewise import minimum
 from duals._rules.structure import where
+from duals._tricks.callers import unwatched
 
 BUDGET = 1 << 25  # bytes in the stacks of one level
 _FEWEST_ROWS = 4
@@ -50,7 +51,8 @@ def reversed_trips(trips: Trips, pull: Pull, sums: Values) -> Values:
     if not isinstance(count, Tracer):
         trips = trips._replace(most=int(count))
     try:
-        return _Reversal(trips, pull, sums).run(sums) if trips.most != 0 else sums
+        with unwatched(trips.body.is_ours):
+            return _Reversal(trips, pull, sums).run(sums) if trips.most != 0 else sums
     except (Abandoned, Unforeseen):  # on account of a user's rule
 
         def unrolled(*values: Value) -> Values:

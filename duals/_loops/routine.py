@@ -17,7 +17,7 @@ from duals._core.types import DType, Params, Shape, Value
 from duals._rules.indexing import gather, scatter
 from duals._rules.structure import copy
 
-_USUAL_TRIPS = 20  # of a loop with no bound
+_USUAL_TRIPS = 100  # of a loop with no bound
 
 
 class Variable:
@@ -99,6 +99,11 @@ class Routine:
                 if type(x) is Variable:
                     found.setdefault(x, []).append((number, at))
         return found
+
+    @functools.cached_property
+    def is_ours(self) -> bool:
+        """Whether no step runs the user's code."""
+        return not any(is_sampled(step.operation) for step in self.all_steps())
 
     @functools.cached_property
     def largest(self) -> int:

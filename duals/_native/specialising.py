@@ -161,7 +161,7 @@ def _attempt(
 class _Attempt:
     def __init__(self, f: Callable[..., Any], call: Signature, lessons: Lessons, most: int) -> None:
         self._f, self._lessons, self._most, self._notes = f, lessons, most, Notes(Setting())
-        engine = functools.partial(tried, lessons.bodies) if lessons.needs_values else None
+        engine = functools.partial(tried, lessons.bodies)
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
         is_open = [isinstance(x, PLAIN) or type(x) in call.opens for x in given]
@@ -176,7 +176,7 @@ class _Attempt:
             Capture(before, lessons.deciding) if lessons.captures and "loops" in before.asks else None
         )
         self._adapts = lessons.adapts or self._capture is not None
-        self._trace = Trace(not self._adapts, lessons.guards_doubts, engine)
+        self._trace = Trace(not self._adapts, lessons.guards_doubts, engine, lessons.needs_values)
         self._trace.bodies, self._trace.unrolled = lessons.bodies, lessons.unrolled
         slots = before.replaceable()
         places = lessons.changed if most >= CHANGED else ()

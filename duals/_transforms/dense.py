@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duals._adapt.session import session
 from duals._array.boundary import refuse_if_too_large
 from duals._core.types import Mode, Shape, Value
 from duals._rules.indexing import index
@@ -23,6 +24,7 @@ SWEEP_BUDGET = 10 * BUDGET
 
 # Up to these many inputs, mode="auto" is forward. docs/performance.md has the measurements.
 FEW_FOR_A_SCALAR = 2
+FEW_FOR_A_LOOP = 4  # a scalar under `jit`, since reverse mode would make the trips three times
 FEW_FOR_AN_ARRAY = 32
 
 
@@ -60,7 +62,7 @@ def _in_mode(
     function: Flat, inputs: Leaves, chunk: int | None, scalar: bool, job: Job, mode: Mode
 ) -> Jacobian:
     columns = entries(parts := owners(inputs), job.batch)
-    few = FEW_FOR_A_SCALAR if scalar else FEW_FOR_AN_ARRAY
+    few = (FEW_FOR_A_LOOP if session.capture else FEW_FOR_A_SCALAR) if scalar else FEW_FOR_AN_ARRAY
     if mode == "forward" or (mode == "auto" and columns <= few):
         return by_columns(function, inputs, chunk, job)
     taped = TapedCall(function, inputs)

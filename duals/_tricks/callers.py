@@ -5,6 +5,7 @@ in another way, has to give a few callers of its special methods the right answe
 A `depth` counts frames from the function that asks.
 """
 
+import contextlib
 import functools
 import opcode
 import signal
@@ -95,6 +96,19 @@ def raise_if_signalled(error: Exception) -> None:
     codes = {getattr(f, "__code__", None) for f in functions}
     if any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__)):
         raise error
+
+
+@contextlib.contextmanager
+def unwatched(is_ours_alone: bool = True) -> Iterator[None]:
+    """Around much work that runs none of the user's code. The watch on a trace would triple its time."""
+    hook = sys.getprofile()
+    if pauses := is_ours_alone and getattr(hook, "may_pause", False):
+        sys.setprofile(None)
+    try:
+        yield
+    finally:
+        if pauses:
+            sys.setprofile(hook)
 
 
 def is_formatting() -> bool:

@@ -160,6 +160,7 @@ class Watch:
             hook(*event)
             outer(*event)
 
+        hook.may_pause = both.may_pause = True  # type: ignore[attr-defined]
         return hook if outer is None else both
 
     def _builtin(self, frame: FrameType, event: str, function: Any) -> None:

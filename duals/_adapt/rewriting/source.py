@@ -22,6 +22,7 @@ from typing import Any, Literal
 from duals._adapt.rewriting.rewriter import MARKER, PARAMETER, Rewriter
 from duals._adapt.rewriting.texts import texts_of
 from duals._core.codes import nested
+from duals._tricks.callers import unwatched
 
 Twin = CodeType | Literal["missing", "edited", "deep", "rewritten"]
 Pass = type[ast.NodeTransformer] | None  # that a tree goes through before it is rewritten
@@ -189,7 +190,7 @@ def twin_of(code: CodeType, namespace: dict[str, Any], first: Pass = None) -> Tw
     for text in filter(None, texts_of(code, namespace)):
         twin = "missing" if code.co_filename.startswith("<") else "edited"
         try:
-            with _compiling, contextlib.suppress(SyntaxError, ValueError):
+            with _compiling, unwatched(), contextlib.suppress(SyntaxError, ValueError):
                 if rewritten := _rewrite(code, text, first):
                     twin = _linked(rewritten, code)
                     break

@@ -78,7 +78,8 @@ class _Loop:
         try:
             recording = Recording(capture, self._site, self._blocks, parts, self._ending)
             is_known = not isinstance(stop, Tracer)
-            if is_known and not recording.state.has_tracers and self._is_left_to_python(stop - done):
+            is_constant = is_known and self._trace and not recording.state.has_tracers
+            if is_constant and self._is_left_to_python(stop - done):
                 return False
             is_first = not self._peeled and is_known and stop < ENDLESS and not self._site.jumps
             recording.run(self._trip, np.int64(done), stop, is_first)

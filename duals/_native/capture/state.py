@@ -17,6 +17,7 @@ from duals._native.capture.templates import Misfit
 from duals._native.state.facts import MISSING, Attribute, Contents, Fact, Keys, Length, Slot
 from duals._native.state.found import Found
 from duals._native.state.snapshot import Snapshot
+from duals._tricks.callers import unwatched
 
 _GLOBAL_GENERATORS = (np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
 
@@ -37,6 +38,7 @@ class Changes(NamedTuple):
 class State(Snapshot):
     """Raises `Untraceable` if the `roots` reach something like an iterator."""
 
+    @unwatched()
     def __init__(self, roots: Sequence[Any], names: Set[str]) -> None:
         self.memories: dict[int, Saved] = {}
         self._numbers: list[Any] = []

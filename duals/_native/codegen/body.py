@@ -9,6 +9,7 @@ from duals._native.ir.affine import Loop, Position, scaled, step_of
 from duals._native.ir.scalars import TYPES, Expr, literal
 from duals._native.lowering.ufuncs import InnerLoop
 from duals._native.plan.buffers import Buffer, Store
+from duals._native.plan.fusion import Plan
 from duals._native.plan.nest import Nest
 from duals._native.plan.schedule import Schedule
 
@@ -34,8 +35,8 @@ def _listed(args: Iterable[tuple[str, str]]) -> str:
 class Module:
     """What the functions of one program share."""
 
-    def __init__(self, machine: Machine, schedule: Schedule, frame: dict[Buffer, int], watches: bool) -> None:
-        self.machine, self.frame, self.watches = machine, frame, watches
+    def __init__(self, machine: Machine, schedule: Schedule, frame: dict[Buffer, int], plan: Plan) -> None:
+        self.machine, self.frame, self.watches, self.branches = machine, frame, plan.watches, plan.branches
         self.slots, self.offsets = schedule.slots, schedule.offsets
         self.declarations: set[str] = set()
         nests = [unit for unit in schedule.touched if isinstance(unit, Nest)]
@@ -333,6 +334,10 @@ class Body:
         raised, onward = self.name(), self.name()
         self.lines.append(f"br i1 {condition}, label %{raised}, label %{onward}")
         self.begin(raised)
-        self.op(f"atomicrmw or ptr %arena, i16 {bit} monotonic, align 2")
+        if self.vector is None:  # straight code has one thread
+            flags = self.op(f"or i16 {self.op('load i16, ptr %arena')}, {bit}")
+            self.lines.append(f"store i16 {flags}, ptr %arena")
+        else:
+            self.op(f"atomicrmw or ptr %arena, i16 {bit} monotonic, align 2")
         self.lines.append(f"br label %{onward}")
         self.begin(onward)

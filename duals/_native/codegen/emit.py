@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from duals._native.codegen.body import GUARD_FAILED, ON_A_TIE, SAW_NAN, Body, Module, in_memory
-from duals._native.codegen.loops import RepeatBody
+from duals._native.codegen.loops import RepeatBody, TripsBody
 from duals._native.ir.affine import Loop, scaled, step_of
 from duals._native.ir.scalars import TYPES, Expr, literal, reachable
 from duals._native.plan.buffers import Store
+from duals._native.plan.loops import Trip
 from duals._native.plan.nest import Nest, roots
 from duals._native.plan.schedule import CHUNK, Block, Unit
 
@@ -24,14 +25,21 @@ _REDUCERS = {
     ("amin", "double"): (math.inf, "llvm.minimum", "fminimum"),
 }
 _LOAD_ARENA = "%arena = load ptr, ptr %frame"
+_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
 _SHORT_ROW = 4
 _MOST_INLINED = 4  # exponentials in one loop, each of which is some forty instructions to compile
 _SCANNERS = {"cumsum": (-0.0, "fadd"), "cumprod": (1.0, "fmul")}
 
 
-def program_text(module: Module, regions: list[list[Unit]], threads: int) -> str:
-    """Each region becomes ``i16 region<n>(ptr frame)``, which returns the flags."""
-    functions = []
+def program_text(module: Module, regions: list[list[Unit]], threads: int, trip: Trip | None = None) -> str:
+    """Each region becomes ``i16 region<n>(ptr frame)``, which returns the flags.
+
+    For the `trip` of a loop, the one region lies inside the function `trips`.
+    """
+    functions, linkage = [], "internal" if trip else ""
+    if trip:
+        loop = TripsBody(module, trip).text()
+        functions.append(f"define i16 @trips(ptr %given, i64 %stop, i1 %exits) #0 {{\n{loop}\n}}")
     bodies: dict[str, Body] = {}
     for number, units in enumerate(regions):
         lines = [_LOAD_ARENA, "store i16 0, ptr %arena"]
@@ -48,9 +56,10 @@ def program_text(module: Module, regions: list[list[Unit]], threads: int) -> str
             else:
                 lines.append(f"call void @{name}(ptr %frame, i64 0)")
         lines += ["%flags = load i16, ptr %arena", "ret i16 %flags"]
-        functions.append(f"define i16 @region{number}(ptr %frame) #0 {{\n" + "\n".join(lines) + "\n}")
+        functions.append(f"define {linkage} i16 @region{number}(ptr %frame) #2 {{\n" + "\n".join(lines) + "\n}")
     attributes = [
-        'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }',
+        f"attributes #0 = {{ {_ATTRIBUTES} }}",
+        f"attributes #2 = {{ {_ATTRIBUTES} {'alwaysinline' * bool(trip)} }}",
         "attributes #1 = { nounwind }",
     ]
     return "\n".join([*sorted(module.declarations), *_unit_functions(bodies), *functions, *attributes])
@@ -67,19 +76,37 @@ def _unit_functions(bodies: dict[str, Body]) -> Iterator[str]:
     for (text, pointers), names in alike.items():
         if len(names) > 1:
             shared = f"@{names[0]}.shared({', '.join(f'ptr {x}' for x in ('%arena', *pointers))}, i64 %chunk)"
-            yield f"define internal void {shared} #0 {{\n{text}\nret void\n}}"
+            yield f"define internal void {shared} #2 {{\n{text}\nret void\n}}"
             text = f"call void {shared}"
         for name in names:
-            lines = [f"define internal void @{name}(ptr %frame, i64 %chunk) #0 {{", _LOAD_ARENA]
+            lines = [f"define internal void @{name}(ptr %frame, i64 %chunk) #2 {{", _LOAD_ARENA]
             lines += [f"{pointer} = {instruction}" for pointer, instruction in bodies[name].pointers.items()]
             yield "\n".join([*lines, text, "ret void", "}"])
 
 
+def _branch_of(expr: Expr, module: Module) -> Expr | None:
+    return expr.args[0] if expr.op == "select" and expr.args[0] in module.branches else None
+
+
+def _join(body: Body, condition: Expr, selects: list[Expr]) -> None:
+    """By a jump, so that the next trip need not wait for the condition. LLVM moves each arm's work into it."""
+    first, second, join, ways = body.name(), body.name(), body.name(), dict[Expr, list[str]]()
+    for x in selects:
+        ways[x] = [ways[arg][at] if arg in ways else body.use(arg) for at, arg in enumerate(x.args[1:])]
+    body.lines.append(f"br i1 {body.use(condition)}, label %{first}, label %{second}")
+    for label in (first, second):
+        body.begin(label)
+        body.lines.append(f"br label %{join}")
+    body.begin(join)
+    for x, (a, b) in ways.items():
+        body.values[x] = body.op(f"phi {x.type} [{a}, %{first}], [{b}, %{second}]")
+
+
 def _block(module: Module, block: Block) -> Body:
     body = Body(module)
-    for expr in block.exprs:
-        body.compute([expr])
-        if expr in module.slots:
+    for condition, run in itertools.groupby(block.exprs, lambda x: _branch_of(x, module)):
+        _join(body, condition, exprs) if (exprs := list(run)) and condition else body.compute(exprs)
+        for expr in filter(module.slots.__contains__, exprs):
             body.lines.append(f"store {expr.type} {body.use(expr)}, ptr {body.op(body.slot(expr))}")
     flags = {GUARD_FAILED: "false", SAW_NAN: "false", ON_A_TIE: "false"}
     for store in block.stores:

@@ -106,12 +106,13 @@ class Machine:
         return self.compile(exponentials.source(self.lanes))
 
     @_exclusive
-    def compile(self, source: str) -> "Code":
+    def compile(self, source: str, inlines: bool = False) -> "Code":
+        """If it `inlines` the functions that ask for that, what they keep on the stack goes to registers."""
         _free_dropped_code()
         if sys.platform == "win32":
             _link_ucrt(source)
         target = llvm.Target.from_triple(llvm.get_process_triple())
-        return Code(source, target.create_target_machine(self._cpu, self._features, opt=1, jit=True))
+        return Code(source, target.create_target_machine(self._cpu, self._features, opt=1, jit=True), inlines)
 
 
 def _link_ucrt(source: str) -> None:
@@ -134,13 +135,15 @@ class Code:
     and where Python discards a KeyboardInterrupt. ``list.append`` runs no Python and takes no lock.
     """
 
-    def __init__(self, source: str, target_machine: Any) -> None:
+    def __init__(self, source: str, target_machine: Any, inlines: bool) -> None:
         with contextlib.ExitStack() as parts:  # closed last to first, so the context outlives its users
             parts.enter_context(target_machine)
             context = parts.enter_context(llvm.create_context())
             module = parts.enter_context(llvm.parse_assembly(source, context))
             module.triple, module.data_layout = target_machine.triple, str(target_machine.target_data)
             module.verify()
+            if inlines:
+                _inline(module, target_machine)
             self._engine = parts.enter_context(llvm.create_mcjit_compiler(module, target_machine))
             self._engine.finalize_object()
             _owned[weakref.ref(self, _dropped.append)] = parts.pop_all()
@@ -148,6 +151,18 @@ class Code:
     @_exclusive
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name) or self._engine.get_global_value_address(name))
+
+
+def _inline(module: Any, target_machine: Any) -> None:
+    with (
+        llvm.create_pipeline_tuning_options() as options,
+        llvm.create_pass_builder(target_machine, options) as builder,
+        llvm.create_new_module_pass_manager() as passes,
+    ):
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_sinking_pass()
+        passes.run(module, builder)
 
 
 def _free_dropped_code() -> None:

@@ -52,12 +52,13 @@ class Graph:
         self.inputs: list[GraphNode] = []
         self.guards: dict[GraphNode, None] = {}  # boolean scalars that held when the call was traced
         self.checked: list[GraphNode] = []  # calls that may raise or change shape, so they run even if unused
-        self.doubts: set[GraphNode] = set()  # guards that only ask for a witness, so a tie may go either way
+        self.doubts: set[GraphNode] = set()  # guards and carries that only ask for a witness, and so need no care
         self.guards_poles = False  # whether the witness has yet to see a zero beat an infinity
         self.stand_ins: set[GraphNode] = set()  # our steps in place of a library's, which rounds otherwise
         self.elimination_nodes = 0  # so many come from formulas for LAPACK
         self.guarded: set[GraphNode] = set()  # guards that are tested before some loop
         self.carried: dict[GraphNode, GraphNode] = {}  # in a body, what each carry is on the next trip
+        self.branches: set[GraphNode] = set()  # conditions that the processor should predict, and not wait for
         self._known: dict[Any, GraphNode] = {}
         self._constants: dict[Any, list[GraphNode]] = {}
 
@@ -126,10 +127,12 @@ class Graph:
 class Body:
     """Of a loop. The graph's inputs are the index, the carries and the captures."""
 
-    def __init__(self, graph: Graph, results: list[GraphNode], source: object) -> None:
+    def __init__(self, graph: Graph, results: list[GraphNode], source: object, doubts: list[Any]) -> None:
         self.graph, self.results = graph, results
+        self.doubts = doubts  # the places of those for which its last carries stand
         self._source = source  # whose parameters must stay alive, since it is found by their identities
-        self.programs: dict[bool, Any] = {}  # by whether they are careful
+        self.programs: dict[tuple[bool, bool], Any] = {}  # by whether they are careful, and make the trips
+        self.hiding: dict[frozenset[int], set[int]] = {}  # see `survey.py`
         needed = {*results, *graph.guards, *graph.checked}
         for node in reversed(graph.nodes):
             needed.update(node.args if node in needed else ())

@@ -89,7 +89,7 @@ def _few_values(node: GraphNode) -> list[float]:
 
 
 def _is_cheap(n: float) -> bool:
-    return (n.is_integer() and abs(n) <= 16) or n in (0.5, 1.5, 2.5, -0.5, -1.5)
+    return (n.is_integer() and abs(n) <= 16) or n in (0.5, 1.5, 2.5, -0.5, -1.5, -2.5, -3.5)
 
 
 def _cheap_power(x: Expr, n: float) -> Expr:

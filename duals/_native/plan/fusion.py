@@ -65,13 +65,14 @@ class Plan:
         self._values: dict[Source, Any] = {}
         self._constants = Constants(self.pool)
 
-        self._survey = Survey(graph, results, skipped=graph.doubts)
+        self._survey = Survey(graph, results, with_doubts=False)
         self._careful, self._stand_ins = careful, graph.stand_ins
         self._decisions = Decisions(graph, self._survey.live)
         if graph.guards_poles:
             guard_poles(graph, list(filter(self._is_careful, self._survey.live)))
         if self._decisions.ties or graph.doubts:
-            self._survey = Survey(graph, results, self._decisions.ties)
+            hidden, self._survey = self._survey.hidden, Survey(graph, results, self._decisions.ties)
+            self._survey.hidden = hidden if graph.carried else self._survey.hidden
         nodes = self._survey.live
         self._tables = Tables(graph, nodes, results)
         self.table_reads = {x for readers in self._tables.readers.values() for x in readers}
@@ -80,6 +81,8 @@ class Plan:
         self._table_kind = "scratch" if all(is_all_native(x) for x in nodes if x.is_loop) else "array"
         self._rules = Rules(self.pool, self._special, min(unroll, 16))
         self.watches = any(n.name in ("chain", "chain_matmul") and not self._is_careful(n) for n in nodes)
+        # A large carry may be a result of the plan around this one, which then has no store for it.
+        self.watches |= not careful and any(x.size > SHORT_AXIS for x in graph.carried)
         for guard in graph.guards:
             if guard not in graph.guarded:
                 self._flag(guard, "guard")
@@ -93,6 +96,7 @@ class Plan:
             self._visit(node)
         while self._builders:
             self._builders.pop()()
+        self.branches = {self._values.get((x, ())) for x in graph.branches}
         del self._values, self._rules
 
     def _is_careful(self, node: GraphNode) -> bool:

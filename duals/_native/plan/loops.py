@@ -1,7 +1,7 @@
 """A loop in a plan, and the tables that go through loops and their bodies with no copy."""
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from duals._loops.schedule import is_small_part
@@ -10,20 +10,21 @@ from duals._native.ir.scalars import is_native
 from duals._native.plan.buffers import Buffer
 
 _SMALL = 64  # entries up to which a copy costs less than keeping an array out of the registers
-_TRIP_WORK, _MANY_TRIPS = 20, 1_000_000
+TRIP_WORK, _MANY_TRIPS = 20, 1_000_000
 
 
 class Trip(NamedTuple):
     """The program of a body. Its frame has the arena, and then these places for its inputs and results."""
 
-    run: Callable[..., list[Any]]
-    address: int | None  # of its code, unless it calls NumPy
     inputs: list[int]
+    sizes: list[int]  # of those, in bytes
     results: list[int]  # that of a table is the same as its input's
     frame_size: int
     arena_bytes: int
     work: int  # with that of its inner loops, which may be a guess
     own_work: int
+    address: int = 0  # of the code that makes all the trips, if that is native
+    run: Any = None  # one trip, if Python makes them
 
 
 class Repeat:
@@ -41,8 +42,7 @@ class Repeat:
 
     def prepare(self, trip: Trip) -> None:
         """Each carry but a table has a spare buffer, into which a trip writes the next one."""
-        self.trip, self.trip_work = trip, trip.own_work + _TRIP_WORK
-        self.work = (trip.work + _TRIP_WORK) * (self._most or _MANY_TRIPS)
+        self.trip, self.work = trip, trip.work * (self._most or _MANY_TRIPS)
         self.arena = Buffer("scratch", (-(-trip.arena_bytes // 8),), DOUBLE)
         places = zip(self.state[1:], trip.inputs[1:], trip.results, strict=False)
         self.spares = {

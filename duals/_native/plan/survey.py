@@ -1,10 +1,10 @@
 """What the planner needs to know of a graph beforehand: what is used, what it costs, and where NaN shows."""
 
 import collections
-from collections.abc import Container, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from duals._core.tags import TABLE
-from duals._native.ir.graph import VIEWS, Graph, GraphNode
+from duals._native.ir.graph import VIEWS, Body, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.lowering.access import REDUCTIONS, SCANS
 from duals._native.lowering.primitives import cost
@@ -25,16 +25,24 @@ class Survey:
         graph: Graph,
         results: Sequence[GraphNode],
         ties: Sequence[GraphNode] = (),
-        skipped: Container[GraphNode] = (),
+        with_doubts: bool = True,
+        hidden: Iterable[int] = (),
     ) -> None:
+        skipped = () if with_doubts else graph.doubts
         conditions = [*(x for x in graph.guards if x not in skipped), *graph.checked, *ties]
-        self.uses = collections.Counter([*results, *conditions])
+        self.uses = collections.Counter([*(x for x in results if x not in skipped), *conditions])
         self.hidden = {*conditions, *(node for node in results if not is_native(node.dtype))}
+        self.hidden.update(results[at] for at in hidden)
         self.signed: set[GraphNode] = set()
+        parts = collections.defaultdict[GraphNode, set[int]](set)  # the hidden ones of each loop
         for node in reversed(graph.nodes):
             if node in self.uses:
                 self.uses.update(node.args)
-                if node in self.hidden or not _passes_nan(node):
+                if node.name == "part":
+                    parts[node.args[0]].update([node.params["at"]] * (node in self.hidden))
+                elif node.is_loop:
+                    self.hidden.update(_hiding(node, parts[node]))
+                elif node in self.hidden or not _passes_nan(node):
                     self.hidden.update(node.args)
                 if node in self.signed or node.name in _READ_SIGNS:
                     self.signed.update(node.args)
@@ -59,6 +67,20 @@ class Survey:
         """The cost of `node` to one of its users. Several can share one buffer."""
         uses = self.uses[node]
         return self.costs[node] if uses == 1 else min(self.costs[node], 1 + MEMORY_TRIP / uses)
+
+
+def _hiding(loop: GraphNode, parts: set[int]) -> Iterator[GraphNode]:
+    """The args of `loop` from which a NaN might reach no result, if these `parts` of it are hidden."""
+    body: Body = loop.params["body"]
+    if (key := frozenset(at - 1 for at in parts if at)) not in body.hiding:
+        found, before = set(key), -1
+        while len(found) > before:
+            before, carried = len(found), (at for at in found if at < len(body.results))
+            hidden = Survey(body.graph, body.results, with_doubts=False, hidden=carried).hidden
+            found.update(at for at, x in enumerate(body.graph.inputs[1:]) if x in hidden)
+        body.hiding[key] = found
+    yield from loop.args[:2]
+    yield from (x for at, x in enumerate(loop.args[2:]) if at in body.hiding[key])
 
 
 def _passes_nan(node: GraphNode) -> bool:

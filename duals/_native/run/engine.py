@@ -9,14 +9,12 @@ import itertools
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from duals._array.decisions import MARGIN, weigh_size
 from duals._core.conventions import POLE, quiet
 from duals._core.notes import doubt
 from duals._core.tags import running
 from duals._core.types import Params, Value
 from duals._loops.constants import is_unset
 from duals._loops.loop import Values, loop
-from duals._loops.staging import doubted
 from duals._native.codegen import machine
 from duals._native.ir.graph import Body
 from duals._native.misses import Miss, NeedsCare, OnATie
@@ -27,20 +25,25 @@ from duals._native.trace.loops import Trust, can_compile
 Bodies = dict[Hashable, Body]  # that have been compiled
 
 
-def tried(bodies: Bodies, operands: Values, params: Params) -> tuple[tuple[Value, ...], Trust] | None:
-    """The results, and the most that can be assumed of this data. None if only Python can run the loop."""
+def tried(
+    bodies: Bodies, operands: Values, params: Params, most: Trust
+) -> tuple[tuple[Value, ...], Trust] | None:
+    """The results, and the `most` that can be assumed of this data. None if only Python can run the loop."""
     careful = False
-    for trust in itertools.starmap(Trust, itertools.product((True, False), repeat=2)):
-        trace = Trace(guards_doubts=trust.no_doubts)
-        with trace:
+    for formulas, no_poles in itertools.product((True, False), repeat=2):
+        if not no_poles and not most.no_poles:
+            continue
+        with Trace() as trace:
+            trust = most._replace(formulas=formulas, no_poles=no_poles and most.no_poles)
             trace.trust, trace.bodies = trust, bodies
             inputs = [x if is_unset(x) else trace.input(x) for x in operands]
-            results = [trace.node(y) for y in loop(*inputs, **params)]
+            results = [trace.node(y) for y in (*loop(*inputs, **params), *trace.doubts.values())]
+            trace.graph.doubts.update(results[len(results) - len(trace.doubts) :])
         while True:
             with machine.lock:
                 program = Program(trace.graph, results, careful)
             try:
-                arrays = quiet().run(program.run, *(x for x in operands if not is_unset(x)))
+                values = [x[()] for x in quiet().run(program.run, *(x for x in operands if not is_unset(x)))]
             except NeedsCare:
                 careful = True
                 continue
@@ -48,25 +51,15 @@ def tried(bodies: Bodies, operands: Values, params: Params) -> tuple[tuple[Value
                 return None
             except Miss:
                 break
-            if not trust.no_doubts:
-                _doubt_all(params, careful)
-            return tuple(x[()] for x in arrays), trust
+            places: list[Any] = [place for place in reversed(trace.doubts) if values.pop()]
+            for place in places + [(POLE,)] * (not no_poles):
+                doubt(*place)
+            return tuple(values), trust._replace(witnessed=trust.witnessed.union(places)) if places else trust  # type: ignore[union-attr]
     return None
 
 
-def _doubt_all(params: Params, has_nan: bool) -> None:
-    """Compiled code does not say which of its doubts has come true."""
-    for step in params["body"].all_steps():
-        if step.operation is doubted:
-            doubt(*step.params["place"])
-        elif step.operation is weigh_size:
-            doubt(MARGIN)
-    if has_nan:
-        doubt(POLE)
-
-
 def _run(bodies: Bodies, *operands: Value, **params: Any) -> Values | None:
-    found = tried(bodies, operands, params) if can_compile(params["body"]) else None
+    found = tried(bodies, operands, params, Trust()) if can_compile(params["body"]) else None
     return found and found[0]
 
 

@@ -10,10 +10,10 @@ from duals._core.conventions import quiet
 from duals._native.codegen import machine
 from duals._native.codegen.body import Module
 from duals._native.codegen.emit import program_text
-from duals._native.ir.graph import Body, Graph, GraphNode
+from duals._native.ir.graph import Graph, GraphNode
 from duals._native.misses import Untraceable
 from duals._native.plan.fusion import Plan, TooMuchCode
-from duals._native.plan.loops import Repeat, Trip
+from duals._native.plan.loops import TRIP_WORK, Repeat, Trip
 from duals._native.plan.nest import Nest, work_of
 from duals._native.plan.schedule import Block, Schedule, Unit
 from duals._native.run import runtime
@@ -24,7 +24,9 @@ from duals._native.state.facts import Fact
 # How far to unroll, and the most entries to accept for it beyond what the graph needs anyway.
 _ATTEMPTS = ((150, 3_000), (16, 30_000), (1, 30_000))
 _ENTRIES_FOR_A_SPARE = 20  # large arrays repay more code, up to the next attempt's allowance
+_FRUGALITY = 3  # in the body of a loop, which a derivative repeats several times
 _MOST_LOOPS = 1500
+_MOST_INLINED = 1200  # expressions in a body that LLVM gets as one piece
 _STACK_BYTES = 1 << 16
 _GIL_WORK = 1_000_000
 _USERS_TERMS = {
@@ -51,7 +53,7 @@ def _in_users_terms(node: GraphNode) -> str:
 def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
     earned = min(max((node.size for node in graph.nodes), default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
     for unroll, least in _ATTEMPTS:
-        spare = max(least, earned)
+        spare = max(least // (_FRUGALITY if graph.carried and unroll == _ATTEMPTS[0][0] else 1), earned)
         try:
             plan = quiet().run(Plan, graph, results, unroll, spare + 6 * len(graph.nodes), careful)
         except TooMuchCode:
@@ -61,10 +63,11 @@ def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
     raise Untraceable("it would make too much code for compiling to pay")
 
 
-def _of_body(body: Body, careful: bool) -> "Program":
-    if careful not in body.programs:
-        body.programs[careful] = Program(body.graph, body.results, careful)
-    return body.programs[careful]  # type: ignore[no-any-return]
+def _of_body(repeat: Repeat, careful: bool) -> "Program":
+    body, key = repeat.body, (careful, repeat.is_native)
+    if key not in body.programs:
+        body.programs[key] = Program(body.graph, body.results, *key)
+    return body.programs[key]  # type: ignore[no-any-return]
 
 
 def _work(unit: Unit) -> int:
@@ -72,24 +75,41 @@ def _work(unit: Unit) -> int:
 
 
 class Program:
-    """``run(*inputs)`` gives a fresh array for each of `results`, or raises `Miss`."""
+    """``run(*inputs)`` gives a fresh array for each of `results`, or raises `Miss`.
 
-    def __init__(self, graph: Graph, results: Sequence[GraphNode], careful: bool) -> None:
+    The body of a loop that is native throughout has no `run`: its code `makes_trips`.
+    """
+
+    def __init__(
+        self, graph: Graph, results: Sequence[GraphNode], careful: bool, makes_trips: bool = False
+    ) -> None:
         plan, target = _plan(graph, results, careful), machine.current()
-        inner = [_of_body(repeat.body, careful) for repeat in plan.repeats]
+        inner = [_of_body(repeat, careful) for repeat in plan.repeats]
         for repeat, program in zip(plan.repeats, inner, strict=True):
-            repeat.prepare(program.as_a_trip())
-            runtime.link_signals()
+            repeat.prepare(program.trip)
         schedule = Schedule(plan, target.lanes)
         touched = {buffer for buffers in schedule.touched.values() for buffer in buffers}
         arrays = [buffer for buffer in touched | set(plan.results) if buffer.kind == "array"]
         self._frame = {buffer: place for place, buffer in enumerate(arrays, 1)}
+        self._inputs = [plan.buffers[x].memory if x in plan.buffers else None for x in graph.inputs]
+        self._results = plan.results
+        self.calls = {name for call in plan.calls if (name := _in_users_terms(call.node))}
+        self.calls.update(*(program.calls for program in inner))
         regions = [step for step in schedule.steps if isinstance(step, list)]
         if any(isinstance(unit, Nest) and unit.chunks > 1 for unit in schedule.touched):
             runtime.link_threads()
-        module = Module(target, schedule, self._frame, plan.watches)
-        code = target.compile(program_text(module, regions, runtime.thread_limit()))
-        keep = (code, [buffer.data for buffer in touched], inner)
+        module, trip = Module(target, schedule, self._frame, plan), self._as_a_trip(graph, schedule)
+        if makes_trips:
+            runtime.link_signals()
+            text = program_text(module, regions or [[]], runtime.thread_limit(), trip)
+            is_short = sum(len(getattr(unit, "exprs", ())) for unit in schedule.touched) <= _MOST_INLINED
+            code = target.compile(text, is_short and not any(isinstance(x, Nest) for x in schedule.touched))
+        else:
+            code = target.compile(program_text(module, regions, runtime.thread_limit()))
+        self._keep = keep = (code, [buffer.data for buffer in touched], inner)
+        if makes_trips:
+            self.trip = trip._replace(address=code.address("trips"))
+            return
         # Calls between regions need the arena to outlast each.
         on_stack = len(regions) == 1 and schedule.arena_bytes <= _STACK_BYTES
         self._regions = [
@@ -102,24 +122,19 @@ class Program:
             )
             for number, units in enumerate(regions)
         ]
-        self._inputs = [plan.buffers[x].memory if x in plan.buffers else None for x in graph.inputs]
-        self._arena_bytes = schedule.arena_bytes
-        own = (unit for unit in schedule.touched if not isinstance(unit, Repeat))
-        self._work = sum(map(_work, schedule.touched)), sum(map(_work, own))
-        self._is_native = len(regions) == len(schedule.steps)
-        self._results = plan.results
-        self.is_direct = on_stack and self._is_native and len(plan.results) == len(results)
-        self.calls = {name for call in plan.calls if (name := _in_users_terms(call.node))}
-        self.calls.update(*(program.calls for program in inner))
+        self.is_direct = on_stack and len(regions) == len(schedule.steps) and len(plan.results) == len(results)
         self.run = Driver(plan, schedule, self._regions, self._frame).write(graph.inputs, results)
+        self.trip = trip._replace(run=self.run)
 
-    def as_a_trip(self) -> Trip:
+    def _as_a_trip(self, graph: Graph, schedule: Schedule) -> Trip:
         """An input that it does not read gets a place of its own, which the loop may use."""
         spare = itertools.count(len(self._frame) + 1)
         inputs = [self._frame.get(buffer) or next(spare) for buffer in self._inputs]  # type: ignore[arg-type]
-        address = self._regions[0].address if self._is_native and self._regions else None
+        sizes = [x.size * x.dtype.itemsize for x in graph.inputs]
         results = [self._frame[buffer] for buffer in self._results]
-        return Trip(self.run, address, inputs, results, next(spare), self._arena_bytes, *self._work)
+        own = sum(_work(unit) for unit in schedule.touched if not isinstance(unit, Repeat)) + TRIP_WORK
+        work = own + sum(unit.work for unit in schedule.touched if isinstance(unit, Repeat))
+        return Trip(inputs, sizes, results, next(spare), schedule.arena_bytes, work, own)
 
     def direct(
         self,

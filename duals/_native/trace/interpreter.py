@@ -28,7 +28,7 @@ from duals._native.lowering.primitives import is_lowered
 from duals._native.lowering.rewrites import reshaped
 from duals._native.lowering.step import Nodes, Step
 from duals._native.misses import Fault, Untraceable
-from duals._native.trace import loops, weak
+from duals._native.trace import arms, loops, weak
 from duals._native.trace.patches import Patches
 from duals._native.trace.resting import Resting
 from duals._native.trace.traced import Traced, TracedObject
@@ -38,24 +38,28 @@ from duals._rules.structure import anywhere
 MOST_NODES = 300_000  # beyond this, compiling takes longer than it is likely to save
 LARGE = 1 << 17  # entries, beyond which a step takes far longer than finding the form of its result
 _EARLY_TRIPS = 1000
-Engine = Callable[[list[Value], Params], tuple[Value, loops.Trust] | None]
+Engine = Callable[[list[Value], Params, loops.Trust], tuple[Value, loops.Trust] | None]
 NEEDS_ADAPTING = (
     "np.array([a, b]) or np.asarray(x) gives an array of objects, where floats would act otherwise"
 )
 
 
 class Trace(Tag):
-    """With an `engine`, which runs loops, it computes every value."""
+    """The `engine` runs loops, if it `computes_all` values or comes to need them."""
 
     differentiates = False
     keeps_loops = True
 
     def __init__(
-        self, may_adapt: bool = False, guards_doubts: bool = True, engine: Engine | None = None
+        self,
+        may_adapt: bool = False,
+        guards_doubts: bool = True,
+        engine: Engine | None = None,
+        computes_all: bool = False,
     ) -> None:
         super().__init__(make_handle)
-        self._engine = engine
-        self.trust = loops.Trust(no_doubts=guards_doubts)
+        self._engine, self._idle_engine = engine if computes_all else None, engine
+        self.trust = loops.Trust() if guards_doubts else loops.Trust(True, False, None)
         self.is_a_body = False  # of a loop, so that there are no values to be had
         self.has_skipped = False  # whether any value is hollow
         self.needs_values = False
@@ -71,9 +75,9 @@ class Trace(Tag):
         self.pins_truths = False  # whether a comparison of Python's numbers has to be a real bool
         self.has_objects = False  # whether an array of objects stands where the plain call has floats
         self.most_objects: int | None = None  # in such an array
-        self._may_adapt, self._guards_doubts = may_adapt, guards_doubts
+        self._may_adapt = may_adapt
         self.wants_adapting = False  # for a conversion that adapted code would not make
-        self._doubts: dict[object, Value] = {}  # traced: whether the steps at each place leave one
+        self.doubts: dict[object, Value] = {}  # traced: whether the steps at each place leave one
         self.refusal: Untraceable | None = None  # kept here as well, in case f catches the exception
         self.records: set[type] = set()  # the classes of those that have been taken apart
         self.resting = Resting()
@@ -100,7 +104,7 @@ class Trace(Tag):
         return Traced(self, primal, node, False)
 
     def for_a_body(self, trust: loops.Trust) -> "Trace":
-        trace = Trace(guards_doubts=trust.no_doubts)
+        trace = Trace()
         trace.trust, trace.is_a_body, trace.bodies = trust, True, self.bodies
         return trace
 
@@ -149,13 +153,13 @@ class Trace(Tag):
         self.records.add(kind)
 
     def note_doubt(self, tracer: Tracer, place: object) -> None:
-        if self._guards_doubts and not self.resting.has_all([self.node(tracer)]):
-            self._doubts[place] = anywhere(tracer) | self._doubts.get(place, False)
+        if self.trust.guards(place) and not self.resting.has_all([self.node(tracer)]):
+            self.doubts[place] = anywhere(tracer) | self.doubts.get(place, False)
 
     def guard_doubts(self, has_seen_a_pole: bool) -> None:
         """A later call must have no doubt at a line where this one, which gets a witness, has none."""
-        self.graph.guards_poles = self._guards_doubts and not has_seen_a_pole
-        for mask in self._doubts.values():
+        self.graph.guards_poles = self.trust.no_poles and not has_seen_a_pole
+        for mask in self.doubts.values():
             if not peek(mask):
                 before = len(self.graph.guards)
                 expect(mask, False)
@@ -267,13 +271,17 @@ class Trace(Tag):
 
     def control(self, operation: Control, operands: Operands, params: Params) -> Value:
         params, trust = disowned(params), self.trust
+        if self.is_a_body and params["most"] == 1 and arms.is_slight(params["body"]):
+            return arms.without_a_branch(params["body"], params["exits"], *operands)
         body, self.has_loops = params["body"], True
         y = tuple(map(form_of, body.inputs[: 1 + len(body.outputs)]))
+        if self._idle_engine and not self._engine and loops.is_an_iteration(body, params["exits"], trust):
+            self._engine = self._need_values() if self.has_skipped else self._idle_engine
         self.has_skipped |= not self._engine
         if not loops.can_compile(body):
             return self._as_a_call(operation, operands, params, y)
         if self._engine:
-            y, trust = self._engine(self.primals(operands), params) or self._fail(operation, operands, params)
+            y, trust = self._engine(self.primals(operands), params, trust) or self._fail(operation, operands, params)
         return self.traced(y, loops.lowered(self, operands, params, trust), not self._engine)
 
     def _as_a_call(self, operation: Control, operands: Operands, params: Params, y: Value) -> Value:

@@ -12,7 +12,8 @@ from duals._core.types import Operands, Params, Value
 from duals._loops.constants import is_unset
 from duals._loops.routine import Routine, Variable, form_of
 from duals._loops.schedule import call
-from duals._native.ir.graph import DOUBLE, Body, GraphNode, hashable, repeat
+from duals._loops.staging import doubted
+from duals._native.ir.graph import BOOL, DOUBLE, Body, GraphNode, hashable, repeat
 from duals._native.ir.scalars import is_native
 from duals._native.lowering import widths
 from duals._native.lowering.primitives import is_inexact
@@ -25,21 +26,36 @@ if TYPE_CHECKING:
     from duals._native.trace.interpreter import Trace
 
 
+_SIGNS = MARGIN, "a test of a sign in a loop"
+
+
 class Trust(NamedTuple):
     """What the code of a loop assumes of every trip, under a guard."""
 
     formulas: bool = True  # that its small matrices are far from singular, and the like
-    no_doubts: bool = True
+    no_poles: bool = True  # that no zero beats an infinity
+    witnessed: frozenset[Hashable] | None = frozenset()  # the places whose doubts need no guard, or all
+
+    def guards(self, place: Hashable) -> bool:
+        return self.witnessed is not None and place not in self.witnessed
 
 
 def _weighs_signs(routine: Routine, trust: Trust) -> bool:
-    return trust.no_doubts and any(step.operation is weigh_size for step in routine.all_steps())
+    return trust.guards(_SIGNS) and any(step.operation is weigh_size for step in routine.all_steps())
+
+
+def is_an_iteration(routine: Routine, exits: bool, trust: Trust) -> bool:
+    """Whether it may end on a test within a tolerance. Only a run can show which doubts that leaves."""
+    places = (step.params["place"] for step in routine.steps if step.operation is doubted)
+    inner = ((x.body, exits or x.params["exits"]) for x in routine.steps if x.body)
+    is_near = exits and any(place[0] is MARGIN and trust.guards(place) for place in places)
+    return is_near or any(is_an_iteration(*pair, trust) for pair in inner)
 
 
 def weighed(x: Value, count: Value, largest: Value) -> tuple[Value, Value]:
     """Two hidden carries keep what a plain call notes of the numbers that it tests for their sign."""
     size = converted(amax(absolute(x), axes=tuple(range(-x.ndim, 0))) if x.ndim else absolute(x), DOUBLE)
-    doubt_if(has_shrunk(size, count, largest), MARGIN)
+    doubt_if(has_shrunk(size, count, largest), *_SIGNS)
     return count + 1.0, maximum(largest, where(size < np.inf, size, 0.0))
 
 
@@ -100,9 +116,14 @@ def _body(parent: "Trace", routine: Routine, trust: Trust) -> Body:
         given += [_unknown(trace, x) for x in routine.inputs[count:]]
         outputs = [*quiet().run(call, routine, given), *trace.signs]
         results = [x for y in outputs for x in widths.split(graph, trace.node(y))]
-        trace.guard_doubts(has_seen_a_pole=False)
-    trace.graph.carried = dict(zip(trace.graph.inputs[1:], results, strict=False))
-    return parent.bodies.setdefault(key, Body(trace.graph, results, routine))
+        for mask in trace.doubts.values():  # a further carry says whether any trip has had it
+            flag = _unknown(trace, Variable((), BOOL))
+            graph.inputs.insert(1 + len(results), graph.inputs.pop())
+            results.append(trace.node(flag | mask))
+            graph.doubts.add(results[-1])
+        graph.guards_poles = trust.no_poles
+    graph.carried = dict(zip(graph.inputs[1:], results, strict=False))
+    return parent.bodies.setdefault(key, Body(graph, results, routine, list(trace.doubts)))
 
 
 def _rounds_otherwise(body: Body) -> list[bool]:
@@ -132,6 +153,8 @@ def lowered(trace: "Trace", operands: Operands, params: Params, trust: Trust) ->
     if weighs := _weighs_signs(routine, trust):
         given[count:count] = trace.signs or (np.float64(0),) * 2
         count += 2
+    given[count:count] = [np.False_] * len(body.doubts)
+    count += len(body.doubts)
     args, blank = list[GraphNode](), set[int]()
     for at, x in enumerate(given):
         if at < count and is_unset(x):
@@ -146,6 +169,8 @@ def lowered(trace: "Trace", operands: Operands, params: Params, trust: Trust) ->
     forms = body.graph.inputs[: 1 + len(body.results)]
     parts = [graph.add("part", [node], x.shape, x.dtype, at=at) for at, x in enumerate(forms)]
     graph.stand_ins.update(x for x, does in zip(parts[1:], _rounds_otherwise(body), strict=True) if does)
+    for place in reversed(body.doubts):
+        trace.note_doubt(trace.traced(np.False_, parts.pop(), is_hollow=True), place)
     if weighs and trace.signs:
         trace.signs = tuple(trace.traced(np.float64(0), x, is_hollow=True) for x in parts[-2:])
     rest = iter(parts)
