@@ -137,7 +137,7 @@ def call_unknown(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[s
     return function(*map_leaves(read_only, args, Handle), **map_leaves(read_only, kwargs, Handle))
 
 
-def on_values(function: Any) -> Callable[..., Any]:
+def on_values(function: Any, **options: Any) -> Callable[..., Any]:
     """The composite for a `function` whose result is piecewise constant, such as `argsort`."""
 
     def composite(*args: Any, **kwargs: Any) -> Any:
@@ -150,7 +150,7 @@ def on_values(function: Any) -> Callable[..., Any]:
             args, kwargs = unflatten(tree, [next(given) if x is _HOLE else x for x in template])
             return function(*args, **kwargs)
 
-        result = opaque(*values, function=evaluate, name=function.__name__)
+        result = opaque(*values, function=evaluate, name=function.__name__, **options)
         return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
 
     return composite

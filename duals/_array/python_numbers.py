@@ -84,7 +84,8 @@ def _fits(operation: Method, a: Value, b: Value) -> bool:
     """Whether int64 arithmetic gives what Python's does."""
     if operation is UFUNCS[np.power] and expect(b < 0, False):
         return False
-    size = operation(np.float64(1) * a, b)
+    is_a_step = operation in (UFUNCS[np.add], UFUNCS[np.subtract]) and type(b) is int and abs(b) < EXACT_INTS
+    size = operation(a if is_a_step else np.float64(1) * a, b)  # a step that wraps around stays far outside
     return expect((size < EXACT_INTS) & (size > -EXACT_INTS), True)
 
 

@@ -62,7 +62,7 @@ class Cell:
         self.value, self.owned = value, owned
         self.version += 1
         for sharer in self.sharers:
-            sharer.spoil()
+            sharer.spoil(self)
         for reference, refill in self.live_mirrors() if self.mirrors else ():
             refill(reference())
 

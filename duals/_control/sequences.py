@@ -21,7 +21,6 @@ from duals._control.structure import (
     rows_at,
 )
 from duals._core.conventions import quiet
-from duals._core.notes import current
 from duals._core.tags import OUTSIDE, Tracer, pin, running, running_trace
 from duals._core.types import Value
 from duals._core.wrapper import Function
@@ -30,13 +29,13 @@ from duals._loops.lanes import Lanes
 from duals._loops.loop import (
     ENDLESS,
     INDEX,
-    WITNESSED_TRIPS,
     ZERO,
     Values,
     looped,
     require_kept,
     row,
     with_row,
+    witnessed_stop,
 )
 from duals._loops.routine import Routine
 from duals._loops.schedule import Unforeseen, call
@@ -276,11 +275,10 @@ class _While:
             new = list(map(converted, call(step.routine, [at, *given[:split]]), (x.dtype for x in carries)))
             return [goes_on(at, *new, *given[split:]), *new]
 
-        is_witnessed = current.notes is not None and current.notes.is_unread
-        stop = np.int64(WITNESSED_TRIPS[bool(running.engine)]) if is_witnessed else ENDLESS
+        stop = witnessed_stop()
         with recorder.running():
             start = [quiet().run(goes_on, ZERO, *carries, *check.captured), *carries]
             has_more, *last = looped(trip, ZERO, stop, start, captured, exits=True)[1]
-        if is_witnessed:
+        if stop is not ENDLESS:
             forbid(has_more, reason="it makes too many trips")
         return self.carries.structure.filled(recorder.as_results(last))

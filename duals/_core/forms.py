@@ -14,7 +14,6 @@ from duals._core.conventions import quiet
 from duals._core.operations import PYTHON_NUMBERS, Operation
 from duals._core.types import DType, Params, Shape
 
-
 _foreseen: dict[Any, Any] = {}
 _MOST_FORESEEN = 4096
 

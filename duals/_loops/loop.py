@@ -10,6 +10,7 @@ import numpy as np
 
 from duals._core.conventions import quiet
 from duals._core.forms import emptied
+from duals._core.notes import current
 from duals._core.operations import Control
 from duals._core.tags import Tracer, is_active, peek, pin, running, running_trace, tags_of
 from duals._core.types import Value
@@ -26,9 +27,7 @@ from duals._tricks.callers import unwatched
 INDEX = np.dtype(np.int64)
 ZERO, ENDLESS = np.int64(0), np.int64(2**62)
 _WORTH_COMPILING = 20_000  # steps in Python
-# In Python, and with native code. A loop that ends at the user's point may never end beside it, and only
-# its Python form counts the witness's work.
-WITNESSED_TRIPS = 10_000, 10_000_000
+_WITNESSED_TRIPS = 10_000, 10_000_000  # in Python, and with native code
 
 Values = Sequence[Value]
 Function = Callable[..., Values]
@@ -114,6 +113,12 @@ def repeat(
     for at, result in zip(order, results, strict=False):
         carries[at] = result
     return end, carries
+
+
+def witnessed_stop() -> Value:
+    """A loop that ends at the user's point may never end beside it, where only Python counts the work."""
+    is_witnessed = current.notes is not None and current.notes.is_unread
+    return np.int64(_WITNESSED_TRIPS[bool(running.engine)]) if is_witnessed else ENDLESS
 
 
 def require_kept(values: Values) -> None:

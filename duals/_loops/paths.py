@@ -15,7 +15,7 @@ from duals._loops.constants import zeros
 from duals._loops.loop import Function, Values, branch
 from duals._loops.pruning import checks, pruned
 from duals._loops.routine import Routine, Step, Variable, form_of, looked_up, purely, replay, variables
-from duals._loops.schedule import overwrites
+from duals._loops.schedule import Unforeseen, overwrites
 from duals._loops.staging import Abandoned, Decision, Mark, Staged, Staging, doubted, forbid
 from duals._rules.constant import logical_and, logical_not
 from duals._rules.structure import converted, reshaped, where
@@ -145,7 +145,11 @@ def _followed(
         return _Path(staging.own_path(), None, abandoned.reason)
     except Exception as error:
         raise_if_signalled(error)
-        return _Path(staging.own_path(), None, f"recording it raised {error!r}")
+        return _Path(
+            staging.own_path(),
+            None,
+            str(error) if type(error) is Unforeseen else f"recording it raised {error!r}",
+        )
     finally:
         for notes, before in earlier.items():  # the run in Python meets the same error, if it is a real one
             notes.error = before

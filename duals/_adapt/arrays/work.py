@@ -130,6 +130,8 @@ def claimed(array: Any, written: Any) -> Any:
     if type(array) is np.flatiter:
         return array if (whole := claimed(array.base, written)) is array.base else whole.flat
     if type(array) is not np.ndarray or array.dtype.kind not in "fc" or not array.size:
+        if session.capture and type(array) is np.ndarray:
+            session.capture.before_writing(array)
         return current(array)
     if not array.flags.writeable:
         return array  # for NumPy to refuse

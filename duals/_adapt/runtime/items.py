@@ -24,7 +24,7 @@ def _listed(x: Any, key: Any) -> Any:
     """The body of a loop cannot tell Python the index, so a list of like numbers serves as an array."""
     if not is_staged(unwrap(key)):
         return x[key]
-    if len(kinds := set(map(type, x))) == 1 and kinds <= {int, float, np.float64}:
+    if type(x) is not dict and len(kinds := set(map(type, x))) == 1 and kinds <= {int, float, np.float64}:
         entry = take(np.array(x), key)
         return entry if np.float64 in kinds else as_number(entry)
     return session.capture.item(x, key) if session.capture else x[key]
@@ -34,7 +34,7 @@ def item(x: Any, key: Any, /) -> Any:
     """``x[key]``."""
     kind = type(x)
     if kind in PLAIN:
-        return _listed(x, key) if type(key) in SCALARS and kind in (list, tuple) else x[key]
+        return _listed(x, key) if type(key) in SCALARS and kind in (list, tuple, dict) else x[key]
     if kind is np.ndarray:
         if SHADOWS and (shadow := current(x)) is not x:
             # A view stays a real one, so that the user may keep it.
@@ -58,7 +58,7 @@ def item(x: Any, key: Any, /) -> Any:
 def put(x: Any, key: Any, value: Any, /) -> None:
     """``x[key] = value``."""
     kind = type(x)
-    if session.capture and (kind is list or kind is np.ndarray):
+    if session.capture and kind is list:
         session.capture.before_writing(x, key, value)
     if kind is list or kind is dict:
         x[key] = iterated(value) if kind is list and type(key) is slice else value

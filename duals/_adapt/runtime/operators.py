@@ -28,8 +28,10 @@ from duals._adapt.runtime.protocols import (
     method,
     shell,
 )
-from duals._array.handle import Handle
+from duals._adapt.session import session
+from duals._array.handle import SCALARS, Handle, unwrap
 from duals._array.trees.containers import ATOMS
+from duals._core.tags import is_staged
 from duals._core.wrapper import Function
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "matmul": "@", "truediv": "/", "floordiv": "//", "mod": "%"}
@@ -41,6 +43,7 @@ _JOINS = {"__add__", "__iadd__", "__mul__", "__imul__", "__rmul__"}
 _SEEN_BY_NUMPY = {"__array__", "__array_ufunc__", "__array_priority__", "__array_interface__", "__getitem__"}
 _SEEN_BY_NUMPY |= {"__array_struct__", "__buffer__", "__array_wrap__"}
 _ARRAY = np.ndarray
+_SETS = {dict, set, frozenset, range, list, tuple}
 _NESTS = {list, tuple}  # in which an operand of an array may have a work array
 
 HOOKS: dict[Function, Function] = {}  # by the function of `operator`, or the builtin, that does the same
@@ -219,7 +222,12 @@ def _decided(test: Function) -> Any:
 
 def contains(container: Any, item: Any, /) -> Any:
     if type(container) in PLAIN:
-        return item in container
+        is_a_lookup = type(container) in _SETS and type(item) in SCALARS and is_staged(unwrap(item))
+        return (
+            bool(session.capture.holds(container, item))
+            if is_a_lookup and session.capture
+            else item in container
+        )
     if found := method(container, "__contains__"):
         return bool(found(item))
     has_own = lookup(type(container), "__contains__") is not MISSING

@@ -22,7 +22,7 @@ from duals._adapt.arrays.lists import ListStandIn
 from duals._adapt.arrays.promotable import adopt
 from duals._adapt.arrays.work import current, entries, guard, resolved
 from duals._adapt.runtime import attributes, calls, items
-from duals._adapt.runtime.operators import HOOKS, Operand, operand
+from duals._adapt.runtime.operators import HOOKS, Operand, contains, operand
 from duals._adapt.runtime.outside import call_outside
 from duals._adapt.runtime.protocols import PLAIN, is_float_vector, iterated, method
 from duals._array.handle import SCALARS, unwrap, wrap
@@ -112,6 +112,13 @@ for _original, _rounding in ((int, constant.trunc), (round, constant.rint)):
 for _original in (math.floor, math.ceil, math.trunc):
     _otherwise = functools.partial(call_outside, _original, _original)
     _replaces(_original)(functools.partial(_whole, _otherwise, getattr(constant, _original.__name__)))
+
+
+@_replaces(dict.get)
+def _get(table: Any, key: Any, default: Any = None, /) -> Any:
+    if type(table) is dict and type(key) in SCALARS and is_staged(unwrap(key)):
+        return items.item(table, key) if contains(table, key) else default
+    return dict.get(table, key, default)
 
 
 @_replaces(iter)

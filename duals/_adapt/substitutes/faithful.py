@@ -95,7 +95,8 @@ def faithful(original: Any, formula: Function, agrees: Agreement = "where finite
 
 def _call(original: Function, formula: Function, agrees: Agreement, /, *args: Any, **kwargs: Any) -> Any:
     found: list[Value] = []
-    expected = outcome(original, args, kwargs, found)
+    is_scalar = agrees == "in slope only" and original.__module__ == "math"
+    expected = outcome(original, args, kwargs, found, off_domain=1.0 if is_scalar else None)
     is_many = type(expected) in (tuple, list)
     wanted = expected if is_many else [expected]
     if not any(x.size for x in found) or not np.size(wanted[0]):
@@ -113,7 +114,11 @@ def _call(original: Function, formula: Function, agrees: Agreement, /, *args: An
     true = wanted
     if traced := list(filter(is_traced, found)):
         if agrees == "in slope only":
-            true = [unwrap(on_values(original)(*args, **kwargs))]
+            true = [
+                unwrap(
+                    on_values(original, **({"gives": np.float64(1)} if is_scalar else {}))(*args, **kwargs)
+                )
+            ]
         elif agrees == "everywhere" or all(map(is_finite, [*traced, *filter(is_traced, parts)])):
             true = [None] * len(parts)
         else:

@@ -21,8 +21,8 @@ from duals._native.capture.liveness import SCOPES, Liveness, Names, bound, decla
 _BLOCK, _TEST, _EXIT, _LIST = "<block>", "<test>", "<exit>", "<list>"
 _SEE_THE_FRAME = {"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe"}
 _SEQUENCES = {"range", "zip", "enumerate", "reversed", "product", "ndindex", "pairwise", "count"}
-_SEQUENCES |= {"tqdm", "trange"}
-_CONSUMERS = {"sum", "fsum", "prod", "min", "max", "list", "tuple", "sorted", "fromiter"}
+_SEQUENCES |= {"combinations", "permutations", "tqdm", "trange"}
+_CONSUMERS = {"sum", "fsum", "prod", "min", "max", "list", "tuple", "sorted", "fromiter", "any", "all"}
 _LOOPS = (ast.For, ast.While)
 
 
@@ -49,10 +49,6 @@ def _placed(new: Any, at: ast.AST) -> Any:
 def _lambda(body: ast.expr, at: ast.AST, *more: str) -> ast.expr:
     parameters = [ast.arg(name) for name in (PARAMETER, *more)]
     return _placed(ast.Lambda(ast.arguments([], parameters, None, [], [], None, []), body), at)  # type: ignore[no-any-return]
-
-
-def _then(first: ast.expr, second: ast.expr) -> ast.expr:
-    return ast.Subscript(ast.Tuple([first, second], ast.Load()), ast.Constant(1), ast.Load())
 
 
 def _has(nodes: Iterable[ast.AST], kinds: Any, skips: Any = SCOPES) -> bool:
@@ -179,6 +175,13 @@ class _Function(ast.NodeTransformer):
     visit_BoolOp = visit_IfExp
 
     def visit_Compare(self, node: ast.Compare) -> Any:
+        operands = [node.left, *node.comparators]
+        if isinstance(node.ops[0], ast.Is | ast.IsNot) and len(operands) == 2:
+            if not any(isinstance(x, ast.Constant) for x in operands):
+                node.left = _hook("is_same", node, *map(self.visit, operands))
+                node.comparators = [_placed(ast.Constant(isinstance(node.ops[0], ast.Is)), node)]
+                node.ops = [ast.Eq()]
+                return node
         return self.visit_IfExp(node) if len(node.ops) > 1 else self.generic_visit(node)
 
     def visit_For(self, node: Any) -> list[ast.stmt]:
@@ -210,6 +213,9 @@ class _Function(ast.NodeTransformer):
 
     def _sequence(self, node: Any) -> Any:
         """A call such as ``zip(a, b)`` waits, since its result could not be indexed."""
+        if isinstance(node, ast.Subscript) and isinstance(span := node.slice, ast.Slice) and not span.step:
+            parts = (x and self.visit(x) for x in (node.value, span.lower, span.upper))
+            return _hook("sliced", node, *parts)
         if _called(node) not in _SEQUENCES:
             return self.visit(node)
         call = _hook("deferred", node, self.visit(node.func), *map(self._sequence, node.args))
@@ -245,11 +251,12 @@ class _Function(ast.NodeTransformer):
             trip = ast.ListComp(
                 step, [ast.comprehension(part.target, one, list(map(self._test, part.ifs)), 0)]
             )
-            site = (), (), (), bool(part.ifs), False
+            site = (), (), (), bool(part.ifs), part is not node.generators[0]
             step = _hook(
-                "each", node, self._sequence(part.iter), _lambda(_then(trip, ast.Constant(None)), node), site
+                "each", node, self._sequence(part.iter), _lambda(_hook("only", node, trip), node), site
             )
-        return _lambda(_then(step, _name(_LIST)), node, _LIST)
+        both = ast.Tuple([step, _name(_LIST)], ast.Load())
+        return _lambda(ast.Subscript(both, ast.Constant(1), ast.Load()), node, _LIST)
 
 
 def _is_simple(comprehension: Any) -> bool:

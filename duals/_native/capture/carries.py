@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from types import CellType
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from duals._loops.constants import zeros
 from duals._loops.staging import forbid
 from duals._native.capture.session import Capture
 from duals._native.capture.sharing import Edges, Saved, connect, edges_among, is_spoiled
-from duals._native.capture.state import Changes, State
+from duals._native.capture.state import Changes, State, Stateful
 from duals._native.capture.templates import (
     Leaf,
     Misfit,
@@ -34,6 +35,9 @@ class _Carried:
 
     def __init__(self, slot: Slot) -> None:
         self.slot, self.is_empty = slot, slot.value is MISSING
+        is_a_variable = type(slot.holder) is CellType or isinstance(slot.holder, Stateful)
+        # Code can ask whether an attribute or a key is there, and each trip would get the first one's answer.
+        self.is_empty &= is_a_variable
         self._seen = [] if self.is_empty else [slot.value]
         self.template: Any = None
 
@@ -70,10 +74,10 @@ class Carries:
             if is_numeric(slot.value):
                 self.slots[slot.place] = carried = _Carried(slot)
                 carried.take(slot.value, every=True)
-        self.start()
 
-    def start(self) -> None:
+    def lay_out(self) -> None:
         """With the state as it is before the loop, prepare a recording."""
+        self.written = [x for x in self.written if x not in self._spoiled]
         self._layout: list[tuple[_Carried, Template]] = [(x, x.template) for x in self.slots.values()]
         self._empty = [x for x in self.slots.values() if x.is_empty]
         self.leaves = [leaf for _, template in self._layout for leaf in leaves_of(template)]
@@ -82,10 +86,7 @@ class Carries:
         self.first += [np.False_] * len(self._empty) + [x.value() for x in self.written]
         self._first_mutables = self._mutables()
         self._edges = self._edges_among(items)
-        self.again()
-
-    def again(self) -> None:
-        self.is_stable = self.has_layout = True
+        self.has_layout = True  # until a trip has changed more, or otherwise
         self._last_edges: Edges = set()
         self._shared: set[int] = set()
 
@@ -94,8 +95,7 @@ class Carries:
         return sum(len(leaves_of(template)) for _, template in before)
 
     def _edges_among(self, items: list[Any]) -> Edges:
-        held = {at: x for at, x in enumerate(items) if self.leaves[at].shape}
-        return edges_among(held, self._state.memories.values())  # type: ignore[arg-type]
+        return edges_among(dict(enumerate(items)), self._state.memories.values())
 
     def _items(self, otherwise: Sequence[Value]) -> list[Any]:
         """In the slots. An empty one has its part of `otherwise`."""
@@ -153,19 +153,19 @@ class Carries:
             *(x.value() for x in self.written),
         ]
 
-    def has_settled(self) -> bool:
-        """After a recording. If not, it is ready for the next."""
-        if not self.has_layout:
-            self.written = [x for x in self.written if x not in self._spoiled]
-            self.start()
-            return False
+    def has_all_edges(self) -> bool:
+        """Whether the last recording has allowed for all the aliases that it has made. The next one does."""
         is_known, self._edges = self._last_edges <= self._edges, self._edges | self._last_edges
         return is_known
 
-    def finish(self, values: Sequence[Value], has_trips: bool, optional: Any) -> None:
-        """Make the state that after the loop. Only the slots of `optional` may have stayed empty."""
+    @property
+    def has_unbound(self) -> bool:
+        return any(x.is_empty and x.slot.name for x in self.slots.values())
+
+    def finish(self, values: Sequence[Value], has_trips: bool) -> None:
+        """Make the state that after the loop."""
         for carried, flag in zip(self._empty, values[len(self.leaves) :], strict=False):
-            if carried.slot.holder is not optional:
+            if carried.slot.name:
                 forbid(logical_not(flag), reason=f"{carried.slot.name} may have no value after it")
         capture = self._capture
         if not has_trips:

@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.runtime.calls import callee
-from duals._adapt.runtime.operators import HOOKS
+from duals._adapt.runtime.calls import callee, itself
+from duals._adapt.runtime.operators import HOOKS, operand
 from duals._adapt.session import session
+from duals._array.handle import Handle, unwrap
 from duals._array.trees.containers import ATOMS
-from duals._core.tags import running, running_trace
+from duals._core.tags import expect, is_staged, running, running_trace
 from duals._native.capture import branches
 from duals._native.capture.loops import Broken, For, Returned, While
 from duals._native.capture.recording import Site
-from duals._native.capture.sequences import Deferred, made, way_of
+from duals._native.capture.sequences import Deferred, made, slice_of, way_of
+from duals._native.capture.sharing import give_up
 from duals._native.capture.state import Stateful
+from duals._native.capture.templates import is_array, is_numeric, is_open
 
 __all__ = ["Broken", "Returned"]
 
@@ -26,6 +29,11 @@ Block = Callable[..., Any]
 def deferred(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     call = Deferred(f, *args, **kwargs)
     return call if way_of(f) else made(call)
+
+
+def sliced(x: Any, start: Any, stop: Any) -> Any:
+    moves = any(isinstance(end, Handle) and is_staged(unwrap(end)) for end in (start, stop))
+    return Deferred(slice_of, x, start, stop) if moves and is_array(x) else slice_of(x, start, stop)
 
 
 def each(sequence: Any, block: Block, site: Sequence[Any]) -> Any:
@@ -54,21 +62,33 @@ def joined(block: Block, dead: Sequence[str]) -> Any:
     return block(None)
 
 
+def is_same(a: Any, b: Any) -> bool:
+    """``a is b``. A recorded loop passes on copies."""
+    capture = session.capture
+    if (a := itself(a)) is not (b := itself(b)) and capture and (capture.recordings or capture.places):
+        if all(is_numeric(x) or isinstance(x, list) or is_open(type(x)) for x in (a, b)):
+            give_up("it tests by `is` what may be a copy")
+    return a is b
+
+
+def only(exits: list[Any]) -> Any:
+    """That of a trip of a comprehension, whose condition may have skipped it."""
+    return exits[0] if exits else None
+
+
 def collected(fill: Block) -> Any:
     return fill(None, [])
 
 
 class _Fold(Stateful):
-    """Takes items as a list would, and keeps only their sum, their product or the best of them."""
+    """Takes items as a list would, and keeps only their sum or their product."""
 
     carried = ("value",)
     __slots__ = ("_step", "plain", "value")
 
-    def __init__(self, step: Block, *start: Any) -> None:
-        self._step = step
+    def __init__(self, step: Block, start: Any) -> None:
+        self._step, self.value = step, start
         self.plain: list[Any] | None = []  # the items, while Python's own function may sum them more exactly
-        if start:
-            (self.value,) = start
 
     def append(self, item: Any) -> None:
         trace = running_trace()
@@ -76,7 +96,36 @@ class _Fold(Stateful):
             self.plain.append(item)
         else:
             self.plain = None
-        self.value = self._step(self.value, item) if hasattr(self, "value") else item
+        self.value = self._step(self.value, item)
+
+
+class _Best(Stateful):
+    """Likewise for `min` or `max`. False takes the type of any number that it meets in a loop."""
+
+    carried = ("is_empty", "value")
+    __slots__ = ("_better", "is_empty", "value")
+
+    def __init__(self, better: Block) -> None:
+        self._better, self.is_empty, self.value = better, True, False
+
+    def append(self, item: Any) -> None:
+        self.is_empty, self.value = False, item if self.is_empty else self._better(self.value, item)
+
+
+class _Search(Stateful):
+    """Likewise for `any` or `all`, which end at the first item that has the `wanted` truth value."""
+
+    carried = ("value",)
+    __slots__ = ("_wanted", "value")
+
+    def __init__(self, wanted: bool) -> None:
+        self._wanted, self.value = wanted, not wanted
+
+    def append(self, item: Any) -> Broken | None:
+        if bool(operand(item)) is not self._wanted:
+            return None
+        self.value = self._wanted
+        return Broken()
 
 
 _STARTS = {sum: (HOOKS[operator.add], 0), math.prod: (HOOKS[operator.mul], 1)}
@@ -89,9 +138,11 @@ def consumed(f: Any, lazily: Block, fill: Block, /, *args: Any, **kwargs: Any) -
         step, start = _STARTS[f]
         fold = fill(None, _Fold(step, *(*args, *kwargs.values(), start)[:1]))
         return fold.value if fold.plain is None else callee(f)(fold.plain, *args, **kwargs)
-    if (f is min or f is max) and not args and not kwargs:
-        fold = fill(None, _Fold(callee(f)))
-        return fold.value if hasattr(fold, "value") else f(())
+    if (f is min or f is max) and not args and kwargs.keys() <= {"default"}:
+        best = fill(None, _Best(callee(f)))
+        return f((), **kwargs) if expect(unwrap(best.is_empty), False) else best.value
+    if (f is any or f is all) and not args and not kwargs:
+        return fill(None, _Search(f is any)).value
     if any(f is x for x in _TAKE_ALL) and len(args) < 2 and "count" not in kwargs:
         items = collected(fill)
         return items if f is list and not args and not kwargs else callee(f)(items, *args, **kwargs)

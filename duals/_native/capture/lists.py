@@ -14,8 +14,9 @@ from duals._core.tags import Tracer, is_staged, pin
 from duals._core.types import Value
 from duals._loops.constants import zeros
 from duals._loops.loop import INDEX, row
+from duals._loops.schedule import Unforeseen
 from duals._loops.staging import forbid
-from duals._native.capture.sharing import Memory, give_up, share
+from duals._native.capture.sharing import Memory, Rows, give_up, share
 from duals._native.capture.state import Stateful
 from duals._native.capture.templates import (
     Leaf,
@@ -24,6 +25,7 @@ from duals._native.capture.templates import (
     Template,
     aligned,
     filled,
+    is_array,
     is_numeric,
     leaves_in,
     leaves_of,
@@ -34,18 +36,25 @@ from duals._rules.indexing import index, scatter
 from duals._rules.piecewise import remainder
 from duals._rules.structure import along, concatenate, converted, stack, where
 
+_DIFFER = "the items of a list have no one form, on account of {}"
+
 
 class Wanted(BaseException):
     """A recording has to start again, with tables for this list that can take these `items` too."""
 
     recording: Any
 
-    def __init__(self, holder: Any, items: list[Any], grows: bool = True) -> None:
-        self.holder, self.items, self.grows = holder, items, grows
+    def __init__(self, holder: Any, items: list[Any]) -> None:
+        self.holder, self.items = holder, items
 
 
 def _rows(x: Value, span: Any) -> Value:
     return index(x, key=along(-x.ndim, span))
+
+
+def _link(*tables: Any) -> None:
+    for one, other in (tables, tables[::-1]):
+        one.members.append(Memory(other))
 
 
 def _stacked(leaf: Leaf, items: Any) -> Value:
@@ -68,27 +77,31 @@ class Listed(ListStandIn, Stateful):
     """Its items are the first `filled` rows of the tables in its `cells`, and then those of its `tail`.
 
     While it `is_open`, a loop is being recorded that has made room in the tables. Until that loop knows how
-    much it needs, they are a *ring*, in which later rows overwrite earlier ones.
+    much it needs, the new rows go round a `ring`.
     """
 
     carried = ("cells", "filled", "tail")
-    __slots__ = ("_capture", "cells", "filled", "is_open", "is_ring", "samples", "tail", "template")
+    __slots__ = ("_capture", "cells", "filled", "is_open", "ring", "samples", "tail", "template")
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, capture: Any, tail: list[Any]) -> None:
-        self._capture, self.tail, self.is_open, self.is_ring = capture, tail, False, False
+        self._capture, self.tail, self.is_open = capture, tail, False
+        self.ring: range | None = None
         self.cells: tuple[Cell, ...] = ()
         self.filled: Any = np.int64(0)
         self.samples: list[Any] = []  # items that show the form of all
 
-    def open(self, samples: list[Any], size: int, is_ring: bool = False) -> None:
+    def open(self, samples: list[Any], size: int) -> None:
         """Move all the items to tables with `size` rows."""
         tail, count = self.tail, int(self.filled)
         distinct = (
             list({type(x): x for x in tail}.values()) if set(map(type, tail)) <= {float, np.float64} else tail
         )
         self.samples = [*self.samples, *samples]
-        self.template = template = aligned([*self.samples, *distinct], every=True)
+        try:
+            self.template = template = aligned([*self.samples, *distinct], every=True)
+        except Misfit as misfit:
+            raise Unforeseen(_DIFFER.format(misfit)) from None
         self.samples += distinct[:1] + distinct[-1:]
         columns = list(zip(*(leaves_in(template, x) for x in tail), strict=True))
         self._capture.freeze(x for item in tail for x in mutables_in(template, item))
@@ -97,13 +110,13 @@ class Listed(ListStandIn, Stateful):
             parts = [converted(_rows(self.cells[at].value, slice(count)), leaf.dtype)] if count else []
             parts += [_stacked(leaf, columns[at])] if tail else []
             parts += [zeros((size - count - len(tail), *leaf.shape), leaf.dtype)] * (size > count + len(tail))
-            cells.append(cell := Cell(concatenate(*parts, axis=-parts[0].ndim) if parts[1:] else parts[0]))
-            for x in columns[at] if tail and leaf.shape else ():
+            cells.append(cell := Rows(concatenate(*parts, axis=-parts[0].ndim) if parts[1:] else parts[0]))
+            for x in filter(is_array, columns[at] if tail else ()):
                 share(Memory.of(x), Memory(cell), self._capture.frozen)
             if count:
-                share(Memory(self.cells[at]), Memory(cell), self._capture.frozen)
+                _link(self.cells[at], cell)
         self.cells, self.tail, self.filled = tuple(cells), [], np.int64(count + len(tail))
-        self.is_open, self.is_ring = True, is_ring
+        self.is_open = True
 
     def _place(self, key: Any) -> Value:
         at, count = as_value(key), as_value(self.filled)
@@ -112,10 +125,14 @@ class Listed(ListStandIn, Stateful):
         at = converted(at, INDEX)
         at = where(at < 0, at + count, at) if isinstance(at, Tracer) else at + count if at < 0 else at
         forbid((at < 0) | (at >= count), reason="a list index is out of range")
-        return self._in_ring(at)
+        if not (ring := self.ring):
+            return at
+        is_lost = (at >= ring.start) & (at < count - len(ring))
+        return where(is_lost, np.int64(ring.stop), self._in_ring(at))  # which fails if the item is needed
 
     def _in_ring(self, at: Value) -> Value:
-        return remainder(at, self.cells[0].value.shape[0]) if self.is_ring and self.cells else at
+        ring = self.ring
+        return where(at < ring.start, at, ring.start + remainder(at - ring.start, len(ring))) if ring else at
 
     def _item(self, at: Value) -> Any:
         items = []
@@ -132,16 +149,16 @@ class Listed(ListStandIn, Stateful):
         try:
             fits = aligned([*self.samples, item], every=True) == self.template
         except Misfit as misfit:
-            give_up(f"the items of a list differ in {misfit}")
+            give_up(_DIFFER.format(misfit))
         if not fits:
-            self._capture.ask_for(Wanted(self, [item], grows=False))
+            self._capture.ask_for(Wanted(self, [item]))
         self._capture.freeze(mutables_in(self.template, item))
         for leaf, x, cell in zip(
             leaves_of(self.template), leaves_in(self.template, item), self.cells, strict=True
         ):
             table = cell.value if isinstance(cell.value, Tracer) else cell.value.copy()
             cell.rebind(scatter(table, leaf.value_of(x), at, trailing=len(leaf.shape)))
-            if leaf.shape:
+            if is_array(x):
                 share(Memory.of(x), Memory(cell), self._capture.frozen)
 
     def append(self, item: Any) -> None:
@@ -161,6 +178,9 @@ class Listed(ListStandIn, Stateful):
     def length(self) -> Any:
         return as_number(self.filled + len(self.tail))
 
+    def __bool__(self) -> bool:
+        return bool(self.length() > 0)
+
     def __len__(self) -> int:
         return int(pin(as_value(self.filled))) + len(self.tail)
 
@@ -175,7 +195,7 @@ class Listed(ListStandIn, Stateful):
             return self._sliced(key)
         if self.is_open:
             return self._item(self._place(key))
-        if issubclass(type(key), Handle) and is_staged(as_value(key)):
+        if issubclass(type(key), Handle) and (is_staged(as_value(key)) or not self.tail):
             whole = self._sliced(slice(None))
             whole.open([], len(self))
             return whole[key]
@@ -191,17 +211,17 @@ class Listed(ListStandIn, Stateful):
         part = Listed(self._capture, list(self.tail))
         if self.cells:
             part.template, part.samples = self.template, self.samples
-            part.cells = tuple(Cell(_rows(_rows(x.value, slice(int(self.filled))), key)) for x in self.cells)
+            part.cells = tuple(Rows(_rows(_rows(x.value, slice(int(self.filled))), key)) for x in self.cells)
             for old, new in zip(self.cells, part.cells, strict=True):
-                share(Memory(old), Memory(new), [])
-                share(Memory(new), Memory(old), [])
+                _link(old, new)
         part.filled = np.int64(len(places) - len(self.tail))
         return part
 
     def __setitem__(self, key: Any, item: Any) -> None:
         if self.is_open and type(key) is not slice:
             return self._write(self._place(key), item)
-        self._capture.before_writing(self.real(), key, item)
+        self._capture.before_writing(self, key, item)
+        self.real()
         self.tail[key] = item
 
     def real(self) -> list[Any]:
@@ -251,21 +271,7 @@ def _forwarded(name: str) -> Any:
     return method
 
 
-for _name in (
-    "add",
-    "mul",
-    "rmul",
-    "imul",
-    "contains",
-    "delitem",
-    "repr",
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-):
+for _name in (*"add mul rmul imul contains delitem repr".split(), *"eq ne lt le gt ge".split()):
     setattr(Listed, f"__{_name}__", _forwarded(f"__{_name}__"))
 Listed.__radd__ = lambda self, other: other + self.real()  # type: ignore[attr-defined]
 Listed.__reduce_ex__ = lambda self, _: (list, (self.real(),))  # type: ignore[method-assign,assignment]

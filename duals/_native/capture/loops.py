@@ -22,6 +22,7 @@ from duals._tricks.callers import raise_if_signalled
 FEW_TRIPS = 32  # which are unrolled, unless they take many steps together
 MANY_STEPS = 1000
 _PLAIN_TRIPS = 2000  # that Python makes on constants, before such loops are compiled too
+_MOST_FAILURES = 3  # of the recordings of one loop, which may run many times
 _MOST_PEELED = 3  # first trips that Python makes, until the state has a fixed form
 
 
@@ -38,7 +39,8 @@ class _Loop:
     def __init__(self, capture: Capture | None, site: Site, *blocks: Any) -> None:
         self._capture, self._site, self._blocks, self._block = capture, site, blocks, blocks[0]
         self._trace, self._ending = running_trace(), Ending()
-        self._may_record, self._peeled = capture is not None, 0
+        self._may_record = capture is not None and capture.failures[self._block.__code__] < _MOST_FAILURES
+        self._peeled = 0
         self._reason = ""  # why it is not recorded
         self._steps, self._decisions = self._progress()
 
@@ -64,7 +66,7 @@ class _Loop:
             self._ending.goes_on = False
         if type(exit) is Returned:
             self._ending.has_returned, self._ending.value = True, exit.value
-        elif exit is not None and self._site.has_else:
+        elif exit is not None and self._site.tells_break:
             self._ending.has_broken = True
 
     def _trip(self, at: Value) -> None:
@@ -82,7 +84,7 @@ class _Loop:
             if is_constant and self._is_left_to_python(stop - done):
                 return False
             is_first = not self._peeled and is_known and stop < ENDLESS and not self._site.jumps
-            recording.run(self._trip, np.int64(done), stop, is_first)
+            changed = recording.run(self._trip, np.int64(done), stop, is_first)
         except Abandoned as abandoned:
             if abandoned.staging.alive:  # it is that of a loop around this one
                 raise
@@ -94,13 +96,14 @@ class _Loop:
             self._reason, can_peel = str(error), False
         else:
             capture.places[self._place], self._reason = None, ""
-            capture.changing += [f"{self._place}, changes {x or 'an item'}" for x in recording.changed]
+            capture.changing += [f"{self._place}, changes {name}" for name in changed]
             return True
         for notes, before in earlier.items():
             notes.error = before
         if refusal := getattr(self._trace, "refusal", None):
             raise refusal
         self._peeled, self._may_record = self._peeled + 1, can_peel
+        capture.failures[self._block.__code__] += not can_peel and not capture.recordings
         return False
 
     def _is_left_to_python(self, trips: Value) -> bool:
@@ -167,7 +170,7 @@ class For(_Loop):
         self._indexed, length = found, found.length
         if isinstance(length, Tracer):
             if not getattr(self._trace, "pins_ints", False) or is_hollow(length):
-                if self._record(done, length, found.parts):
+                if self._record(done, length, found.boxes):
                     return True
                 if is_staged(length):
                     self._trace.give_up(self._reason)  # type: ignore[union-attr]
@@ -175,7 +178,7 @@ class For(_Loop):
             length = pin(length)
         left = int(length - done)
         if left > 1 and (self._is_long(done, left) or self._decides()):
-            return self._record(done, ENDLESS if length >= ENDLESS else length, found.parts)
+            return self._record(done, ENDLESS if length >= ENDLESS else length, found.boxes)
         self._wait = left if done else 0
         return False
 

@@ -1,22 +1,18 @@
 """The trips of one Python loop as the operation `loop`: recorded until its carries are known, and then run."""
 
-import gc
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import is_held
-from duals._array.handle import as_value
 from duals._core.conventions import quiet
 from duals._core.forms import emptied
-from duals._core.notes import current
-from duals._core.tags import Tracer, is_active, pin, running, tags_of
+from duals._core.tags import Tracer, is_active, pin, tags_of
 from duals._core.types import Value
 from duals._loops.lanes import Lanes
-from duals._loops.loop import ENDLESS, WITNESSED_TRIPS, ZERO, Values, repeat, require_kept
+from duals._loops.loop import ENDLESS, ZERO, Values, repeat, require_kept, witnessed_stop
 from duals._loops.paths import Recorded, stage
-from duals._loops.pruning import narrowed, nothing
+from duals._loops.pruning import effects, narrowed, nothing
 from duals._loops.routine import Routine, Variable, form_of
 from duals._loops.schedule import Unforeseen
 from duals._loops.staging import Staging, forbid
@@ -25,13 +21,12 @@ from duals._native.capture.carries import Carries
 from duals._native.capture.lists import Listed, Wanted
 from duals._native.capture.session import Capture
 from duals._native.capture.sharing import Memory, require_unchanged
+from duals._native.capture.stand_ins import Integers, Replacement, Table
 from duals._native.capture.state import State, Stateful, unbind, variables_of
-from duals._native.capture.templates import Misfit
-from duals._native.state.facts import Attribute, Slot
+from duals._native.capture.templates import Misfit, is_array
+from duals._native.state.facts import Attribute
 
-_MOST_RECORDINGS = 16
-_MANY_ITEMS = 200  # that take longer to trace one by one than a collection does
-_RING = 16  # spare rows, as far back as the count of a list can depend on its items
+_MOST_RECORDINGS = 24
 
 
 class Site(NamedTuple):
@@ -41,10 +36,12 @@ class Site(NamedTuple):
     live: tuple[str, ...]  # the others
     updated: tuple[str, ...]  # with an operator such as +=
     jumps: bool
-    has_else: bool
+    tells_break: bool  # whether the code after it asks if it has ended so
 
 
 class Ending(Stateful):
+    """How a loop has ended so far, and the value that it returns."""
+
     __slots__ = carried = ("goes_on", "has_broken", "has_returned", "value")
     value: Any
 
@@ -54,65 +51,50 @@ class Ending(Stateful):
         self.has_returned: Any = False
 
 
-class Empty(Misfit):
-    """A variable gets its first value in the loop."""
-
-
-class _Table:
-    """A list that has tables for as long as this loop is recorded."""
-
-    def __init__(self, listed: Listed, slots: list[Slot]) -> None:
-        self.listed, self.slots = listed, slots  # in which it has replaced the user's own
-        self._before = listed.cells, listed.filled, listed.tail, listed.samples
-        self.samples, self.size = list[Any](), len(listed)
-        self.is_sized = True
-
-    def close(self) -> None:
-        listed = self.listed
-        listed.cells, listed.filled, listed.tail, listed.samples = self._before
-        listed.is_open = listed.is_ring = False
-
-    def open(self) -> None:
-        self.close()
-        self.listed.open(self.samples, max(self.size + _RING * (not self.is_sized), 1), not self.is_sized)
-
-
 class Recording:
-    """Of ``trip(i)`` for each `i` from `start` to `stop`, or until it says in `ending` that the loop is over."""
+    """Of the `blocks` of a loop that goes through the sequences in the `boxes`."""
+
+    staging: Staging  # of the body, while that runs
 
     def __init__(
-        self, capture: Capture, site: Site, blocks: Sequence[Any], parts: Sequence[Any], ending: Ending
+        self, capture: Capture, site: Site, blocks: Sequence[Any], boxes: Sequence[Any], ending: Ending
     ) -> None:
         self._capture, self._site, self._blocks, self._ending = capture, site, blocks, ending
-        self._roots = [*blocks, *parts, ending]
+        self._boxes, self._roots = boxes, [*blocks, *boxes, ending]
         self._dead = variables_of(blocks, site.dead)
-        self._tables: list[_Table] = []
+        self._replacements: list[Replacement] = []
+        self._failure: Exception | None = None
         unbind(self._dead)
         self.state = State(self._roots, capture.names)
 
-    def run(self, trip: Callable[[Value], None], start: Value, stop: Value, may_peel: bool) -> None:
-        """Raises if Python has to make the next trip, which then finds all as it was."""
+    def run(self, trip: Callable[[Value], None], start: Value, stop: Value, may_peel: bool) -> list[str]:
+        """Make ``trip(i)`` from `start` to `stop`, and name what it has changed that is older than the call.
+
+        Raises if Python has to make the next trip, which then finds all as it was. If it `may_peel`, that is
+        the way to give a variable its first value.
+        """
         self._trip, self._start, self._stop, self._may_peel = trip, start, stop, may_peel
-        self._trips = None if isinstance(stop, Tracer) or stop >= ENDLESS else int(stop - start)
+        self._trips = None if isinstance(stop, Tracer) or stop is ENDLESS else int(stop - start)
         frozen = self._capture.frozen
         known = len(frozen)
         try:
-            recorded = self._settled()
-            results = self._results(recorded)
+            results = self._results(self._settled())
         except BaseException:
             del frozen[known:]
-            for table in self._tables:
-                table.close()
-                for slot in table.slots:
-                    slot.restore()
+            for replacement in self._replacements:
+                replacement.undo()
             raise
-        has_trips = self._trips is not None and self._ending.goes_on is True
-        self._carries.finish(results, has_trips, self._ending)
+        self._carries.finish(results, has_trips=self._trips is not None)
         outside = self._capture.outside.slots
-        self.changed = [x.slot.name for place, x in self._carries.slots.items() if place in outside]
+        names = [x.slot.name or "an item" for place, x in self._carries.slots.items() if place in outside]
         del self.state, self._carries
-        for table in self._tables:
-            _release(table)
+        for replacement in self._replacements:
+            replacement.finish()
+        return names
+
+    @property
+    def _tables(self) -> list[Table]:
+        return [x for x in self._replacements if isinstance(x, Table)]
 
     def _settled(self) -> Recorded:
         self._begin()
@@ -124,56 +106,45 @@ class Recording:
                     raise
                 self._make_room(wanted.with_traceback(None))  # whose frames would hold the list
                 continue
-            carries, routine = self._carries, recorded.routine
+            carries, before = self._carries, (self._varies, self._tags)
             marks = [False, *self._varies, *map(is_active, recorded.captured)]
-            before, count = (self._varies, self._tags), len(carries.first)
+            self._varies = recorded.routine.settled(marks, slopes=True)[1 : 1 + len(carries.first)]
             self._tags = self._tags | tags_of(recorded.captured)
-            has_layout = carries.has_layout
-            self._varies = routine.settled(marks, slopes=True)[1 : 1 + count]
-            is_settled = carries.has_settled()
-            if not has_layout:
-                self._guess_varies()
-            elif is_settled and before == (self._varies, self._tags) and not self._is_resized(recorded):
-                return recorded
-            self._carries.again()
+            if not carries.has_layout:
+                self._lay_out()
+            elif carries.has_all_edges() and before == (self._varies, self._tags):
+                if all(table.is_sized for table in self._tables):
+                    return recorded
+                self._resize(recorded)
         raise Unforeseen("each recording of it shows something new")
 
     def _begin(self) -> None:
-        site, ending = self._site, self._ending
-        assigned = variables_of(self._blocks, site.live)
-        # An operator in place leaves a name with its array.
-        guesses = [x for x in assigned if x.name not in site.updated or not getattr(x.value, "ndim", 0)]
-        guesses += [
-            Attribute(x.listed, "filled") for x in self._tables if x.samples and x.size != x.listed.filled
-        ]
-        exits = [Attribute(ending, "goes_on")] * (self._stop is ENDLESS or site.jumps)
-        self._carries, self._tags = Carries(self._capture, self.state, [*exits, *guesses]), self.state.tags
-        cells = (cell for x in self._tables for cell in x.listed.cells)
-        self._carries.written += [self.state.memories[id(cell)] for cell in cells]
-        self._carries.start()
-        self._guess_varies()
+        """From a guess: what it assigns is carried, but an operator in place leaves a name with its array."""
+        assigned = variables_of(self._blocks, self._site.live)
+        guesses = [x for x in assigned if x.name not in self._site.updated or not is_array(x.value)]
+        guesses += [table.count for table in self._tables]
+        self._carries = Carries(self._capture, self.state, [Attribute(self._ending, "goes_on"), *guesses])
+        self._carries.written += [self.state.memories[id(x)] for y in self._replacements for x in y.cells]
+        self._tags = self.state.tags
+        self._lay_out()
 
-    def _guess_varies(self) -> None:
+    def _lay_out(self) -> None:
+        self._carries.lay_out()
         self._varies = [bool(self._tags) and x.dtype.kind in "fc" for x in self._carries.first]
 
     def _recorded(self) -> Recorded:
         forms = [form_of(Variable(x.shape, x.dtype)) for x in self._carries.first]
-        staging = self.staging = Staging(self._tags, self._trips or 1)
-        staging.has_state = True
+        self.staging = Staging(self._tags, self._trips or 1)
+        self.staging.has_state = True
         self._capture.recordings.append(self)
         try:
-            return stage(staging, self._traced_trip, [emptied(ZERO), *forms], [False, *self._varies])
+            return stage(self.staging, self._one_path, [emptied(ZERO), *forms], [False, *self._varies])
         finally:
             self._capture.recordings.pop()
-            self._raise_misfit()
+            if self._failure:
+                raise self._failure
 
-    _misfit: Exception | None = None
-
-    def _raise_misfit(self) -> None:
-        if self._misfit:
-            raise self._misfit
-
-    def _traced_trip(self, at: Value, *values: Value) -> Values:
+    def _one_path(self, at: Value, *values: Value) -> Values:
         capture, carries = self._capture, self._carries
         known = len(capture.frozen)
         try:
@@ -181,16 +152,14 @@ class Recording:
             self._trip(at)
             try:
                 changes = self.state.changed({slot.place for slot in self._dead})
-                for grown, items in changes.lists:
-                    capture.ask_for(Wanted(grown, items))
+                for holder, items in changes.lists:
+                    capture.ask_for(Wanted(holder, items))
                 outputs = carries.leave(changes, values)
-                if self._may_peel and any(
-                    x.is_empty and x.slot.holder is not self._ending for x in carries.slots.values()
-                ):
+                if carries.has_unbound and (self._may_peel or "errors" in self.state.asks):
                     raise Misfit("a variable that has no value before it")
-            except (Misfit, Unforeseen) as misfit:
-                self._misfit = misfit
-                self.staging.give_up(str(misfit), is_final=True)
+            except (Misfit, Unforeseen) as failure:  # which holds for the loop, and not just for this path
+                self._failure = failure
+                self.staging.give_up(str(failure), is_final=True)
             if carries.has_layout:
                 require_unchanged(capture.frozen)
             return outputs
@@ -199,108 +168,80 @@ class Recording:
             capture.frozen[known:] = (x for x in capture.frozen[known:] if not isinstance(x.thing, Memory))
 
     def _make_room(self, wanted: Wanted) -> None:
-        holder = wanted.holder
-        owners = (x.thing for x in self.state.found.values() if type(x.thing) is Listed)
+        holder, state = wanted.holder, self.state
+        if type(holder) is np.ndarray:
+            self._replacements.append(Integers(holder, state))
+            return self._reopen()
+        owners = (x.thing for x in state.found.values() if type(x.thing) is Listed)
         listed = next((x for x in owners if x is holder or x.tail is holder), None)
-        table = next((x for x in self._tables if x.listed is listed), None)
-        if table is None:
-            slots = [] if listed is not None else self.state.holders_of(holder)
-            if slots is None:
-                raise Unforeseen(
-                    "it changes a list that it reaches through a tuple or a method, or goes through"
-                )
-            listed = Listed(self._capture, list(holder)) if listed is None else listed
-            self._tables.append(table := _Table(listed, slots))
+        if (table := next((x for x in self._tables if x.stand_in is listed), None)) is None:
+            if listed is None:
+                table = Table(Listed(self._capture, list(holder)), holder, state)
+            else:
+                table = Table(listed, None, state)
+            self._replacements.append(table)
             self._capture.has_lists = True
-            for slot in slots:
-                slot.put(slot.holder, listed)
-        table.samples += wanted.items
-        table.is_sized = False
+        table.samples, table.is_sized = table.samples + wanted.items, False
         self._reopen()
 
     def _reopen(self) -> None:
-        for table in self._tables:
-            table.open()
+        for replacement in self._replacements:
+            replacement.open()
         self.state = State(self._roots, self._capture.names)
         self._begin()
 
-    def _is_resized(self, recorded: Recorded) -> bool:
-        """Give each list the rows that it will have at the end, unless it has those already."""
-        tables = [x for x in self._tables if not x.is_sized]
-        for table in tables:
-            count, table.is_sized = Attribute(table.listed, "filled"), True
-            if count.place in self._carries.slots:
-                table.size = int(pin(self._last(recorded, self._carries.number_of(count))))
-        if tables:
-            self._reopen()
-        return bool(tables)
+    def _resize(self, recorded: Recorded) -> None:
+        """Give each list the rows that it will have at the end."""
+        for table in (x for x in self._tables if not x.is_sized):
+            size = int(pin(self._last(recorded, self._carries.number_of(table.count))))
+            if size != table.size and any(box[0] is table.stand_in for box in self._boxes):
+                raise Unforeseen("it appends to the list that it goes through")
+            table.size, table.is_sized = size, True
+        self._reopen()
 
     def _exits(self, routine: Routine) -> bool:
-        goes_on = Attribute(self._ending, "goes_on")
-        if goes_on.place not in self._carries.slots:
-            return False
         return routine.outputs[0] is not routine.carries[0] or self._ending.goes_on is not True
 
     def _counted(self, routine: Routine, at: int) -> Value:
-        """The last value of a carry that only counts the trips, or else None."""
-        stride = stride_of(routine, routine.carries[at], routine.outputs[at])
+        """The last value of a carry that only counts the trips or stays as it is, and else None."""
+        stride, first = stride_of(routine, routine.carries[at], routine.outputs[at]), self._carries.first[at]
         if stride is None or self._exits(routine) or self._stop is ENDLESS:
             return None
-        first = self._carries.first[at]
         return first + (self._stop - self._start) * stride if stride else first
 
     def _last(self, recorded: Recorded, at: int) -> Value:
-        """The last value of one carry, by a loop that computes no more than that needs."""
+        """The last value of one carry, by a loop that computes only that, and the errors that may end it."""
         if (count := self._counted(recorded.routine, at)) is not None:
             return count
         exits, values = self._exits(recorded.routine), [*self._carries.first, *recorded.captured]
-        body, kept = narrowed(recorded.routine, [0] * exits + [at], nothing)
+        keeps = effects if self._stop is ENDLESS else nothing
+        body, kept = narrowed(recorded.routine, [0] * exits + [at], keeps)
         return self._repeated(body, [values[k] for k in kept], exits)[kept.index(at)]
 
     def _repeated(self, routine: Routine, values: Values, exits: bool) -> list[Value]:
         require_kept(values)
-        is_capped = self._stop is ENDLESS and current.notes is not None and current.notes.is_unread
-        stop = np.int64(WITNESSED_TRIPS[bool(running.engine)]) if is_capped else self._stop
-        results = repeat(routine, self._start, stop, values, None, exits)[1]
-        if is_capped:
+        if self._stop is not ENDLESS:
+            return repeat(routine, self._start, self._stop, values, None, exits)[1]
+        if not exits:
+            raise Unforeseen("it has no way to end but by an error")
+        results = repeat(routine, self._start, stop := witnessed_stop(), values, None, exits)[1]
+        if stop is not ENDLESS:
             forbid(results[0], reason="it makes too many trips")
         return results
 
     def _results(self, recorded: Recorded) -> Values:
         routine, first = recorded.routine, self._carries.first
         exits, results = self._exits(routine), None
-        if self._stop is ENDLESS and not exits:
-            raise Unforeseen("it does not seem to end")
         if self._trips and not exits:
             unindexed = Routine([*routine.inputs[1:], routine.inputs[0]], routine.steps, routine.outputs)
             others = [*recorded.captured, Lanes(np.arange(self._start, self._stop))]
             results = quiet().run(independent_scan, unindexed, first, others, self._trips)
-        if results is None:
-            results = self._repeated(routine, [*first, *recorded.captured], exits)
-        results = [
-            y if (count := self._counted(routine, at)) is None else count for at, y in enumerate(results)
-        ]
+        results = list(results or self._repeated(routine, [*first, *recorded.captured], exits))
+        for at in range(len(results)):
+            if (count := self._counted(routine, at)) is not None:
+                results[at] = count
         for table in self._tables:
-            if (count := Attribute(table.listed, "filled")).place in self._carries.slots:
-                at = self._carries.number_of(count)
-                forbid(results[at] != table.size, reason="the length of a list depends on its early items")
-                results[at] = np.int64(table.size)
+            at = self._carries.number_of(table.count)
+            forbid(results[at] != table.size, reason="its lists do not have the length that was foreseen")
+            results[at] = np.int64(table.size)
         return results
-
-
-def _release(table: _Table) -> None:
-    """If anything else holds the user's own list, that gets the items."""
-    listed = table.listed
-    listed.is_open, listed.filled = False, as_value(listed.filled)
-    if not table.slots:
-        return
-    box = [table.slots[0].value]
-    for slot in table.slots:
-        slot.value = None
-    if is_held(box, 0) and len(listed) > _MANY_ITEMS:
-        gc.collect()  # the holder may be garbage in a cycle
-    if is_held(box, 0):
-        box[0][:] = listed.real()
-        for slot in table.slots:
-            if slot.get() is listed:
-                slot.put(slot.holder, box[0])

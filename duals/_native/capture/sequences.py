@@ -19,13 +19,15 @@ from duals._loops.loop import ENDLESS, INDEX
 from duals._native.capture.lists import Listed
 from duals._rules.constant import floor_divide
 from duals._rules.piecewise import maximum, minimum, remainder
-from duals._rules.structure import cast
+from duals._rules.structure import cast, where
+
+_MOST_CHOICES = 10**7
 
 
 class Indexed(NamedTuple):
     length: Value
     at: Callable[[Value], Any]
-    parts: list[Any]  # that the items come from
+    boxes: list[list[Any]]  # each with one thing that the items come from, which a stand-in may replace
 
 
 class Deferred:
@@ -37,7 +39,9 @@ class Deferred:
 
 def made(x: Any) -> Any:
     """What Python would go through."""
-    return callee(x.f)(*map(made, x.args), **x.kwargs) if type(x) is Deferred else x
+    if type(x) is not Deferred:
+        return x
+    return (x.f if x.f is slice_of else callee(x.f))(*map(made, x.args), **x.kwargs)
 
 
 def _int(value: Value) -> Any:
@@ -58,7 +62,7 @@ def _counted(start: Value, step: Value, length: Value) -> Indexed:
         i = i if step == 1 else i * step
         return _int(i + start if isinstance(start, Tracer) or start else i)
 
-    return Indexed(length, at, [wrap(start)])
+    return Indexed(length, at, [[wrap(start)]])
 
 
 def _range(first: Any, second: Any = None, step: Any = 1, /) -> Indexed:
@@ -74,7 +78,7 @@ def _count(start: Any = 0, step: Any = 1) -> Indexed:
 
 
 def _together(length: Value, at: Callable[[Value], Any], parts: list[Indexed]) -> Indexed:
-    return Indexed(length, at, [x for part in parts for x in part.parts])
+    return Indexed(length, at, [x for part in parts for x in part.boxes])
 
 
 def _zip(first: Any, *others: Any, strict: bool = False) -> Indexed:
@@ -90,7 +94,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Indexed:
 
 
 def _reversed(sequence: Any, /) -> Indexed:
-    if type(sequence) is Deferred and sequence.f is not range:
+    if type(sequence) is Deferred and sequence.f not in (range, slice_of):
         raise TypeError
     whole = _indexed(sequence)
     return whole._replace(at=lambda i: whole.at(whole.length - 1 - i))
@@ -118,6 +122,31 @@ def _product(*sequences: Any, repeat: int = 1) -> Indexed:
     return _together(_integer(math.prod(sizes)), at, parts)
 
 
+def _choices(f: Any, sequence: Any, r: Any = None) -> Indexed:
+    if type(whole := made(sequence)) is not range or math.perm(len(whole), operator.index(r)) > _MOST_CHOICES:
+        raise TypeError
+    rows = np.array(list(f(whole, r)), INDEX).reshape(-1, r) if r else ()
+    return _zip(*(column.tolist() for column in np.transpose(rows)))
+
+
+def _sliced(x: Any, start: Any, stop: Any) -> Indexed:
+    """Of an array, whose slices are views."""
+    whole = _indexed(x)
+
+    def end(given: Any, usual: Value) -> Value:
+        if given is None:
+            return usual
+        at = _integer(given)
+        return where(at < 0, maximum(at + whole.length, np.int64(0)), minimum(at, whole.length))
+
+    first, last = end(start, np.int64(0)), end(stop, whole.length)
+    return Indexed(maximum(last - first, np.int64(0)), lambda i: whole.at(first + i), whole.boxes)
+
+
+def slice_of(x: Any, start: Any, stop: Any) -> Any:
+    return item(x, slice(start, stop))
+
+
 def _ndindex(*shape: Any) -> Indexed:
     shape = shape[0] if len(shape) == 1 and type(shape[0]) is tuple else shape
     if any(size < 0 for size in shape):
@@ -126,7 +155,8 @@ def _ndindex(*shape: Any) -> Indexed:
 
 
 _CALLS: dict[Any, Callable[..., Indexed]] = {range: _range, zip: _zip, enumerate: _enumerate}
-_CALLS |= {reversed: _reversed, np.ndindex: _ndindex}
+_CALLS |= {reversed: _reversed, np.ndindex: _ndindex, slice_of: _sliced}
+_CALLS |= {f: functools.partial(_choices, f) for f in (itertools.combinations, itertools.permutations)}
 _CALLS |= {itertools.count: _count, itertools.pairwise: _pairwise, itertools.product: _product}
 # A progress bar is a side effect.
 _BARS: dict[str, Callable[..., Indexed]] = {"tqdm": lambda x, *_, **__: _indexed(x)}
@@ -137,7 +167,7 @@ def way_of(f: Any) -> Callable[..., Indexed] | None:
     """How to index the result of `f`."""
     if str(getattr(f, "__module__", "")).startswith("tqdm"):
         return _BARS.get(f.__name__.partition("_")[0])
-    return _CALLS.get(f) if type(f) is type else None
+    return _CALLS.get(f) if type(f) is type or f is slice_of else None
 
 
 def _indexed(x: Any) -> Indexed:
@@ -147,7 +177,8 @@ def _indexed(x: Any) -> Indexed:
     if kind is range:
         return _range(x.start, x.stop, x.step)
     if kind in (list, tuple, Listed) or issubclass(kind, Handle) or kind is np.ndarray:
-        return Indexed(np.int64(len(x)), lambda i: item(x, _int(i)), [x])
+        box = [x]
+        return Indexed(np.int64(len(x)), lambda i: item(box[0], _int(i)), [box])
     raise TypeError
 
 

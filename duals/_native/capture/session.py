@@ -7,14 +7,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
 from duals._adapt.session import session
 from duals._array.handle import Handle, unwrap
+from duals._array.python_numbers import as_number
 from duals._core.tags import is_staged
+from duals._loops.staging import forbid
 from duals._native.capture.blocks import Blocks
 from duals._native.capture.lists import Listed, Wanted
-from duals._native.capture.sharing import Frozen
+from duals._native.capture.sharing import Frozen, give_up
 from duals._native.capture.state import State
 from duals._native.state.snapshot import Snapshot
+from duals._rules.constant import logical_not
 
 # Python calls these with no name in the user's code.
 _SPECIAL = {name for kind in (operator, int, list, dict) for name in dir(kind) if name.startswith("__")}
@@ -35,6 +40,7 @@ class Capture:
         self.changing: list[str] = []  # those that have changed something outside
         self.frozen: list[Frozen] = []
         self.has_lists = False
+        self.failures = collections.Counter[CodeType]()  # of recordings, by block
         self.plain_trips = 0  # that Python has made on constants
 
     @property
@@ -63,15 +69,28 @@ class Capture:
                 wanted.recording = recording
                 raise wanted
 
-    def before_writing(self, x: Any, key: Any, value: Any) -> None:
-        if type(x) is list and isinstance(key, Handle) and is_staged(unwrap(key)):
-            self.ask_for(Wanted(x, [value], grows=False))
+    def before_writing(self, x: Any, key: Any = None, value: Any = None) -> None:
+        """To a list or a plain array."""
+        if type(x) is not np.ndarray:
+            if isinstance(key, Handle) and is_staged(unwrap(key)):
+                self.ask_for(Wanted(x, [value]))
+        elif x.dtype.kind in "biu":
+            self.ask_for(Wanted(x if x.base is None else x.base, []))
 
     def item(self, x: Any, key: Any) -> Any:
-        """Of a list or a tuple, by a staged `key`."""
+        """Of a list, a tuple or a dict, by a staged `key`."""
+        if type(x) is dict:
+            forbid(logical_not(unwrap(self.holds(x, key))), reason="a key is missing")
+            x, key = list(x.values()), np.argmax(key == np.array(list(x)))
         listed = Listed(self, list(x))
         listed.open([], len(x))
         return listed[key]
+
+    def holds(self, container: Any, key: Any) -> Any:
+        """``key in container``, for a staged `key`, with no decision."""
+        if not set(map(type, container)) <= {int, float, np.int64, np.float64}:
+            give_up("it looks for a changing number among things that are no numbers")
+        return as_number(np.any(key == np.array(list(container))))
 
 
 @contextlib.contextmanager

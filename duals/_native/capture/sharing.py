@@ -20,7 +20,7 @@ from duals._core.tags import Tag, Tracer, running_trace
 from duals._core.types import Value
 from duals._loops.constants import same_bits
 from duals._loops.schedule import Unforeseen
-from duals._native.capture.templates import contents
+from duals._native.capture.templates import contents, is_array
 from duals._tricks.classes import set_class
 
 Edges = set[tuple[Any, Any]]  # a write to the first of each pair spoils the second
@@ -46,6 +46,16 @@ def is_spoiled(value: Value) -> bool:
     return isinstance(value, Tracer) and type(value.tag) is _Spoiled
 
 
+class Rows(Cell):
+    """The table of a list. Any two of its `members`, which have gone in or come out, may be one array."""
+
+    __slots__ = ("members",)
+
+    def __init__(self, value: Value) -> None:
+        super().__init__(value)
+        self.members: list[Memory] = []
+
+
 class Memory:
     """That of a family of arrays. Its `holder` is a cell, a promotable array, or a plain one."""
 
@@ -66,16 +76,16 @@ class Memory:
     @property
     def sharers(self) -> tuple["Memory", ...]:
         holder = self.now()
-        return holder.sharers if type(holder) is Cell else getattr(holder, "_sharers", ())
+        return holder.sharers if isinstance(holder, Cell) else getattr(holder, "_sharers", ())
 
     @sharers.setter
     def sharers(self, sharers: tuple["Memory", ...]) -> None:
         if type(holder := self.now()) is not np.ndarray:
-            setattr(holder, "sharers" if type(holder) is Cell else "_sharers", sharers)
+            setattr(holder, "sharers" if isinstance(holder, Cell) else "_sharers", sharers)
 
     def value(self) -> Value:
         holder = self.holder
-        if type(holder) is Cell:
+        if isinstance(holder, Cell):
             holder.owned = False
             return holder.value
         if is_spoiled(whole := getattr(self.now(), "value", None)):
@@ -87,7 +97,7 @@ class Memory:
         holder = self.now()
         if type(holder) is np.ndarray:
             give_up(ALIASED)
-        if type(holder) is Cell:
+        if isinstance(holder, Cell):
             sharers, holder.sharers = holder.sharers, ()
             holder.rebind(value)
             holder.sharers = sharers
@@ -96,11 +106,16 @@ class Memory:
         else:
             holder._array[...] = value
 
-    def spoil(self) -> None:
-        like = self.now().value if type(self.now()) is Cell else self.holder
+    def spoil(self, writer: Cell | None = None) -> None:
+        holder = self.now()
+        like = holder.value if isinstance(holder, Cell) else self.holder
+        if holder is writer or is_spoiled(like):
+            return
         spoiled = Tracer()
         spoiled.tag, spoiled.primal = _Spoiled(make_handle), hollow(like.shape, like.dtype)
         self.put(spoiled)
+        for member in getattr(holder, "members", ()):
+            member.spoil(writer)
 
 
 class Saved(Memory):
@@ -113,7 +128,7 @@ class Saved(Memory):
         self._members = [(x, x._origin, x._views) for x in members]
 
     def is_written(self) -> bool:
-        if type(holder := self.holder) is Cell:
+        if isinstance(holder := self.holder, Cell):
             return holder.value is not self._before
         is_promoted = type(holder) is PromotedArray and self.now().version > 0
         return is_promoted or (bool(self._members) and not same_bits(holder._array, self._before))
@@ -147,7 +162,7 @@ class Frozen:
 
 def edges_among(arrays: Mapping[Hashable, Any], memories: Iterable[Memory]) -> Edges:
     """Between the keys of the `arrays`, of which some are mere numbers, and the `memories`."""
-    nodes = {key: Memory.of(x) for key, x in arrays.items() if getattr(x, "ndim", 0)}
+    nodes = {key: Memory.of(x) for key, x in arrays.items() if is_array(x)}
     nodes |= {x: x for x in memories}
     holding = collections.defaultdict(list)
     for key, memory in nodes.items():
@@ -164,11 +179,16 @@ def edges_among(arrays: Mapping[Hashable, Any], memories: Iterable[Memory]) -> E
 def share(source: Memory, target: Memory, frozen: list[Frozen]) -> None:
     if all(target.now() is not x.now() for x in source.sharers):
         source.sharers += (target,)
-        frozen += [Frozen(source)] if type(source.now()) is not Cell else []
+        getattr(target.holder, "members", []).append(source)
+        frozen += [Frozen(source)] if not isinstance(source.now(), Cell) else []
 
 
 def connect(edges: Edges, arrays: Mapping[Hashable, Any], frozen: list[Frozen]) -> None:
     for pair in edges:
+        if not all(
+            isinstance(x, Memory) or is_array(arrays[x]) for x in pair
+        ):  # a 0-d one has become a number
+            give_up(ALIASED)
         source, target = (x if isinstance(x, Memory) else Memory.of(arrays[x]) for x in pair)
         share(source, target, frozen)
 

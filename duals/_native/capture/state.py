@@ -32,7 +32,7 @@ class Stateful:
 class Changes(NamedTuple):
     slots: list[Slot]
     memories: list[Saved]
-    lists: list[tuple[list[Any], list[Any]]]  # that have grown, each with its new items
+    lists: list[tuple[Any, list[Any]]]  # that have grown, each with its new items; and arrays of integers
 
 
 class State(Snapshot):
@@ -45,14 +45,20 @@ class State(Snapshot):
         super().__init__(roots, _GLOBAL_GENERATORS, names, set())
         if "True" in self.asks or not self.words.isdisjoint(("True_", "False_")):
             raise Unforeseen("it tests a truth value by its identity")
+        if "id" in self.words:
+            raise Unforeseen("it asks for the identity of an object")
         self.keep()
-        values = [*self._numbers, *(x.holder.value for x in self.memories.values() if type(x.holder) is Cell)]
+        values = [
+            *self._numbers,
+            *(x.holder.value for x in self.memories.values() if isinstance(x.holder, Cell)),
+        ]
         self.tags, self.has_tracers = tags_of(values), any(isinstance(x, Tracer) for x in values)
-        self._facts = [*self.facts(), *self.generators]
-        trace, tallies = running_trace(), [*self.slots.values()]
-        tallies = [x for x in tallies if trace.is_side_effect(x.place)] if trace else []
+        trace = running_trace()
+        tallies = {x for x in self.slots.values() if trace and trace.is_side_effect(x.place)}
         logs = {id(x.value) for x in tallies if type(x.value) is not int}
-        self._facts = [x for x in self._facts if x not in tallies and id(x.holder) not in logs]
+        self._facts = [
+            x for x in (*self.facts(), *self.generators) if x not in tallies and id(x.holder) not in logs
+        ]
 
     def is_read(self, name: str | None) -> bool:
         return True  # perhaps after the block
@@ -62,7 +68,7 @@ class State(Snapshot):
         if issubclass(kind, Handle) and is_scalar(x):
             self._numbers.append(borrow(x))
         elif issubclass(kind, Handle | Cell):
-            self._save(Memory(x) if kind is Cell else Memory.of(x))
+            self._save(Memory(x) if isinstance(x, Cell) else Memory.of(x))
         elif issubclass(kind, Stateful):
             for name in x.carried:
                 self._slot(found, Attribute(x, name))
@@ -82,7 +88,8 @@ class State(Snapshot):
         if any(x is thing for found in (self.top, *self.found.values()) for x in found.children):
             return None
         slots = [slot for slot in self.slots.values() if slot.value is thing]
-        return None if any(slot.is_constant for slot in slots) else slots
+        has_view = any(type(x.thing) is np.ndarray and x.thing.base is thing for x in self.found.values())
+        return None if has_view or not slots or any(slot.is_constant for slot in slots) else slots
 
     def _broken(self) -> list[Fact]:
         return [*(fact for fact in self._facts if not fact.holds()), *self.additions()]
@@ -97,6 +104,8 @@ class State(Snapshot):
                 found.lists.append((fact.holder, added))
             elif fact in self.generators:
                 raise Unforeseen("it draws random numbers")
+            elif isinstance(fact, Contents) and fact.holder.dtype.kind in "biu" and fact.holder.base is None:
+                found.lists.append((fact.holder, []))
             elif isinstance(fact, Contents):
                 raise Unforeseen("it writes to an array that cannot take a changing value")
             else:

@@ -1,22 +1,30 @@
 """What several values of one variable have in common, and the numbers and arrays in which they differ."""
 
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._adapt.arrays.lists import ListStandIn
 from duals._adapt.arrays.promotable import PromotableArray, adopt
+from duals._adapt.session import session
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import EXACT_INTS, TrackedNumber, as_number
 from duals._array.trees import containers
+from duals._array.views import is_scalar, layout_of
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import is_weak
 from duals._core.types import DType, Shape, Value
 from duals._native.state import kinds
+from duals._native.state.facts import MISSING
 from duals._rules.structure import cast, converted
 
 _DEEPEST = 12
+# With these words, code may tell 1 from 1.0; and an array from its copy in C order.
+_TYPE_TESTS = {"isinstance", "type"}
+_NUMBER_TYPES = {"int", "float", "bool", "Integral", "integer", "floating", "generic", "float64", "int64"}
+_SHOW_LAYOUT = {"ravel", "reshape", "strides", "flags"}
 
 
 class Misfit(Exception):
@@ -67,6 +75,19 @@ def is_numeric(x: Any) -> bool:
     return kind in PYTHON_NUMBERS or issubclass(kind, Handle)
 
 
+def is_array(x: Any) -> bool:
+    """Perhaps with no axes."""
+    return type(x) is np.ndarray or (issubclass(type(x), Handle) and not is_scalar(x))
+
+
+def _is_transposed(x: Any) -> bool:
+    layout = layout_of(x) if type(x) is not np.ndarray else x
+    strides = [
+        abs(step) for step, size in zip(layout.strides, layout.shape, strict=True) if step and size > 1
+    ]
+    return strides != sorted(strides, reverse=True)
+
+
 def _is_pythons(x: Any) -> bool:
     return type(x) in PYTHON_NUMBERS or type(x) is TrackedNumber
 
@@ -81,13 +102,28 @@ def _leaf(xs: Sequence[Any]) -> Leaf:
     dtype, (shape,) = np.result_type(*own, *(x.__class__() for x in xs if _is_pythons(x))), shapes
     if own - {dtype} and (shape or not own <= {np.dtype(bool), np.dtype(int), np.dtype(float)}):
         raise Misfit("the dtype of an array")
+    words = session.capture.outside.words
+    asks_type = words & _TYPE_TESTS and words & _NUMBER_TYPES
+    if (
+        not shape
+        and (asks_type or (np.dtype(bool) in own and dtype != bool))
+        and len({x.__class__ for x in xs}) > 1
+    ):
+        raise Misfit("the type of a number")
+    if len(shape) > 1 and words & _SHOW_LAYOUT and any(map(_is_transposed, xs)):
+        raise Misfit("the order of an array in memory")
     return Leaf(shape, dtype, not own)
 
 
-def _is_open(kind: type) -> bool:
+def is_open(kind: type) -> bool:
     if containers.is_container(kind):
         return not containers.can_have_attributes(kind)
-    return kinds.is_users_class(kind) and kinds.built_on(kind) is object and kinds.can_be_copied(kind, object)
+    return (
+        kind is SimpleNamespace
+        or kinds.is_users_class(kind)
+        and kinds.built_on(kind) is object
+        and kinds.can_be_copied(kind, object)
+    )
 
 
 def contents(x: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
@@ -104,10 +140,12 @@ def aligned(xs: Sequence[Any], every: bool = False, depth: int = _DEEPEST) -> Te
     if are_numbers and (every or not is_same):
         return _leaf(xs)
     kind, *others = {list if issubclass(type(x), ListStandIn) else type(x) for x in xs}
-    can_open = not others and _is_open(kind) and depth
+    can_open = not others and is_open(kind) and depth
     if is_same and not (every and can_open):
         return Same(xs[0])
     if not can_open:
+        if any(x is MISSING for x in xs):
+            raise Misfit("something that is not always there")
         names = " or ".join(sorted({x.__class__.__name__ for x in xs}))
         raise Misfit(f"a value that is not always a number or an array ({names})")
     opened = list(map(contents, xs))
@@ -150,7 +188,7 @@ def filled(template: Template, items: Iterator[Any]) -> Any:
     children = [filled(child, items) for child in template.children]
     if containers.is_container(template.kind):
         return containers.made(template.kind, template.keys, children)
-    instance: Any = object.__new__(template.kind)
+    instance: Any = kinds.built_on(template.kind).__new__(template.kind)
     for name, child in zip(template.keys or (), children, strict=True):
         containers.set_attribute(instance, name, child)
     return instance

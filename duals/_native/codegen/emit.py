@@ -56,7 +56,9 @@ def program_text(module: Module, regions: list[list[Unit]], threads: int, trip: 
             else:
                 lines.append(f"call void @{name}(ptr %frame, i64 0)")
         lines += ["%flags = load i16, ptr %arena", "ret i16 %flags"]
-        functions.append(f"define {linkage} i16 @region{number}(ptr %frame) #2 {{\n" + "\n".join(lines) + "\n}")
+        functions.append(
+            f"define {linkage} i16 @region{number}(ptr %frame) #2 {{\n" + "\n".join(lines) + "\n}"
+        )
     attributes = [
         f"attributes #0 = {{ {_ATTRIBUTES} }}",
         f"attributes #2 = {{ {_ATTRIBUTES} {'alwaysinline' * bool(trip)} }}",

@@ -159,9 +159,15 @@ def _inline(module: Any, target_machine: Any) -> None:
         llvm.create_pass_builder(target_machine, options) as builder,
         llvm.create_new_module_pass_manager() as passes,
     ):
-        passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_sinking_pass()
+        for name in (
+            "always_inliner",
+            "sroa",
+            "instruction_combine",
+            "jump_threading",
+            "loop_rotate",
+            "sinking",
+        ):
+            getattr(passes, f"add_{name}_pass")()
         passes.run(module, builder)
 
 

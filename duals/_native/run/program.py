@@ -51,7 +51,8 @@ def _in_users_terms(node: GraphNode) -> str:
 
 
 def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
-    earned = min(max((node.size for node in graph.nodes), default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
+    sizes = (x.size for x in graph.nodes if not graph.carried or x.name not in ("input", "scatter", "part"))
+    earned = min(max(sizes, default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
     for unroll, least in _ATTEMPTS:
         spare = max(least // (_FRUGALITY if graph.carried and unroll == _ATTEMPTS[0][0] else 1), earned)
         try:
@@ -122,7 +123,9 @@ class Program:
             )
             for number, units in enumerate(regions)
         ]
-        self.is_direct = on_stack and len(regions) == len(schedule.steps) and len(plan.results) == len(results)
+        self.is_direct = (
+            on_stack and len(regions) == len(schedule.steps) and len(plan.results) == len(results)
+        )
         self.run = Driver(plan, schedule, self._regions, self._frame).write(graph.inputs, results)
         self.trip = trip._replace(run=self.run)
 

@@ -281,7 +281,9 @@ class Trace(Tag):
         if not loops.can_compile(body):
             return self._as_a_call(operation, operands, params, y)
         if self._engine:
-            y, trust = self._engine(self.primals(operands), params, trust) or self._fail(operation, operands, params)
+            y, trust = self._engine(self.primals(operands), params, trust) or self._fail(
+                operation, operands, params
+            )
         return self.traced(y, loops.lowered(self, operands, params, trust), not self._engine)
 
     def _as_a_call(self, operation: Control, operands: Operands, params: Params, y: Value) -> Value:
