@@ -50,7 +50,7 @@ class Cell:
         self.slivers = 0
         # Live object arrays from np.asarray, which must follow writes, and how to refill each.
         self.mirrors: list[tuple[weakref.ref[Any], Callable[[Any], None]]] = []
-        # Copies that a recorded loop has made, where Python may have had this very memory. A write spoils them.
+        # A recorded loop's copies, where Python may have had this very memory. A write spoils them.
         self.sharers: tuple[Any, ...] = ()
 
     def write(self, operation: Linear, *operands: Value, **params: Any) -> None:

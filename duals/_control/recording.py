@@ -148,8 +148,6 @@ class Recorder:
     def running(self) -> Iterator[None]:
         """A transform inside the body has no witness. So if it has a doubt, each trip is made by itself."""
         trace = running_trace()
-        if isinstance(trace, Staging):
-            trace.has_transforms |= self._has_transforms
         if (
             trace or not self._has_transforms
         ):  # `jit` follows a doubt with a plain call, which comes here again

@@ -12,8 +12,6 @@ from typing import Literal, NamedTuple, Self
 
 from duals._tricks.callers import users_line
 
-_MOST_PLACES = 3  # that are kept for one kind of doubt
-
 
 class Doubt(NamedTuple):
     """A kind of step that can hide part of a slope.
@@ -108,5 +106,5 @@ def doubt(reason: Doubt, place: str = "") -> None:
     """The `place` is by default the line of the user's that is running."""
     for notes in listeners():
         places = notes.doubts.setdefault(reason, [])
-        if len(places) < _MOST_PLACES and (place := place or users_line()) not in places:
+        if (place := place or users_line()) not in places:
             places.append(place)

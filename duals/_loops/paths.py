@@ -81,8 +81,8 @@ def _models(ended: list[list[Value]]) -> list[Variable]:
 class Part(Protocol):
     """Of a body. Each run starts from the same state."""
 
-    def run(self) -> None:
-        """Follow one path."""
+    def run(self) -> Values:
+        """Follow one path. Its outputs come later."""
 
     def undo(self) -> None:
         """Note what the run has done if it has ended, and put that back."""
@@ -100,7 +100,7 @@ def joined(staging: Staging, mark: Mark, part: Part) -> Values | None:
     with staging.aside(mark):
         while not paths or staging.turn_back():
             try:
-                paths.append(last := _followed(staging, lambda: part.run() or ()))
+                paths.append(last := _followed(staging, part.run))
                 if last.outputs is not None and Decision not in map(type, last.entries):
                     mark.joins = False
                     return None
@@ -227,11 +227,8 @@ def _is_harmless(step: Step) -> bool:
     is_scaling = name == "multiply" and len(list(variables(step.operands))) == 1
     is_scaling |= name == "divide" and type(last) is not Variable and bool(np.all(last))
     is_linear = step.operation.kind == "linear" or is_scaling or name in ("add", "subtract", "negative")
-    has_no_slope = (
-        all(x.dtype.kind == "b" for x in step.results)
-        or name == "multiply"
-        and step.results[0].dtype.kind == "i"
-    )
+    kind = step.results[0].dtype.kind
+    has_no_slope = kind == "b" or (name == "multiply" and kind == "i")
     return (is_linear or has_no_slope) and all(x.size <= _FEW for x in step.results)
 
 

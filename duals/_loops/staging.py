@@ -106,6 +106,7 @@ class Staging(Tag):
         self.crowd: int = max(1, trips // _CROWD) * getattr(self._around, "crowd", 1)
         self.lanes: int = (max(trips, 1) if at_once else 1) * getattr(self._around, "lanes", 1)
         self.has_transforms = False  # whether one has run inside the body
+        self.own_doubts: set[Hashable] = set()  # those of the steps outside any such transform
         self._failure: Abandoned | None = None  # of the present path, in case the body has caught it
         self.captures: dict[Variable, Value] = {}
         self.path: list[Step | Decision | Mark] = []
@@ -119,6 +120,9 @@ class Staging(Tag):
 
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
+        if isinstance(around := self._around, Staging):
+            around.has_transforms |= self.has_transforms
+            around.own_doubts.update(self.own_doubts if self.notes is around.notes else ())
         self._varying.alive, self._varying.hook, self._first = False, None, None  # and no cycle holds a tape
 
     def tracer(self, variable: Variable, form: Value, varies: bool) -> Staged:
@@ -316,6 +320,7 @@ class Staging(Tag):
         self.give_up("code that duals does not follow makes an array of objects")
 
     def note_doubt(self, tracer: Tracer, place: Hashable) -> None:
+        self.own_doubts.update([place] * (current.notes is self.notes))
         doubted(tracer, place=place)
 
     def note_unconfirmed(self, notes: Notes) -> None:

@@ -179,15 +179,15 @@ def independent_scan(routine: Routine, carries: Values, others: Values, count: i
         )
     )
     last = []
-    for x, plan in zip(carries, plans, strict=True):
+    for carry, plan in zip(carries, plans, strict=True):
         if plan is None:
-            x = x + converted(total(next(results), axes=(-1 - x.ndim,)), x.dtype)
-        elif type(plan) is str:
-            x = index(next(results), key=along(-1 - x.ndim, -1))
-        elif type(plan) is int:
-            x = x + count * plan if plan else x
+            carry = carry + converted(total(next(results), axes=(-1 - carry.ndim,)), carry.dtype)
+        elif isinstance(plan, str):
+            carry = index(next(results), key=along(-1 - carry.ndim, -1))
+        elif isinstance(plan, int):
+            carry = carry + count * plan if plan else carry
         else:
-            for write in plan:  # type: ignore[union-attr]
-                x = _written(x, write, *itertools.islice(results, 1 + len(write.step.indices)))
-        last.append(x)
+            for write in plan:
+                carry = _written(carry, write, *itertools.islice(results, 1 + len(write.step.indices)))
+        last.append(carry)
     return [*last, *results]

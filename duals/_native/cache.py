@@ -17,7 +17,16 @@ from duals._core.conventions import errors_matter, open_blocks, policy, sealed
 from duals._core.debugging import debugging
 from duals._core.tags import running_trace
 from duals._native.arguments import Arguments, HasLabels
-from duals._native.misses import CarriesDerivative, Fault, Miss, NeedsCare, OnATie, Unsettled, Untraceable
+from duals._native.misses import (
+    CarriesDerivative,
+    Fault,
+    Miss,
+    NeedsCare,
+    OnATie,
+    Unrolling,
+    Unsettled,
+    Untraceable,
+)
 from duals._native.signature import Signature, is_count, is_object
 from duals._rules.arithmetic import has_nan
 from duals._transforms.running.attempts import Restart, attempts
@@ -211,12 +220,11 @@ class Cache:
         if result is _NOTHING and (trace.graph.doubts or (trace.has_loops and lessons.guards_doubts)):
             lessons.guards_doubts = False
             raise Restart(careful=careful)
-        if result is _NOTHING and lessons.places:
-            lessons.stop_capturing("a trip meets a case that its recording does not cover")
-            raise Restart(careful=careful)
         if result is _NOTHING and traced.level:  # a call that runs again has met a dead one
             lessons.level = traced.level - 1
             raise Restart(careful=careful)
+        if result is _NOTHING and lessons.places:
+            raise Unrolling("a trip meets a case that its recording does not cover")
         lessons.level, history.failures = traced.most, history.failures if history.wasted else 0
         # With no result, rounding has flipped a branch that was on its edge.
         self._use(call.key, variant, is_trusted=not history.wasted)
@@ -248,6 +256,10 @@ class Cache:
     def _note_failure(self, call: Signature | None, failure: Untraceable) -> None:
         if call is not None:
             history = self._history(call.key)
+            if isinstance(failure, Unrolling):
+                history.lessons.stop_capturing(str(failure))
+                self.unrolled |= history.lessons.unrolled
+                return
             history.failures += 1
             if isinstance(failure, Unsettled):
                 if history.failures == 1:

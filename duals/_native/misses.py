@@ -27,6 +27,10 @@ class Unsettled(Untraceable):
     """`f` has changed what it reads, which it may do only at first, as in filling a cache."""
 
 
+class Unrolling(Unsettled):
+    """A recorded loop does not serve. Unless `f` is at fault, the next trace leaves the loops to Python."""
+
+
 class CarriesDerivative(Exception):
     """An argument is one of our numbers, so an outer transform needs to see each step."""
 

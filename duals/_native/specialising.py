@@ -4,6 +4,7 @@ Arrays and floats that have changed, large arrays, and ints that keep changing b
 take a stand-in in their place, so a trace that fails is tried again with fewer.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -21,7 +22,7 @@ from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
 from duals._native.capture.session import Capture, capturing
 from duals._native.capture.sharing import require_unchanged
-from duals._native.misses import Unsettled, Untraceable
+from duals._native.misses import Unrolling, Unsettled, Untraceable
 from duals._native.run.engine import Bodies, native_loops, tried
 from duals._native.signature import Signature, is_count, is_input, is_object
 from duals._native.state.copies import Copier
@@ -149,12 +150,14 @@ def _attempt(
             raise Restart(most=level - 1 if level in warmed else most, warmed=warmed | {level})
         attempt.confirm()
     except Untraceable as error:
-        if attempt.may_unroll(error) and (level == NOTHING or attempt.has_loops):
-            lessons.stop_capturing(str(error))
-            raise Restart(most=most) from None
-        if level == NOTHING or error.results:
+        if level != NOTHING and not error.results:
+            raise Restart(most=level - 1) from None
+        if error.results or not attempt.may_unroll:
             raise
-        raise Restart(most=level - 1) from None
+        if lessons.places:
+            raise Unrolling(str(error)) from None
+        lessons.captures = False
+        raise Restart(most=lessons.level) from None
     return traced
 
 
@@ -206,18 +209,24 @@ class _Attempt:
         self._watch = Watch(self._during, self._trace.refuse, record.__module__)
         if capture := self._capture:
             capture.outside = self._during
-        with without_native_entries(), native_loops(self._lessons.bodies), capturing(capture), self._watch():
+        with self._running(capture), self._watch():
             result = (Adapted(f) if self._adapts else f)(*args, **kwargs)
         require_unchanged(capture.frozen if capture else [])
         return result
+
+    @contextlib.contextmanager
+    def _running(self, capture: Capture | None) -> Iterator[None]:
+        with without_native_entries(), native_loops(self._lessons.bodies), capturing(capture):
+            yield
 
     @property
     def has_loops(self) -> bool:
         return self._capture is not None and bool(self._capture.places)
 
-    def may_unroll(self, error: Untraceable) -> bool:
+    @property
+    def may_unroll(self) -> bool:
         """Whether a trace that leaves all loops to Python may get further."""
-        return self._capture is not None and not error.results and not self._is_hopeless
+        return self._capture is not None and not self._is_hopeless
 
     def run(self) -> Specialisation:
         call, sources = self._call, self._sources
@@ -262,10 +271,10 @@ class _Attempt:
         results, f = [], self._f
         capture = Capture(self._before, self._lessons.deciding) if self.has_loops and not caught else None
         try:
-            with without_native_entries(), native_loops(self._lessons.bodies), Errors() as plain:
-                with capturing(capture):
-                    plain.start() if caught else None
-                    results.append((Adapted(f) if capture else f)(*self._args, **self._kwargs))
+            with self._running(capture), Errors() as plain:
+                if caught:
+                    plain.start()
+                results.append((Adapted(f) if capture else f)(*self._args, **self._kwargs))
         except Exception as error:
             raise_if_signalled(error)
             if self._notes.doubts or isinstance(error, DualsError):  # as from the witness of a transform

@@ -13,7 +13,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from types import FrameType, TracebackType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])  # the instruction for a % b
 _NOT_THE_USERS = ("duals", "numpy", "scipy", "logging", "contextlib")
@@ -89,11 +89,16 @@ def modules_in(passed: TracebackType | None) -> Iterator[str]:
     return (module_of(frame) for frame, _ in traceback.walk_tb(passed))
 
 
-def raise_if_signalled(error: Exception) -> None:
-    """What a signal handler has raised, as on a timeout, is no reason to try a call in another way."""
+def signal_handlers() -> set[Any]:
+    """Their code objects."""
     handlers = filter(callable, map(signal.getsignal, signal.valid_signals()))
     functions = (f for x in handlers for f in (getattr(x, "func", x), type(x).__call__))
-    codes = {getattr(f, "__code__", None) for f in functions}
+    return {getattr(f, "__code__", None) for f in functions}
+
+
+def raise_if_signalled(error: Exception) -> None:
+    """What a signal handler has raised, as on a timeout, is no reason to try a call in another way."""
+    codes = signal_handlers()
     if any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__)):
         raise error
 

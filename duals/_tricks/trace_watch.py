@@ -25,6 +25,7 @@ from duals._array.foreign.homes import home, is_users
 from duals._native.state.kinds import BYSTANDERS
 from duals._native.state.names import names_in
 from duals._native.state.snapshot import Snapshot
+from duals._tricks.callers import signal_handlers
 from duals._tricks.caught_errors import Errors
 
 _CLOCKS = ["time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"]
@@ -91,12 +92,13 @@ def _obstacle(code: CodeType) -> str | None:
     return None
 
 
-def _interrupts(frame: FrameType) -> bool:
+def _interrupts(frame: FrameType, handlers: set[Any]) -> bool:
     """Whether `frame` is a finalizer's or a signal handler's, which is given the frame that it interrupts."""
     code = frame.f_code
     if code.co_name == "__del__" or code.co_qualname == "finalize.__call__":
         return True
-    parameters = code.co_varnames[1 : min(code.co_argcount, 3)]
+    # To read the variables of any other frame would keep their values alive.
+    parameters = code.co_varnames[1 : min(code.co_argcount, 3)] if code in handlers else ()
     return any(frame.f_locals.get(name) is frame.f_back for name in parameters)
 
 
@@ -176,9 +178,10 @@ class Watch:
                 self._refuse(f"it uses {source}")
 
     def _matters(self, frame: FrameType | None) -> bool:
+        handlers = signal_handlers()
         while frame is not None and (module := str(frame.f_globals.get("__name__"))) != self._caller:
             is_again = (module, frame.f_code.co_name) in _RUN_AGAIN
-            if module.partition(".")[0] in BYSTANDERS or is_again or _interrupts(frame):
+            if module.partition(".")[0] in BYSTANDERS or is_again or _interrupts(frame, handlers):
                 return False
             frame = frame.f_back
         return not self._printing and not self._is_collecting

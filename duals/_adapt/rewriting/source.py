@@ -25,7 +25,7 @@ from duals._core.codes import nested
 from duals._tricks.callers import unwatched
 
 Twin = CodeType | Literal["missing", "edited", "deep", "rewritten"]
-Pass = type[ast.NodeTransformer] | None  # that a tree goes through before it is rewritten
+Pass = Any  # None, or the class of a NodeTransformer that a tree goes through first
 # By the pass and by identity, since equal code objects can come from different files.
 _twins: dict[tuple[Pass, int], Twin] = {}
 _sources: dict[int, weakref.ref[CodeType]] = {}  # for all rewritten code, the function that it has come from

@@ -176,15 +176,18 @@ class _Function(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         operands = [node.left, *node.comparators]
-        if isinstance(node.ops[0], ast.Is | ast.IsNot) and len(operands) == 2:
-            if not any(isinstance(x, ast.Constant) for x in operands):
-                node.left = _hook("is_same", node, *map(self.visit, operands))
-                node.comparators = [_placed(ast.Constant(isinstance(node.ops[0], ast.Is)), node)]
-                node.ops = [ast.Eq()]
-                return node
+        is_identity = isinstance(node.ops[0], ast.Is | ast.IsNot) and len(operands) == 2
+        if is_identity and not any(isinstance(x, ast.Constant) for x in operands):
+            same = _hook("is_same", node, *map(self.visit, operands))
+            return same if isinstance(node.ops[0], ast.Is) else _placed(ast.UnaryOp(ast.Not(), same), node)
         return self.visit_IfExp(node) if len(node.ops) > 1 else self.generic_visit(node)
 
     def visit_For(self, node: Any) -> list[ast.stmt]:
+        if isinstance(getattr(node, "test", None), ast.BoolOp) and not node.orelse:
+            # Outside the body, the decisions in its first test would be guards.
+            leave = _placed(ast.If(node.test, [ast.Pass()], [ast.Break()]), node.test)
+            self._live.after[leave], node.test = Names(), _placed(ast.Constant(True), node)
+            node.body.insert(0, leave)
         head = node.target if isinstance(node, ast.For) else node.test
         names, returns = bound([head, *node.body]), _has(node.body, ast.Return)
         updated = bound(x for x in own_nodes(node.body) if isinstance(x, ast.AugAssign))

@@ -48,10 +48,11 @@ class _Branching:
         self._edges: Edges = set()
         self._mutables: list[list[Any]] = []
 
-    def run(self) -> None:
+    def run(self) -> list[Value]:
         self._has_ended = False
         self.result.value = self._block(None)
         self._has_ended = True
+        return []
 
     def undo(self) -> None:
         state = self._state
@@ -132,7 +133,7 @@ def joined(capture: Capture, staging: Staging, block: Any, dead: Sequence[str]) 
             part = _Branching(capture, block, dead)
         except (Untraceable, Unforeseen):
             part = None
-        values = part and paths.joined(staging, mark, part)
+        values = paths.joined(staging, mark, part) if part else None
         if part and values is not None:
             part.apply(values)
         if part and mark.joins is not None:

@@ -162,11 +162,13 @@ class Carries:
     def has_unbound(self) -> bool:
         return any(x.is_empty and x.slot.name for x in self.slots.values())
 
-    def finish(self, values: Sequence[Value], has_trips: bool) -> None:
-        """Make the state that after the loop."""
+    def require_bound(self, values: Sequence[Value]) -> None:
         for carried, flag in zip(self._empty, values[len(self.leaves) :], strict=False):
             if carried.slot.name:
                 forbid(logical_not(flag), reason=f"{carried.slot.name} may have no value after it")
+
+    def finish(self, values: Sequence[Value], has_trips: bool) -> None:
+        """Make the state that after the loop."""
         capture = self._capture
         if not has_trips:
             self._shared |= capture.freeze_shared([self._first_mutables], self._state)

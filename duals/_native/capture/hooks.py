@@ -9,6 +9,7 @@ import numpy as np
 
 from duals._adapt.runtime.calls import callee, itself
 from duals._adapt.runtime.operators import HOOKS, operand
+from duals._adapt.runtime.protocols import iterated
 from duals._adapt.session import session
 from duals._array.handle import Handle, unwrap
 from duals._array.trees.containers import ATOMS
@@ -38,12 +39,24 @@ def sliced(x: Any, start: Any, stop: Any) -> Any:
 
 def each(sequence: Any, block: Block, site: Sequence[Any]) -> Any:
     """How ``for item in sequence: block(item)`` has ended: None, `Broken` or `Returned`."""
-    return For(session.capture, Site(*site), block, sequence).run()
+    if capture := session.capture:
+        return For(capture, Site(*site), block, sequence).run()
+    return _in_python(block, iterated(made(sequence)))
 
 
 def repeated(test: Block, block: Block, site: Sequence[Any]) -> Any:
     """Likewise for ``while test(): block()``."""
-    return While(session.capture, Site(*site), block, test).run()
+    if capture := session.capture:
+        return While(capture, Site(*site), block, test).run()
+    return _in_python(block, iter(lambda: bool(operand(test(None))), False))
+
+
+def _in_python(block: Block, items: Any) -> Any:
+    """For a function that has outlived its trace, or runs in another thread."""
+    for item in items:
+        if (exit := block(item)) is not None:
+            return exit
+    return None
 
 
 def has_returned(exit: Any) -> bool:
@@ -58,16 +71,17 @@ def joined(block: Block, dead: Sequence[str]) -> Any:
     """The result of a `block` that may make decisions. Nothing reads the variables that are then `dead`."""
     capture = session.capture
     if capture and capture.recordings and capture.recordings[-1].staging is running.tag:
-        return branches.joined(capture, running.tag, block, dead)  # type: ignore[arg-type]
+        return branches.joined(capture, running.tag, block, dead)
     return block(None)
 
 
 def is_same(a: Any, b: Any) -> bool:
     """``a is b``. A recorded loop passes on copies."""
     capture = session.capture
-    if (a := itself(a)) is not (b := itself(b)) and capture and (capture.recordings or capture.places):
-        if all(is_numeric(x) or isinstance(x, list) or is_open(type(x)) for x in (a, b)):
-            give_up("it tests by `is` what may be a copy")
+    a, b = itself(a), itself(b)
+    may_be_copies = all(is_numeric(x) or isinstance(x, list) or is_open(type(x)) for x in (a, b))
+    if a is not b and may_be_copies and capture and (capture.recordings or capture.places):
+        give_up("it tests by `is` what may be a copy")
     return a is b
 
 

@@ -36,6 +36,8 @@ from duals._rules.indexing import index, scatter
 from duals._rules.piecewise import remainder
 from duals._rules.structure import along, concatenate, converted, stack, where
 
+GAP = "a None in one of its lists is read, or stays"
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _DIFFER = "the items of a list have no one form, on account of {}"
 
 
@@ -44,8 +46,8 @@ class Wanted(BaseException):
 
     recording: Any
 
-    def __init__(self, holder: Any, items: list[Any]) -> None:
-        self.holder, self.items = holder, items
+    def __init__(self, holder: Any, items: list[Any], grows: bool = False) -> None:
+        self.holder, self.items, self.grows = holder, items, grows
 
 
 def _rows(x: Value, span: Any) -> Value:
@@ -80,20 +82,38 @@ class Listed(ListStandIn, Stateful):
     much it needs, the new rows go round a `ring`.
     """
 
-    carried = ("cells", "filled", "tail")
-    __slots__ = ("_capture", "cells", "filled", "is_open", "ring", "samples", "tail", "template")
+    carried = ("cells", "filled", "gaps", "tail")
+    __slots__ = (
+        "_capture",
+        "cells",
+        "filled",
+        "gaps",
+        "grows",
+        "is_open",
+        "ring",
+        "samples",
+        "tail",
+        "template",
+    )
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, capture: Any, tail: list[Any]) -> None:
         self._capture, self.tail, self.is_open = capture, tail, False
+        self.grows = False
         self.ring: range | None = None
         self.cells: tuple[Cell, ...] = ()
+        self.gaps: Cell | None = None  # the rows that still stand for a None, which no one may read
         self.filled: Any = np.int64(0)
         self.samples: list[Any] = []  # items that show the form of all
 
     def open(self, samples: list[Any], size: int) -> None:
         """Move all the items to tables with `size` rows."""
-        tail, count = self.tail, int(self.filled)
+        tail, count, self.gaps = self.tail, int(self.filled), None
+        if samples and any(gaps := [x is None for x in tail]):
+            template = aligned(samples, every=True)
+            blank = filled(template, (x.for_user(zeros(x.shape, x.dtype)) for x in leaves_of(template)))
+            tail = [blank if x is None else x for x in tail]
+            self.gaps = Cell(np.pad(gaps, (count, size - count - len(tail))))
         distinct = (
             list({type(x): x for x in tail}.values()) if set(map(type, tail)) <= {float, np.float64} else tail
         )
@@ -136,6 +156,8 @@ class Listed(ListStandIn, Stateful):
 
     def _item(self, at: Value) -> Any:
         items = []
+        if self.gaps:
+            forbid(row(self.gaps.value, at), reason=GAP)
         for leaf, cell in zip(leaves_of(self.template), self.cells, strict=True):
             value = row(cell.value, at) if isinstance(at, Tracer) else _rows(cell.value, int(at))
             items.append(x := leaf.for_user(value))
@@ -153,17 +175,21 @@ class Listed(ListStandIn, Stateful):
         if not fits:
             self._capture.ask_for(Wanted(self, [item]))
         self._capture.freeze(mutables_in(self.template, item))
+        if self.gaps:
+            self.gaps.write(scatter, np.False_, at, trailing=0)
         for leaf, x, cell in zip(
             leaves_of(self.template), leaves_in(self.template, item), self.cells, strict=True
         ):
-            table = cell.value if isinstance(cell.value, Tracer) else cell.value.copy()
-            cell.rebind(scatter(table, leaf.value_of(x), at, trailing=len(leaf.shape)))
+            cell.write(scatter, leaf.value_of(x), at, trailing=len(leaf.shape))
+            cell.owned = False
             if is_array(x):
                 share(Memory.of(x), Memory(cell), self._capture.frozen)
 
     def append(self, item: Any) -> None:
         if not self.is_open:
             return self.tail.append(item)
+        if not self.grows:
+            self._capture.ask_for(Wanted(self, [item], grows=True))
         self._write(self._in_ring(count := as_value(self.filled)), item)
         self.filled = wrap(count + 1)
 
@@ -239,7 +265,7 @@ class Listed(ListStandIn, Stateful):
         if array is None or any(x.shape != array.shape[1:] for x in tail):
             return list(self)
         array = concatenate(array, stack(*tail, axis=-array.ndim), axis=-array.ndim) if tail else array
-        return wrap(array) if isinstance(array, Tracer) else array.copy()
+        return wrap(array) if isinstance(array, Tracer) else np.array(array)
 
     def reduced(self, function: Any) -> Any:
         if type(rows := self.whole()) is list or type(leaf := self.template) is not Leaf or self.tail:
@@ -258,6 +284,12 @@ class Listed(ListStandIn, Stateful):
     def copy(self) -> Any:
         return self[:]
 
+    def __radd__(self, other: Any) -> Any:
+        return other + self.real()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return list, (self.real(),)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.real(), name) if hasattr(list, name) else getattr([], name)
 
@@ -271,7 +303,5 @@ def _forwarded(name: str) -> Any:
     return method
 
 
-for _name in (*"add mul rmul imul contains delitem repr".split(), *"eq ne lt le gt ge".split()):
+for _name in ("add", "mul", "rmul", "imul", "contains", "delitem", "repr", *_COMPARISONS):
     setattr(Listed, f"__{_name}__", _forwarded(f"__{_name}__"))
-Listed.__radd__ = lambda self, other: other + self.real()  # type: ignore[attr-defined]
-Listed.__reduce_ex__ = lambda self, _: (list, (self.real(),))  # type: ignore[method-assign,assignment]

@@ -50,7 +50,7 @@ def _read(nodes: Iterable[Any]) -> Names:
             found |= (_read(ast.iter_child_nodes(node)) - own) | _read([node.generators[0].iter])
         elif isinstance(node, ast.ClassDef):
             found |= _read(ast.iter_child_nodes(node))
-        elif isinstance(node, SCOPES):
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
             body = node.body if isinstance(node.body, list) else [node.body]
             own = bound(body) | {x.arg for x in own_nodes([node.args]) if isinstance(x, ast.arg)}
             around = [node.args, *getattr(node, "decorator_list", ())]

@@ -1,13 +1,15 @@
-"""The trips of one Python loop as the operation `loop`: recorded until its carries are known, and then run."""
+"""One Python loop as the operation `loop`: recorded until its carries are known, and then run."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._core.conventions import quiet
 from duals._core.forms import emptied
-from duals._core.tags import Tracer, is_active, pin, tags_of
+from duals._core.notes import Notes, Setting, current
+from duals._core.tags import Tag, Tracer, is_active, pin, running_trace, tags_of
 from duals._core.types import Value
 from duals._loops.lanes import Lanes
 from duals._loops.loop import ENDLESS, ZERO, Values, repeat, require_kept, witnessed_stop
@@ -24,7 +26,7 @@ from duals._native.capture.sharing import Memory, require_unchanged
 from duals._native.capture.stand_ins import Integers, Replacement, Table
 from duals._native.capture.state import State, Stateful, unbind, variables_of
 from duals._native.capture.templates import Misfit, is_array
-from duals._native.state.facts import Attribute
+from duals._native.state.facts import Attribute, Slot
 
 _MOST_RECORDINGS = 24
 
@@ -51,10 +53,16 @@ class Ending(Stateful):
         self.has_returned: Any = False
 
 
+class Unwitnessed(Exception):
+    """A transform in the body has a new doubt. It can have its witness only on a trip that Python makes."""
+
+
 class Recording:
     """Of the `blocks` of a loop that goes through the sequences in the `boxes`."""
 
     staging: Staging  # of the body, while that runs
+    _varies: list[bool]  # which carries have derivatives
+    _tags: set[Tag]
 
     def __init__(
         self, capture: Capture, site: Site, blocks: Sequence[Any], boxes: Sequence[Any], ending: Ending
@@ -67,8 +75,8 @@ class Recording:
         unbind(self._dead)
         self.state = State(self._roots, capture.names)
 
-    def run(self, trip: Callable[[Value], None], start: Value, stop: Value, may_peel: bool) -> list[str]:
-        """Make ``trip(i)`` from `start` to `stop`, and name what it has changed that is older than the call.
+    def run(self, trip: Callable[[Value], None], start: Value, stop: Value, may_peel: bool) -> Values:
+        """The carries after ``trip(i)`` from `start` to `stop`.
 
         Raises if Python has to make the next trip, which then finds all as it was. If it `may_peel`, that is
         the way to give a variable its first value.
@@ -78,12 +86,29 @@ class Recording:
         frozen = self._capture.frozen
         known = len(frozen)
         try:
-            results = self._results(self._settled())
+            recorded = self._settled()
+            with self._witnessed():
+                return self._results(recorded)
         except BaseException:
             del frozen[known:]
             for replacement in self._replacements:
                 replacement.undo()
             raise
+
+    @contextlib.contextmanager
+    def _witnessed(self) -> Iterator[None]:
+        """As for the whole of `f`, one witness serves for a line."""
+        if running_trace() or not self.staging.has_transforms:
+            yield
+            return
+        with Notes(current.notes.setting if current.notes else Setting()) as notes:
+            yield
+        met = {(reason, place) for reason, places in notes.doubts.items() for place in places}
+        if not notes.is_unread and met - self._capture.witnessed - self.staging.own_doubts:
+            raise Unwitnessed
+
+    def finish(self, results: Values) -> list[str]:
+        """Make the state that after the loop, and name what has changed that is older than the call."""
         self._carries.finish(results, has_trips=self._trips is not None)
         outside = self._capture.outside.slots
         names = [x.slot.name or "an item" for place, x in self._carries.slots.items() if place in outside]
@@ -121,8 +146,10 @@ class Recording:
     def _begin(self) -> None:
         """From a guess: what it assigns is carried, but an operator in place leaves a name with its array."""
         assigned = variables_of(self._blocks, self._site.live)
-        guesses = [x for x in assigned if x.name not in self._site.updated or not is_array(x.value)]
-        guesses += [table.count for table in self._tables]
+        guesses: list[Slot] = [
+            x for x in assigned if x.name not in self._site.updated or not is_array(x.value)
+        ]
+        guesses += [table.count for table in self._tables if table.grows]
         self._carries = Carries(self._capture, self.state, [Attribute(self._ending, "goes_on"), *guesses])
         self._carries.written += [self.state.memories[id(x)] for y in self._replacements for x in y.cells]
         self._tags = self.state.tags
@@ -153,7 +180,7 @@ class Recording:
             try:
                 changes = self.state.changed({slot.place for slot in self._dead})
                 for holder, items in changes.lists:
-                    capture.ask_for(Wanted(holder, items))
+                    capture.ask_for(Wanted(holder, items, grows=True))
                 outputs = carries.leave(changes, values)
                 if carries.has_unbound and (self._may_peel or "errors" in self.state.asks):
                     raise Misfit("a variable that has no value before it")
@@ -181,7 +208,9 @@ class Recording:
                 table = Table(listed, None, state)
             self._replacements.append(table)
             self._capture.has_lists = True
-        table.samples, table.is_sized = table.samples + wanted.items, False
+        table.samples += wanted.items
+        if wanted.grows:
+            table.grows, table.is_sized = True, False
         self._reopen()
 
     def _reopen(self) -> None:
@@ -240,7 +269,8 @@ class Recording:
         for at in range(len(results)):
             if (count := self._counted(routine, at)) is not None:
                 results[at] = count
-        for table in self._tables:
+        self._carries.require_bound(results)
+        for table in (x for x in self._tables if x.grows):
             at = self._carries.number_of(table.count)
             forbid(results[at] != table.size, reason="its lists do not have the length that was foreseen")
             results[at] = np.int64(table.size)

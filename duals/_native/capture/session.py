@@ -39,6 +39,7 @@ class Capture:
         self.places: dict[str, None] = {}  # of the loops that have been compiled as loops
         self.changing: list[str] = []  # those that have changed something outside
         self.frozen: list[Frozen] = []
+        self.witnessed: set[Any] = set()  # the doubts, each with its place, that have had a witness
         self.has_lists = False
         self.failures = collections.Counter[CodeType]()  # of recordings, by block
         self.plain_trips = 0  # that Python has made on constants

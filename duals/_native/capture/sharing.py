@@ -36,7 +36,7 @@ def give_up(reason: str) -> NoReturn:
 class _Spoiled(Tag):
     differentiates = False
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         give_up(ALIASED)
 
     elementwise = linear = bilinear = general = constant = control = effect = pin = look = _refuse

@@ -11,7 +11,8 @@ from duals._array.tracked import TrackedArray
 from duals._array.views import Cell, view_of
 from duals._core.tags import Tracer
 from duals._loops.schedule import Unforeseen
-from duals._native.capture.lists import Listed
+from duals._loops.staging import forbid
+from duals._native.capture.lists import GAP, Listed
 from duals._native.capture.sharing import ALIASED, give_up
 from duals._native.capture.state import State
 from duals._native.state.facts import Attribute, Slot
@@ -80,6 +81,7 @@ class Table(Replacement):
             super().__init__(listed, original, state)
         self._before = listed.cells, listed.filled, listed.tail, listed.samples
         self.samples, self.size, self.is_sized = list[Any](), len(listed), True
+        self.grows = False
 
     @property
     def count(self) -> Slot:
@@ -88,13 +90,14 @@ class Table(Replacement):
     def _close(self) -> None:
         listed = self.stand_in
         listed.cells, listed.filled, listed.tail, listed.samples = self._before
-        listed.is_open, listed.ring = False, None
+        listed.is_open, listed.ring, listed.gaps = False, None, None
 
     def open(self) -> None:
         self._close()
         self.stand_in.open(self.samples, max(self.size, 1) if self.is_sized else self.size + _RING)
         self.stand_in.ring = None if self.is_sized else range(self.size, self.size + _RING)
-        self.cells = self.stand_in.cells
+        self.stand_in.grows = self.grows
+        self.cells = (*self.stand_in.cells, *filter(None, [self.stand_in.gaps]))
 
     def undo(self) -> None:
         self._close()
@@ -103,7 +106,9 @@ class Table(Replacement):
     def finish(self) -> None:
         """If anything else holds the user's own list, that gets the items."""
         listed = self.stand_in
-        listed.is_open, listed.filled = False, np.int64(as_value(listed.filled))
+        if listed.gaps:
+            forbid(listed.gaps.value, reason=GAP)
+        listed.gaps, listed.is_open, listed.filled = None, False, np.int64(as_value(listed.filled))
         if self._slots and is_held(box := self._boxed(len(listed) > _MANY_ITEMS), 0):
             box[0][:] = listed.real()
             self._give_back(box[0])

@@ -106,7 +106,7 @@ def _leaf(xs: Sequence[Any]) -> Leaf:
     asks_type = words & _TYPE_TESTS and words & _NUMBER_TYPES
     if (
         not shape
-        and (asks_type or (np.dtype(bool) in own and dtype != bool))
+        and (asks_type or (np.dtype(bool) in own and dtype.kind != "b"))
         and len({x.__class__ for x in xs}) > 1
     ):
         raise Misfit("the type of a number")
@@ -118,12 +118,8 @@ def _leaf(xs: Sequence[Any]) -> Leaf:
 def is_open(kind: type) -> bool:
     if containers.is_container(kind):
         return not containers.can_have_attributes(kind)
-    return (
-        kind is SimpleNamespace
-        or kinds.is_users_class(kind)
-        and kinds.built_on(kind) is object
-        and kinds.can_be_copied(kind, object)
-    )
+    is_users = kinds.is_users_class(kind) and kinds.built_on(kind) is object
+    return kind is SimpleNamespace or (is_users and kinds.can_be_copied(kind, object))
 
 
 def contents(x: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
@@ -188,7 +184,8 @@ def filled(template: Template, items: Iterator[Any]) -> Any:
     children = [filled(child, items) for child in template.children]
     if containers.is_container(template.kind):
         return containers.made(template.kind, template.keys, children)
-    instance: Any = kinds.built_on(template.kind).__new__(template.kind)
+    base: Any = kinds.built_on(template.kind)
+    instance = base.__new__(template.kind)
     for name, child in zip(template.keys or (), children, strict=True):
         containers.set_attribute(instance, name, child)
     return instance

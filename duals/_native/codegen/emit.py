@@ -91,7 +91,7 @@ def _branch_of(expr: Expr, module: Module) -> Expr | None:
 
 
 def _join(body: Body, condition: Expr, selects: list[Expr]) -> None:
-    """By a jump, so that the next trip need not wait for the condition. LLVM moves each arm's work into it."""
+    """By a jump, so that the next trip need not wait for the condition. LLVM moves the arms into it."""
     first, second, join, ways = body.name(), body.name(), body.name(), dict[Expr, list[str]]()
     for x in selects:
         ways[x] = [ways[arg][at] if arg in ways else body.use(arg) for at, arg in enumerate(x.args[1:])]
@@ -106,8 +106,9 @@ def _join(body: Body, condition: Expr, selects: list[Expr]) -> None:
 
 def _block(module: Module, block: Block) -> Body:
     body = Body(module)
-    for condition, run in itertools.groupby(block.exprs, lambda x: _branch_of(x, module)):
-        _join(body, condition, exprs) if (exprs := list(run)) and condition else body.compute(exprs)
+    for branch, run in itertools.groupby(block.exprs, lambda x: _branch_of(x, module)):
+        exprs = list(run)
+        body.compute(exprs) if branch is None else _join(body, branch, exprs)
         for expr in filter(module.slots.__contains__, exprs):
             body.lines.append(f"store {expr.type} {body.use(expr)}, ptr {body.op(body.slot(expr))}")
     flags = {GUARD_FAILED: "false", SAW_NAN: "false", ON_A_TIE: "false"}

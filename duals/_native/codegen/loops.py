@@ -1,4 +1,4 @@
-"""LLVM text for a loop: the function that makes its trips, beside the code of its body, and the call of that."""
+"""LLVM text for a loop: the function that makes its trips, beside its body, and the call of that."""
 
 from duals._native.codegen.body import INTERRUPTED, Body, Module
 from duals._native.plan.loops import Repeat, Trip
@@ -61,7 +61,7 @@ class RepeatBody(_Glue):
 
 
 class TripsBody(_Glue):
-    """``i16 trips(ptr given, i64 stop, i1 exits)``. It returns the flags, and leaves the state in its place."""
+    """``i16 trips(ptr given, i64 stop, i1 exits)``. It returns the flags, and updates the state."""
 
     def __init__(self, module: Module, trip: Trip) -> None:
         super().__init__(module)

@@ -81,6 +81,8 @@ class Program:
     The body of a loop that is native throughout has no `run`: its code `makes_trips`.
     """
 
+    trip: Trip
+
     def __init__(
         self, graph: Graph, results: Sequence[GraphNode], careful: bool, makes_trips: bool = False
     ) -> None:

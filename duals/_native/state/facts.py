@@ -244,7 +244,7 @@ class Length(Fact):
     def added(self) -> list[Any]:
         """The items after those that it had, if those are still there."""
         is_kept = all(map(operator.is_, self.holder, self._saved))
-        return self.holder[len(self._saved) :] if is_kept else []  # type: ignore[no-any-return]
+        return self.holder[len(self._saved) :] if is_kept else []
 
     def restore(self) -> None:
         self.holder[:] = self._saved

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from duals._adapt.session import session
 from duals._core.conventions import POLE, quiet
 from duals._core.notes import Notes
 from duals._core.tags import running_trace
@@ -18,6 +19,7 @@ from duals.errors import DerivativeLostError, SingularPointError
 _KINDS = ("foreign", "tolerance", "decision", "text", "convention", "spectrum")  # the likeliest cause first
 _SHIFT = 1e-3
 _FEW_ZEROS = 8
+_MOST_PLACES = 3  # that a message names for one kind of doubt
 _DECISIONS = {"decision", "tolerance"}
 _CAUGHT = "f has caught this error, and gone on to a result that a plain call does not give."
 
@@ -27,6 +29,8 @@ def confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> 
     if trace := running_trace():  # `jit` or a loop follows it with a plain call, which comes here again
         return trace.note_unconfirmed(notes)
     quiet().run(_confirm, call, notes, order, along)
+    if session.capture:
+        session.capture.witnessed.update((x, place) for x, places in notes.doubts.items() for place in places)
 
 
 def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
@@ -38,7 +42,7 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
         if kinds:
             centre = line.derivatives(0.0)
             is_repeatable, slack = _agree(centre[0], line.values, eps**0.6), largest([centre[1]])
-            pole = line.tags[-1].pole or " and ".join(line.notes.doubts.get(POLE, ()))
+            pole = line.tags[-1].pole or " and ".join(line.notes.doubts.get(POLE, [])[:_MOST_PLACES])
         if kinds and is_repeatable:
             differs = "foreign" in kinds and _differs_nearby(line, eps, slack)
             if notes.nan_mode == "reverse" and not np.isnan(centre).any():
@@ -151,7 +155,7 @@ def _at(place: str) -> str:
 def _causes(notes: Notes, pole: str) -> str:
     parts = ["The possible causes:"]
     for reason in sorted(notes.doubts, key=lambda reason: _KINDS.index(reason.kind)):
-        places = " and ".join(filter(None, notes.doubts[reason]))
+        places = " and ".join(filter(None, notes.doubts[reason][:_MOST_PLACES]))
         places = (pole or places) if reason is POLE else places
         parts.append(f"- {reason.what}{_at(places)}. {reason.way_out}")
     return "\n".join([*parts, "If a part is meant as a constant, pass it through duals.stop_gradient."])
