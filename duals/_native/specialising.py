@@ -9,7 +9,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from duals._array.trees import flatten, kinds_in, unflatten
 from duals._array.trees.containers import PLAIN
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
-from duals._native.capture.session import Capture, capturing
+from duals._native.capture.session import Capture, Seen, capturing
 from duals._native.capture.sharing import require_unchanged
 from duals._native.misses import Unrolling, Unsettled, Untraceable
 from duals._native.run.engine import Bodies, native_loops, tried
@@ -52,7 +51,7 @@ class Lessons:
     level: int = INTS
     adapts: bool = False  # whether `f` does with a stand-in what only `adapt` can follow
     captures: bool = True  # whether Python's loops may be recorded, which may have failed
-    deciding: set[CodeType] = dataclasses.field(default_factory=set)  # short loops that have made guards
+    seen: Seen = dataclasses.field(default_factory=lambda: Seen(set(), {}))
     unrolled: dict[str, None] = dataclasses.field(
         default_factory=dict
     )  # the loops that have not been, and why
@@ -175,9 +174,7 @@ class _Attempt:
         self._before = self._during = before = Snapshot(
             self._roots, self._others, lessons.names, lessons.opened
         )
-        self._capture = (
-            Capture(before, lessons.deciding) if lessons.captures and "loops" in before.asks else None
-        )
+        self._capture = Capture(before, lessons.seen) if lessons.captures and "loops" in before.asks else None
         self._adapts = lessons.adapts or self._capture is not None
         self._trace = Trace(not self._adapts, lessons.guards_doubts, engine, lessons.needs_values)
         self._trace.bodies, self._trace.unrolled = lessons.bodies, lessons.unrolled
@@ -269,7 +266,7 @@ class _Attempt:
         if self._notes.has_labels:
             raise Untraceable(f"{LABELS.what}. {LABELS.way_out.rstrip('.')}")
         results, f = [], self._f
-        capture = Capture(self._before, self._lessons.deciding) if self.has_loops and not caught else None
+        capture = Capture(self._before, self._lessons.seen) if self.has_loops and not caught else None
         try:
             with self._running(capture), Errors() as plain:
                 if caught:

@@ -24,6 +24,9 @@ sign, signbit = Constant(np.sign), Constant(np.signbit)
 floor_divide, spacing = Constant(np.floor_divide), Constant(np.spacing)
 
 
+NO_ARRAY = object()  # for a result that compiled code can only return, such as a sparse matrix
+
+
 def _detach(x: Value, *, dtype: Any = None) -> Value:
     """A fresh copy, perhaps in another dtype."""
     return np.array(x, dtype=dtype)[()]
@@ -32,7 +35,7 @@ def _detach(x: Value, *, dtype: Any = None) -> Value:
 def _opaque(*operands: Value, function: Callable[..., Any], name: str, gives: Value = None) -> Value:
     """Any function of the values alone, such as `argsort`. `jit` calls it again, and reports it by `name`.
 
-    One that would fail on made-up values says what it `gives`: an array of the same form.
+    One that would fail on made-up values says what it `gives`: an array of the same form, or `NO_ARRAY`.
     """
     return function(*operands)
 

@@ -1,11 +1,13 @@
 """One Python loop as the operation `loop`: recorded until its carries are known, and then run."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from duals._array.decisions import weigh_size
 from duals._core.conventions import quiet
 from duals._core.forms import emptied
 from duals._core.notes import Notes, Setting, current
@@ -17,7 +19,7 @@ from duals._loops.paths import Recorded, stage
 from duals._loops.pruning import effects, narrowed, nothing
 from duals._loops.routine import Routine, Variable, form_of
 from duals._loops.schedule import Unforeseen
-from duals._loops.staging import Staging, forbid
+from duals._loops.staging import Abandoned, Staging, doubted, forbid
 from duals._loops.totals import independent_scan, stride_of
 from duals._native.capture.carries import Carries
 from duals._native.capture.lists import Listed, Wanted
@@ -62,6 +64,7 @@ class Recording:
 
     staging: Staging  # of the body, while that runs
     _varies: list[bool]  # which carries have derivatives
+    _is_hopeful: bool  # whether that is a guess which marks more than have any at first
     _tags: set[Tag]
 
     def __init__(
@@ -131,17 +134,29 @@ class Recording:
                     raise
                 self._make_room(wanted.with_traceback(None))  # whose frames would hold the list
                 continue
-            carries, before = self._carries, (self._varies, self._tags)
-            marks = [False, *self._varies, *map(is_active, recorded.captured)]
-            self._varies = recorded.routine.settled(marks, slopes=True)[1 : 1 + len(carries.first)]
-            self._tags = self._tags | tags_of(recorded.captured)
-            if not carries.has_layout:
+            except Abandoned as abandoned:
+                if abandoned.staging is not self.staging or not self._is_hopeful:
+                    raise
+                self._varies, self._is_hopeful = list(map(is_active, self._carries.first)), False
+                continue
+            if not self._carries.has_layout:
                 self._lay_out()
-            elif carries.has_all_edges() and before == (self._varies, self._tags):
+            elif self._carries.has_all_edges() & self._has_right_marks(recorded):
                 if all(table.is_sized for table in self._tables):
                     return recorded
                 self._resize(recorded)
         raise Unforeseen("each recording of it shows something new")
+
+    def _has_right_marks(self, recorded: Recorded) -> bool:
+        """It does no harm to mark a carry that has no derivative, but for the doubts about its tests."""
+        first, routine, (varies, tags) = self._carries.first, recorded.routine, (self._varies, self._tags)
+        marks = [False, *map(is_active, (*first, *recorded.captured))]
+        self._varies = routine.settled(marks, slopes=True)[1 : 1 + len(first)]
+        self._tags, self._is_hopeful = tags | tags_of(recorded.captured), False
+        self._capture.marks[self._key] = self._varies
+        has_doubts = any(step.operation in (doubted, weigh_size) for step in routine.all_steps())
+        is_enough = all(map(operator.eq if has_doubts else operator.ge, varies, self._varies))
+        return is_enough and tags == self._tags
 
     def _begin(self) -> None:
         """From a guess: what it assigns is carried, but an operator in place leaves a name with its array."""
@@ -157,7 +172,11 @@ class Recording:
 
     def _lay_out(self) -> None:
         self._carries.lay_out()
-        self._varies = [bool(self._tags) and x.dtype.kind in "fc" for x in self._carries.first]
+        first = self._carries.first
+        self._key = self._blocks[0].__code__, bool(self._tags), *map(is_active, first)
+        hoped = [bool(self._tags) and x.dtype.kind in "fc" for x in first]
+        self._varies = self._capture.marks.get(self._key, hoped)
+        self._is_hopeful = self._varies != list(map(is_active, first))
 
     def _recorded(self) -> Recorded:
         forms = [form_of(Variable(x.shape, x.dtype)) for x in self._carries.first]

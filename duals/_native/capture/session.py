@@ -3,9 +3,9 @@
 import collections
 import contextlib
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,13 +28,20 @@ _SPECIAL |= {"__set__", "__rmatmul__", "__complex__", "__array__", "__array_ufun
 _SPECIAL -= {"__builtins__", "__spec__", "__loader__", "__dict__", "__class__", "__all__"}
 
 
+class Seen(NamedTuple):
+    """What earlier runs of `f` have shown of its loops, by their blocks."""
+
+    deciding: set[CodeType]  # those that have made guards when they were unrolled
+    marks: dict[Hashable, list[bool]]  # which carries have had derivatives
+
+
 class Capture:
-    """`outside` has what `f` can reach. The loops whose blocks are `deciding` have made guards before."""
+    """`outside` has what `f` can reach."""
 
     blocks = Blocks
 
-    def __init__(self, outside: Snapshot, deciding: set[CodeType]) -> None:
-        self.outside, self.deciding = outside, deciding
+    def __init__(self, outside: Snapshot, seen: Seen) -> None:
+        self.outside, (self.deciding, self.marks) = outside, seen
         self.recordings: list[Any] = []  # of the loops whose bodies are running, from the outermost
         self.places: dict[str, None] = {}  # of the loops that have been compiled as loops
         self.changing: list[str] = []  # those that have changed something outside

@@ -32,7 +32,7 @@ from duals._native.trace import arms, loops, weak
 from duals._native.trace.patches import Patches
 from duals._native.trace.resting import Resting
 from duals._native.trace.traced import Traced, TracedObject
-from duals._rules.constant import isnan
+from duals._rules.constant import NO_ARRAY, isnan
 from duals._rules.structure import anywhere
 
 MOST_NODES = 300_000  # beyond this, compiling takes longer than it is likely to save
@@ -229,6 +229,8 @@ class Trace(Tag):
                 v.item() if type(x) is Traced and x.weak else v for x, v in zip(operands, values, strict=True)
             ]
         is_unknown = _has_hollow(operands)
+        if is_unknown and params.get("gives") is NO_ARRAY:
+            return NO_ARRAY, True
         if is_sampled(operation) and is_unknown and not self.is_a_body:
             self._need_values()
         may_skip = not (must or self._engine or is_sampled(operation))

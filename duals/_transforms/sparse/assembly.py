@@ -8,7 +8,7 @@ import numpy as np
 
 from duals._core.tags import Tracer, is_active
 from duals._core.types import Shape, Value
-from duals._rules.constant import opaque
+from duals._rules.constant import NO_ARRAY, opaque
 from duals._rules.indexing import gather
 from duals._rules.structure import concatenate, reshaped
 from duals._transforms.dense import in_precision
@@ -115,7 +115,7 @@ def called(function: Callable[..., Any], inputs: Leaves, *values: Value) -> Any:
     """``function(*values)``. Under `jit` it runs in every call, even if all of `values` are constants."""
     traced = [x for x in inputs if isinstance(x, Tracer)]
     if not traced or any(isinstance(x, Tracer) for x in values):
-        return opaque(*values, function=function, name="csr_array")
+        return opaque(*values, function=function, name="csr_array", gives=NO_ARRAY)
     return opaque(
         traced[0], *values, function=lambda _, *values: function(*map(np.array, values)), name="csr_array"
     )
