@@ -67,7 +67,9 @@ class _Writer:
 
     def __init__(self, seed, style):
         self.rng, self.style, self.loops = random.Random(f"{style} {seed}"), style, 0
+        self.most_loops = 1 if style == "hidden" else 2  # nested loops take long to unroll
         self.states = self.rng.sample(sorted(STATES), self.rng.randint(1, 3))
+        self.is_free = style in ("aliases", "hidden")  # to do what cannot be recorded
         self.before, self.results = [], []
         self.places = ["a", "b", "c", *(x for kind in self.states for x in STATES[kind][1])]
 
@@ -131,8 +133,9 @@ class _Writer:
         choices += [f"{u} = {array}", f"{u} *= 0.5; {u} += 0.4 * ({array})", f"{u}[0] = {number}"]
         choices += [f"{u}[1:] = 0.9 * {u}[:-1]", f"{u}[:] = {array}"]
         choices += self.having(tuple=[f"pair = pair[1], {number}"] * 2, box=[f"c = box.push({number})"] * 2)
-        choices += self.having(list=["cells = [0.5 * x + 0.1 * a for x in cells]"])
-        choices += self.having(dict=[f"state = {{'x': state['y'], 'y': {number}}}"])
+        cells, state = ("cells =", "state =") if self.is_free else ("cells[:] =", "state |=")
+        choices += self.having(list=[f"{cells} [0.5 * x + 0.1 * a for x in cells]"])
+        choices += self.having(dict=[f"{state} {{'x': state['y'], 'y': {number}}}"])
         if scope["is_regular"]:
             choices += self.having(path=[f"path.append({number})"] * 4, rows=[f"rows.append({array})"] * 3)
             choices += self.having(rows=[f"rows.append({u}.copy())"])
@@ -197,7 +200,7 @@ class _Writer:
         ).split("; ")
 
     def branch(self, scope):
-        scope = scope | {"is_regular": self.style in ("aliases", "hidden"), "ifs": scope["ifs"] + 1}
+        scope = scope | {"is_regular": self.is_free, "ifs": scope["ifs"] + 1}
         lines = [f"if {self.test(scope)}:", *_indented(self.block(scope, 2))]
         for head in self.pick([], ["else:"], [f"elif {self.test(scope)}:", "else:"]):
             lines += [head, *_indented(self.block(scope, 1))]
@@ -211,7 +214,7 @@ class _Writer:
 
     def block(self, scope, most):
         kinds = [self.assignment] * 6 + [self.branch] * 2 * (self.style != "plain" and scope["ifs"] < 2)
-        kinds += [self.loop, self.call][: 1 + (self.style != "plain")] * (scope["depth"] < 2 > self.loops)
+        kinds += [self.loop, self.call][: 1 + (self.style != "plain")] * (self.loops < self.most_loops)
         kinds += [self.jump] * 3 * scope["jumps"]
         kinds += {"aliases": [self.aliasing] * 6, "hidden": [self.hiding] * 3}.get(self.style, [])
         return [line for _ in range(self.rng.randint(1, most)) for line in self.pick(*kinds)(scope)]
@@ -242,8 +245,7 @@ class _Writer:
     def loop(self, scope):
         self.loops += 1
         head, numbers, indices, is_fixed = self.head(scope)
-        is_free = self.style in ("aliases", "hidden")
-        jumps = self.style == "jumps" or (is_free and self.rng.random() < 0.3)
+        jumps = self.style == "jumps" or (self.is_free and self.rng.random() < 0.3)
         inner = {
             "numbers": scope["numbers"] + numbers,
             "indices": scope["indices"] + indices,
@@ -251,7 +253,7 @@ class _Writer:
             "ifs": scope["ifs"],
             "jumps": jumps,
             "is_regular": not scope["depth"]
-            and (is_free or (scope["is_regular"] and is_fixed and not jumps)),
+            and (self.is_free or (scope["is_regular"] and is_fixed and not jumps)),
         }
         lines, body = head.split("; "), self.block(inner, 2 if scope["depth"] else 4)
         lines += _indented(self.assignment(inner) + body)

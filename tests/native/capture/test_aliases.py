@@ -251,6 +251,16 @@ def best_row_is_a_view(p, data):
     return best.sum()
 
 
+@program
+def list_written_by_index_and_on_a_branch(p, data):
+    cells = twin = [p[1], 0.5, -0.2]
+    for i, y in enumerate(data):
+        cells[i % 3] = y * p[2]
+        if i > 30:
+            twin[0] = np.sin(twin[1] + p[0])
+    return np.dot(cells, p) + twin[0]
+
+
 @pytest.mark.parametrize("transform", ["value", "grad"])
 @pytest.mark.parametrize("f", program)
 def test_right(f, transform):

@@ -186,6 +186,24 @@ def masked_write(p, data):
     return u.sum()
 
 
+@program
+def while_that_appends_constants(p, data):
+    i, path = 0, [0.4, p[0]]
+    while i < 35:
+        i += 1
+        path.append(0.3)
+    return np.sum(np.sin(path))
+
+
+@program
+def list_written_by_index_and_as_a_whole(p, data):
+    cells = [p[1], 0.5, -0.2]
+    for i, y in enumerate(data):
+        cells[i % 3] += y * p[0]
+        cells[:] = [0.5 * x for x in cells]
+    return cells[0]
+
+
 @pytest.mark.parametrize("f", program)
 def test_compiles_whole(f):
     assert_one_program(checked(f, "grad"))
