@@ -15,6 +15,10 @@ class ListStandIn:
         """The list itself, for which it stands from now on."""
         raise NotImplementedError
 
+    def rows(self) -> Any:
+        """The form of its items and the one array that has them all, or None if there is no such array."""
+        raise NotImplementedError
+
     def length(self) -> Any:
         """An int, or the stand-in for one."""
         raise NotImplementedError

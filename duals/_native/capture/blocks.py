@@ -19,7 +19,7 @@ from duals._adapt.rewriting.rewriter import PARAMETER, direct_hook
 from duals._native.capture.liveness import SCOPES, Liveness, Names, bound, declared, own_nodes
 
 _BLOCK, _TEST, _EXIT, _LIST = "<block>", "<test>", "<exit>", "<list>"
-_SEE_THE_FRAME = {"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe"}
+_SEE_THE_FRAME = {"locals", "vars", "dir", "eval", "exec"}
 _SEQUENCES = {"range", "zip", "enumerate", "reversed", "product", "ndindex", "pairwise", "count"}
 _SEQUENCES |= {"combinations", "permutations", "tqdm", "trange"}
 _CONSUMERS = {"sum", "fsum", "prod", "min", "max", "list", "tuple", "sorted", "fromiter", "any", "all"}
@@ -65,7 +65,8 @@ def _leaves(nodes: list[Any]) -> bool:
 def _can_be_split(function: Any) -> bool:
     body = function.body if isinstance(function.body, list) else [function.body]
     waits = _has(body, (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith, ast.TryStar))
-    return not waits and _SEE_THE_FRAME.isdisjoint(map(_called, own_nodes(body)))
+    called = filter(None, map(_called, own_nodes(body)))
+    return not waits and not any(name in _SEE_THE_FRAME or name.endswith("frame") for name in called)
 
 
 class Blocks(ast.NodeTransformer):

@@ -24,6 +24,7 @@ from duals._native.capture.templates import (
     Node,
     Template,
     aligned,
+    blank,
     filled,
     is_array,
     is_numeric,
@@ -38,7 +39,6 @@ from duals._rules.structure import along, concatenate, converted, stack, where
 
 GAP = "a None in one of its lists is read, or stays"
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_DIFFER = "the items of a list have no one form, on account of {}"
 
 
 class Wanted(BaseException):
@@ -47,7 +47,8 @@ class Wanted(BaseException):
     recording: Any
 
     def __init__(self, holder: Any, items: list[Any], grows: bool = False) -> None:
-        self.holder, self.items, self.grows = holder, items, grows
+        self.holder, self.grows = holder, grows
+        self.items = [blank(_form(items))] if items else []  # the items themselves die with the recording
 
 
 def _rows(x: Value, span: Any) -> Value:
@@ -59,10 +60,11 @@ def _link(*tables: Any) -> None:
         one.members.append(Memory(other))
 
 
-def _stacked(leaf: Leaf, items: Any) -> Value:
-    if not any(issubclass(type(x), Handle) for x in items):
-        return np.array(items, leaf.dtype)
-    return stack(*map(leaf.value_of, items), axis=-1 - len(leaf.shape))
+def _form(items: list[Any]) -> Template:
+    try:
+        return aligned(items, every=True)
+    except Misfit as misfit:
+        raise Unforeseen(f"the items of a list have no one form, on account of {misfit}") from None
 
 
 def _as_array(template: Template, tables: Iterator[Value]) -> Value:
@@ -91,7 +93,6 @@ class Listed(ListStandIn, Stateful):
         "grows",
         "is_open",
         "ring",
-        "samples",
         "tail",
         "template",
     )
@@ -104,31 +105,25 @@ class Listed(ListStandIn, Stateful):
         self.cells: tuple[Cell, ...] = ()
         self.gaps: Cell | None = None  # the rows that still stand for a None, which no one may read
         self.filled: Any = np.int64(0)
-        self.samples: list[Any] = []  # items that show the form of all
+        self.template: Any = None  # of the rows
 
     def open(self, samples: list[Any], size: int) -> None:
         """Move all the items to tables with `size` rows."""
         tail, count, self.gaps = self.tail, int(self.filled), None
-        if samples and any(gaps := [x is None for x in tail]):
-            template = aligned(samples, every=True)
-            blank = filled(template, (x.for_user(zeros(x.shape, x.dtype)) for x in leaves_of(template)))
-            tail = [blank if x is None else x for x in tail]
+        known = [*samples, *([blank(self.template)] if count else [])]
+        if known and any(gaps := [x is None for x in tail]):
+            tail = [known[0] if x is None else x for x in tail]
             self.gaps = Cell(np.pad(gaps, (count, size - count - len(tail))))
-        distinct = (
-            list({type(x): x for x in tail}.values()) if set(map(type, tail)) <= {float, np.float64} else tail
+        are_floats = set(map(type, tail)) <= {float, np.float64}
+        self.template = template = _form(
+            [*known, *({type(x): x for x in tail}.values() if are_floats else tail)]
         )
-        self.samples = [*self.samples, *samples]
-        try:
-            self.template = template = aligned([*self.samples, *distinct], every=True)
-        except Misfit as misfit:
-            raise Unforeseen(_DIFFER.format(misfit)) from None
-        self.samples += distinct[:1] + distinct[-1:]
         columns = list(zip(*(leaves_in(template, x) for x in tail), strict=True))
         self._capture.freeze(x for item in tail for x in mutables_in(template, item))
         cells = []
         for at, leaf in enumerate(leaves_of(template)):
             parts = [converted(_rows(self.cells[at].value, slice(count)), leaf.dtype)] if count else []
-            parts += [_stacked(leaf, columns[at])] if tail else []
+            parts += [leaf.stacked(columns[at])] if tail else []
             parts += [zeros((size - count - len(tail), *leaf.shape), leaf.dtype)] * (size > count + len(tail))
             cells.append(cell := Rows(concatenate(*parts, axis=-parts[0].ndim) if parts[1:] else parts[0]))
             for x in filter(is_array, columns[at] if tail else ()):
@@ -161,18 +156,14 @@ class Listed(ListStandIn, Stateful):
         for leaf, cell in zip(leaves_of(self.template), self.cells, strict=True):
             value = row(cell.value, at) if isinstance(at, Tracer) else _rows(cell.value, int(at))
             items.append(x := leaf.for_user(value))
-            if leaf.shape:
+            if is_array(x):
                 share(Memory.of(x), Memory(cell), self._capture.frozen)
         item = filled(self.template, iter(items))
         self._capture.freeze(mutables_in(self.template, item))
         return item
 
     def _write(self, at: Value, item: Any) -> None:
-        try:
-            fits = aligned([*self.samples, item], every=True) == self.template
-        except Misfit as misfit:
-            give_up(_DIFFER.format(misfit))
-        if not fits:
+        if _form([blank(self.template), item]) != self.template:
             self._capture.ask_for(Wanted(self, [item]))
         self._capture.freeze(mutables_in(self.template, item))
         if self.gaps:
@@ -200,6 +191,11 @@ class Listed(ListStandIn, Stateful):
     def __iadd__(self, items: Any) -> "Listed":
         self.extend(items)
         return self
+
+    def rows(self) -> tuple[Leaf, Value] | None:
+        if self.is_open or self.tail or not self.filled or type(self.template) is not Leaf:
+            return None
+        return self.template, _rows(self.cells[0].value, slice(int(self.filled)))
 
     def length(self) -> Any:
         return as_number(self.filled + len(self.tail))
@@ -236,7 +232,7 @@ class Listed(ListStandIn, Stateful):
             return [self[at] for at in places]
         part = Listed(self._capture, list(self.tail))
         if self.cells:
-            part.template, part.samples = self.template, self.samples
+            part.template = self.template
             part.cells = tuple(Rows(_rows(_rows(x.value, slice(int(self.filled))), key)) for x in self.cells)
             for old, new in zip(self.cells, part.cells, strict=True):
                 _link(old, new)
@@ -254,7 +250,6 @@ class Listed(ListStandIn, Stateful):
         if self.is_open:
             give_up("it uses a list that grows in another way than by an index or by append")
         self.tail[:0], self.filled, self.cells = map(self._item, range(self.filled)), np.int64(0), ()
-        self.samples = []
         return self.tail
 
     def whole(self) -> Any:
@@ -268,8 +263,9 @@ class Listed(ListStandIn, Stateful):
         return wrap(array) if isinstance(array, Tracer) else np.array(array)
 
     def reduced(self, function: Any) -> Any:
-        if type(rows := self.whole()) is list or type(leaf := self.template) is not Leaf or self.tail:
+        if not self.rows() or (leaf := self.template).item:
             return None
+        rows = self.whole()
         if function is min or function is max:  # Python takes the first of equals, and has no rule for NaN
             if leaf.shape or leaf.dtype.kind == "c":
                 return None

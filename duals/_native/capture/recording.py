@@ -75,6 +75,7 @@ class Recording:
         self._dead = variables_of(blocks, site.dead)
         self._replacements: list[Replacement] = []
         self._failure: Exception | None = None
+        require_unchanged(capture.frozen)  # or the blame would fall on this loop
         unbind(self._dead)
         self.state = State(self._roots, capture.names)
 

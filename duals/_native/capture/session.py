@@ -13,11 +13,13 @@ from duals._adapt.session import session
 from duals._array.handle import Handle, unwrap
 from duals._array.python_numbers import as_number
 from duals._core.tags import is_staged
+from duals._core.types import Value
 from duals._loops.staging import forbid
 from duals._native.capture.blocks import Blocks
 from duals._native.capture.lists import Listed, Wanted
-from duals._native.capture.sharing import Frozen, give_up
+from duals._native.capture.sharing import Frozen, Rows, give_up
 from duals._native.capture.state import State
+from duals._native.capture.templates import Leaf
 from duals._native.state.snapshot import Snapshot
 from duals._rules.constant import logical_not
 
@@ -93,6 +95,11 @@ class Capture:
         listed = Listed(self, list(x))
         listed.open([], len(x))
         return listed[key]
+
+    def listed(self, item: Leaf, table: Value) -> Listed:
+        listed = Listed(self, [])
+        listed.template, listed.cells, listed.filled = item, (Rows(table),), np.int64(table.shape[0])
+        return listed
 
     def holds(self, container: Any, key: Any) -> Any:
         """``key in container``, for a staged `key`, with no decision."""

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from duals._adapt.arrays.lists import ListStandIn
 from duals._adapt.arrays.promotable import PromotableArray, PromotedArray, family, hold, root_of
 from duals._array.handle import Handle, unwrap
 from duals._array.tracked import make_handle
@@ -148,15 +149,20 @@ class Frozen:
 
     def __init__(self, thing: Any) -> None:
         self.thing = thing
-        self._before = self._array().copy("K") if isinstance(thing, Memory) else contents(thing)[1]
+        self._before = self._array().copy("K") if isinstance(thing, Memory) else self._items()
 
     def _array(self) -> Value:
         return getattr(self.thing.holder, "_array", self.thing.holder)
 
+    def _items(self) -> list[Any]:
+        if issubclass(type(x := self.thing), ListStandIn):
+            return [x.filled, *(cell.value for cell in x.cells), *x.tail]
+        return contents(x)[1]
+
     def holds(self) -> bool:
         if isinstance(self.thing, Memory):
             return same_bits(self._array(), self._before)
-        items = contents(self.thing)[1]
+        items = self._items()
         return len(items) == len(self._before) and all(map(operator.is_, items, self._before))
 
 

@@ -79,7 +79,7 @@ class Table(Replacement):
         self.stand_in, self._slots = listed, []
         if original is not None:
             super().__init__(listed, original, state)
-        self._before = listed.cells, listed.filled, listed.tail, listed.samples
+        self._before = listed.cells, listed.filled, listed.tail, listed.template
         self.samples, self.size, self.is_sized = list[Any](), len(listed), True
         self.grows = False
 
@@ -89,7 +89,7 @@ class Table(Replacement):
 
     def _close(self) -> None:
         listed = self.stand_in
-        listed.cells, listed.filled, listed.tail, listed.samples = self._before
+        listed.cells, listed.filled, listed.tail, listed.template = self._before
         listed.is_open, listed.ring, listed.gaps = False, None, None
 
     def open(self) -> None:

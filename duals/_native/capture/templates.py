@@ -16,9 +16,10 @@ from duals._array.views import is_scalar, layout_of
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import is_weak
 from duals._core.types import DType, Shape, Value
+from duals._loops.constants import zeros
 from duals._native.state import kinds
 from duals._native.state.facts import MISSING
-from duals._rules.structure import cast, converted
+from duals._rules.structure import cast, converted, stack
 
 _DEEPEST = 12
 # With these words, code may tell 1 from 1.0; and an array from its copy in C order.
@@ -35,12 +36,22 @@ class Leaf(NamedTuple):
     shape: Shape
     dtype: DType
     is_pythons: bool
+    item: "Leaf | None" = None  # if it is a long list of numbers, or of such lists
 
     def value_of(self, x: Any) -> Value:
+        if self.item:
+            return converted(rows[1], self.dtype) if (rows := _rows_of(x)) else self.item.stacked(x)
         value = as_value(x).copy("K") if type(x) is PromotableArray else as_value(x)
         return cast(value, dtype=self.dtype) if is_weak(value) else converted(value, self.dtype)
 
+    def stacked(self, items: Sequence[Any]) -> Value:
+        if not any(issubclass(type(x), Handle | list | ListStandIn) for x in items):
+            return np.array(items, self.dtype)
+        return stack(*map(self.value_of, items), axis=-1 - len(self.shape))
+
     def for_user(self, value: Value) -> Any:
+        if self.item:
+            return session.capture.listed(self.item, value)
         if type(value) is np.ndarray and value.ndim:
             return adopt([value.copy()])
         x = value[()] if type(value) is np.ndarray else wrap(value)
@@ -115,6 +126,20 @@ def _leaf(xs: Sequence[Any]) -> Leaf:
     return Leaf(shape, dtype, not own)
 
 
+def _rows_of(x: Any) -> Any:
+    return x.rows() if issubclass(type(x), ListStandIn) else None
+
+
+def _long_list(xs: Sequence[Any]) -> Leaf | None:
+    """If a loop has filled one of `xs` with numbers, it stays one array."""
+    found = list(map(_rows_of, xs))
+    if not any(found) or not all(isinstance(x, list) for x in xs) or len(set(map(len, xs))) > 1:
+        return None
+    items = [y for x, rows in zip(xs, found, strict=True) for y in ([blank(rows[0])] if rows else x)]
+    is_plain = type(item := aligned(items, every=True)) is Leaf and (item.item or not item.shape)
+    return Leaf((len(xs[0]), *item.shape), item.dtype, False, item) if is_plain else None  # type: ignore[union-attr,arg-type]
+
+
 def is_open(kind: type) -> bool:
     if containers.is_container(kind):
         return not containers.can_have_attributes(kind)
@@ -135,6 +160,8 @@ def aligned(xs: Sequence[Any], every: bool = False, depth: int = _DEEPEST) -> Te
     is_same, are_numbers = all(_is_same(x, xs[0]) for x in xs), all(map(is_numeric, xs))
     if are_numbers and (every or not is_same):
         return _leaf(xs)
+    if (every or not is_same) and (leaf := _long_list(xs)):
+        return leaf
     kind, *others = {list if issubclass(type(x), ListStandIn) else type(x) for x in xs}
     can_open = not others and is_open(kind) and depth
     if is_same and not (every and can_open):
@@ -165,10 +192,9 @@ def leaves_in(template: Template, x: Any) -> list[Any]:
 
 
 def mutables_in(template: Template, x: Any) -> list[Any]:
+    found = parts(template, x)
     return [
-        item
-        for part, item in parts(template, x)
-        if isinstance(part, Node) and not issubclass(part.kind, tuple)
+        y for part, y in found if (part.item if isinstance(part, Leaf) else not issubclass(part.kind, tuple))
     ]
 
 
@@ -189,3 +215,8 @@ def filled(template: Template, items: Iterator[Any]) -> Any:
     for name, child in zip(template.keys or (), children, strict=True):
         containers.set_attribute(instance, name, child)
     return instance
+
+
+def blank(template: Template) -> Any:
+    """Something of this form, with zeros."""
+    return filled(template, (x.for_user(zeros(x.shape, x.dtype)) for x in leaves_of(template)))

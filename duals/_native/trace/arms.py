@@ -9,7 +9,7 @@ from duals._array.decisions import weigh_size
 from duals._core.tags import TABLE
 from duals._core.types import Value
 from duals._loops.loop import Values
-from duals._loops.routine import Routine, Step, Variable, applied
+from duals._loops.routine import Routine, Step, applied
 from duals._loops.schedule import call
 from duals._loops.staging import doubted, forbid
 from duals._native.ir.scalars import is_native
@@ -55,8 +55,8 @@ def without_a_branch(arm: Routine, exits: bool, start: Value, stop: Value, *valu
             operands[0] = where(is_taken, operands[0], np.inf)
         elif step.is_effect:
             operands[0] = logical_and(operands[0], is_taken)
-        for at, x in enumerate(step.indices, 1):
-            operands[at] = where(is_taken, operands[at], x.dtype.type(0)) if type(x) is Variable else x
+        elif step.operation is gather and step.is_check:
+            operands[1:] = (where(is_taken, x, x.dtype.type(0)) for x in operands[1:])
         return applied(step, operands)
 
     if isinstance(is_taken, Traced):

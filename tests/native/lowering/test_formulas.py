@@ -1,5 +1,7 @@
 """Library routines that compile to loops and formulas."""
 
+import functools
+
 import mpmath
 import numpy as np
 import pytest
@@ -214,12 +216,9 @@ def test_a_matrix_that_turns_singular_gets_the_plain_calls_answer():
         inverse(np.ones((9, 9)))
 
 
-def test_a_long_loop_of_small_solves_turns_to_lapack():
+def test_a_long_series_of_small_solves_turns_to_lapack():
     def iterate(a):
-        x = np.ones(6)
-        for step in range(15):
-            x = np.linalg.solve(a + step * np.eye(6), x)
-        return x
+        return functools.reduce(lambda x, k: np.linalg.solve(a + k * np.eye(6), x), range(15), np.ones(6))
 
     compiled, a = duals.jit(iterate), np.random.default_rng(0).normal(size=(6, 6))
     np.testing.assert_allclose(compiled(a), iterate(a), rtol=1e-10)
