@@ -18,8 +18,18 @@ from duals._loops.loop import ENDLESS, ZERO, Function, Values, looped, only_if, 
 from duals._loops.routine import Routine, Step, Variable, applied, form_of
 from duals._loops.schedule import call
 from duals._rules.constant import detach, logical_and
-from duals._rules.indexing import gather, last_writes, scatter
-from duals._rules.structure import anywhere, copy, expanded, reshape, reshaped, swapped, transpose, where
+from duals._rules.indexing import gather, index, last_writes, scatter
+from duals._rules.structure import (
+    along,
+    anywhere,
+    copy,
+    expanded,
+    reshape,
+    reshaped,
+    swapped,
+    transpose,
+    where,
+)
 
 
 class Lanes(NamedTuple):
@@ -59,6 +69,16 @@ def moved(x: Value, source: int, target: int) -> Value:
     axes = list(range(-x.ndim, 0))
     axes.insert(target, axes.pop(source))
     return x if source == target else transpose(x, axes=tuple(axes))
+
+
+def as_slice(indices: Values, size: int) -> slice | None:
+    """For one plain vector of evenly spaced places on an axis, as ``i + 1`` gives. It needs no look-ups."""
+    at = indices[0]
+    if len(indices) > 1 or type(at) is not np.ndarray or at.ndim != 1 or at.size < 2:
+        return None
+    first, last, step = int(at[0]), int(at[-1]), int(at[1]) - int(at[0])
+    is_even = step and min(first, last) >= 0 and max(first, last) < size and (np.diff(at) == step).all()
+    return slice(first, last + step if last + step >= 0 else None, step) if is_even else None
 
 
 def one_by_one(function: Function, count: int, values: Values, forms: Values) -> Values:
@@ -165,6 +185,8 @@ class Batch:
         lead = step.operands[0].ndim - len(indices) - step.params["trailing"]
         indices = [_padded(at, ndim) for at in indices]
         if step.operation is gather and not is_lanes(x):
+            if span := as_slice(indices, x.shape[lead]):
+                return moved(index(x, key=along(lead - x.ndim, span)), lead, 0)
             return moved(gather(x, *indices, **step.params), lead, 0)
         own = np.arange(self._count).reshape(-1, *(1,) * ndim)
         whole = moved(x.value if is_lanes(x) else copy(self.spread(x)), 0, lead)

@@ -9,13 +9,13 @@ import numpy as np
 from duals._core.types import Value
 from duals._loops import maps
 from duals._loops.constants import zeros
-from duals._loops.lanes import Lanes, moved
+from duals._loops.lanes import Lanes, as_slice, moved
 from duals._loops.loop import Values
 from duals._loops.pruning import checks, pruned
 from duals._loops.routine import Routine, Step, Variable, variables
 from duals._loops.staging import forbid
 from duals._rules.arithmetic import add, subtract
-from duals._rules.indexing import gather, index, scatter
+from duals._rules.indexing import gather, index, scatter, update
 from duals._rules.piecewise import remainder
 from duals._rules.structure import along, converted, copy, expanded, reshaped, total
 
@@ -140,6 +140,8 @@ def _written(x: Value, write: _Write, part: Value, *indices: Value) -> Value:
     part = reshaped(part, (count, *(1,) * (len(each) + 1 - part.ndim), *part.shape[1:]))
     part = moved(expanded(converted(part, x.dtype), (count, *each)), 0, lead)
     part = -part if write.sign < 0 else part
+    if span := as_slice(indices, x.shape[lead]):
+        return update(copy(x), part, key=along(lead - x.ndim, span), add=bool(write.sign))
     return scatter(copy(x), part, *indices, trailing=step.params["trailing"], add=bool(write.sign))
 
 

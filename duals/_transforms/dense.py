@@ -6,6 +6,7 @@ import numpy as np
 
 from duals._adapt.session import session
 from duals._array.boundary import refuse_if_too_large
+from duals._core.tags import running_trace
 from duals._core.types import Mode, Shape, Value
 from duals._rules.indexing import index
 from duals._rules.structure import along, concatenate, converted, copy, reshaped, transpose
@@ -115,12 +116,13 @@ def _pushes(
     size = entries(parts := owners(inputs))
     total = entries(parts, batch) if batch else size
     count, start = chunk or max(1, BUDGET // max(size, 1)), span.start
+    fewest = FEW_FOR_A_LOOP if running_trace() else 1  # each pass would run the loops again, to save little
     passes: list[Leaves] = []
 
     def next_pass(count: int) -> tuple[int, tuple[Leaves, Leaves, Leaves]]:
         refuse_if_too_large(count, size)
         seeds = joined(unit_vectors(parts, start, start + count, batch), inputs)
-        return count, push(function, inputs, seeds, (count,), may_shrink=count > 1 and chunk is None)
+        return count, push(function, inputs, seeds, (count,), may_shrink=count > fewest and chunk is None)
 
     while start < span.stop or not passes:
         count, (outputs, extras, tangents) = attempts(next_pass, count=min(count, span.stop - start))
