@@ -21,7 +21,7 @@ from duals._array.trees import map_leaves
 from duals._array.ufuncs import UFUNCS, call_ufunc
 from duals._core.conventions import sealed
 from duals._core.operations import PYTHON_NUMBERS
-from duals._core.tags import Tracer, expect, give_up, is_active, is_weak, pin, without_derivatives
+from duals._core.tags import Tracer, expect, give_up, is_active, is_staged, is_weak, pin, without_derivatives
 from duals._core.types import Value
 from duals._rules import constant
 from duals._rules.structure import cast
@@ -106,6 +106,8 @@ def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
         value = stored_value(self)
         a, b = (other, value) if reflected else (value, other)
         if divides:
+            if is_staged(divisor := without_derivatives(b)) and divisor.dtype.kind == "f":
+                divisor.tag.has_pythons_errors = True  # type: ignore[attr-defined]
             if expect(without_derivatives(b) == 0, False):
                 note_truth(b)
                 return pythons(1 if _is_whole(a) else 1.0, _pinned(b))  # which raises

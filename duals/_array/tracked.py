@@ -8,7 +8,7 @@ import numpy as np
 
 from duals._array.decisions import note_rounding, note_truth
 from duals._array.dispatch import call_function
-from duals._array.foreign.objects import for_text, plain, to_ndarray
+from duals._array.foreign.objects import for_text, is_muted, plain, to_ndarray
 from duals._array.handle import SCALARS, stored_value, unwrap, wrap
 from duals._array.indexing import getitem, setitem
 from duals._array.methods import Methods
@@ -62,7 +62,7 @@ class Tracked(Methods):
         return bool(pin(value if value.dtype == bool else constant.not_equal(value, 0)))
 
     def __int__(self) -> int:
-        return self.__trunc__()
+        return 0 if is_muted() and callers.is_formatting() else self.__trunc__()
 
     def __trunc__(self) -> int:
         return int(pin(constant.trunc(unwrap(self))))

@@ -143,7 +143,7 @@ def _followed(
         if abandoned.staging is not staging or abandoned.is_final:
             raise
         return _Path(staging.own_path(), None, abandoned.reason)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise_if_signalled(error)
         return _Path(
             staging.own_path(),

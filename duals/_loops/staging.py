@@ -94,18 +94,20 @@ class Staging(Tag):
 
     differentiates = False
     is_staging = keeps_loops = True
+    is_muted = False
     has_state = False  # whether the body may change what it did not make, since that is undone after each run
 
     def __init__(self, tags: Set[Tag], trips: int = 1, at_once: bool = False) -> None:
         self._varying = _Varying(self, tags)
         super().__init__(OUTSIDE.make_handle)
-        self._around = running_trace()
-        if self._around:
-            self._around.note_recording(at_once)
+        self.around = running_trace()
+        if self.around:
+            self.around.note_recording(at_once)
         # Among many trips, as among many entries, some comparisons are close by chance.
-        self.crowd: int = max(1, trips // _CROWD) * getattr(self._around, "crowd", 1)
-        self.lanes: int = (max(trips, 1) if at_once else 1) * getattr(self._around, "lanes", 1)
+        self.crowd: int = max(1, trips // _CROWD) * getattr(self.around, "crowd", 1)
+        self.lanes: int = (max(trips, 1) if at_once else 1) * getattr(self.around, "lanes", 1)
         self.has_transforms = False  # whether one has run inside the body
+        self.has_pythons_errors = False  # whether it guards against a division of Python's by zero
         self.own_doubts: set[Hashable] = set()  # those of the steps outside any such transform
         self._failure: Abandoned | None = None  # of the present path, in case the body has caught it
         self.captures: dict[Variable, Value] = {}
@@ -120,7 +122,7 @@ class Staging(Tag):
 
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
-        if isinstance(around := self._around, Staging):
+        if isinstance(around := self.around, Staging):
             around.has_transforms |= self.has_transforms
             around.own_doubts.update(self.own_doubts if self.notes is around.notes else ())
         self._varying.alive, self._varying.hook, self._first = False, None, None  # and no cycle holds a tape
@@ -283,6 +285,19 @@ class Staging(Tag):
             if mark.joins is not False:
                 self.path[start:], self._at = known, start
 
+    @contextlib.contextmanager
+    def muted(self) -> Iterator[None]:
+        """For text that nobody will see. It shows made-up numbers, and its steps are dropped."""
+        with self.aside(self.mark()):
+            before, self.is_muted = self.is_muted, True
+            try:
+                yield
+            finally:
+                self.is_muted = before
+            decides = Decision in map(type, self.own_path())
+        if decides:
+            self.give_up("it makes a decision in the midst of a message")
+
     def turn_back(self) -> bool:
         """Prepare the next path, if there is one. The last decision that has been true goes the other way."""
         path, floor = self.path, self._floor
@@ -329,15 +344,15 @@ class Staging(Tag):
         doubted(anywhere(x == x) | True, place=(next(iter(notes.doubts)), ""))
 
     def note_record(self, kind: type) -> None:
-        if self._around:
-            self._around.note_record(kind)
+        if self.around:
+            self.around.note_record(kind)
 
     def note_unrolled(self, place: str, reason: str) -> None:
-        if self._around:
-            self._around.note_unrolled(place, reason)
+        if self.around:
+            self.around.note_unrolled(place, reason)
 
     def is_side_effect(self, place: Hashable) -> bool:
-        return self._around is not None and self._around.is_side_effect(place)
+        return self.around is not None and self.around.is_side_effect(place)
 
     def as_sum(self, x: Value) -> dict[Variable | None, int]:
         """An integer scalar as a sum of multiples of variables. None stands for 1."""

@@ -309,7 +309,8 @@ class _Attempt:
             raise Restart
         if self._notes.has_restarted:  # the next trace has no failed attempt in it
             raise Restart
-        if watch.late and (self._sources or ("True" in during.asks and not trace.pins_truths)):
+        has_missed = self.has_loops and not self._capture.has_seen(watch.late)  # type: ignore[union-attr]
+        if watch.late and (self._sources or has_missed or ("True" in during.asks and not trace.pins_truths)):
             if watch.late <= lessons.names:
                 raise Untraceable(f"it runs {min(watch.late)}, which it cannot reach by any name")
             lessons.names |= watch.late

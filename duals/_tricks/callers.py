@@ -96,7 +96,7 @@ def signal_handlers() -> set[Any]:
     return {getattr(f, "__code__", None) for f in functions}
 
 
-def raise_if_signalled(error: Exception) -> None:
+def raise_if_signalled(error: BaseException) -> None:
     """What a signal handler has raised, as on a timeout, is no reason to try a call in another way."""
     codes = signal_handlers()
     if any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__)):

@@ -22,6 +22,7 @@ import numpy as np
 
 from duals._adapt.rewriting.source import is_rewritten
 from duals._array.foreign.homes import home, is_users
+from duals._core.tags import running_trace
 from duals._native.state.kinds import BYSTANDERS
 from duals._native.state.names import names_in
 from duals._native.state.snapshot import Snapshot
@@ -44,7 +45,11 @@ _OUTSIDE = {
     ("_sqlite3", "connect"): "a database",
     ("sys", "_getframe"): "its caller's variables",  # as a query of pandas does
 }
-_NAMES = {"print", *(name for _, name in _OUTSIDE)}
+# And those that act on it, which a recording must not reach on a path that no trip may take.
+_ACTS = {"remove", "unlink", "rename", "replace", "mkdir", "rmdir", "truncate", "write", "system", "kill"}
+_ACTS |= {"_exit", "abort", "fork", "fork_exec", "posix_spawn", "execv", "send", "sendall"}
+_ACTORS = {os.name, "io", "_io", "_socket", "_posixsubprocess"}
+_NAMES = {"print", *_ACTS, *(name for _, name in _OUTSIDE)}
 # These run operations that compiled code will run again.
 _RUN_AGAIN = {("duals._native.trace.interpreter", "_evaluate"), ("duals._native.run.engine", "tried")}
 _IN_MEMORY = ("StringIO", "BytesIO")
@@ -176,6 +181,10 @@ class Watch:
             )  # random.Random's
             if (source := _source(function)) and not is_seeded and self._matters(frame):
                 self._refuse(f"it uses {source}")
+            module = function.__module__ or type(function.__self__).__module__
+            is_recording = getattr(running_trace(), "is_staging", False)
+            if function.__name__ in _ACTS and module in _ACTORS and is_recording and self._matters(frame):
+                self._refuse(f"the body of a loop calls {function.__name__}")
 
     def _matters(self, frame: FrameType | None) -> bool:
         handlers = signal_handlers()

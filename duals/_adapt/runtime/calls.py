@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from duals._adapt.arrays import work
-from duals._adapt.arrays.lists import real_lists
+from duals._adapt.arrays.lists import ListStandIn, real_lists
 from duals._adapt.arrays.numpy_calls import DISPATCHER, call_method, call_numpy, call_own_method, call_ufunc
 from duals._adapt.arrays.promotable import PromotableArray, call, real_arrays
 from duals._adapt.arrays.release import release
@@ -24,7 +24,7 @@ from duals._array.dispatch import FUNCTIONS
 from duals._array.foreign.homes import home, is_followed, is_users
 from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
-from duals._core.tags import running
+from duals._core.tags import running, running_trace
 from duals._core.wrapper import Equivalent, Function, Wrapper
 from duals._tricks import unadapted
 
@@ -183,6 +183,8 @@ def type_of(f: Any) -> Any:
 
 def _type(x: Any) -> Any:
     kind = type(itself(x))
+    if issubclass(kind, ListStandIn):
+        return list
     if issubclass(kind, PromotableArray | TrackedArray):
         return np.ndarray
     return x.__class__ if issubclass(kind, TrackedScalar) else kind
@@ -308,8 +310,16 @@ def _transformed(f: Any) -> Any:
     return _outside(f, _partial(_lending, f._of_adapted))
 
 
+def _only_computes(module: str | None) -> bool:
+    """A recording runs paths that no trip may take, so it must not act on anything outside the program."""
+    package = (module or "builtins").partition(".")[0].lstrip("_")
+    return package in standard.COMPUTERS or package.startswith("namedtuple_") or is_users(module)
+
+
 def _foreign(f: Any, module: str | None) -> Any:
     """Python's own functions and containers take promotable arrays as they are. A library gets real ones."""
+    if (trace := session.capture and running_trace()) and trace.is_staging and not _only_computes(module):
+        trace.give_up(f"it calls {getattr(f, '__name__', 'something')}, which may do more than compute")
     if module is None or home(module) == "standard":
         if module in standard.READERS:
             return _outside(f, f)

@@ -1,14 +1,13 @@
 """Calling code that we do not follow. It gets adapted callbacks, and never the memory of a work array."""
 
 import functools
-import math
 import types
 from typing import Any
 
 import numpy as np
 
 from duals._adapt.arrays.lists import for_numpy, real_lists
-from duals._adapt.arrays.numpy_calls import written
+from duals._adapt.arrays.numpy_calls import DISPATCHER, written
 from duals._adapt.arrays.promotable import writing
 from duals._adapt.arrays.work import SHADOWS, claimed, guard, resolved
 from duals._adapt.runtime import calls
@@ -60,9 +59,11 @@ def with_callbacks(f: Function, /, *args: Any, **kwargs: Any) -> Any:
 def call_outside(original: Any, f: Function, /, *args: Any, **kwargs: Any) -> Any:
     """`f` stands for `original`, which may be given, or write to, a work array."""
     if session.capture and session.capture.has_lists:
-        is_numpys = type(original) is np.ufunc or str(getattr(original, "__module__", "")).startswith("numpy")
-        reads_rows = is_numpys and original is not np.block
-        args, kwargs = (for_numpy if reads_rows or original is math.fsum else real_lists)((args, kwargs))
+        is_known = type(original) is np.ufunc or id(original) in SUBSTITUTES or type(original) is DISPATCHER
+        only_reads = not any(isinstance(x, list) for x in written(original, args, kwargs))
+        args, kwargs = (for_numpy if is_known and only_reads and original is not np.block else real_lists)(
+            (args, kwargs)
+        )
     if not SHADOWS and not kwargs and (len(args) < 2 or np.ndarray not in map(type, args)):
         return f(*args)
     given = (args, kwargs)

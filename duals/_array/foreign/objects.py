@@ -10,7 +10,7 @@ from duals._array.decisions import TEXT
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import borrow, is_scalar, view_of
 from duals._core.notes import Doubt, doubt
-from duals._core.tags import Tracer, is_active, pin, running
+from duals._core.tags import Tracer, is_active, peek, pin, running, running_trace
 from duals._core.types import Value
 from duals._rules.indexing import index
 from duals._tricks import callers
@@ -50,8 +50,15 @@ def adapting_helps(value: Tracer) -> str:
     return " duals.adapt(f) makes float, math, np.zeros and a part of SciPy take hand-built numbers."
 
 
+def is_muted() -> bool:
+    """Whether text goes nowhere, as in a loop that is being recorded."""
+    return getattr(running_trace(), "is_muted", False)
+
+
 def for_text(x: Handle) -> Value:
     value = unwrap(x)
+    if is_muted():
+        return peek(value)
     if is_active(value):
         doubt(TEXT)
     return pin(value)

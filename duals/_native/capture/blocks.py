@@ -12,17 +12,20 @@ parameter has a name that no source can have. ``for x in xs: body`` becomes::
 
 import ast
 import copy
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from duals._adapt.rewriting.rewriter import PARAMETER, direct_hook
 from duals._native.capture.liveness import SCOPES, Liveness, Names, bound, declared, own_nodes
 
-_BLOCK, _TEST, _EXIT, _LIST = "<block>", "<test>", "<exit>", "<list>"
+_BLOCK, _TEST, _EXIT, _LIST, _F = "<block>", "<test>", "<exit>", "<list>", "<function>"
 _SEE_THE_FRAME = {"locals", "vars", "dir", "eval", "exec"}
 _SEQUENCES = {"range", "zip", "enumerate", "reversed", "product", "ndindex", "pairwise", "count"}
-_SEQUENCES |= {"combinations", "permutations", "tqdm", "trange"}
+_SEQUENCES |= {"combinations", "permutations", "ndenumerate", "tqdm", "trange"}
 _CONSUMERS = {"sum", "fsum", "prod", "min", "max", "list", "tuple", "sorted", "fromiter", "any", "all"}
+_SPEAKERS = {"print", "warn", "debug", "info", "warning", "error", "log", "write", "flush", "update"}
+_SPEAKERS |= {"set_description", "set_postfix"}
 _LOOPS = (ast.For, ast.While)
 
 
@@ -65,8 +68,20 @@ def _leaves(nodes: list[Any]) -> bool:
 def _can_be_split(function: Any) -> bool:
     body = function.body if isinstance(function.body, list) else [function.body]
     waits = _has(body, (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith, ast.TryStar))
-    called = filter(None, map(_called, own_nodes(body)))
-    return not waits and not any(name in _SEE_THE_FRAME or name.endswith("frame") for name in called)
+    heads = (part for x in own_nodes(body) if isinstance(x, SCOPES) for part in _head(x))
+    return not waits and not any(map(_sees_the_frame, own_nodes(body))) and not _has(heads, ast.NamedExpr)
+
+
+def _head(scope: Any) -> list[ast.AST]:
+    """The parts of a definition that belong to the function around it."""
+    body = scope.body if isinstance(scope.body, list) else [scope.body]
+    return [x for x in ast.iter_child_nodes(scope) if x not in body]
+
+
+def _sees_the_frame(node: Any) -> bool:
+    name = _called(node) or ""
+    takes_text = name in ("evaluate", "query") and any(isinstance(x, ast.Constant) for x in node.args[:1])
+    return name in _SEE_THE_FRAME or bool(re.fullmatch("(_get|current)frame", name)) or takes_text
 
 
 class Blocks(ast.NodeTransformer):
@@ -133,6 +148,14 @@ class _Function(ast.NodeTransformer):
         """A shared variable cannot be annotated."""
         new = ast.Assign([node.target], node.value) if node.value else ast.Pass()
         return self.generic_visit(ast.copy_location(new, node))  # type: ignore[return-value]
+
+    def visit_Expr(self, node: Any) -> ast.stmt:
+        call, is_spoken = node.value, _called(node.value) in _SPEAKERS
+        self.generic_visit(node)
+        if is_spoken and not _has([call], ast.NamedExpr):
+            f, call.func = call.func, _placed(_name(_F), call)
+            node.value = _hook("spoken", node, f, _lambda(call, node, _F))
+        return node  # type: ignore[no-any-return]
 
     def visit_Return(self, node: ast.Return) -> ast.stmt:
         self.generic_visit(node)
@@ -268,4 +291,8 @@ def _is_simple(comprehension: Any) -> bool:
     nodes = list(ast.walk(comprehension))[1:]
     consumed = [x.args[0] for x in nodes if isinstance(x, ast.Call) and _called(x) in _CONSUMERS and x.args]
     closures = (x for x in nodes if isinstance(x, ast.Lambda | ast.NamedExpr | ast.GeneratorExp))
-    return all(x in consumed for x in closures) and not any(x.is_async for x in comprehension.generators)
+    parts = comprehension.generators
+    # Each `for` gets a scope of its own, so none may use a name that it or a later one binds.
+    mentions = ({x.id for x in ast.walk(part.iter) if isinstance(x, ast.Name)} for part in parts[1:])
+    reuses = any(names & bound(x.target for x in parts[at:]) for at, names in enumerate(mentions, 1))
+    return all(x in consumed for x in closures) and not reuses and not any(x.is_async for x in parts)

@@ -80,6 +80,13 @@ class _Branching:
             for place, slot in slots.items():
                 found = [x.slots.get(place, (slot, slot.value))[1] for x in outcomes]
                 self._templates[slot] = aligned(found)
+            for outcome in outcomes:
+                values = (
+                    (x, outcome.slots.get(y.place, (y, y.value))[1]) for y, x in self._templates.items()
+                )
+                self._capture.require_own(
+                    [x for pair in values for x in mutables_in(*pair)], self._state.found
+                )
         except Misfit:
             return None
         self._spoiled = [memory for x in outcomes for memory, value in x.values.items() if is_spoiled(value)]

@@ -85,6 +85,8 @@ class Carries:
         self.first = [leaf.value_of(x) for leaf, x in zip(self.leaves, items, strict=True)]
         self.first += [np.False_] * len(self._empty) + [x.value() for x in self.written]
         self._first_mutables = self._mutables()
+        named = {id(x) for x in self._first_mutables if len(self._state.holders_of(x) or ()) != 1}
+        self._capture.require_own(self._first_mutables, named)
         self._edges = self._edges_among(items)
         self.has_layout = True  # until a trip has changed more, or otherwise
         self._last_edges: Edges = set()
@@ -117,7 +119,7 @@ class Carries:
         rest = iter(items)
         for carried, template in self._layout:
             value = filled(template, rest)
-            if is_final or not carried.is_empty:
+            if is_final or not carried.is_empty or not carried.slot.name:  # ours, whose flags tell
                 carried.slot.put(carried.slot.holder, value)
         for memory, value in zip(self.written, values[len(items) + len(self._empty) :], strict=False):
             memory.put(value)
@@ -145,6 +147,7 @@ class Carries:
             return values
         items = self._items(values)
         self._last_edges |= self._edges_among(items)
+        self._capture.require_own(self._mutables(), self._state.found)
         self._shared |= self._capture.freeze_shared([self._mutables()], self._state)
         flags = zip(self._empty, values[len(items) :], strict=False)
         return [
@@ -157,6 +160,13 @@ class Carries:
         """Whether the last recording has allowed for all the aliases that it has made. The next one does."""
         is_known, self._edges = self._last_edges <= self._edges, self._edges | self._last_edges
         return is_known
+
+    def leaves_python(self) -> bool:
+        """Whether the last recording has turned one of Python's numbers into NumPy's."""
+        pairs = (
+            x for y, old in self._layout for x in zip(leaves_of(old), leaves_of(y.template), strict=False)
+        )
+        return any(old.is_pythons and not new.is_pythons for old, new in pairs)
 
     @property
     def has_unbound(self) -> bool:

@@ -1,7 +1,9 @@
 """What the code of `blocks.py` calls. Each hook gives what Python would, and records where that pays."""
 
+import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +16,7 @@ from duals._adapt.session import session
 from duals._array.handle import Handle, unwrap
 from duals._array.trees.containers import ATOMS
 from duals._core.tags import expect, is_staged, running, running_trace
+from duals._loops.staging import Staging
 from duals._native.capture import branches
 from duals._native.capture.loops import Broken, For, Returned, While
 from duals._native.capture.recording import Site
@@ -41,20 +44,18 @@ def each(sequence: Any, block: Block, site: Sequence[Any]) -> Any:
     """How ``for item in sequence: block(item)`` has ended: None, `Broken` or `Returned`."""
     if capture := session.capture:
         return For(capture, Site(*site), block, sequence).run()
-    return _in_python(block, iterated(made(sequence)))
+    for item in iterated(made(sequence)):  # its function has outlived the trace, or runs in another thread
+        if (exit := block(item)) is not None:
+            return exit
+    return None
 
 
 def repeated(test: Block, block: Block, site: Sequence[Any]) -> Any:
     """Likewise for ``while test(): block()``."""
     if capture := session.capture:
         return While(capture, Site(*site), block, test).run()
-    return _in_python(block, iter(lambda: bool(operand(test(None))), False))
-
-
-def _in_python(block: Block, items: Any) -> Any:
-    """For a function that has outlived its trace, or runs in another thread."""
-    for item in items:
-        if (exit := block(item)) is not None:
+    while operand(test(None)):
+        if (exit := block(None)) is not None:
             return exit
     return None
 
@@ -73,6 +74,22 @@ def joined(block: Block, dead: Sequence[str]) -> Any:
     if capture and capture.recordings and capture.recordings[-1].staging is running.tag:
         return branches.joined(capture, running.tag, block, dead)
     return block(None)
+
+
+def spoken(f: Any, call: Block) -> None:
+    """The statement ``call(f)``. In a recording nothing is shown, since no trip may take this path."""
+    staging, module = running_trace(), getattr(f, "__module__", None)
+    is_shown = f is print or str(module).lstrip("_").partition(".")[0] in ("logging", "warnings", "tqdm")
+    is_shown |= any(getattr(f, "__self__", None) is x for x in (sys.stdout, sys.stderr))
+    if is_shown and isinstance(staging, Staging):
+        with staging.muted():
+            call(None, _nothing)
+    else:
+        call(None, f)
+
+
+def _nothing(*args: Any, **kwargs: Any) -> None:
+    pass
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -114,13 +131,14 @@ class _Fold(Stateful):
 
 
 class _Best(Stateful):
-    """Likewise for `min` or `max`. False takes the type of any number that it meets in a loop."""
+    """Likewise for `min` or `max`."""
 
     carried = ("is_empty", "value")
     __slots__ = ("_better", "is_empty", "value")
+    value: Any
 
     def __init__(self, better: Block) -> None:
-        self._better, self.is_empty, self.value = better, True, False
+        self._better, self.is_empty = better, True
 
     def append(self, item: Any) -> None:
         self.is_empty, self.value = False, item if self.is_empty else self._better(self.value, item)
@@ -146,9 +164,18 @@ _STARTS = {sum: (HOOKS[operator.add], 0), math.prod: (HOOKS[operator.mul], 1)}
 _TAKE_ALL = (list, tuple, sorted, math.fsum, np.fromiter)
 
 
+def _as_a_generator(fill: Block, *args: Any) -> Any:
+    try:
+        return fill(*args)
+    except StopIteration as error:
+        raise RuntimeError("generator raised StopIteration") from error
+
+
 def consumed(f: Any, lazily: Block, fill: Block, /, *args: Any, **kwargs: Any) -> Any:
     """``f(generator, ...)``, where `fill` appends the generator's items to a list."""
+    fill = functools.partial(_as_a_generator, fill)
     if f is sum or f is math.prod:
+        f((), *args, **kwargs)  # for the errors
         step, start = _STARTS[f]
         fold = fill(None, _Fold(step, *(*args, *kwargs.values(), start)[:1]))
         return fold.value if fold.plain is None else callee(f)(fold.plain, *args, **kwargs)

@@ -1,7 +1,7 @@
 """Lists that a loop appends to, or writes to at a changing index. Their items become the rows of tables."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from duals._native.capture.templates import (
     aligned,
     blank,
     filled,
+    has_identity,
     is_array,
     is_numeric,
     leaves_in,
@@ -62,7 +63,10 @@ def _link(*tables: Any) -> None:
 
 def _form(items: list[Any]) -> Template:
     try:
-        return aligned(items, every=True)
+        template = aligned(items, every=True)
+        for x in filter(has_identity, mutables_in(template, items[0])):
+            raise Misfit(f"the identity of a {type(x).__name__}")
+        return template
     except Misfit as misfit:
         raise Unforeseen(f"the items of a list have no one form, on account of {misfit}") from None
 
@@ -242,6 +246,10 @@ class Listed(ListStandIn, Stateful):
     def __setitem__(self, key: Any, item: Any) -> None:
         if self.is_open and type(key) is not slice:
             return self._write(self._place(key), item)
+        if self.is_open and len(places := range(len(self))[key]) == len(item := list(item)):
+            for at, x in zip(places, item, strict=True):
+                self[at] = x
+            return None
         self._capture.before_writing(self, key, item)
         self.real()
         self.tail[key] = item
@@ -301,3 +309,4 @@ def _forwarded(name: str) -> Any:
 
 for _name in ("add", "mul", "rmul", "imul", "contains", "delitem", "repr", *_COMPARISONS):
     setattr(Listed, f"__{_name}__", _forwarded(f"__{_name}__"))
+MutableSequence.register(Listed)  # for `match`

@@ -23,6 +23,7 @@ from duals._tricks.callers import raise_if_signalled
 
 FEW_TRIPS, MANY_STEPS = 32, 1000  # So few are unrolled, unless together they take so many.
 PLAIN_TRIPS = 2000  # that Python makes on constants, before such loops are compiled too
+_MOST_INNER_TRIPS = 100_000
 _MOST_PEELED = 3  # first trips that Python makes, until the state has a fixed form
 _MOST_FAILURES = 3  # of the recordings of one loop, which may run many times
 _OVER, _RECORDED = object(), object()
@@ -120,8 +121,9 @@ class _Loop:
         return True
 
     def _require_recordable(self, count: Value) -> None:
-        """Inside another loop, each trip on a changing `count` would be a path."""
-        if self._next_try is ENDLESS and is_staged(count):
+        """Inside another loop, each trip on a changing `count` would be a path. And no trip may get here."""
+        is_stuck = self._done > _MOST_INNER_TRIPS and self._trace and self._trace.is_staging
+        if self._next_try is ENDLESS and (is_staged(count) or is_stuck):
             self._trace.give_up(self._reason or f"the loop at {self._place} cannot be recorded")
 
     def _exit(self) -> Any:
@@ -162,6 +164,7 @@ class _Loop:
 
 class For(_Loop):
     _indexed: Indexed
+    _sizes: list[int]  # of the lists that it goes through, at its start
     _items: Iterator[Any] | None = None
 
     def __init__(self, capture: Capture, site: Site, block: Any, sequence: Any) -> None:
@@ -188,6 +191,11 @@ class For(_Loop):
                 ENDLESS,
                 f"it goes through a {kind.__name__}, and cannot index that",
             )
+            return False
+        sizes = [len(box[0]) for box in found.boxes if isinstance(box[0], list | dict)]
+        self._sizes = self._sizes if self._done else sizes
+        if sizes != self._sizes:
+            self._next_try, self._reason = ENDLESS, "it changes the size of what it goes through"
             return False
         self._indexed, length = found, found.length
         # An int that has been a shape selects a variant anyway, and a known count makes better code.

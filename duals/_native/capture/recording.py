@@ -141,6 +141,8 @@ class Recording:
                 self._varies, self._is_hopeful = list(map(is_active, self._carries.first)), False
                 continue
             if not self._carries.has_layout:
+                if self._carries.leaves_python() and self.staging.has_pythons_errors:
+                    raise Misfit("the type of a number")  # 1 / 0.0 would raise on the first trip alone
                 self._lay_out()
             elif self._carries.has_all_edges() & self._has_right_marks(recorded):
                 if all(table.is_sized for table in self._tables):

@@ -13,15 +13,19 @@ from duals._adapt.runtime.calls import callee
 from duals._adapt.runtime.items import item
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import EXACT_INTS, as_number
+from duals._array.trees import flatten
 from duals._core.tags import Tracer
 from duals._core.types import Value
 from duals._loops.loop import ENDLESS, INDEX
 from duals._native.capture.lists import Listed
+from duals._native.capture.sharing import Frozen, Memory, give_up, share
+from duals._native.capture.templates import is_array
 from duals._rules.constant import floor_divide
 from duals._rules.piecewise import maximum, minimum, remainder
 from duals._rules.structure import cast, where
 
 _MOST_CHOICES = 10**7
+_VIEWS = {type(view({})) for view in (dict.keys, dict.values, dict.items)}
 
 
 class Indexed(NamedTuple):
@@ -51,6 +55,8 @@ def _int(value: Value) -> Any:
 def _integer(x: Any) -> Value:
     """Raises TypeError if it is none, and `made` then raises as Python does."""
     if isinstance(x, Handle) and isinstance(value := as_value(x), Tracer) and value.dtype.kind in "iu":
+        if value.shape:
+            raise TypeError
         return cast(value, dtype=INDEX)
     if abs(number := operator.index(x)) >= EXACT_INTS:
         raise TypeError
@@ -65,8 +71,11 @@ def _counted(start: Value, step: Value, length: Value) -> Indexed:
     return Indexed(length, at, [[wrap(start)]])
 
 
-def _range(first: Any, second: Any = None, step: Any = 1, /) -> Indexed:
-    start, stop = map(_integer, (0, first) if second is None else (first, second))
+def _range(first: Any, /, *others: Any) -> Indexed:
+    if len(others) > 2:
+        raise TypeError
+    start, stop = map(_integer, (first, others[0]) if others else (0, first))
+    step: Any = others[1] if others[1:] else 1
     if not (step := _integer(operator.index(step))):
         raise TypeError
     length = stop - start if step == 1 else -floor_divide(start - stop, step)
@@ -100,17 +109,29 @@ def _reversed(sequence: Any, /) -> Indexed:
     return whole._replace(at=lambda i: whole.at(whole.length - 1 - i))
 
 
+def _fixed(x: Any) -> Indexed:
+    """For an iterator that takes its items ahead of their trips, so that it misses a write."""
+    whole = _indexed(x)
+    held = [Frozen(box[0]) for box in whole.boxes if type(box[0]) in (list, Listed)]
+
+    def at(i: Value) -> Any:
+        if not all(x.holds() and any(x.thing is box[0] for box in whole.boxes) for x in held):
+            give_up("it writes to the list that it goes through")
+        for box in (box for box in whole.boxes if is_array(box[0])):
+            share(Memory.of(box[0]), Memory(np.zeros(0)), [])
+        return whole.at(i)
+
+    return whole._replace(at=at)
+
+
 def _pairwise(sequence: Any, /) -> Indexed:
-    whole = _indexed(sequence)
+    whole = _fixed(sequence)
     length = maximum(whole.length - 1, np.int64(0))
     return _together(length, lambda i: (whole.at(i), whole.at(i + 1)), [whole])
 
 
 def _product(*sequences: Any, repeat: int = 1) -> Indexed:
-    """Python would take all the items first, so it goes only through those that cannot change."""
-    if not all(type(x) is range or (type(x) is Deferred and x.f is range) for x in sequences):
-        raise TypeError
-    parts = list(map(_indexed, sequences)) * repeat
+    parts = list(map(_fixed, sequences)) * repeat
     sizes = [operator.index(wrap(x.length)) for x in parts]
 
     def at(i: Value) -> Any:
@@ -123,10 +144,36 @@ def _product(*sequences: Any, repeat: int = 1) -> Indexed:
 
 
 def _choices(f: Any, sequence: Any, r: Any = None) -> Indexed:
-    if type(whole := made(sequence)) is not range or math.perm(len(whole), operator.index(r)) > _MOST_CHOICES:
+    whole = _fixed(sequence)
+    size = operator.index(wrap(whole.length))
+    if operator.index(r) < 1 or math.perm(size, r) > _MOST_CHOICES:
         raise TypeError
-    rows = np.array(list(f(whole, r)), INDEX).reshape(-1, r) if r else ()
-    return _zip(*(column.tolist() for column in np.transpose(rows)))
+    rows = np.array(list(f(range(size), r)), INDEX).reshape(-1, r)
+    return _together(
+        np.int64(len(rows)), lambda i: tuple(whole.at(as_value(k)) for k in item(rows, _int(i))), [whole]
+    )
+
+
+def _ndenumerate(x: Any) -> Indexed:
+    if not is_array(x) or not x.ndim:
+        raise TypeError
+    places, box = _ndindex(x.shape), [x]
+    return Indexed(places.length, lambda i: (at := places.at(i), item(box[0], at)), [box])
+
+
+def _of_a_dict(view: Any) -> Indexed:
+    """Its keys, values or items, as long as those stay as they are."""
+    items = list(view)
+    before = flatten(items, lambda x: type(x) is not tuple and x is not items)[0]
+
+    def at(i: Value) -> Any:
+        now = list(view)
+        leaves = flatten(now, lambda x: type(x) is not tuple and x is not now)[0]
+        if len(leaves) != len(before) or not all(map(operator.is_, leaves, before)):
+            give_up("it writes to the dict that it goes through")
+        return item(items, _int(i))
+
+    return Indexed(np.int64(len(items)), at, [[view]])
 
 
 def _sliced(x: Any, start: Any, stop: Any) -> Indexed:
@@ -155,7 +202,7 @@ def _ndindex(*shape: Any) -> Indexed:
 
 
 _CALLS: dict[Any, Callable[..., Indexed]] = {range: _range, zip: _zip, enumerate: _enumerate}
-_CALLS |= {reversed: _reversed, np.ndindex: _ndindex, slice_of: _sliced}
+_CALLS |= {reversed: _reversed, np.ndindex: _ndindex, np.ndenumerate: _ndenumerate, slice_of: _sliced}
 _CALLS |= {f: functools.partial(_choices, f) for f in (itertools.combinations, itertools.permutations)}
 _CALLS |= {itertools.count: _count, itertools.pairwise: _pairwise, itertools.product: _product}
 # A progress bar is a side effect.
@@ -174,6 +221,8 @@ def _indexed(x: Any) -> Indexed:
     kind = type(x)
     if kind is Deferred and (way := way_of(x.f)):
         return way(*x.args, **x.kwargs)
+    if kind is dict or kind in _VIEWS:
+        return _of_a_dict(x)
     if kind is range:
         return _range(x.start, x.stop, x.step)
     if kind in (list, tuple, Listed) or issubclass(kind, Handle) or kind is np.ndarray:

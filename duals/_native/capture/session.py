@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import operator
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from duals._adapt.session import session
 from duals._array.handle import Handle, unwrap
-from duals._array.python_numbers import as_number
+from duals._array.python_numbers import EXACT_INTS, as_number
 from duals._core.tags import is_staged
 from duals._core.types import Value
 from duals._loops.staging import forbid
@@ -19,7 +19,7 @@ from duals._native.capture.blocks import Blocks
 from duals._native.capture.lists import Listed, Wanted
 from duals._native.capture.sharing import Frozen, Rows, give_up
 from duals._native.capture.state import State
-from duals._native.capture.templates import Leaf
+from duals._native.capture.templates import Leaf, Misfit, has_identity
 from duals._native.state.snapshot import Snapshot
 from duals._rules.constant import logical_not
 
@@ -58,6 +58,11 @@ class Capture:
         """The attributes that a block may use."""
         return self.outside.attributes | _SPECIAL
 
+    @staticmethod
+    def has_seen(late: set[str]) -> bool:
+        """Whether recordings have followed the methods of these names, which no code mentions."""
+        return late <= _SPECIAL
+
     def freeze(self, containers: Iterable[Any]) -> None:
         self.frozen += map(Frozen, containers)
 
@@ -71,6 +76,12 @@ class Capture:
                     numbers.add(at)
                     self.freeze([x] * (id(x) not in frozen))
         return numbers
+
+    def require_own(self, containers: list[Any], others: Container[int]) -> None:
+        """A copy can stand for an object that has an identity only if that has no other name."""
+        counts = collections.Counter(map(id, containers))
+        for x in (x for x in containers if has_identity(x) and (counts[id(x)] > 1 or id(x) in others)):
+            raise Misfit(f"which {type(x).__name__} a name refers to")
 
     def ask_for(self, wanted: Wanted) -> None:
         """Restart the outermost recording that began with this list, if there is one."""
@@ -103,7 +114,7 @@ class Capture:
 
     def holds(self, container: Any, key: Any) -> Any:
         """``key in container``, for a staged `key`, with no decision."""
-        if not set(map(type, container)) <= {int, float, np.int64, np.float64}:
+        if not all(type(x) in (int, float, np.int64, np.float64) and abs(x) < EXACT_INTS for x in container):
             give_up("it looks for a changing number among things that are no numbers")
         return as_number(np.any(key == np.array(list(container))))
 

@@ -1,5 +1,6 @@
 """All that a block can change: seen after one run of it, and then put back."""
 
+import operator
 import random
 import types
 from collections.abc import Hashable, Iterable, Sequence, Set
@@ -12,9 +13,10 @@ from duals._array.handle import Handle
 from duals._array.views import Cell, borrow, is_scalar
 from duals._core.tags import Tracer, running_trace, tags_of
 from duals._loops.schedule import Unforeseen
-from duals._native.capture.sharing import Memory, Saved
+from duals._loops.staging import Staging
+from duals._native.capture.sharing import Memory, Saved, give_up
 from duals._native.capture.templates import Misfit
-from duals._native.state.facts import MISSING, Attribute, Contents, Fact, Keys, Length, Slot
+from duals._native.state.facts import MISSING, Attribute, Contents, Fact, Keys, Length, Reading, Slot
 from duals._native.state.found import Found
 from duals._native.state.snapshot import Snapshot
 from duals._tricks.callers import unwatched
@@ -56,9 +58,8 @@ class State(Snapshot):
         trace = running_trace()
         tallies = {x for x in self.slots.values() if trace and trace.is_side_effect(x.place)}
         logs = {id(x.value) for x in tallies if type(x.value) is not int}
-        self._facts = [
-            x for x in (*self.facts(), *self.generators) if x not in tallies and id(x.holder) not in logs
-        ]
+        self._facts = [*self.facts(), *self.generators]
+        self._skipped = {x for x in self._facts if x in tallies or id(x.holder) in logs}  # side effects
 
     def is_read(self, name: str | None) -> bool:
         return True  # perhaps after the block
@@ -69,6 +70,7 @@ class State(Snapshot):
             self._numbers.append(borrow(x))
         elif issubclass(kind, Handle | Cell):
             self._save(Memory(x) if isinstance(x, Cell) else Memory.of(x))
+            found.facts += [Reading(x, operator.attrgetter("shape"))] * (not isinstance(x, Cell))
         elif issubclass(kind, Stateful):
             for name in x.carried:
                 self._slot(found, Attribute(x, name))
@@ -97,7 +99,7 @@ class State(Snapshot):
     def changed(self, ignored: Set[Hashable]) -> Changes:
         """But for the slots in the `ignored` places. Raises if there are changes of another kind."""
         found = Changes([], [x for x in self.memories.values() if x.is_written()], [])
-        for fact in self._broken():
+        for fact in (x for x in self._broken() if x not in self._skipped):
             if isinstance(fact, Slot):
                 found.slots.extend([fact] * (fact.place not in ignored))
             elif isinstance(fact, Length) and (added := fact.added()):
@@ -114,10 +116,15 @@ class State(Snapshot):
         return found
 
     def restore(self) -> None:
-        for fact in self._broken():
+        for fact in (broken := self._broken()):
             fact.restore()
         for memory in self.memories.values():
             memory.restore()
+        if not all(fact.holds() for fact in broken):
+            trace = running_trace()
+            while isinstance(trace, Staging):
+                trace = trace.around
+            (trace.give_up if trace else give_up)("its recording has made a change that cannot be undone")
 
 
 def variables_of(blocks: Iterable[Any], names: Sequence[str]) -> list[Attribute]:

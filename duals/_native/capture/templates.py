@@ -8,6 +8,7 @@ import numpy as np
 
 from duals._adapt.arrays.lists import ListStandIn
 from duals._adapt.arrays.promotable import PromotableArray, adopt
+from duals._adapt.runtime.protocols import lookup
 from duals._adapt.session import session
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import EXACT_INTS, TrackedNumber, as_number
@@ -25,6 +26,9 @@ _DEEPEST = 12
 # With these words, code may tell 1 from 1.0; and an array from its copy in C order.
 _TYPE_TESTS = {"isinstance", "type"}
 _NUMBER_TYPES = {"int", "float", "bool", "Integral", "integer", "floating", "generic", "float64", "int64"}
+_TELLING = {"hasattr", "getattr", "singledispatch", "dispatch", "full", "signbit", "copysign"}
+_TELLING |= {"float16", "float32", "complex64", "int8", "int16", "int32", "uint8", "uint16", "uint32"}
+_ASKS = {"classes", "errors"}
 _SHOW_LAYOUT = {"ravel", "reshape", "strides", "flags"}
 
 
@@ -113,17 +117,19 @@ def _leaf(xs: Sequence[Any]) -> Leaf:
     dtype, (shape,) = np.result_type(*own, *(x.__class__() for x in xs if _is_pythons(x))), shapes
     if own - {dtype} and (shape or not own <= {np.dtype(bool), np.dtype(int), np.dtype(float)}):
         raise Misfit("the dtype of an array")
-    words = session.capture.outside.words
-    asks_type = words & _TYPE_TESTS and words & _NUMBER_TYPES
-    if (
-        not shape
-        and (asks_type or (np.dtype(bool) in own and dtype.kind != "b"))
-        and len({x.__class__ for x in xs}) > 1
-    ):
+    words, asks = session.capture.outside.words, session.capture.outside.asks
+    is_told = (words & _TYPE_TESTS and words & _NUMBER_TYPES) or words & _TELLING or asks & _ASKS
+    classes = set() if shape else {x.__class__ for x in xs}
+    if len(classes) > 1 and (is_told or classes & {bool, np.bool_}):
         raise Misfit("the type of a number")
     if len(shape) > 1 and words & _SHOW_LAYOUT and any(map(_is_transposed, xs)):
         raise Misfit("the order of an array in memory")
     return Leaf(shape, dtype, not own)
+
+
+def has_identity(x: Any) -> bool:
+    """Whether `==` would tell it from a copy."""
+    return lookup(type(x), "__eq__") is object.__eq__ and not isinstance(x, list)
 
 
 def _rows_of(x: Any) -> Any:
@@ -152,7 +158,9 @@ def contents(x: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
         return None, list(x)
     if containers.is_container(type(x)):
         return containers.contents(x)
-    return tuple(found := containers.stored(x)), list(found.values())
+    return tuple(found := vars(x) if type(x) is SimpleNamespace else containers.stored(x)), list(
+        found.values()
+    )
 
 
 def aligned(xs: Sequence[Any], every: bool = False, depth: int = _DEEPEST) -> Template:

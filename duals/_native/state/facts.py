@@ -242,9 +242,8 @@ class Length(Fact):
         return list.__len__(self.holder) == len(self._saved)
 
     def added(self) -> list[Any]:
-        """The items after those that it had, if those are still there."""
-        is_kept = all(map(operator.is_, self.holder, self._saved))
-        return self.holder[len(self._saved) :] if is_kept else []
+        """The items after as many as it had."""
+        return list.__getitem__(self.holder, slice(len(self._saved), None))
 
     def restore(self) -> None:
         self.holder[:] = self._saved

@@ -28,7 +28,7 @@ class Names(NamedTuple):
     stored: frozenset[str]
     imports: frozenset[tuple[str, int]]  # each with its count of leading dots
     # "type", "identity" and "True", which a stand-in would get wrong; "any attribute", by a computed name;
-    # "errors", which it may catch; "loops", which it may have.
+    # "errors", which it may catch; "loops" and patterns of "classes", which it may have.
     asks: frozenset[str]
 
 
@@ -113,8 +113,8 @@ def _questions(steps: list[dis.Instruction]) -> Iterator[str]:
             is_called = step.opname == "LOAD_GLOBAL" and (step.arg or 0) & 1
             if not is_called or not _BY_TEXT.match(" ".join(x.opname for x in steps[at + 1 : at + 10])):
                 yield "any attribute"
-        elif step.opname == "MATCH_CLASS" and (step.arg or steps[at - 1].argval):
-            yield "any attribute"
+        elif step.opname == "MATCH_CLASS":
+            yield from ["classes", *["any attribute"] * bool(step.arg or steps[at - 1].argval)]
         elif step.opname == "FOR_ITER" or ("JUMP_BACKWARD" in step.opname and "NO_INT" not in step.opname):
             yield "loops"
         elif step.opname == "PUSH_EXC_INFO":

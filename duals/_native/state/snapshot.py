@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.arrays.lists import ListStandIn
 from duals._array.tracked import Tracked
 from duals._array.views import borrow
 from duals._native.misses import Untraceable
@@ -180,7 +181,7 @@ def _holds_a_stand_in(x: Any) -> bool:
     while waiting:
         x = waiting.pop()
         kind = type(x)
-        if issubclass(kind, Tracked) and not borrow(x).tag.alive:
+        if issubclass(kind, ListStandIn) or (issubclass(kind, Tracked) and not borrow(x).tag.alive):
             return True
         if id(x) in seen or issubclass(kind, type | types.ModuleType):
             continue
