@@ -85,7 +85,7 @@ def call_cached(f: Any, /, *args: Any, **kwargs: Any) -> Any:
             and (trace := session.capture and running_trace())
             and trace.is_staging
         ):
-            trace.give_up("it fills a cache", is_final=True)  # before it can change what is new there
+            trace.give_up("it fills a cache")  # before it can change what is new there
         return result
     memo = session.call.memo.setdefault(f, {}) if session.call else {}
     key = (*kwargs, *(id(x) if is_live else (type(x), x) for x, is_live in zip(given, live, strict=True)))

@@ -78,6 +78,7 @@ class Recording:
         require_unchanged(capture.frozen)  # or the blame would fall on this loop
         unbind(self._dead)
         self.state = State(self._roots, capture.names)
+        capture.words = capture.words if capture.recordings else self.state.words | self.state.asks
 
     def run(self, trip: Callable[[Value], None], start: Value, stop: Value, may_peel: bool) -> Values:
         """The carries after ``trip(i)`` from `start` to `stop`.

@@ -25,7 +25,7 @@ from duals._rules.piecewise import maximum, minimum, remainder
 from duals._rules.structure import cast, where
 
 _MOST_CHOICES = 10**7
-_VIEWS = {type(view({})) for view in (dict.keys, dict.values, dict.items)}
+_VIEWS: set[type] = {type(view({})) for view in (dict.keys, dict.values, dict.items)}
 
 
 class Indexed(NamedTuple):

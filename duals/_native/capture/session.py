@@ -45,6 +45,7 @@ class Capture:
     def __init__(self, outside: Snapshot, seen: Seen) -> None:
         self.outside, (self.deciding, self.marks) = outside, seen
         self.recordings: list[Any] = []  # of the loops whose bodies are running, from the outermost
+        self.words: set[str] = set()  # in the code of the outermost of those, or of the last
         self.places: dict[str, None] = {}  # of the loops that have been compiled as loops
         self.changing: list[str] = []  # those that have changed something outside
         self.frozen: list[Frozen] = []

@@ -6,7 +6,7 @@ array gives up the recording. A container that may have had two names must stay 
 
 import collections
 import operator
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -173,10 +173,17 @@ def edges_among(arrays: Mapping[Hashable, Any], memories: Iterable[Memory]) -> E
     holding = collections.defaultdict(list)
     for key, memory in nodes.items():
         holding[id(memory.now())].append(key)
+
+    def reached(memory: Memory) -> Iterator[Memory]:
+        """A table that will be gone leaves its members to each other."""
+        yield memory
+        for sharer in memory.sharers:
+            yield from [sharer] if holding[id(sharer.now())] else getattr(sharer.holder, "members", ())
+
     return {
         (key, other)
         for key, memory in nodes.items()
-        for target in (memory, *memory.sharers)
+        for target in reached(memory)
         for other in holding[id(target.now())]
         if other != key
     }

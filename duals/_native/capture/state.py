@@ -16,6 +16,7 @@ from duals._loops.schedule import Unforeseen
 from duals._loops.staging import Staging
 from duals._native.capture.sharing import Memory, Saved, give_up
 from duals._native.capture.templates import Misfit
+from duals._native.state import kinds
 from duals._native.state.facts import MISSING, Attribute, Contents, Fact, Keys, Length, Reading, Slot
 from duals._native.state.found import Found
 from duals._native.state.snapshot import Snapshot
@@ -68,9 +69,11 @@ class State(Snapshot):
         x, kind = found.thing, type(found.thing)
         if issubclass(kind, Handle) and is_scalar(x):
             self._numbers.append(borrow(x))
-        elif issubclass(kind, Handle | Cell):
-            self._save(Memory(x) if isinstance(x, Cell) else Memory.of(x))
-            found.facts += [Reading(x, operator.attrgetter("shape"))] * (not isinstance(x, Cell))
+        elif issubclass(kind, Cell):
+            self._save(Memory(x))
+        elif issubclass(kind, Handle):
+            self._save(Memory.of(x))
+            found.facts.append(Reading(x, operator.attrgetter("shape")))
         elif issubclass(kind, Stateful):
             for name in x.carried:
                 self._slot(found, Attribute(x, name))
@@ -78,6 +81,11 @@ class State(Snapshot):
             super()._enter(found)
         if kind is np.ndarray:
             self._save(Memory.of(x))
+
+    def _class(self, found: Found, kind: type) -> None:
+        if kinds.is_users_class(kind) and kinds.is_read_by_a_library(kind):  # which calls methods unnamed
+            self.attributes.update(name for name, x in vars(kind).items() if callable(x))
+        super()._class(found, kind)
 
     def _save(self, memory: Memory) -> None:
         if id(holder := memory.now()) not in self.memories:

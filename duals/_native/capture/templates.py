@@ -12,6 +12,7 @@ from duals._adapt.runtime.protocols import lookup
 from duals._adapt.session import session
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import EXACT_INTS, TrackedNumber, as_number
+from duals._array.tracked import AnyArray
 from duals._array.trees import containers
 from duals._array.views import is_scalar, layout_of
 from duals._core.operations import PYTHON_NUMBERS
@@ -23,12 +24,10 @@ from duals._native.state.facts import MISSING
 from duals._rules.structure import cast, converted, stack
 
 _DEEPEST = 12
-# With these words, code may tell 1 from 1.0; and an array from its copy in C order.
-_TYPE_TESTS = {"isinstance", "type"}
-_NUMBER_TYPES = {"int", "float", "bool", "Integral", "integer", "floating", "generic", "float64", "int64"}
-_TELLING = {"hasattr", "getattr", "singledispatch", "dispatch", "full", "signbit", "copysign"}
-_TELLING |= {"float16", "float32", "complex64", "int8", "int16", "int32", "uint8", "uint16", "uint32"}
-_ASKS = {"classes", "errors"}
+# With these words, a loop may tell 1 from 1.0; Python's numbers from NumPy's; and an array from its copy.
+_TYPE_TESTS = {"isinstance", "type", "singledispatch", "dispatch", "classes", "full", "signbit", "copysign"}
+_PYTHON_TESTS = {"ZeroDivisionError", "OverflowError", "ArithmeticError", "hasattr", "generic", "floating"}
+_PYTHON_TESTS |= {"float16", "float32", "complex64", "int8", "int16", "int32", "uint8", "uint16", "uint32"}
 _SHOW_LAYOUT = {"ravel", "reshape", "strides", "flags"}
 
 
@@ -107,6 +106,12 @@ def _is_pythons(x: Any) -> bool:
     return type(x) in PYTHON_NUMBERS or type(x) is TrackedNumber
 
 
+def _are_told_apart(classes: set[type]) -> bool:
+    words, kinds = session.capture.words, {np.dtype(kind).kind for kind in classes}
+    has_kinds = len(kinds) > 1 and ("b" in kinds or not words.isdisjoint(_TYPE_TESTS))
+    return has_kinds or (len(classes) > 1 and not words.isdisjoint(_PYTHON_TESTS))
+
+
 def _leaf(xs: Sequence[Any]) -> Leaf:
     """A number may widen, as from 0 to 0.5. To an array or a float32, that would mean other arithmetic."""
     if any(type(x) is int and abs(x) >= EXACT_INTS for x in xs):
@@ -117,12 +122,9 @@ def _leaf(xs: Sequence[Any]) -> Leaf:
     dtype, (shape,) = np.result_type(*own, *(x.__class__() for x in xs if _is_pythons(x))), shapes
     if own - {dtype} and (shape or not own <= {np.dtype(bool), np.dtype(int), np.dtype(float)}):
         raise Misfit("the dtype of an array")
-    words, asks = session.capture.outside.words, session.capture.outside.asks
-    is_told = (words & _TYPE_TESTS and words & _NUMBER_TYPES) or words & _TELLING or asks & _ASKS
-    classes = set() if shape else {x.__class__ for x in xs}
-    if len(classes) > 1 and (is_told or classes & {bool, np.bool_}):
+    if not shape and _are_told_apart({x.__class__ for x in xs} - {np.ndarray, AnyArray}):
         raise Misfit("the type of a number")
-    if len(shape) > 1 and words & _SHOW_LAYOUT and any(map(_is_transposed, xs)):
+    if len(shape) > 1 and session.capture.outside.words & _SHOW_LAYOUT and any(map(_is_transposed, xs)):
         raise Misfit("the order of an array in memory")
     return Leaf(shape, dtype, not own)
 
