@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import as_value
-from duals._core.tags import is_staged
+from duals._core.tags import Tracer, is_staged
 from duals._core.types import Shape, Value
-from duals._loops.staging import forbid
+from duals._loops.routine import Variable
+from duals._loops.staging import Staged, forbid
 from duals._rules.indexing import Key, gather, index
 from duals._rules.structure import reshaped
 
@@ -36,12 +37,30 @@ class Span:
             self.fixed()
         start, stop = map(as_value, ends)
         staging = max((x.tag for x in (start, stop) if is_staged(x)), key=lambda tag: tag.order)
-        first, last = staging.as_sum(start), staging.as_sum(stop)  # type: ignore[attr-defined]
+        first, last = _as_sum(staging, start), _as_sum(staging, stop)
         length = last.get(None, 0) - first.get(None, 0)
         if length < 1 or any(first.get(x, 0) != last.get(x, 0) for x in {*first, *last} - {None}):
             staging.give_up("the length of a slice changes from trip to trip")
         forbid((start < 0) | (stop > size), reason="a slice reaches beyond its array")
         return start + np.arange(0, length, step)
+
+
+def _as_sum(staging: Any, x: Value) -> dict[Variable | None, int]:
+    """An integer scalar as a sum of multiples of variables. None stands for 1."""
+    x = x.variable if type(x) is Staged else x
+    if not isinstance(x, Variable | Tracer):
+        return {None: int(x)}
+    step = staging.producers.get(x) if type(x) is Variable else None
+    name = step.operation.name if step else ""
+    if step is None or name not in ("add", "subtract", "multiply"):
+        return {x if type(x) is Variable else staging.operand(x): 1}
+    a, b = (_as_sum(staging, y) for y in step.operands)
+    if name != "multiply":
+        return {key: a.get(key, 0) + b.get(key, 0) * (1 if name == "add" else -1) for key in {*a, *b}}
+    a, b = (a, b) if b.keys() == {None} else (b, a)
+    return (
+        {key: factor * b[None] for key, factor in a.items()} if b.keys() == {None} else {step.results[0]: 1}
+    )
 
 
 class Window:

@@ -187,6 +187,14 @@ def running_trace() -> Tag | None:
     return None if tag is OUTSIDE else tag
 
 
+def outermost_trace() -> Tag | None:
+    """That of `jit`, if one is running."""
+    tag = running.tag
+    while tag is not OUTSIDE and (tag.differentiates or tag.is_staging):
+        tag = tag.outer
+    return None if tag is OUTSIDE else tag
+
+
 def _operator(name: str) -> Callable[..., Shaped]:
     return lambda *operands: TABLE[name](*operands)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from duals._core.forms import hollow
 from duals._core.notes import innermost
-from duals._core.tags import is_active
+from duals._core.tags import is_active, outermost_trace
 from duals._core.types import DType, Value
 from duals._loops.constants import zeros
 from duals._loops.loop import Function, Values, branch
@@ -145,6 +145,8 @@ def _followed(
         return _Path(staging.own_path(), None, abandoned.reason)
     except (Exception, SystemExit) as error:
         raise_if_signalled(error)
+        if refusal := getattr(outermost_trace(), "refusal", None):  # after which nothing watches the body
+            raise refusal from None
         return _Path(
             staging.own_path(),
             None,

@@ -16,8 +16,8 @@ import numpy as np
 from duals._core.conventions import doubt_if, errors_matter
 from duals._core.forms import emptied, foresee, is_sampled
 from duals._core.notes import Notes, current
-from duals._core.operations import PYTHON_NUMBERS, Effect, Elementwise, Operation
-from duals._core.tags import OUTSIDE, Tag, Tracer, is_active, is_weak, peek, running_trace
+from duals._core.operations import PYTHON_NUMBERS, Constant, Effect, Elementwise, Operation
+from duals._core.tags import OUTSIDE, Tag, Tracer, is_active, is_weak, peek, running, running_trace
 from duals._core.types import DType, Params, Shaped, Value
 from duals._loops.constants import compact, distinct_part, is_unset, same_bits
 from duals._loops.routine import Step, Variable, form_of
@@ -100,14 +100,15 @@ class Staging(Tag):
     def __init__(self, tags: Set[Tag], trips: int = 1, at_once: bool = False) -> None:
         self._varying = _Varying(self, tags)
         super().__init__(OUTSIDE.make_handle)
-        self.around = running_trace()
-        if self.around:
-            self.around.note_recording(at_once)
+        self._around = running_trace()
+        if self._around:
+            self._around.note_recording(at_once)
         # Among many trips, as among many entries, some comparisons are close by chance.
-        self.crowd: int = max(1, trips // _CROWD) * getattr(self.around, "crowd", 1)
-        self.lanes: int = (max(trips, 1) if at_once else 1) * getattr(self.around, "lanes", 1)
+        self.crowd: int = max(1, trips // _CROWD) * getattr(self._around, "crowd", 1)
+        self.lanes: int = (max(trips, 1) if at_once else 1) * getattr(self._around, "lanes", 1)
         self.has_transforms = False  # whether one has run inside the body
         self.has_pythons_errors = False  # whether it guards against a division of Python's by zero
+        self.blurred: set[Variable] = set()  # which may stand for Python's number as well as for NumPy's
         self.own_doubts: set[Hashable] = set()  # those of the steps outside any such transform
         self._failure: Abandoned | None = None  # of the present path, in case the body has caught it
         self.captures: dict[Variable, Value] = {}
@@ -118,11 +119,11 @@ class Staging(Tag):
         self._first: Value = None  # of its inputs
         self._casts: dict[Hashable, tuple[Value, Value]] = {}
         self._captured: dict[Hashable, Variable] = {}
-        self._producers: dict[Variable, Step] = {}
+        self.producers: dict[Variable, Step] = {}
 
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
-        if isinstance(around := self.around, Staging):
+        if isinstance(around := self._around, Staging):
             around.has_transforms |= self.has_transforms
             around.own_doubts.update(self.own_doubts if self.notes is around.notes else ())
         self._varying.alive, self._varying.hook, self._first = False, None, None  # and no cycle holds a tape
@@ -167,6 +168,8 @@ class Staging(Tag):
         if errors_matter():
             self.give_up("it asks np.errstate for more than warnings")
         self.has_transforms |= current.notes is not self.notes
+        if self.blurred and isinstance(operation, Elementwise | Constant):
+            self._require_one_meaning(operation, operands)
         operands = self._without_weak(operation, operands)
         marks, body = list(map(is_active, operands)), params.get("body")
         if body is not None:
@@ -190,6 +193,16 @@ class Staging(Tag):
         tracers = tuple(map(self.tracer, self._taken(step).results, parts, varies))
         return tracers if parts is y else tracers[0]
 
+    def _require_one_meaning(self, operation: Operation, operands: Sequence[Value]) -> None:
+        """Python's numbers and NumPy's agree in doubles, but not in bools, narrow dtypes or powers."""
+        if not any(type(x) is Staged and x.variable in self.blurred for x in operands):
+            return
+        dtypes, name = [np.result_type(peek(x)) for x in operands], operation.name
+        is_narrow = any(x.kind != "b" and x.itemsize < 8 for x in dtypes)
+        are_bools = name in ("add", "invert") and all(x.kind == "b" for x in dtypes)
+        if is_narrow or are_bools or (name == "power" and all(x.kind == "i" for x in dtypes)):
+            self.give_up("a number is Python's on some trips and NumPy's on others")
+
     def _without_weak(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         """Each stand-in for a Python number, in the dtype that it takes here. To Python, True + True is 2."""
         if not any(map(is_weak, operands)):
@@ -205,6 +218,11 @@ class Staging(Tag):
         ]
 
     def _strong(self, x: Value, dtype: DType) -> Value:
+        if dtype.kind in "iu" and x.dtype.kind == "i" and dtype != x.dtype:
+            wide, ends = self._strong(x, x.dtype), np.iinfo(dtype)
+            forbid(
+                (wide < ends.min) | (wide > min(ends.max, 2**62)), reason=f"an int is too large for {dtype}"
+            )
         if x.tag is self:
             return converted(Staged(self, x.primal, x.variable, x.is_twin), dtype)
         if (id(x), dtype) not in self._casts:
@@ -227,7 +245,7 @@ class Staging(Tag):
         """`entry`, or what the run before has in its place."""
         if self._at == len(self.path):
             self.path.append(entry)
-            self._producers.update(dict.fromkeys(getattr(entry, "results", ()), entry))
+            self.producers.update(dict.fromkeys(getattr(entry, "results", ()), entry))
         known, self._at = self.path[self._at], self._at + 1
         if type(known) is not type(entry) or _outline(known) != _outline(entry):
             self.give_up(_ERRATIC, is_final=True)
@@ -286,17 +304,17 @@ class Staging(Tag):
                 self.path[start:], self._at = known, start
 
     @contextlib.contextmanager
-    def muted(self) -> Iterator[None]:
-        """For text that nobody will see. It shows made-up numbers, and its steps are dropped."""
-        with self.aside(self.mark()):
+    def muted(self) -> Iterator[Mark]:
+        """For text that nobody will see. It shows made-up numbers. Its steps go, unless the mark is set."""
+        mark = self.mark()
+        with contextlib.nullcontext() if mark.joins is False else self.aside(mark):
             before, self.is_muted = self.is_muted, True
             try:
-                yield
+                yield mark
             finally:
                 self.is_muted = before
-            decides = Decision in map(type, self.own_path())
-        if decides:
-            self.give_up("it makes a decision in the midst of a message")
+            if Decision in map(type, self.own_path()):
+                mark.joins = False
 
     def turn_back(self) -> bool:
         """Prepare the next path, if there is one. The last decision that has been true goes the other way."""
@@ -344,34 +362,23 @@ class Staging(Tag):
         doubted(anywhere(x == x) | True, place=(next(iter(notes.doubts)), ""))
 
     def note_record(self, kind: type) -> None:
-        if self.around:
-            self.around.note_record(kind)
+        if self._around:
+            self._around.note_record(kind)
 
     def note_unrolled(self, place: str, reason: str) -> None:
-        if self.around:
-            self.around.note_unrolled(place, reason)
+        if self._around:
+            self._around.note_unrolled(place, reason)
 
     def is_side_effect(self, place: Hashable) -> bool:
-        return self.around is not None and self.around.is_side_effect(place)
+        return self._around is not None and self._around.is_side_effect(place)
 
-    def as_sum(self, x: Value) -> dict[Variable | None, int]:
-        """An integer scalar as a sum of multiples of variables. None stands for 1."""
-        x = x.variable if type(x) is Staged else x
-        if not isinstance(x, Variable | Tracer):
-            return {None: int(x)}
-        step = self._producers.get(x) if type(x) is Variable else None
-        name = step.operation.name if step else ""
-        if step is None or name not in ("add", "subtract", "multiply"):
-            return {x if type(x) is Variable else self.operand(x): 1}
-        a, b = map(self.as_sum, step.operands)
-        if name != "multiply":
-            return {key: a.get(key, 0) + b.get(key, 0) * (1 if name == "add" else -1) for key in {*a, *b}}
-        a, b = (a, b) if b.keys() == {None} else (b, a)
-        return (
-            {key: factor * b[None] for key, factor in a.items()}
-            if b.keys() == {None}
-            else {step.results[0]: 1}
-        )
+
+def body_began() -> int:
+    """The order of the innermost tag that is recording one and could not undo a promotion, or else 0."""
+    tag = running.tag
+    while tag is not OUTSIDE and (not tag.is_staging or getattr(tag, "has_state", True)):
+        tag = tag.outer
+    return tag.order
 
 
 def _outline(entry: Step | Decision | Mark) -> Any:

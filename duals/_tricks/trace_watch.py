@@ -47,8 +47,8 @@ _OUTSIDE = {
 }
 # And those that act on it, which a recording must not reach on a path that no trip may take.
 _ACTS = {"remove", "unlink", "rename", "replace", "mkdir", "rmdir", "truncate", "write", "system", "kill"}
-_ACTS |= {"_exit", "abort", "fork", "fork_exec", "posix_spawn", "execv", "send", "sendall"}
-_ACTORS = {os.name, "io", "_io", "_socket", "_posixsubprocess"}
+_ACTS |= {"_exit", "abort", "fork", "fork_exec", "posix_spawn", "execv", "send", "sendall", "tofile", "dump"}
+_ACTORS = {os.name, "io", "_io", "_socket", "_posixsubprocess", "numpy"}
 _NAMES = {"print", *_ACTS, *(name for _, name in _OUTSIDE)}
 # These run operations that compiled code will run again.
 _RUN_AGAIN = {("duals._native.trace.interpreter", "_evaluate"), ("duals._native.run.engine", "tried")}

@@ -5,11 +5,9 @@ it, and every view of it, to an ordinary handle. That is sound only if no plain 
 exists, which reference counts tell us.
 """
 
-import collections
 import functools
 import gc
 import operator
-import sys
 import threading
 import weakref
 from typing import Any
@@ -17,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays import numpy_calls
+from duals._adapt.arrays.holders import family, holders, is_aliased, is_held
 from duals._adapt.session import session
 from duals._array.dispatch import FUNCTIONS
 from duals._array.handle import Handle, unwrap, wrap
@@ -27,24 +26,13 @@ from duals._array.views import view_of
 from duals._core.tags import OUTSIDE, is_staged, running, running_trace
 from duals._core.types import Value
 from duals._core.wrapper import Function
+from duals._loops.staging import body_began
 from duals._tricks.classes import set_class
 from duals.errors import DerivativeLostError
 
 # Threads that `f` starts may each write their part of one array, and a handle's write has several steps.
 writing = threading.RLock()
-
-
-def _holders(box: Any, at: int) -> int:
-    return sys.getrefcount(box[at])
-
-
-_ALONE = _holders([object()], 0)
 _SUBCLASSED = (np.ndarray, dict)
-
-
-def is_held(box: Any, at: int) -> bool:
-    """Whether anything but the `box` refers to its item."""
-    return _holders(box, at) != _ALONE
 
 
 class _Slots(Handle):
@@ -235,7 +223,7 @@ def _new(array: Any, root: _Slots | None = None, origin: Function | None = None)
 
 def adopt(box: Any, at: int = 0) -> Any:
     """``box[at]``, made promotable if it is a float array that nothing but the box refers to."""
-    if type(box[at]) is not np.ndarray or _holders(box, at) != _ALONE:
+    if type(box[at]) is not np.ndarray or is_held(box, at):
         return box[at]
     array = box[at]
     if array.dtype.kind not in "fc" or not (session.call or running.tag is not OUTSIDE):
@@ -243,7 +231,7 @@ def adopt(box: Any, at: int = 0) -> Any:
     if array.base is None:
         return _new(array)
     is_private = type(array.base) is np.ndarray and array.base.base is None and array.flags.writeable
-    return _new(array) if is_private and _holders([array.base], 0) == _ALONE + 1 else array
+    return _new(array) if is_private and holders([array.base], 0) == 1 else array
 
 
 def root_of(x: _Slots) -> Any:
@@ -262,15 +250,6 @@ def _note_lent(promotable: PromotableArray) -> None:
         session.call.lent[id(_owner(root._array))] = weakref.ref(root)
 
 
-def _is_aliased(members: list[PromotableArray]) -> bool:
-    arrays = [member._array for member in members]
-    expected = collections.Counter(map(id, arrays))
-    expected.update(id(array.base) for array in arrays if array.base is not None)
-    if arrays[0].base is not None:
-        arrays.append(arrays[0].base)
-    return any(_holders(arrays, at) != _ALONE + expected[id(arrays[at])] for at in range(len(arrays)))
-
-
 def zeros_like(array: Any, model: Any) -> Any:
     """A handle with the shape, dtype and layout of the plain `array`, and the tags of `model`."""
     axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
@@ -285,15 +264,11 @@ def promote(promotable: Any, model: Any) -> Any:
         return _promote(promotable, model) if type(promotable) is PromotableArray else promotable
 
 
-def family(root: Any) -> list[Any]:
-    return [root, *(root._views.values() if root._views else ())]
-
-
 def _can_be_promoted(root: Any) -> bool:
     """For a mere read, which has another way."""
     if root._born > running_trace().order:  # type: ignore[union-attr]
         return True
-    return root._born >= _body_began() and root._array.flags.writeable and not _is_aliased(family(root))
+    return root._born >= body_began() and root._array.flags.writeable and not is_aliased(family(root))
 
 
 def _promote(promotable: PromotableArray, model: Any) -> Any:
@@ -306,12 +281,12 @@ def _promote(promotable: PromotableArray, model: Any) -> Any:
 def hold(promotable: Any, value: Value, model: Any = None) -> Any:
     """Promote `promotable`, with this `value` for all its memory, or else with the tags of `model`."""
     root = root_of(promotable)
-    if root._born < _body_began() and (trace := running_trace()):
+    if root._born < body_began() and (trace := running_trace()):
         trace.give_up("it writes to an array that was made before the loop")
     members = family(root)
-    if _is_aliased(members):
+    if is_aliased(members):
         gc.collect()  # the alias may be garbage in a cycle
-    if _is_aliased(members) or not promotable._array.flags.writeable:
+    if is_aliased(members) or not promotable._array.flags.writeable:
         raise DerivativeLostError(
             "This array is read-only, or code that duals does not follow still holds it and would "
             "miss the derivative. Write to a copy, or hand that code a copy."
@@ -373,7 +348,7 @@ def call(function: Function, args: Any, kwargs: dict[str, Any], views: bool = Tr
     kind = type(box[0])
     if kind is np.ndarray:
         return _received(box, 0, lent, (lambda: function(*args, **kwargs)) if views else None)
-    if kind not in (tuple, list) or _holders(box, 0) != _ALONE or np.ndarray not in map(type, box[0]):
+    if kind not in (tuple, list) or is_held(box, 0) or np.ndarray not in map(type, box[0]):
         return box[0]
 
     def part(at: int) -> Any:
@@ -399,14 +374,6 @@ def _staged_index(key: Any) -> Any:
     items = key if type(key) is tuple else (key,)
     found = find_model([(x.start, x.stop) if type(x) is slice else x for x in items])
     return found if found is not None and is_staged(unwrap(found)) else None
-
-
-def _body_began() -> int:
-    """The order of the innermost tag that is recording one and could not undo a promotion, or else 0."""
-    tag = running.tag
-    while tag is not OUTSIDE and (not tag.is_staging or getattr(tag, "has_state", True)):
-        tag = tag.outer
-    return tag.order
 
 
 def take(array: Any, key: Any) -> Any:

@@ -41,41 +41,10 @@ STAND_INS: dict[int, Function] = {id(f): hook for f, hook in HOOKS.items() if f 
 # Whatever function is given to these modules' code is given to be run.
 RUNNERS = ("concurrent.futures", "multiprocessing.pool", "_thread", "asyncio", "timeit", "sched")
 # These packages act on nothing outside the program, but by way of a file, which `jit` watches for.
-COMPUTERS = {
-    "builtins",
-    "duals",
-    "numpy",
-    "scipy",
-    "numba",
-    "pandas",
-    "math",
-    "cmath",
-    "random",
-    "statistics",
-}
-COMPUTERS |= {
-    "operator",
-    "functools",
-    "itertools",
-    "collections",
-    "copy",
-    "bisect",
-    "heapq",
-    "re",
-    "contextlib",
-}
-COMPUTERS |= {
-    "abc",
-    "attr",
-    "attrs",
-    "dataclasses",
-    "decimal",
-    "enum",
-    "fractions",
-    "numbers",
-    "types",
-    "typing",
-}
+COMPUTERS = {"builtins", "duals", "numpy", "scipy", "numba", "pandas", "math", "cmath", "random", "re"}
+COMPUTERS |= {"operator", "functools", "itertools", "collections", "copy", "bisect", "heapq", "contextlib"}
+COMPUTERS |= {"abc", "attr", "attrs", "dataclasses", "enum", "numbers", "types", "typing", "statistics"}
+COMPUTERS |= {"decimal", "fractions", "logging", "warnings"}
 # These read the entries of what they are given.
 READERS = {"array", "ctypes", "_ctypes", "math", "_operator", "random", "statistics"}
 READERS |= {"csv", "_csv", "json", "marshal", "pickle", "_pickle"}

@@ -20,7 +20,6 @@ from duals._array.functions.common import as_dtype
 from duals._array.handle import Handle, as_array
 from duals._array.python_numbers import as_number
 from duals._array.trees.containers import ATOMS
-from duals._core.tags import running_trace
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals.errors import DerivativeLostError
@@ -80,12 +79,8 @@ def call_cached(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     live = [type(x) not in ATOMS and reaches(x, _is_live) for x in given]
     if not any(live) and not reaches(f.__wrapped__, is_shadowed):
         misses, result = f.cache_info().misses, f(*args, **kwargs)
-        if (
-            f.cache_info().misses > misses
-            and (trace := session.capture and running_trace())
-            and trace.is_staging
-        ):
-            trace.give_up("it fills a cache")  # before it can change what is new there
+        if session.capture and f.cache_info().misses > misses:
+            session.capture.after_caching()
         return result
     memo = session.call.memo.setdefault(f, {}) if session.call else {}
     key = (*kwargs, *(id(x) if is_live else (type(x), x) for x, is_live in zip(given, live, strict=True)))

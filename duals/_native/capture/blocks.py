@@ -19,7 +19,8 @@ from typing import Any
 from duals._adapt.rewriting.rewriter import PARAMETER, direct_hook
 from duals._native.capture.liveness import SCOPES, Liveness, Names, bound, declared, own_nodes
 
-_BLOCK, _TEST, _EXIT, _LIST, _F = "<block>", "<test>", "<exit>", "<list>", "<function>"
+_BLOCK, _TEST, _EXIT, _LIST = "<block>", "<test>", "<exit>", "<list>"
+_F, _HELPER = "<function>", "<helper>"
 _SEE_THE_FRAME = {"locals", "vars", "dir", "eval", "exec"}
 _SEQUENCES = {"range", "zip", "enumerate", "reversed", "product", "ndindex", "pairwise", "count"}
 _SEQUENCES |= {"combinations", "permutations", "ndenumerate", "tqdm", "trange"}
@@ -150,11 +151,15 @@ class _Function(ast.NodeTransformer):
         return self.generic_visit(ast.copy_location(new, node))  # type: ignore[return-value]
 
     def visit_Expr(self, node: Any) -> ast.stmt:
-        call, is_spoken = node.value, _called(node.value) in _SPEAKERS
+        call = node.value
+        if _called(call) not in _SPEAKERS or _has([call], ast.NamedExpr):
+            return self.generic_visit(node)  # type: ignore[return-value]
+        helpers = [x for x in own_nodes([*call.args, *call.keywords]) if isinstance(x, ast.Call)]
         self.generic_visit(node)
-        if is_spoken and not _has([call], ast.NamedExpr):
-            f, call.func = call.func, _placed(_name(_F), call)
-            node.value = _hook("spoken", node, f, _lambda(call, node, _F))
+        for x in (x for x in helpers if _called(x) not in ("type", *_CONSUMERS, *_SEQUENCES)):
+            x.func = _placed(ast.Call(_name(_HELPER), [x.func], []), x)
+        f, call.func = call.func, _placed(_name(_F), call)
+        node.value = _hook("spoken", node, f, _lambda(call, node, _F, _HELPER))
         return node  # type: ignore[no-any-return]
 
     def visit_Return(self, node: ast.Return) -> ast.stmt:
@@ -196,7 +201,8 @@ class _Function(ast.NodeTransformer):
             return self.generic_visit(node)
         return _hook("joined", node, _lambda(self.generic_visit(node), node), ())  # type: ignore[arg-type]
 
-    visit_BoolOp = visit_IfExp
+    # CPython 3.12 would mix up a variable of a comprehension with its namesake, which a block shares.
+    visit_BoolOp = visit_DictComp = visit_SetComp = visit_IfExp
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         operands = [node.left, *node.comparators]
@@ -267,7 +273,7 @@ class _Function(ast.NodeTransformer):
         return call
 
     def visit_ListComp(self, node: Any) -> Any:
-        return _hook("collected", node, self._filling(node)) if _is_simple(node) else self.generic_visit(node)
+        return _hook("collected", node, self._filling(node)) if _is_simple(node) else self.visit_IfExp(node)
 
     def _filling(self, node: Any) -> ast.expr:
         """A function that appends to a list. Each loop in it unpacks its item by a comprehension of one."""

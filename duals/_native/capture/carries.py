@@ -166,7 +166,7 @@ class Carries:
         pairs = (
             x for y, old in self._layout for x in zip(leaves_of(old), leaves_of(y.template), strict=False)
         )
-        return any(old.is_pythons and not new.is_pythons for old, new in pairs)
+        return any(old.kind == "python" != new.kind for old, new in pairs)
 
     @property
     def has_unbound(self) -> bool:

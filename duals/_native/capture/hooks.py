@@ -1,4 +1,4 @@
-"""What the code of `blocks.py` calls. Each hook gives what Python would, and records where that pays."""
+"""What the code of `blocks.py` calls. Each hook records where that pays, and else does as Python does."""
 
 import functools
 import math
@@ -13,10 +13,11 @@ from duals._adapt.runtime.calls import callee, itself
 from duals._adapt.runtime.operators import HOOKS, operand
 from duals._adapt.runtime.protocols import iterated
 from duals._adapt.session import session
+from duals._array.foreign.homes import is_users
 from duals._array.handle import Handle, unwrap
 from duals._array.trees.containers import ATOMS
 from duals._core.tags import expect, is_staged, running, running_trace
-from duals._loops.staging import Staging
+from duals._loops.staging import Mark, Staging
 from duals._native.capture import branches
 from duals._native.capture.loops import Broken, For, Returned, While
 from duals._native.capture.recording import Site
@@ -77,15 +78,30 @@ def joined(block: Block, dead: Sequence[str]) -> Any:
 
 
 def spoken(f: Any, call: Block) -> None:
-    """The statement ``call(f)``. In a recording nothing is shown, since no trip may take this path."""
+    """A statement that calls `f`. In a recording it shows nothing, since no trip may take this path."""
     staging, module = running_trace(), getattr(f, "__module__", None)
     is_shown = f is print or str(module).lstrip("_").partition(".")[0] in ("logging", "warnings", "tqdm")
     is_shown |= any(getattr(f, "__self__", None) is x for x in (sys.stdout, sys.stderr))
     if is_shown and isinstance(staging, Staging):
-        with staging.muted():
-            call(None, _nothing)
+        with staging.muted() as mark:
+            call(None, _nothing, functools.partial(_aloud, staging, mark))
     else:
-        call(None, f)
+        call(None, f, lambda helper: helper)
+
+
+def _aloud(staging: Staging, mark: Mark, helper: Any) -> Any:
+    """A function of the user's in a message may keep what it computes."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        mark.joins = staging.is_muted = False
+        try:
+            return callee(helper)(*args, **kwargs)
+        finally:
+            staging.is_muted = True
+
+    module = getattr(helper, "__module__", None) or type(getattr(helper, "__self__", helper)).__module__
+    keeps = isinstance(getattr(helper, "__self__", None), list | dict | set)
+    return call if is_users(module) or keeps else helper
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:

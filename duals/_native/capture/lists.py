@@ -283,7 +283,7 @@ class Listed(ListStandIn, Stateful):
             whole = (np.sum if function is sum else np.prod)(rows, axis=0)
         else:
             return None
-        return as_number(whole) if leaf.is_pythons else whole
+        return as_number(whole) if leaf.kind == "python" else whole
 
     def copy(self) -> Any:
         return self[:]

@@ -1,7 +1,7 @@
 """Which variables of a function may still be read, at the ends of its statements.
 
-One that is not is no state of a loop. It is unbound once the loop has been recorded, so a mistake here gives
-a NameError in the trace, and never a wrong value.
+One that is not is no state of a loop. It is unbound once the loop has been recorded, so that a read of it
+would give a NameError in the trace, and not a wrong value.
 """
 
 import ast

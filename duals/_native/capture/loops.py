@@ -11,7 +11,7 @@ from duals._adapt.runtime.protocols import iterated
 from duals._array.handle import Handle, unwrap
 from duals._array.python_numbers import as_number
 from duals._core.notes import innermost
-from duals._core.tags import Tracer, expect, is_hollow, is_staged, pin, running_trace
+from duals._core.tags import Tracer, expect, is_hollow, is_staged, outermost_trace, pin, running_trace
 from duals._core.types import Value
 from duals._loops.loop import ENDLESS
 from duals._loops.staging import Abandoned
@@ -102,7 +102,7 @@ class _Loop:
             return True
         for notes, before in earlier.items():
             notes.error = before
-        if refusal := getattr(self._trace, "refusal", None):
+        if refusal := getattr(outermost_trace(), "refusal", None):
             raise refusal
         self._peeled += 1
         if self._peeled > peels:

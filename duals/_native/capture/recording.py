@@ -137,7 +137,7 @@ class Recording:
                 self._make_room(wanted.with_traceback(None))  # whose frames would hold the list
                 continue
             except Abandoned as abandoned:
-                if abandoned.staging is not self.staging or not self._is_hopeful:
+                if abandoned.staging is not self.staging or abandoned.is_final or not self._is_hopeful:
                     raise
                 self._varies, self._is_hopeful = list(map(is_active, self._carries.first)), False
                 continue

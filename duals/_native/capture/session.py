@@ -91,6 +91,11 @@ class Capture:
                 wanted.recording = recording
                 raise wanted
 
+    def after_caching(self) -> None:
+        """No recording knows the new entry, so none could undo a change to it."""
+        for outermost in self.recordings[:1]:
+            outermost.staging.give_up("it fills a cache", is_final=True)
+
     def before_writing(self, x: Any, key: Any = None, value: Any = None) -> None:
         """To a list or a plain array."""
         if type(x) is not np.ndarray:

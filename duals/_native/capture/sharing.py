@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from duals._adapt.arrays.holders import family
 from duals._adapt.arrays.lists import ListStandIn
-from duals._adapt.arrays.promotable import PromotableArray, PromotedArray, family, hold, root_of
+from duals._adapt.arrays.promotable import PromotableArray, PromotedArray, hold, root_of
 from duals._array.handle import Handle, unwrap
 from duals._array.tracked import make_handle
 from duals._array.views import Cell, view_of

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import is_held
+from duals._adapt.arrays.holders import is_held
 from duals._array.handle import as_value, new_handle
 from duals._array.tracked import TrackedArray
 from duals._array.views import Cell, view_of

@@ -11,9 +11,8 @@ import numpy as np
 from duals._array.foreign.homes import is_users
 from duals._array.handle import Handle
 from duals._array.views import Cell, borrow, is_scalar
-from duals._core.tags import Tracer, running_trace, tags_of
+from duals._core.tags import Tracer, outermost_trace, running_trace, tags_of
 from duals._loops.schedule import Unforeseen
-from duals._loops.staging import Staging
 from duals._native.capture.sharing import Memory, Saved, give_up
 from duals._native.capture.templates import Misfit
 from duals._native.state import kinds
@@ -48,7 +47,7 @@ class State(Snapshot):
         super().__init__(roots, _GLOBAL_GENERATORS, names, set())
         if "True" in self.asks or not self.words.isdisjoint(("True_", "False_")):
             raise Unforeseen("it tests a truth value by its identity")
-        if "id" in self.words:
+        if self.words & {"id", "is_", "is_not"}:
             raise Unforeseen("it asks for the identity of an object")
         self.keep()
         values = [
@@ -129,9 +128,7 @@ class State(Snapshot):
         for memory in self.memories.values():
             memory.restore()
         if not all(fact.holds() for fact in broken):
-            trace = running_trace()
-            while isinstance(trace, Staging):
-                trace = trace.around
+            trace = outermost_trace()
             (trace.give_up if trace else give_up)("its recording has made a change that cannot be undone")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,13 @@ from duals._array.tracked import AnyArray
 from duals._array.trees import containers
 from duals._array.views import is_scalar, layout_of
 from duals._core.operations import PYTHON_NUMBERS
-from duals._core.tags import is_weak
+from duals._core.tags import Tracer, is_weak, running_trace
 from duals._core.types import DType, Shape, Value
 from duals._loops.constants import zeros
+from duals._loops.staging import Staged
 from duals._native.state import kinds
 from duals._native.state.facts import MISSING
-from duals._rules.structure import cast, converted, stack
+from duals._rules.structure import cast, converted, copy, stack
 
 _DEEPEST = 12
 # With these words, a loop may tell 1 from 1.0; Python's numbers from NumPy's; and an array from its copy.
@@ -38,7 +39,7 @@ class Misfit(Exception):
 class Leaf(NamedTuple):
     shape: Shape
     dtype: DType
-    is_pythons: bool
+    kind: Literal["python", "numpy", "either", "array"]  # a number is "either" if it differs by the path
     item: "Leaf | None" = None  # if it is a long list of numbers, or of such lists
 
     def value_of(self, x: Any) -> Value:
@@ -55,10 +56,12 @@ class Leaf(NamedTuple):
     def for_user(self, value: Value) -> Any:
         if self.item:
             return session.capture.listed(self.item, value)
-        if type(value) is np.ndarray and value.ndim:
-            return adopt([value.copy()])
+        if self.kind == "array" and not (value.ndim and isinstance(value, Tracer)):
+            return wrap(copy(value)) if isinstance(value, Tracer) else adopt([np.array(value, order="C")])
+        if self.kind == "either" and isinstance(value, Staged):
+            running_trace().blurred.add(value.variable)  # type: ignore[union-attr]
         x = value[()] if type(value) is np.ndarray else wrap(value)
-        return as_number(x) if self.is_pythons else x
+        return as_number(x) if self.kind == "python" else x
 
 
 class Same:
@@ -94,12 +97,9 @@ def is_array(x: Any) -> bool:
     return type(x) is np.ndarray or (issubclass(type(x), Handle) and not is_scalar(x))
 
 
-def _is_transposed(x: Any) -> bool:
+def _is_in_c_order(x: Any) -> bool:
     layout = layout_of(x) if type(x) is not np.ndarray else x
-    strides = [
-        abs(step) for step, size in zip(layout.strides, layout.shape, strict=True) if step and size > 1
-    ]
-    return strides != sorted(strides, reverse=True)
+    return bool(layout.flags.c_contiguous) or not any(layout.strides)
 
 
 def _is_pythons(x: Any) -> bool:
@@ -124,9 +124,11 @@ def _leaf(xs: Sequence[Any]) -> Leaf:
         raise Misfit("the dtype of an array")
     if not shape and _are_told_apart({x.__class__ for x in xs} - {np.ndarray, AnyArray}):
         raise Misfit("the type of a number")
-    if len(shape) > 1 and session.capture.outside.words & _SHOW_LAYOUT and any(map(_is_transposed, xs)):
+    if len(shape) > 1 and session.capture.outside.words & _SHOW_LAYOUT and not all(map(_is_in_c_order, xs)):
         raise Misfit("the order of an array in memory")
-    return Leaf(shape, dtype, not own)
+    if all(map(is_array, xs)):
+        return Leaf(shape, dtype, "array")
+    return Leaf(shape, dtype, "python" if not own else "either" if any(map(_is_pythons, xs)) else "numpy")
 
 
 def has_identity(x: Any) -> bool:
@@ -145,7 +147,7 @@ def _long_list(xs: Sequence[Any]) -> Leaf | None:
         return None
     items = [y for x, rows in zip(xs, found, strict=True) for y in ([blank(rows[0])] if rows else x)]
     is_plain = type(item := aligned(items, every=True)) is Leaf and (item.item or not item.shape)
-    return Leaf((len(xs[0]), *item.shape), item.dtype, False, item) if is_plain else None  # type: ignore[union-attr,arg-type]
+    return Leaf((len(xs[0]), *item.shape), item.dtype, "array", item) if is_plain else None  # type: ignore[union-attr,arg-type]
 
 
 def is_open(kind: type) -> bool:

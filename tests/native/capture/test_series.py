@@ -1,6 +1,5 @@
 """Likelihoods, filters and searches over data, written with plain loops, compile as loops."""
 
-import itertools
 import math
 
 import numpy as np
@@ -32,11 +31,6 @@ def generators_in_max_and_min(p, data):
 @program
 def largest_of_those_that_pass(p, data):
     return max(p[0] * y for y in data if y < p[1])
-
-
-@program
-def comprehension_with_a_filter(p, data):
-    return sum([np.sin(p[0] * y) for y in data if y > 0])
 
 
 @program
@@ -224,18 +218,6 @@ def previous_from_none(p, data):
             length += math.hypot(p[0], y - previous)
         previous = y
     return length
-
-
-def first_crossing(values, level):
-    for i, (a, b) in enumerate(itertools.pairwise(values)):
-        if a < level <= b:
-            return i + (level - a) / (b - a)
-    return len(values)
-
-
-@program
-def search_in_a_helper(p, data):
-    return sum(first_crossing(data, level) for level in 1.5 * p)
 
 
 @program

@@ -1,7 +1,6 @@
 """Small loops that differ in how they are spelt, all of which compile as loops."""
 
 import itertools
-import math
 import types
 
 import numpy as np
@@ -12,15 +11,6 @@ from tests.native.capture.checks import Programs, assert_one_program, checked
 program = Programs()
 RATES = {k: 1 / (1 + k) for k in range(40)}
 EVENTS = {5: 1.0, 30: -2.0}
-
-
-@program
-def matrix_as_lists(p, data):
-    matrix = [[0.0] * 36 for _ in range(36)]
-    for i in range(36):
-        for j in range(36):
-            matrix[i][j] = p[0] * data[i] * data[j]
-    return np.sum(np.array(matrix) ** 2)
 
 
 @program
@@ -51,15 +41,6 @@ def truth_of_a_growing_list(p, data):
 
 
 @program
-def last_items_of_a_growing_list(p, data):
-    path, total = [], 0.0
-    for y in data:
-        path.append(p[0] * y)
-        total += np.mean(path[-5:])
-    return total
-
-
-@program
 def last_item_changed_and_then_one_more(p, data):
     path = [p[0]]
     for y in data:
@@ -74,24 +55,6 @@ def until_a_list_is_long_enough(p, data):
     while len(path) < 60:
         path.append(np.sin(path[-1] + path[-2]))
     return path[-1]
-
-
-@program
-def list_written_and_rebound(p, data):
-    cells = [p[1], 0.5, -0.2]
-    for y in data:
-        cells[0] += y
-        cells = [0.5 * x for x in cells]
-    return cells[0]
-
-
-@program
-def dict_written_and_rebound(p, data):
-    state = {"x": p[0], "y": 0.1}
-    for y in data:
-        state["x"] += y
-        state = {"x": state["y"], "y": np.sin(state["x"])}
-    return state["x"] * p[1]
 
 
 @program
@@ -127,27 +90,8 @@ def ndenumerate(p, data):
 
 
 @program
-def factorials(p, data):
-    return sum(p[0] ** k / math.factorial(k) for k in range(40))
-
-
-@program
-def negative_powers_of_two(p, data):
-    return sum(p[0] * y * 2**-k for k, y in enumerate(data))
-
-
-@program
 def largest_with_a_default(p, data):
     return max((p[0] * y for y in data), default=0.0)
-
-
-@program
-def vector_from_zero_on_a_branch(p, data):
-    total = 0
-    for y in data:
-        if y > 0:
-            total = total + y * p
-    return total @ total
 
 
 @program

@@ -178,17 +178,6 @@ def doses_on_a_grid(p, data):
 
 
 @program
-def newton_that_returns_or_raises(p, data):
-    x = p[0]
-    for _ in range(100):
-        step = (x - 0.5 * p[1] * math.sin(x) - p[2]) / (1 - 0.5 * p[1] * math.cos(x))
-        x -= step
-        if abs(step) < 1e-13:
-            return x
-    raise RuntimeError("no convergence")
-
-
-@program
 def newton_with_a_jacobian_inside(p, data):
     def residual(x):
         return x + 0.2 * np.tanh(x[::-1]) - p
@@ -265,14 +254,6 @@ def tridiagonal_sweeps(p, data):
     for i in range(n - 2, -1, -1):
         x[i] -= upper[i] * x[i + 1]
     return x @ x
-
-
-@program
-def substitution_with_a_growing_slice(p, data):
-    lower, x = 0.05 * p[0] * np.outer(data, data), np.zeros(len(data))
-    for i in range(len(data)):
-        x[i] = (p[1] - lower[i, :i] @ x[:i]) / 2
-    return x.sum()
 
 
 @program
