@@ -26,6 +26,7 @@ from duals._native.capture.templates import (
     aligned,
     blank,
     filled,
+    fits,
     has_identity,
     is_array,
     is_numeric,
@@ -167,7 +168,7 @@ class Listed(ListStandIn, Stateful):
         return item
 
     def _write(self, at: Value, item: Any) -> None:
-        if _form([blank(self.template), item]) != self.template:
+        if not fits(_form([blank(self.template), item]), self.template):
             self._capture.ask_for(Wanted(self, [item]))
         self._capture.freeze(mutables_in(self.template, item))
         if self.gaps:

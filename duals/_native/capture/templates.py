@@ -232,3 +232,13 @@ def filled(template: Template, items: Iterator[Any]) -> Any:
 def blank(template: Template) -> Any:
     """Something of this form, with zeros."""
     return filled(template, (x.for_user(zeros(x.shape, x.dtype)) for x in leaves_of(template)))
+
+
+def fits(new: Any, old: Any) -> bool:
+    """Whether two templates are equal, but for numbers that are "either" in one and "numpy" in the other."""
+    if type(new) is type(old) is Node:
+        return new[:2] == old[:2] and all(map(fits, new.children, old.children))
+    if type(new) is type(old) is Leaf:
+        is_alike = new.kind == old.kind or {new.kind, old.kind} == {"either", "numpy"}
+        return is_alike and new[:2] == old[:2] and fits(new.item, old.item)
+    return bool(new == old)
