@@ -77,9 +77,12 @@ class Tracked(Methods):
         if ndigits is None:
             return int(pin(constant.rint(unwrap(self))))
         note_rounding(unwrap(self), ndigits)
-        return wrap(
-            constant.opaque(unwrap(self), function=lambda x: np.float64(round(x, ndigits)), name="round")
-        )
+
+        def rounded(x: Any) -> Value:  # compiled code passes an array
+            number: Any = x[()] if type(x) is np.ndarray else x
+            return np.float64(round(number, ndigits))
+
+        return wrap(constant.opaque(unwrap(self), function=rounded, name="round"))
 
 
 class Sized(Tracked):

@@ -19,7 +19,7 @@ from duals._loops.pruning import checks, narrowed, with_fixed_carries_captured
 from duals._loops.routine import Routine, Step, applied
 from duals._loops.schedule import Unforeseen, call, plain_function, tables
 from duals._loops.staging import Staging
-from duals._rules.constant import detach, logical_not
+from duals._rules.constant import detach
 from duals._rules.indexing import gather, scatter
 from duals._rules.structure import converted, copy, expanded
 from duals._tricks.callers import unwatched
@@ -85,6 +85,10 @@ def _loop(
     false. The tables whose numbers are `owned` may be overwritten.
     """
     carries, captures = _owning(body, values, owned), values[len(body.outputs) :]
+    if most == 1 and body.work < _WORTH_COMPILING:  # an arm of a branch, of which there are many
+        is_taken = start < stop and (not exits or carries[0])
+        outputs = quiet().run(plain_function(body), start, *carries, *captures) if is_taken else carries
+        return start + 1 if is_taken else start, *outputs
     pause = min(int(stop), int(start) + _WORTH_COMPILING // body.work) if running.engine else int(stop)
     at, *carries = quiet().run(_trips, body, int(start), pause, exits, carries, captures)
     if running.engine and at < stop and (not exits or carries[0]):
@@ -150,17 +154,10 @@ def looped(
 
 def routine_of(function: Function, models: Values, varies: Sequence[bool]) -> tuple[Routine, list[Value]]:
     """`function` on values like `models`, and those that it closes over, which are further inputs."""
-    from duals._loops.paths import stage  # which joins paths with `branch`
+    from duals._loops.paths import stage  # which joins paths with `only_if`
 
     staged = stage(Staging(tags_of(models)), function, [emptied(peek(x)) for x in models], varies)
     return staged.routine, staged.captured
-
-
-def branch(condition: Value, arms: Sequence[Function], state: Values, captures: Values) -> list[Value]:
-    """``arm(*state, *captures)`` for the first of two `arms` if `condition`, and else for the second."""
-    for is_taken, arm in zip((condition, logical_not(condition)), arms, strict=True):
-        state = only_if(is_taken, arm, state, captures)
-    return list(state)
 
 
 def only_if(condition: Value, arm: Function, state: Values, captures: Values) -> list[Value]:

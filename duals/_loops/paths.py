@@ -12,16 +12,14 @@ from duals._core.notes import innermost
 from duals._core.tags import is_active, outermost_trace
 from duals._core.types import DType, Value
 from duals._loops.constants import zeros
-from duals._loops.loop import Function, Values, branch
+from duals._loops.loop import INDEX, ZERO, Function, Values, only_if, repeat
 from duals._loops.pruning import checks, pruned
-from duals._loops.routine import Routine, Step, Variable, form_of, looked_up, purely, replay, variables
+from duals._loops.routine import Routine, Step, Variable, form_of, looked_up, replay, variables
 from duals._loops.schedule import Unforeseen, overwrites
-from duals._loops.staging import Abandoned, Decision, Mark, Staged, Staging, doubted, forbid
-from duals._rules.constant import logical_and, logical_not
-from duals._rules.structure import converted, reshaped, where
+from duals._loops.staging import Abandoned, Decision, Mark, Staged, Staging, forbid
+from duals._rules.constant import detach, logical_not
+from duals._rules.structure import converted, reshaped
 from duals._tricks.callers import raise_if_signalled, unwatched
-
-_FEW_STEPS, _FEW = 40, 16  # in arms that cost less than a branch, and entries in their arrays
 
 
 class Recorded(NamedTuple):
@@ -172,20 +170,11 @@ def _without_idle_effects(paths: list[_Path], staging: Staging) -> list[_Path]:
     return [path._replace(entries=[x for x in path.entries if id(x) not in idle]) for path in paths]
 
 
-def _joined(
-    paths: list[_Path], at: int, models: Values, known: list[Variable], *given: Value, mask: Value = None
-) -> Values:
-    """The outputs of `paths`, which agree before entry number `at`, from the `known` variables' values.
-
-    With a `mask`, they matter only if it is true.
-    """
+def _joined(paths: list[_Path], at: int, models: Values, known: list[Variable], *given: Value) -> Values:
+    """The outputs of `paths`, which agree before entry number `at`, from the `known` variables' values."""
     values, entries = dict(zip(known, given, strict=True)), paths[0].entries
     fork = next((k for k in range(at, len(entries)) if type(entries[k]) is Decision), len(entries))
-
-    def masked(step: Step, operands: list[Value]) -> Values:
-        return purely(step, [_both(operands[0], mask), *operands[1:]] if step.is_effect else operands)
-
-    replay(entries[at:fork], values, masked)
+    replay(entries[at:fork], values)
     if fork == len(entries):
         outputs = looked_up(paths[0].outputs or (), values)
         return [_widened(x, model.dtype) for x, model in zip(outputs, models, strict=True)]
@@ -193,45 +182,23 @@ def _joined(
     arms = [[path for path in paths if path.entries[fork].outcome is outcome] for outcome in (True, False)]
     for failing, other in (arms, arms[::-1]):
         if all(path.outputs is None for path in failing):
-            fails = condition if failing is arms[0] else logical_not(condition)
-            forbid(_both(fails, mask), reason=failing[0].reason)
-            return _joined(other, fork + 1, models, list(values), *values.values(), mask=mask)
-    if _is_slight(paths, fork):
-        first, second = (
-            _joined(arm, fork + 1, models, list(values), *values.values(), mask=_both(is_taken, mask))
-            for arm, is_taken in zip(arms, (condition, logical_not(condition)), strict=True)
-        )
-        return [a if a is b else where(condition, a, b) for a, b in zip(first, second, strict=True)]
+            forbid(condition if failing is arms[0] else logical_not(condition), reason=failing[0].reason)
+            return _joined(other, fork + 1, models, list(values), *values.values())
     starts = _starts([path for path in paths if path.outputs is not None], fork, models, values)
     used = (x for path in paths for x in _used(path, fork + 1) if x in values and x not in starts)
     captures = list(dict.fromkeys(used))
     state = [values.get(x, zeros(x.shape, x.dtype)) for x in starts]
-    functions = [functools.partial(_joined, arm, fork + 1, models, starts + captures) for arm in arms]
-    return branch(condition, functions, state, looked_up(captures, values))
-
-
-def _both(truth: Value, mask: Value) -> Value:
-    return truth if mask is None else logical_and(truth, mask)
-
-
-def _is_slight(paths: list[_Path], fork: int) -> bool:
-    """Whether all arms may as well be computed, since none is long, can fail, or has a slope of NaN."""
-    steps = {id(x): x for path in paths for x in path.entries[fork:] if type(x) is Step}.values()
-    columns = zip(*(path.outputs for path in paths if path.outputs is not None), strict=True)
-    chosen = (first for first, *others in columns if any(x is not first for x in others))
-    return len(steps) <= _FEW_STEPS and all(map(_is_harmless, steps)) and all(x.size <= _FEW for x in chosen)
-
-
-def _is_harmless(step: Step) -> bool:
-    if step.is_effect or step.is_check or step.body:
-        return step.operation in (forbid, doubted)
-    name, last = step.operation.name, step.operands[-1]
-    is_scaling = name == "multiply" and len(list(variables(step.operands))) == 1
-    is_scaling |= name == "divide" and type(last) is not Variable and bool(np.all(last))
-    is_linear = step.operation.kind == "linear" or is_scaling or name in ("add", "subtract", "negative")
-    kind = step.results[0].dtype.kind
-    has_no_slope = kind == "b" or (name == "multiply" and kind == "i")
-    return (is_linear or has_no_slope) and all(x.size <= _FEW for x in step.results)
+    for is_taken, arm in zip((condition, logical_not(condition)), arms, strict=True):
+        given, (path, *others) = (*state, *looked_up(captures, values)), arm
+        if others or [x.dtype for x in path.outputs or ()] != [x.dtype for x in models]:
+            function = functools.partial(_joined, arm, fork + 1, models, starts + captures)
+            state = only_if(is_taken, function, state, given[len(state) :])
+        else:  # which needs no second recording
+            body = Routine(
+                [Variable((), INDEX), *starts, *captures], path.entries[fork + 1 :], path.outputs or ()
+            )
+            state = repeat(body, ZERO, detach(is_taken, dtype=INDEX), given, most=1)[1]
+    return state
 
 
 def _widened(x: Value, dtype: DType) -> Value:

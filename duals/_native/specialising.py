@@ -19,8 +19,9 @@ from duals._array.trees import flatten, kinds_in, unflatten
 from duals._array.trees.containers import PLAIN
 from duals._core.conventions import without_native_entries
 from duals._core.notes import Notes, Setting
-from duals._native.capture.session import Capture, Seen, capturing
+from duals._native.capture.session import Capture, Confirmed, Seen, capturing, places_of
 from duals._native.capture.sharing import require_unchanged
+from duals._native.capture.state import SPECIAL
 from duals._native.misses import Unrolling, Unsettled, Untraceable
 from duals._native.run.engine import Bodies, native_loops, tried
 from duals._native.signature import Signature, is_count, is_input, is_object
@@ -267,11 +268,15 @@ class _Attempt:
             raise Untraceable(f"{LABELS.what}. {LABELS.way_out.rstrip('.')}")
         results, f = [], self._f
         capture = Capture(self._before, self._lessons.seen) if self.has_loops and not caught else None
+        if capture:
+            capture.doubts, capture.awaited = places_of(self._notes), self._trace.unconfirmed
         try:
             with self._running(capture), Errors() as plain:
                 if caught:
                     plain.start()
                 results.append((Adapted(f) if capture else f)(*self._args, **self._kwargs))
+        except Confirmed:
+            self._before.undo(self._before.changes())
         except Exception as error:
             raise_if_signalled(error)
             if self._notes.doubts or isinstance(error, DualsError):  # as from the witness of a transform
@@ -309,7 +314,9 @@ class _Attempt:
             raise Restart
         if self._notes.has_restarted:  # the next trace has no failed attempt in it
             raise Restart
-        has_missed = self.has_loops and not self._capture.has_seen(watch.late)  # type: ignore[union-attr]
+        has_missed = (
+            self.has_loops and not watch.late <= SPECIAL
+        )  # methods that its recordings have not followed
         if watch.late and (self._sources or has_missed or ("True" in during.asks and not trace.pins_truths)):
             if watch.late <= lessons.names:
                 raise Untraceable(f"it runs {min(watch.late)}, which it cannot reach by any name")

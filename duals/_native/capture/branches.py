@@ -42,7 +42,7 @@ class _Branching:
     def __init__(self, capture: Capture, block: Any, dead: Sequence[str]) -> None:
         self._capture, self._block, self.result = capture, block, _Result()
         self._dead = variables_of([block], dead)
-        self._state = State([block, self.result], capture.names)
+        self._state = State([block, self.result], capture.outside)
         self._outcomes: list[_Outcome] = []
         self._has_ended, self._fits = False, True
         self._edges: Edges = set()

@@ -23,7 +23,7 @@ from duals._loops.staging import Abandoned, Staging, doubted, forbid
 from duals._loops.totals import independent_scan, stride_of
 from duals._native.capture.carries import Carries
 from duals._native.capture.lists import Listed, Wanted
-from duals._native.capture.session import Capture
+from duals._native.capture.session import Capture, places_of
 from duals._native.capture.sharing import Memory, require_unchanged
 from duals._native.capture.stand_ins import Integers, Replacement, Table
 from duals._native.capture.state import State, Stateful, unbind, variables_of
@@ -77,7 +77,7 @@ class Recording:
         self._failure: Exception | None = None
         require_unchanged(capture.frozen)  # or the blame would fall on this loop
         unbind(self._dead)
-        self.state = State(self._roots, capture.names)
+        self.state = State(self._roots, capture.outside)
         capture.words = capture.words if capture.recordings else self.state.words | self.state.asks
 
     def run(self, trip: Callable[[Value], None], start: Value, stop: Value, may_peel: bool) -> Values:
@@ -108,8 +108,8 @@ class Recording:
             return
         with Notes(current.notes.setting if current.notes else Setting()) as notes:
             yield
-        met = {(reason, place) for reason, places in notes.doubts.items() for place in places}
-        if not notes.is_unread and met - self._capture.witnessed - self.staging.own_doubts:
+        if not notes.is_unread and places_of(notes) - self._capture.witnessed - self.staging.own_doubts:
+            self._capture.awaited = -1  # the trips in Python have transforms that the trace has not counted
             raise Unwitnessed
 
     def finish(self, results: Values) -> list[str]:
@@ -239,7 +239,7 @@ class Recording:
     def _reopen(self) -> None:
         for replacement in self._replacements:
             replacement.open()
-        self.state = State(self._roots, self._capture.names)
+        self.state = State(self._roots, self._capture.outside)
         self._begin()
 
     def _resize(self, recorded: Recorded) -> None:

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import operator
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 from duals._adapt.session import session
 from duals._array.handle import Handle, unwrap
 from duals._array.python_numbers import EXACT_INTS, as_number
+from duals._core.notes import Notes
 from duals._core.tags import is_staged
 from duals._core.types import Value
 from duals._loops.staging import forbid
@@ -23,11 +23,13 @@ from duals._native.capture.templates import Leaf, Misfit, has_identity
 from duals._native.state.snapshot import Snapshot
 from duals._rules.constant import logical_not
 
-# Python calls these with no name in the user's code.
-_SPECIAL = {name for kind in (operator, int, list, dict) for name in dir(kind) if name.startswith("__")}
-_SPECIAL |= {"__enter__", "__exit__", "__getattr__", "__missing__", "__next__", "__post_init__", "__get__"}
-_SPECIAL |= {"__set__", "__rmatmul__", "__complex__", "__array__", "__array_ufunc__", "__array_function__"}
-_SPECIAL -= {"__builtins__", "__spec__", "__loader__", "__dict__", "__class__", "__all__"}
+
+class Confirmed(BaseException):
+    """The rest of a plain call would only repeat what has had its witness."""
+
+
+def places_of(notes: Notes) -> set[Any]:
+    return {(reason, place) for reason, places in notes.doubts.items() for place in places}
 
 
 class Seen(NamedTuple):
@@ -50,19 +52,11 @@ class Capture:
         self.changing: list[str] = []  # those that have changed something outside
         self.frozen: list[Frozen] = []
         self.witnessed: set[Any] = set()  # the doubts, each with its place, that have had a witness
+        self.doubts: set[Any] = set()  # those of the trace that this run confirms
+        self.awaited = -1  # and how many of its transforms outside recorded loops have had any
         self.has_lists = False
         self.failures = collections.Counter[CodeType]()  # of recordings, by block
         self.plain_trips = 0  # that Python has made on constants
-
-    @property
-    def names(self) -> set[str]:
-        """The attributes that a block may use."""
-        return self.outside.attributes | _SPECIAL
-
-    @staticmethod
-    def has_seen(late: set[str]) -> bool:
-        """Whether recordings have followed the methods of these names, which no code mentions."""
-        return late <= _SPECIAL
 
     def freeze(self, containers: Iterable[Any]) -> None:
         self.frozen += map(Frozen, containers)
@@ -90,6 +84,12 @@ class Capture:
             if id(wanted.holder) in recording.state.found:
                 wanted.recording = recording
                 raise wanted
+
+    def after_witness(self, notes: Notes) -> None:
+        self.witnessed |= places_of(notes)
+        self.awaited -= 1
+        if not self.awaited and self.doubts <= self.witnessed:
+            raise Confirmed
 
     def after_caching(self) -> None:
         """No recording knows the new entry, so none could undo a change to it."""

@@ -21,6 +21,11 @@ from duals._native.state.found import Found
 from duals._native.state.snapshot import Snapshot
 from duals._tricks.callers import unwatched
 
+# Python calls these with no name in the user's code.
+SPECIAL = {name for kind in (operator, int, list, dict) for name in dir(kind) if name.startswith("__")}
+SPECIAL |= {"__enter__", "__exit__", "__getattr__", "__missing__", "__next__", "__post_init__", "__get__"}
+SPECIAL |= {"__set__", "__rmatmul__", "__complex__", "__array__", "__array_ufunc__", "__array_function__"}
+SPECIAL -= {"__builtins__", "__spec__", "__loader__", "__dict__", "__class__", "__all__"}
 _GLOBAL_GENERATORS = (np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
 
 
@@ -41,10 +46,12 @@ class State(Snapshot):
     """Raises `Untraceable` if the `roots` reach something like an iterator."""
 
     @unwatched()
-    def __init__(self, roots: Sequence[Any], names: Set[str]) -> None:
+    def __init__(self, roots: Sequence[Any], outside: Snapshot) -> None:
         self.memories: dict[int, Saved] = {}
         self._numbers: list[Any] = []
-        super().__init__(roots, _GLOBAL_GENERATORS, names, set())
+        # A library may draw from a global generator. Unless `f` seeds that, the call is a plain one.
+        shared = _GLOBAL_GENERATORS if outside.generators else ()
+        super().__init__(roots, shared, outside.attributes | SPECIAL, set())
         if "True" in self.asks or not self.words.isdisjoint(("True_", "False_")):
             raise Unforeseen("it tests a truth value by its identity")
         if self.words & {"id", "is_", "is_not"}:

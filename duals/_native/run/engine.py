@@ -9,9 +9,10 @@ import itertools
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from duals._adapt.session import session
 from duals._core.conventions import POLE, quiet
 from duals._core.notes import doubt
-from duals._core.tags import running
+from duals._core.tags import OUTSIDE, running
 from duals._core.types import Params, Value
 from duals._loops.constants import is_unset
 from duals._loops.loop import Values, loop
@@ -59,7 +60,10 @@ def tried(
 
 
 def _run(bodies: Bodies, *operands: Value, **params: Any) -> Values | None:
-    found = tried(bodies, operands, params, Trust()) if can_compile(params["body"]) else None
+    """A loop outside all transforms need not repeat the doubts that have had their witness."""
+    is_outside = session.capture and running.tag is OUTSIDE
+    trust = Trust(witnessed=frozenset(session.capture.witnessed if is_outside else ()))
+    found = tried(bodies, operands, params, trust) if can_compile(params["body"]) else None
     return found and found[0]
 
 

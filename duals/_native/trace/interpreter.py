@@ -16,6 +16,7 @@ from duals._array.handle import unwrap, wrap
 from duals._array.tracked import make_handle
 from duals._core.conventions import error_state, errors_matter
 from duals._core.forms import foresee, is_sampled
+from duals._core.notes import Notes
 from duals._core.operations import Control, Operation
 from duals._core.tags import Tag, Tracer, expect, peek, pin
 from duals._core.types import Operands, Params, Value
@@ -63,6 +64,7 @@ class Trace(Tag):
         self.is_a_body = False  # of a loop, so that there are no values to be had
         self.has_skipped = False  # whether any value is hollow
         self.needs_values = False
+        self.unconfirmed = 0  # transforms that have ended with a doubt
         self.has_loops = self.has_recorded = False
         self.bodies: dict[Hashable, Body] = {}  # of loops, which the traces for one call share
         self.unrolled: dict[str, None] = {}  # the loops that have run in Python, and why
@@ -132,6 +134,9 @@ class Trace(Tag):
             self.signs = loops.weighed(tracer, *self.signs)
         elif self._signs_seen >= MANY_SIGNS and not self.is_a_body:
             self._need_values()
+
+    def note_unconfirmed(self, notes: Notes) -> None:
+        self.unconfirmed += 1
 
     def note_recording(self, is_a_map: bool) -> None:
         self.has_recorded, self.has_loops = True, self.has_loops or not is_a_map
@@ -286,6 +291,7 @@ class Trace(Tag):
             y, trust = self._engine(self.primals(operands), params, trust) or self._fail(
                 operation, operands, params
             )
+            self.trust = self.trust._replace(witnessed=trust.witnessed)
         return self.traced(y, loops.lowered(self, operands, params, trust), not self._engine)
 
     def _as_a_call(self, operation: Control, operands: Operands, params: Params, y: Value) -> Value:

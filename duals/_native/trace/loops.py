@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from duals._array.decisions import MARGIN, has_shrunk, weigh_size
-from duals._core.conventions import doubt_if, quiet
+from duals._core.conventions import POLE, doubt_if, quiet
 from duals._core.notes import Doubt
 from duals._core.types import Operands, Params, Value
 from duals._loops.constants import is_unset
@@ -34,7 +34,7 @@ class Trust(NamedTuple):
 
     formulas: bool = True  # that its small matrices are far from singular, and the like
     no_poles: bool = True  # that no zero beats an infinity
-    witnessed: frozenset[Hashable] | None = frozenset()  # the places whose doubts need no guard, or all
+    witnessed: frozenset[Any] | None = frozenset()  # the places whose doubts need no guard, or all
 
     def guards(self, place: Hashable) -> bool:
         return self.witnessed is not None and place not in self.witnessed
@@ -104,6 +104,11 @@ def _unknown(trace: "Trace", like: Variable) -> Value:
 
 
 def _body(parent: "Trace", routine: Routine, trust: Trust) -> Body:
+    if trust.witnessed:  # a body that has none of those doubts need not be compiled again
+        own = {
+            x.params.get("place", _SIGNS) for x in routine.all_steps() if x.operation in (doubted, weigh_size)
+        }
+        trust = trust._replace(witnessed=frozenset(x for x in trust.witnessed if x in own or x[0] is POLE))
     if (key := (_outline(routine), trust)) in parent.bodies:
         return parent.bodies[key]
     count = 1 + len(routine.outputs)

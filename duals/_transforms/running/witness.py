@@ -30,7 +30,7 @@ def confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> 
         return trace.note_unconfirmed(notes)
     quiet().run(_confirm, call, notes, order, along)
     if session.capture:
-        session.capture.witnessed.update((x, place) for x, places in notes.doubts.items() for place in places)
+        session.capture.after_witness(notes)
 
 
 def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) -> None:
