@@ -146,8 +146,9 @@ class Snapshot(Walk):
         return [*(fact for fact in self.facts(replaced) if fact not in tallies), *generators]
 
     def changes(self) -> list[Fact]:
-        """Those that are more than a count, or a note of plain values."""
-        changed = [fact for fact in (*self.checks(), *self.generators) if not fact.holds()]
+        """Those that are more than a count, or a note of plain values. No input can have been written."""
+        facts = (fact for fact in self.checks() if not isinstance(fact, Contents) or fact in self._kept)
+        changed = [fact for fact in (*facts, *self.generators) if not fact.holds()]
         changed += (slot for slot in self.tallies() if type(slot.get()) is not type(slot.value))
         changed += (log for log in self._logs.values() if not log.holds())
         return [*changed, *self.additions()]

@@ -228,6 +228,24 @@ def test_a_doubt_at_another_line_is_still_guarded():
         compiled(0.0)
 
 
+def test_an_iteration_for_each_point_of_a_large_array_that_is_read_in_place():
+    targets = np.linspace(1, 2, 15_000)
+
+    def f(k):
+        total = 0.0
+        for y in targets:
+            x, change = 1.0, 1.0
+            while abs(change) > 1e-12:
+                change = (k * y / x - x) / 2
+                x += change
+            total += x
+        return total
+
+    compiled = duals.jit(duals.grad(f))
+    assert compiled(3.0) == pytest.approx(np.sqrt(targets / 3).sum() / 2)
+    assert_one_program(compiled)
+
+
 def test_state_that_outlives_the_call_gives_the_plain_call_and_names_the_loop():
     class Model:
         steps = 0
