@@ -12,9 +12,9 @@ from duals._array.offsets import Window
 from duals._array.views import Cell, View, borrow, derive, view_of
 from duals._core.forms import strides_of
 from duals._core.notes import doubt
-from duals._core.tags import Tracer, is_active, is_staged, peek
+from duals._core.tags import Tracer, expect, is_active, is_staged, peek
 from duals._core.types import Shape, Value
-from duals._rules.constant import detach
+from duals._rules.constant import detach, logical_and
 from duals._rules.indexing import index, scatter, update
 from duals._rules.structure import cast, copy, expanded, reshape, reshaped, where
 from duals.errors import DualsValueError
@@ -157,6 +157,9 @@ def _write_at(view: View, positions: Value, part: Value, add: bool) -> None:
 def _fitted(value: Value, shape: Shape, dtype: Any) -> Value:
     """`value` as NumPy would store it into a target of this shape and dtype."""
     given = value.shape
+    if not given and dtype.kind in "iu" and is_staged(value) and not np.can_cast(value.dtype, dtype):
+        ends = np.iinfo(dtype)  # beyond which NumPy may raise
+        expect(logical_and(value > ends.min - 1.0, value < ends.max + 1.0), True)
     if given != shape:
         extra = max(len(given) - len(shape), 0)
         padded = (1,) * extra + shape

@@ -197,11 +197,14 @@ class Staging(Tag):
         """Python's numbers and NumPy's agree in doubles, but not in bools, narrow dtypes or powers."""
         if not any(type(x) is Staged and x.variable in self.blurred for x in operands):
             return
-        dtypes, name = [np.result_type(peek(x)) for x in operands], operation.name
+        dtypes, name = [np.result_type(peek(x)) for x in operands], operation.name.removeprefix("fixed_")
         is_narrow = any(x.kind != "b" and x.itemsize < 8 for x in dtypes)
         are_bools = name in ("add", "invert") and all(x.kind == "b" for x in dtypes)
         if is_narrow or are_bools or (name == "power" and all(x.kind == "i" for x in dtypes)):
             self.give_up("a number is Python's on some trips and NumPy's on others")
+        is_real_power = name == "power" and all(x.kind != "c" for x in dtypes)
+        if is_real_power and (isinstance(y := operands[1], Tracer) or np.any(y % 1)):
+            forbid((operands[0] < 0) & (operands[1] % 1 != 0), reason="a power may be complex")
 
     def _without_weak(self, operation: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         """Each stand-in for a Python number, in the dtype that it takes here. To Python, True + True is 2."""

@@ -62,7 +62,7 @@ class JitReport:
     fallbacks
         Why any call was a plain one.
     unrolled
-        Each `scan`, `while_loop` or `vmap` that has been traced trip by trip, with its line and the reason.
+        Each loop that could not be compiled as a loop, with its file, its line and the reason.
 
     Examples
     --------

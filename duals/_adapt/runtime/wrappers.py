@@ -80,7 +80,7 @@ def call_cached(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not any(live) and not reaches(f.__wrapped__, is_shadowed):
         misses, result = f.cache_info().misses, f(*args, **kwargs)
         if session.capture and f.cache_info().misses > misses:
-            session.capture.after_caching()
+            session.capture.after_caching(f)
         return result
     memo = session.call.memo.setdefault(f, {}) if session.call else {}
     key = (*kwargs, *(id(x) if is_live else (type(x), x) for x, is_live in zip(given, live, strict=True)))

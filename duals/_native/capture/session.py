@@ -12,7 +12,7 @@ from duals._adapt.session import session
 from duals._array.handle import Handle, unwrap
 from duals._array.python_numbers import EXACT_INTS, as_number
 from duals._core.notes import Notes
-from duals._core.tags import is_staged
+from duals._core.tags import is_staged, outermost_trace
 from duals._core.types import Value
 from duals._loops.staging import forbid
 from duals._native.capture.blocks import Blocks
@@ -91,8 +91,10 @@ class Capture:
         if not self.awaited and self.doubts <= self.witnessed:
             raise Confirmed
 
-    def after_caching(self) -> None:
-        """No recording knows the new entry, so none could undo a change to it."""
+    def after_caching(self, f: Any) -> None:
+        """No recording can undo the new entry, or a change to it. A cache of this run's goes with the run."""
+        if self.recordings and f not in self.outside.caches and (trace := outermost_trace()):
+            trace.give_up("it fills a cache")
         for outermost in self.recordings[:1]:
             outermost.staging.give_up("it fills a cache", is_final=True)
 

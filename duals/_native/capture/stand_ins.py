@@ -59,6 +59,8 @@ class Replacement:
 
 class Integers(Replacement):
     def __init__(self, array: Any, state: State) -> None:
+        if not array.flags.writeable:
+            raise Unforeseen("it writes to a read-only array")
         super().__init__(new_handle(TrackedArray, array.copy("K")), array, state)
         self.cells = (view_of(self.stand_in).cell,)
 

@@ -26,7 +26,8 @@ from duals._rules.structure import cast, converted, copy, stack
 
 _DEEPEST = 12
 # With these words, a loop may tell 1 from 1.0; Python's numbers from NumPy's; and an array from its copy.
-_TYPE_TESTS = {"isinstance", "type", "singledispatch", "dispatch", "classes", "full", "signbit", "copysign"}
+_TYPE_TESTS = {"isinstance", "type", "singledispatch", "dispatch", "classes", "full"}
+_TYPE_TESTS |= {"signbit", "copysign", "arctan2", "atan2", "angle"}  # since -0 has no sign
 _PYTHON_TESTS = {"ZeroDivisionError", "OverflowError", "ArithmeticError", "hasattr", "generic", "floating"}
 _PYTHON_TESTS |= {"float16", "float32", "complex64", "int8", "int16", "int32", "uint8", "uint16", "uint32"}
 _SHOW_LAYOUT = {"ravel", "reshape", "strides", "flags"}

@@ -1,5 +1,6 @@
 """Python's own rules hold in a function whose loops and decisions have become blocks."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -45,6 +46,40 @@ def bools_of_both_kinds(p, data):
         flag = True if y > 0 else y < -1
         total += p[0] * (flag + flag)
     return total
+
+
+@program
+def powers_of_integers_of_both_kinds(p, data):
+    total = 0.0
+    for y in data:
+        total += p[0] * float((3 if y > 0 else np.argmax(p)) ** 50) / 1e24
+    return total
+
+
+@program
+def roots_of_numbers_of_both_kinds(p, data):
+    total = 0.0
+    for y in data:
+        total += p[0] * abs((-8.0 if y > 0 else -y) ** (1 / 3))
+    return total
+
+
+@program
+def an_integer_zero_has_no_sign(p, data):
+    total = 0.0
+    for y in data:
+        total += p[0] * np.arctan2(-(0 if y > 0 else 0.5), -1.0)
+    return total
+
+
+@program
+def a_cache_that_no_trip_fills(p, data):
+    settings, total = {"gain": 0.0}, 0.0
+    gain = functools.cache(lambda: settings["gain"])
+    for y in data:
+        total += gain() if y > 100 else y
+    settings["gain"] = 5.0
+    return total + gain() * p[0]
 
 
 @program
@@ -152,6 +187,23 @@ def the_largest_is_the_array_itself(p, data):
 @pytest.mark.parametrize("f", program)
 def test_as_in_python(f, transform):
     assert checked(f, transform, inputs(2))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "last", "error"), [(np.int8, 300.0, OverflowError), (int, np.nan, ValueError)]
+)
+def test_a_number_that_an_integer_array_cannot_hold_raises(dtype, last, error):
+    def f(data):
+        whole = np.zeros(len(data), dtype)
+        for i in range(len(data)):
+            whole[i] = float(data[i])
+        return whole
+
+    compiled, data = duals.jit(f), np.linspace(-128.9, 127.9, 48)
+    assert compiled(data).tolist() == list(map(int, data))
+    assert not duals.jit_report(compiled).unrolled
+    with pytest.raises(error):
+        compiled(np.append(data[1:], last))
 
 
 class Base:
