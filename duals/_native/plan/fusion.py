@@ -193,7 +193,9 @@ class Plan:
             return True
         if node.name == "concatenate" and self._survey.costs[node] > 4:  # a loop would compute every part
             return all(type(index[node.params["axis"]]) is int for index in requests)
-        return (work - node.size) * self._survey.costs[node] <= MEMORY_TRIP * node.size + _KERNEL_START
+        cost = self._survey.costs[node]
+        start = _KERNEL_START if cost <= 2 * MEMORY_TRIP else 0  # or a chain of calls would multiply
+        return (work - node.size) * cost <= MEMORY_TRIP * node.size + start
 
     def _fuse(self, node: GraphNode, requests: dict[Index, set[Kernel]], formulas: list[Any]) -> None:
         for kernels, (sources, _) in zip(requests.values(), formulas, strict=True):
