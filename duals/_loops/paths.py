@@ -69,7 +69,9 @@ def stage(
 
 
 def _unwatched(paths: list[_Path]) -> contextlib.AbstractContextManager[None]:
-    return unwatched(Routine((), [x for path in paths for x in path.entries if type(x) is Step], ()).is_ours)
+    with unwatched():
+        is_ours = Routine((), [x for path in paths for x in path.entries if type(x) is Step], ()).is_ours
+    return unwatched(is_ours)
 
 
 def _models(ended: list[list[Value]]) -> list[Variable]:

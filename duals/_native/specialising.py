@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -179,6 +180,11 @@ class _Attempt:
         self._adapts = lessons.adapts or self._capture is not None
         self._trace = Trace(not self._adapts, lessons.guards_doubts, engine, lessons.needs_values)
         self._trace.bodies, self._trace.unrolled = lessons.bodies, lessons.unrolled
+        # An `f` that makes transforms is likely to differentiate the same loop next, and then to need values.
+        functions = (x.thing for x in before.found.values() if type(x.thing) is FunctionType)
+        self._trace.runs_whiles = any(
+            "duals._transforms" in str(x.__globals__.get("__name__")) for x in functions
+        )
         slots = before.replaceable()
         places = lessons.changed if most >= CHANGED else ()
         changed = {x for x in slots if x.place in places and _can_be_inputs(x.value)}

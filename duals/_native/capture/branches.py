@@ -23,6 +23,7 @@ from duals._native.capture.templates import (
 )
 from duals._native.misses import Untraceable
 from duals._native.state.facts import Slot
+from duals._tricks.callers import unwatched
 
 
 class _Outcome(NamedTuple):
@@ -54,6 +55,7 @@ class _Branching:
         self._has_ended = True
         return []
 
+    @unwatched()
     def undo(self) -> None:
         state = self._state
         try:
@@ -72,6 +74,7 @@ class _Branching:
         finally:
             state.restore()
 
+    @unwatched()
     def outputs(self) -> list[Callable[[], list[Value]]] | None:
         outcomes = self._outcomes
         slots = {place: slot for x in outcomes for place, (slot, _) in x.slots.items()}
@@ -93,6 +96,7 @@ class _Branching:
         self._written = [x for x in {k: None for x in outcomes for k in x.values} if x not in self._spoiled]
         return [functools.partial(self._values, x) for x in outcomes] if self._fits else None
 
+    @unwatched()
     def _values(self, outcome: _Outcome) -> list[Value]:
         for slot, value in outcome.slots.values():
             slot.put(slot.holder, value)
@@ -113,6 +117,7 @@ class _Branching:
         finally:
             self._state.restore()
 
+    @unwatched()
     def apply(self, values: Sequence[Value]) -> None:
         capture, templates = self._capture, self._templates.items()
         shared = capture.freeze_shared(self._mutables, self._state)

@@ -26,6 +26,7 @@ from duals._native.capture.templates import (
 )
 from duals._native.state.facts import MISSING, Slot
 from duals._rules.constant import logical_not
+from duals._tricks.callers import unwatched
 
 _WIDE = {np.dtype(kind) for kind in (bool, int, float, complex)}
 
@@ -127,11 +128,13 @@ class Carries:
             memory.spoil()
         connect(edges, dict(enumerate(items)), self._capture.frozen)
 
+    @unwatched()
     def enter(self, values: Sequence[Value]) -> None:
         """Make the state that of any trip."""
         self._install(values, self._edges, is_final=False)
         self._capture.freeze(self._mutables())  # a write would have to reach what they are copies of
 
+    @unwatched()
     def leave(self, changes: Changes, values: Sequence[Value]) -> Sequence[Value]:
         """The carries after a trip that began with these `values`, unless it has shown something new."""
         slots = {x.place: x for x in (*changes.slots, *(x.slot for x in self.slots.values()))}

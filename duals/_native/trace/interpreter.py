@@ -64,6 +64,7 @@ class Trace(Tag):
         self.is_a_body = False  # of a loop, so that there are no values to be had
         self.has_skipped = False  # whether any value is hollow
         self.needs_values = False
+        self.runs_whiles = False  # whether one is taken for an iteration, though it carries no derivative
         self.unconfirmed = 0  # transforms that have ended with a doubt
         self.has_loops = self.has_recorded = False
         self.bodies: dict[Hashable, Body] = {}  # of loops, which the traces for one call share
@@ -284,6 +285,8 @@ class Trace(Tag):
         y = tuple(map(form_of, body.inputs[: 1 + len(body.outputs)]))
         if self._idle_engine and not self._engine and loops.is_an_iteration(body, params["exits"], trust):
             self._engine = self._need_values() if self.has_skipped else self._idle_engine
+        elif self.runs_whiles and params["exits"] and params["most"] is None and not self.has_skipped:
+            self._engine = self._idle_engine
         self.has_skipped |= not self._engine
         if not loops.can_compile(body):
             return self._as_a_call(operation, operands, params, y)
