@@ -6,6 +6,7 @@ as is all that follows from them. A decision on a loose value is watched, and le
 whenever it is within rounding of a tie.
 """
 
+import collections
 import functools
 import itertools
 import math
@@ -162,13 +163,18 @@ def guard_poles(graph: Graph, careful: Sequence[GraphNode]) -> None:
     So a guard sends the first call in which that happens to a new trace, and thus to the witness.
     """
     test = functools.partial(graph.apply, dtype=BOOL)
+    found = collections.defaultdict[Any, Any](collections.deque)  # by shape, since each guard takes a sum
     for node in (x for x in careful if x.name in ("chain", "chain_matmul", "chain_convolve")):
         for x, other in (node.args, node.args[::-1]):
             if x.name != "constant" and x.dtype.kind in "fc":
                 met = graph.add("isinf" if is_native(x.dtype) else np.isinf, [x], x.shape, BOOL)
                 if node.name == "chain" and node.native:
                     met = test("logical_and", met, test("equal", other, 0))
-                graph.doubts.add(graph.forbid(met))
+                found[met.shape].append(met)
+    for masks in found.values():
+        while len(masks) > 1:
+            masks.append(test("logical_or", masks.popleft(), masks.popleft()))
+        graph.doubts.add(graph.forbid(masks[0]))
 
 
 def _can_be_loose(node: GraphNode) -> bool:
