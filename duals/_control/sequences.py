@@ -29,6 +29,7 @@ from duals._loops.lanes import Lanes
 from duals._loops.loop import (
     ENDLESS,
     INDEX,
+    MOST_PEELED,
     ZERO,
     Values,
     looped,
@@ -46,8 +47,6 @@ from duals._rules.structure import along, concatenate, converted, reshaped
 from duals.errors import DualsTypeError, DualsValueError
 
 Carry = TypeVar("Carry")
-
-_MOST_PEELED = 3  # first trips that Python makes, until the dtypes of the carries have settled
 
 
 def _is_followed(items: Values) -> bool:
@@ -143,14 +142,14 @@ class _Scan:
             carry, y = self._step(f, self._carried.filled(given[:count]), given[count:])
             return [*carries.items_in(carry), *outputs.items_in(y)]
 
-        for done in range(_MOST_PEELED + 1):
+        for done in range(MOST_PEELED + 1):
             try:
                 recorded, start = recorder.record(
                     self._f, body, carries.items, list(map(one_row, self.sequences))
                 )
                 break
             except Unsettled:
-                if done == _MOST_PEELED or not pin(self.trips > done):
+                if done == MOST_PEELED or not pin(self.trips > done):
                     raise
             self._in_python(carries, outputs, done)
         rest = [index(x, key=along(-x.ndim, slice(done, None))) if done else x for x in self.sequences]
@@ -254,12 +253,12 @@ class _While:
         return [truth if as_operand(truth).dtype == bool else truth != 0]
 
     def staged(self, recorder: Recorder) -> Any:
-        for done in range(_MOST_PEELED + 1):
+        for done in range(MOST_PEELED + 1):
             try:
                 step, carries = recorder.record(self._body, self._advanced, self.carries.items)
                 break
             except Unsettled:
-                if done == _MOST_PEELED:
+                if done == MOST_PEELED:
                     raise
             if not self.goes_on_after(1):
                 return self.carries.result()

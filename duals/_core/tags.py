@@ -187,6 +187,12 @@ def running_trace() -> Tag | None:
     return None if tag is OUTSIDE else tag
 
 
+def is_recording() -> bool:
+    """Whether the steps of this moment go into the body of a loop."""
+    trace = running_trace()
+    return trace is not None and trace.is_staging
+
+
 def outermost_trace() -> Tag | None:
     """That of `jit`, if one is running."""
     tag = running.tag

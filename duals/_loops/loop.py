@@ -26,6 +26,7 @@ from duals._tricks.callers import unwatched
 
 INDEX = np.dtype(np.int64)
 ZERO, ENDLESS = np.int64(0), np.int64(2**62)
+MOST_PEELED = 3  # first trips that Python makes, until the carries have a fixed form
 _WORTH_COMPILING = 20_000  # steps in Python
 _WITNESSED_TRIPS = 10_000, 10_000_000  # in Python, and with native code
 

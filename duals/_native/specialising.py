@@ -54,9 +54,7 @@ class Lessons:
     adapts: bool = False  # whether `f` does with a stand-in what only `adapt` can follow
     captures: bool = True  # whether Python's loops may be recorded, which may have failed
     seen: Seen = dataclasses.field(default_factory=lambda: Seen(set(), {}))
-    unrolled: dict[str, None] = dataclasses.field(
-        default_factory=dict
-    )  # the loops that have not been, and why
+    unrolled: dict[str, None] = dataclasses.field(default_factory=dict)  # each such loop, and why
     has_captured: bool = False  # so that an int is an input from its second value
     places: list[str] = dataclasses.field(default_factory=list)  # of those that the last trace has recorded
     guards_doubts: bool = True  # false once compiled code has rounded its way into a doubt of its own
@@ -224,7 +222,7 @@ class _Attempt:
             yield
 
     @property
-    def has_loops(self) -> bool:
+    def has_captured(self) -> bool:
         return self._capture is not None and bool(self._capture.places)
 
     @property
@@ -273,7 +271,7 @@ class _Attempt:
         if self._notes.has_labels:
             raise Untraceable(f"{LABELS.what}. {LABELS.way_out.rstrip('.')}")
         results, f = [], self._f
-        capture = Capture(self._before, self._lessons.seen) if self.has_loops and not caught else None
+        capture = Capture(self._before, self._lessons.seen) if self.has_captured and not caught else None
         if capture:
             capture.doubts, capture.awaited = places_of(self._notes), self._trace.unconfirmed
         try:
@@ -299,12 +297,12 @@ class _Attempt:
         if watch is None:
             return
         lessons.places = list(self._capture.places) if self._capture else []
-        lessons.has_captured |= self.has_loops
+        lessons.has_captured |= self.has_captured
         self._is_hopeless = len(trace.graph.nodes) > MOST_NODES
         if trace.needs_values and not lessons.needs_values:
             lessons.needs_values = True
             raise Restart
-        if trace.has_loops and not lessons.has_loops and not self.has_loops:
+        if trace.has_loops and not lessons.has_loops and not self.has_captured:
             lessons.has_loops = True
             if self._most >= INTS and self._call.places(is_count):
                 raise Restart
@@ -320,9 +318,7 @@ class _Attempt:
             raise Restart
         if self._notes.has_restarted:  # the next trace has no failed attempt in it
             raise Restart
-        has_missed = (
-            self.has_loops and not watch.late <= SPECIAL
-        )  # methods that its recordings have not followed
+        has_missed = self.has_captured and not watch.late <= SPECIAL  # methods that no recording has followed
         if watch.late and (self._sources or has_missed or ("True" in during.asks and not trace.pins_truths)):
             if watch.late <= lessons.names:
                 raise Untraceable(f"it runs {min(watch.late)}, which it cannot reach by any name")

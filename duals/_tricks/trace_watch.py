@@ -22,7 +22,7 @@ import numpy as np
 
 from duals._adapt.rewriting.source import is_rewritten
 from duals._array.foreign.homes import home, is_users
-from duals._core.tags import running_trace
+from duals._core.tags import is_recording
 from duals._native.state.kinds import BYSTANDERS
 from duals._native.state.names import names_in
 from duals._native.state.snapshot import Snapshot
@@ -182,8 +182,7 @@ class Watch:
             if (source := _source(function)) and not is_seeded and self._matters(frame):
                 self._refuse(f"it uses {source}")
             module = function.__module__ or type(function.__self__).__module__
-            is_recording = getattr(running_trace(), "is_staging", False)
-            if function.__name__ in _ACTS and module in _ACTORS and is_recording and self._matters(frame):
+            if function.__name__ in _ACTS and module in _ACTORS and is_recording() and self._matters(frame):
                 self._refuse(f"the body of a loop calls {function.__name__}")
 
     def _matters(self, frame: FrameType | None) -> bool:

@@ -78,8 +78,10 @@ def call_cached(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     given = (*args, *kwargs.values())
     live = [type(x) not in ATOMS and reaches(x, _is_live) for x in given]
     if not any(live) and not reaches(f.__wrapped__, is_shadowed):
+        if not session.capture:
+            return f(*args, **kwargs)
         misses, result = f.cache_info().misses, f(*args, **kwargs)
-        if session.capture and f.cache_info().misses > misses:
+        if f.cache_info().misses > misses:
             session.capture.after_caching(f)
         return result
     memo = session.call.memo.setdefault(f, {}) if session.call else {}

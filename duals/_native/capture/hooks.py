@@ -16,7 +16,7 @@ from duals._adapt.session import session
 from duals._array.foreign.homes import is_users
 from duals._array.handle import Handle, unwrap
 from duals._array.trees.containers import ATOMS
-from duals._core.tags import expect, is_staged, running, running_trace
+from duals._core.tags import expect, is_recording, is_staged, running, running_trace
 from duals._loops.staging import Mark, Staging
 from duals._native.capture import branches
 from duals._native.capture.loops import Broken, For, Returned, While
@@ -138,8 +138,7 @@ class _Fold(Stateful):
         self.plain: list[Any] | None = []  # the items, while Python's own function may sum them more exactly
 
     def append(self, item: Any) -> None:
-        trace = running_trace()
-        if self.plain is not None and type(item) in ATOMS and not (trace and trace.is_staging):
+        if self.plain is not None and type(item) in ATOMS and not is_recording():
             self.plain.append(item)
         else:
             self.plain = None

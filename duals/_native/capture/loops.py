@@ -11,9 +11,18 @@ from duals._adapt.runtime.protocols import iterated
 from duals._array.handle import Handle, unwrap
 from duals._array.python_numbers import as_number
 from duals._core.notes import innermost
-from duals._core.tags import Tracer, expect, is_hollow, is_staged, outermost_trace, pin, running_trace
+from duals._core.tags import (
+    Tracer,
+    expect,
+    is_hollow,
+    is_recording,
+    is_staged,
+    outermost_trace,
+    pin,
+    running_trace,
+)
 from duals._core.types import Value
-from duals._loops.loop import ENDLESS
+from duals._loops.loop import ENDLESS, MOST_PEELED
 from duals._loops.staging import Abandoned
 from duals._native.capture.recording import Ending, Recording, Site, Unwitnessed
 from duals._native.capture.sequences import Deferred, Indexed, indexed, made
@@ -24,7 +33,6 @@ from duals._tricks.callers import raise_if_signalled
 FEW_TRIPS, MANY_STEPS = 32, 1000  # So few are unrolled, unless together they take so many.
 PLAIN_TRIPS = 2000  # that Python makes on constants, before such loops are compiled too
 _MOST_INNER_TRIPS = 100_000
-_MOST_PEELED = 3  # first trips that Python makes, until the state has a fixed form
 _MOST_FAILURES = 3  # of the recordings of one loop, which may run many times
 _OVER, _RECORDED = object(), object()
 
@@ -45,7 +53,7 @@ class _Loop:
         self._capture, self._site, self._blocks, self._block = capture, site, blocks, blocks[0]
         self._code, self._ending = blocks[0].__code__, Ending()
         self._trace: Any = running_trace()
-        self._before = self._progress()
+        self._is_inner, self._before = is_recording(), self._progress()
         self._done = self._peeled = 0
         self._next_try = 0 if capture.failures[self._code] < _MOST_FAILURES else ENDLESS
         self._reason = ""  # why it is not recorded
@@ -59,8 +67,7 @@ class _Loop:
 
     def _decides(self) -> bool:
         """Whether its trips, if unrolled, would each add to the guards or to the paths."""
-        is_inner = self._trace is not None and self._trace.is_staging
-        return self._code in self._capture.deciding or (is_inner and self._site.jumps)
+        return self._code in self._capture.deciding or (self._is_inner and self._site.jumps)
 
     def _note_end(self, exit: Any) -> None:
         if exit is not None:
@@ -92,7 +99,7 @@ class _Loop:
                 raise
             self._reason, peels = abandoned.reason, 1
         except Misfit as misfit:
-            self._reason, peels = f"it changes {misfit}", _MOST_PEELED
+            self._reason, peels = f"it changes {misfit}", MOST_PEELED
         except Exception as error:
             raise_if_signalled(error)
             self._reason = str(error)
@@ -113,7 +120,7 @@ class _Loop:
     def _is_left_to_python(self, stop: Value) -> bool:
         """For a loop on constants. Python has their exact bits, and takes less time than compiling."""
         trips = FEW_TRIPS if stop is ENDLESS else int(stop - self._done)
-        spent = self._done if self._trace.is_staging else self._capture.plain_trips
+        spent = self._done if self._is_inner else self._capture.plain_trips
         if spent + trips > PLAIN_TRIPS and trips >= FEW_TRIPS:
             return False
         self._capture.plain_trips += trips
@@ -122,7 +129,7 @@ class _Loop:
 
     def _require_recordable(self, count: Value) -> None:
         """Inside another loop, each trip on a changing `count` would be a path. And no trip may get here."""
-        is_stuck = self._done > _MOST_INNER_TRIPS and self._trace and self._trace.is_staging
+        is_stuck = self._done > _MOST_INNER_TRIPS and self._is_inner
         if self._next_try is ENDLESS and (is_staged(count) or is_stuck):
             self._trace.give_up(self._reason or f"the loop at {self._place} cannot be recorded")
 

@@ -52,17 +52,13 @@ class Graph:
         self.inputs: list[GraphNode] = []
         self.guards: dict[GraphNode, None] = {}  # boolean scalars that held when the call was traced
         self.checked: list[GraphNode] = []  # calls that may raise or change shape, so they run even if unused
-        self.doubts: set[GraphNode] = (
-            set()
-        )  # guards and carries that only ask for a witness, and so need no care
+        self.doubts: set[GraphNode] = set()  # guards and carries that only ask for a witness, so need no care
         self.guards_poles = False  # whether the witness has yet to see a zero beat an infinity
         self.stand_ins: set[GraphNode] = set()  # our steps in place of a library's, which rounds otherwise
         self.elimination_nodes = 0  # so many come from formulas for LAPACK
         self.guarded: set[GraphNode] = set()  # guards that are tested before some loop
         self.carried: dict[GraphNode, GraphNode] = {}  # in a body, what each carry is on the next trip
-        self.branches: set[GraphNode] = (
-            set()
-        )  # conditions that the processor should predict, and not wait for
+        self.branches: set[GraphNode] = set()  # conditions for the processor to predict, and not wait for
         self._known: dict[Any, GraphNode] = {}
         self._constants: dict[Any, list[GraphNode]] = {}
 

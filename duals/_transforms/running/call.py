@@ -17,7 +17,7 @@ from duals._array.trees.derived import derive
 from duals._array.trees.parameters import split, split_result, without
 from duals._array.trees.settings import number_kinds
 from duals._core.notes import Doubt, Notes, Setting, current, doubt, unwitnessed
-from duals._core.tags import Tracer, is_active, leaked, peek, running, running_trace
+from duals._core.tags import Tracer, is_active, is_recording, leaked, peek, running
 from duals._core.types import Argnums, Value
 from duals._rules.structure import converted, reshaped
 from duals._transforms.running.lessons import adapted
@@ -178,7 +178,7 @@ class BoundCall:
         if self.on_result is not None:
             self.on_result(outputs, extras)
         # The body of a loop has no cache, and each of its searches leaves a doubt of its own.
-        if not any(map(is_active, outputs)) and not getattr(running_trace(), "is_staging", False):
+        if not any(map(is_active, outputs)) and not is_recording():
             doubt(CONSTANT)
         return outputs, extras
 
