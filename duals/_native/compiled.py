@@ -30,9 +30,10 @@ def jit(f: F) -> F:
     """Compile `f`, or any transform of a function, to native code.
 
     The first call traces and compiles. Arrays and floats are inputs; their shapes and dtypes, and
-    other arguments, select a variant, as does the way that each Python branch goes. Each call gives
-    what the plain call would, also after a change to something that `f` reads, such as a global or
-    an attribute. Only side effects, such as `print`, happen just while it is traced.
+    other arguments, select a variant, as does the way that each Python branch goes. Python's loops
+    compile as loops, with the branches inside them. Each call gives what the plain call would, also
+    after a change to something that `f` reads, such as a global or an attribute. Only side effects,
+    such as `print`, happen just while it is traced.
     What cannot be compiled faithfully runs as the plain call, with one warning.
 
     It needs the extra ``jit``.
