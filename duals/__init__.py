@@ -71,7 +71,7 @@ if _typing_module.TYPE_CHECKING:
     from duals._transforms.check.report import CheckReport
     from duals._transforms.curves import curve_jacobian
     from duals._transforms.flat import flatten
-    from duals._transforms.root import root
+    from duals._solvers.root import root
     from duals._transforms.series import taylor
     from duals._transforms.sparse import sparse_hessian, sparse_jacobian
     from duals._transforms.uncertainty import Uncertain, fit_covariance, propagate
@@ -167,7 +167,7 @@ _LAZY = {
     "flatten": "duals._transforms.flat",
     "propagate": "duals._transforms.uncertainty",
     "Uncertain": "duals._transforms.uncertainty",
-    "root": "duals._transforms.root",
+    "root": "duals._solvers.root",
     "sparse_hessian": "duals._transforms.sparse",
     "sparse_jacobian": "duals._transforms.sparse",
     "taylor": "duals._transforms.series",

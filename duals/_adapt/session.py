@@ -10,7 +10,7 @@ from duals._core.tags import Tag, running
 class AdaptedCall:
     """One run of an adapted function. That of a callback has a `parent`, perhaps in another thread."""
 
-    __slots__ = ("is_open", "lent", "memo", "parent", "root", "tag")
+    __slots__ = ("is_open", "lent", "memo", "parent", "root", "tag", "tidyings")
 
     def __init__(self, parent: "AdaptedCall | None") -> None:
         self.parent, self.tag, self.is_open = parent, running.tag, True
@@ -18,6 +18,7 @@ class AdaptedCall:
         self.memo: dict[object, dict[object, object]] = parent.memo if parent else {}  # for `lru_cache`
         # The promotable arrays whose memory other code has seen, by the identity of the array that owns it.
         self.lent: dict[int, Callable[[], object]] = parent.lent if parent else {}
+        self.tidyings: list[Callable[[], None]] = parent.tidyings if parent else []  # for the outermost's end
 
     def own_tags(self) -> list[Tag]:
         """Those of the transforms that began after the parent call, which end when this one does."""

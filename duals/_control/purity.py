@@ -1,7 +1,7 @@
 """One run of a body stands for all its trips only if it changes nothing outside, and reads no clock."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from duals._adapt.arrays.promotable import PromotableArray
@@ -17,10 +17,10 @@ from duals._tricks.trace_watch import Watch
 
 
 class Surroundings:
-    """All that `roots` can reach. Raises `Untraceable` if that includes something like an iterator."""
+    """All that a body can reach, as a `snapshot` has found it."""
 
-    def __init__(self, roots: Sequence[Any]) -> None:
-        self._snapshot = Snapshot(roots, (), set(), set())
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         if "True" in self._snapshot.asks or not self._snapshot.words.isdisjoint(("True_", "False_")):
             raise Unforeseen("it tests a truth value by its identity")
         self._snapshot.keep()

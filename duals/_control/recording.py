@@ -25,6 +25,7 @@ from duals._loops.paths import Recorded, stage
 from duals._loops.routine import Routine, Variable, form_of
 from duals._loops.schedule import Unforeseen
 from duals._loops.staging import Abandoned, Staging
+from duals._native.state.snapshot import Snapshot
 from duals._rules.structure import converted
 from duals._tricks.callers import raise_if_signalled, users_line
 
@@ -83,11 +84,8 @@ class Recorder:
     """For one call of `scan`, `while_loop` or `vmap`, whose functions can reach these `roots`."""
 
     def __init__(self, roots: Sequence[Any], trips: int, at_once: bool) -> None:
-        self._surroundings, self._trips, self._at_once = (
-            Surroundings(list(map(itself, roots))),
-            trips,
-            at_once,
-        )
+        self._surroundings = Surroundings(Snapshot(list(map(itself, roots)), (), set(), set()))
+        self._trips, self._at_once = trips, at_once
         self._has_transforms = False
         self.carries: list[Model] = []  # as they are on any trip, by the first recording
 

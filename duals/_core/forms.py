@@ -135,7 +135,7 @@ def _traits(x: Any) -> Any:
 
 
 def _foresee(operation: Operation, operands: Sequence[Any], params: Params) -> Any:
-    if is_sampled(operation) or np.ndarray not in map(type, operands):
+    if is_sampled(operation) or (np.ndarray not in map(type, operands) and not operation.is_solver):
         y = quiet().run(operation.evaluate, *map(sample, operands), **params)
     elif operation.form is not None:
         y = quiet().run(operation.form, *operands, **params)

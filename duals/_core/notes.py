@@ -47,6 +47,8 @@ class Notes:
     nan_mode: str | None = None  # the mode that has made a NaN of finite values
     signs = (0, 0.0)  # how many numbers have been tested for their sign, and the largest
     integers: tuple[object, ...] = ()  # each `unflatten` that has given `f` stand-ins for some
+    tolerance = 0.0  # relative, of the loosest solver whose result `f` has used
+    withheld: Callable[[], Exception] | None = None  # the error for a NaN that a solver has given as a slope
     shift = 0.0  # what stop_gradient adds, to show whether the result depends on it
 
     def __init__(self, setting: Setting, is_unread: bool = False) -> None:

@@ -61,6 +61,8 @@ class Traits(TypedDict, total=False):
     )
     coupling: Coupling
     passes_nan: bool  # whether a NaN in an operand either reaches the result or has no bearing on it
+    is_solver: bool  # whether it is slow, may fail, takes no further axes, and has only `form` for its form
+    driver: Rule  # (*operands, **params) -> a solver's result from loops of other operations, or None
 
 
 class Operation:
@@ -72,8 +74,9 @@ class Operation:
     kind: ClassVar[Literal["constant", "elementwise", "linear", "bilinear", "general", "control"]]
     kink: Rule | None = None
     form: Rule | None = None
+    driver: Rule | None = None
     coupling: Coupling = "all"
-    passes_nan = False
+    passes_nan = is_solver = False
     writes = False
     quiet: Callable[[], Context] = sealed  # gives the context in which its rule runs
 
@@ -258,14 +261,15 @@ class General(Operation):
 
     The rule is linear in the tangents, which are None for constants and may have extra leading
     axes. `y` may be a tuple, and the rule then returns one, with None for a constant entry.
+    A tape runs the rule at zero and transposes it. It runs `taped` instead, if there is one.
     """
 
     kind = "general"
     __call__: Rule  # its result may be a tuple
 
-    def __init__(self, evaluate: Rule, jvp: Rule, **traits: Unpack[Traits]) -> None:
+    def __init__(self, evaluate: Rule, jvp: Rule, taped: Rule | None = None, **traits: Unpack[Traits]) -> None:
         super().__init__(evaluate, **traits)
-        self.jvp = jvp
+        self.jvp, self.taped = jvp, taped or jvp
 
 
 class Control(Operation):

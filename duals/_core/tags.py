@@ -152,6 +152,9 @@ class Tag:
     def note_conversion(self) -> None:
         """A tracer that carries no derivative is going into a plain float."""
 
+    def note_change(self, thing: object) -> None:
+        """This object is about to change in a way that no snapshot could undo."""
+
     def note_record(self, kind: type) -> None:
         """A dataclass or attrs instance of this class is being taken apart."""
 

@@ -133,7 +133,7 @@ class Batch:
             operands[first:] = [self._safe(x, 0) if type(old) is Variable else x for x, old in pairs]
         if not any(map(is_lanes, operands)):
             return applied(step, operands)
-        if is_sampled(operation) or operation is last_writes:
+        if is_sampled(operation) or operation.is_solver or operation is last_writes:
             return list(map(Lanes, self._each(step, operands)))
         if any(map(is_lanes, operands[len(operands) - len(step.indices) :])):
             return [Lanes(self._indexed(step, operands))]

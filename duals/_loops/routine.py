@@ -61,8 +61,8 @@ class Step(NamedTuple):
     def is_check(self) -> bool:
         """Whether it may raise or leave a note, so that it counts even if its result is not used."""
         operation = self.operation
-        is_lapack = operation.coupling in ("factor", "matrices")
-        return self.is_effect or is_lapack or is_sampled(operation) or any(variables(self.indices))
+        may_fail = operation.is_solver or operation.coupling in ("factor", "matrices")
+        return self.is_effect or may_fail or is_sampled(operation) or any(variables(self.indices))
 
 
 def variables(operands: Iterable[Value]) -> Iterator[Variable]:

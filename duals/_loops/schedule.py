@@ -139,10 +139,10 @@ def _as_foreseen(step: Step, *operands: Value) -> Value:
     return parts if step.is_tuple else parts[0]
 
 
-def plain_function(body: Routine) -> Callable[..., list[Value]]:
-    """`call` for a body on plain values, as straight code, which is several times quicker on scalars."""
-    if "function" in body.derived:
-        return body.derived["function"]  # type: ignore[no-any-return]
+def plain_function(body: Routine, is_a_body: bool = True) -> Callable[..., list[Value]]:
+    """`call` on plain values, as straight code, which is several times quicker on scalars."""
+    if (key := ("function", is_a_body)) in body.derived:
+        return body.derived[key]  # type: ignore[no-any-return]
     script, names, lines = Script(), dict[Variable, str](), []
 
     def listed(operands: Any) -> str:
@@ -151,7 +151,7 @@ def plain_function(body: Routine) -> Callable[..., list[Value]]:
             for x in operands
         )
 
-    for step, dead in _with_deaths(body, True):
+    for step, dead in _with_deaths(body, is_a_body):
         function = getattr(step.operation, "on_floats", step.operation.evaluate)
         if is_sampled(step.operation):
             function = functools.partial(_as_foreseen, step)
@@ -161,4 +161,4 @@ def plain_function(body: Routine) -> Callable[..., list[Value]]:
         lines.append(f"{target * bool(step.results)}{script.refer(function)}({listed(step.operands)})")
         lines += [f"del {listed([x])}" for x in dead if x.shape]
     lines.append(f"return [{listed(body.outputs)}]")
-    return body.derived.setdefault("function", script.function([listed([x]) for x in body.inputs], lines))  # type: ignore[no-any-return]
+    return body.derived.setdefault(key, script.function([listed([x]) for x in body.inputs], lines))  # type: ignore[no-any-return]

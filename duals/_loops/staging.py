@@ -355,6 +355,9 @@ class Staging(Tag):
     def note_objects(self, tracer: Tracer) -> NoReturn:
         self.give_up("code that duals does not follow makes an array of objects")
 
+    def note_change(self, thing: object) -> NoReturn:
+        self.give_up(f"it writes to a {thing.__class__.__name__}")
+
     def note_doubt(self, tracer: Tracer, place: Hashable) -> None:
         self.own_doubts.update([place] * (current.notes is self.notes))
         doubted(tracer, place=place)

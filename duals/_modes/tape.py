@@ -137,7 +137,7 @@ class Tape(Tag):
         tangents = [
             Taped(self, np.zeros(x.shape, x.dtype), x.node) if self.owns(x) else None for x in operands
         ]
-        change = operation.quiet().run(operation.jvp, y, primals, tangents, **params)
+        change = operation.quiet().run(operation.taped, y, primals, tangents, **params)
         if not isinstance(y, tuple):
             return self._joined(y, change)
         return tuple(part if t is None else self._joined(part, t) for part, t in zip(y, change, strict=True))

@@ -214,8 +214,8 @@ class Cache:
         finally:
             self.seconds += time.perf_counter() - start
         trace = traced.recording.trace
-        if trace.has_skipped and (result is _NOTHING or _has_nan(result)):  # what it took on trust is untrue
-            lessons.needs_values = True
+        if trace.has_skipped and not lessons.needs_values and (result is _NOTHING or _has_nan(result)):
+            lessons.needs_values = True  # what it took on trust is untrue
             raise Restart(careful=careful)
         if result is _NOTHING and (trace.graph.doubts or (trace.has_loops and lessons.guards_doubts)):
             lessons.guards_doubts = False

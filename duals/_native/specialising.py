@@ -208,6 +208,7 @@ class _Attempt:
             self._during.keep()
         self._trace.pins_truths = "True" in self._during.asks
         self._trace.side_effects = {slot.place for slot in self._during.tallies()}
+        self._trace.outside = self._during.found
         self._watch = Watch(self._during, self._trace.refuse, record.__module__)
         if capture := self._capture:
             capture.outside = self._during

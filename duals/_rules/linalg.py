@@ -1,11 +1,11 @@
 """Linear systems, inverses and triangular factors, on stacks of matrices."""
 
 import math
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from duals._core.operations import Coupling, General, Linear, Rule
+from duals._core.operations import General, Linear, Rule, Traits
 from duals._core.tags import Tracer
 from duals._core.types import Value
 from duals._rules.arithmetic import add_term
@@ -22,13 +22,16 @@ class LinearInFirst(Linear):
     that owns just the first operand sees this operation, and any other sees its twin `general`.
     """
 
-    def __init__(self, evaluate: Rule, transpose: Rule, jvp: Rule, *, name: str, coupling: Coupling) -> None:
-        super().__init__(evaluate, transpose, name=f"linear_{name}", coupling=coupling, passes_nan=False)
-        self.general = General(evaluate, jvp, name=name, coupling="matrices")
+    def __init__(self, evaluate: Rule, transpose: Rule, jvp: Rule, **traits: Unpack[Traits]) -> None:
+        super().__init__(evaluate, transpose, **traits)
+        self.general = General(evaluate, jvp, **traits)
+        self.name, self.passes_nan = f"linear_{self.name}", False
+        if not self.is_solver:
+            self.general.coupling = "matrices"
 
     def __call__(self, *operands: Value, **params: Any) -> Value:
         first, *others = (x.tag.order if isinstance(x, Tracer) else -1 for x in operands)
-        if first > max(others):
+        if first > max(others, default=-1):
             return super().__call__(*operands, **params)
         return self.general(*operands, **params)
 

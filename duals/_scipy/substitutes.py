@@ -11,12 +11,14 @@ from typing import Any
 from duals._adapt.arrays.numpy_calls import call_numpy
 from duals._adapt.substitutes.faithful import Agreement, faithful
 from duals._core.wrapper import Function
-from duals._scipy import integrate, linalg, stats
+from duals._scipy import linalg, ndimage, stats
+from duals._scipy.integrate import samples
 from duals._scipy.special.composites import COMPOSITES, behind_wrapper
 
 BY_NAME: dict[str, tuple[dict[str, Any], Agreement]] = {
     "scipy.special": (COMPOSITES, "everywhere"),
-    "scipy.integrate": ({f.__name__: f for f in integrate.FORMULAS}, "everywhere"),
+    "scipy.integrate": ({f.__name__: f for f in samples.FORMULAS}, "everywhere"),
+    "scipy.ndimage": ({f.__name__: f for f in ndimage.FORMULAS}, "where finite"),
     "scipy.linalg": ({f.__name__: f for f in linalg.FORMULAS}, "where finite"),
 }
 

@@ -54,6 +54,8 @@ def _note_nan(mode: str, results: Leaves, outputs: Leaves, seeds: Leaves) -> Non
             continue
         x = peek(x)
         if sealed().run(has_nan, x) if x.ndim else x != x:
+            for error in (notes.withheld for notes in innermost() if notes.withheld):
+                raise error()
             if all(np.isfinite(peek(x)).all() for x in (*outputs, *seeds)):
                 doubt(POLE)
                 for notes in innermost():

@@ -15,7 +15,6 @@ import numpy as np
 
 from duals._array.handle import unwrap
 from duals._core.tags import Tracer, is_active, pin
-from duals._scipy import sparse
 from duals._scipy.refusals import NO_OBJECTS, lost
 from duals._scipy.special.composites import COMPOSITES, WRAPPERS
 from duals._tricks.callers import module_of, outwards
@@ -39,7 +38,7 @@ def convert(x: Any) -> Any:
             if name == "_matmul_dispatch" and frame.f_locals.get("other") is x:
                 return boxed(None)
             if is_active(unwrap(x)):
-                raise sparse.refusal()
+                raise lost("This use of a SciPy sparse matrix", unwrap(x), "If it is small, use a dense one.")
         for prefix, way_out in NO_OBJECTS.items():
             if f"{module}.{name}".startswith(prefix) and is_active(unwrap(x)):
                 raise lost("This SciPy function", unwrap(x), way_out)

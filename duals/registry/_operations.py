@@ -20,7 +20,6 @@ from duals._core.operations import Elementwise, General, Linear, Operation, Rule
 from duals._core.tags import Tracer
 from duals._core.types import Shape, Value
 from duals._modes.linearity import Linearity, Tangent
-from duals._modes.tape import Tape
 from duals._rules.indexing import index
 from duals._rules.structure import Shapes, converted, is_any, leading, reshaped, shape_of, stack
 from duals.errors import (
@@ -125,23 +124,6 @@ def by_partials(function: Rule, partials: Sequence[Rule | None], name: str) -> O
     return _users(Elementwise(evaluate, *rules, name=name))
 
 
-class _ByMode(General):
-    """A tape runs a rule at zero and transposes it, so it gets a rule of its own, in a twin."""
-
-    twins: tuple["_ByMode", "_ByMode"]
-
-    def __call__(self, *operands: Value, **params: Any) -> Value:
-        tags = [x.tag for x in operands if isinstance(x, Tracer)]
-        is_taped = isinstance(max(tags, key=lambda tag: tag.order, default=None), Tape)
-        return General.__call__(self.twins[is_taped], *operands)
-
-
-def _by_mode(evaluate: Rule, jvp: Rule, taped_jvp: Rule, name: str) -> Operation:
-    first, second = (_users(_ByMode(evaluate, rule, name=name)) for rule in (jvp, taped_jvp))
-    first.twins = second.twins = first, second
-    return first
-
-
 def _like(y: Value, parts: Values) -> Value:
     return tuple(parts) if isinstance(y, tuple) else parts[0]
 
@@ -212,7 +194,7 @@ def by_jvp(function: Rule, jvp: Rule, name: str) -> Operation:
                 tag.refuse("is not zero when they are")
         return _varying(y, changes)
 
-    return _by_mode(_evaluator(function, name), forward, taped, name)
+    return _users(General(_evaluator(function, name), forward, taped, name=name))
 
 
 def _row(tangent: Value, at: Shape) -> Value:
@@ -269,7 +251,7 @@ def by_vjp(function: Rule, vjp: Rule, name: str) -> Operation:
             changes.append(step(*(tangents[k] for k in wanted), *primals, *_parts(y), layout=layout))
         return _varying(y, changes)
 
-    return _by_mode(_evaluator(function, name), refuse, taped, name)
+    return _users(General(_evaluator(function, name), refuse, taped, name=name))
 
 
 def _zeros_like(y: Value) -> Callable[..., Value]:

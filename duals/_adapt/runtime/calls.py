@@ -16,7 +16,7 @@ from duals._adapt.arrays.release import release
 from duals._adapt.rewriting.source import twin_of
 from duals._adapt.runtime import attributes, standard, wrappers
 from duals._adapt.runtime.outside import call_outside, with_callbacks
-from duals._adapt.runtime.protocols import CACHED, bound, leads_to_user, lookup, method
+from duals._adapt.runtime.protocols import CACHED, bound, is_sparse_kind, leads_to_user, lookup, method
 from duals._adapt.runtime.standard import STAND_INS
 from duals._adapt.session import AdaptedCall, session
 from duals._adapt.substitutes.table import SUBSTITUTES, substituted
@@ -133,6 +133,8 @@ def run_adapted(f: Function, args: Any, kwargs: dict[str, Any], parent: AdaptedC
                 result = release(result, (f, args, kwargs))
                 this.memo.clear()
                 this.lent.clear()
+                while this.tidyings:
+                    this.tidyings.pop()()
     return result
 
 
@@ -320,15 +322,20 @@ def _foreign(f: Any, module: str | None) -> Any:
     """Python's own functions and containers take promotable arrays as they are. A library gets real ones."""
     if (trace := session.capture and running_trace()) and trace.is_staging and not _only_computes(module):
         trace.give_up(f"it calls {getattr(f, '__name__', 'something')}, which may do more than compute")
+    if type(getattr(f, "__self__", f)).__name__ == "SuperLU" or is_sparse_kind(type(f)):
+        module = "scipy"  # which neither names
     if module is None or home(module) == "standard":
         if module in standard.READERS:
             return _outside(f, f)
         return _partial(with_callbacks, f) if str(module).startswith(standard.RUNNERS) else f
     if module.startswith("scipy"):
+        from duals._scipy.solvers import solver_for
         from duals._scipy.substitutes import substitute_for
 
         if substitute := substitute_for(f):
             return _library(f, _partial(substituted, f, substitute))
+        if solver := solver_for(f, _library(f, _partial(_lending, f))):
+            return solver
     if module.startswith("numpy") and type(f) is types.FunctionType and f in FUNCTIONS:
         return _library(f, _partial(call_numpy, f))
     if module.startswith("numba"):

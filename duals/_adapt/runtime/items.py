@@ -7,7 +7,7 @@ import numpy as np
 from duals._adapt.arrays.promotable import adopt, find_model, real_arrays, take, writing
 from duals._adapt.arrays.work import SHADOWS, claimed, current, resolved
 from duals._adapt.runtime.operators import Operand
-from duals._adapt.runtime.protocols import PLAIN, checked, iterated, method
+from duals._adapt.runtime.protocols import PLAIN, checked, is_sparse_kind, iterated, method
 from duals._adapt.session import session
 from duals._adapt.substitutes.constructors import join
 from duals._array.foreign.homes import home
@@ -68,6 +68,10 @@ def put(x: Any, key: Any, value: Any, /) -> None:
         x[key] = value
     else:
         value = resolved(value) if SHADOWS else value
+        if is_sparse_kind(kind):
+            from duals._scipy.sparse import for_writing
+
+            x = for_writing(x, value)
         if (shadow := claimed(x, value)) is not x:
             with writing:
                 shadow[key] = value

@@ -22,6 +22,7 @@ from duals._adapt.runtime.protocols import (
     PLAIN,
     bound,
     checked,
+    is_sparse_kind,
     iterated,
     leads_to_user,
     lookup,
@@ -119,6 +120,11 @@ def _dispatch(native: Function, names: tuple[str, ...], symbol: str, a: Any, b: 
     theirs = [_entry(a, name) for name in names[:-1]] + [_entry(b, names[-1])]
     if not any(entry is _unequal or leads_to_user(entry) for entry in theirs):
         _note(a, b)
+        if is_sparse_kind(type(a)) or is_sparse_kind(type(b)):
+            from duals._scipy.sparse import operated
+
+            if (result := operated(names[0].strip("_"), a, b)) is not NotImplemented:
+                return result
         return native(*_readable(a, b))
     compares = names[0].strip("_") in _COMPARISONS
     for name, x, other in _attempts(names, a, b, compares):

@@ -42,6 +42,11 @@ def leads_to_user(entry: Any) -> bool:
     return kind in (functools.partialmethod, functools.singledispatchmethod) or is_users(kind.__module__)
 
 
+def is_sparse_kind(kind: type) -> bool:
+    """Whether it is one of SciPy's sparse matrices or linear operators."""
+    return any(str(base.__module__).startswith("scipy.sparse.") for base in kind.__mro__)
+
+
 def method(x: object, name: str) -> Any:
     """The special method `name` of `x`, bound and adapted. None unless it is the user's."""
     kind = type(x)

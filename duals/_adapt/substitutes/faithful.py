@@ -127,6 +127,11 @@ def _call(original: Function, formula: Function, agrees: Agreement, /, *args: An
     return type(expected)(results) if is_many else results[0]
 
 
+def with_value(value: Value, expected: Any) -> Any:
+    """The plain `expected`, with the derivatives of `value`."""
+    return _finished(_shaped(wrap(value), expected), expected, expected)
+
+
 def _shaped(part: Any, expected: Any) -> Value:
     value = as_value(part)
     if not isinstance(value, Tracer):

@@ -129,6 +129,7 @@ class Body:
 
     def __init__(self, graph: Graph, results: list[GraphNode], source: object, doubts: list[Any]) -> None:
         self.graph, self.results = graph, results
+        self.is_careful = False  # always, since a NaN is part of its usual course
         self.doubts = doubts  # the places of those for which its last carries stand
         self._source = source  # whose parameters must stay alive, since it is found by their identities
         self.programs: dict[tuple[bool, bool], Any] = {}  # by whether they are careful, and make the trips

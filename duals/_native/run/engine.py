@@ -6,22 +6,26 @@ A trace needs that where Python decides on a loop's result, and so does the plai
 import contextlib
 import functools
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
+
+import numpy as np
 
 from duals._adapt.session import session
 from duals._core.conventions import POLE, quiet
-from duals._core.notes import doubt
+from duals._core.notes import doubt, unwitnessed
 from duals._core.tags import OUTSIDE, running
 from duals._core.types import Params, Value
 from duals._loops.constants import is_unset
 from duals._loops.loop import Values, loop
+from duals._loops.routine import Routine
+from duals._loops.schedule import call, plain_function
 from duals._native.codegen import machine
 from duals._native.ir.graph import Body
 from duals._native.misses import Miss, NeedsCare, OnATie
 from duals._native.run.program import Program
 from duals._native.trace.interpreter import Trace
-from duals._native.trace.loops import Trust, can_compile
+from duals._native.trace.loops import Trust, can_compile, unknown
 
 Bodies = dict[Hashable, Body]  # that have been compiled
 
@@ -65,6 +69,25 @@ def _run(bodies: Bodies, *operands: Value, **params: Any) -> Values | None:
     trust = Trust(witnessed=frozenset(session.capture.witnessed if is_outside else ()))
     found = tried(bodies, operands, params, trust) if can_compile(params["body"]) else None
     return found and found[0]
+
+
+def compiled(routine: Routine, constants: Values) -> Callable[..., Values]:
+    """For a library that calls it many times. It takes the `constants` last, and Python sees to odd cases."""
+    in_python = plain_function(routine, is_a_body=False)
+    with unwitnessed(), Trace().for_a_body(Trust(True, False, None)) as trace:
+        inputs = [unknown(trace, x) for x in routine.inputs[: len(routine.inputs) - len(constants)]]
+        is_native = len(trace.graph.inputs) == len(inputs)
+        results = list(map(trace.node, quiet().run(call, routine, [*inputs, *constants])))
+    with machine.lock:
+        program = Program(trace.graph, results, careful=True)
+
+    def run(*values: Value) -> Values:
+        if is_native:
+            with contextlib.suppress(Miss):
+                return [x[()] for x in program.run(*map(np.asarray, values))]
+        return in_python(*values, *constants)
+
+    return run
 
 
 @contextlib.contextmanager

@@ -65,7 +65,7 @@ def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
 
 
 def _of_body(repeat: Repeat, careful: bool) -> "Program":
-    body, key = repeat.body, (careful, repeat.is_native)
+    body, key = repeat.body, (careful or repeat.body.is_careful, repeat.is_native)
     if key not in body.programs:
         body.programs[key] = Program(body.graph, body.results, *key)
     return body.programs[key]  # type: ignore[no-any-return]

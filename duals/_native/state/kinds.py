@@ -77,7 +77,7 @@ def is_inert(x: Any) -> bool:
     package = _module(kind).partition(".")[0]
     if package in ("concurrent", "multiprocessing"):  # whose other objects carry data
         return kind.__name__.endswith(("Executor", "Pool", "Lock"))
-    return package in BYSTANDERS or x is sys.stdout or x is sys.stderr
+    return kind.__name__ == "SuperLU" or package in BYSTANDERS or x is sys.stdout or x is sys.stderr
 
 
 def is_scipys_own(x: Any) -> bool:
@@ -144,7 +144,7 @@ def can_be_copied(kind: type, base: type) -> bool:
     """Whether a shallow copy with stand-ins for some arrays would act as the object does."""
     if base not in (object, types.SimpleNamespace, dict, list, tuple) or hasattr(kind, "__del__"):
         return False
-    return all(_module(x).startswith("duals.nn") for x in _library_bases(kind))
+    return all(_module(x).startswith(("duals.nn", "duals._scipy")) for x in _library_bases(kind))
 
 
 def inherited(classes: Iterable[type]) -> set[str]:

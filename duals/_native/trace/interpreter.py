@@ -62,6 +62,7 @@ class Trace(Tag):
         self._engine, self._idle_engine = engine if computes_all else None, engine
         self.trust = loops.Trust() if guards_doubts else loops.Trust(True, False, None)
         self.is_a_body = False  # of a loop, so that there are no values to be had
+        self.is_driving = False  # whether the steps of this moment are those of a solver's driver
         self.has_skipped = False  # whether any value is hollow
         self.needs_values = False
         self.runs_whiles = False  # whether one is taken for an iteration, though it carries no derivative
@@ -70,6 +71,7 @@ class Trace(Tag):
         self.bodies: dict[Hashable, Body] = {}  # of loops, which the traces for one call share
         self.unrolled: dict[str, None] = {}  # the loops that have run in Python, and why
         self.side_effects: Container[Hashable] = ()
+        self.outside: Container[int] = ()  # the identities of the objects that were there before the call
         self.signs: tuple[Value, ...] = ()  # in a body: see `loops.weighed`
         self._signs_seen = self._decisions = 0
         self.graph = Graph()
@@ -109,6 +111,7 @@ class Trace(Tag):
     def for_a_body(self, trust: loops.Trust) -> "Trace":
         trace = Trace()
         trace.trust, trace.is_a_body, trace.bodies = trust, True, self.bodies
+        trace.is_driving = self.is_driving
         return trace
 
     @property
@@ -154,6 +157,10 @@ class Trace(Tag):
         if self._may_adapt:
             self.wants_adapting = True
             self.refuse(NEEDS_ADAPTING)
+
+    def note_change(self, thing: object) -> None:
+        if id(thing) in self.outside:
+            self.refuse(f"it writes to a {thing.__class__.__name__} that was made before the call")
 
     def note_record(self, kind: type) -> None:
         self.records.add(kind)
@@ -241,9 +248,9 @@ class Trace(Tag):
             self._need_values()
         may_skip = not (must or self._engine or is_sampled(operation))
         try:
-            if is_unknown or (may_skip and math.prod(map(np.size, values)) > LARGE):
+            if is_unknown or (may_skip and (operation.is_solver or math.prod(map(np.size, values)) > LARGE)):
                 y = foresee(operation, values, params)
-                if is_unknown or _is_large(operation, values, y):
+                if is_unknown or operation.is_solver or _is_large(operation, values, y):
                     self.has_skipped = True
                     return y, True
             return operation.evaluate(*values, **params), False
@@ -257,6 +264,8 @@ class Trace(Tag):
         is_resting = self.resting.has_all(traced) and not _has_hollow(operands)
         if is_resting and self.resting.spend(operation, traced):
             return self._evaluate(operation, operands, params, must=True)[0]
+        if operation.driver and (y := loops.driven(self, operation.driver, operands, params)) is not None:
+            return y
         args = list(map(self.node, operands))  # first, since the operation may overwrite an operand
         y, is_hollow = self._evaluate(operation, operands, params, must=is_resting)
         try:

@@ -1,5 +1,6 @@
 """A loop in a trace. Its body gets a trace of its own, which has no values, and then a graph of its own."""
 
+import contextlib
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from duals._array.decisions import MARGIN, has_shrunk, weigh_size
 from duals._core.conventions import POLE, doubt_if, quiet
-from duals._core.notes import Doubt
+from duals._core.notes import Doubt, unwitnessed
+from duals._core.operations import Rule
 from duals._core.types import Operands, Params, Value
 from duals._loops.constants import is_unset
 from duals._loops.routine import Routine, Variable, form_of
 from duals._loops.schedule import call
-from duals._loops.staging import doubted
+from duals._loops.staging import Abandoned, doubted
 from duals._native.ir.graph import BOOL, DOUBLE, Body, GraphNode, hashable, repeat
 from duals._native.ir.scalars import is_native
 from duals._native.lowering import widths
@@ -98,7 +100,7 @@ def _outline(routine: Routine) -> Hashable:
     return routine.derived["outline"]  # type: ignore[no-any-return]
 
 
-def _unknown(trace: "Trace", like: Variable) -> Value:
+def unknown(trace: "Trace", like: Variable) -> Value:
     inputs = [trace.graph.input(like.shape, dtype) for dtype in widths.dtypes(like.dtype)]
     return trace.traced(form_of(like), widths.joined(trace.graph, inputs, like.dtype), is_hollow=True)
 
@@ -114,21 +116,24 @@ def _body(parent: "Trace", routine: Routine, trust: Trust) -> Body:
     count = 1 + len(routine.outputs)
     with parent.for_a_body(trust) as trace:
         graph = trace.graph
-        given = [_unknown(trace, x) for x in routine.inputs[:count]]
+        given = [unknown(trace, x) for x in routine.inputs[:count]]
         trace.signs = tuple(
-            _unknown(trace, x) for x in [Variable((), DOUBLE)] * 2 * _weighs_signs(routine, trust)
+            unknown(trace, x) for x in [Variable((), DOUBLE)] * 2 * _weighs_signs(routine, trust)
         )
-        given += [_unknown(trace, x) for x in routine.inputs[count:]]
-        outputs = [*quiet().run(call, routine, given), *trace.signs]
+        given += [unknown(trace, x) for x in routine.inputs[count:]]
+        with graph.standing_in() if trace.is_driving else contextlib.nullcontext():
+            outputs = [*quiet().run(call, routine, given), *trace.signs]
         results = [x for y in outputs for x in widths.split(graph, trace.node(y))]
         for mask in trace.doubts.values():  # a further carry says whether any trip has had it
-            flag = _unknown(trace, Variable((), BOOL))
+            flag = unknown(trace, Variable((), BOOL))
             graph.inputs.insert(1 + len(results), graph.inputs.pop())
             results.append(trace.node(flag | mask))
             graph.doubts.add(results[-1])
         graph.guards_poles = trust.no_poles
     graph.carried = dict(zip(graph.inputs[1:], results, strict=False))
-    return parent.bodies.setdefault(key, Body(graph, results, routine, list(trace.doubts)))
+    body = Body(graph, results, routine, list(trace.doubts))
+    body.is_careful = trace.is_driving
+    return parent.bodies.setdefault(key, body)
 
 
 def _rounds_otherwise(body: Body) -> list[bool]:
@@ -181,3 +186,21 @@ def lowered(trace: "Trace", operands: Operands, params: Params, trust: Trust) ->
     rest = iter(parts)
     dtypes = (x.dtype for x in routine.inputs[: 1 + len(routine.outputs)])
     return tuple(widths.joined(graph, [next(rest) for _ in widths.dtypes(x)], x) for x in dtypes)
+
+
+def driven(trace: "Trace", driver: Rule, operands: Operands, params: Params) -> Value:
+    """A solver's result from its driver. None if that does not apply, or fails on this data.
+
+    It stands in for a library, so its decisions need not go as the plain call's would.
+    """
+    if not trace.takes_formulas_on_trust:
+        return None
+    before = trace.is_driving, trace.trust
+    trace.is_driving, trace.trust = True, Trust(True, False, None)  # points on its way leave no doubts
+    try:
+        with unwitnessed(), trace.graph.standing_in():
+            return quiet().run(driver, *operands, **params)
+    except Abandoned:  # by a user's rule
+        return None
+    finally:
+        trace.is_driving, trace.trust = before

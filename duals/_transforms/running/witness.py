@@ -50,7 +50,8 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
             elif notes.nan_mode == "forward" and order == 1 and line.is_finite_in_reverse():
                 other_mode = "reverse"
             if not notes.has_own_rules:
-                hidden = _hidden(line, centre, eps, kinds, notes.has_stops, is_free=along is None)
+                noise = max(eps, notes.tolerance)
+                hidden = _hidden(line, centre, noise, kinds, notes.has_stops, is_free=along is None)
         if hidden:  # a cache may take the last sample for the point itself
             line.plain(FIRST_STEP)
         plain = line.plain(0.0)  # last, so that whatever `f` stores is plain, and of the user's point

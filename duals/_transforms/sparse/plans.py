@@ -12,6 +12,7 @@ import numpy as np
 from duals._array.tracked import make_handle
 from duals._core.types import Mode, Shape
 from duals._modes.sparsity import Outline, Sparsity
+from duals._rules.constant import detach
 from duals._transforms.passes import TapedCall, push
 from duals._transforms.running.attempts import Restart, attempts
 from duals._transforms.running.call import Flat, Leaves
@@ -34,10 +35,13 @@ class _Plan(NamedTuple):
 
 
 class Plans:
-    """The latest few plans of one function. Threads may race to add one, and at worst repeat work."""
+    """The latest few plans of one function. Threads may race to add one, and at worst repeat work.
 
-    def __init__(self, mode: Mode, sparsity: Any, symmetric: bool) -> None:
-        self._mode, self._symmetric = mode, symmetric
+    With `values_only`, the entries lose the derivatives of outer transforms.
+    """
+
+    def __init__(self, mode: Mode, sparsity: Any, symmetric: bool, values_only: bool = False) -> None:
+        self._mode, self._symmetric, self._values_only = mode, symmetric, values_only
         is_square = sparsity is not None and sparsity.shape[0] == sparsity.shape[1]
         self._given = sparsity + sparsity.T if symmetric and is_square else sparsity
         self.recent: tuple[_Plan, ...] = ()
@@ -73,7 +77,7 @@ class Plans:
         assert plan is not None
         assembly = plan.assembly
         outputs, extras, entries = assembly.entries(function, outlined, inputs)
-        matrices = assembly.matrices(entries, outputs, inputs)
+        matrices = assembly.matrices(detach(entries) if self._values_only else entries, outputs, inputs)
         if self._given is not None:
             given.verify(assembly.pattern, entries, function, inputs, plan.mode != "reverse")
         return extras, matrices

@@ -1,4 +1,4 @@
-"""Formulas for scipy.integrate."""
+"""Formulas for the rules of scipy.integrate on samples."""
 
 from typing import Any
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from duals._core.types import Value
+from duals._solvers.slopes import exists, larger, times
 
 RowWise = Callable[[Value], Value]
 SETTLED = 0.1  # a relative change in the Jacobian below which the residual counts as straight
@@ -33,11 +34,11 @@ class Point:
     def rounding(self) -> Value:
         """How much each equation changes with the last two bits of the unknowns."""
         bits = np.maximum(self.eps * abs(self.z), np.finfo(self.z.dtype).smallest_subnormal)
-        return 4 * np.matvec(abs(self.slope), bits)
+        return 4 * times(abs(self.slope), bits)
 
     def _moved(self, equations: Value, change: Value) -> Value:
         """Where the Jacobian says that these equations have changed by `change`, and the others not."""
-        step = np.matvec(self.inverse, np.where(equations, change, 0))
+        step = times(self.inverse, np.where(equations, change, 0))
         return np.where(equations.any(1, keepdims=True), self.z + step, self.z).astype(self.z.dtype)
 
     def is_noise(self, equations: Value) -> Value:
@@ -47,18 +48,18 @@ class Point:
         residual that stays put, or strays from its slope both up and down. A staircase strays one way.
         """
         left, z, r = equations.copy(), None, None
-        up, down, bend = np.zeros_like(left), np.zeros_like(left), np.zeros_like(self.slope)
+        up, down, bend = np.zeros_like(left), np.zeros_like(left), abs(self.slope - self.slope)
         for length in _LENGTHS:
             if not left.any():
                 break
             last_z, last_r = z, r
             z = self._moved(equations & left.any(1, keepdims=True), length * self.r)
-            r, bend = self.f(z), np.maximum(bend, abs(self.jacobian(z) - self.slope))
+            r, bend = self.f(z), larger(bend, abs(self.jacobian(z) - self.slope))
             left &= _is_straight(bend, self.slope, z - self.z)
             if last_z is None:
                 continue  # the point itself may stand apart, as 0 does for sign
-            expected, change = np.matvec(self.slope, z - last_z), r - last_r
-            smooth = 2 * np.matvec(bend + 4 * self.eps * abs(self.slope), abs(z - last_z))
+            expected, change = times(self.slope, z - last_z), r - last_r
+            smooth = 2 * times(bend + 4 * self.eps * abs(self.slope), abs(z - last_z))
             margin = abs(self.r) / _NOISE_RATIO + smooth
             is_flat = (change == 0) & (abs(expected) > margin)
             up |= left & (is_flat | (change - expected > margin))
@@ -72,7 +73,7 @@ class Point:
         Newton's step is as short beside a pole as beside a root, but only at a root does it change the sign.
         """
         left, sign = self.r != 0, np.sign(self.r)
-        left &= np.isfinite(self.inverse).all((1, 2))[:, None]
+        left &= exists(self.inverse)[:, None]
         change, slope, r = -sign * np.maximum(2 * abs(self.r), self.rounding()), self.slope, self.r
         bends, poles, turns = np.zeros(left.shape, int), np.zeros_like(left), np.zeros_like(left)
         for _ in range(_MOST_CROSSINGS):
@@ -94,4 +95,4 @@ class Point:
 
 def _is_straight(bend: Value, slope: Value, step: Value) -> Value:
     """For each equation, whether a change of `bend` in its slope is slight along `step`."""
-    return np.matvec(bend, abs(step)) <= SETTLED * np.matvec(abs(slope), abs(step))
+    return times(bend, abs(step)) <= SETTLED * times(abs(slope), abs(step))

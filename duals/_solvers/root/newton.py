@@ -6,8 +6,9 @@ Each row of the plain arrays here is a system of its own, with its own steps. Nu
 import numpy as np
 
 from duals._core.types import Value
-from duals._rules.determinants import inverse_or_nan
-from duals._transforms.root.residuals import SETTLED, Point, RowWise
+from duals._solvers import slopes
+from duals._solvers.root.residuals import SETTLED, Point, RowWise
+from duals._solvers.slopes import times
 from duals.errors import ConvergenceError, SingularPointError
 
 _MOST_STEPS = 200
@@ -30,18 +31,6 @@ def singular() -> SingularPointError:
         "The Jacobian of the residual is singular or not finite at this root, so the root is multiple or "
         "not isolated, and has no derivative. Remove redundant equations, or move the parameters."
     )
-
-
-def is_singular(slope: Value, eps: float) -> bool:
-    """In any row, to working precision, whatever the units of the equations and the unknowns."""
-    for axis in (-1, -2):
-        slope = slope / np.abs(slope).max(axis, keepdims=True)
-    return not np.isfinite(slope).all() or not np.all(np.linalg.cond(slope, 1) * eps < 0.1)
-
-
-def inverted(slope: Value) -> Value:
-    """NaN where the Jacobian is singular or not finite."""
-    return np.where(np.isfinite(slope).all((-2, -1), keepdims=True), inverse_or_nan(slope), np.nan)
 
 
 def _chosen(rows: Value, new: Value, old: Value) -> Value:
@@ -68,7 +57,7 @@ class _Bracket:
         return self.negative / 2 + self.positive / 2
 
 
-class _Iterate(Point):
+class Iterate(Point):
     """The best point so far, and the residual and the Jacobian there."""
 
     def __init__(self, f: RowWise, jacobian: RowWise, z: Value, eps: float) -> None:
@@ -81,26 +70,33 @@ class _Iterate(Point):
         self.linearise()
 
     def linearise(self) -> None:
-        self.slope = self.jacobian(self.z)
-        self.inverse = inverted(self.slope)
-        self.step = -np.matvec(self.inverse, self.r)
+        self._linearised_at, self.slope = self.z, self.jacobian(self.z)
+        self.inverse = slopes.inverted(self.slope)
+        self.step = -times(self.inverse, self.r)
+
+    def confirm(self) -> None:
+        """Find the step anew, from the residual and the Jacobian at the point itself."""
+        self.r = self.f(self.z)
+        if np.array_equal(self.z, self._linearised_at):
+            self.step = -times(self.inverse, self.r)
+        else:
+            self.linearise()
 
     def search(self, rows: Value, is_brief: bool, solved: Value = False, units: Value = 1.0) -> Value:
         """Move these rows to better points. The result marks those for which there was none.
 
         Equations that are `solved` count as zero. Progress is measured in these `units` of the unknowns.
         """
-        step = -np.matvec(self.inverse, np.where(solved, 0, self.r))
+        step = -times(self.inverse, np.where(solved, 0, self.r))
         is_regular = np.isfinite(step).all(1)
         if (odd := rows & ~is_regular).any():  # the least-squares step, or any way off a stationary point
-            finite = np.nan_to_num(self.slope[odd], posinf=0, neginf=0)
-            step[odd] = -np.matvec(np.linalg.pinv(finite), self.r[odd])
+            step[odd] = -slopes.least_squares(self.slope, odd, self.r)
             step = _chosen(step.any(1), step, 1 + abs(self.z))
 
         def merit(r: Value) -> Value:
             """The length of the step that it calls for, so that the units of the equations do not matter."""
             r = np.where(solved & np.isfinite(r), 0, r)
-            return np.hypot.reduce(abs(_chosen(is_regular, np.matvec(self.inverse, r) / units, r)), 1)
+            return np.hypot.reduce(abs(_chosen(is_regular, times(self.inverse, r) / units, r)), 1)
 
         start, left, hemmed = merit(self.r), rows.copy(), np.zeros_like(rows)
         for turn in range(2 * (2 if is_brief else _MOST_HALVINGS)):
@@ -139,9 +135,9 @@ class _Iterate(Point):
         return done, rows
 
 
-def newton(f: RowWise, jacobian: RowWise, z: Value, guess: Value, eps: float) -> Value:
-    """A simple root of `f`, to rounding, from the start `z`. The user's `guess` hints at the units."""
-    at, busy = _Iterate(f, jacobian, z, eps), np.ones(len(z), bool)
+def newton(f: RowWise, jacobian: RowWise, z: Value, guess: Value, eps: float) -> Iterate:
+    """At a simple root of `f`, to rounding, from the start `z`. The user's `guess` hints at the units."""
+    at, busy = Iterate(f, jacobian, z, eps), np.ones(len(z), bool)
     drift = earlier = moved = slow = np.zeros(len(z))
     for _ in range(_MOST_STEPS):
         z, r, slope, step = at.z, at.r, at.slope, at.step
@@ -162,7 +158,7 @@ def newton(f: RowWise, jacobian: RowWise, z: Value, guess: Value, eps: float) ->
             raise _failure("no step reduces the residual", at.r, stuck)
         at.linearise()
         earlier = np.where(busy, drift, earlier)
-        drift = np.where(busy, _drift(slope, at), drift)
+        drift = np.where(busy, slopes.drift(slope, at.slope, at.inverse, at.z - z), drift)
         moved = np.where(busy, size_of(at.z - z), moved)
         # An unknown at zero is never known to its last bit, so the size of its steps cannot end the search.
         busy &= ~(near & np.all(abs(at.r) <= at.rounding() / 4, 1))
@@ -177,7 +173,7 @@ def newton(f: RowWise, jacobian: RowWise, z: Value, guess: Value, eps: float) ->
     # Near a simple root the Jacobian settles. Near a multiple one, it halves or more at each tiny step.
     if np.any(turns | ((np.minimum(drift, earlier) > SETTLED) & (moved < eps**0.2 * size_of(at.z)))):
         raise singular()
-    return at.z
+    return at
 
 
 def is_polished(f: RowWise, jacobian: RowWise, start: Value, z: Value, guess: Value, eps: float) -> bool:
@@ -186,13 +182,8 @@ def is_polished(f: RowWise, jacobian: RowWise, start: Value, z: Value, guess: Va
     if np.all(moved <= 100 * eps * size):
         return True
     # From a pole, the steps start tiny, and double until they come to some other root.
-    is_elsewhere = moved > 100 * (size_of(_Iterate(f, jacobian, start, eps).step) + eps * size)
+    is_elsewhere = moved > 100 * (size_of(Iterate(f, jacobian, start, eps).step) + eps * size)
     return not np.any(is_elsewhere | (moved > 1e-2 * size + eps**0.25 * np.maximum(size_of(guess), 1)))
-
-
-def _drift(slope: Value, later: Point) -> Value:
-    """The relative change in the Jacobian, as the trace of J⁻¹ ΔJ, which no choice of units affects."""
-    return abs((later.inverse.mT * (slope - later.slope)).sum((1, 2)))
 
 
 def _failure(reason: str, r: Value, rows: Value) -> ConvergenceError:

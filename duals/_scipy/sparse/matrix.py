@@ -1,0 +1,385 @@
+"""What users hold in place of a SciPy sparse matrix whose entries are our numbers."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from duals._adapt.arrays.work import current
+from duals._adapt.session import session
+from duals._array.handle import Handle, as_array, as_value, unwrap, wrap
+from duals._array.trees import map_leaves
+from duals._core.tags import Tracer, is_recording, peek, pin, running_trace, tags_of
+from duals._core.types import Value
+from duals._rules.structure import conjugated, converted, copy, sum_of_all
+from duals._scipy.sparse import entries, products
+from duals._scipy.sparse.dense import like
+from duals._scipy.sparse.entries import STORED, Entries
+from duals._scipy.sparse.writes import Writes
+from duals._solvers.callbacks import HOLDERS
+from duals._tricks import unadapted
+from duals._tricks.classes import set_class
+from duals.errors import DerivativeLostError
+
+_MOVES = {"transpose", "reshape", "getrow", "getcol", "asformat", "diagonal", "copy"}
+_MOVES |= {f"to{name}" for name in ("csr", "csc", "coo", "lil", "dok", "dia", "bsr")}
+# These keep a zero, so they act on the entries alone.
+_UFUNCS = {"sqrt", "sin", "tan", "arcsin", "arctan", "sinh", "tanh", "arcsinh", "arctanh", "expm1", "log1p"}
+_OF_THE_PATTERN = {"indices", "indptr", "row", "col", "coords", "nnz", "size", "getnnz", "nonzero", "format"}
+_OF_THE_PATTERN |= {"has_sorted_indices", "has_canonical_format", "getformat"}
+
+
+def refusal(what: str = "This step") -> DerivativeLostError:
+    return DerivativeLostError(
+        f"{what} would drop the derivatives in a sparse matrix. The manual's page on SciPy lists what such a "
+        "matrix can do. If it is small, use its toarray()."
+    )
+
+
+def holds_ours(x: Any) -> bool:
+    """Whether `x` is a sparse matrix with our numbers, which the user may have put in SciPy's own `data`."""
+    if issubclass(type(x), TrackedMatrix):
+        return True
+    return sparse.issparse(x) and isinstance(current(getattr(x, "data", None)), Handle)
+
+
+def entries_of(x: Any) -> Entries:
+    """Of any sparse matrix, or of a dense one."""
+    if issubclass(type(x), TrackedMatrix):
+        return x._entries()  # type: ignore[no-any-return]
+    if not sparse.issparse(x):
+        return entries.from_dense(sparse.coo_array, as_value(np.atleast_2d(as_array(x))))
+    if not holds_ours(x):
+        (pattern := entries.stored(x).copy()).sum_duplicates()
+        return Entries(type(x), pattern, pattern.data)
+    if x.format not in STORED:
+        raise refusal(f"A write to the data of a {type(x).__name__}")
+    data = unwrap(current(x.data))
+    return Entries(type(x), Entries(None, x, data).filled(np.ones(data.size)), data, may_repeat=True)
+
+
+def as_matrix(a: Entries) -> Any:
+    """SciPy's own if the entries are plain."""
+    return TrackedMatrix(a) if isinstance(a.data, Tracer) else a.kind(a.filled(a.data))
+
+
+def plain_key(key: Any) -> Any:
+    return map_leaves(lambda x: pin(unwrap(x)), key, Handle)
+
+
+def _is_old(kind: Any) -> bool:
+    return issubclass(kind, sparse.spmatrix)
+
+
+def _dense_result(a: Entries, value: Value) -> Any:
+    return like(value, np.broadcast_to(0.0, value.shape).view(np.matrix)) if _is_old(a.kind) else wrap(value)
+
+
+def _sum(left: Any, right: Any, sign: int) -> Any:
+    if sparse.issparse(left) and sparse.issparse(right):
+        b = entries_of(right)
+        return as_matrix(entries.added(entries_of(left), b if sign > 0 else b._replace(data=-b.data)))
+    matrix, other = (left, right) if sparse.issparse(left) else (right, left)
+    a, x = entries_of(matrix), as_value(other)
+    if x.ndim:
+        terms = (entries.as_dense(a), x)[:: 1 if matrix is left else -1]
+        return _dense_result(a, terms[0] + terms[1] if sign > 0 else terms[0] - terms[1])
+    if isinstance(x, Tracer) or x != 0:
+        raise NotImplementedError("adding a nonzero scalar to a sparse array is not supported")
+    return as_matrix(a if sign > 0 or matrix is left else a._replace(data=-a.data))
+
+
+def _matmul(left: Any, right: Any) -> Any:
+    if sparse.issparse(left) and sparse.issparse(right):
+        return as_matrix(entries.product(entries_of(left), entries_of(right)))
+    matrix, x = (left, right) if sparse.issparse(left) else (right, left)
+    if not holds_ours(matrix) and not isinstance(x, np.matrix):
+        return products.product(matrix, x, matrix_first=matrix is left)
+    a, value = entries_of(matrix), as_value(x)
+    model = np.zeros(value.shape).view(np.matrix if isinstance(x, np.matrix) else np.ndarray)
+    model = a.empty() @ model if matrix is left else model @ a.empty()
+    return like(entries.with_dense(a, value, is_first=matrix is left), model)
+
+
+def _multiply(left: Any, right: Any) -> Any:
+    if sparse.issparse(left) and sparse.issparse(right):
+        return as_matrix(entries.multiplied(entries_of(left), entries_of(right)))
+    matrix, x = (left, right) if sparse.issparse(left) else (right, left)
+    a, factor = entries_of(matrix), unwrap(x)
+    return as_matrix(entries.scaled(a, factor) if np.ndim(peek(factor)) else a._replace(data=a.data * factor))
+
+
+def _star(left: Any, right: Any) -> Any:
+    is_scalar = any(not sparse.issparse(x) and not as_value(x).ndim for x in (left, right))
+    is_old = _is_old((left if sparse.issparse(left) else right).__class__)
+    return (_matmul if is_old and not is_scalar else _multiply)(left, right)
+
+
+def _divide(left: Any, right: Any) -> Any:
+    if not sparse.issparse(left) or sparse.issparse(right):
+        raise refusal("Division by a sparse matrix")
+    return _multiply(left, 1 / as_array(right) if as_value(right).ndim else 1.0 / right)
+
+
+def _power(matrix: Any, exponent: Any) -> Any:
+    if not _is_old(matrix.__class__):
+        return TrackedMatrix(entries_of(matrix)).power(exponent)
+    if (count := operator.index(exponent)) <= 0:
+        return entries_of(matrix).empty() ** count
+    return functools.reduce(_matmul, [matrix] * count).copy()
+
+
+# For any operands, of which one at least is sparse.
+ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "add": functools.partial(_sum, sign=1),
+    "sub": functools.partial(_sum, sign=-1),
+    **{"matmul": _matmul, "mul": _star, "truediv": _divide, "pow": _power},
+}
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if hasattr(other, "matvec"):  # a LinearOperator
+            return NotImplemented
+        return ARITHMETIC[name](*((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _in_place(name: str) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if name in ("add", "sub"):
+            is_in_place = self.format in ("lil", "dok")
+        else:
+            is_in_place = not sparse.issparse(other) and not as_value(other).ndim
+        if not is_in_place:
+            return NotImplemented
+        result = ARITHMETIC[name](self, other)
+        self._become(entries.as_kind(entries_of(result), self._kind))
+        return self
+
+    return method
+
+
+class TrackedMatrix:
+    """`isinstance` takes it for one of SciPy's class `_kind`. Its `_data` is a handle, which users may write to."""
+
+    __class__ = property(lambda self: self._kind)
+    __array_ufunc__ = None  # so that arrays leave their operators to us
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, a: Entries, data: Any = None) -> None:
+        self._kind, self._pattern, self._may_repeat = a.kind, a.pattern, a.may_repeat
+        self._data, self._writes = wrap(a.data) if data is None else data, None
+
+    def _entries(self) -> Entries:
+        if self._writes is None:
+            return Entries(self._kind, self._pattern, unwrap(current(self._data)), self._may_repeat)
+        result: Entries = self._writes.result()
+        if not is_recording():
+            TrackedMatrix.__init__(self, result)
+        return result
+
+    def _become(self, a: Entries) -> None:
+        _note_change(self)
+        TrackedMatrix.__init__(self, a)
+
+    def _with(self, function: Callable[[Any], Any]) -> Any:
+        a = entries.distinct(self._entries())
+        return as_matrix(a._replace(data=as_value(function(wrap(a.data)))))
+
+    def _moved(self, function: Callable[[Any], Any]) -> Any:
+        a = entries.distinct(self._entries())
+        if (result := function(numbers := a.numbered())) is numbers:
+            return self
+        if not sparse.issparse(result):
+            return like(entries.taken(a.data, result), result)
+        new = entries.decoded(result, a.data)
+        is_a_view = result.format in STORED and np.may_share_memory(result.data, getattr(numbers, "data", 0))
+        if is_a_view and new.data is a.data and not self._may_repeat:
+            return TrackedMatrix(new, self._data)
+        return as_matrix(new._replace(data=copy(new.data)) if new.data is a.data else new)
+
+    shape = property(lambda self: self._pattern.shape)
+    ndim = property(lambda self: self._pattern.ndim)
+    dtype = property(lambda self: self._data.dtype)
+    T = property(lambda self: self.transpose())
+    real, imag = property(lambda self: self._with(np.real)), property(lambda self: self._with(np.imag))
+
+    @property
+    def data(self) -> Any:
+        if self.format not in STORED:
+            raise refusal(f"The data of a {self._kind.__name__}")
+        return self._data
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        _note_change(self)
+        self._entries()
+        self._data = as_array(values)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_kind" not in vars(self):
+            raise AttributeError(name)
+        if name == "format":
+            return self._kind.__name__[:3]
+        if name in _OF_THE_PATTERN:
+            return getattr(self._entries().numbered(), name)
+        getattr(self._kind((1, 1)), name)  # for the error
+        if name in _UFUNCS:
+            return functools.partial(self._with, getattr(np, name))
+        if name not in _MOVES:
+            raise refusal(f"{self._kind.__name__}.{name}")
+        if self._may_repeat and self.format == "coo" and name in ("tocsr", "tocsc"):  # in one step
+            return lambda copy=False: as_matrix(entries.distinct(self._entries(), type(getattr(self._kind((1, 1)), name)())))
+        return lambda *args, **kwargs: self._moved(operator.methodcaller(name, *args, **kwargs))
+
+    def __getitem__(self, key: Any) -> Any:
+        key = plain_key(key)
+        if self._writes is None or (places := self._writes.selected(key)) is None:
+            return self._moved(lambda numbers: numbers[key])
+        if not places[0].ndim:
+            return wrap(self._writes.entry(*map(int, places)))
+        model, (is_there, values) = self._writes.empty[key], self._writes.read(*places)
+        numbers = (np.cumsum(is_there) * is_there).astype(float).reshape(model.shape)
+        if sparse.issparse(model):
+            return as_matrix(entries.decoded(type(model)(numbers), values))
+        return like(entries.taken(values, numbers), model)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _note_change(self)
+        key, self._writes = plain_key(key), self._writes or Writes(self._entries())
+        if self.format not in ("csr", "csc", "lil", "dok"):
+            self._writes.empty[key] = 1  # for the error, where SciPy has one
+        if (places := self._writes.selected(key)) is not None:
+            is_sparse = sparse.issparse(value)
+            return self._writes.write(*places, entries.as_dense(entries_of(value)) if is_sparse else as_value(value))
+        a, new = entries.as_kind(self._entries(), sparse.lil_array), entries.distinct(entries_of(value))
+        numbers, written = a.numbered(), new.numbered(a.data.size + 1)
+        numbers[key] = written if sparse.issparse(value) else written.toarray().reshape(as_value(value).shape)
+        values = entries.joined([a.data, converted(new.data, a.data.dtype)])
+        return self._become(entries.decoded(self._kind(numbers), values))
+
+    def setdiag(self, values: Any, k: int = 0) -> None:
+        values, kind = as_value(values), self._kind
+        count = len(self._pattern.diagonal(k)[: values.size if values.ndim else None])
+        _note_change(self)
+        self._writes = self._writes or Writes(self._entries()._replace(kind=kind))
+        rows = np.arange(count) + max(-k, 0)
+        self._writes.write(rows, rows + k, as_value(wrap(values)[:count]) if values.ndim else values)
+
+    __add__, __sub__, __mul__, __truediv__, __matmul__, __pow__ = map(
+        _operator, ("add", "sub", "mul", "truediv", "matmul", "pow")
+    )
+    __radd__, __rsub__, __rmul__, __rmatmul__ = (_operator(x, True) for x in ("add", "sub", "mul", "matmul"))
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ("add", "sub", "mul", "truediv"))
+    multiply = _multiply
+
+    def __neg__(self) -> Any:
+        return self._with(operator.neg)
+
+    def __abs__(self) -> Any:
+        return self._with(abs)
+
+    def __iter__(self) -> Any:
+        return map(self.__getitem__, range(self.shape[0]))
+
+    def __repr__(self) -> str:
+        return f"<{self._kind.__name__} of shape {self.shape} that carries derivatives>"
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise refusal()
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __array__
+
+    def __copy__(self, *_: Any) -> Any:
+        return self.copy()
+
+    __deepcopy__ = __copy__
+
+    def dot(self, other: Any) -> Any:
+        return self * other if not sparse.issparse(other) and not as_value(other).ndim else self @ other
+
+    def power(self, n: Any, dtype: Any = None) -> Any:
+        return (self if dtype is None else self.astype(dtype))._with(lambda data: data**n)
+
+    def astype(self, dtype: Any, casting: str = "unsafe", copy: bool = True) -> Any:
+        return self._with(lambda data: data.astype(dtype, casting=casting))
+
+    def conjugate(self, copy: bool = True) -> Any:
+        return self._with(lambda data: wrap(conjugated(as_value(data))))
+
+    conj = conjugate
+
+    def toarray(self, order: str | None = None) -> Any:
+        return wrap(entries.as_dense(self._entries()))
+
+    def todense(self, order: str | None = None) -> Any:
+        return _dense_result(a := self._entries(), entries.as_dense(a))
+
+    def sum(self, axis: int | None = None) -> Any:
+        a = self._entries()
+        if not np.ndim(model := a.empty().sum(axis)):
+            return wrap(sum_of_all(a.data))
+        kept = 1 - axis % 2  # type: ignore[operator]
+        return like(entries.added_up(a.shape[kept], a.places()[kept], a.data), model)
+
+    def mean(self, axis: int | None = None) -> Any:
+        return self.sum(axis) / int(np.prod(self.shape) if axis is None else self.shape[axis])
+
+    def trace(self, offset: int = 0) -> Any:
+        return self.diagonal(offset).sum()
+
+    def sum_duplicates(self) -> None:
+        self._become(entries.rearranged(self._entries(), _sorted))
+
+    sort_indices = sum_duplicates
+
+    def eliminate_zeros(self) -> None:
+        """They stay, since their slopes may not be zero."""
+
+
+def _sorted(numbers: Any) -> Any:
+    numbers.sum_duplicates()
+    return numbers
+
+
+class _TrackedKeys(TrackedMatrix, dict):  # type: ignore[type-arg,misc]
+    """In the layout of the format DOK."""
+
+    __class__ = property(lambda self: self._kind)
+
+
+HOLDERS.update((TrackedMatrix, _TrackedKeys))
+
+
+def _note_change(matrix: Any) -> None:
+    if trace := running_trace():
+        trace.note_change(matrix)
+
+
+def promoted(matrix: Any) -> Any:
+    """SciPy's `matrix`, which is about to take our numbers in place. It turns back when nothing needs them."""
+    if not issubclass(type(matrix), TrackedMatrix):
+        _note_change(matrix)
+        a = entries_of(matrix)
+        vars(matrix).clear()
+        set_class(matrix, _TrackedKeys if isinstance(matrix, dict) else TrackedMatrix)
+        TrackedMatrix.__init__(matrix, a)
+        if session.call:
+            session.call.tidyings.append(functools.partial(_demote, matrix))
+    return matrix
+
+
+def _demote(matrix: Any) -> None:
+    if running_trace() or unadapted.plain_caller():
+        return
+    a = matrix._entries()
+    if all(tag.scope is None for tag in tags_of([a.data])):  # a hand-built number outlives the call
+        plain = a.kind(a.filled(peek(a.data)))
+        vars(matrix).clear()
+        set_class(matrix, a.kind)
+        vars(matrix).update(vars(plain))
