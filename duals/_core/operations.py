@@ -267,7 +267,9 @@ class General(Operation):
     kind = "general"
     __call__: Rule  # its result may be a tuple
 
-    def __init__(self, evaluate: Rule, jvp: Rule, taped: Rule | None = None, **traits: Unpack[Traits]) -> None:
+    def __init__(
+        self, evaluate: Rule, jvp: Rule, taped: Rule | None = None, **traits: Unpack[Traits]
+    ) -> None:
         super().__init__(evaluate, **traits)
         self.jvp, self.taped = jvp, taped or jvp
 

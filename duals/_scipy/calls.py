@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy import sparse
+from scipy import optimize, sparse
 
-from duals._adapt.arrays.promotable import PromotableArray
+from duals._adapt.arrays.promotable import PromotableArray, find_model
 from duals._adapt.runtime import calls
 from duals._adapt.runtime.calls import itself
 from duals._array.handle import Handle, as_value, unwrap, wrap
@@ -20,9 +20,10 @@ from duals._array.trees import map_leaves
 from duals._core.notes import Notes
 from duals._core.tags import Tracer, pin, tags_of
 from duals._core.types import Value
+from duals._loops.schedule import Unforeseen
 from duals._rules.constant import detach
 from duals._scipy.sparse.matrix import entries_of, holds_ours
-from duals._solvers.callbacks import Values, aside, compiling
+from duals._solvers.callbacks import Callback, Source, Values, aside, compiling
 from duals._solvers.sensitivities import without_a_slope
 from duals.errors import ConvergenceError, DerivativeLostError
 
@@ -109,7 +110,9 @@ class Call:
 
     def _for_scipy(self, x: Any) -> Any:
         is_a_function = callable(x) and not isinstance(x, type) and not hasattr(x, "rmatvec")
-        return _OnValues(itself(x), self) if is_a_function and not hasattr(x, "get_matrix") else self._plain(x)
+        return (
+            _OnValues(itself(x), self) if is_a_function and not hasattr(x, "get_matrix") else self._plain(x)
+        )
 
     def plainly(self, **changes: Any) -> Any:
         """SciPy's own result, on the plain values. The `changes` are passed as they are."""
@@ -171,6 +174,9 @@ class Call:
                 return wrap(without_a_slope(as_value(x), causes, error))
             return Withheld(x, error) if callable(x) or sparse.issparse(x) else x
 
+        if isinstance(x, optimize.OptimizeResult):
+            x.update(map_leaves(leaf, dict(x)))
+            return x
         return map_leaves(leaf, x)
 
     def has_no_slope(self) -> Error:
@@ -198,12 +204,43 @@ class _Gap:
         self.at = at
 
 
+def with_a_callback(
+    call: Call,
+    source: Source,
+    models: Values,
+    differentiate: Callable[[Callback, Values, Any], Any],
+    *others: Source,
+) -> Any:
+    """``differentiate(callback, parameters, plain)``, if there is anything to follow.
+
+    `plain` is the callback on the inputs alone for SciPy to call, or None if that needs the user's own function.
+    """
+    is_ours = any(x.has_our_numbers for x in (source, *others)) or find_model(call.given) is not None
+    if not is_ours and not Source(call.name, source.apply, (call.get("events"),)).has_our_numbers:
+        return call.as_a_constant(source.out_of_reach)
+
+    def run(may_record: bool) -> Any:
+        callback, parameters = source.lifted(models, may_record=may_record)
+        if callback.routine is None or source.has_counted or compiling():
+            return differentiate(callback, parameters, None)
+        values = [pin(detach(x)) for x in parameters]
+        return differentiate(callback, parameters, lambda *inputs: callback.plain(*inputs, *values))
+
+    try:
+        return run(may_record=True)
+    except Unforeseen as error:  # the user's function then raises, if it should
+        source.reason = str(error)
+    return run(may_record=False)
+
+
 def failure(name: str, message: Any) -> Error:
     return lambda: ConvergenceError(f"{name} has failed, so its result has no derivative: {message}")
 
 
 class Withheld:
     """A part of a result that raises when it is used, but for printing what is `shown`."""
+
+    _is_sealed = True
 
     def __init__(self, shown: Any, error: Error) -> None:
         self._shown, self._error = shown, error
@@ -238,7 +275,10 @@ class NotCompiled(Withheld):
     """Under `jit`, one that only SciPy's own run has. Any use of it leaves the call to Python."""
 
     def __init__(self, name: str, field: str, advice: str = "") -> None:
-        self._reason, self._trace = f"it uses {field} from {name}, which only SciPy's own run has{advice}", compiling()
+        self._reason, self._trace = (
+            f"it uses {field} from {name}, which only SciPy's own run has{advice}",
+            compiling(),
+        )
 
     def _error(self) -> Exception:  # type: ignore[override]
         (compiling() or self._trace).give_up(self._reason)  # type: ignore[union-attr]

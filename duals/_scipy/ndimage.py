@@ -10,7 +10,9 @@ _PADDINGS = {"reflect": "symmetric", "grid-mirror": "symmetric", "mirror": "refl
 _PADDINGS |= {"wrap": "wrap", "grid-wrap": "wrap"}
 
 
-def _filtered(x: Any, weights: Any, output: Any, mode: str, cval: Any, origin: Any, axes: Any, flips: bool) -> Any:
+def _filtered(
+    x: Any, weights: Any, output: Any, mode: str, cval: Any, origin: Any, axes: Any, flips: bool
+) -> Any:
     if output is not None and not isinstance(output, type | np.dtype):
         raise TypeError("it has an array as its output")
     x, weights = inexact(x), inexact(weights)
@@ -29,13 +31,27 @@ def _filtered(x: Any, weights: Any, output: Any, mode: str, cval: Any, origin: A
 
 
 def correlate(
-    input: Any, weights: Any, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0, *, axes: Any = None
+    input: Any,
+    weights: Any,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
 ) -> Any:
     return _filtered(input, weights, output, mode, cval, origin, axes, flips=False)
 
 
 def convolve(
-    input: Any, weights: Any, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0, *, axes: Any = None
+    input: Any,
+    weights: Any,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
 ) -> Any:
     return _filtered(input, weights, output, mode, cval, origin, axes, flips=True)
 

@@ -16,7 +16,9 @@ from duals._core.wrapper import Function
 _NO_SOLVERS = {"fixed_quad", "approx_fprime", "check_grad", "NonlinearConstraint", "OptimizeResult"}
 _WRITES = {"setdiag", "__setitem__"}
 
-Substitute = Callable[[Function, Any, tuple[Any, ...], dict[str, Any]], Any]  # (as usual, original, args, kwargs)
+Substitute = Callable[
+    [Function, Any, tuple[Any, ...], dict[str, Any]], Any
+]  # (as usual, original, args, kwargs)
 
 
 def solver_for(f: Any, as_usual: Function) -> Function | None:
@@ -43,9 +45,13 @@ def _for_a_function(f: Any) -> Substitute | None:
 
         if name == "LinearOperator":
             return lambda _, __, args, kwargs: operators.constructed(*args, **kwargs)
-        if formula := {**{x.__name__: x for x in direct.FORMULAS}, "aslinearoperator": operators.wrapped}.get(name):
+        if formula := {**{x.__name__: x for x in direct.FORMULAS}, "aslinearoperator": operators.wrapped}.get(
+            name
+        ):
             return functools.partial(_if_ours, lambda _, *args, **kwargs: formula(*args, **kwargs))
-        return functools.partial(_as_a_call, {**dict.fromkeys(iterative.NAMES, iterative.solve), "eigsh": eigen.eigsh}.get(name))
+        return functools.partial(
+            _as_a_call, {**dict.fromkeys(iterative.NAMES, iterative.solve), "eigsh": eigen.eigsh}.get(name)
+        )
     for package, module in (("scipy.optimize", "optimize"), ("scipy.integrate", "integrate.solvers")):
         if _is_in(package, f) and name not in _NO_SOLVERS:
             solver = _table(module, "SOLVERS").get(name)

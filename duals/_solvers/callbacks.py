@@ -22,7 +22,17 @@ from duals._control.purity import Surroundings
 from duals._core.conventions import policy
 from duals._core.forms import emptied
 from duals._core.notes import Notes, Setting, current, innermost
-from duals._core.tags import OUTSIDE, Tag, Tracer, is_active, outermost_trace, peek, pin, running_trace, tags_of
+from duals._core.tags import (
+    OUTSIDE,
+    Tag,
+    Tracer,
+    is_active,
+    outermost_trace,
+    peek,
+    pin,
+    running_trace,
+    tags_of,
+)
 from duals._core.types import Value
 from duals._loops.lanes import Lanes
 from duals._loops.loop import row
@@ -67,6 +77,7 @@ class Callback:
     """``function(*values)``, which gives one value. It is Python, which may close over our numbers."""
 
     routine: Routine | None = None
+    _is_sealed = True
 
     def __init__(self, function: Function) -> None:
         self.function, self._derived = function, dict[Hashable, Callback]()
@@ -93,7 +104,9 @@ class Callback:
         return self._derived[key]
 
     def _derive(self, function: Function, models: Values) -> Callback:
-        return Callback(function)
+        derived = Callback(function)
+        derived.require_unchanged = self.require_unchanged  # type: ignore[method-assign]
+        return derived
 
     def require_unchanged(self) -> None:
         """Before a use after the solver has returned."""
@@ -152,7 +165,8 @@ class _Reach(Snapshot):
     @functools.cached_property
     def tracers(self) -> list[Value]:
         things = (x.thing for x in self.found.values())
-        return [x for x in (borrow(x) for x in things if isinstance(x, Handle)) if isinstance(x, Tracer)]
+        values = (borrow(x) if issubclass(type(x), Handle) else x for x in things)
+        return [x for x in values if issubclass(type(x), Tracer)]
 
 
 class _Staging(Staging):
@@ -224,11 +238,15 @@ class Source:
     def as_it_suits(self, models: Values, degree: int = 0, others: Any = ()) -> tuple[Callback, list[Value]]:
         """`live`, unless it will run again on other values, which may be among the solver's `others`."""
         is_traced = compiling() and (
-            self.has_our_numbers or any(isinstance(x, Tracer) for x in models) or find_model(others) is not None
+            self.has_our_numbers
+            or any(isinstance(x, Tracer) for x in models)
+            or find_model(others) is not None
         )
         return self.lifted(models, degree) if is_traced else (self.live(), [])
 
-    def lifted(self, models: Values, degree: int = 0, may_record: bool = True) -> tuple[Callback, list[Value]]:
+    def lifted(
+        self, models: Values, degree: int = 0, may_record: bool = True
+    ) -> tuple[Callback, list[Value]]:
         """A callback that takes inputs like `models` and then its parameters, which are real; and those.
 
         The solver itself takes derivatives of this `degree`, on which the user's then build.
@@ -291,6 +309,8 @@ def _on_real_parameters(whole: Callback, parameters: Values, models: Values) -> 
 
     def joined(*values: Value) -> Value:
         rest = iter(values[len(models) :])
-        return whole(*values[: len(models)], *(next(rest) + 1j * next(rest) if x == "c" else next(rest) for x in kinds))
+        return whole(
+            *values[: len(models)], *(next(rest) + 1j * next(rest) if x == "c" else next(rest) for x in kinds)
+        )
 
     return whole.derived("real", joined, [*models, *parts]), parts

@@ -30,6 +30,8 @@ def sparse_linalg() -> Any:
 class System:
     """A square matrix, which depends on some values. Vectors lie along the last axis."""
 
+    _is_sealed = True
+
     def times(self, x: Value, *values: Value, transposed: bool) -> Value:
         """The product with one vector, by operations."""
         raise NotImplementedError
@@ -49,7 +51,9 @@ def _form(b: Value, *values: Value, **_: Any) -> Value:
     return hollow(b.shape, np.result_type(b, *values, np.float32))
 
 
-def _back(cotangent: Value, shapes: Shapes, *values: Value, system: System, transposed: bool = False) -> Values:
+def _back(
+    cotangent: Value, shapes: Shapes, *values: Value, system: System, transposed: bool = False
+) -> Values:
     return [sparse_solve(cotangent, *values, system=system, transposed=not transposed)]
 
 
@@ -82,7 +86,9 @@ class Factors:
         """Those of an equal matrix, if any are alive."""
         key = matrix.shape, matrix.dtype, matrix.data[:: matrix.nnz // _SAMPLE + 1].tobytes(), repr(options)
         known, parts = cls._known.get(key), ("data", "indices", "indptr")
-        if known is None or not all(np.array_equal(getattr(known.matrix, x), getattr(matrix, x)) for x in parts):
+        if known is None or not all(
+            np.array_equal(getattr(known.matrix, x), getattr(matrix, x)) for x in parts
+        ):
             known = cls._known[key] = cls(matrix.copy(), options)
         return known
 
@@ -90,7 +96,11 @@ class Factors:
     def lu(self) -> Any:
         if (lu := self._lu) is None and self.error is None:
             try:
-                method = sparse_linalg().spilu if (options := dict(self._options)).pop("incomplete", 0) else sparse_linalg().splu
+                method = (
+                    sparse_linalg().spilu
+                    if (options := dict(self._options)).pop("incomplete", 0)
+                    else sparse_linalg().splu
+                )
                 lu = self._lu = method(self.matrix, **options)
             except RuntimeError as error:
                 self.error = error.with_traceback(None)
@@ -117,7 +127,9 @@ class Factors:
 
 def by_superlu(lu: Any, dtype: Any, rows: Value, transposed: bool) -> Value:
     if rows.dtype.kind == "c" and dtype.kind != "c":
-        return by_superlu(lu, dtype, rows.real, transposed) + 1j * by_superlu(lu, dtype, rows.imag, transposed)
+        return by_superlu(lu, dtype, rows.real, transposed) + 1j * by_superlu(
+            lu, dtype, rows.imag, transposed
+        )
     return lu.solve(rows.T.astype(dtype, copy=False), "T" if transposed else "N").T if rows.any() else rows
 
 

@@ -45,7 +45,9 @@ def pulled(function: Function, values: Values, moving: list[int], cotangent: Val
     seed = np.ones(y.shape, y.dtype)[()] if cotangent is None else cotangent
     lead = leading(seed, y.ndim)
     found = Sweep(lead).run([(y.node, seed)]) if tape.owns(y) else {}
-    return [found[x.node] if x.node in found else np.zeros(lead + x.shape, x.dtype)[()] for x in leaves.values()]
+    return [
+        found[x.node] if x.node in found else np.zeros(lead + x.shape, x.dtype)[()] for x in leaves.values()
+    ]
 
 
 def placed(moving: list[int], items: Values, count: int) -> list[Value]:

@@ -33,7 +33,9 @@ def dense_slope(function: Function, z: Value, batch: Shape = (), probe: bool = F
     """By operations, with the axes (systems, equations, unknowns) and no derivative of its own."""
     found = dense.jacobian(flat(function), [z], "auto", None, job=dense.Job(batch, probe))
     systems = math.prod(batch)
-    return reshaped(detach(found.blocks[0][0]), (systems, found.outputs[0].size // systems, z.size // systems))
+    return reshaped(
+        detach(found.blocks[0][0]), (systems, found.outputs[0].size // systems, z.size // systems)
+    )
 
 
 class Slopes:
@@ -54,7 +56,9 @@ class Slopes:
         z = values[self._at]
         with aside():
             if self._is_dense is None:
-                self._is_dense = z.size <= MOST_DENSE or math.prod(self._batch) > 1 or self._looks_full(values)
+                self._is_dense = (
+                    z.size <= MOST_DENSE or math.prod(self._batch) > 1 or self._looks_full(values)
+                )
             if self._is_dense and z.size > MOST_DENSE:
                 return pin(self._dense(*values))
             if self._is_dense:

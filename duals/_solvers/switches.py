@@ -113,7 +113,10 @@ def first_jump(sample_at: Callable[[np.float64], Sample], mesh: Iterable[float])
     sizes = np.abs([sample.value for _, sample in points])
     floor = _ROUNDING * sizes.max(0, initial=0, where=np.isfinite(sizes))
     for (start, first), (end, last) in itertools.pairwise(points):
-        allowed, narrow = _EQUAL * np.maximum(abs(first.value), abs(last.value)) + floor, _NARROW * abs(end - start)
+        allowed, narrow = (
+            _EQUAL * np.maximum(abs(first.value), abs(last.value)) + floor,
+            _NARROW * abs(end - start),
+        )
         while first.outcomes != last.outcomes:
             stop, after = end, last
             while abs(stop - start) > narrow or np.any(abs(after.value - first.value) > allowed):

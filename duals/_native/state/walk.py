@@ -26,6 +26,7 @@ from duals._array.foreign.homes import is_users
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS, stored
 from duals._core.codes import nested
+from duals._core.tags import Tracer
 from duals._native.misses import Untraceable
 from duals._native.state import kinds
 from duals._native.state.facts import (
@@ -190,6 +191,8 @@ class Walk:
         elif issubclass(kind, Handle):
             found.facts.append(Reading(x, kinds.version))
             self._child(found, x._value if type(x._value) is np.ndarray else None)  # a promotable array
+        elif issubclass(kind, Tracer) or getattr(kind, "_is_sealed", False) is True:
+            pass  # ours, and no change in it can be seen from outside
         elif issubclass(kind, random.SystemRandom):
             self._unreadable(found, "whose draws cannot be seen")
         elif issubclass(kind, GENERATORS):

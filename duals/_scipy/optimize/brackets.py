@@ -42,7 +42,9 @@ def _advanced(at: _State, r: Value, end: Value, xtol: Value, rtol: Value, method
     if method == "brenth":
         curved = -r * (at_far - at_last) / (at_far * near_slope - at_last * far_slope)
     else:
-        curved = -r * (at_far * far_slope - at_last * near_slope) / (far_slope * near_slope * (at_far - at_last))
+        curved = (
+            -r * (at_far * far_slope - at_last * near_slope) / (far_slope * near_slope * (at_far - at_last))
+        )
     guess = where(last == far, -r / near_slope, curved)
     is_good = (absolute(before) > least) & (absolute(r) < absolute(at_last)) & (method != "bisect")
     is_good = is_good & (2 * absolute(guess) < minimum(absolute(before), 3 * absolute(half) - least))
@@ -54,7 +56,17 @@ def _advanced(at: _State, r: Value, end: Value, xtol: Value, rtol: Value, method
 
 
 @driver
-def bracketed(a: Value, b: Value, xtol: Value, rtol: Value, parameters: Values, *, callback: Callback, method: str, most: int) -> Value:
+def bracketed(
+    a: Value,
+    b: Value,
+    xtol: Value,
+    rtol: Value,
+    parameters: Values,
+    *,
+    callback: Callback,
+    method: str,
+    most: int,
+) -> Value:
     def step(at: _State) -> _State:
         return _advanced(at, callback(at.next, *parameters), b, xtol, rtol, method)
 

@@ -38,7 +38,9 @@ class _Fit:
         def apply(things: tuple[Any, ...], z: Value) -> Value:
             return reshaped(r := source.apply(things, z), (r.size,))
 
-        self.search = Search(call, Source(source.name, apply, source.things), reshaped(start, (start.size,)), 1)
+        self.search = Search(
+            call, Source(source.name, apply, source.things), reshaped(start, (start.size,)), 1
+        )
         self.call, self._slopes, self.loss = call, Slopes(self.search.callback), call.get("loss", "linear")
 
     def functions(self, parameters: Values) -> tuple[Any, Any]:
@@ -52,7 +54,9 @@ class _Fit:
         if not search.run(arguments, None, dropped):
             return False
         if callable(self.loss):
-            raise DerivativeLostError(f"duals differentiates {self.call.name} only with a loss that has a name.")
+            raise DerivativeLostError(
+                f"duals differentiates {self.call.name} only with a loss that has a name."
+            )
 
         def cost(z: Value, scale: Value, *parameters: Value) -> Value:
             squares = wrap(search.callback(z, *parameters) / scale) ** 2
@@ -79,7 +83,11 @@ class _Fit:
 
     def finished(self) -> Any:
         fields = {"cost": self.cost, "fun": lambda: self.residuals}
-        if self.call.name == "least_squares" and self.has_a_jacobian and is_dense((self.search.result or {}).get("jac", np.eye(0))):
+        if (
+            self.call.name == "least_squares"
+            and self.has_a_jacobian
+            and is_dense((self.search.result or {}).get("jac", np.eye(0)))
+        ):
             fields["jac"] = lambda: as_value(self.jacobian())
         return self.search.finished(self.z, fields, optimize.OptimizeResult)
 
@@ -139,14 +147,20 @@ def curve_fit(call: Call) -> Any:
     if not fit.run(arguments, call["bounds"], "f", "xdata", "ydata", "sigma"):
         return search.result
     if call["nan_policy"] == "omit":
-        raise DerivativeLostError("duals cannot follow nan_policy='omit' in curve_fit. Leave those data out first.")
+        raise DerivativeLostError(
+            "duals cannot follow nan_policy='omit' in curve_fit. Leave those data out first."
+        )
 
     def covariance() -> Value:
         slopes = fit.jacobian()
         spread = 1 if call["absolute_sigma"] else 2 * wrap(fit.cost()) / (size - fit.z.size)
         return as_value(np.linalg.inv(slopes.T @ slopes) * spread)
 
-    is_known = fit.has_a_jacobian and size > fit.z.size and (search.is_compiled or np.isfinite(search.result[1]).all())
+    is_known = (
+        fit.has_a_jacobian
+        and size > fit.z.size
+        and (search.is_compiled or np.isfinite(search.result[1]).all())
+    )
     return search.finished(fit.z, {1: covariance} if is_known else {}, tuple)
 
 

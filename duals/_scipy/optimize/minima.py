@@ -40,7 +40,10 @@ def limits(call: Call, given: Any, like: Value, is_by_pairs: bool = False) -> li
     elif given is None:
         given = -np.inf, np.inf
     elif is_by_pairs:
-        given = [[end if pair[at] is None else pair[at] for pair in given] for at, end in enumerate((-np.inf, np.inf))]
+        given = [
+            [end if pair[at] is None else pair[at] for pair in given]
+            for at, end in enumerate((-np.inf, np.inf))
+        ]
     values = (real(call, x) for x in given)
     return [reshaped(x, like.shape) if x.size == like.size else expanded(x, like.shape) for x in values]
 
@@ -59,7 +62,9 @@ def _is_positive(matrix: Any) -> bool:
     return lu is not None and bool(np.all(lu.U.diagonal() > 0))
 
 
-def _curvatures(z: Value, low: Value, high: Value, *parameters: Value, gradient: Callback, hessian: Slopes) -> Value:
+def _curvatures(
+    z: Value, low: Value, high: Value, *parameters: Value, gradient: Callback, hessian: Slopes
+) -> Value:
     """The diagonal of the Hessian, where that is positive. Raises unless `z` is near an isolated minimum."""
     values = [x[()] for x in (z, *parameters)]
     with aside():
@@ -97,7 +102,9 @@ def minimum(search: Search, cost: Callback, parameters: Values, low: Value, high
         return where(is_low, z - low, where(is_high, z - high, slope))
 
     values = [curvature, low, high, *parameters]
-    return root_of(gradient.derived("bounded", residual, [point, *values]), values, point, search.start, "polish")
+    return root_of(
+        gradient.derived("bounded", residual, [point, *values]), values, point, search.start, "polish"
+    )
 
 
 def _as_a_cost(source: Source) -> Source:
@@ -124,14 +131,19 @@ def _minimised(search: Search, low: Value, high: Value) -> Any:
     _require_no_active_constraint(call, search.point)
     z = minimum(search, cost, parameters, low, high)
     fields = dict.fromkeys(("fun", 1), functools.partial(cost, z, *parameters))
-    return search.finished(z, fields, optimize.OptimizeResult if call.name.startswith("minimize") else np.ndarray)
+    return search.finished(
+        z, fields, optimize.OptimizeResult if call.name.startswith("minimize") else np.ndarray
+    )
 
 
 def _require_no_active_constraint(call: Call, z: Value) -> None:
     given = call.get("constraints", ())
     for x in given if isinstance(given, list | tuple) else [given]:
         if isinstance(x, dict):
-            value, ends = Adapted(x["fun"])(z.copy(), *x.get("args", ())), (0, 0 if x["type"] == "eq" else np.inf)
+            value, ends = (
+                Adapted(x["fun"])(z.copy(), *x.get("args", ())),
+                (0, 0 if x["type"] == "eq" else np.inf),
+            )
         elif isinstance(x, optimize.LinearConstraint):
             value, ends = (x.A if sparse.issparse(x.A) else as_array(x.A)) @ z, (x.lb, x.ub)
         else:

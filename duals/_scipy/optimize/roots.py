@@ -41,7 +41,11 @@ def _solved(search: Search, native: Callable[..., Value] | None, batch: Shape, k
 
         def jacobian(z: Value) -> Value:
             found = slope(z)
-            return (found[0] if is_dense(found) else found.toarray()) if is_a_system else found.reshape(shape)[()]
+            return (
+                (found[0] if is_dense(found) else found.toarray())
+                if is_a_system
+                else found.reshape(shape)[()]
+            )
 
         layout = {"col_deriv": 0} if "col_deriv" in call.given else {}
         return {first: (lambda z: f(z) + z) if is_a_map else f, **dict.fromkeys(wanted, jacobian), **layout}
@@ -68,7 +72,10 @@ def scalar(call: Call) -> Any:
 
         def native(_: Value, parameters: Values, given: Call) -> Value:
             a, b = given.get("bracket")[:2] if "a" not in given.given else (given["a"], given["b"])
-            limits = (reshaped(real(given, x), ()) for x in (a, b, given.get("xtol", _XTOL), given.get("rtol", _RTOL)))
+            limits = (
+                reshaped(real(given, x), ())
+                for x in (a, b, given.get("xtol", _XTOL), given.get("rtol", _RTOL))
+            )
             most = int(given.number("maxiter", _MOST_STEPS))
             return brackets.bracketed(*limits, parameters, callback=search.callback, method=method, most=most)
 

@@ -21,7 +21,18 @@ from duals._solvers.sensitivities import DOUBLE
 from duals.errors import DerivativeLostError
 
 _DERIVATIVES = ("jac", "fprime", "Dfun", "hess", "hessp")
-_DIAGNOSTICS = ("message", "status", "nfev", "njev", "nit", "jac", "grad", "hess_inv", "optimality", "active_mask")
+_DIAGNOSTICS = (
+    "message",
+    "status",
+    "nfev",
+    "njev",
+    "nit",
+    "jac",
+    "grad",
+    "hess_inv",
+    "optimality",
+    "active_mask",
+)
 
 # From the plain parameters, the arguments that take the place of the user's functions.
 Arguments = Callable[[Values], dict[str, Any]]
@@ -29,7 +40,9 @@ Arguments = Callable[[Values], dict[str, Any]]
 
 def real(call: Call, x: Any) -> Value:
     if (value := as_value(x)).dtype.kind == "c":
-        raise DerivativeLostError(f"duals differentiates {call.name} only in real numbers. Split them into parts.")
+        raise DerivativeLostError(
+            f"duals differentiates {call.name} only in real numbers. Split them into parts."
+        )
     return converted(value, DOUBLE)
 
 
@@ -73,7 +86,9 @@ def _natively(start: Value, *values: Value, native: Any, call: Call, count: int,
     return native and native(start, values[:count], call.filled(values[count:]))
 
 
-_found = Constant(_by_scipy, name="scipy.optimize", is_solver=True, form=lambda start, *_, **__: start, driver=_natively)
+_found = Constant(
+    _by_scipy, name="scipy.optimize", is_solver=True, form=lambda start, *_, **__: start, driver=_natively
+)
 
 
 class Search:
@@ -87,7 +102,9 @@ class Search:
         self.callback, self.parameters = source.as_it_suits([self.start], degree, call.given)
         self.is_compiled = self.callback.routine is not None
 
-    def run(self, arguments: Arguments, native: Callable[..., Value] | None = None, dropped: Any = ()) -> bool:
+    def run(
+        self, arguments: Arguments, native: Callable[..., Value] | None = None, dropped: Any = ()
+    ) -> bool:
         """Find the `point`. False if the `result` then needs nothing more, being constant or a failure."""
         call = self.call
         if self.is_compiled:
@@ -147,7 +164,9 @@ class Search:
             return report
         if kind is optimize.OptimizeResult:
             known = {key: wrap(make()) for key, make in fields.items() if type(key) is str}
-            return optimize.OptimizeResult({key: absent(key) for key in _DIAGNOSTICS} | known, x=x, success=True)
+            return optimize.OptimizeResult(
+                {key: absent(key) for key in _DIAGNOSTICS} | known, x=x, success=True
+            )
         if not self.call.get("full_output"):
             return (x, wrap(fields[1]()) if 1 in fields else absent("pcov")) if kind is tuple else x
         if name == "fsolve":

@@ -52,18 +52,26 @@ def _arranged(original: Any, first: Any, /, *args: Any, dtype: Any = None, **kwa
     return _in_dtype(entries.decoded(result, entries.joined(numbering.parts)), dtype)
 
 
-def _constructed(kind: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False, **options: Any) -> Any:
+def _constructed(
+    kind: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False, **options: Any
+) -> Any:
     shape, format = plain_key(shape), kind.__name__[:3]
     if not isinstance(arg1, tuple):
         is_whole = sparse.issparse(arg1) and not options
         if is_whole and shape in (None, arg1.shape):
             return _in_dtype(entries.as_kind(entries_of(arg1), kind), dtype)
-        return _arranged(kind, arg1 if sparse.issparse(arg1) else as_array(arg1), shape=shape, dtype=dtype, **options)
+        return _arranged(
+            kind, arg1 if sparse.issparse(arg1) else as_array(arg1), shape=shape, dtype=dtype, **options
+        )
     data, *structure = arg1[0], *plain_key(arg1[1:])
-    if find_handle(data) is None or (isinstance(data, Handle) and unwrap(data).dtype.kind in "iu" and not data.ndim):
+    if find_handle(data) is None or (
+        isinstance(data, Handle) and unwrap(data).dtype.kind in "iu" and not data.ndim
+    ):
         return kind((plain_key(data), *structure), shape, dtype, copy, **options)
     if format not in STORED:
-        return _arranged(lambda numbers: kind((numbers, *structure), shape, **options), as_array(data), dtype=dtype)
+        return _arranged(
+            lambda numbers: kind((numbers, *structure), shape, **options), as_array(data), dtype=dtype
+        )
     values, is_listed = as_value(data), len(structure) == 1
     pattern = STORED["coo" if is_listed else format]((np.ones(values.shape), *structure), shape, copy=True)
     a = Entries(kind, pattern, values, may_repeat=is_listed or not pattern.has_canonical_format)
@@ -77,7 +85,9 @@ def _constructed(kind: Any, arg1: Any, shape: Any = None, dtype: Any = None, cop
 def _kron(original: Any, A: Any, B: Any, format: str | None = None) -> Any:
     a, b = entries_of(A), entries_of(B)
     if not any(isinstance(x, sparse.sparray) for x in (A, B)):  # a dense one is of the other's family
-        a, b = (x if sparse.issparse(y) else entries.as_kind(x, sparse.coo_matrix) for x, y in ((a, A), (b, B)))
+        a, b = (
+            x if sparse.issparse(y) else entries.as_kind(x, sparse.coo_matrix) for x, y in ((a, A), (b, B))
+        )
     return as_matrix(entries.kronecker(a, b, format))
 
 
@@ -102,7 +112,10 @@ def _by_first_name(name: str, function: Callable[..., Any]) -> Callable[..., Any
 
 
 _FIRST_NAMES = {"diags": "diagonals", "diags_array": "diagonals", "spdiags": "data", "block_diag": "mats"}
-_FIRST_NAMES |= dict.fromkeys(("bmat", "block_array", "hstack", "vstack"), "blocks") | {"tril": "A", "triu": "A"}
+_FIRST_NAMES |= dict.fromkeys(("bmat", "block_array", "hstack", "vstack"), "blocks") | {
+    "tril": "A",
+    "triu": "A",
+}
 
 # Each takes the original first.
 BUILDERS: dict[str, Callable[..., Any]] = {

@@ -63,14 +63,26 @@ class DenseMatrix(Handle):
     A = property(lambda self: wrap(self._value))
     A1 = property(lambda self: self.A.ravel())
     T = property(lambda self: self.transpose())
-    shape, ndim, size, dtype = (property(operator.attrgetter(f"_value.{x}")) for x in ("shape", "ndim", "size", "dtype"))
+    shape, ndim, size, dtype = (
+        property(operator.attrgetter(f"_value.{x}")) for x in ("shape", "ndim", "size", "dtype")
+    )
 
     __add__, __sub__, __truediv__, __matmul__, __getitem__, __neg__, __abs__, __mul__ = map(
         _delegated,
-        (operator.add, operator.sub, operator.truediv, operator.matmul, operator.getitem, operator.neg, abs, _times),
+        (
+            operator.add,
+            operator.sub,
+            operator.truediv,
+            operator.matmul,
+            operator.getitem,
+            operator.neg,
+            abs,
+            _times,
+        ),
     )
     __radd__, __rsub__, __rtruediv__, __rmatmul__, __rmul__ = (
-        _delegated(x, reflected=True) for x in (operator.add, operator.sub, operator.truediv, operator.matmul, _times)
+        _delegated(x, reflected=True)
+        for x in (operator.add, operator.sub, operator.truediv, operator.matmul, _times)
     )
 
     def __len__(self) -> int:
@@ -79,7 +91,18 @@ class DenseMatrix(Handle):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.matrix, name):
             raise AttributeError(name)
-        if name not in ("sum", "mean", "min", "max", "ravel", "flatten", "reshape", "transpose", "dot", "trace"):
+        if name not in (
+            "sum",
+            "mean",
+            "min",
+            "max",
+            "ravel",
+            "flatten",
+            "reshape",
+            "transpose",
+            "dot",
+            "trace",
+        ):
             raise self._refusal()
         return lambda *args, **kwargs: _as_a_matrix_would(operator.methodcaller(name, *args, **kwargs), self)
 
@@ -96,4 +119,6 @@ class DenseMatrix(Handle):
 
     def _refusal(self) -> DerivativeLostError:
         self._value.tag.note_conversion()
-        return DerivativeLostError("duals does not follow this use of an np.matrix. Convert it with np.asarray first.")
+        return DerivativeLostError(
+            "duals does not follow this use of an np.matrix. Convert it with np.asarray first."
+        )

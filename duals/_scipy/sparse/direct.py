@@ -101,7 +101,11 @@ class Factorised:
         return _solved(self._system, as_value(self._data), self.shape[0], rhs, trans)
 
     def __getattr__(self, name: str) -> Any:
-        raise refusal(f"SuperLU.{name}") if name in ("L", "U", "perm_c", "perm_r", "nnz") else AttributeError(name)
+        raise (
+            refusal(f"SuperLU.{name}")
+            if name in ("L", "U", "perm_c", "perm_r", "nnz")
+            else AttributeError(name)
+        )
 
 
 HOLDERS.add(Factorised)
@@ -122,16 +126,37 @@ def spsolve(A: Any, b: Any, permc_spec: str | None = None, use_umfpack: bool = T
 
 
 def spsolve_triangular(
-    A: Any, b: Any, lower: bool = True, overwrite_A: bool = False, overwrite_b: bool = False, unit_diagonal: bool = False
+    A: Any,
+    b: Any,
+    lower: bool = True,
+    overwrite_A: bool = False,
+    overwrite_b: bool = False,
+    unit_diagonal: bool = False,
 ) -> Any:
     offset = int(unit_diagonal)
-    a = entries.rearranged(entries_of(A), lambda x: sparse.tril(x, -offset) if lower else sparse.triu(x, offset))
+    a = entries.rearranged(
+        entries_of(A), lambda x: sparse.tril(x, -offset) if lower else sparse.triu(x, offset)
+    )
     a = entries.added(a, entries_of(sparse.eye_array(*a.shape))) if unit_diagonal else a
     return Factorised(as_matrix(a), permc_spec="NATURAL", diag_pivot_thresh=0.0).solve(b)
 
 
-def splu(A: Any, permc_spec: Any = None, diag_pivot_thresh: Any = None, relax: Any = None, panel_size: Any = None, options: Any = None) -> Any:
-    return Factorised(A, permc_spec=permc_spec, diag_pivot_thresh=diag_pivot_thresh, relax=relax, panel_size=panel_size, options=options)
+def splu(
+    A: Any,
+    permc_spec: Any = None,
+    diag_pivot_thresh: Any = None,
+    relax: Any = None,
+    panel_size: Any = None,
+    options: Any = None,
+) -> Any:
+    return Factorised(
+        A,
+        permc_spec=permc_spec,
+        diag_pivot_thresh=diag_pivot_thresh,
+        relax=relax,
+        panel_size=panel_size,
+        options=options,
+    )
 
 
 def spilu(A: Any, drop_tol: Any = None, fill_factor: Any = None, **options: Any) -> Any:

@@ -58,14 +58,20 @@ def _by_factors(A: Any, M: Any, w: Value, v: Value, right: Value) -> Value:
     matrix, y = sparse.csr_array(A - w * M)[free][:, free], np.zeros_like(right)
     factors = Factors.of(matrix.T)  # which the test then shares
     is_repeated = is_singular(matrix, max(_REPEATED / 100, np.finfo(v.dtype).eps))
-    y[:, free] = np.where(right.any(1, keepdims=True), np.nan, 0) if is_repeated else factors.solved(right[:, free], True)
+    y[:, free] = (
+        np.where(right.any(1, keepdims=True), np.nan, 0)
+        if is_repeated
+        else factors.solved(right[:, free], True)
+    )
     return y
 
 
 def _by_minres(A: Any, M: Any, w: Value, v: Value, right: Value) -> Value:
     shifted, weighted = linalg.aslinearoperator(A) - w * linalg.aslinearoperator(M), M @ v
     size = np.linalg.norm(shifted @ np.cos(np.arange(len(v)) ** 2.0)) / len(v) ** 0.5 / (weighted @ weighted)
-    regular = linalg.LinearOperator(A.shape, lambda x: shifted @ x + size * (weighted @ x) * weighted, dtype=v.dtype)
+    regular = linalg.LinearOperator(
+        A.shape, lambda x: shifted @ x + size * (weighted @ x) * weighted, dtype=v.dtype
+    )
     y = np.array([linalg.minres(regular, b, rtol=_REPEATED / 100, maxiter=50 * len(v))[0] for b in right])
     is_solved = np.linalg.norm((regular @ y.T).T - right, axis=1) <= 1e-6 * np.linalg.norm(right, axis=1)
     return np.where(is_solved[:, None], y, np.nan)
@@ -90,7 +96,9 @@ _found = Constant(_eigsh, is_solver=True, form=lambda *_, form, **__: form)
 def _residual(A: Any, M: Any, pair: Value) -> Value:
     v, w = index(pair, key=(..., slice(-1))), index(pair, key=(..., -1))
     weighted = v if M is None else times((M,), v)
-    return concatenate(times((A,), v) - w * weighted, reshaped((1 - sum_of_all(v * weighted)) / 2, (1,)), axis=-1)
+    return concatenate(
+        times((A,), v) - w * weighted, reshaped((1 - sum_of_all(v * weighted)) / 2, (1,)), axis=-1
+    )
 
 
 def eigsh(call: Call) -> Any:
@@ -113,7 +121,11 @@ def eigsh(call: Call) -> Any:
         pairs = _pairs(call)
     withhold(_repeated)
     moving = [
-        implicit(pair, functools.partial(_residual, A, M), lambda r, pair=pair: sparse_solve(r, pair, *values, system=pencil))
+        implicit(
+            pair,
+            functools.partial(_residual, A, M),
+            lambda r, pair=pair: sparse_solve(r, pair, *values, system=pencil),
+        )
         for pair in (row(pairs, np.int64(at)) for at in range(pairs.shape[0]))
     ]
     table = wrap(stack(*moving, axis=-1))

@@ -143,7 +143,9 @@ def scaled(a: Entries, x: Value) -> Entries:
     """Likewise by a dense array, which is read only where there are entries."""
     if x.ndim:
         a = rearranged(a, lambda numbers: numbers.multiply(np.broadcast_to(1.0, x.shape)))
-        places = (at.astype(np.intp) * (size > 1) for at, size in zip(a.places()[::-1], x.shape[::-1], strict=False))
+        places = (
+            at.astype(np.intp) * (size > 1) for at, size in zip(a.places()[::-1], x.shape[::-1], strict=False)
+        )
         x = gather(x, *reversed(list(places)), trailing=0)
     return a._replace(data=a.data * x)
 

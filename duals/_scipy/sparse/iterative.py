@@ -59,14 +59,22 @@ class Operator:
 
         adjoint = product(not transposed)
         shape = (like.size, like.size)
-        return LinearOperator(shape, product(transposed), lambda x: adjoint(x.conj()).conj(), dtype=like.dtype)
+        return LinearOperator(
+            shape, product(transposed), lambda x: adjoint(x.conj()).conj(), dtype=like.dtype
+        )
 
 
 class _Krylov(System):
     """Its values are those of the matrix, and then those of the preconditioner."""
 
     def __init__(self, call: Call, A: Operator, M: Operator | None, is_the_users: bool) -> None:
-        self._method, self._name, self._A, self._M, self._count = call.original, call.name, A, M, len(A.values)
+        self._method, self._name, self._A, self._M, self._count = (
+            call.original,
+            call.name,
+            A,
+            M,
+            len(A.values),
+        )
         names = (*_SETTINGS, "atol") if is_the_users else _SETTINGS
         self._settings = call.stripped({name: call[name] for name in names if name in call.given})
         self._is_the_users = is_the_users
@@ -76,7 +84,9 @@ class _Krylov(System):
             return self.solved(rows.conj(), values, False).conj()
         A = self._A.plain(values[: self._count], transposed)
         M = self._M and self._M.plain(values[self._count :], transposed)
-        return np.array([self._one(A, M, b) if b.any() and np.isfinite(b).all() else b * b.sum() for b in rows])
+        return np.array(
+            [self._one(A, M, b) if b.any() and np.isfinite(b).all() else b * b.sum() for b in rows]
+        )
 
     def _one(self, A: Any, M: Any, b: Value) -> Value:
         size = 1 if self._is_the_users else abs(b).max()  # some methods test for breakdown on a fixed scale
@@ -90,7 +100,9 @@ class _Krylov(System):
 
 def solve(call: Call) -> Any:
     A, M, b = call["A"], call["M"], as_value(call["b"])
-    is_traced = bool(compiling()) and (isinstance(b, Tracer) or Source(call.name, times, (A, M)).has_our_numbers)
+    is_traced = bool(compiling()) and (
+        isinstance(b, Tracer) or Source(call.name, times, (A, M)).has_our_numbers
+    )
     if is_traced:
         call.require_none("callback")
     else:
@@ -98,7 +110,9 @@ def solve(call: Call) -> Any:
         if not call.has_met_ours:
             return x, info
     b = reshaped(b, (b.size,))
-    like = np.zeros(b.size, np.result_type(b.dtype, as_value(A).dtype if type(A) is list else A.dtype, np.float32))
+    like = np.zeros(
+        b.size, np.result_type(b.dtype, as_value(A).dtype if type(A) is list else A.dtype, np.float32)
+    )
 
     def residual(x: Value) -> Value:
         return times((A,), x) - b - call.get("shift", 0) * x if call.get("shift") else times((A,), x) - b

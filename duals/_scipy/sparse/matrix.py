@@ -234,7 +234,9 @@ class TrackedMatrix:
         if name not in _MOVES:
             raise refusal(f"{self._kind.__name__}.{name}")
         if self._may_repeat and self.format == "coo" and name in ("tocsr", "tocsc"):  # in one step
-            return lambda copy=False: as_matrix(entries.distinct(self._entries(), type(getattr(self._kind((1, 1)), name)())))
+            return lambda copy=False: as_matrix(
+                entries.distinct(self._entries(), type(getattr(self._kind((1, 1)), name)()))
+            )
         return lambda *args, **kwargs: self._moved(operator.methodcaller(name, *args, **kwargs))
 
     def __getitem__(self, key: Any) -> Any:
@@ -256,7 +258,9 @@ class TrackedMatrix:
             self._writes.empty[key] = 1  # for the error, where SciPy has one
         if (places := self._writes.selected(key)) is not None:
             is_sparse = sparse.issparse(value)
-            return self._writes.write(*places, entries.as_dense(entries_of(value)) if is_sparse else as_value(value))
+            return self._writes.write(
+                *places, entries.as_dense(entries_of(value)) if is_sparse else as_value(value)
+            )
         a, new = entries.as_kind(self._entries(), sparse.lil_array), entries.distinct(entries_of(value))
         numbers, written = a.numbered(), new.numbered(a.data.size + 1)
         numbers[key] = written if sparse.issparse(value) else written.toarray().reshape(as_value(value).shape)

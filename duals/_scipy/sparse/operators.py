@@ -69,7 +69,9 @@ def _scaled_product(A: Any, factor: Any, adjoint: bool, x: Any) -> Any:
     return factor * product(A, x, adjoint)
 
 
-def constructed(shape: Any, matvec: Any, rmatvec: Any = None, matmat: Any = None, dtype: Any = None, rmatmat: Any = None) -> Any:
+def constructed(
+    shape: Any, matvec: Any, rmatvec: Any = None, matmat: Any = None, dtype: Any = None, rmatmat: Any = None
+) -> Any:
     if dtype is None:  # SciPy would ask for a product, and convert it
         dtype = as_value(Adapted(itself(matvec))(np.zeros(shape[-1]))).dtype
     return LinearOperator(shape, matvec, rmatvec=rmatvec, matmat=matmat, dtype=dtype, rmatmat=rmatmat)

@@ -33,7 +33,9 @@ class Writes:
 
     def read(self, rows: Value, columns: Value) -> tuple[Value, Value]:
         """Where there are entries, and those."""
-        found = [self._places.get(x) for x in zip(rows.ravel().tolist(), columns.ravel().tolist(), strict=True)]
+        found = [
+            self._places.get(x) for x in zip(rows.ravel().tolist(), columns.ravel().tolist(), strict=True)
+        ]
         return np.array([x is not None for x in found], bool), self._values(list(filter(None, found)))
 
     def entry(self, row: int, column: int) -> Value:
@@ -53,7 +55,9 @@ class Writes:
         value = converted(value, self.base.data.dtype)
         if value.size > 1:
             value = reshaped(value, rows.shape) if value.size == rows.size else expanded(value, rows.shape)
-        self._parts.append(reshaped(value if isinstance(value, Tracer) else value.copy(), (value.size,) * (value.size != 1)))
+        self._parts.append(
+            reshaped(value if isinstance(value, Tracer) else value.copy(), (value.size,) * (value.size != 1))
+        )
         numbers = np.broadcast_to(np.arange(1, value.size + 1), rows.size)
         numbers = numbers if isinstance(value, Tracer) else numbers * (np.ravel(value) != 0)
         for *place, number in zip(*(x.ravel().tolist() for x in (rows, columns, numbers)), strict=True):
@@ -63,4 +67,6 @@ class Writes:
 
     def result(self) -> Entries:
         places = np.array(list(self._places), np.intp).reshape(-1, 2).T
-        return assembled(self.base.kind, self.base.shape, tuple(places), self._values(list(self._places.values())))
+        return assembled(
+            self.base.kind, self.base.shape, tuple(places), self._values(list(self._places.values()))
+        )

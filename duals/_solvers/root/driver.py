@@ -11,7 +11,16 @@ from duals._rules.piecewise import absolute, maximum, minimum
 from duals._rules.powers import sqrt
 from duals._rules.structure import anywhere, reshaped, swapped, total, where
 from duals._solvers.callbacks import Callback
-from duals._solvers.drivers import MOST_UNKNOWNS, driver, everywhere, if_sound, inverse, iterated, size_of, times
+from duals._solvers.drivers import (
+    MOST_UNKNOWNS,
+    driver,
+    everywhere,
+    if_sound,
+    inverse,
+    iterated,
+    size_of,
+    times,
+)
 from duals._solvers.slopes import dense_slope
 
 _MOST_TRIPS = 100
@@ -43,10 +52,14 @@ def _all(mask: Value) -> Value:
     return total(where(mask, 0.0, 1.0), axes=(-1,), keepdims=True) == 0
 
 
-def _advanced(callback: Callback, parameters: Any, shape: Shape, batch: Shape, floor: Value, at: _State) -> _State:
+def _advanced(
+    callback: Callback, parameters: Any, shape: Shape, batch: Shape, floor: Value, at: _State
+) -> _State:
     trial, is_bisected = at.z + at.length * at.step, np.False_
     if is_scalar := at.z.shape[1] == 1:
-        is_outside = (trial <= minimum(at.negative, at.positive)) | (trial >= maximum(at.negative, at.positive))
+        is_outside = (trial <= minimum(at.negative, at.positive)) | (
+            trial >= maximum(at.negative, at.positive)
+        )
         is_bisected = is_outside & (absolute(at.step) > _STEADY**2 * absolute(at.z))
         trial = where(is_bisected, at.negative / 2 + at.positive / 2, trial)
     trial = trial * (1 + _NUDGE)
@@ -87,8 +100,12 @@ def newton(
     floor = np.finfo(float).eps * absolute(reshaped(guess, z.shape))
     zeros, nans = np.zeros((*z.shape, z.shape[1])), column * np.nan
     first = _State(True, True, z, zeros[..., 0], zeros, column, nans, nans, column < 0, column > 0)
-    last = iterated(lambda at: _advanced(callback, parameters, start.shape, batch, floor, at), first, _MOST_TRIPS)
+    last = iterated(
+        lambda at: _advanced(callback, parameters, start.shape, batch, floor, at), first, _MOST_TRIPS
+    )
     found, is_sound = last.z + last.step, last.is_done if way == "search" else last.is_done & last.is_direct
     if way == "polish":
-        is_sound = is_sound & (size_of(found - z) <= _STEADY * maximum(size_of(found), size_of(floor) / 2e-16))
+        is_sound = is_sound & (
+            size_of(found - z) <= _STEADY * maximum(size_of(found), size_of(floor) / 2e-16)
+        )
     return if_sound(is_sound, reshaped(found, start.shape))

@@ -65,11 +65,15 @@ def _found(
     if slopes.is_singular(last.slope, eps):
         raise newton.singular()
     if not np.all(newton.size_of(last.step) <= 2 * newton.tolerance(z, guess, eps)):
-        raise ConvergenceError("The residual is no longer zero at the root that was found. It must be deterministic.")
+        raise ConvergenceError(
+            "The residual is no longer zero at the root that was found. It must be deterministic."
+        )
     return shaped(z), last
 
 
-_search = Constant(_newtons_method, name="root", is_solver=True, form=lambda start, *_, **__: start, driver=driver.newton)
+_search = Constant(
+    _newtons_method, name="root", is_solver=True, form=lambda start, *_, **__: start, driver=driver.newton
+)
 
 
 class _Linearised(Direct):
@@ -110,7 +114,9 @@ def root_of(
         matrix = None if is_large else dense_slope(lambda z: callback(z, *fixed), z, batch)
         system = _Linearised(slope)
     else:
-        z, last = quiet().run(_found, np.asarray(pin(start)), pin(guess), list(map(pin, fixed)), *options.values())
+        z, last = quiet().run(
+            _found, np.asarray(pin(start)), pin(guess), list(map(pin, fixed)), *options.values()
+        )
         matrix = last.slope if slopes.is_dense(last.slope) else None
         system = _Linearised(lambda *_: last.slope)  # which keeps the factors of the last step alive
 
