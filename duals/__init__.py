@@ -67,11 +67,11 @@ if _typing_module.TYPE_CHECKING:
     from duals._control.mapping import vmap
     from duals._control.sequences import scan, while_loop
     from duals._native.compiled import JitReport, jit, jit_report
+    from duals._solvers.root import root
     from duals._transforms.check import check
     from duals._transforms.check.report import CheckReport
     from duals._transforms.curves import curve_jacobian
     from duals._transforms.flat import flatten
-    from duals._solvers.root import root
     from duals._transforms.series import taylor
     from duals._transforms.sparse import sparse_hessian, sparse_jacobian
     from duals._transforms.uncertainty import Uncertain, fit_covariance, propagate

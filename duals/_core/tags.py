@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeGuard, Type
 
 from duals._core.notes import Notes, current
 from duals._core.types import DType, Operand, Operands, Params, Result, Shape, Shaped
+from duals._tricks.allocator import keep_freed_memory
 from duals.errors import DualsTypeError, LeakedNumberError
 
 if TYPE_CHECKING:
@@ -202,6 +203,12 @@ def outermost_trace() -> Tag | None:
     while tag is not OUTSIDE and (tag.differentiates or tag.is_staging):
         tag = tag.outer
     return None if tag is OUTSIDE else tag
+
+
+def expect_large_passes() -> None:
+    """Those that `jit` makes while it compiles run once, and memory kept for more would only add to its peak."""
+    if not running.engine:
+        keep_freed_memory()
 
 
 def _operator(name: str) -> Callable[..., Shaped]:

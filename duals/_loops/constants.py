@@ -27,8 +27,20 @@ def same_bits(a: Value, b: Value) -> bool:
     return bool(np.array_equal(a[*part, ...].view(bits), b[*part, ...].view(bits)))
 
 
+def frozen(array: Value) -> Value:
+    """A copy that nothing can write to, so that nothing need copy it again."""
+    return np.ndarray(array.shape, array.dtype, array.tobytes())
+
+
+def is_frozen(array: Value) -> bool:
+    owner = array.base.base if type(array.base) is np.ndarray else array.base
+    return type(owner) is bytes and array.flags.c_contiguous
+
+
 def compact(array: Value) -> Value:
     """A copy that stores no repeat."""
+    if is_frozen(array):
+        return array
     return np.broadcast_to(distinct_part(array).copy("K"), array.shape) if array.size > 1 else array.copy()
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from duals._core.conventions import sealed
 from duals._core.operations import Bilinear, Control, Elementwise, General, Linear, Operation, Rule
-from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer
+from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, expect_large_passes
 from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
 from duals._loops.constants import is_unset, unset, zeros
 from duals._loops.loop import looped
@@ -19,7 +19,7 @@ from duals._loops.staging import Abandoned
 from duals._rules.arithmetic import LONG, add, add_term, divide, is_all_ones, multiply, subtract
 from duals._rules.indexing import index
 from duals._rules.structure import broadcast, cast, reshape
-from duals._tricks.allocator import LARGE, keep_freed_memory
+from duals._tricks.allocator import LARGE
 
 # The most bytes in all the tangents that are alive at once in a pass with a budget.
 _LIVE_BYTES = 100_000_000
@@ -268,7 +268,7 @@ class Forward(Tag):
         return broadcast(tangent, shape=shape)
 
     def _weigh(self, tangent: Shaped) -> None:
-        keep_freed_memory()
+        expect_large_passes()
         if self.limit == math.inf:
             return
         # A tracer's memory is an older tag's concern: smaller chunks here would not free it.

@@ -15,7 +15,7 @@ from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Control, Elementwise, General, Increment, Linear, Operation
 from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, running
 from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
-from duals._loops.constants import is_unset, zeros
+from duals._loops.constants import is_frozen, is_unset, zeros
 from duals._loops.reversal import Trips, reversed_trips
 from duals._loops.schedule import disowned
 from duals._rules.arithmetic import LONG, add_term, has_nan, is_all_ones
@@ -97,6 +97,8 @@ class Tape(Tag):
             return x
         if x.nbytes <= _SMALL:
             return x.copy("K")
+        if is_frozen(x):
+            return x
         if self._copies is None:
             self._copies = weakref.WeakValueDictionary()
         place = (x.ctypes.data, x.shape, x.strides, x.dtype)

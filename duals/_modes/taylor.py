@@ -15,11 +15,11 @@ import numpy as np
 
 from duals._core.conventions import quiet
 from duals._core.operations import Bilinear, Elementwise, General, Linear, Operation
-from duals._core.tags import MakeHandle, Tag, Tracer
+from duals._core.tags import MakeHandle, Tag, Tracer, expect_large_passes
 from duals._core.types import Operand, Operands, Params, Result, Shaped
 from duals._rules.arithmetic import add_term, divide, reciprocal
 from duals._rules.structure import converted, copy, expanded
-from duals._tricks.allocator import LARGE, keep_freed_memory
+from duals._tricks.allocator import LARGE
 
 V = TypeVar("V")
 # Appends a coefficient to its series, then yields None. To wait for another's, it yields (series, k).
@@ -73,7 +73,7 @@ class Taylor(Tag):
 
     def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Shaped:
         if any(x.size > LARGE for x in operands if isinstance(x, Tracer)):
-            keep_freed_memory()
+            expect_large_passes()
         if operation is divide and self._step.calls is not None and self.owns(operands[1]):
             # A quotient's rule makes another quotient, without end. A reciprocal's closes the cycle.
             return operands[0] * reciprocal(operands[1])

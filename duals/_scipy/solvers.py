@@ -11,6 +11,7 @@ from duals._adapt.arrays.promotable import real_arrays
 from duals._adapt.arrays.work import resolved
 from duals._adapt.session import session
 from duals._core.wrapper import Function
+from duals._tricks.callers import unwatched
 
 # They take a function, and only do arithmetic with its results.
 _NO_SOLVERS = {"fixed_quad", "approx_fprime", "check_grad", "NonlinearConstraint", "OptimizeResult"}
@@ -23,7 +24,8 @@ Substitute = Callable[
 
 def solver_for(f: Any, as_usual: Function) -> Function | None:
     """`as_usual` calls `f` as any other function of a library."""
-    substitute = _for_a_method(f) or _for_a_function(f)
+    with unwatched():  # it may import much
+        substitute = _for_a_method(f) or _for_a_function(f)
     return substitute and functools.partial(_prepared, substitute, as_usual, f)
 
 
@@ -93,7 +95,8 @@ def _if_ours(formula: Any, as_usual: Function, f: Any, args: tuple[Any, ...], kw
         return as_usual(*args, **kwargs)
     if formula is None:
         return _as_a_call(None, as_usual, f, args, kwargs)
-    return formula(f, *real_arrays(args), **real_arrays(kwargs))
+    with unwatched():
+        return formula(f, *real_arrays(args), **real_arrays(kwargs))
 
 
 def _if_it_calls_back(as_usual: Function, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from duals._array.tracked import make_handle
 from duals._core.conventions import POLE, doubt_if, sealed
 from duals._core.notes import doubt, innermost
-from duals._core.tags import is_hollow, is_staged, peek, without_derivatives
+from duals._core.tags import expect_large_passes, is_hollow, is_staged, peek, without_derivatives
 from duals._core.types import Shape
 from duals._modes.forward import Forward, ForwardTracer, TooManyDirections
 from duals._modes.tape import Sweep, Tape, widest
@@ -16,7 +16,7 @@ from duals._rules.arithmetic import has_nan
 from duals._rules.structure import conjugated
 from duals._transforms.running.attempts import Restart
 from duals._transforms.running.call import Flat, Leaves
-from duals._tricks.allocator import LARGE, keep_freed_memory
+from duals._tricks.allocator import LARGE
 
 # The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
 BUDGET = 1_250_000
@@ -97,7 +97,7 @@ class TapedCall:
     def pull(self, cotangents: Leaves, directions: Shape = (), last: bool = False) -> Leaves:
         """The inputs' cotangents. The `last` pull frees the tape as it goes."""
         if self.largest * math.prod(directions) > LARGE:
-            keep_freed_memory()
+            expect_large_passes()
         seeds = [(end, seed) for end, seed in zip(self._ends, cotangents, strict=True) if end is not None]
         sweep = Sweep(directions, consume=last)
         found = sweep.run(seeds)

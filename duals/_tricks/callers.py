@@ -7,6 +7,7 @@ A `depth` counts frames from the function that asks.
 
 import contextlib
 import functools
+import itertools
 import opcode
 import signal
 import sys
@@ -74,6 +75,12 @@ def users_line() -> str:
     """The innermost line of `f` that is running, or "" if none is. Errors name it."""
     file, line, _ = users_place(_ATTEMPTS)
     return file and f"{file}, line {line}"
+
+
+def is_in_a_search() -> bool:
+    """Whether one of SciPy's searches is running for the innermost transform, and so deciding on its numbers."""
+    modules = itertools.takewhile(lambda module: module != _ATTEMPTS, map(module_of, outwards(1)))
+    return any(module.startswith(("scipy.optimize.", "scipy.integrate.")) for module in modules)
 
 
 def level_outside(*filenames: str) -> int:

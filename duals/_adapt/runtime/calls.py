@@ -27,6 +27,7 @@ from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._core.tags import running, running_trace
 from duals._core.wrapper import Equivalent, Function, Wrapper
 from duals._tricks import unadapted
+from duals._tricks.callers import unwatched
 
 F = TypeVar("F", bound=Function)
 
@@ -329,8 +330,9 @@ def _foreign(f: Any, module: str | None) -> Any:
             return _outside(f, f)
         return _partial(with_callbacks, f) if str(module).startswith(standard.RUNNERS) else f
     if module.startswith("scipy"):
-        from duals._scipy.solvers import solver_for
-        from duals._scipy.substitutes import substitute_for
+        with unwatched():
+            from duals._scipy.solvers import solver_for
+            from duals._scipy.substitutes import substitute_for
 
         if substitute := substitute_for(f):
             return _library(f, _partial(substituted, f, substitute))

@@ -55,6 +55,7 @@ class Graph:
         self.doubts: set[GraphNode] = set()  # guards and carries that only ask for a witness, so need no care
         self.guards_poles = False  # whether the witness has yet to see a zero beat an infinity
         self.stand_ins: set[GraphNode] = set()  # our steps in place of a library's, which rounds otherwise
+        self.is_a_drivers = False  # body: a NaN is part of its usual course, and it has many small arrays
         self.elimination_nodes = 0  # so many come from formulas for LAPACK
         self.guarded: set[GraphNode] = set()  # guards that are tested before some loop
         self.carried: dict[GraphNode, GraphNode] = {}  # in a body, what each carry is on the next trip
@@ -129,7 +130,6 @@ class Body:
 
     def __init__(self, graph: Graph, results: list[GraphNode], source: object, doubts: list[Any]) -> None:
         self.graph, self.results = graph, results
-        self.is_careful = False  # always, since a NaN is part of its usual course
         self.doubts = doubts  # the places of those for which its last carries stand
         self._source = source  # whose parameters must stay alive, since it is found by their identities
         self.programs: dict[tuple[bool, bool], Any] = {}  # by whether they are careful, and make the trips

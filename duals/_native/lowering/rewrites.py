@@ -113,7 +113,9 @@ def _positions(step: Step, indices: list[GraphNode]) -> list[GraphNode]:
     sizes = step.args[0].shape[-step.params["trailing"] - len(indices) :]
     for index, size in zip(indices, sizes, strict=False):
         if index.name == "constant":
-            positions.append(graph.constant(widths.as_int64(index.params["value"]) % size))
+            value = index.params["value"]
+            is_ready = index.dtype == INT and not index.weak and 0 <= value.min() <= value.max() < size
+            positions.append(index if is_ready else graph.constant(widths.as_int64(value) % size))
             continue
         given = widths.widened(graph, index)
         wrapped = whole("select", whole("add", given, size), given, test("less", given, 0))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._core.types import Shape, Value
-from duals._loops.constants import distinct_part, same_bits
+from duals._loops.constants import distinct_part, is_frozen, same_bits
 from duals._native.ir.affine import Index, Loop, Position, aligned, c_strides, linear, variable
 from duals._native.ir.scalars import TYPES, Expr, Pool
 
@@ -118,8 +118,11 @@ class Constants:
         for other in alike[-8:]:
             if same_bits(other.data, ordered):
                 return other
-        buffer.data = empty(ordered.shape, array.dtype)
-        buffer.data[...] = ordered
+        if array.ndim == 1 and is_frozen(array):
+            buffer.data = array
+        else:
+            buffer.data = empty(ordered.shape, array.dtype)
+            buffer.data[...] = ordered
         alike.append(buffer)
         return buffer
 

@@ -23,6 +23,7 @@ from duals._native.state.facts import Fact
 
 # How far to unroll, and the most entries to accept for it beyond what the graph needs anyway.
 _ATTEMPTS = ((150, 3_000), (16, 30_000), (1, 30_000))
+_FOR_A_DRIVER = ((6, 30_000), (1, 30_000))
 _ENTRIES_FOR_A_SPARE = 20  # large arrays repay more code, up to the next attempt's allowance
 _FRUGALITY = 3  # in the body of a loop, which a derivative repeats several times
 _MOST_LOOPS = 1500
@@ -53,7 +54,7 @@ def _in_users_terms(node: GraphNode) -> str:
 def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
     sizes = (x.size for x in graph.nodes if not graph.carried or x.name not in ("input", "scatter", "part"))
     earned = min(max(sizes, default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
-    for unroll, least in _ATTEMPTS:
+    for unroll, least in _FOR_A_DRIVER if graph.is_a_drivers else _ATTEMPTS:
         spare = max(least // (_FRUGALITY if graph.carried and unroll == _ATTEMPTS[0][0] else 1), earned)
         try:
             plan = quiet().run(Plan, graph, results, unroll, spare + 6 * len(graph.nodes), careful)
@@ -65,7 +66,7 @@ def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
 
 
 def _of_body(repeat: Repeat, careful: bool) -> "Program":
-    body, key = repeat.body, (careful or repeat.body.is_careful, repeat.is_native)
+    body, key = repeat.body, (careful or repeat.body.graph.is_a_drivers, repeat.is_native)
     if key not in body.programs:
         body.programs[key] = Program(body.graph, body.results, *key)
     return body.programs[key]  # type: ignore[no-any-return]

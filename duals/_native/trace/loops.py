@@ -131,9 +131,8 @@ def _body(parent: "Trace", routine: Routine, trust: Trust) -> Body:
             graph.doubts.add(results[-1])
         graph.guards_poles = trust.no_poles
     graph.carried = dict(zip(graph.inputs[1:], results, strict=False))
-    body = Body(graph, results, routine, list(trace.doubts))
-    body.is_careful = trace.is_driving
-    return parent.bodies.setdefault(key, body)
+    graph.is_a_drivers = trace.is_driving
+    return parent.bodies.setdefault(key, Body(graph, results, routine, list(trace.doubts)))
 
 
 def _rounds_otherwise(body: Body) -> list[bool]:

@@ -37,7 +37,7 @@ def method_for(equation: Equation) -> Method | None:
         return None
     if name == "DOP853":
         return steppers.explicit("RK45")
-    return steppers.radau() if users.shape[1] <= _MOST_STIFF else None
+    return steppers.RADAU if users.shape[1] <= _MOST_STIFF else None
 
 
 class _March(NamedTuple):
@@ -160,11 +160,12 @@ def solved(equation: Equation, y0: Value, parameters: Values, controls: Controls
             ENDLESS,
         )
         is_there = logical_not(stepping.is_before(at.t, t))
-        return [
-            with_row(states, k, where(at.t == t, at.y, _interpolated(at.last, at.piece, t))),
-            is_there,
-            *at[1:],
-        ]
+        y = (
+            where(at.t == t, at.y, _interpolated(at.last, at.piece, t))
+            if stepping.method.interpolates
+            else at.y
+        )
+        return [with_row(states, k, y), is_there, *at[1:]]
 
     first = stepping.begun(controls.start, y0, stepping.first_step(y0))._replace(
         goes_on=_are_in_order(stepping), was_rejected=np.False_

@@ -9,19 +9,17 @@ from numpy.polynomial import legendre
 from scipy import integrate
 
 from duals._core.types import Value
+from duals._loops.lanes import moved
 from duals._loops.loop import ZERO, Values, looped, row, with_row
-from duals._rules.indexing import index
+from duals._rules.indexing import gather, index, scatter
 from duals._rules.piecewise import absolute, maximum
 from duals._rules.powers import sqrt
 from duals._rules.products import matmul
 from duals._rules.structure import (
     along,
     concatenate,
-    expanded,
     reshaped,
     sum_of_all,
-    swapped,
-    transpose,
     where,
 )
 from duals._solvers.callbacks import Function
@@ -94,59 +92,59 @@ def explicit(name: str) -> Method:
 class _Newton(NamedTuple):
     goes_on: Value
     count: Value
-    stages: Value  # less the state at the start
+    stages: Value  # less the state at the start. A row for each block, since long rows make short code
+    rates: Value
     change: Value
 
 
-@functools.cache
-def radau() -> Method:
-    """Collocation at the roots of Pₛ − Pₛ₋₁, solved by Newton's method with one Jacobian for all blocks."""
-    nodes = (legendre.legroots([0] * (_STAGES - 1) + [-1, 1]) + 1) / 2
-    powers = np.arange(1, _STAGES + 1)
-    fitted = np.linalg.inv(nodes[:, None] ** powers)  # from the stages to the polynomial
-    slopes = (powers * nodes[:, None] ** (powers - 1)) @ fitted  # and to its slopes there
+_NODES = (legendre.legroots([0] * (_STAGES - 1) + [-1, 1]) + 1) / 2
+_POWERS = np.arange(1, _STAGES + 1)
+_FITTED = np.linalg.inv(_NODES[:, None] ** _POWERS)  # from the stages to the polynomial
+_SLOPES = (_POWERS * _NODES[:, None] ** (_POWERS - 1)) @ _FITTED  # and to its slopes there
 
-    def attempt(problem: Problem, t: Value, y: Value, h: Value) -> Attempt:
-        slope, (blocks, width), scale = (
-            problem.slope(t, y),
-            y.shape,
-            problem.atol + problem.rtol * absolute(y),
-        )
-        size, slope = slope.shape[0], where(absolute(slope) < np.inf, slope, 0.0)
-        spread = reshaped(
-            np.eye(_STAGES)[:, None, :, None] * reshaped(slope, (size, 1, size)), (_STAGES * size,) * 2
-        )
-        solver = swapped(inverse(np.kron(slopes, np.eye(size)) - h * spread))
 
-        def corrected(defects: Value) -> Value:
-            own = transpose(index(defects, key=(..., slice(size))), axes=(-2, -3, -1))
-            found = reshaped(matmul(reshaped(own, (blocks, _STAGES * size)), solver), own.shape)
-            found = transpose(found, axes=(-2, -3, -1))
-            if size == width:
-                return found
-            return concatenate(
-                found, combined(np.linalg.inv(slopes), index(defects, key=(..., slice(size, None)))), axis=-1
-            )
+def _radau(problem: Problem, t: Value, y: Value, h: Value) -> Attempt:
+    """Collocation at the roots of Pₛ − Pₛ₋₁, by Newton's method with one Jacobian for all blocks.
 
-        def iteration(at: _Newton) -> _Newton:
-            def stage(k: Value, rates: Value) -> Values:
-                return [with_row(rates, k, problem.rate(t + h * row(nodes, k), y + row(at.stages, k)))]
+    Columns beyond that Jacobian are mere integrals of the others.
+    """
+    slope, (blocks, width) = problem.slope(t, y), y.shape
+    size, slope = slope.shape[0], where(absolute(slope) < np.inf, slope, 0.0)
+    column, stage = np.arange(_STAGES * size) % size, np.arange(_STAGES * size) // size
+    spread = gather(slope, column, column[:, None], trailing=0) * (stage == stage[:, None])
+    to_slopes = np.kron(_SLOPES, np.eye(size)).T
+    solver = inverse(to_slopes - h * spread)
+    scale = gather(problem.atol + problem.rtol * absolute(y), column, trailing=0)
 
-            (rates,) = looped(stage, ZERO, np.int64(_STAGES), [np.zeros(at.stages.shape)])[1]
-            step = corrected(h * rates - combined(slopes, at.stages))
-            change = norm(step / (scale + problem.rtol * absolute(at.stages)))
-            goes_on = (change > _CONVERGED) & ((change < at.change) | (at.count < 3))
-            return _Newton(goes_on, at.count + 1, at.stages + step, change)
+    def by_stage(rows: Value) -> Value:
+        return reshaped(rows, (blocks, _STAGES, size))
 
-        last = iterated(
-            iteration, _Newton(True, 0.0, np.zeros((_STAGES, *y.shape)), np.inf), _MOST_ITERATIONS
-        )
-        new, polynomial = y + index(last.stages, key=along(-3, -1)), combined(fitted, last.stages)
-        defect = h * problem.rate(t, y) - index(polynomial, key=along(-3, 0))
-        damped = index(
-            corrected(expanded(defect, last.stages.shape)), key=along(-3, -1)
-        )  # in the stiff parts
-        error = where(last.change <= _CONVERGED, _error(problem, _DEFECT * damped, y, new), 2.0**_STAGES)
-        return Attempt(new, error, _MOST_ITERATIONS / last.count, polynomial)
+    def own(x: Value) -> Value:
+        return x if size == width else index(x, key=(..., slice(size)))
 
-    return Method(attempt, _STAGES, _STAGES, False)
+    def whole(x: Value, rest: Value) -> Value:
+        return x if size == width else concatenate(x, index(rest, key=(..., slice(size, None))), axis=-1)
+
+    def iteration(at: _Newton) -> _Newton:
+        def evaluate(k: Value, rates: Value) -> Values:
+            state = y + whole(gather(by_stage(at.stages), k, trailing=1), np.zeros(y.shape))
+            return [scatter(rates, problem.rate(t + h * row(_NODES, k), state), k, trailing=1)]
+
+        (rates,) = looped(evaluate, ZERO, np.int64(_STAGES), [at.rates])[1]
+        step = matmul(h * reshaped(own(rates), at.stages.shape) - matmul(at.stages, to_slopes), solver)
+        change = norm(step / (scale + problem.rtol * absolute(at.stages)))
+        goes_on = (change > _CONVERGED) & ((change < at.change) | (at.count < 3))
+        return _Newton(goes_on, at.count + 1, at.stages + step, rates, change)
+
+    first = _Newton(True, 0.0, np.zeros(scale.shape), np.zeros((blocks, _STAGES, width)), np.inf)
+    last = iterated(iteration, first, _MOST_ITERATIONS)
+    stages = whole(by_stage(last.stages), h * matmul(np.linalg.inv(_SLOPES), last.rates))
+    new = y + index(stages, key=along(-2, -1))
+    defect = h * problem.rate(t, y) - index(matmul(_FITTED[:1], stages), key=along(-2, 0))
+    damped = matmul(gather(defect, column, trailing=0), index(solver, key=(..., slice(-size, None))))
+    error = _error(problem, _DEFECT * whole(damped, defect), y, new)
+    error = where(last.change <= _CONVERGED, error, 2.0**_STAGES)  # which halves the step
+    return Attempt(new, error, _MOST_ITERATIONS / last.count, moved(matmul(_FITTED, stages), 1, 0))
+
+
+RADAU = Method(_radau, _STAGES, _STAGES, False)

@@ -40,12 +40,10 @@ def operated(name: str, a: Any, b: Any) -> Any:
         return _on_operators(name.removeprefix("i"), a, b)
     if not (sparse.issparse(a) or sparse.issparse(b)) or not has_ours((a, b)):
         return NotImplemented
-    if name.startswith("i") and sparse.issparse(a) and name != "imatmul":
-        is_in_place = a.format in ("lil", "dok") if name in ("iadd", "isub") else np.isscalar(b)
-        if is_in_place and name != "ipow":
-            return getattr(matrix.promoted(a), f"__{name}__")(b)
-    function = matrix.ARITHMETIC.get(name.removeprefix("i"))
-    return function(a, b) if function else NotImplemented
+    plain = name.removeprefix("i")
+    if name != plain and sparse.issparse(a) and matrix.is_in_place(plain, a, b):
+        return getattr(matrix.promoted(a), f"__{name}__")(b)
+    return matrix.combined(plain, a, b) if plain in matrix.OPERATORS else NotImplemented
 
 
 def _on_operators(name: str, a: Any, b: Any) -> Any:

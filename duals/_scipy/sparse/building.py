@@ -13,7 +13,7 @@ from duals._core.types import Value
 from duals._rules.structure import converted, reshaped
 from duals._scipy.sparse import entries
 from duals._scipy.sparse.entries import STORED, Entries
-from duals._scipy.sparse.matrix import ARITHMETIC, TrackedMatrix, as_matrix, entries_of, plain_key
+from duals._scipy.sparse.matrix import TrackedMatrix, as_matrix, combined, entries_of, plain_key
 
 
 def _in_dtype(a: Entries, dtype: Any) -> Any:
@@ -73,7 +73,9 @@ def _constructed(
             lambda numbers: kind((numbers, *structure), shape, **options), as_array(data), dtype=dtype
         )
     values, is_listed = as_value(data), len(structure) == 1
-    pattern = STORED["coo" if is_listed else format]((np.ones(values.shape), *structure), shape, copy=True)
+    pattern = STORED["coo" if is_listed else format](
+        (np.ones(values.shape, bool), *structure), shape, copy=True
+    )
     a = Entries(kind, pattern, values, may_repeat=is_listed or not pattern.has_canonical_format)
     if is_listed and format != "coo":
         return _in_dtype(entries.distinct(a), dtype)
@@ -96,7 +98,7 @@ def _kronsum(original: Any, A: Any, B: Any, format: str | None = None) -> Any:
     for x in (A, B):
         original(entries_of(x).empty(), [[0]])  # for the errors
     terms = _kron(None, eye(B.shape[0]), A, format), _kron(None, B, eye(A.shape[0]), format)
-    return ARITHMETIC["add"](*terms).asformat(format)
+    return combined("add", *terms).asformat(format)
 
 
 def _find(original: Any, A: Any) -> Any:

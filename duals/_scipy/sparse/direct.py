@@ -14,8 +14,9 @@ from duals._core.types import Value
 from duals._rules.constant import detach
 from duals._rules.structure import conjugated, converted, reshaped, swapped
 from duals._scipy.sparse import entries
+from duals._scipy.sparse.arithmetic import refusal
 from duals._scipy.sparse.entries import Entries
-from duals._scipy.sparse.matrix import as_matrix, entries_of, refusal
+from duals._scipy.sparse.matrix import as_matrix, entries_of
 from duals._solvers.callbacks import HOLDERS, Values, compiling
 from duals._solvers.linear import Direct, System, by_superlu, sparse_solve
 from duals.errors import DerivativeLostError
@@ -66,7 +67,9 @@ def _sorted(numbers: Any) -> Any:
 
 
 def _square(A: Any) -> Entries:
-    a = entries.rearranged(entries.distinct(entries_of(A), sparse.csc_array), _sorted)
+    a = entries.distinct(entries_of(A), sparse.csc_array)
+    if a.pattern.format == "coo" or a.pattern.indices.dtype != np.intc or not a.pattern.has_sorted_indices:
+        a = entries.rearranged(a, _sorted)
     if len(a.shape) != 2 or a.shape[0] != a.shape[1]:
         raise ValueError(f"matrix must be square (has shape {a.shape})")
     if is_staged(a.data) and is_active(a.data) and a.shape[0] >= _COSTLY:

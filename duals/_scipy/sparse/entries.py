@@ -13,6 +13,7 @@ from scipy import sparse
 
 from duals._core.tags import Tracer
 from duals._core.types import Shape, Value
+from duals._loops.constants import frozen
 from duals._loops.lanes import moved
 from duals._rules.indexing import gather, scatter
 from duals._rules.structure import concatenate, converted, expanded, reshaped
@@ -51,39 +52,52 @@ def stored(matrix: Any) -> Any:
     return matrix if matrix.format in STORED else matrix.tocsr()
 
 
+def _indices(places: Value) -> Value:
+    return frozen(places.astype(np.intp, copy=False)) if places.ndim else places[()]
+
+
 def taken(values: Value, numbers: Value) -> Value:
     """The values with these `numbers`, of which 0 stands for zero."""
     places = np.asarray(numbers).astype(np.intp)
     if places.shape == values.shape and np.array_equal(places, np.arange(1, values.size + 1)):
         return values
     if places.all():
-        return gather(values, places - 1, trailing=0) if places.size else np.zeros(places.shape, values.dtype)
-    return gather(concatenate(np.zeros(1, values.dtype), values, axis=-1), places, trailing=0)
+        return (
+            gather(values, _indices(places - 1), trailing=0)
+            if places.size
+            else np.zeros(places.shape, values.dtype)
+        )
+    return gather(concatenate(np.zeros(1, values.dtype), values, axis=-1), _indices(places), trailing=0)
+
+
+def without_zeros(numbers: Any) -> Any:
+    """The pattern of a matrix of `numbers`."""
+    if not (pattern := stored(numbers)).data.all():
+        (pattern := pattern.copy()).eliminate_zeros()
+    return pattern
 
 
 def decoded(result: Any, values: Value) -> Entries:
     """The sparse `result` of numbers, with those `values`."""
-    if not (pattern := stored(result)).data.all():
-        (pattern := pattern.copy()).eliminate_zeros()
-    return Entries(type(result), pattern, taken(values, pattern.data))
+    return Entries(type(result), pattern := without_zeros(result), taken(values, pattern.data))
 
 
 def added_up(size: int, places: Value, values: Value) -> Value:
     """The sums of the `values` for each place, along the last axis."""
     base = np.zeros((*values.shape[:-1], size), values.dtype)
-    return scatter(base, values, places.astype(np.intp), trailing=0, add=True) if values.size else base
+    return scatter(base, values, _indices(places), trailing=0, add=True) if values.size else base
 
 
 def assembled(kind: Any, shape: Shape, places: tuple[Value, ...], values: Value) -> Entries:
     """With the sum of the values at each place."""
     rows, columns = places if len(shape) == 2 else (0 * places[0], places[0])
     layout = sparse.csc_array if kind in (sparse.csc_array, sparse.csc_matrix) else sparse.csr_array
-    pattern = layout((np.ones(len(rows)), (rows, columns)), shape=(1, *shape)[-2:])
-    pattern.data = np.arange(pattern.nnz, dtype=float)
+    pattern = layout((np.ones(len(rows), bool), (rows, columns)), shape=(1, *shape)[-2:])
+    pattern.data = np.arange(pattern.nnz)
     targets = pattern[rows, columns] if len(rows) else rows
     if pattern.nnz == len(rows):
         order = np.empty(len(rows), np.intp)
-        order[targets.astype(np.intp)] = np.arange(1, len(rows) + 1)
+        order[targets] = np.arange(1, len(rows) + 1)
         data = taken(values, order)
     else:
         data = added_up(pattern.nnz, targets, values)
@@ -116,20 +130,19 @@ def as_dense(a: Entries) -> Value:
     return reshaped(added_up(int(np.prod(a.shape)), flat, a.data), a.shape)
 
 
-def paired(a: Entries, b: Entries) -> tuple[Entries, Value, Value]:
-    """The union of two patterns, with the number that each of its entries has in each, or 0."""
-    step = a.data.size + 1
-    both = a.numbered() + b.numbered(step, step)
-    if not (pattern := stored(both)).data.all():
-        (pattern := pattern.copy()).eliminate_zeros()
-    second, first = np.divmod(pattern.data, step)
-    return Entries(type(both), pattern, pattern.data), first, second
-
-
 def added(a: Entries, b: Entries) -> Entries:
-    a, b = distinct(a), distinct(b)
-    union, first, second = paired(a, b)
-    return union._replace(data=taken(a.data, first) + taken(b.data, second))
+    """On the union of the patterns, whose numbers have a digit for each."""
+    a, b, base = distinct(a), distinct(b), a.data.size + 1
+    pattern = without_zeros(both := a.numbered() + b.numbered(base, base))
+    total: Value = np.zeros(pattern.data.size, np.result_type(a.data.dtype, b.data.dtype))
+    terms = zip((b.data, a.data), np.divmod(pattern.data.astype(np.intp), base), strict=True)
+    for values, numbers in sorted(terms, key=lambda term: isinstance(term[0], Tracer)):
+        places = np.flatnonzero(numbers)
+        if len(places) == len(numbers):
+            total = total + taken(values, numbers)
+        elif len(places):
+            total = scatter(total, taken(values, numbers[places]), _indices(places), trailing=0, add=True)
+    return Entries(type(both), pattern, total)
 
 
 def multiplied(a: Entries, b: Entries) -> Entries:
@@ -153,7 +166,7 @@ def scaled(a: Entries, x: Value) -> Entries:
 def times(a: Entries, x: Value, transposed: bool = False) -> Value:
     """The matrix times each vector along the last axis of `x`."""
     rows, columns = a.places()[:: -1 if transposed else 1]
-    return added_up(a.shape[transposed], rows, a.data * gather(x, columns.astype(np.intp), trailing=0))
+    return added_up(a.shape[transposed], rows, a.data * gather(x, _indices(columns), trailing=0))
 
 
 def with_dense(a: Entries, x: Value, is_first: bool) -> Value:

@@ -13,16 +13,16 @@ from duals._adapt.session import session
 from duals._array.handle import Handle, as_array, as_value, unwrap, wrap
 from duals._array.trees import map_leaves
 from duals._core.tags import Tracer, is_recording, peek, pin, running_trace, tags_of
-from duals._core.types import Value
-from duals._rules.structure import conjugated, converted, copy, sum_of_all
+from duals._rules.structure import conjugated, converted, sum_of_all
 from duals._scipy.sparse import entries, products
+from duals._scipy.sparse.arithmetic import OPERATORS, dense_result, refusal
 from duals._scipy.sparse.dense import like
 from duals._scipy.sparse.entries import STORED, Entries
 from duals._scipy.sparse.writes import Writes
 from duals._solvers.callbacks import HOLDERS
 from duals._tricks import unadapted
+from duals._tricks.callers import unwatched
 from duals._tricks.classes import set_class
-from duals.errors import DerivativeLostError
 
 _MOVES = {"transpose", "reshape", "getrow", "getcol", "asformat", "diagonal", "copy"}
 _MOVES |= {f"to{name}" for name in ("csr", "csc", "coo", "lil", "dok", "dia", "bsr")}
@@ -30,13 +30,6 @@ _MOVES |= {f"to{name}" for name in ("csr", "csc", "coo", "lil", "dok", "dia", "b
 _UFUNCS = {"sqrt", "sin", "tan", "arcsin", "arctan", "sinh", "tanh", "arcsinh", "arctanh", "expm1", "log1p"}
 _OF_THE_PATTERN = {"indices", "indptr", "row", "col", "coords", "nnz", "size", "getnnz", "nonzero", "format"}
 _OF_THE_PATTERN |= {"has_sorted_indices", "has_canonical_format", "getformat"}
-
-
-def refusal(what: str = "This step") -> DerivativeLostError:
-    return DerivativeLostError(
-        f"{what} would drop the derivatives in a sparse matrix. The manual's page on SciPy lists what such a "
-        "matrix can do. If it is small, use its toarray()."
-    )
 
 
 def holds_ours(x: Any) -> bool:
@@ -58,7 +51,7 @@ def entries_of(x: Any) -> Entries:
     if x.format not in STORED:
         raise refusal(f"A write to the data of a {type(x).__name__}")
     data = unwrap(current(x.data))
-    return Entries(type(x), Entries(None, x, data).filled(np.ones(data.size)), data, may_repeat=True)
+    return Entries(type(x), Entries(None, x, data).filled(np.ones(data.size, bool)), data, may_repeat=True)
 
 
 def as_matrix(a: Entries) -> Any:
@@ -70,94 +63,38 @@ def plain_key(key: Any) -> Any:
     return map_leaves(lambda x: pin(unwrap(x)), key, Handle)
 
 
-def _is_old(kind: Any) -> bool:
-    return issubclass(kind, sparse.spmatrix)
-
-
-def _dense_result(a: Entries, value: Value) -> Any:
-    return like(value, np.broadcast_to(0.0, value.shape).view(np.matrix)) if _is_old(a.kind) else wrap(value)
-
-
-def _sum(left: Any, right: Any, sign: int) -> Any:
-    if sparse.issparse(left) and sparse.issparse(right):
-        b = entries_of(right)
-        return as_matrix(entries.added(entries_of(left), b if sign > 0 else b._replace(data=-b.data)))
-    matrix, other = (left, right) if sparse.issparse(left) else (right, left)
-    a, x = entries_of(matrix), as_value(other)
-    if x.ndim:
-        terms = (entries.as_dense(a), x)[:: 1 if matrix is left else -1]
-        return _dense_result(a, terms[0] + terms[1] if sign > 0 else terms[0] - terms[1])
-    if isinstance(x, Tracer) or x != 0:
-        raise NotImplementedError("adding a nonzero scalar to a sparse array is not supported")
-    return as_matrix(a if sign > 0 or matrix is left else a._replace(data=-a.data))
-
-
-def _matmul(left: Any, right: Any) -> Any:
-    if sparse.issparse(left) and sparse.issparse(right):
-        return as_matrix(entries.product(entries_of(left), entries_of(right)))
+def combined(name: str, left: Any, right: Any) -> Any:
+    """By the operator of this `name`, where one operand at least is sparse."""
     matrix, x = (left, right) if sparse.issparse(left) else (right, left)
-    if not holds_ours(matrix) and not isinstance(x, np.matrix):
-        return products.product(matrix, x, matrix_first=matrix is left)
-    a, value = entries_of(matrix), as_value(x)
-    model = np.zeros(value.shape).view(np.matrix if isinstance(x, np.matrix) else np.ndarray)
-    model = a.empty() @ model if matrix is left else model @ a.empty()
-    return like(entries.with_dense(a, value, is_first=matrix is left), model)
+    if not holds_ours(matrix) and not sparse.issparse(x) and not isinstance(x, np.matrix):
+        if name == "matmul" or (name == "mul" and sparse.isspmatrix(matrix) and as_value(x).ndim):
+            return products.product(matrix, x, matrix_first=matrix is left)
+    with unwatched():
+        result = OPERATORS[name](*(entries_of(x) if sparse.issparse(x) else x for x in (left, right)))
+        return as_matrix(result) if type(result) is Entries else result
 
 
-def _multiply(left: Any, right: Any) -> Any:
-    if sparse.issparse(left) and sparse.issparse(right):
-        return as_matrix(entries.multiplied(entries_of(left), entries_of(right)))
-    matrix, x = (left, right) if sparse.issparse(left) else (right, left)
-    a, factor = entries_of(matrix), unwrap(x)
-    return as_matrix(entries.scaled(a, factor) if np.ndim(peek(factor)) else a._replace(data=a.data * factor))
-
-
-def _star(left: Any, right: Any) -> Any:
-    is_scalar = any(not sparse.issparse(x) and not as_value(x).ndim for x in (left, right))
-    is_old = _is_old((left if sparse.issparse(left) else right).__class__)
-    return (_matmul if is_old and not is_scalar else _multiply)(left, right)
-
-
-def _divide(left: Any, right: Any) -> Any:
-    if not sparse.issparse(left) or sparse.issparse(right):
-        raise refusal("Division by a sparse matrix")
-    return _multiply(left, 1 / as_array(right) if as_value(right).ndim else 1.0 / right)
-
-
-def _power(matrix: Any, exponent: Any) -> Any:
-    if not _is_old(matrix.__class__):
-        return TrackedMatrix(entries_of(matrix)).power(exponent)
-    if (count := operator.index(exponent)) <= 0:
-        return entries_of(matrix).empty() ** count
-    return functools.reduce(_matmul, [matrix] * count).copy()
-
-
-# For any operands, of which one at least is sparse.
-ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
-    "add": functools.partial(_sum, sign=1),
-    "sub": functools.partial(_sum, sign=-1),
-    **{"matmul": _matmul, "mul": _star, "truediv": _divide, "pow": _power},
-}
+def is_in_place(name: str, matrix: Any, other: Any) -> bool:
+    """Whether SciPy changes the `matrix` itself for that operator's augmented assignment."""
+    if name in ("add", "sub"):
+        return matrix.format in ("lil", "dok")
+    return name in ("mul", "truediv") and not sparse.issparse(other) and not as_value(other).ndim
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if hasattr(other, "matvec"):  # a LinearOperator
             return NotImplemented
-        return ARITHMETIC[name](*((other, self) if reflected else (self, other)))
+        return combined(name, *((other, self) if reflected else (self, other)))
 
     return method
 
 
 def _in_place(name: str) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
-        if name in ("add", "sub"):
-            is_in_place = self.format in ("lil", "dok")
-        else:
-            is_in_place = not sparse.issparse(other) and not as_value(other).ndim
-        if not is_in_place:
+        if not is_in_place(name, self, other):
             return NotImplemented
-        result = ARITHMETIC[name](self, other)
+        result = combined(name, self, other)
         self._become(entries.as_kind(entries_of(result), self._kind))
         return self
 
@@ -165,23 +102,29 @@ def _in_place(name: str) -> Callable[[Any, Any], Any]:
 
 
 class TrackedMatrix:
-    """`isinstance` takes it for one of SciPy's class `_kind`. Its `_data` is a handle, which users may write to."""
+    """`isinstance` takes it for one of SciPy's class `_kind`.
+
+    Its `_data` is a handle, which users may write to. After a slice or the like it `_is_indirect` until it is
+    used: its pattern has the numbers of its entries in `_data`, so that a chain of slices is one gather.
+    """
 
     __class__ = property(lambda self: self._kind)
     __array_ufunc__ = None  # so that arrays leave their operators to us
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, a: Entries, data: Any = None) -> None:
+    def __init__(self, a: Entries, data: Any = None, is_indirect: bool = False) -> None:
         self._kind, self._pattern, self._may_repeat = a.kind, a.pattern, a.may_repeat
-        self._data, self._writes = wrap(a.data) if data is None else data, None
+        self._data, self._is_indirect = wrap(a.data) if data is None else data, is_indirect
+        self._writes: Writes | None = None
 
     def _entries(self) -> Entries:
-        if self._writes is None:
-            return Entries(self._kind, self._pattern, unwrap(current(self._data)), self._may_repeat)
-        result: Entries = self._writes.result()
-        if not is_recording():
-            TrackedMatrix.__init__(self, result)
-        return result
+        a = Entries(self._kind, self._pattern, unwrap(current(self._data)), self._may_repeat)
+        if self._writes is None and not self._is_indirect:
+            return a
+        a = self._writes.result() if self._writes else a._replace(data=entries.taken(a.data, a.pattern.data))
+        if not is_recording():  # which may be undone
+            TrackedMatrix.__init__(self, a)
+        return a
 
     def _become(self, a: Entries) -> None:
         _note_change(self)
@@ -192,16 +135,20 @@ class TrackedMatrix:
         return as_matrix(a._replace(data=as_value(function(wrap(a.data)))))
 
     def _moved(self, function: Callable[[Any], Any]) -> Any:
-        a = entries.distinct(self._entries())
-        if (result := function(numbers := a.numbered())) is numbers:
+        if self._is_indirect and self._writes is None:
+            values, numbers = unwrap(self._data), self._kind(self._pattern.copy())
+        else:
+            a = entries.distinct(self._entries())
+            values, numbers = a.data, a.numbered()
+        if (result := function(numbers)) is numbers:
             return self
         if not sparse.issparse(result):
-            return like(entries.taken(a.data, result), result)
-        new = entries.decoded(result, a.data)
-        is_a_view = result.format in STORED and np.may_share_memory(result.data, getattr(numbers, "data", 0))
-        if is_a_view and new.data is a.data and not self._may_repeat:
-            return TrackedMatrix(new, self._data)
-        return as_matrix(new._replace(data=copy(new.data)) if new.data is a.data else new)
+            return like(entries.taken(values, result), result)
+        new = Entries(type(result), entries.without_zeros(result), values)
+        if {self.format, result.format} <= STORED.keys() and np.may_share_memory(result.data, numbers.data):
+            if not (self._may_repeat or is_recording()) and np.array_equal(new.pattern.data, numbers.data):  # a view, as of T
+                return TrackedMatrix(new, self.data)
+        return TrackedMatrix(new, is_indirect=True)
 
     shape = property(lambda self: self._pattern.shape)
     ndim = property(lambda self: self._pattern.ndim)
@@ -213,6 +160,10 @@ class TrackedMatrix:
     def data(self) -> Any:
         if self.format not in STORED:
             raise refusal(f"The data of a {self._kind.__name__}")
+        if self._is_indirect or self._writes:
+            if is_recording():
+                running_trace().give_up("it reads the data of a sparse matrix that it may write to")  # type: ignore[union-attr]
+            self._entries()
         return self._data
 
     @data.setter
@@ -280,7 +231,7 @@ class TrackedMatrix:
     )
     __radd__, __rsub__, __rmul__, __rmatmul__ = (_operator(x, True) for x in ("add", "sub", "mul", "matmul"))
     __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ("add", "sub", "mul", "truediv"))
-    multiply = _multiply
+    multiply = _operator("multiply")
 
     def __neg__(self) -> Any:
         return self._with(operator.neg)
@@ -322,7 +273,7 @@ class TrackedMatrix:
         return wrap(entries.as_dense(self._entries()))
 
     def todense(self, order: str | None = None) -> Any:
-        return _dense_result(a := self._entries(), entries.as_dense(a))
+        return dense_result(a := self._entries(), entries.as_dense(a))
 
     def sum(self, axis: int | None = None) -> Any:
         a = self._entries()

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 from duals._adapt.runtime.calls import Adapted, itself
 from duals._adapt.runtime.protocols import leads_to_user, lookup
 from duals._array.handle import as_array, as_value
-from duals._scipy.sparse.matrix import ARITHMETIC
+from duals._scipy.sparse.matrix import combined
 
 
 def _function(operator: Any, name: str) -> Any:
@@ -25,7 +25,7 @@ def applied(A: Any, x: Any, adjoint: bool = False) -> Any:
     if not isinstance(A, LinearOperator):
         A = A if sparse.issparse(A) else as_array(np.asarray(A) if type(A) is np.matrix else A)
         A = A.T.conj() if adjoint else A
-        return ARITHMETIC["matmul"](A, x) if sparse.issparse(A) else A @ x
+        return combined("matmul", A, x) if sparse.issparse(A) else A @ x
     if function := _function(A, "rmatvec" if adjoint else "matvec"):
         return as_array(Adapted(function)(x)).reshape(A.shape[adjoint])
     if function := _function(A, "rmatmat" if adjoint else "matmat"):
