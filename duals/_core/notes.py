@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, Self
 
-from duals._tricks.callers import is_in_a_search, users_line
+from duals._tricks.callers import users_line
 
 
 class Doubt(NamedTuple):
@@ -42,7 +42,6 @@ class Notes:
     has_objects = False  # whether our numbers have gone into an array of objects
     has_labels = False  # whether this attempt itself has taken another library's array as a plain one
     has_restarted = False  # whether an attempt inside this one has learned how to run its function
-    has_searched = False  # whether a library's solver has left a doubt, which adapted code would have spared
     has_own_rules = False  # whether one of the user's rules has run, which may differ from differences
     has_stops = False  # whether stop_gradient has run
     nan_mode: str | None = None  # the mode that has made a NaN of finite values
@@ -109,7 +108,5 @@ def doubt(reason: Doubt, place: str = "") -> None:
     """The `place` is by default the line of the user's that is running."""
     for notes in listeners():
         places = notes.doubts.setdefault(reason, [])
-        if notes.setting.way == "first" and not notes.has_searched:
-            notes.has_searched = is_in_a_search()
         if (place := place or users_line()) not in places:
             places.append(place)

@@ -13,10 +13,11 @@ from collections.abc import Callable, Hashable, Iterable, Set
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeGuard, TypeVar
 
-from duals._core.notes import Notes, current
+from duals._core.notes import Doubt, Notes, current, doubt
 from duals._core.types import DType, Operand, Operands, Params, Result, Shape, Shaped
 from duals._tricks.allocator import keep_freed_memory
-from duals.errors import DualsTypeError, LeakedNumberError
+from duals._tricks.callers import is_in_a_solver
+from duals.errors import DerivativeLostError, DualsTypeError, LeakedNumberError
 
 if TYPE_CHECKING:
     from duals._core.operations import (
@@ -103,6 +104,8 @@ class Tag:
         raise NotImplementedError
 
     def constant(self, operation: Constant, operands: Operands, params: Params) -> Any:
+        if self.notes is not None and self.differentiates and is_in_a_solver():
+            _note_solver(self.notes)
         return operation(*self.primals(operands), **params)
 
     def control(self, operation: Control, operands: Operands, params: Params) -> Any:
@@ -164,6 +167,20 @@ class Tag:
         return tracer
 
 
+_SOLVER = Doubt(
+    "decision",
+    "a solver that duals does not follow decides on a number that carries a derivative",
+    "Call it from a function that has its source in a file.",
+)
+
+
+def _note_solver(notes: Notes) -> None:
+    """Its answer would have the slope of its steps, which may be none. Adapted code has its rule."""
+    if notes.setting.way != "adapted":
+        raise DerivativeLostError(f"The derivative would be lost, since {_SOLVER.what}. {_SOLVER.way_out}")
+    doubt(_SOLVER)
+
+
 class Watcher(Protocol):
     """Takes the steps of every tag that is made, and of every sweep, while it is `running.watcher`."""
 
@@ -206,7 +223,7 @@ def outermost_trace() -> Tag | None:
 
 
 def expect_large_passes() -> None:
-    """Those that `jit` makes while it compiles run once, and memory kept for more would only add to its peak."""
+    """Those that `jit` makes as it compiles run once, and memory kept for more would only add to its peak."""
     if not running.engine:
         keep_freed_memory()
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from duals._adapt.arrays.promotable import PromotableArray, find_model
 from duals._adapt.runtime import calls
@@ -23,8 +23,9 @@ from duals._core.types import Value
 from duals._loops.schedule import Unforeseen
 from duals._rules.constant import detach
 from duals._scipy.sparse.matrix import entries_of, holds_ours
-from duals._solvers.callbacks import Callback, Source, Values, aside, compiling
+from duals._solvers.callbacks import Callback, Values, aside, compiling
 from duals._solvers.sensitivities import without_a_slope
+from duals._solvers.sources import Source
 from duals.errors import ConvergenceError, DerivativeLostError
 
 Error = Callable[[], Exception]
@@ -83,7 +84,7 @@ class Call:
 
     def stripped(self, x: Any) -> Any:
         """`x` as the plain call would have it."""
-        return map_leaves(self._plain, x)
+        return self._plain(x) if sparse.issparse(x) else map_leaves(self._plain, x)
 
     def _plain(self, x: Any) -> Any:
         kind = type(x)
@@ -168,16 +169,14 @@ class Call:
 
     def unknown(self, x: Any, causes: Values, error: Error) -> Any:
         """A part of SciPy's result that depends on the `causes`, and whose derivative is not known."""
-
-        def leaf(x: Any) -> Any:
-            if isinstance(x, float | complex) or (type(x) is np.ndarray and x.dtype.kind in "fc"):
-                return wrap(without_a_slope(as_value(x), causes, error))
-            return Withheld(x, error) if callable(x) or sparse.issparse(x) else x
-
-        if isinstance(x, optimize.OptimizeResult):
-            x.update(map_leaves(leaf, dict(x)))
-            return x
-        return map_leaves(leaf, x)
+        if isinstance(x, dict):
+            x.update({key: self.unknown(item, causes, error) for key, item in x.items()})
+        elif isinstance(x, tuple | list):
+            items = [self.unknown(item, causes, error) for item in x]
+            return items if isinstance(x, list) else tuple.__new__(type(x), items)
+        elif isinstance(x, float | complex) or (type(x) is np.ndarray and x.dtype.kind in "fc"):
+            return wrap(without_a_slope(as_value(x), causes, error))
+        return Withheld(x, error) if callable(x) or sparse.issparse(x) else x
 
     def has_no_slope(self) -> Error:
         return lambda: DerivativeLostError(

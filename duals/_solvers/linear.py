@@ -22,7 +22,12 @@ from duals._solvers.sensitivities import pushed
 _MOST_ENTRIES = 1 << 26  # in all the factors that are kept, beyond which the oldest are found again if needed
 _SAMPLE, _LARGE = 64, 1000
 # On a mesh, these halve the size and the time of SuperLU's factors.
-_SYMMETRIC = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.1, "panel_size": 8, "options": {"SymmetricMode": True}}
+_SYMMETRIC = {
+    "permc_spec": "MMD_AT_PLUS_A",
+    "diag_pivot_thresh": 0.1,
+    "panel_size": 8,
+    "options": {"SymmetricMode": True},
+}
 
 
 def sparse_linalg() -> Any:

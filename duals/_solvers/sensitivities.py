@@ -11,12 +11,13 @@ from duals._core.operations import General, Linear, Rule, Traits
 from duals._core.tags import OUTSIDE, is_active
 from duals._core.types import Shape, Value
 from duals._modes.forward import Forward, ForwardTracer
-from duals._modes.tape import Sweep, Tape
+from duals._modes.tape import Sweep, Tape, Taped
 from duals._rules.indexing import index
 from duals._rules.products import chain_matmul
 from duals._rules.structure import concatenate, leading, reshaped, swapped
 from duals._solvers.callbacks import Function, Values
 from duals._transforms.vectors import entries, flattened, spans, unit_vectors
+from duals.errors import ConvergenceError
 
 DOUBLE = np.dtype(np.float64)
 _CHUNK = 256  # directions in one solve
@@ -73,27 +74,50 @@ def solver(evaluate: Rule, jvp: Rule, pullback: Rule | None = None, **traits: Un
         inputs, changes = [primals[at] for at in moving], [tangents[at] for at in moving]
         count = entries(inputs)
 
+        def along(seeds: Values) -> Value:
+            found = jvp(y, primals, placed(moving, seeds, len(primals)), **params)
+            return reshaped(found, (found.shape[0], y.size))
+
         def jacobian() -> Value:
             seeds = (unit_vectors(inputs, at, min(at + _CHUNK, count)) for at in range(0, count, _CHUNK))
-            rows = (jvp(y, primals, placed(moving, x, len(primals)), **params) for x in seeds)
-            return concatenate(*(reshaped(x, (x.shape[0], y.size)) for x in rows), axis=-2)
+            return concatenate(*map(along, seeds), axis=-2)
 
         def transpose(cotangent: Value, _: object) -> Values:
             lead = leading(cotangent, y.ndim)
-            if count > _ADJOINT_COST * math.prod(lead):
-                return pull(cotangent)  # type: ignore[no-any-return]
+            if pull and count > _ADJOINT_COST * math.prod(lead):
+                return pull(cotangent)
             product = chain_matmul(reshaped(cotangent, (*lead, 1, y.size)), swapped(jacobian()))
             return parts(reshaped(product, (*lead, count)), inputs)
 
         if not count or not y.size:
             return None
-        if (pull := pullback and pullback(y, primals, moving, **params)) is None:
-            return reshaped(chain_matmul(reshaped(flattened(changes), (1, count)), jacobian()), y.shape)
-        zeros = np.zeros(y.shape, y.dtype)  # to which alone a tape applies this map
-        return Linear(lambda *_: zeros, transpose, arity=None, name=f"{operation.name}.jvp")(*changes)
+        pull: Pull | None = pullback and pullback(y, primals, moving, **params)
+        if pull:
+            zeros = np.zeros(y.shape, y.dtype)  # to which alone a tape applies this map
+            return Linear(lambda *_: zeros, transpose, arity=None, name=f"{operation.name}.jvp")(*changes)
+        try:
+            rows = jacobian()
+        except ConvergenceError:
+            if count > _CHUNK or entries((found := _by_leaves(changes))[0]) > _CHUNK:
+                raise
+            changes, rows = found[0], along(found[1])
+        return reshaped(chain_matmul(reshaped(flattened(changes), (1, rows.shape[0])), rows), y.shape)
 
-    operation = General(evaluate, jvp, taped, is_solver=True, **traits)
+    operation = General(evaluate, jvp, taped, **traits)
+    operation.is_solver = True
     return operation
+
+
+def _by_leaves(taped: Values) -> tuple[list[Value], list[Value]]:
+    """The inputs of their tape, and the directions in which each entry of those moves them.
+
+    Operands may have a slope only together, as the limit and the parameter of an integrand 1 / √(p − x) do.
+    """
+    count = entries(list(taped))
+    seeds = zip((x.node for x in taped), unit_vectors(list(taped), 0, count), strict=True)
+    found = Sweep((count,)).run(seeds)
+    leaves = [Taped(taped[0].tag, np.zeros(node.shape, node.dtype), node) for node in found]
+    return leaves, parts(swapped(flattened(list(found.values()), (count,))), taped)
 
 
 def _nan(y: Value, primals: Values, tangents: Values, *, error: Callable[[], Exception]) -> Value:

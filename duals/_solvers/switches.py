@@ -14,12 +14,14 @@ import numpy as np
 from duals._core.operations import Operation
 from duals._core.tags import OUTSIDE, Tag, Tracer
 from duals._core.types import Operands, Params, Value
+from duals._loops.pruning import nothing, pruned
 from duals._loops.routine import Routine, Variable
+from duals._loops.schedule import Unforeseen
 from duals._rules import constant
 from duals._solvers.callbacks import Callback, Values
 
 INSIDE = 1e-9  # of a range: a switch this close to its end is at the end
-_NARROW, _EQUAL, _ROUNDING = 1e-7, 1e-6, 1e-12
+_NARROW, _EQUAL, _ROUNDING, _NUDGE = 1e-7, 1e-6, 1e-12, 1e-6
 
 _ORDERINGS = {constant.less, constant.less_equal, constant.greater, constant.greater_equal, constant.signbit}
 _STAIRS = {constant.floor, constant.ceil, constant.trunc, constant.rint, constant.sign, constant.floor_divide}
@@ -44,6 +46,7 @@ def has_switches(callback: Callback, moving: Iterable[int], with_kinks: bool = F
     if (routine := callback.routine) is None:
         return True
     places = set(moving)
+    routine = pruned(routine, routine.outputs, nothing)  # a test for an error decides nothing
     return _has_switches(routine, [at in places for at in range(len(routine.inputs))], with_kinks)
 
 
@@ -130,3 +133,22 @@ def first_jump(sample_at: Callable[[np.float64], Sample], mesh: Iterable[float])
                     stop, after = middle, sample
             start, first = stop, after
     return None
+
+
+def is_on_a_jump(callback: Callback, values: Values, moving: list[int]) -> bool:
+    """Whether the least change in its `moving` inputs brings one, as where a range ends at its present place."""
+
+    def nudged(at: int, size: Value) -> Value:
+        x = values[at]
+        weights = 2 + np.cos(at + 7 * np.arange(x.size)).reshape(x.shape)  # so that differences move too
+        return (x + size * _NUDGE * weights * np.where(x == 0, 1, x)).astype(x.dtype)
+
+    def sample(size: Value) -> Sample:
+        return sampled(
+            callback, [nudged(at, size) if at in moving else x for at, x in enumerate(values)], moving
+        )
+
+    try:
+        return first_jump(sample, [-1, 1]) is not None
+    except (ValueError, Unforeseen):  # one side is outside the function's domain
+        return False

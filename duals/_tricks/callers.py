@@ -7,7 +7,6 @@ A `depth` counts frames from the function that asks.
 
 import contextlib
 import functools
-import itertools
 import opcode
 import signal
 import sys
@@ -77,10 +76,27 @@ def users_line() -> str:
     return file and f"{file}, line {line}"
 
 
-def is_in_a_search() -> bool:
-    """Whether one of SciPy's searches is running for the innermost transform, and so deciding on its numbers."""
-    modules = itertools.takewhile(lambda module: module != _ATTEMPTS, map(module_of, outwards(1)))
-    return any(module.startswith(("scipy.optimize.", "scipy.integrate.")) for module in modules)
+def is_in_a_solver() -> bool:
+    """Whether one of SciPy's is running on the innermost transform's own numbers.
+
+    It converts any that its function returns. But if that only decides on them, nothing else would show.
+    """
+    if "scipy.optimize" not in sys.modules:  # which scipy.integrate imports
+        return False
+    frame, is_found = sys._getframe(1), False
+    while frame is not None and (module := frame.f_globals.get("__name__")) != _ATTEMPTS:
+        if (kind := _driving(module)) == "ours":
+            return False
+        frame, is_found = frame.f_back, is_found or kind == "theirs"  # type: ignore[assignment]
+    return is_found
+
+
+@functools.lru_cache(1024)
+def _driving(module: object) -> str:
+    if str(module).startswith(("duals._solvers.", "duals._scipy.calls", "duals._scipy.integrate.")):
+        return "ours"
+    is_theirs = str(module).startswith(("scipy.optimize.", "scipy.integrate."))
+    return "theirs" if is_theirs and module != "scipy.integrate._quadrature" else ""
 
 
 def level_outside(*filenames: str) -> int:

@@ -151,14 +151,14 @@ def test_closures_made_in_a_loop_compile():
     assert duals.jit_report(compiled).variants == 1
 
 
-def test_number_hidden_in_an_object_is_right_and_not_compiled():
+def test_a_number_on_an_object_is_an_input():
     def f(a):
         model = types.SimpleNamespace(a=a)
         return duals.root(lambda z: z * z - model.a, 1.0)
 
     compiled = duals.jit(duals.grad(f))
-    with pytest.warns(UserWarning, match="params"):
-        assert [compiled(4.0), compiled(16.0)] == pytest.approx([1 / 4, 1 / 8])
+    assert [compiled(4.0), compiled(16.0)] == pytest.approx([1 / 4, 1 / 8])
+    assert duals.jit_report(compiled).variants == 1
 
 
 def test_root_inside_a_residual():

@@ -173,12 +173,12 @@ def test_a_branch_at_one_point_is_no_cache(mode):
 @pytest.mark.parametrize(
     "solve",
     [
-        lambda p: optimize.brentq(lambda z: z * z - p, 0, 3),
-        lambda p: optimize.fsolve(lambda z: z * z - p, 1.0)[0],
-        lambda p: optimize.minimize(lambda z: (z[0] - p) ** 2, [0.0]).x[0],
+        lambda p: optimize.brute(lambda z: (z[0] - p) ** 2, [(0, 3)], finish=None),
+        lambda p: optimize.direct(lambda z: (z[0] - p) ** 2, [(0, 3)], maxfun=50).x[0],
+        lambda p: optimize.fmin_l_bfgs_b(lambda z: (z[0] - p) ** 2, [0.0], approx_grad=True)[0][0],
     ],
 )
-def test_a_solver_inside_f_names_root(solve):
+def test_a_solver_with_no_rule_names_root(solve):
     with pytest.raises(duals.DerivativeLostError, match=r"duals\.root"):
         duals.grad(solve)(2.0)
 

@@ -18,10 +18,11 @@ LAYERS = [
     ("_array",),
     ("_numbers", "reverse", "registry"),
     ("_adapt", "_tricks.unadapted"),
-    ("_scipy", "_tricks.scipy_conversions", "_tricks.decoys"),
     ("_transforms",),
     ("_native", "_tricks.trace_watch", "_tricks.caught_errors"),
     ("_control",),
+    ("_solvers",),
+    ("_scipy", "_tricks.scipy_conversions", "_tricks.decoys"),
     ("nn",),
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}

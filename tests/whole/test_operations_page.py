@@ -30,7 +30,7 @@ def listed(lead, names):
 
 def page():
     import duals
-    import duals._scipy.sparse
+    import duals._scipy.sparse.products
     from duals._core.tags import TABLE
 
     ours = duals.registry.operations()

@@ -47,7 +47,7 @@ def item(x: Any, key: Any, /) -> Any:
         return x[key] if type(key) is int else adopt([take(x, key)])
     if get := method(x, "__getitem__"):
         return get(key)
-    if issubclass(kind, dict) and not dict.__contains__(x, key) and (get := method(x, "__missing__")):
+    if issubclass(kind, dict) and (get := method(x, "__missing__")) and not dict.__contains__(x, key):
         return get(key) if kind.__getitem__ is dict.__getitem__ else x[key]
     if not _is_a_librarys(x):
         return x[key]

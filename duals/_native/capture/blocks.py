@@ -24,6 +24,8 @@ _F, _HELPER = "<function>", "<helper>"
 _SEE_THE_FRAME = {"locals", "vars", "dir", "eval", "exec"}
 _SEQUENCES = {"range", "zip", "enumerate", "reversed", "product", "ndindex", "pairwise", "count"}
 _SEQUENCES |= {"combinations", "permutations", "ndenumerate", "tqdm", "trange"}
+# SciPy's, which are done with their functions when they return.
+_SOLVERS = {"quad", "quad_vec", "dblquad", "odeint", "solve_ivp", "brentq", "newton", "fsolve", "root_scalar"}
 _CONSUMERS = {"sum", "fsum", "prod", "min", "max", "list", "tuple", "sorted", "fromiter", "any", "all"}
 _SPEAKERS = {"print", "warn", "debug", "info", "warning", "error", "log", "write", "flush", "update"}
 _SPEAKERS |= {"set_description", "set_postfix"}
@@ -296,6 +298,8 @@ def _is_simple(comprehension: Any) -> bool:
     """A closure in it would see a variable for each trip, where Python has one for all."""
     nodes = list(ast.walk(comprehension))[1:]
     consumed = [x.args[0] for x in nodes if isinstance(x, ast.Call) and _called(x) in _CONSUMERS and x.args]
+    calls = (x for x in nodes if isinstance(x, ast.Call) and _called(x) in _SOLVERS)
+    consumed += (x for call in calls for x in call.args if isinstance(x, ast.Lambda))
     closures = (x for x in nodes if isinstance(x, ast.Lambda | ast.NamedExpr | ast.GeneratorExp))
     parts = comprehension.generators
     # Each `for` gets a scope of its own, so none may use a name that it or a later one binds.

@@ -38,7 +38,8 @@ def _as_call(step: Step) -> Nodes:
     if operation.writes:
         args[0] = graph.add(_Fresh(), args[:1], args[0].shape, args[0].dtype)
     nodes = _called(graph, operation, args, step.params, step.y)
-    if operation.kind in ("general", "control") or operation.name == "opaque":
+    may_fail = operation.name == "opaque" or (operation.is_solver and operation.kind == "constant")
+    if operation.kind in ("general", "control") or may_fail:
         graph.checked += nodes if isinstance(nodes, tuple) else (nodes,)  # type: ignore[arg-type]
     return nodes
 

@@ -27,15 +27,16 @@ from duals._scipy.integrate.equations import TIME
 from duals._scipy.integrate.shifts import shifted, sizes
 from duals._scipy.integrate.solutions import as_doubles, result_like
 from duals._solvers import switches
-from duals._solvers.callbacks import Callback, Source, Values, aside, compiling, for_user
+from duals._solvers.callbacks import Callback, Values, aside, compiling, for_user
 from duals._solvers.sensitivities import DOUBLE, note_tolerance, placed, pushed, solver
+from duals._solvers.sources import Source
 from duals.errors import DerivativeLostError
 
 _GIVEN = 3  # operands before the parameters: the places of the results, the first mesh, and the guess on it
 _MORE_NODES = 10  # times the user's limit, for a derivative
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class _Problem:
     """``u' = rate(x, u, *parameters)`` and ``ends(u(a), u(b), *parameters) = 0``, with so many parameters."""
 

@@ -36,7 +36,7 @@ class Controls(NamedTuple):
 COUNT = len(Controls._fields)
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Equation:
     """``y' = callback(t, y, *parameters)``, for a state of this `shape` and so many parameters."""
 

@@ -18,10 +18,11 @@ from duals._rules.structure import converted, reshaped
 from duals._scipy.calls import Call, failure
 from duals._scipy.integrate.equations import COUNT, TIME, Controls
 from duals._scipy.integrate.solutions import Solution
-from duals._solvers.callbacks import Callback, Source, Values, aside, compiling, for_user
+from duals._solvers.callbacks import Callback, Values, aside, compiling, for_user
 from duals._solvers.drivers import everywhere
 from duals._solvers.root.implicit import implicit
 from duals._solvers.sensitivities import DOUBLE, pushed, without_a_slope
+from duals._solvers.sources import Source
 from duals.errors import SingularPointError
 
 _CROSSING = 0.01  # of the span, the furthest that the function's own slope may put its root

@@ -1,7 +1,10 @@
 """An integral between constant limits, as an operation. Its derivative is the integral of the derivative."""
 
-import contextlib
+from __future__ import annotations
+
+import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,16 +32,28 @@ _NOISE, _NEARLY = 1e-10, 100
 _FEW = 16  # parameters, which reverse mode takes one by one
 
 
-class Rule(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rule:
     """How to integrate a callback whose values have this `shape`."""
 
     name: str
     shape: Shape
     options: dict[str, Any]  # for SciPy
     is_still: tuple[bool, bool] = (True, True)  # whether each limit is a constant to the user too
-    parent: tuple[Callback, "Rule", int, list[int]] | None = (
-        None  # if it is a derivative: and of which parameters
-    )
+    parent: Parent | None = None
+
+
+class Parent(NamedTuple):
+    """The integral of which another is the derivative, by its `moving` inputs. It has so many parameters."""
+
+    callback: Callback
+    rule: Rule
+    parameters: int
+    moving: list[int]
+
+    @property
+    def may_jump(self) -> bool:
+        return switches.has_switches(self.callback, self.moving)
 
 
 def complaint(result: tuple[Any, ...], epsabs: float, epsrel: float) -> str | None:
@@ -51,9 +66,8 @@ def complaint(result: tuple[Any, ...], epsabs: float, epsrel: float) -> str | No
     return None if message is None or (is_good and "round" in message.lower()) else " ".join(message.split())
 
 
-def _by_scipy(
-    function: Any, a: Value, b: Value, epsabs: Value, epsrel: Value, wvar: Value, rule: Rule
-) -> Value:
+def _by_scipy(function: Callable[[float], Value], settings: Values, rule: Rule) -> Value:
+    a, b, epsabs, epsrel, wvar = settings
     options = rule.options | {"epsabs": float(epsabs), "epsrel": float(epsrel), "full_output": True}
     if rule.name == "quad_vec":
         results = [integrate.quad_vec(function, float(a), float(b), **options)]
@@ -68,34 +82,34 @@ def _by_scipy(
     return np.reshape([x[0] for x in results], rule.shape)[()]
 
 
-def _require_no_jump(
-    callback: Callback, rule: Rule, moving: list[int], settings: Values, parameters: Values
-) -> None:
-    nodes = set[float]()
-    _by_scipy(
-        lambda x: nodes.add(x) or callback.plain(np.float64(x), *parameters),
-        *settings,
-        rule._replace(parent=None),
-    )  # type: ignore[func-returns-value]
+def _require_no_jump(parent: Parent, settings: Values, parameters: Values) -> None:
+    (callback, rule, count, moving), (a, b), nodes = parent, settings[:2], set[float]()
 
-    def sample(x: Value) -> switches.Sample:
-        return switches.sampled(callback, [x, *parameters], moving)
+    def noting(x: float) -> Value:
+        nodes.add(x)
+        return callback.plain(np.float64(x), *parameters[:count])
 
-    step = (
-        switches.INSIDE
-        * np.ptp([x for x in (*settings[:2], *nodes) if np.isfinite(x)][:2])
-        * np.sign(settings[1] - settings[0])
+    _by_scipy(noting, settings, rule)
+    step = switches.INSIDE * np.ptp([x for x in (a, b, *nodes) if np.isfinite(x)][:2]) * np.sign(b - a)
+    ends = [
+        (x, is_still)
+        for x, is_still in zip((a + step, b - step), rule.is_still, strict=True)
+        if np.isfinite(x)
+    ]
+    mesh = sorted((nodes - {a, b}) | {x for x, _ in ends})
+    places = [
+        switches.first_jump(lambda x: switches.sampled(callback, [x, *parameters[:count]], moving), mesh)
+    ]
+    places += (
+        x
+        for x, is_still in ends
+        if is_still and switches.is_on_a_jump(callback, [x, *parameters[:count]], moving)
     )
-    for end, inwards, is_still in zip(settings, (step, -step), rule.is_still, strict=False):
-        nodes.discard(float(end))
-        for x in [end + inwards, end - inwards][: 1 + is_still] if np.isfinite(end) else ():
-            with contextlib.suppress(Exception):  # it may be outside the integrand's domain
-                sample(x)
-                nodes.add(x)
-    if (place := switches.first_jump(sample, sorted(nodes))) is not None:
+    for place in (x for x in places if x is not None):
         raise DerivativeLostError(
-            f"The integrand of {rule.name}{', or its slope,' * bool(rule.parent)} jumps at {place:.6g}, and that "
-            "place moves with what is being differentiated. Pass it in points=, or integrate each side by itself."
+            f"The integrand of {rule.name}{', or its slope,' * bool(rule.parent)} jumps at {place:.6g}, and "
+            "that place moves with what is being differentiated. Pass it in points=, or integrate each side "
+            "by itself."
         )
 
 
@@ -103,9 +117,9 @@ def _integral(*operands: Value, callback: Callback, rule: Rule) -> Value:
     operands = tuple(np.asarray(x)[()] for x in operands)
     settings, parameters = operands[:_SETTINGS], operands[_SETTINGS:]
     with aside():
-        if rule.parent and switches.has_switches(rule.parent[0], moving := rule.parent[3]):
-            quiet().run(_require_no_jump, *rule.parent[:2], moving, settings, parameters[: rule.parent[2]])
-        return quiet().run(_by_scipy, lambda x: callback.plain(np.float64(x), *parameters), *settings, rule)  # type: ignore[call-arg]
+        if rule.parent and rule.parent.may_jump and settings[0] != settings[1]:
+            quiet().run(_require_no_jump, rule.parent, settings, parameters)
+        return quiet().run(_by_scipy, lambda x: callback.plain(np.float64(x), *parameters), settings, rule)
 
 
 @driver
@@ -119,7 +133,7 @@ def _driver(
     callback: Callback,
     rule: Rule,
 ) -> Value:
-    if rule.options.get("weight") or (rule.parent and switches.has_switches(rule.parent[0], rule.parent[3])):
+    if rule.options.get("weight") or (rule.parent and rule.parent.may_jump):
         return None
     return kronrod.integral(callback, parameters, a, b, epsabs, epsrel, rule.shape)
 
@@ -127,14 +141,14 @@ def _driver(
 def _of_derivative(
     y: Value, primals: Values, moving: list[int], callback: Callback, rule: Rule, shape: Shape
 ) -> tuple[Values, Rule]:
-    """The settings and the rule. A derivative that is small beside the value `y` need only be good beside it."""
+    """The settings and the rule. A derivative that is small beside `y` need only be good beside it."""
     a, b, epsabs, epsrel, wvar = primals[:_SETTINGS]
     size = absolute(detach(y))
     size = amax(size, axes=tuple(range(-y.ndim, 0))) if y.ndim else size
     options = rule.options | {"limit": max(rule.options["limit"], _FEWEST_PANELS)}
-    parent = callback, rule, len(primals) - _SETTINGS, [1 + at - _SETTINGS for at in moving]
+    parent = Parent(callback, rule, len(primals) - _SETTINGS, [1 + at - _SETTINGS for at in moving])
     settings = a, b, maximum(maximum(epsabs, epsrel * size), 1e-200), epsrel, wvar
-    return settings, rule._replace(shape=shape, options=options, parent=parent)
+    return settings, dataclasses.replace(rule, shape=shape, options=options, parent=parent)
 
 
 def _jvp(y: Value, primals: Values, tangents: Values, *, callback: Callback, rule: Rule) -> Value:

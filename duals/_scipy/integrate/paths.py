@@ -1,7 +1,7 @@
 """An `Equation` on plain values, solved by SciPy's own steppers: forwards, and its adjoint backwards."""
 
 import bisect
-import contextlib
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -135,20 +135,13 @@ def require_no_jump(
     path.at(end)
     step = switches.INSIDE * (end - start)
     mesh = [start + step, *(t for t in path.mesh if (t - start - step) * (end - step - t) > 0), end - step]
-    places = [
-        switches.first_jump(
-            lambda t: switches.sampled(callback, [t, path.at(t), *parameters], [1, *by_parameters]), mesh
-        )
-    ]
-    for t in (t for t, is_still in zip((start, end), equation.is_still, strict=True) if is_still):
-        with contextlib.suppress(Exception):  # one side may be outside the function's domain
-            values = path.at(t), *parameters
-            places.append(
-                switches.first_jump(
-                    lambda t, values=values: switches.sampled(callback, [t, *values], by_parameters),
-                    [t - step, t + step],
-                )
-            )  # type: ignore[misc]
+
+    def values(t: Value) -> Values:
+        return [t, path.at(t), *parameters]
+
+    places = [switches.first_jump(lambda t: switches.sampled(callback, values(t), [1, *by_parameters]), mesh)]
+    ends = itertools.compress((mesh[0], mesh[-1]), equation.is_still)
+    places += (t for t in ends if switches.is_on_a_jump(callback, values(t), by_parameters))
     for place in (x for x in places if x is not None):
         raise DerivativeLostError(
             f"The function of {equation.name}{', or its slope,' * bool(equation.parent)} jumps at t = {place:.6g}, "

@@ -1,5 +1,6 @@
 """`quad` and its kin: their limits, break points and weights."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -26,9 +27,10 @@ from duals._scipy.calls import Call, NotCompiled, failure, with_a_callback
 from duals._scipy.integrate.integral import Rule, complaint, integral
 from duals._scipy.integrate.shifts import shifted
 from duals._solvers import switches
-from duals._solvers.callbacks import Callback, Source, Values, compiling, for_user
+from duals._solvers.callbacks import Callback, Values, compiling, for_user
 from duals._solvers.drivers import everywhere
 from duals._solvers.sensitivities import DOUBLE, note_tolerance
+from duals._solvers.sources import Source
 from duals.errors import DerivativeLostError
 
 _X = DOUBLE.type()
@@ -47,6 +49,11 @@ def _is_finite(x: Value) -> bool:
     return expect(isfinite(detach(x)), True)
 
 
+def _smoothed(f: Callable[[Value], Value], u: Value, a: Value, b: Value) -> Value:
+    """On [0, 1], in a variable that lingers at the ends, and so makes a square root there smooth."""
+    return f(a + (b - a) * (u * u * (3 - 2 * u))) * ((b - a) * (6 * u * (1 - u)))
+
+
 class _Integral:
     """Of ``callback(x, *parameters)`` times the call's weight."""
 
@@ -62,10 +69,8 @@ class _Integral:
     def _between(
         self, callback: Callback, a: Value, b: Value, *more: Value, weight: Any, still: Any = (True, True)
     ) -> Value:
-        rule = self._rule._replace(
-            options=self._rule.options | {"weight": weight} if self._weight else self._rule.options,
-            is_still=still,
-        )
+        options = self._rule.options | ({"weight": weight} if self._weight else {})
+        rule = dataclasses.replace(self._rule, options=options, is_still=still)
         settings = map(detach, (a, b, *self._tolerances, self._wvar))
         return integral(*settings, *self._parameters, *more, callback=callback, rule=rule)
 
@@ -101,7 +106,7 @@ class _Integral:
     def _substituted(self, a: Value, b: Value) -> Value:
         """Over a constant range, so that a singularity at an end stays where it is."""
         if _is_finite(a) and _is_finite(b):
-            callback = self._with("finite", lambda f, u, a, b: f(a + (b - a) * u) * (b - a), a, b)
+            callback = self._with("finite", _smoothed, a, b)
             return self._between(callback, _X, _X + 1, a, b, weight=None)
         end, limits = (a, (_X, b)) if _is_finite(a) else (b, (a, _X))
         return self._between(

@@ -26,7 +26,7 @@ def shifted(slope: Function, t: Value, y: Value, shift: Value, order: int | None
     for part, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
         between = shift * part
         rate = rate + weight * slope(
-            t + between if order > 1 else t, shifted(slope, t, y, between, order - 1)
+            t + between if order > 1 else detach(t), shifted(slope, t, y, between, order - 1)
         )
     return y + reshaped(shift, shift.shape + (1,) * (y.ndim - shift.ndim)) * rate
 

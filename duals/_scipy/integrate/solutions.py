@@ -14,13 +14,15 @@ from duals._core.tags import is_active, pin
 from duals._core.types import Value
 from duals._rules.constant import detach
 from duals._rules.indexing import gather, index
-from duals._rules.structure import concatenate, converted, expanded, imag, real, reshaped, swapped
+from duals._rules.piecewise import absolute
+from duals._rules.structure import concatenate, converted, expanded, imag, real, reshaped, swapped, where
 from duals._scipy.integrate.equations import TIME, Controls, Equation
 from duals._scipy.integrate.flow import flow
 from duals._scipy.integrate.shifts import shifted
 from duals._solvers import switches
-from duals._solvers.callbacks import Source, Values, compiling, for_user
+from duals._solvers.callbacks import Values, compiling, for_user
 from duals._solvers.sensitivities import DOUBLE
+from duals._solvers.sources import Source
 
 
 def as_doubles(x: Any) -> Value:
@@ -71,13 +73,11 @@ class Solution:
         atol = expanded(controls.atol, (states.size,))
         atol = reshaped(concatenate(*[atol] * (1 + states.is_complex), axis=-1), states.first.shape)
         self.controls = Controls(*map(detach, controls._replace(times=TIME, atol=atol)))
-        start = reshaped(self.controls.start, (1,))
-        self.first = reshaped(
-            self.moved(start, states.first, start - controls.start, is_ahead=True), states.first.shape
-        )
+        start = reshaped(controls.start, (1,))
+        self.first = self.moved(start, states.first, detach(start) - start)
 
-    def rates(self, times: Value, ys: Value, is_ahead: bool = False) -> Value:
-        """For a row of `ys` for each time. At a switch, they are those just before it, or just after."""
+    def rates(self, times: Value, ys: Value) -> Value:
+        """For a row of `ys` for each time. At a switch they are those just before it, or at the start, after."""
         callback = self.equation.callback
 
         def at(times: Value, ys: Value) -> Value:
@@ -90,12 +90,13 @@ class Solution:
 
         if not switches.has_switches(callback, range(2 + len(self.parameters)), with_kinks=True):
             return at(times, ys)
-        step = (1 if is_ahead else -1) * switches.INSIDE * (self.controls.bound - self.controls.start)
-        return at(times + step, ys + step * detach(at(times, ys)))
+        step = switches.INSIDE * (self.controls.bound - self.controls.start)
+        steps = where(absolute(detach(times) - self.controls.start) <= absolute(step), step, -step)
+        return at(times + steps, ys + reshaped(steps, (times.size, 1)) * detach(at(times, ys)))
 
-    def moved(self, times: Value, ys: Value, shifts: Value, is_ahead: bool = False) -> Value:
-        """The states `ys`, which are at the constant `times`, as they are a little later."""
-        return shifted(lambda times, ys: self.rates(times, ys, is_ahead), times, ys, shifts)
+    def moved(self, times: Value, ys: Value, shifts: Value) -> Value:
+        """The states `ys`, which are at these `times`, as they are a little later."""
+        return shifted(self.rates, times, ys, shifts)
 
     def at_constants(self, times: Value, known: Value = None, is_in_order: bool = True) -> Value:
         """A real row for each time. SciPy may have found them already."""

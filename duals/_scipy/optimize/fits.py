@@ -16,9 +16,10 @@ from duals._scipy.calls import Call, NotCompiled
 from duals._scipy.optimize.minima import limits, minimum
 from duals._scipy.optimize.searches import Arguments, Search, calling, real
 from duals._scipy.sparse.iterative import times
-from duals._solvers.callbacks import Source, Values, for_user
+from duals._solvers.callbacks import Values, for_user
 from duals._solvers.sensitivities import pushed
 from duals._solvers.slopes import Slopes, is_dense
+from duals._solvers.sources import Source
 from duals.errors import DerivativeLostError
 
 _MOST_ENTRIES = 1_000_000  # in a Jacobian that is worth finding in case it is used

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse
 
+from duals._adapt.arrays.promotable import find_model
 from duals._adapt.runtime.calls import Adapted
 from duals._array.handle import as_array, as_value
 from duals._core.conventions import quiet
@@ -15,11 +16,12 @@ from duals._rules.constant import detach
 from duals._rules.structure import expanded, reshaped, where
 from duals._scipy.calls import Call
 from duals._scipy.optimize.searches import Search, calling, real
-from duals._solvers.callbacks import Callback, Source, Values, aside
+from duals._solvers.callbacks import Callback, Values, aside
 from duals._solvers.linear import Factors
 from duals._solvers.root.implicit import root_of
 from duals._solvers.sensitivities import pulled
 from duals._solvers.slopes import Slopes, is_dense
+from duals._solvers.sources import Source
 from duals.errors import DerivativeLostError, SingularPointError
 
 _FLAT = 1e-200  # a curvature that lets any slope push an unknown to its bound
@@ -28,8 +30,11 @@ _TOUCHING = 1e-6  # relative, for a constraint
 
 def bounds(call: Call) -> Any:
     """The class `Bounds`, which converts its arguments."""
-    made = call.plainly()
-    made.lb, made.ub = (np.broadcast_to(as_array(call[name]), made.lb.shape) for name in ("lb", "ub"))
+    if find_model(call.given) is None:
+        return call.plainly()
+    given = {name: as_array(call[name]) for name in ("lb", "ub")}
+    made = call.plainly(**{name: np.zeros(x.shape) for name, x in given.items()})
+    made.lb, made.ub = (np.broadcast_to(x, made.lb.shape) for x in given.values())
     return made
 
 

@@ -12,10 +12,11 @@ from duals._rules.structure import reshaped
 from duals._scipy.calls import Call
 from duals._scipy.optimize import brackets
 from duals._scipy.optimize.searches import Search, calling, real
-from duals._solvers.callbacks import Source, Values
+from duals._solvers.callbacks import Values
 from duals._solvers.root import driver
 from duals._solvers.root.implicit import root_of
 from duals._solvers.slopes import Slopes, is_dense
+from duals._solvers.sources import Source
 
 _LIMITS = ("maxiter", "maxfev", "options")  # under which SciPy may fail where a driver would not
 _XTOL, _RTOL, _MOST_STEPS = 2e-12, 4 * np.finfo(float).eps, 100  # SciPy's, for a bracket

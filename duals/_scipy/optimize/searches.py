@@ -16,8 +16,9 @@ from duals._core.types import Value
 from duals._rules.constant import detach
 from duals._rules.structure import converted, reshaped
 from duals._scipy.calls import Call, NotCompiled, failure
-from duals._solvers.callbacks import Function, Source, Values, for_user
+from duals._solvers.callbacks import Function, Values, for_user
 from duals._solvers.sensitivities import DOUBLE
+from duals._solvers.sources import Source
 from duals.errors import DerivativeLostError
 
 _DERIVATIVES = ("jac", "fprime", "Dfun", "hess", "hessp")

@@ -17,9 +17,8 @@ def has_ours(things: Any) -> bool:
     """Whether they include one of our numbers, or a sparse matrix that holds any."""
     from duals._scipy.sparse.matrix import holds_ours
 
-    found: list[bool] = []
-    map_leaves(lambda x: found.append(holds_ours(x)) or x, things)  # type: ignore[func-returns-value]
-    return any(found) or find_model(resolved(things)) is not None
+    has_matrices = map_leaves(lambda x: None if holds_ours(x) else x, things, opens=()) is not things
+    return has_matrices or find_model(resolved(things)) is not None
 
 
 def operate(ufunc: Any, x: Any, other: Any, reflected: bool) -> Any:

@@ -94,6 +94,13 @@ def _power(a: Any, exponent: Any) -> Any:
 
 # By their names in `operator`, and the method `multiply`. One operand at least is sparse.
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"add": _add, "matmul": _matmul, "mul": _star, "multiply": _multiply, "truediv": _divide, "pow": _power},
+    **{
+        "add": _add,
+        "matmul": _matmul,
+        "mul": _star,
+        "multiply": _multiply,
+        "truediv": _divide,
+        "pow": _power,
+    },
     "sub": lambda left, right: _add(left, _negative(right)),
 }

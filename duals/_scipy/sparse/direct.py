@@ -17,8 +17,10 @@ from duals._scipy.sparse import entries
 from duals._scipy.sparse.arithmetic import refusal
 from duals._scipy.sparse.entries import Entries
 from duals._scipy.sparse.matrix import as_matrix, entries_of
-from duals._solvers.callbacks import HOLDERS, Values, compiling
+from duals._solvers.callbacks import Values, compiling
 from duals._solvers.linear import Direct, System, by_superlu, sparse_solve
+from duals._solvers.sensitivities import without_a_slope
+from duals._solvers.sources import HOLDERS
 from duals.errors import DerivativeLostError
 
 _COSTLY = 2000  # unknowns, from which a factorisation takes longer than compiling the steps around it
@@ -36,11 +38,6 @@ class _Stored(Direct):
         return entries.STORED[pattern.format]((values[0], pattern.indices, pattern.indptr), pattern.shape)
 
     def times(self, x: Value, *values: Value, transposed: bool) -> Value:
-        if self._options.get("incomplete"):
-            raise DerivativeLostError(
-                "An incomplete factorisation has no derivative by its matrix. It can be the preconditioner M of "
-                "an iterative solver. Otherwise use splu."
-            )
         return entries.times(self._entries._replace(data=values[0]), x, transposed)
 
     def when_singular(self, error: RuntimeError) -> None:
@@ -89,19 +86,30 @@ def _solved(system: System, data: Value, size: int, rhs: Any, trans: str = "N") 
     return wrap(functools.reduce(lambda x, step: step(x), steps, x))
 
 
+def _incomplete() -> DerivativeLostError:
+    return DerivativeLostError(
+        "An incomplete factorisation has no derivative by its matrix. It can be the preconditioner M of an "
+        "iterative solver. Otherwise use splu."
+    )
+
+
 class Factorised:
     """Stands for SciPy's `SuperLU`. Its factors are no function of the matrix, and are not to be had."""
 
     __class__ = property(lambda self: linalg.SuperLU)
 
     def __init__(self, A: Any, **options: Any) -> None:
-        a = _square(A)
+        a, self._is_incomplete = _square(A), "incomplete" in options
         self.shape, self._data, self._system = a.shape, wrap(a.data), _Stored(a, must_exist=True, **options)
         if not compiling():  # for the error
             self._system.factors(self._system.matrix(data := pin(detach(a.data))), [data])
 
     def solve(self, rhs: Any, trans: str = "N") -> Any:
-        return _solved(self._system, as_value(self._data), self.shape[0], rhs, trans)
+        data = as_value(self._data)
+        if not self._is_incomplete:
+            return _solved(self._system, data, self.shape[0], rhs, trans)
+        x = _solved(self._system, detach(data), self.shape[0], rhs, trans)
+        return x + wrap(without_a_slope(np.zeros((), x.dtype), [data], _incomplete))
 
     def __getattr__(self, name: str) -> Any:
         raise (

@@ -16,11 +16,12 @@ from duals._rules.indexing import index
 from duals._rules.structure import concatenate, reshaped, stack, sum_of_all
 from duals._scipy.calls import Call
 from duals._scipy.sparse.iterative import Operator, times
-from duals._solvers.callbacks import Source, Values, compiling
+from duals._solvers.callbacks import Values, compiling
 from duals._solvers.linear import Factors, System, sparse_solve
 from duals._solvers.root.implicit import implicit
 from duals._solvers.sensitivities import withhold
 from duals._solvers.slopes import is_singular
+from duals._solvers.sources import Source
 from duals.errors import DerivativeLostError, SingularPointError
 
 _REPEATED = 1e-12  # the relative gap below which ARPACK's vectors are an arbitrary basis
@@ -73,7 +74,9 @@ def _by_minres(A: Any, M: Any, w: Value, v: Value, right: Value) -> Value:
         A.shape, lambda x: shifted @ x + size * (weighted @ x) * weighted, dtype=v.dtype
     )
     y = np.array([linalg.minres(regular, b, rtol=_REPEATED / 100, maxiter=50 * len(v))[0] for b in right])
-    is_solved = np.linalg.norm((regular @ y.T).T - right, axis=1) <= 1e-6 * np.linalg.norm(right, axis=1)
+    is_solved = np.linalg.norm([regular @ x for x in y] - right, axis=1) <= 1e-6 * np.linalg.norm(
+        right, axis=1
+    )
     return np.where(is_solved[:, None], y, np.nan)
 
 

@@ -180,7 +180,9 @@ def with_dense(a: Entries, x: Value, is_first: bool) -> Value:
 
 
 def product(a: Entries, b: Entries) -> Entries:
-    kind, b = type(a.empty() @ b.empty()), as_kind(b, sparse.csr_array)
+    if a.shape[-1] != b.shape[0]:
+        raise ValueError(f"matmul: dimension mismatch between the shapes {a.shape} and {b.shape}")
+    kind, b = type(a.kind([[1.0]]) @ b.kind([[1.0]])), as_kind(b, sparse.csr_array)
     rows, inner = a.places()
     counts = np.diff(b.pattern.indptr)[inner]
     first = np.repeat(np.arange(len(inner)), counts)

@@ -15,10 +15,11 @@ from duals._rules.structure import converted, reshaped
 from duals._scipy.calls import Call, failure
 from duals._scipy.sparse.matrix import entries_of
 from duals._scipy.sparse.operators import applied
-from duals._solvers.callbacks import Source, Values, compiling, for_user
+from duals._solvers.callbacks import Values, compiling, for_user
 from duals._solvers.linear import System, sparse_solve
 from duals._solvers.root.implicit import implicit
 from duals._solvers.sensitivities import note_tolerance, pulled
+from duals._solvers.sources import Source
 from duals.errors import ConvergenceError
 
 _HERMITIAN = ("cg", "minres")

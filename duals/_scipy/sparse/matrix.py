@@ -19,7 +19,7 @@ from duals._scipy.sparse.arithmetic import OPERATORS, dense_result, refusal
 from duals._scipy.sparse.dense import like
 from duals._scipy.sparse.entries import STORED, Entries
 from duals._scipy.sparse.writes import Writes
-from duals._solvers.callbacks import HOLDERS
+from duals._solvers.sources import HOLDERS
 from duals._tricks import unadapted
 from duals._tricks.callers import unwatched
 from duals._tricks.classes import set_class
@@ -66,9 +66,9 @@ def plain_key(key: Any) -> Any:
 def combined(name: str, left: Any, right: Any) -> Any:
     """By the operator of this `name`, where one operand at least is sparse."""
     matrix, x = (left, right) if sparse.issparse(left) else (right, left)
-    if not holds_ours(matrix) and not sparse.issparse(x) and not isinstance(x, np.matrix):
-        if name == "matmul" or (name == "mul" and sparse.isspmatrix(matrix) and as_value(x).ndim):
-            return products.product(matrix, x, matrix_first=matrix is left)
+    is_simple = not holds_ours(matrix) and not sparse.issparse(x) and not isinstance(x, np.matrix)
+    if is_simple and (name == "matmul" or (name == "mul" and sparse.isspmatrix(matrix) and as_value(x).ndim)):
+        return products.product(matrix, x, matrix_first=matrix is left)
     with unwatched():
         result = OPERATORS[name](*(entries_of(x) if sparse.issparse(x) else x for x in (left, right)))
         return as_matrix(result) if type(result) is Entries else result
@@ -145,9 +145,10 @@ class TrackedMatrix:
         if not sparse.issparse(result):
             return like(entries.taken(values, result), result)
         new = Entries(type(result), entries.without_zeros(result), values)
-        if {self.format, result.format} <= STORED.keys() and np.may_share_memory(result.data, numbers.data):
-            if not (self._may_repeat or is_recording()) and np.array_equal(new.pattern.data, numbers.data):  # a view, as of T
-                return TrackedMatrix(new, self.data)
+        may_share = {self.format, result.format} <= STORED.keys() and not (self._may_repeat or is_recording())
+        is_a_view = may_share and np.may_share_memory(result.data, numbers.data)  # as T is
+        if is_a_view and np.array_equal(new.pattern.data, numbers.data):
+            return TrackedMatrix(new, self.data)
         return TrackedMatrix(new, is_indirect=True)
 
     shape = property(lambda self: self._pattern.shape)
@@ -256,7 +257,7 @@ class TrackedMatrix:
     __deepcopy__ = __copy__
 
     def dot(self, other: Any) -> Any:
-        return self * other if not sparse.issparse(other) and not as_value(other).ndim else self @ other
+        return combined("matmul" if sparse.issparse(other) or as_value(other).ndim else "mul", self, other)
 
     def power(self, n: Any, dtype: Any = None) -> Any:
         return (self if dtype is None else self.astype(dtype))._with(lambda data: data**n)
@@ -302,13 +303,21 @@ def _sorted(numbers: Any) -> Any:
     return numbers
 
 
-class _TrackedKeys(TrackedMatrix, dict):  # type: ignore[type-arg,misc]
-    """In the layout of the format DOK."""
-
-    __class__ = property(lambda self: self._kind)
+HOLDERS.add(TrackedMatrix)
 
 
-HOLDERS.update((TrackedMatrix, _TrackedKeys))
+@functools.cache
+def _in_layout_of(kind: Any) -> type:
+    """A class that an instance of SciPy's `kind` can take."""
+    while kind.__dictoffset__:
+        kind = kind.__base__
+    bases = (TrackedMatrix, kind) if kind in (dict, object) else (kind, TrackedMatrix)
+    HOLDERS.add(
+        made := type(kind)(
+            "TrackedMatrix", bases, {"__module__": __name__, "__class__": vars(TrackedMatrix)["__class__"]}
+        )
+    )
+    return made
 
 
 def _note_change(matrix: Any) -> None:
@@ -322,7 +331,7 @@ def promoted(matrix: Any) -> Any:
         _note_change(matrix)
         a = entries_of(matrix)
         vars(matrix).clear()
-        set_class(matrix, _TrackedKeys if isinstance(matrix, dict) else TrackedMatrix)
+        set_class(matrix, _in_layout_of(type(matrix)))
         TrackedMatrix.__init__(matrix, a)
         if session.call:
             session.call.tidyings.append(functools.partial(_demote, matrix))

@@ -17,8 +17,9 @@ from duals._core.types import Shape, Value
 from duals._core.wrapper import Function
 from duals._rules.constant import detach
 from duals._rules.structure import converted, reshaped
-from duals._solvers.callbacks import Callback, Source, Values, for_user
+from duals._solvers.callbacks import Callback, Values, for_user
 from duals._solvers.root.implicit import root_of
+from duals._solvers.sources import Source
 from duals._transforms.transformed import is_integer
 from duals.errors import ConvergenceError, DualsTypeError, DualsValueError
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._core.types import Shape, Value
-from duals._rules.constant import isfinite, logical_not
+from duals._rules.constant import floor, isfinite, logical_not
 from duals._rules.piecewise import absolute, maximum, minimum
 from duals._rules.powers import sqrt
 from duals._rules.structure import anywhere, reshaped, swapped, total, where
@@ -24,16 +24,16 @@ from duals._solvers.drivers import (
 from duals._solvers.slopes import dense_slope
 
 _MOST_TRIPS = 100
-# Each point is moved by this much of itself. Beside a pole, that changes the Jacobian, and beside a root not.
+# Each point is moved by 1 or 3 times this much of itself. Beside a simple root, the Jacobian is still steady.
 _NUDGE = 2.0**-32
 _SHORT, _STEADY, _REGULAR = 8 * _NUDGE, 1e-3, 1e10
 
 
 class _State(NamedTuple):
-    """Each field but the first has a row for each system."""
+    """Each field but the first two has a row for each system."""
 
     goes_on: Value
-    is_first: Value
+    turn: Value
     z: Value
     step: Value
     inverse: Value
@@ -53,7 +53,7 @@ def _all(mask: Value) -> Value:
 
 
 def _advanced(
-    callback: Callback, parameters: Any, shape: Shape, batch: Shape, floor: Value, at: _State
+    callback: Callback, parameters: Any, shape: Shape, batch: Shape, least: Value, at: _State
 ) -> _State:
     trial, is_bisected = at.z + at.length * at.step, np.False_
     if is_scalar := at.z.shape[1] == 1:
@@ -62,13 +62,15 @@ def _advanced(
         )
         is_bisected = is_outside & (absolute(at.step) > _STEADY**2 * absolute(at.z))
         trial = where(is_bisected, at.negative / 2 + at.positive / 2, trial)
-    trial = trial * (1 + _NUDGE)
+    trial = trial * (1 + _NUDGE * (1 + 2 * (at.turn - 2 * floor(at.turn / 2))))
     point = reshaped(trial, shape)
     r = reshaped(callback(point, *parameters), trial.shape)
     slope = dense_slope(lambda z: callback(z, *parameters), point, batch)
-    new, left, short = inverse(slope), times(at.inverse, r), _SHORT * absolute(trial) + floor
+    new, left, short = inverse(slope), times(at.inverse, r), _SHORT * absolute(trial) + least
     step, is_short = -times(new, r), _all(absolute(left) <= short)
-    is_better = at.is_first | is_short | is_bisected | (_norm(left) < (1 - 1e-4 * at.length) * _norm(at.step))
+    is_better = (
+        (at.turn == 0) | is_short | is_bisected | (_norm(left) < (1 - 1e-4 * at.length) * _norm(at.step))
+    )
     is_steady = size_of(total(at.inverse * swapped(slope), axes=(-1,)) - 1) < _STEADY
     is_regular = size_of(total(absolute(new * swapped(slope)), axes=(-1,))) < _REGULAR
     is_done = at.is_done | (is_better & is_steady & is_regular & _all(absolute(step) <= short))
@@ -76,7 +78,7 @@ def _advanced(
     step = where(moves, step, at.step)
     return _State(
         anywhere(logical_not(is_done)) & everywhere(isfinite(step)),
-        False,
+        at.turn + 1,
         where(moves, trial, at.z),
         step,
         where(reshaped(moves, (*moves.shape, 1)), new, at.inverse),
@@ -84,7 +86,7 @@ def _advanced(
         where(r <= 0, trial, at.negative) if is_scalar else at.negative,
         where(r > 0, trial, at.positive) if is_scalar else at.positive,
         is_done,
-        at.is_direct & (at.is_first | at.is_done | is_short | (_norm(left) <= _norm(at.step) / 2)),
+        at.is_direct & ((at.turn == 0) | at.is_done | is_short | (_norm(left) <= _norm(at.step) / 2)),
     )
 
 
@@ -97,15 +99,15 @@ def newton(
     z, column = reshaped(start, (systems, start.size // systems)), np.ones((systems, 1))
     if z.shape[1] > MOST_UNKNOWNS or start.dtype != np.float64:
         return None
-    floor = np.finfo(float).eps * absolute(reshaped(guess, z.shape))
+    least = np.finfo(float).eps * absolute(reshaped(guess, z.shape))
     zeros, nans = np.zeros((*z.shape, z.shape[1])), column * np.nan
-    first = _State(True, True, z, zeros[..., 0], zeros, column, nans, nans, column < 0, column > 0)
+    first = _State(True, 0.0, z, zeros[..., 0], zeros, column, nans, nans, column < 0, column > 0)
     last = iterated(
-        lambda at: _advanced(callback, parameters, start.shape, batch, floor, at), first, _MOST_TRIPS
+        lambda at: _advanced(callback, parameters, start.shape, batch, least, at), first, _MOST_TRIPS
     )
     found, is_sound = last.z + last.step, last.is_done if way == "search" else last.is_done & last.is_direct
     if way == "polish":
         is_sound = is_sound & (
-            size_of(found - z) <= _STEADY * maximum(size_of(found), size_of(floor) / 2e-16)
+            size_of(found - z) <= _STEADY * maximum(size_of(found), size_of(reshaped(guess, z.shape)))
         )
     return if_sound(is_sound, reshaped(found, start.shape))

@@ -205,8 +205,6 @@ def _attempt(
                 call.is_counted = False
             # What this run has done to the state stands, unless it is made again.
             _restart_without_counts(call, notes, None, getattr(call, "values", []))
-        if notes.has_searched and not call.has_iterator:
-            raise Restart(setting=setting._replace(way="adapted"))
         if call.caught is not None:
             _restart_if_it_may_help(call, notes, None, failure)
         if failure is not None and setting.way == "unadapted":  # it stands only if a plain call confirms it

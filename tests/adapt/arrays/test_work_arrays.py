@@ -182,7 +182,7 @@ VIEW = memoryview(WORK)
         lambda: SERIES.sum(),
         lambda: (2 * SERIES).sum(),
         lambda: np.nansum(SERIES),
-        lambda: (MATRIX @ np.ones(3)).sum(),
+        lambda: MATRIX.T.sum(),
         lambda: UNSEEN(),
         lambda: VIEW[0],
     ],

@@ -7,7 +7,7 @@ import operator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import integrate, linalg, special, stats
+from scipy import integrate, linalg, ndimage, special, stats
 
 from duals._adapt.substitutes.table import SUBSTITUTES
 
@@ -104,6 +104,14 @@ RULES = [call(y, *x) for y in (V, W, [0.5, 1], V[:1], M, Z) for x in ((), (np.cu
 RULES += [call(W, dx=0.3), call(SINGLE, axis=0), call(T, np.cumsum(T, 1), axis=1), call(V[:0]), call(0.5)]
 RULES += [call(W, Fixed([0.0, 1.0, 1.0, 2.0])), call(M, axis=2), call(np.tile(V, 2), x=np.arange(6.0) ** 2)]
 
+IMAGE, KERNEL = np.cos(np.arange(12.0)).reshape(4, 3), np.arange(1.0, 7).reshape(3, 2)
+FILTERS = [
+    call(IMAGE, KERNEL),
+    call(IMAGE.astype(np.float32), KERNEL, mode="constant", cval=0.5),
+    call(IMAGE, KERNEL[0], mode="wrap", origin=-1, axes=0),
+    call([1.0, 2.0, 4.0], [0.5, 1.5j], mode="nearest"),
+]
+
 SAMPLES = {
     **dict.fromkeys((f for f in vars(math).values() if id(f) in SUBSTITUTES), ONE),
     **dict.fromkeys((f for f in vars(cmath).values() if id(f) in SUBSTITUTES), COMPLEX),
@@ -174,6 +182,7 @@ SAMPLES = {
         call(n, x) for n in (0, 2, [0, 1, 3], -1, Fixed(0.5)) for x in (V, 0.5, SINGLE[0], -1.5)
     ],
     **dict.fromkeys((integrate.trapezoid, integrate.simpson), RULES),
+    **dict.fromkeys((ndimage.convolve, ndimage.correlate), FILTERS),
     **{getattr(stats.norm, name): POINTS for name in ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf")},
     **{getattr(stats.norm, name): [*POINTS, call(q=0.4)] for name in ("ppf", "isf")},
     **{

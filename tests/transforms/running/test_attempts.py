@@ -181,7 +181,7 @@ def test_a_caught_refusal_is_mended_or_raised(where, mode):
     for step in (
         lambda t: pickle.loads(pickle.dumps(t)),
         lambda t: {t: t}[t],
-        lambda t: optimize.brentq(lambda z: z - t, 0, 9),
+        lambda t: optimize.brute(lambda z: (z[0] - t) ** 2, [(0, 9)])[0],
     ):
         with pytest.raises(duals.DerivativeLostError):
             duals.grad(where(guarded(step)), mode=mode)(X)

@@ -63,7 +63,7 @@ def test_an_earlier_call_does_not_decide():
 
 def test_an_integer_that_compiled_code_refuses_is_no_count():
     with pytest.raises(duals.DerivativeLostError):
-        duals.grad(lambda p: p["a"] * integrate.quad(np.sin, 0, p["end"])[0])({"a": 1.0, "end": 2})
+        duals.grad(lambda p: p["a"] * integrate.tanhsinh(np.sin, 0, p["end"]).integral)({"a": 1.0, "end": 2})
 
 
 def test_a_count_alone_is_refused():

@@ -53,24 +53,13 @@ def test_the_tape_is_safe_from_changes_to_the_matrix():
     np.testing.assert_array_equal(duals.jacobian(f, mode="reverse")(WEIGHTS), 11 * DENSE)
 
 
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda a, x: a * x,
-        lambda a, x: x + a,
-        lambda a, x: a @ list(x),
-        lambda a, x: a * x[0],
-        lambda a, x: sparse.diags_array(x),
-    ],
-)
-def test_a_sparse_matrix_cannot_hold_derivatives(f):
-    with pytest.raises(duals.DerivativeLostError, match="A @ x"):
-        duals.jacobian(lambda x: f(sparse.csr_array(DENSE), x))(WEIGHTS)
+def test_a_list_of_numbers_is_a_vector():
+    np.testing.assert_array_equal(duals.jacobian(lambda x: sparse.csr_array(DENSE) @ list(x))(WEIGHTS), DENSE)
 
 
-def test_a_sparse_solve_is_refused():
-    with pytest.raises(duals.DerivativeLostError, match=r"np\.linalg\.solve"):
-        duals.jacobian(lambda x: sparse.linalg.spsolve(sparse.eye_array(3, format="csr"), x))(WEIGHTS)
+def test_a_sparse_result_is_refused():
+    with pytest.raises(duals.DerivativeLostError, match="toarray"):
+        duals.jacobian(sparse.diags_array)(WEIGHTS)
 
 
 def test_sparse_shapes_must_fit():
