@@ -197,7 +197,7 @@ class Sparsity(Tag):
         mask = None
         if operation.coupling == "product":
             constants = [x for x in operands if not self.owns(x)]
-            # The zeros of a vector that weighs cotangents are those of multipliers, which the next call lacks.
+            # The zeros of a vector that weighs cotangents are multipliers', which the next call may lack.
             is_swept = any(self.owns(x) and x.note.is_cotangent for x in operands)
             is_fixed = constants and not (is_swept and 1 in shape_of(constants[0])[-2:])
             mask = self._nonzeros(constants[0]) if is_fixed else _ANYTHING

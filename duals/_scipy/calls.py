@@ -1,4 +1,4 @@
-"""One call of one of SciPy's solvers from adapted code, and the parts of its result that have no derivative."""
+"""A call of one of SciPy's solvers from adapted code, and the parts of its result with no derivative."""
 
 from __future__ import annotations
 
@@ -137,8 +137,9 @@ class Call:
 
     def _has_no_rule(self) -> DerivativeLostError:
         return DerivativeLostError(
-            f"SciPy's {self.name} would drop the derivative. The manual's page on differentiating solvers lists "
-            "those that keep it. For a root, or a minimum as the root of a gradient, duals.root can run any solver."
+            f"SciPy's {self.name} would drop the derivative. The manual's page on differentiating solvers "
+            "lists those that keep it. For a root, or a minimum as the root of a gradient, duals.root can "
+            "run any solver."
         )
 
     def frozen(self, *dropped: str) -> Call:
@@ -181,8 +182,8 @@ class Call:
     def has_no_slope(self) -> Error:
         return lambda: DerivativeLostError(
             f"The derivative is not known. It may depend on a field in the result of {self.name} that tells "
-            "how the solver went, as hess_inv does, and is no function of the problem. Compute that from the solution, "
-            "or pass it through duals.stop_gradient."
+            "how the solver went, as hess_inv does, and is no function of the problem. Compute that from "
+            "the solution, or pass it through duals.stop_gradient."
         )
 
 
@@ -212,7 +213,7 @@ def with_a_callback(
 ) -> Any:
     """``differentiate(callback, parameters, plain)``, if there is anything to follow.
 
-    `plain` is the callback on the inputs alone for SciPy to call, or None if that needs the user's own function.
+    `plain` is the callback on the inputs alone, for SciPy to call; or None if that needs the user's own.
     """
     is_ours = any(x.has_our_numbers for x in (source, *others)) or find_model(call.given) is not None
     if not is_ours and not Source(call.name, source.apply, (call.get("events"),)).has_our_numbers:
@@ -261,7 +262,8 @@ class Withheld:
                 f"__{name}__"
                 for names in (
                     "array array_ufunc array_function call bool float int index len iter getitem contains",
-                    "neg abs eq ne lt le gt ge add radd sub rsub mul rmul truediv rtruediv pow matmul rmatmul",
+                    "neg abs eq ne lt le gt ge",
+                    "add radd sub rsub mul rmul truediv rtruediv pow matmul rmatmul",
                 )
                 for name in names.split()
             ),

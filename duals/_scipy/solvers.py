@@ -100,7 +100,7 @@ def _if_ours(formula: Any, as_usual: Function, f: Any, args: tuple[Any, ...], kw
 
 
 def _if_it_calls_back(as_usual: Function, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A solver with no rule may decide on our numbers, or return at once, and so lose their slope in silence."""
+    """A solver with no rule may only decide on our numbers, or return at once, and so hide their slope."""
     if isinstance(f, type) or not any(map(callable, (*args, *kwargs.values()))):
         return as_usual(*args, **kwargs)
     return _as_a_call(None, as_usual, f, args, kwargs)

@@ -91,7 +91,7 @@ class Callback:
 
 
 class Recorded(Callback):
-    """The `routine` takes the `constants` last. It keeps the errors of the `whole` one, but not its doubts."""
+    """The `routine` takes the `constants` last. It has the errors of the `whole` one, and no doubts."""
 
     routine: Routine
 

@@ -136,7 +136,7 @@ def first_jump(sample_at: Callable[[np.float64], Sample], mesh: Iterable[float])
 
 
 def is_on_a_jump(callback: Callback, values: Values, moving: list[int]) -> bool:
-    """Whether the least change in its `moving` inputs brings one, as where a range ends at its present place."""
+    """Whether the least change in its `moving` inputs brings one, as where a range ends right on it."""
 
     def nudged(at: int, size: Value) -> Value:
         x = values[at]

@@ -1,4 +1,4 @@
-"""`solve_bvp`. A derivative is the solution of twice as many equations, which SciPy finds on a mesh of its own.
+"""`solve_bvp`. A derivative solves twice as many equations, which SciPy does on a mesh of its own.
 
 The unknown parameters are further states, which do not change along the way.
 """
@@ -112,8 +112,9 @@ def _require_no_jump(rate: Callback, known: Any, parameters: Values, moving: lis
     )
     if place is not None:
         raise DerivativeLostError(
-            f"The function of solve_bvp, or its slope, jumps at x = {place:.6g}, and that place moves with what is "
-            "being differentiated. Solve for the two sides together, each in a variable from 0 to 1."
+            f"The function of solve_bvp, or its slope, jumps at x = {place:.6g}, and that place moves with "
+            "what is being differentiated. Solve for the two sides together, each in a variable from 0 to "
+            "1."
         )
 
 
@@ -228,7 +229,7 @@ class _Bvp:
         )
 
     def _problem(self, rate: Callback, own: Values, source: Source) -> tuple[_Problem, Values]:
-        """Both callbacks take all the parameters. The last two say how far the ends of the mesh have moved."""
+        """Both callbacks take all the parameters. The last two are the mesh's ends and their shifts."""
         call, (ends, others), count = (
             self._call,
             source.lifted([self._u, self._u], may_record=rate.routine is not None),

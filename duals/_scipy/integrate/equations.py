@@ -58,7 +58,7 @@ class Equation:
         return self.parent.users if self.parent else self
 
     def with_tangents(self, parameters: Values, tangents: Values, lead: Shape) -> Equation:
-        """The sensitivity equations. Their parameters are these, and then those `tangents` that are not None."""
+        """The sensitivity equations. Their parameters are these, and then the `tangents` but for None."""
         moving = tuple(at for at, t in enumerate(tangents) if t is not None)
         if (key := (moving, lead)) not in self._derived:
             shape = ((1 + math.prod(lead)) * self.shape[0], self.shape[1])

@@ -37,8 +37,8 @@ class Outcome(NamedTuple):
 
 def _untimed() -> SingularPointError:
     return SingularPointError(
-        "The time of an event has no derivative, since its function only touches zero there, or jumps over it. "
-        "Let it return a signed distance, such as y[0] - level."
+        "The time of an event has no derivative, since its function only touches zero there, or jumps over "
+        "it. Let it return a signed distance, such as y[0] - level."
     )
 
 

@@ -185,7 +185,8 @@ def _pulled_back(*operands: Value, callback: Callback, equation: Equation, movin
             return quiet().run(paths.pulled_back, equation, callback, y0, parameters, controls, jumps, atol)
     except Unforeseen as error:
         raise DerivativeLostError(
-            f"The adjoint of {equation.name} has met a case that its record does not cover: {error}. Use forward mode."
+            f"The adjoint of {equation.name} has met a case that its record does not cover: {error}. Use "
+            "forward mode."
         ) from None
 
 

@@ -144,9 +144,10 @@ def require_no_jump(
     places += (t for t in ends if switches.is_on_a_jump(callback, values(t), by_parameters))
     for place in (x for x in places if x is not None):
         raise DerivativeLostError(
-            f"The function of {equation.name}{', or its slope,' * bool(equation.parent)} jumps at t = {place:.6g}, "
-            "and that time moves with what is being differentiated. End the integration there, by its span or by "
-            "a terminal function in solve_ivp's events, and start a new one from that time and state."
+            f"The function of {equation.name}{', or its slope,' * bool(equation.parent)} jumps at t = "
+            f"{place:.6g}, and that time moves with what is being differentiated. End the integration there, "
+            "by its span or by a terminal function in solve_ivp's events, and start a new one from that "
+            "time and state."
         )
 
 
@@ -159,7 +160,7 @@ def pulled_back(
     jumps: Value,
     atol: Value,
 ) -> Value:
-    """``z' = adjoint(t, z, y, *parameters)`` from the last time to the start. At each time, `z` takes its jump.
+    """``z' = adjoint(t, z, y, *parameters)`` from the last time to the start, with a jump at each.
 
     The solution is kept in pieces of a bounded size. All but the last are found again from their first state.
     """

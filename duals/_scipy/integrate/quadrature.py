@@ -75,7 +75,7 @@ class _Integral:
         return integral(*settings, *self._parameters, *more, callback=callback, rule=rule)
 
     def _with(self, key: str, function: Callable[..., Value], *more: Value) -> Callback:
-        """A callback that takes `more` parameters last. ``function(f, x, *more)`` gets the present one as `f`."""
+        """A callback with `more` parameters: ``function(f, x, *more)``, where `f` is the present one."""
         callback, count = self._callback, len(self._parameters)
 
         def integrand(x: Value, *values: Value) -> Value:
@@ -114,7 +114,7 @@ class _Integral:
         )
 
     def _beyond(self, end: Value, other: Value, whole: Value) -> Value:
-        """From the value of `end` to `end` itself, with the integrand as it is just inside: Leibniz's rule."""
+        """From the value of `end` to `end` itself, by Leibniz's rule on the integrand just inside."""
         fixed = detach(end)
         width = other - fixed if _is_finite(other) else np.sign(other) * (absolute(fixed) + 1)
         step = width * _BESIDE + as_value(np.sign(wrap(width))) * absolute(fixed) * 1e-14
@@ -131,8 +131,9 @@ class _Integral:
             True,
         ):
             raise DerivativeLostError(
-                f"The integrand of {self._call.name} is singular at a limit that carries a derivative, and it also "
-                "has decisions, or cannot be recorded. Substitute a variable in which that limit is constant."
+                f"The integrand of {self._call.name} is singular at a limit that carries a derivative, and "
+                "it also has decisions, or cannot be recorded. Substitute a variable in which that limit is "
+                "constant."
             )
         return shifted(f, fixed + step, np.zeros(self._rule.shape), end - fixed)
 

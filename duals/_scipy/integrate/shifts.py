@@ -32,7 +32,7 @@ def shifted(slope: Function, t: Value, y: Value, shift: Value, order: int | None
 
 
 def sizes(values: Values, tangents: Values) -> Value:
-    """For each direction, its largest change relative to a value or to 1. Absolute tolerances scale with it."""
+    """Of each direction, relative to the values or to 1. Absolute tolerances scale with these."""
     largest: Value = np.zeros(directions(values, tangents))
     for x, t in zip(values, tangents, strict=True):
         if t is not None and x.size:

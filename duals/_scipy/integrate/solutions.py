@@ -77,7 +77,7 @@ class Solution:
         self.first = self.moved(start, states.first, detach(start) - start)
 
     def rates(self, times: Value, ys: Value) -> Value:
-        """For a row of `ys` for each time. At a switch they are those just before it, or at the start, after."""
+        """For a row of `ys` for each time. At a switch, those just before it; at the start, after."""
         callback = self.equation.callback
 
         def at(times: Value, ys: Value) -> Value:
@@ -118,7 +118,7 @@ class Solution:
         return self.moved(fixed, ys, times - fixed) if is_active(times) else ys
 
     def note_doubts(self, t: Value, y: Value) -> None:
-        """A tie on the way is over in an instant. One that lasts, as at an equilibrium, is there at the end."""
+        """A tie on the way is over at once. One that lasts, as at an equilibrium, is there at the end."""
         quiet().run(self.equation.callback.with_doubts, t, reshaped(y, self.first.shape), *self.parameters)
 
 

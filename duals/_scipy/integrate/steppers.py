@@ -1,4 +1,4 @@
-"""One attempt at a step, in operations that `jit` compiles: by an explicit Runge-Kutta method, or by Radau IIA."""
+"""One attempt at a step, for `jit` to compile: by an explicit Runge-Kutta method, or by Radau IIA."""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""SciPy's root finders and minimisers. SciPy finds the point, and `_solvers.root` gives it its derivatives."""
+"""SciPy's root finders and minimisers. SciPy finds the point, and `_solvers.root` its derivatives."""
 
 from collections.abc import Callable
 from typing import Any

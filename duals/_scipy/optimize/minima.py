@@ -1,4 +1,4 @@
-"""Minimisers. A minimum is a root of the gradient, or for an unknown that a bound holds, of its distance to that."""
+"""Minimisers. A minimum is a root of the gradient, or where a bound holds, of the distance to that."""
 
 import functools
 from typing import Any
@@ -80,8 +80,9 @@ def _curvatures(
     free = ~np.logical_or(*quiet().run(_sides, z, slope, curvature, low, high)).ravel()
     if not quiet().run(_is_positive, matrix[free][:, free]):
         raise SingularPointError(
-            "The Hessian is not positive definite where the minimiser has ended, so that point is a saddle, a kink "
-            "or one of many equal minima, and has no derivative. Start elsewhere, or remove redundant unknowns."
+            "The Hessian is not positive definite where the minimiser has ended, so that point is a saddle, "
+            "a kink or one of many equal minima, and has no derivative. Start elsewhere, or remove "
+            "redundant unknowns."
         )
     return curvature
 
@@ -156,8 +157,9 @@ def _require_no_active_constraint(call: Call, z: Value) -> None:
         value, (low, high) = np.asarray(call.stripped(value)), map(np.asarray, call.stripped(ends))
         if np.any(np.minimum(value - low, high - value) <= _TOUCHING * np.maximum(abs(value), 1)):
             raise DerivativeLostError(
-                "A constraint of minimize is active at the minimum, and duals differentiates only through active "
-                "bounds. Pass it in bounds, eliminate an unknown, or give its Lagrange conditions to duals.root."
+                "A constraint of minimize is active at the minimum, and duals differentiates only through "
+                "active bounds. Pass it in bounds, eliminate an unknown, or give its Lagrange conditions to "
+                "duals.root."
             )
 
 

@@ -1,4 +1,4 @@
-"""Running one of SciPy's searches: at once, or as a step of compiled code. And putting its result together."""
+"""Running one of SciPy's searches, at once or as a step of compiled code, and making its result."""
 
 import functools
 from collections.abc import Callable
@@ -93,7 +93,7 @@ _found = Constant(
 
 
 class Search:
-    """The call of a solver on the function of `source`, from the `start`. The solver takes slopes of this `degree`."""
+    """A solver's call on the function of `source`, from `start`. It takes slopes of this `degree`."""
 
     result: Any = None  # SciPy's, unless it is compiled
     point: Value
@@ -133,7 +133,7 @@ class Search:
         return lambda z, *_: callback(np.array(z, DOUBLE).reshape(shape)[()], *parameters)
 
     def finished(self, z: Value, fields: dict[Any, Callable[[], Value]], kind: type = np.ndarray) -> Any:
-        """The result, with the derivatives of the solution `z`, and of some `fields` by their names or places.
+        """The result, with the derivatives of the solution `z`, and of some `fields` by name or place.
 
         A compiled one is of this `kind`.
         """

@@ -1,4 +1,4 @@
-"""SciPy's operators on sparse matrices. Each operand or result is `Entries`, or else dense, as users hold it."""
+"""SciPy's operators on sparse matrices. An operand or a result is `Entries`, or else dense."""
 
 import functools
 import operator

@@ -29,8 +29,8 @@ _REPEATED = 1e-12  # the relative gap below which ARPACK's vectors are an arbitr
 
 def _repeated() -> SingularPointError:
     return SingularPointError(
-        "The derivative is NaN. If an eigenvalue from eigsh is repeated, its vector has no derivative, and it has "
-        "no second one. Break the symmetry, or use np.linalg.eigh on the dense matrix."
+        "The derivative is NaN. If an eigenvalue from eigsh is repeated, its vector has no derivative, and "
+        "it has no second one. Break the symmetry, or use np.linalg.eigh on the dense matrix."
     )
 
 

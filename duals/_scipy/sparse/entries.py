@@ -1,7 +1,7 @@
 """A sparse matrix as one vector of values on a constant pattern.
 
-SciPy does all the work on patterns, by acting on matrices whose entries are the *numbers* 1, 2, 3 and so on. Its
-result has the right class, shape and errors, and tells which value goes where. The values then move by
+SciPy does all the work on patterns, by acting on matrices whose entries are the *numbers* 1, 2, 3 and so on.
+Its result has the right class, shape and errors, and tells which value goes where. The values then move by
 ordinary operations, so no mode needs a rule. An entry whose value is zero stays, since its slope may not be.
 """
 

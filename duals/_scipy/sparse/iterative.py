@@ -1,4 +1,4 @@
-"""SciPy's Krylov solvers. The derivative is that of the root of A x − b, by further solves of the same kind."""
+"""SciPy's Krylov solvers. The derivative is that of the root of A x − b, by further such solves."""
 
 from collections.abc import Callable
 from typing import Any

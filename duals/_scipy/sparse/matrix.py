@@ -326,7 +326,7 @@ def _note_change(matrix: Any) -> None:
 
 
 def promoted(matrix: Any) -> Any:
-    """SciPy's `matrix`, which is about to take our numbers in place. It turns back when nothing needs them."""
+    """SciPy's `matrix`, about to take our numbers in place. It turns back when nothing needs them."""
     if not issubclass(type(matrix), TrackedMatrix):
         _note_change(matrix)
         a = entries_of(matrix)

@@ -1,4 +1,4 @@
-"""A `LinearOperator` on our numbers. SciPy's own methods convert to plain arrays, so this goes behind them."""
+"""A `LinearOperator` on our numbers. Its own methods convert to plain arrays, so this goes behind them."""
 
 import functools
 from typing import Any

@@ -1,4 +1,4 @@
-"""The usual course of `newton.py` as a loop for `jit`: the same steps, and a strict test of where they end."""
+"""The usual course of `newton.py` as a loop for `jit`: the same steps, and a strict test of their end."""
 
 import math
 from typing import Any, NamedTuple
@@ -94,7 +94,7 @@ def _advanced(
 def newton(
     start: Value, guess: Value, *parameters: Value, callback: Callback, batch: Shape, way: str, **_: Any
 ) -> Value:
-    """In a `way` other than "search", it must go straight to a root, which any other method would find too."""
+    """In a `way` other than "search", it must go straight to a root, which any method would find."""
     systems = math.prod(batch)
     z, column = reshaped(start, (systems, start.size // systems)), np.ones((systems, 1))
     if z.shape[1] > MOST_UNKNOWNS or start.dtype != np.float64:
