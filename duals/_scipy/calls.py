@@ -281,7 +281,7 @@ class NotCompiled(Withheld):
             compiling(),
         )
 
-    def _error(self) -> Exception:  # type: ignore[override]
+    def _error(self) -> Exception:
         (compiling() or self._trace).give_up(self._reason)  # type: ignore[union-attr]
         return DerivativeLostError(self._reason)
 

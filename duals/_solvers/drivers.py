@@ -41,7 +41,7 @@ def driver(function: Callable[..., Value]) -> Callable[..., Value]:
     return run
 
 
-def iterated(step: Callable[[State], State], state: State, most: int) -> State:
+def iterated(step: Callable[[State], State], state: State, most: Value) -> State:
     """``state = step(state)`` for as long as the first field of that named tuple is true."""
     kind: Any = type(state)
 

@@ -1,12 +1,11 @@
 """Large linear systems, as one operation. Sparse ones share a factorisation among all solves and modes."""
 
-import collections
 import math
 import threading
 import warnings
 import weakref
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -97,12 +96,13 @@ def _is_a_mesh(matrix: Any) -> bool:
 class Factors:
     """The LU factors of a CSC `matrix` that nothing else writes to. They are None if it is singular."""
 
-    _known: weakref.WeakValueDictionary[Hashable, "Factors"] = weakref.WeakValueDictionary()
-    _kept: collections.deque[weakref.ref["Factors"]] = collections.deque()  # noqa: RUF012
+    _known: ClassVar[weakref.WeakValueDictionary[Hashable, "Factors"]] = weakref.WeakValueDictionary()
+    _kept: ClassVar[list[weakref.ref["Factors"]]] = []
     _lock = threading.Lock()
 
     def __init__(self, matrix: Any, options: dict[str, Any]) -> None:
-        self.matrix, self._options, self._lu = matrix, options, None
+        self.matrix, self._options = matrix, options
+        self._lu: Any = None
         self.error: RuntimeError | None = None
 
     @classmethod
@@ -129,13 +129,12 @@ class Factors:
 
     def _make_room(self) -> None:
         with self._lock:
-            others = [x for x in (reference() for reference in self._kept) if x is not None and x._lu]
-            excess = sum(x._lu.nnz for x in others) - _MOST_ENTRIES  # type: ignore[attr-defined]
+            others = [x for reference in self._kept if (x := reference()) and x._lu]
+            excess = sum(x._lu.nnz for x in others) - _MOST_ENTRIES
             while excess > 0:
                 oldest = others.pop(0)
-                excess, oldest._lu = excess - oldest._lu.nnz, None  # type: ignore[attr-defined]
-            self._kept.clear()
-            self._kept.extend(map(weakref.ref, (*others, self)))
+                excess, oldest._lu = excess - oldest._lu.nnz, None
+            self._kept[:] = [weakref.ref(x) for x in (*others, self)]
 
     def solved(self, rows: Value, transposed: bool = False) -> Value:
         """NaN if the matrix is singular, but for rows of zeros."""

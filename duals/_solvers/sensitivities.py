@@ -10,6 +10,7 @@ from duals._core.notes import listeners
 from duals._core.operations import General, Linear, Rule, Traits
 from duals._core.tags import OUTSIDE, is_active
 from duals._core.types import Shape, Value
+from duals._loops.schedule import Unforeseen
 from duals._modes.forward import Forward, ForwardTracer
 from duals._modes.tape import Sweep, Tape, Taped
 from duals._rules.indexing import index
@@ -97,7 +98,7 @@ def solver(evaluate: Rule, jvp: Rule, pullback: Rule | None = None, **traits: Un
             return Linear(lambda *_: zeros, transpose, arity=None, name=f"{operation.name}.jvp")(*changes)
         try:
             rows = jacobian()
-        except ConvergenceError:
+        except (ConvergenceError, Unforeseen):
             if count > _CHUNK or entries((found := _by_leaves(changes))[0]) > _CHUNK:
                 raise
             changes, rows = found[0], along(found[1])

@@ -35,7 +35,7 @@ def _array(
         return None
     if not isinstance(x := packed(object), Handle):
         return None
-    x = x.A if x.__class__ is np.matrix else x
+    x = x.A if x.__class__ is np.matrix else x  # type: ignore[comparison-overlap]
     is_new = x is not object
     if is_new and order in "KA":
         order = "C"

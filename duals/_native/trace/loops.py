@@ -196,10 +196,8 @@ def driven(trace: "Trace", driver: Rule, operands: Operands, params: Params) -> 
         return None
     # Calls that differ only in a number, such as the end of a span, then share the code of their loops.
     numbers = (type(x) is np.float64 and np.isfinite(x) for x in operands)
-    operands = [
-        trace.traced(x, trace.node(x), False) if does else x
-        for x, does in zip(operands, numbers, strict=True)
-    ]
+    pairs = zip(operands, numbers, strict=True)
+    operands = tuple(trace.traced(x, trace.node(x), False) if does else x for x, does in pairs)
     before = trace.is_driving, trace.trust
     trace.is_driving, trace.trust = True, Trust(True, False, None)  # points on its way leave no doubts
     try:

@@ -96,10 +96,9 @@ class _Problem:
 
         if moving not in self._derived:
             u, singular = np.zeros(2 * width), self.options["S"]
-            options = self.options | {
-                "S": None if singular is None else linalg.block_diag(singular, singular)
-            }
-            options["max_nodes"] *= 1 if self.parent else _MORE_NODES
+            nodes = self.options["max_nodes"] * (1 if self.parent else _MORE_NODES)
+            singular = None if singular is None else linalg.block_diag(singular, singular)
+            options = self.options | {"S": singular, "max_nodes": nodes}
             callbacks = doubled(self.rate, 1, [TIME, u]), doubled(self.ends, 0, [u, u])
             self._derived[moving] = _Problem(*callbacks, len(values), options, self, moving)
         return self._derived[moving]

@@ -64,10 +64,16 @@ class Equation:
             shape = ((1 + math.prod(lead)) * self.shape[0], self.shape[1])
             function = with_tangents(self.callback, 1, self.count, moving, lead)
             models = [TIME, np.zeros(shape), *parameters, *(tangents[at] for at in moving)]
-            changes = {"shape": shape, "count": self.count + len(moving), "parent": self, "moving": moving}
-            callback = self.callback.derived(key, function, models)
+            callback, count = self.callback.derived(key, function, models), self.count + len(moving)
             self._derived[key] = dataclasses.replace(
-                self, callback=callback, path=None, _derived={}, **changes
+                self,
+                callback=callback,
+                shape=shape,
+                count=count,
+                parent=self,
+                moving=moving,
+                path=None,
+                _derived={},
             )
         return self._derived[key]
 

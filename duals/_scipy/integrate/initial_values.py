@@ -99,10 +99,9 @@ class _Ivp:
         equation = Equation(
             callback, states.first.shape, len(parameters), call.name, call["method"], is_still, keeps
         )
-        limits = (
-            _setting(call, *pair) for pair in (("rtol", 1e-3), ("max_step", np.inf), ("first_step", 0.0))
-        )
-        controls = Controls(self._start, self._bound, None, *limits, as_doubles(call.get("atol", 1e-6)))
+        rtol, atol = _setting(call, "rtol", 1e-3), as_doubles(call.get("atol", 1e-6))
+        max_step, first_step = _setting(call, "max_step", np.inf), _setting(call, "first_step", 0.0)
+        controls = Controls(self._start, self._bound, None, rtol, max_step, first_step, atol)
         return self._filled(result, Solution(equation, states, parameters, controls))
 
     def _times(self, result: Any, outcome: Outcome) -> Value:

@@ -77,8 +77,8 @@ def integral(
         is_good = everywhere(error <= maximum(epsabs, epsrel * size) / _SHARE + _ROUNDING * absolute(part))
         start, pairs = where(is_good, at.start + at.width, at.start), (at.start + at.width) / (2 * at.width)
         width = at.width * where(is_good, where(pairs == floor(pairs), 2.0, 1.0), 0.5)
-        sums = (where(is_good, old + new, old) for old, new in ((at.sum, part), (at.error, error)))
-        return _State((start < 1) & everywhere(isfinite(part)), start, width, *sums, size)
+        so_far, error = where(is_good, at.sum + part, at.sum), where(is_good, at.error + error, at.error)
+        return _State((start < 1) & everywhere(isfinite(part)), start, width, so_far, error, size)
 
     last = iterated(panel, _State(True, 0.0, 1.0, *[np.zeros(shape)] * 3), _MOST_PANELS)
     allowed = _SHARE * maximum(epsabs, epsrel * absolute(last.sum)) + _ROUNDING * last.size

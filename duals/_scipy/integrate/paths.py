@@ -1,6 +1,7 @@
 """An `Equation` on plain values, solved by SciPy's own steppers: forwards, and its adjoint backwards."""
 
 import bisect
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -195,9 +196,8 @@ def pulled_back(
                 times[waiting[-1]] if waiting and path.direction * (times[waiting[-1]] - start) > 0 else start
             )
             backwards = controls._replace(start=end, bound=stop, first_step=step, atol=atol)
-            stepper = _stepper(
-                equation, adjoint, slopes, lambda t, path=path: (path.at(t), *parameters), z, backwards
-            )  # type: ignore[misc]
+            operands = functools.partial(lambda path, t: (path.at(t), *parameters), path)
+            stepper = _stepper(equation, adjoint, slopes, operands, z, backwards)
             step = np.float64(0)
             while stepper.status == "running":
                 _step(equation, stepper)

@@ -126,7 +126,7 @@ class DenseOutput(integrate.OdeSolution):  # type: ignore[misc]
     """`theirs` is SciPy's own, unless the call is compiled."""
 
     def __init__(self, solution: Solution, theirs: Any, start: Any, end: Any) -> None:
-        vars(self).update(vars(theirs) if theirs else {})
+        self.__dict__.update(vars(theirs) if theirs else {})
         self._solution, self._theirs = solution, theirs
         is_forwards = wrap(solution.controls.bound >= solution.controls.start)
         self.t_min, self.t_max = np.where(is_forwards, start, end)[()], np.where(is_forwards, end, start)[()]

@@ -80,15 +80,14 @@ class _Fit:
     @property
     def has_a_jacobian(self) -> bool:
         """A robust loss scales SciPy's."""
-        return self.loss == "linear" and self.z.size * self.residuals.size <= _MOST_ENTRIES
+        return bool(self.loss == "linear" and self.z.size * self.residuals.size <= _MOST_ENTRIES)
 
     def finished(self) -> Any:
-        fields = {"cost": self.cost, "fun": lambda: self.residuals}
-        if (
-            self.call.name == "least_squares"
-            and self.has_a_jacobian
-            and is_dense((self.search.result or {}).get("jac", np.eye(0)))
-        ):
+        fields: dict[str, Callable[[], Value]] = {"cost": self.cost, "fun": lambda: self.residuals}
+        theirs = (
+            (self.search.result or {}).get("jac", np.eye(0)) if self.call.name == "least_squares" else None
+        )
+        if is_dense(theirs) and self.has_a_jacobian:
             fields["jac"] = lambda: as_value(self.jacobian())
         return self.search.finished(self.z, fields, optimize.OptimizeResult)
 

@@ -1,7 +1,7 @@
 """Running one of SciPy's searches, at once or as a step of compiled code, and making its result."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -132,7 +132,7 @@ class Search:
         shape = self.start.shape
         return lambda z, *_: callback(np.array(z, DOUBLE).reshape(shape)[()], *parameters)
 
-    def finished(self, z: Value, fields: dict[Any, Callable[[], Value]], kind: type = np.ndarray) -> Any:
+    def finished(self, z: Value, fields: Mapping[Any, Callable[[], Value]], kind: type = np.ndarray) -> Any:
         """The result, with the derivatives of the solution `z`, and of some `fields` by name or place.
 
         A compiled one is of this `kind`.
@@ -157,7 +157,7 @@ class Search:
             return x
         return self.call.unknown(x, [z], self.call.has_no_slope())
 
-    def _compiled(self, x: Any, fields: dict[Any, Callable[[], Value]], kind: type) -> Any:
+    def _compiled(self, x: Any, fields: Mapping[Any, Callable[[], Value]], kind: type) -> Any:
         name, absent = self.call.name, functools.partial(NotCompiled, self.call.name)
         x = as_number(x) if kind is float else x
         report = optimize.RootResults(x, absent("iterations"), absent("function_calls"), 0, absent("method"))

@@ -32,7 +32,7 @@ def operated(name: str, a: Any, b: Any) -> Any:
     """The operator with this `name` in `operator`, or NotImplemented where SciPy's own will do."""
     from scipy import sparse
 
-    from duals._scipy.sparse import matrix
+    from duals._scipy.sparse import arithmetic, matrix
 
     a, b = resolved((a, b))
     if any(hasattr(x, "rmatvec") for x in (a, b)):
@@ -42,7 +42,7 @@ def operated(name: str, a: Any, b: Any) -> Any:
     plain = name.removeprefix("i")
     if name != plain and sparse.issparse(a) and matrix.is_in_place(plain, a, b):
         return getattr(matrix.promoted(a), f"__{name}__")(b)
-    return matrix.combined(plain, a, b) if plain in matrix.OPERATORS else NotImplemented
+    return matrix.combined(plain, a, b) if plain in arithmetic.OPERATORS else NotImplemented
 
 
 def _on_operators(name: str, a: Any, b: Any) -> Any:

@@ -1,5 +1,6 @@
 """SciPy's constructors of sparse matrices, on our numbers."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -63,10 +64,9 @@ def _constructed(
         return _arranged(
             kind, arg1 if sparse.issparse(arg1) else as_array(arg1), shape=shape, dtype=dtype, **options
         )
-    data, *structure = arg1[0], *plain_key(arg1[1:])
-    if find_handle(data) is None or (
-        isinstance(data, Handle) and unwrap(data).dtype.kind in "iu" and not data.ndim
-    ):
+    data, structure = arg1[0], plain_key(arg1[1:])
+    is_a_length = isinstance(data, Handle) and unwrap(data).dtype.kind in "iu" and not unwrap(data).ndim
+    if find_handle(data) is None or is_a_length:
         return kind((plain_key(data), *structure), shape, dtype, copy, **options)
     if format not in STORED:
         return _arranged(
@@ -114,18 +114,16 @@ def _by_first_name(name: str, function: Callable[..., Any]) -> Callable[..., Any
 
 
 _FIRST_NAMES = {"diags": "diagonals", "diags_array": "diagonals", "spdiags": "data", "block_diag": "mats"}
-_FIRST_NAMES |= dict.fromkeys(("bmat", "block_array", "hstack", "vstack"), "blocks") | {
-    "tril": "A",
-    "triu": "A",
-}
+_FIRST_NAMES |= dict.fromkeys(("bmat", "block_array", "hstack", "vstack"), "blocks")
+_FIRST_NAMES |= dict.fromkeys(("tril", "triu"), "A")
+_FORMATS = (*STORED, "lil", "dok", "dia", "bsr")
 
 # Each takes the original first.
 BUILDERS: dict[str, Callable[..., Any]] = {
     **{name: _by_first_name(first, _arranged) for name, first in _FIRST_NAMES.items()},
-    **{f"{x}_{y}": _constructed for x in (*STORED, "lil", "dok", "dia", "bsr") for y in ("matrix", "array")},
-    **{"kron": _kron, "kronsum": _kronsum, "find": _find},
-    **dict.fromkeys(
-        ("issparse", "isspmatrix", *(f"isspmatrix_{x}" for x in (*STORED, "lil", "dok", "dia", "bsr"))),
-        lambda original, x: original(x),
-    ),
+    "kron": _kron,
+    "kronsum": _kronsum,
+    "find": _find,
 }
+BUILDERS |= {f"{x}_{y}": _constructed for x in _FORMATS for y in ("matrix", "array")}
+BUILDERS |= dict.fromkeys(("issparse", "isspmatrix", *(f"isspmatrix_{x}" for x in _FORMATS)), operator.call)

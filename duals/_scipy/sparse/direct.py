@@ -1,7 +1,5 @@
 """SciPy's sparse direct solvers, on our numbers."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -80,10 +78,12 @@ def _solved(system: System, data: Value, size: int, rhs: Any, trans: str = "N") 
         raise ValueError(f"matrix - rhs dimension mismatch ({(size, size)} - {b.shape})")
     if trans not in ("N", "T", "H"):
         raise ValueError("trans must be N, T, or H")
-    steps: list[Callable[[Value], Value]] = [swapped] * (b.ndim == 2) + [conjugated] * (trans == "H")
-    b = functools.reduce(lambda x, step: step(x), steps, b)
-    x = sparse_solve(b, data, system=system, transposed=trans != "N")
-    return wrap(functools.reduce(lambda x, step: step(x), steps, x))
+
+    def turned(x: Value) -> Value:
+        x = swapped(x) if x.ndim == 2 else x
+        return conjugated(x) if trans == "H" else x
+
+    return wrap(turned(sparse_solve(turned(b), data, system=system, transposed=trans != "N")))
 
 
 def _incomplete() -> DerivativeLostError:

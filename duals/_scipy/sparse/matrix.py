@@ -312,11 +312,9 @@ def _in_layout_of(kind: Any) -> type:
     while kind.__dictoffset__:
         kind = kind.__base__
     bases = (TrackedMatrix, kind) if kind in (dict, object) else (kind, TrackedMatrix)
-    HOLDERS.add(
-        made := type(kind)(
-            "TrackedMatrix", bases, {"__module__": __name__, "__class__": vars(TrackedMatrix)["__class__"]}
-        )
-    )
+    members = {"__module__": __name__, "__class__": vars(TrackedMatrix)["__class__"]}
+    made: type = type(kind)("TrackedMatrix", bases, members)
+    HOLDERS.add(made)
     return made
 
 
@@ -331,7 +329,8 @@ def promoted(matrix: Any) -> Any:
         _note_change(matrix)
         a = entries_of(matrix)
         vars(matrix).clear()
-        set_class(matrix, _in_layout_of(type(matrix)))
+        kind: Any = type(matrix)
+        set_class(matrix, _in_layout_of(kind))
         TrackedMatrix.__init__(matrix, a)
         if session.call:
             session.call.tidyings.append(functools.partial(_demote, matrix))

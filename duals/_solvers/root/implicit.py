@@ -105,18 +105,16 @@ def root_of(
 ) -> Value:
     """Of ``callback(z, *parameters)``, with its derivatives. The `guess` hints at the units."""
     systems, slope, fixed = math.prod(batch), Slopes(callback, 0, batch), list(map(detach, parameters))
-    options = {"callback": callback, "batch": batch, "way": way, "slope": slope}
     is_large = systems == 1 and start.size > MOST_DENSE
     if batch:
         batches.refuse_mixing(batches.pushing(flat(lambda z: callback(z, *fixed)), [start]), [start], batch)
     if callback.routine:
-        z = _search(start, guess, *fixed, **options)
+        z = _search(start, guess, *fixed, callback=callback, batch=batch, way=way, slope=slope)
         matrix = None if is_large else dense_slope(lambda z: callback(z, *fixed), z, batch)
         system = _Linearised(slope)
     else:
-        z, last = quiet().run(
-            _found, np.asarray(pin(start)), pin(guess), list(map(pin, fixed)), *options.values()
-        )
+        plain = np.asarray(pin(start)), pin(guess), list(map(pin, fixed))
+        z, last = quiet().run(_found, *plain, callback, batch, way, slope)
         matrix = last.slope if slopes.is_dense(last.slope) else None
         system = _Linearised(lambda *_: last.slope)  # which keeps the factors of the last step alive
 

@@ -259,9 +259,7 @@ def test_compiled_code_has_the_first_and_last_steps_and_leaves_the_others_to_pyt
 def test_odeint_with_moving_and_repeated_times():
     def f(p):
         times = p[3] * np.array([0, 0, 0.5, 0.5, 2])
-        y, report = odeint(
-            lambda y, t, *q: decay(t, y, *q), p[0], times, tuple(p[1:3]), full_output=True, **TIGHT
-        )
+        y, _ = odeint(lambda y, t, *q: decay(t, y, *q), p[0], times, tuple(p[1:3]), full_output=True, **TIGHT)
         return y[:, 0]
 
     def exact(p):
@@ -551,7 +549,9 @@ def test_a_tie_that_lasts_is_not_missed():
 
 def test_the_witness_allows_for_a_loose_tolerance():
     def f(p):
-        return solve_ivp(predation, (0, 15), [1.0, 1.0], args=p[:2]).y[0, -1] + (p[2] if p[2] != 0 else p[2])
+        return solve_ivp(predation, (0, 15), [1.0, 1.0], args=p[:2]).y[0, -1] + (
+            p[2] if p[2] != 0 else p[2] * 1
+        )
 
     assert duals.grad(f)(np.array([1.5, 3.0, 0.0]))[2] == 1
 
