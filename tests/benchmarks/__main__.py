@@ -9,13 +9,15 @@ import argparse
 import sys
 import warnings
 
-from tests.benchmarks import costs, loops, models, races, sparse
+from tests.benchmarks import costs, implicit, loops, models, races, sparse
 
 SECTIONS = {
     "compiled": races.compiled,
     "plain": races.plain,
     "loops": loops.whole_programs,
     "gradbench": loops.gradbench_problems,
+    "solvers": loops.solver_programs,
+    "implicit": implicit.ratios,
     "trips": loops.by_trips,
     "scalars": costs.scalars,
     "memory": costs.memory,
@@ -33,10 +35,16 @@ def main():
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default, all")
     parser.add_argument("--chart", help="where to save the chart of the compiled section")
     parser.add_argument(
-        "--only", nargs="+", choices=loops.EVERY, metavar="PROGRAM", help="the rows of loops and gradbench"
+        "--only",
+        nargs="+",
+        choices=loops.EVERY,
+        metavar="PROGRAM",
+        help="the rows of loops, gradbench and solvers",
     )
     options = parser.parse_args()
-    arguments = {"compiled": [options.chart], "loops": [options.only], "gradbench": [options.only]}
+    arguments = {"compiled": [options.chart]} | dict.fromkeys(
+        ("loops", "gradbench", "solvers"), (options.only,)
+    )
     warnings.simplefilter("ignore")
     warnings.filterwarnings("error", "duals.jit runs")
     missed = False

@@ -11,6 +11,7 @@ class Case(NamedTuple):
     derive: Callable  # builds the function of `args` that duals.jit gets
     peers: dict  # by name, a function that builds the same
     rtol: float = 1e-8
+    allowance: float = 1  # the multiple of the peer's time that counts as level, if it is made for this case
 
 
 def x64():

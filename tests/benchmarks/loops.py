@@ -1,4 +1,4 @@
-"""Whole programs with Python's own loops, beside their peers. Each entrant gets a process of its own."""
+"""Whole programs with loops or SciPy's solvers, beside their peers. Each entrant has a process of its own."""
 
 import importlib
 import math
@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 
 import duals
-from tests.benchmarks import gradbench, programs
+from tests.benchmarks import gradbench, programs, solvers
 from tests.benchmarks.cases import jax_jit
 from tests.benchmarks.timing import best_times, geometric_mean, row
 
-EVERY = programs.LOOPS | gradbench.LOOPS
+EVERY = programs.LOOPS | gradbench.LOOPS | solvers.SOLVERS
 PATIENCE = 120  # seconds for one entrant
 
 
@@ -42,9 +42,9 @@ def _megabytes(field):
 def _load_compiler(entrant):
     if entrant == "duals":
         duals.jit(duals.grad(np.sin))(1.0)
-    elif entrant == "jax":
+    if entrant in ("jax", "diffrax"):
         jax_jit(lambda x: x + 1)(1.0)
-    elif entrant == "casadi":
+    if entrant in ("casadi", "diffrax"):
         importlib.import_module(entrant)
 
 
@@ -69,38 +69,46 @@ def _in_a_process(name, entrant):
             raise TimeoutError(f"{entrant} gave no answer in {PATIENCE} s") from None
 
 
-def _race(name):
+def _race(name, case):
     """Our result, and the name and the result of the fastest peer. Every peer must give our answer."""
-    case, ours = EVERY[name](), _in_a_process(name, "duals")
+    ours = _in_a_process(name, "duals")
     peers = {peer: _in_a_process(name, peer) for peer in case.peers}
     for answer, *_ in peers.values():
         np.testing.assert_allclose(ours.answer, answer, 0, case.rtol * abs(answer).max(), equal_nan=False)
     return ours, *min(peers.items(), key=lambda item: item[1].time)
 
 
-def _table(names, only, mean_limit):
+def _table(names, only, mean_limit, memory_factor=1):
     heads = "duals, ms", "Peer, ms", "Ratio", "First call, s", "Peer's, s", "Memory, MB", "Peer's, MB"
     row("Program", "Peer", *heads, head=True)
-    ratios, firsts, memories, failures = {}, {}, {}, {}
+    ratios, firsts, memories, failures, allowances = {}, {}, {}, {}, {}
     for name in (name for name in names if not only or name in only):
         try:
-            ours, peer, theirs = _race(name)
+            case = EVERY[name]()
+            ours, peer, theirs = _race(name, case)
         except Exception as error:  # the other rows are still worth having
             failures[name] = error
             row(name, "failed", *[math.nan] * len(heads))
             continue
-        ratios[name] = ours.time / theirs.time
+        if case.allowance != 1:
+            allowances[name] = case.allowance
+        ratio = ours.time / theirs.time
+        ratios[name] = ratio / case.allowance
         firsts[name] = ours.first / max(1, theirs.first)
-        memories[name] = ours.memory / max(50, theirs.memory)
+        memories[name] = ours.memory / max(50, memory_factor * theirs.memory)
         times = ours.time * 1e3, theirs.time * 1e3
-        row(name, peer, *times, ratios[name], ours.first, theirs.first, ours.memory, theirs.memory)
+        row(name, peer, *times, ratio, ours.first, theirs.first, ours.memory, theirs.memory)
     for name, error in failures.items():
         print(f"\n{name} failed with {error!r}")
+    if allowances:
+        listed = ", ".join(f"{allowance} for {name}" for name, allowance in allowances.items())
+        print(f"\nThe targets take each ratio over its allowance: {listed}.")
+    multiple = "" if memory_factor == 1 else f"{memory_factor} times "
     targets = [("the number of failures", len(failures), 0)]
     for what, values in (
         ("time over the peer's", ratios),
         ("first call over the greater of 1 s and the peer's", firsts),
-        ("memory over the greater of 50 MB and the peer's", memories),
+        (f"memory over the greater of 50 MB and {multiple}the peer's", memories),
     ):
         worst = max(values.values(), default=0)
         targets += [
@@ -117,6 +125,10 @@ def whole_programs(only=None):
 
 def gradbench_problems(only=None):
     return _table(gradbench.LOOPS, only, 0.5)
+
+
+def solver_programs(only=None):
+    return _table(solvers.SOLVERS, only, 0.6, memory_factor=1.5)
 
 
 def _euler(x, p, steps):
