@@ -13,16 +13,18 @@ nav:
       - NumPy: numpy.md
       - Linear algebra: linear-algebra.md
       - SciPy's functions: scipy.md
+      - Differentiating solvers: through-solvers.md
+      - Sparse matrices: sparse-matrices.md
       - Adapted code: adapt.md
       - Your own operations: own-operations.md
       - Types: types.md
   - Derivatives:
-      - SciPy's solvers: solvers.md
+      - For SciPy's solvers: solvers.md
       - Uncertainties: uncertainties.md
       - jit: jit.md
       - Loops: loops.md
       - Reverse mode: reverse-mode.md
-      - Sparse: sparse.md
+      - Sparse derivatives: sparse.md
       - Batches: batches.md
       - High order: high-order.md
       - Roots: implicit.md

@@ -27,14 +27,18 @@ def same_bits(a: Value, b: Value) -> bool:
     return bool(np.array_equal(a[*part, ...].view(bits), b[*part, ...].view(bits)))
 
 
+class _Frozen(bytes):
+    """Plain bytes would not tell, since NumPy writes to those of an array that it has unpickled."""
+
+
 def frozen(array: Value) -> Value:
     """A copy that nothing can write to, so that nothing need copy it again."""
-    return np.ndarray(array.shape, array.dtype, array.tobytes())
+    return np.ndarray(array.shape, array.dtype, _Frozen(array.tobytes()))
 
 
 def is_frozen(array: Value) -> bool:
     owner = array.base.base if type(array.base) is np.ndarray else array.base
-    return type(owner) is bytes and array.flags.c_contiguous
+    return type(owner) is _Frozen and array.flags.c_contiguous
 
 
 def compact(array: Value) -> Value:

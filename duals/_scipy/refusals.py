@@ -10,7 +10,7 @@ REWRITE = "Write it with NumPy, or give it a rule in duals.registry."
 
 # Code that would fail on an object array, with a message that is no help.
 NO_OBJECTS = {
-    "scipy.sparse.linalg._dsolve.": "Use np.linalg.solve(A.toarray(), b).",
+    "scipy.sparse.linalg._dsolve.": "Only adapted code can call it.",
     "scipy.stats._distn_infrastructure.": "Write the formula with scipy.special.",
     **dict.fromkeys(
         ["scipy._lib._util._asarray_validated", "scipy.linalg._basic.", "scipy.linalg._decomp"], REWRITE
@@ -28,6 +28,6 @@ def by_a_solver(modules: Iterable[str]) -> DerivativeLostError | None:
     if not any(module.startswith("scipy.optimize") for module in modules):
         return None
     return DerivativeLostError(
-        "SciPy's solvers work on plain floats, and would drop the derivative. For a root, or a "
-        "minimum as the root of a gradient, use duals.root, which can run this solver for you."
+        "SciPy's solvers work on plain floats, and would drop the derivative outside adapted code. For a "
+        "root, or a minimum as the root of a gradient, use duals.root, which can run this solver for you."
     )

@@ -1,5 +1,6 @@
 """Reverse mode: what the tape keeps, and how it is swept."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -61,3 +62,14 @@ def test_dead_ends_are_freed_while_f_runs():
 
 def test_a_tape_far_deeper_than_the_stack():
     assert duals.grad(lambda x: sum([x] * 50_000), mode="reverse")(1.0) == 50_000
+
+
+def test_an_unpickled_constant_is_kept_too():
+    weights = pickle.loads(pickle.dumps(np.ones(50_000)))
+
+    def f(x):
+        y = x @ weights
+        weights[:] = 2
+        return y
+
+    assert np.all(duals.grad(f, mode="reverse")(np.zeros(50_000)) == 1)

@@ -178,3 +178,14 @@ def test_a_failed_result_can_be_the_next_guess():
         return (first if first.success else optimize.root(lambert, first.x, tuple(p))).x[0]
 
     agrees(f, POINTS[0], solution)
+
+
+@pytest.mark.parametrize("search", [optimize.bisect, optimize.brentq])
+def test_a_search_that_only_decides_on_the_parameter_gives_no_silent_zero(search):
+    refuses(lambda p: search(lambda x: 1.0 if x * x > p[0] else -1.0, 0, 3), [2.0])
+
+
+def test_a_solver_with_no_rule_is_refused():
+    refuses(
+        lambda p: optimize.brute(lambda x: (x[0] - p[0]) ** 2, [(0, 3)], finish=None), [2.0], match="brute"
+    )

@@ -239,3 +239,18 @@ def test_a_pattern_too_dense_for_memory_is_refused(f, monkeypatch):
     monkeypatch.setattr(sets, "_BYTES_PER_ENTRY", 10**6)
     with pytest.raises(MemoryError, match="not sparse"):
         duals.sparse_jacobian(f)(np.ones(20_000))
+
+
+@pytest.mark.parametrize("compile_", [lambda f: f, duals.jit])
+@pytest.mark.parametrize("weigh", [np.matmul, np.dot, lambda v, c: c @ v, lambda v, c: np.sum(v * c)])
+def test_a_lagrangian_keeps_its_pattern_when_multipliers_are_zero(weigh, compile_):
+    hessian = compile_(duals.sparse_hessian(lambda x, v, s: s * x @ x + weigh(v, x[:-1] * x[1:])))
+    for x, v, s in [
+        (np.ones(4), [0, 0, 0], 0.0),
+        (np.zeros(4), [1, 0, 3], 1.0),
+        (np.ones(4), [1, 2, 3], 0.0),
+    ]:
+        found = hessian(x, np.array(v, float), s)
+        assert found.indptr.tolist() == [0, 2, 5, 8, 10]
+        assert found.indices.tolist() == [0, 1, 0, 1, 2, 1, 2, 3, 2, 3]
+        np.testing.assert_array_equal(found.toarray(), 2 * s * np.eye(4) + np.diag(v, 1) + np.diag(v, -1))
