@@ -1,6 +1,7 @@
-"""A tour of duals: textbook derivatives beside their closed forms, then a curve fit."""
+"""A tour of duals: textbook derivatives beside their closed forms, then fits of a curve and an ODE."""
 
 import numpy as np
+from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares
 
 import duals
@@ -42,6 +43,27 @@ def curve_fit():
     np.testing.assert_allclose(fit.x, truth, rtol=0.05)
 
 
+def ode_fit():
+    def rates(t, y, infection, recovery):
+        susceptible, ill = y
+        return [-infection * susceptible * ill, infection * susceptible * ill - recovery * ill]
+
+    def model(p, days):
+        run = solve_ivp(rates, (0, 40), [0.99, 0.01], t_eval=days, args=tuple(p), rtol=1e-8, atol=1e-10)
+        return run.y[1]
+
+    truth, days = np.array([0.5, 0.15]), np.arange(1.0, 41)
+    measured = model(truth, days) + np.random.default_rng(0).normal(0, 0.01, days.size)
+
+    def residual(p):
+        return model(p, days) - measured
+
+    fit = least_squares(residual, [0.8, 0.3], jac=duals.jit(duals.jacobian(residual)))
+    print(f"An epidemic, fitted through solve_ivp\n  fitted  {fit.x.round(3)}\n  true    {truth}")
+    np.testing.assert_allclose(fit.x, truth, rtol=0.05)
+
+
 if __name__ == "__main__":
     textbook()
     curve_fit()
+    ode_fit()

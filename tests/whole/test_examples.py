@@ -201,9 +201,39 @@ def test_parallel_sensitivities(run):
     np.testing.assert_allclose(numbers(found), effect[100:], rtol=1e-10)
 
 
+def test_pharmacokinetics(run):
+    def level(t, doses, absorption, clearance, volume):
+        """Bateman's function, summed over the doses."""
+        since, elimination = np.subtract.outer(t, doses).clip(0), clearance / volume
+        curves = np.exp(-elimination * since) - np.exp(-absorption * since)
+        return 100 * absorption / (volume * (absorption - elimination)) * curves.sum(-1)
+
+    def dose_times(p):
+        doses = [0, 8, 16]
+        for _ in range(3):
+            doses.append(optimize.brentq(lambda t: level(t, doses, *p) - 2, doses[-1] + 2, 60, xtol=1e-14))
+        return doses
+
+    def logs(p):
+        return np.log(level(np.arange(0.5, 60, 1.5), dose_times(p), *p))
+
+    truth = [1.1, 2.8, 30]
+    measured = logs(truth) + np.random.default_rng(0).normal(0, 0.05, 40)
+    fit, covariance = optimize.curve_fit(lambda _, *p: logs(p), None, measured, truth, xtol=1e-14, ftol=1e-14)
+    *lines, jacobian = run(then="print(duals.jacobian(residual)(truth).tolist())")
+    for line, *expected in zip(lines[:3], fit, np.sqrt(np.diag(covariance)), truth, strict=True):
+        assert_shows(line, expected, atol=1e-4)
+    shifts = differences(dose_times, fit)[3:]
+    errors = np.sqrt(np.diag(shifts @ covariance @ shifts.T))
+    for line, *expected in zip(lines[3:], dose_times(fit)[3:], errors, strict=True):
+        assert_shows(line, expected, atol=1e-4)
+    np.testing.assert_allclose(numbers(jacobian), differences(logs, truth, 1e-4).ravel(), atol=1e-6)
+
+
 def test_quickstart(run):
     lines = run()
-    first, second, gradient, fitted = (line for line in lines if line.startswith(("  duals", "  fitted")))
+    shown = (line for line in lines if line.startswith(("  duals", "  fitted")))
+    first, second, gradient, fitted, epidemic = shown
     assert_shows(first, [exact(lambda t: mpmath.sin(t) ** 2 + 2 * mpmath.cos(t), [0.7], [1])])
     assert_shows(second, [exact(lambda t: mpmath.exp(t**2), [0.7], [2])])
     assert_shows(gradient, [-18, -8])
@@ -214,6 +244,16 @@ def test_quickstart(run):
     t, truth = np.linspace(0, 5, 100), [2, 0.4, 3]
     measured = model(t, *truth) + np.random.default_rng(0).normal(0, 0.05, 100)
     np.testing.assert_allclose(numbers(fitted), optimize.curve_fit(model, t, measured, truth)[0], atol=6e-4)
+
+    def ill(days, infection, recovery):
+        def rates(y, t):
+            return np.array([[-1, 0], [1, -1]]) @ [infection * y[0] * y[1], recovery * y[1]]
+
+        return integrate.odeint(rates, [0.99, 0.01], np.r_[0, days], rtol=1e-12, atol=1e-12)[1:, 1]
+
+    days, truth = np.arange(1, 41), [0.5, 0.15]
+    measured = ill(days, *truth) + np.random.default_rng(0).normal(0, 0.01, 40)
+    assert_shows(epidemic, optimize.curve_fit(ill, days, measured, truth)[0], atol=1e-5)
 
 
 def test_stiff_kinetics(run):
@@ -230,6 +270,41 @@ def test_stiff_kinetics(run):
         assert line.startswith(method)
         np.testing.assert_allclose(numbers(line)[:3], end, rtol=1e-4)
     assert_shows(jacobian, [-0.04, 3e4, 2e4, 0.04, -3e4 - 12e7, -2e4, 0, 12e7, 0])
+
+
+@pytest.mark.heavy
+def test_topology(run, tmp_path):
+    then = """
+print(element[0].tolist())
+filtered = density(design)
+matrix = sparse.csc_array((np.kron(1e-6 + filtered.ravel() ** 3, element.ravel()), (rows, columns)))
+u = np.zeros(unknowns.size)
+u[free] = spsolve(matrix[np.ix_(free, free)], load)
+energies = np.einsum("ei,ij,ej->e", u[cells], element, u[cells]).reshape(design.shape)
+by_hand = density(-3 * filtered**2 * energies)  # the problem and the filter are both self-adjoint
+print(abs(objective(design)[1] - by_hand).max() / abs(by_hand).max())
+"""
+    compliances, volume, slopes, stiffnesses, error = run(then=then)
+    before, after = numbers(compliances)
+    # Timoshenko's beam, twice as long as it is high, with a shear coefficient of 5/6.
+    assert before == pytest.approx((4 * 2**3 + 2 * 2.6 * 6 / 5) / 0.4**3, rel=0.05)
+    assert after <= before / 6
+    assert_shows(volume, [40])
+    assert_shows(slopes, [-3 * after] * 2, rtol=1e-3)  # the stiffness is cubic in the densities
+    nu = 0.3
+    closed_form = [
+        12 - 4 * nu,
+        3 + 3 * nu,
+        -6 - 2 * nu,
+        9 * nu - 3,
+        4 * nu,
+        3 - 9 * nu,
+        2 * nu - 6,
+        -3 - 3 * nu,
+    ]
+    np.testing.assert_allclose(numbers(stiffnesses), np.divide(closed_form, 24 * (1 - nu**2)))
+    assert float(error) <= 1e-8
+    assert (tmp_path / "topology.svg").read_text().count("<svg") == 1
 
 
 @pytest.mark.heavy
