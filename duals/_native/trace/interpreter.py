@@ -62,7 +62,6 @@ class Trace(Tag):
         self._engine, self._idle_engine = engine if computes_all else None, engine
         self.trust = loops.Trust() if guards_doubts else loops.Trust(True, False, None)
         self.is_a_body = False  # of a loop, so that there are no values to be had
-        self.is_driving = False  # whether the steps of this moment are those of a solver's driver
         self.has_skipped = False  # whether any value is hollow
         self.needs_values = False
         self.runs_whiles = False  # whether one is taken for an iteration, though it carries no derivative
@@ -111,7 +110,6 @@ class Trace(Tag):
     def for_a_body(self, trust: loops.Trust) -> "Trace":
         trace = Trace()
         trace.trust, trace.is_a_body, trace.bodies = trust, True, self.bodies
-        trace.is_driving = self.is_driving
         return trace
 
     @property

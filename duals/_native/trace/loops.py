@@ -37,6 +37,7 @@ class Trust(NamedTuple):
     formulas: bool = True  # that its small matrices are far from singular, and the like
     no_poles: bool = True  # that no zero beats an infinity
     witnessed: frozenset[Any] | None = frozenset()  # the places whose doubts need no guard, or all
+    is_driving: bool = False  # that it is a solver's driver, whose decisions need not be the plain call's
 
     def guards(self, place: Hashable) -> bool:
         return self.witnessed is not None and place not in self.witnessed
@@ -121,7 +122,7 @@ def _body(parent: "Trace", routine: Routine, trust: Trust) -> Body:
             unknown(trace, x) for x in [Variable((), DOUBLE)] * 2 * _weighs_signs(routine, trust)
         )
         given += [unknown(trace, x) for x in routine.inputs[count:]]
-        with graph.standing_in() if trace.is_driving else contextlib.nullcontext():
+        with graph.standing_in() if trust.is_driving else contextlib.nullcontext():
             outputs = [*quiet().run(call, routine, given), *trace.signs]
         results = [x for y in outputs for x in widths.split(graph, trace.node(y))]
         for mask in trace.doubts.values():  # a further carry says whether any trip has had it
@@ -131,7 +132,7 @@ def _body(parent: "Trace", routine: Routine, trust: Trust) -> Body:
             graph.doubts.add(results[-1])
         graph.guards_poles = trust.no_poles
     graph.carried = dict(zip(graph.inputs[1:], results, strict=False))
-    graph.is_a_drivers = trace.is_driving
+    graph.is_a_drivers = trust.is_driving
     return parent.bodies.setdefault(key, Body(graph, results, routine, list(trace.doubts)))
 
 
@@ -188,22 +189,18 @@ def lowered(trace: "Trace", operands: Operands, params: Params, trust: Trust) ->
 
 
 def driven(trace: "Trace", driver: Rule, operands: Operands, params: Params) -> Value:
-    """A solver's result from its driver. None if that does not apply, or fails on this data.
-
-    It stands in for a library, so its decisions need not go as the plain call's would.
-    """
+    """A solver's result from its driver. None if that does not apply, or fails on this data."""
     if not trace.takes_formulas_on_trust:
         return None
     # Calls that differ only in a number, such as the end of a span, then share the code of their loops.
     numbers = (type(x) is np.float64 and np.isfinite(x) for x in operands)
     pairs = zip(operands, numbers, strict=True)
     operands = tuple(trace.traced(x, trace.node(x), False) if does else x for x, does in pairs)
-    before = trace.is_driving, trace.trust
-    trace.is_driving, trace.trust = True, Trust(True, False, None)  # points on its way leave no doubts
+    before, trace.trust = trace.trust, Trust(True, False, None, True)  # points on its way leave no doubts
     try:
         with unwitnessed(), trace.graph.standing_in():
             return quiet().run(driver, *operands, **params)
     except Abandoned:  # by a user's rule
         return None
     finally:
-        trace.is_driving, trace.trust = before
+        trace.trust = before

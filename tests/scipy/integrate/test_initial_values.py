@@ -571,3 +571,22 @@ def test_a_failed_solve_has_no_derivative_but_can_be_tested_for():
         assert got == pytest.approx([2 / 0.64, 1, 2 / 0.64], rel=1e-3)
     with pytest.warns(integrate.ODEintWarning):
         refuses(lambda p: odeint(lambda y, t: p[0] * y**2, 1.0, [0, 2]), [1.0], duals.ConvergenceError)
+
+
+def test_a_loop_that_starts_again_at_each_event_compiles():
+    def trough(t, y):
+        return y[0] - 0.5
+
+    trough.terminal = True
+
+    def f(k):
+        t, y = 0.0, np.zeros(1)
+        while t < 5:
+            run = solve_ivp(lambda t, y: -k * y, (t, 5), y + 1, events=trough, rtol=1e-8, atol=1e-10)
+            t, y = run.t[-1], run.y[:, -1]
+        return y[0]
+
+    compiled = duals.jit(duals.grad(f))
+    for k in (0.7, 0.72):  # with three events, 27 exp(-5 k)
+        assert compiled(k) == pytest.approx(-135 * np.exp(-5 * k), rel=1e-7)
+    assert duals.jit_report(compiled).fallbacks == ()
