@@ -5,6 +5,7 @@ trip costs those entries and not the whole.
 """
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from duals._core.script import Script
 from duals._core.types import Params, Value
 from duals._loops.routine import Apply, Routine, Step, Variable, applied, looked_up, replay, variables
 from duals._rules.indexing import gather, index
-from duals._rules.structure import copy
+from duals._rules.structure import copy, reshape
 
 _PART = 4  # a view of more than this part of an array is not worth a copy
 
@@ -153,7 +154,9 @@ def plain_function(body: Routine, is_a_body: bool = True) -> Callable[..., list[
 
     for step, dead in _with_deaths(body, is_a_body):
         function = getattr(step.operation, "on_floats", step.operation.evaluate)
-        if is_sampled(step.operation):
+        if step.operation is reshape:  # about half of all steps
+            function = operator.methodcaller("reshape", step.results[0].shape)
+        elif is_sampled(step.operation):
             function = functools.partial(_as_foreseen, step)
         elif step.params:
             function = functools.partial(function, **step.params)

@@ -187,6 +187,8 @@ def pulled_back(
             )
             continue
         is_last = not starts.pop()
+        # A step asks for one time twice, and an implicit one for each of its times in every iteration.
+        operands = functools.lru_cache(4)(functools.partial(lambda path, t: (path.at(t), *parameters), path))
         while True:
             while waiting and path.direction * (times[waiting[-1]] - end) >= 0:
                 z[:, : jumps.shape[-1]] += jumps[waiting.pop()]
@@ -196,7 +198,6 @@ def pulled_back(
                 times[waiting[-1]] if waiting and path.direction * (times[waiting[-1]] - start) > 0 else start
             )
             backwards = controls._replace(start=end, bound=stop, first_step=step, atol=atol)
-            operands = functools.partial(lambda path, t: (path.at(t), *parameters), path)
             stepper = _stepper(equation, adjoint, slopes, operands, z, backwards)
             step = np.float64(0)
             while stepper.status == "running":
