@@ -49,6 +49,9 @@ class Notes:
     integers: tuple[object, ...] = ()  # each `unflatten` that has given `f` stand-ins for some
     tolerance = 0.0  # relative, of the loosest solver whose result `f` has used
     withheld: Callable[[], Exception] | None = None  # the error for a NaN that a solver has given as a slope
+    has_stored = False  # whether the function of a solver has changed something outside itself
+    # If a list, it is to leave other values there, in case the result depends on them. These undo that.
+    jolts: list[Callable[[], None]] | None = None
     shift = 0.0  # what stop_gradient adds, to show whether the result depends on it
 
     def __init__(self, setting: Setting, is_unread: bool = False) -> None:

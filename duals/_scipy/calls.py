@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from duals._adapt.arrays.promotable import PromotableArray, find_model
-from duals._adapt.runtime import calls
 from duals._adapt.runtime.calls import itself
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber
@@ -22,8 +21,10 @@ from duals._core.tags import Tracer, pin, tags_of
 from duals._core.types import Value
 from duals._loops.schedule import Unforeseen
 from duals._rules.constant import detach
+from duals._scipy.on_values import OnValues
 from duals._scipy.sparse.matrix import entries_of, holds_ours
 from duals._solvers.callbacks import Callback, Values, aside, compiling
+from duals._solvers.reach import Reach, marked, note_state
 from duals._solvers.sensitivities import without_a_slope
 from duals._solvers.sources import Source
 from duals.errors import ConvergenceError, DerivativeLostError
@@ -34,21 +35,11 @@ _signature = functools.cache(inspect.signature)
 _PASSED_ON = ("args", "kwargs")
 
 
-class _OnValues(calls.Callback):
-    """The user's function, whose results lose their derivatives."""
-
-    def __init__(self, f: Any, call: Call) -> None:
-        super().__init__(f)
-        vars(self)["_solver"] = call
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._solver.stripped(super().__call__(*args, **kwargs))
-
-
 class Call:
     """Raises TypeError if the arguments do not fit. All are then `given` by name, with their defaults."""
 
     has_met_ours = False  # whether anything that SciPy was given has depended on a number with a derivative
+    integrates = False  # whether every point on the solver's way bears on the result
     met: Values = ()  # one such number for each set of transforms
 
     def __init__(self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -59,6 +50,7 @@ class Call:
         self.given: dict[str, Any] = {name: itself(x) for name, x in (bound.arguments | others).items()}
         self._defaults = {name: x.default for name, x in signature.parameters.items()}
         self.first = next(iter(signature.parameters))
+        self.sources: list[Source] = []  # of the user's functions
 
     def __getitem__(self, name: str) -> Any:
         return self.given[name] if name in self.given else self._defaults[name]
@@ -109,24 +101,47 @@ class Call:
             return sparse.linalg.LinearOperator(x.shape, side(False), side(True), dtype=x.dtype)
         return x
 
-    def _for_scipy(self, x: Any) -> Any:
-        is_a_function = callable(x) and not isinstance(x, type) and not hasattr(x, "rmatvec")
-        return (
-            _OnValues(itself(x), self) if is_a_function and not hasattr(x, "get_matrix") else self._plain(x)
-        )
-
     def plainly(self, **changes: Any) -> Any:
         """SciPy's own result, on the plain values. The `changes` are passed as they are."""
+        functions, runs = list[Any](), list[OnValues]()
+
+        def for_scipy(x: Any) -> Any:
+            if not callable(x) or isinstance(x, type) or hasattr(x, "rmatvec") or hasattr(x, "get_matrix"):
+                return self._plain(x)
+            functions.append(itself(x))
+            runs.append(OnValues(functions[-1], self.stripped))
+            return runs[-1]
+
         arguments = {
-            name: self.stripped(x) if name in _PASSED_ON else _in_settings(self._for_scipy, x)
+            name: self.stripped(x) if name in _PASSED_ON else _in_settings(for_scipy, x)
             for name, x in self.given.items()
             if name not in changes
         }
+        before = marked((*functions, *map(arguments.get, _PASSED_ON))) if runs else None
         with aside() as outer, Notes(outer.setting) as notes:  # points on the solver's way need no witness
             notes.is_unread = False
             result = self.original(**arguments, **changes)
         self.has_met_ours |= any(reason.kind in ("decision", "tolerance") for reason in notes.doubts)
+        if before and (self.has_met_ours or changes) and before.has_changed():
+            self._require_no_memory(arguments.get(self.first), before)
+            if note_state(before):
+                with aside():
+                    for f in runs:
+                        f.jolt()
+            for source in self.sources:
+                source.note_state()
         return result
+
+    def _require_no_memory(self, f: Any, before: Reach) -> None:
+        with aside():
+            after = self.integrates and type(f) is OnValues and marked(before.things)
+            if not after or not f.has_a_memory(before, after):
+                return
+        raise DerivativeLostError(
+            f"The function of {self.name} depends on its earlier calls, and so on the solver's steps. End "
+            "the integration at each switch or delay, by its span or by a terminal event, and change the "
+            "state there."
+        )
 
     def as_a_constant(self, refusal: Error | None = None) -> Any:
         """For a call that is not to meet any number with a derivative."""
@@ -218,10 +233,11 @@ def with_a_callback(
     is_ours = any(x.has_our_numbers for x in (source, *others)) or find_model(call.given) is not None
     if not is_ours and not Source(call.name, source.apply, (call.get("events"),)).has_our_numbers:
         return call.as_a_constant(source.out_of_reach)
+    call.sources, call.integrates = [source, *others], True
 
     def run(may_record: bool) -> Any:
         callback, parameters = source.lifted(models, may_record=may_record)
-        if callback.routine is None or source.has_counted or compiling():
+        if callback.routine is None or source.has_effects or compiling():
             return differentiate(callback, parameters, None)
         values = [pin(detach(x)) for x in parameters]
         return differentiate(callback, parameters, lambda *inputs: callback.plain(*inputs, *values))

@@ -11,17 +11,15 @@ import functools
 from collections.abc import Hashable, Set
 from typing import Any
 
-import numpy as np
-
-from duals._adapt.arrays.promotable import PromotableArray, adopt, find_model
-from duals._adapt.arrays.work import SHADOWS, current
+from duals._adapt.arrays.promotable import adopt, find_model
+from duals._adapt.arrays.work import SHADOWS
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.views import borrow
 from duals._control.purity import Surroundings
 from duals._core.conventions import policy
 from duals._core.forms import emptied
-from duals._core.notes import innermost
+from duals._core.notes import doubt, innermost
 from duals._core.tags import (
     OUTSIDE,
     Tag,
@@ -37,72 +35,14 @@ from duals._loops.routine import Routine
 from duals._loops.schedule import Unforeseen
 from duals._loops.staging import Abandoned, Staging
 from duals._native.misses import Untraceable
-from duals._native.state.copies import Copier
-from duals._native.state.facts import Slot
-from duals._native.state.found import Found
-from duals._native.state.snapshot import Snapshot
 from duals._rules.structure import imag, real
 from duals._solvers.callbacks import Callback, Function, Recorded, Values, compiling, for_user
+from duals._solvers.reach import STATE, Reach, marked
 from duals._tricks.callers import unwatched
 from duals.errors import DerivativeLostError
 
-HOLDERS: set[type] = set()  # our own classes whose attributes may be parameters
-_MOST_COPIED = 100_000  # entries
-
-
-class _Reach(Snapshot):
-    """All that a callback can read. It `is_whole` unless that includes something like an iterator."""
-
-    is_whole = True
-
-    def __init__(self, things: tuple[Any, ...]) -> None:
-        self._things = things
-        super().__init__([things], (), set(), HOLDERS)
-
-    def _unreadable(self, found: Found, why: str) -> None:
-        self.is_whole = False
-
-    def _child(self, parent: Found, thing: Any) -> None:
-        if (
-            type(parent.thing) is not PromotableArray
-        ):  # which could take no number of ours while we held its array
-            super()._child(parent, thing)
-
-    @functools.cached_property
-    def _slots(self) -> list[Slot]:
-        return self.replaceable()
-
-    def copied(self, new: dict[int, Any]) -> tuple[Any, ...]:
-        """The things, with `new` objects in place of those that have these identities."""
-        places = {slot.place: new[id(slot.value)] for slot in self._slots if id(slot.value) in new}
-        return Copier(self, places)(self._things)  # type: ignore[no-any-return]
-
-    def buffers(self) -> dict[int, Value]:
-        """The present values of the arrays into which it may put its result, by their identities.
-
-        Each run can have copies of its own, unless another array shares their memory.
-        """
-        things = (found.thing for found in self.found.values())
-        arrays = {id(x): x for x in things if type(x) is np.ndarray or issubclass(type(x), Handle)}
-        values = {at: unwrap(current(x)) for at, x in arrays.items() if x.ndim and x.dtype.kind in "fc"}
-        memory = {at: peek(x) for at, x in values.items()}
-        found = {id(slot.value) for slot in self._slots} & values.keys()
-
-        def is_a_buffer(at: int) -> bool:
-            others = (x for other, x in memory.items() if other != at)
-            is_small = memory[at].size <= _MOST_COPIED and memory[at].flags.writeable
-            return is_small and not any(np.may_share_memory(memory[at], x) for x in others)
-
-        return {
-            at: for_user(values[at]) if values[at] is memory[at] else values[at]
-            for at in filter(is_a_buffer, found)
-        }
-
-    @functools.cached_property
-    def tracers(self) -> list[Value]:
-        things = (x.thing for x in self.found.values())
-        values = (borrow(x) if issubclass(type(x), Handle) else x for x in things)
-        return [x for x in values if issubclass(type(x), Tracer)]
+# Compiled code leaves it unwritten, and the witness then compares with a plain call.
+_BUFFER = STATE._replace(kind="foreign", what="the function of a solver writes to an array outside itself")
 
 
 class _Staging(Staging):
@@ -114,7 +54,7 @@ class _Staging(Staging):
 
 
 class _Lifted(Callback):
-    def __init__(self, source: Source, reach: _Reach) -> None:
+    def __init__(self, source: Source, reach: Reach) -> None:
         super().__init__(self._run)
         self._source, self._reach, self._buffers = source, reach, reach.buffers()
         slots = (x for x in reach.replaceable() if isinstance(x.value, Handle) and is_active(borrow(x.value)))
@@ -126,13 +66,13 @@ class _Lifted(Callback):
         count, new = len(values) - len(self._handles), _fresh(self._buffers)
         for old, x in zip(self._handles.values(), values[count:], strict=True):
             new[id(old)] = as_number(for_user(x)) if type(old) is TrackedNumber else for_user(x)
-        y = self._source.apply(self._reach.copied(new), *values[:count])
+        y = self._source.isolated(self._reach.copied(new), *values[:count])
         if tags_of([y]) - tags_of(values):
             raise self._source.out_of_reach()
         return y
 
     def require_unchanged(self) -> None:
-        if self._reach.changes():
+        if (self._source.state or self._reach).changes():
             raise DerivativeLostError(
                 f"The function of {self._source.name} is needed again, but something that it reads has "
                 f"changed, and duals has no record of it, since {self._source.reason}. Use the solution "
@@ -148,16 +88,17 @@ class Source:
     """``apply(things, *inputs)`` calls the user's `things` for the solver `name`, and gives one value."""
 
     reason = ""  # why it could not be recorded
-    has_counted = False
+    has_effects = False  # whether the user's function counts, logs or fills arrays, which its record does not
+    state: Reach | None = None  # as the solver has left it, if the function changes any
 
     def __init__(self, name: str, apply: Function, things: tuple[Any, ...]) -> None:
         self.name, self.apply, self.things = name, apply, things
 
     @functools.cached_property
-    def _reach(self) -> _Reach | None:
+    def _reach(self) -> Reach | None:
         try:
             with unwatched():
-                return _Reach(self.things)
+                return Reach(self.things)
         except Untraceable as error:
             self.reason = str(error)
             return None
@@ -168,7 +109,30 @@ class Source:
 
     def live(self) -> Callback:
         """With no parameters, since it reads the user's own."""
-        return Callback(functools.partial(self.apply, self.things))
+
+        def run(*inputs: Value) -> Value:
+            things = self.state.copied(_fresh(self.state.buffers())) if self.state else self.things
+            return self.isolated(things, *inputs)
+
+        return Callback(run)
+
+    def note_state(self) -> None:
+        """The function has changed something. From now on, runs for derivatives leave that as it is."""
+        self.state, self.has_effects = marked(self.things), True
+
+    def isolated(self, things: tuple[Any, ...], *inputs: Value) -> Value:
+        try:
+            return self.apply(things, *inputs)
+        finally:
+            if self.state:
+                self.state.restore()
+
+    def leave_at(self, z: Value) -> None:
+        """A search ends at `z`, so what its function has stored gets the derivatives of that."""
+        if self.has_effects and (before := marked(self.things)):
+            self.apply(self.things, z)
+            before.undo_tallies(before.moved_tallies())
+            self.state = self.state and marked(self.things)
 
     def as_it_suits(self, models: Values, degree: int = 0, others: Any = ()) -> tuple[Callback, list[Value]]:
         """`live`, unless it will run again on other values, which may be among the solver's `others`."""
@@ -193,6 +157,11 @@ class Source:
             found = self._recorded(reach, models, degree, {})
             if found is None and (buffers := reach.buffers()):
                 found = self._recorded(reach, models, degree, buffers)
+                self.has_effects = True
+                if found and (trace := compiling()):
+                    doubt(_BUFFER)
+                    if not any(map(is_active, (*models, *reach.tracers))):  # so there is no witness
+                        trace.give_up(_BUFFER.what)
         if found is None:
             if trace := compiling():
                 trace.give_up(f"the function of {self.name} cannot be recorded, since {self.reason}")
@@ -207,7 +176,7 @@ class Source:
         )
 
     def _recorded(
-        self, reach: _Reach, models: Values, degree: int, buffers: dict[int, Value]
+        self, reach: Reach, models: Values, degree: int, buffers: dict[int, Value]
     ) -> tuple[Callback, list[Value]] | None:
         if not reach.is_whole:
             self.reason = "it can read an iterator, a file or the like"
@@ -234,7 +203,7 @@ class Source:
             for notes, before in earlier.items():
                 notes.error = before
             return None
-        self.has_counted, whole = staging.has_counted, found.routine
+        self.has_effects, whole = staging.has_counted, found.routine
         pairs = list(zip(whole.inputs[len(forms) :], found.captured, strict=True))
         moving = [pair for pair in pairs if isinstance(pair[1], Tracer) and pair[0] in whole.uses]
         fixed = [pair for pair in pairs if not isinstance(pair[1], Tracer)]

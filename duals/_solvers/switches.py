@@ -6,7 +6,7 @@ along the solver's mesh, and wherever one changes, bisection tells a jump from a
 
 import itertools
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,14 @@ from duals._core.operations import Operation
 from duals._core.tags import OUTSIDE, Tag, Tracer
 from duals._core.types import Operands, Params, Value
 from duals._loops.pruning import nothing, pruned
-from duals._loops.routine import Routine, Variable
+from duals._loops.routine import Routine, Variable, variables
 from duals._loops.schedule import Unforeseen
 from duals._rules import constant
 from duals._solvers.callbacks import Callback, Values
 
 INSIDE = 1e-9  # of a range: a switch this close to its end is at the end
 _NARROW, _EQUAL, _ROUNDING, _NUDGE = 1e-7, 1e-6, 1e-12, 1e-6
+_STEEP = 0.05  # of a value's size: a change that counts as a jump, if it is that narrow
 
 _ORDERINGS = {constant.less, constant.less_equal, constant.greater, constant.greater_equal, constant.signbit}
 _STAIRS = {constant.floor, constant.ceil, constant.trunc, constant.rint, constant.sign, constant.floor_divide}
@@ -33,6 +34,14 @@ _BRANCHES: dict[str, Callable[..., Value]] = {
     "heaviside": lambda a, b: np.sign(a),
     "arctan2": lambda a, b: np.signbit(a),
 }
+_POWERS = {"square": 2, "sqrt": 0.5, "reciprocal": -1}
+
+
+def _exponent(operation: Operation, operands: Values, are_equal: Callable[[Value, Value], bool]) -> float:
+    """To which it raises its first operand, or else 1."""
+    if operation.name == "fixed_power" and np.isscalar(operands[1]):
+        return float(np.real(operands[1]))
+    return 2 if operation.name == "multiply" and are_equal(*operands) else _POWERS.get(operation.name, 1)
 
 
 def _decides(operation: Operation, params: Params, results: Iterable[Any]) -> bool:
@@ -50,8 +59,37 @@ def has_switches(callback: Callback, moving: Iterable[int], with_kinks: bool = F
     return _has_switches(routine, [at in places for at in range(len(routine.inputs))], with_kinks)
 
 
+def _has_a_ratio_of_sizes(routine: Routine, reached: Container[Variable]) -> bool:
+    """A size such as ``abs(v)`` or ``sqrt(v * v)`` has only a kink, but its ratio to `v` jumps."""
+    squares, sizes, origins = set[Variable](), set[Variable](), dict[Variable, str]()
+
+    def origin(x: Value) -> str:
+        return origins.get(x, str(id(x))) if type(x) is Variable else repr(x)
+
+    for step in routine.steps:
+        if not (given := [x for x in variables(step.operands) if x in reached]):
+            continue
+        name, last = step.operation.name, step.operands[-1]
+        key = name, str(step.params), *map(origin, step.operands)
+        origins |= {x: str(hash((at, key))) for at, x in enumerate(step.results)}
+        exponent = _exponent(step.operation, step.operands, lambda a, b: origin(a) == origin(b))
+        if (
+            name == "absolute"
+            or not sizes.isdisjoint(given)
+            or (abs(exponent) == 0.5 and given[0] in squares)
+        ):
+            if exponent < 0 or (name == "divide" and last is given[-1] and last not in routine.inputs):
+                return True
+            sizes.update(step.results)
+        elif exponent == 2:
+            squares.update(step.results)
+    return False
+
+
 def _has_switches(routine: Routine, marks: Sequence[bool], with_kinks: bool) -> bool:
     reached = routine.reached(marks, slopes=True)
+    if _has_a_ratio_of_sizes(routine, reached):
+        return True
     for step in routine.steps:
         given = [type(x) is Variable and x in reached for x in step.operands]
         if step.body:
@@ -66,10 +104,10 @@ def _has_switches(routine: Routine, marks: Sequence[bool], with_kinks: bool) -> 
 
 
 class _Moving(Tracer):
-    __slots__ = ()
+    __slots__ = ("base",)  # of which it is the square, or None
 
     def __init__(self, tag: Tag, primal: Value) -> None:
-        self.tag, self.primal = tag, primal
+        self.tag, self.primal, self.base = tag, primal, None
 
 
 class _Decisions(Tag):
@@ -80,11 +118,19 @@ class _Decisions(Tag):
         self.outcomes: list[bytes] = []
 
     def general(self, operation: Operation, operands: Operands, params: Params) -> Value:
-        primals = self.primals(operands)
+        primals: Values = self.primals(operands)
         if branch := _BRANCHES.get(operation.name):
             self.outcomes.append(branch(*primals).tobytes())
         y: Value = operation(*primals, **params)
-        return tuple(map(self._followed, y)) if type(y) is tuple else self._followed(y)
+        if type(y) is tuple:
+            return tuple(map(self._followed, y))
+        y, exponent = self._followed(y), _exponent(operation, primals, np.array_equal)
+        base = getattr(operands[0], "base", None) if abs(exponent) == 0.5 and self.owns(operands[0]) else None
+        if (signed := primals[0] if operation.name == "absolute" else base) is not None:
+            self.outcomes.append(np.signbit(np.real(signed)).tobytes())
+        if exponent == 2 and type(y) is _Moving:
+            y.base = primals[0]
+        return y
 
     elementwise = linear = bilinear = general
 
@@ -116,18 +162,21 @@ def first_jump(sample_at: Callable[[np.float64], Sample], mesh: Iterable[float])
     sizes = np.abs([sample.value for _, sample in points])
     floor = _ROUNDING * sizes.max(0, initial=0, where=np.isfinite(sizes))
     for (start, first), (end, last) in itertools.pairwise(points):
-        allowed, narrow = (
-            _EQUAL * np.maximum(abs(first.value), abs(last.value)) + floor,
-            _NARROW * abs(end - start),
-        )
+        size, narrow = np.maximum(abs(first.value), abs(last.value)), _NARROW * abs(end - start)
+        allowed, steep = _EQUAL * size + floor, _STEEP * size + floor
         while first.outcomes != last.outcomes:
             stop, after = end, last
             while abs(stop - start) > narrow or np.any(abs(after.value - first.value) > allowed):
-                if (middle := start / 2 + stop / 2) in (start, stop):
+                if abs(stop - start) <= narrow and np.any(abs(after.value - first.value) > steep):
+                    return float(stop)  # as of v / (abs(v) + 1e-12), which no solver resolves
+                middle = start / 2 + stop / 2
+                if np.isnan((sample := sample_at(middle)).value).any():  # as 0 / abs(0) is
+                    sample = sample_at(middle := np.nextafter(middle, stop))
+                if middle in (start, stop):
                     if np.any(abs(after.value - first.value) > allowed):
                         return float(middle)
                     break
-                if (sample := sample_at(middle)).outcomes == first.outcomes:
+                if sample.outcomes == first.outcomes:
                     start, first = middle, sample
                 else:
                     stop, after = middle, sample

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import unwrap
-from duals._core.tags import Tracer, is_active, pin
+from duals._core.tags import Tracer, is_active, peek, pin
 from duals._scipy.refusals import NO_OBJECTS, lost
 from duals._scipy.special.composites import COMPOSITES, WRAPPERS
 from duals._tricks.callers import module_of, outwards
@@ -43,9 +43,13 @@ def convert(x: Any) -> Any:
             if f"{module}.{name}".startswith(prefix) and is_active(unwrap(x)):
                 raise lost("This SciPy function", unwrap(x), way_out)
         if module.startswith("scipy.") and _reaches_c(frame.f_code, module):
-            if is_active(unwrap(x)):
-                raise lost(f"{_public_name(frame, module)} calls compiled code, which", unwrap(x))
-            return np.array(pin(unwrap(x)))
+            if is_active(value := unwrap(x)):
+                error = lost(f"{_public_name(frame, module)} calls compiled code, which", value)
+                # MINPACK would print it. A transform has noted it, and fails all the same.
+                if module != "scipy.optimize._minpack_py" or value.tag.notes is None:
+                    raise error
+                return np.array(peek(value))
+            return np.array(pin(value))
         if module.startswith("scipy.special.") and name in COMPOSITES:
             return decoy_for(x, frame, name)
     return None

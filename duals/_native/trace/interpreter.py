@@ -35,6 +35,7 @@ from duals._native.trace.resting import Resting
 from duals._native.trace.traced import Traced, TracedObject
 from duals._rules.constant import NO_ARRAY, isnan
 from duals._rules.structure import anywhere
+from duals._tricks.callers import is_in_a_solver
 
 MOST_NODES = 300_000  # beyond this, compiling takes longer than it is likely to save
 LARGE = 1 << 17  # entries, beyond which a step takes far longer than finding the form of its result
@@ -200,6 +201,8 @@ class Trace(Tag):
         return len(self.graph.nodes), self._decisions
 
     def pin(self, tracer: Tracer) -> Value:
+        if self._may_adapt and is_in_a_solver():
+            self.note_conversion()
         self._decisions += not self.resting.has_all([self.node(tracer)])
         return self._pinned(tracer)
 

@@ -83,11 +83,13 @@ class _Fit:
         return bool(self.loss == "linear" and self.z.size * self.residuals.size <= _MOST_ENTRIES)
 
     def finished(self) -> Any:
-        fields: dict[str, Callable[[], Value]] = {"cost": self.cost, "fun": lambda: self.residuals}
-        theirs = (
-            (self.search.result or {}).get("jac", np.eye(0)) if self.call.name == "least_squares" else None
+        fields: dict[str, Callable[[], Value]] = {"fun": lambda: self.residuals}
+        if self.call.name != "root":
+            fields["cost"] = self.cost
+        has_one = self.call.name == "least_squares" and is_dense(
+            (self.search.result or {}).get("jac", np.eye(0))
         )
-        if is_dense(theirs) and self.has_a_jacobian:
+        if has_one and self.has_a_jacobian:
             fields["jac"] = lambda: as_value(self.jacobian())
         return self.search.finished(self.z, fields, optimize.OptimizeResult)
 
@@ -126,10 +128,19 @@ def _weighted(things: tuple[Any, ...], z: Value) -> Value:
     return as_value(r)
 
 
+def _without_nans(x: Any, y: Any, sigma: Any) -> tuple[Any, Any, Any]:
+    kept = np.flatnonzero(~(np.isnan(y) | np.isnan(x := as_array(x)).reshape(-1, y.size).any(0)))
+    if sigma is not None and sigma.size > 1:
+        sigma = sigma[kept] if sigma.ndim == 1 else sigma[kept][:, kept]
+    return x[..., kept], y[kept], sigma
+
+
 def curve_fit(call: Call) -> Any:
     model, x, sigma, p0 = call["f"], call["xdata"], call["sigma"], call["p0"]
     x = as_array(x) * 1.0 if isinstance(x, list | tuple | np.ndarray) else x
     things = model, x, as_array(call["ydata"]), None if sigma is None else as_array(sigma)
+    if call["nan_policy"] == "omit":
+        things = model, *_without_nans(*things[1:])
     if p0 is None:
         kinds = (x.kind for x in inspect.signature(model).parameters.values())
         start = np.ones(max(sum(kind <= kind.POSITIONAL_OR_KEYWORD for kind in kinds) - 1, 1))
@@ -146,10 +157,6 @@ def curve_fit(call: Call) -> Any:
         call.given["p0"] = wrap(_feasible(call, search.start))
     if not fit.run(arguments, call["bounds"], "f", "xdata", "ydata", "sigma"):
         return search.result
-    if call["nan_policy"] == "omit":
-        raise DerivativeLostError(
-            "duals cannot follow nan_policy='omit' in curve_fit. Leave those data out first."
-        )
 
     def covariance() -> Value:
         slopes = fit.jacobian()

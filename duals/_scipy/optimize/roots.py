@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from duals._core.conventions import quiet
 from duals._core.types import Shape, Value
 from duals._rules.structure import reshaped
 from duals._scipy.calls import Call
-from duals._scipy.optimize import brackets
+from duals._scipy.optimize import brackets, fits
 from duals._scipy.optimize.searches import Search, calling, real
-from duals._solvers.callbacks import Values
+from duals._solvers.callbacks import Values, aside
 from duals._solvers.root import driver
 from duals._solvers.root.implicit import root_of
 from duals._solvers.slopes import Slopes, is_dense
@@ -86,7 +87,12 @@ def scalar(call: Call) -> Any:
 
 def system(call: Call) -> Any:
     start = real(call, call["x0" if "x0" in call.given else "xin"])
-    is_flat = call.name == "fsolve" or (call.name == "root" and call["method"].lower() in ("hybr", "lm"))
-    start = reshaped(start, (start.size,)) if is_flat else start
+    method = call["method"].lower() if call.name == "root" else call.name
+    start = reshaped(start, (start.size,)) if method in ("fsolve", "hybr", "lm") else start
+    if method == "lm":
+        with aside():
+            count = quiet().run(calling(call).live(), start).size
+        if count > start.size:
+            return fits.least_squares(call)
     search = Search(call, _shaped(calling(call), call.name == "fixed_point"), start)
     return _solved(search, None, (), optimize.OptimizeResult if call.name == "root" else np.ndarray)

@@ -101,7 +101,8 @@ class Search:
     def __init__(self, call: Call, source: Source, start: Value, degree: int = 0) -> None:
         self.call, self.start = call, detach(start)
         self.callback, self.parameters = source.as_it_suits([self.start], degree, call.given)
-        self.is_compiled = self.callback.routine is not None
+        self.is_compiled, self._source = self.callback.routine is not None, source
+        call.sources.append(source)
 
     def run(
         self, arguments: Arguments, native: Callable[..., Value] | None = None, dropped: Any = ()
@@ -137,6 +138,7 @@ class Search:
 
         A compiled one is of this `kind`.
         """
+        self._source.leave_at(z)
         if self.is_compiled:
             return self._compiled(wrap(revalued(z, self.point)), fields, kind)
         if not isinstance(result := self.result, tuple | dict):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from duals._array.handle import as_array, as_value, unwrap, wrap
-from duals._core.tags import Tracer, peek
+from duals._core.tags import Tracer, peek, running_trace
 from duals._core.types import Value
 from duals._scipy.sparse import entries
 from duals._scipy.sparse.dense import like
@@ -18,6 +18,8 @@ from duals.errors import DerivativeLostError
 
 
 def refusal(what: str = "This step") -> DerivativeLostError:
+    if trace := running_trace():
+        trace.note_conversion()  # for which `jit` adapts
     return DerivativeLostError(
         f"{what} would drop the derivatives in a sparse matrix. The manual's page on sparse matrices lists "
         "what one can do. If it is small, use its toarray()."

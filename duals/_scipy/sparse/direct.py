@@ -17,8 +17,8 @@ from duals._scipy.sparse.entries import Entries
 from duals._scipy.sparse.matrix import as_matrix, entries_of
 from duals._solvers.callbacks import Values, compiling
 from duals._solvers.linear import Direct, System, by_superlu, sparse_solve
+from duals._solvers.reach import HOLDERS
 from duals._solvers.sensitivities import without_a_slope
-from duals._solvers.sources import HOLDERS
 from duals.errors import DerivativeLostError
 
 _COSTLY = 2000  # unknowns, from which a factorisation takes longer than compiling the steps around it

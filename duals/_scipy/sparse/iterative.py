@@ -22,6 +22,7 @@ from duals._solvers.sensitivities import note_tolerance, pulled
 from duals._solvers.sources import Source
 from duals.errors import ConvergenceError
 
+_LEAST_RTOL = 1e-11
 _HERMITIAN = ("cg", "minres")
 _SETTINGS = ("rtol", "maxiter", "restart", "shift", "inner_m", "outer_k", "m", "k")
 NAMES = (*_HERMITIAN, "gmres", "lgmres", "bicg", "bicgstab", "cgs", "gcrotmk", "tfqmr")
@@ -78,6 +79,8 @@ class _Krylov(System):
         )
         names = (*_SETTINGS, "atol") if is_the_users else _SETTINGS
         self._settings = call.stripped({name: call[name] for name in names if name in call.given})
+        if not is_the_users and call.get("atol", 0):  # which was meant for another right side
+            self._settings["rtol"] = max(call.number("rtol"), _LEAST_RTOL)
         self._is_the_users = is_the_users
 
     def solved(self, rows: Value, values: Values, transposed: bool) -> Value:

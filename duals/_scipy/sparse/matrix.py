@@ -19,7 +19,7 @@ from duals._scipy.sparse.arithmetic import OPERATORS, dense_result, refusal
 from duals._scipy.sparse.dense import like
 from duals._scipy.sparse.entries import STORED, Entries
 from duals._scipy.sparse.writes import Writes
-from duals._solvers.sources import HOLDERS
+from duals._solvers.reach import HOLDERS
 from duals._tricks import unadapted
 from duals._tricks.callers import unwatched
 from duals._tricks.classes import set_class

@@ -12,12 +12,14 @@ from duals._array.boundary import as_float_input, as_owned_result
 from duals._array.handle import wrap
 from duals._array.trees import flatten
 from duals._core.conventions import quiet
+from duals._core.notes import doubt
 from duals._core.tags import Tracer
 from duals._core.types import Shape, Value
 from duals._core.wrapper import Function
 from duals._rules.constant import detach
 from duals._rules.structure import converted, reshaped
-from duals._solvers.callbacks import Callback, Values, for_user
+from duals._solvers.callbacks import Callback, Values, aside, for_user
+from duals._solvers.reach import STATE, marked
 from duals._solvers.root.implicit import root_of
 from duals._solvers.sources import Source
 from duals._transforms.transformed import is_integer
@@ -89,10 +91,16 @@ def root(
     batch = start.shape[:batch_ndim]
     source = Source("root", functools.partial(_equations, batch), (itself(residual), params))
     callback, parameters = source.as_it_suits([start])
-    if solver is None:
-        return as_owned_result(root_of(callback, parameters, start, start, "search", batch))
-    found = _solution(solver, callback, list(map(detach, parameters)), start)
-    return as_owned_result(root_of(callback, parameters, found, start, "polish", batch))
+    if callback.routine is None and (before := marked(source.things)):
+        with aside():
+            quiet().run(callback, start, *parameters)
+        if before.has_changed():
+            doubt(STATE)
+            source.note_state()
+    found = start if solver is None else _solution(solver, callback, list(map(detach, parameters)), start)
+    z = root_of(callback, parameters, found, start, "search" if solver is None else "polish", batch)
+    source.leave_at(z)
+    return as_owned_result(z)
 
 
 def _equations(batch: Shape, things: tuple[Any, ...], z: Value) -> Value:

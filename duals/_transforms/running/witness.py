@@ -1,7 +1,7 @@
 """The one witness for a doubtful point: `f` itself, on plain floats and at points nearby."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from duals.errors import DerivativeLostError, SingularPointError
 
 _KINDS = ("foreign", "tolerance", "decision", "text", "convention", "spectrum")  # the likeliest cause first
 _SHIFT = 1e-3
+_JOLTED = 1e-5  # a warm start from another point changes a result by less
 _FEW_ZEROS = 8
 _MOST_PLACES = 3  # that a message names for one kind of doubt
 _DECISIONS = {"decision", "tolerance"}
@@ -49,6 +50,9 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
                 other_mode = "forward"
             elif notes.nan_mode == "forward" and order == 1 and line.is_finite_in_reverse():
                 other_mode = "reverse"
+            if notes.has_stored and _uses_what_is_stored(line, centre[0], slack):
+                line.plain(0.0)
+                raise DerivativeLostError(f"f uses a value that has lost its slope. {_causes(notes, pole)}")
             if not notes.has_own_rules:
                 noise = max(eps, notes.tolerance)
                 hidden = _hidden(line, centre, noise, kinds, notes.has_stops, is_free=along is None)
@@ -80,6 +84,15 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
             f"the other finds here. Use mode={other_mode!r}, or keep the singular entries out of that step, "
             "as np.sqrt(np.where(mask, x, 1.0)) does."
         )
+
+
+def _uses_what_is_stored(line: Line, values: Value, slack: float) -> bool:
+    """By a solver's function. Differences of a solver's results may be too coarse to tell."""
+    line.notes.jolts = undoings = list[Callable[[], None]]()
+    moved, line.notes.jolts = line.derivatives(0.0)[0], None
+    for undo in reversed(undoings):
+        undo()
+    return not np.isnan(moved).all() and not _agree(moved, values, _JOLTED, slack)
 
 
 def _differs_nearby(line: Line, eps: float, slack: float) -> bool:

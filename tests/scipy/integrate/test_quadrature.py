@@ -227,3 +227,28 @@ def test_a_solver_with_no_rule_is_refused_unless_it_is_a_constant():
     assert duals.grad(lambda k: float(k * integrate.tanhsinh(np.sin, 0, np.pi).integral))(
         1.0
     ) == pytest.approx(2)
+
+
+SIGNS = [
+    lambda v: v / abs(v),
+    lambda v: abs(v) / v,
+    lambda v: v / np.sqrt(v * v),
+    lambda v: v * (v**2) ** -0.5,
+    lambda v: v / (abs(v) + 1e-300),
+]
+
+
+@pytest.mark.parametrize("sign", SIGNS)
+def test_a_moving_jump_that_is_written_as_a_ratio(sign):
+    def friction(p):
+        return integrate.odeint(lambda y, t: [y[1], -p[0] * y[0] - 0.1 * sign(y[1])], [1, -0.1], [0, 4])[1, 0]
+
+    refuses(lambda p: quad(lambda x: sign(x - p[0]), 0, 3.1)[0], [1.3], match="jumps at 1.3")
+    refuses(friction, [1.3], match="jumps at t = ")
+
+
+def test_a_ratio_with_a_size_may_have_only_a_kink():
+    def f(p):
+        return quad(lambda x: (x - p[0]) / (abs(x - p[0]) + 1), 0, 3, epsrel=1e-12)[0]
+
+    agrees(f, [1.3], lambda p: 3 - 2 * p[0] - np.log((4 - p[0]) / (1 + p[0])))

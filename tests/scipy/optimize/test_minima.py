@@ -246,3 +246,27 @@ def test_a_fit_through_a_differential_equation_by_its_data():
 
     want = slopes(lambda y: fit(y, lambda q: model(T, *q)), DATA, 1e-2)
     assert_close(duals.jacobian(lambda y: fit(y, solved))(np.array(DATA)), want, 1e-3)
+
+
+def test_missing_data_and_more_equations_than_unknowns():
+    x = np.linspace(0.1, 3, 12)
+    y = np.where(np.arange(12) == 3, np.nan, 2 * np.exp(-0.8 * x))
+
+    def fitted(p):
+        options = {"nan_policy": "omit", "sigma": 1 + x}
+        return optimize.curve_fit(lambda x, a, b: a * np.exp(-b * x * p[0]), x, y * p[1], **options)[0]
+
+    def solved(p):
+        data = 2 * p[1] * np.exp(-0.8 * x)
+        return optimize.root(lambda z: z[0] * np.exp(-z[1] * x * p[0]) - data, [1, 1], method="lm").x
+
+    for f in (fitted, solved):
+        agrees(f, [1.1, 0.9], lambda p: np.array([2 * p[1], 0.8 / p[0]]))
+        compiles(f, [[1.1, 0.9], [1.0, 1.2]], lambda p: np.array([2 * p[1], 0.8 / p[0]]))
+
+
+def test_a_value_alone_compiles_once():
+    compiled = duals.jit(lambda p: optimize.minimize(lambda z: np.cosh(z[0] - p), [1.0]).x[0])
+    for p in (0.3, 0.5, 2.0):
+        assert compiled(p) == pytest.approx(p, abs=1e-4)
+    assert (duals.jit_report(compiled).variants, duals.jit_report(compiled).fallbacks) == (1, ())

@@ -189,3 +189,8 @@ def test_a_solver_with_no_rule_is_refused():
     refuses(
         lambda p: optimize.brute(lambda x: (x[0] - p[0]) ** 2, [(0, 3)], finish=None), [2.0], match="brute"
     )
+
+
+def test_the_first_attempt_prints_nothing(capfd):
+    assert duals.grad(lambda p: optimize.fsolve(lambda x: x**2 - p, 1.0)[0])(4.0) == pytest.approx(0.25)
+    assert capfd.readouterr().err == ""

@@ -246,3 +246,11 @@ def test_filters_by_their_input_and_their_weights(function, mode, origin):
         return function(p[:12].reshape(4, 3), p[12:].reshape(2, 5), mode=mode, cval=p[0], origin=origin)
 
     agrees(f, np.cos(np.arange(22.0)))
+
+
+@pytest.mark.parametrize("name", ["cg", "gmres"])
+def test_an_absolute_tolerance_alone(name):
+    def f(p, solve=lambda A, b: getattr(sparse.linalg, name)(A, b, atol=1e-11, rtol=0)[0]):
+        return solve(sparse.diags([-1.0, 2 + p[0], -1.0], [-1, 0, 1], (8, 8), "csr"), np.arange(1.0, 9))
+
+    agrees(f, [1.0], lambda p: f(p, sparse.linalg.spsolve))

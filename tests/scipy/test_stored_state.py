@@ -1,0 +1,160 @@
+"""Functions of solvers that store something between their calls."""
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize
+
+import duals
+from tests.scipy.solving import TIGHT, agrees, refuses, second_agrees
+
+P = [1.3, 0.7]
+FINDERS = {
+    "brentq": lambda f: optimize.brentq(f, 0, 10),
+    "newton": lambda f: optimize.newton(f, 1.0, tol=1e-13),
+    "fsolve": lambda f: optimize.fsolve(lambda z: f(z[0]), 1.0, xtol=1e-13)[0],
+    "root": lambda f: optimize.root(lambda z: f(z[0]), 1.0, tol=1e-13).x[0],
+    "least_squares": lambda f: optimize.least_squares(lambda z: f(z[0]), 1.0, jac="cs", gtol=1e-15).x[0],
+    "duals.root": lambda f: duals.root(f, 1.0),
+}
+
+
+class Tank:
+    def __init__(self, supply, valve):
+        self.supply, self.valve = supply, valve
+
+    def residual(self, level):
+        self.flow = self.valve * level**2
+        return self.flow + level - self.supply
+
+
+@pytest.mark.parametrize("name", FINDERS)
+def test_what_a_residual_stores_follows_the_root(name):
+    def f(p):
+        tank = Tank(*p)
+        level = FINDERS[name](tank.residual)
+        return np.real(tank.flow) * level
+
+    def exact(p):
+        level = (np.sqrt(1 + 4 * p[0] * p[1]) - 1) / (2 * p[1])
+        return (p[0] - level) * level
+
+    agrees(f, P, exact)
+    second_agrees(f, P, exact)
+
+
+def test_shooting_keeps_its_last_trajectory():
+    def f(p):
+        kept = {}
+
+        def miss(v):
+            kept["y"] = integrate.odeint(lambda y, t: [y[1], -p[0] * y[0]], [0, v[0]], [0, 0.5, 1], **TIGHT)
+            return kept["y"][-1, 0] - p[1]
+
+        optimize.fsolve(miss, 1.0)
+        return kept["y"][1, 0]
+
+    assert duals.derivative(lambda b: f([1.0, b]))(0.7) == pytest.approx(0.5 / np.cos(0.5))
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda f: optimize.fsolve(f, [0.0, 0.0]),
+        lambda f: optimize.least_squares(f, [0.0, 0.0]).x,
+        lambda f: optimize.minimize(lambda z: np.sum(f(z) ** 2), [0.0, 0.0]).x,
+    ],
+)
+def test_a_work_array(solve):
+    def f(p):
+        work = np.zeros(2)
+
+        def residual(z):
+            work[0], work[1] = z[0] - p[0], z[1] - p[1] * z[0]
+            return work.copy()
+
+        return solve(residual)[1]
+
+    for gradient in (duals.grad(f, mode="forward"), duals.grad(f, mode="reverse"), duals.jit(duals.grad(f))):
+        np.testing.assert_allclose(gradient(np.array(P)), P[::-1])
+
+
+def test_a_warm_start_and_a_log_in_a_rate_of_change():
+    def f(k):
+        guess, log = [0.0], []
+
+        def rate(t, y):
+            guess[0] = optimize.newton(lambda z: 2 * z - 2 * k * y[0], guess[0])
+            log.append(t)
+            return [-guess[0]]
+
+        return integrate.solve_ivp(rate, (0, 1), [1.0], rtol=1e-6).y[0, -1]
+
+    assert duals.grad(f)(1.0) == pytest.approx(-np.exp(-1), rel=1e-4)
+
+
+class Monitor:
+    def __init__(self):
+        self.peak, self.log, self.rates = 0.0, [], np.zeros(2)
+
+    def rate(self, t, y, a, b):
+        self.rates[:] = -a * y[0], a * y[0] - b * y[1]
+        self.peak = max(self.peak, y[1])
+        self.log.append(a * y[0])
+        return self.rates.copy()
+
+
+@pytest.mark.parametrize("read", [lambda m: m.peak, lambda m: m.log[-1], lambda m: m.rates[1]])
+def test_what_follows_the_steps_has_no_derivative(read):
+    def f(p):
+        monitor = Monitor()
+        return integrate.solve_ivp(monitor.rate, (0, 5), [1.0, 0.0], args=p).y[1, -1] + read(monitor)
+
+    refuses(f, P, duals.DerivativeLostError, "stores something")
+
+
+def test_the_witness_leaves_no_false_peak():
+    monitor = Monitor()
+
+    def f(p):
+        return integrate.solve_ivp(monitor.rate, (0, 1), [1.0, 0.0], args=p, rtol=1e-8).y[0, -1]
+
+    f(P)
+    peak = monitor.peak
+    np.testing.assert_allclose(duals.grad(f)(np.array(P)), [-np.exp(-1.3), 0], atol=1e-5)
+    assert monitor.peak == pytest.approx(peak, rel=0.02)
+
+
+def test_the_iterates_of_a_minimiser_have_no_derivative():
+    def f(p):
+        path = []
+        optimize.minimize(lambda z: (z[0] - p[0]) ** 2, [0.0], callback=lambda z: path.append(z[0]))
+        return path[-1] + p[1]
+
+    refuses(f, P, duals.DerivativeLostError, "stores something")
+
+
+def latched(p):
+    switch = {"on": False}
+
+    def rate(t, y):
+        switch["on"] |= t > 1
+        return -p[0] * y + p[1] * switch["on"]
+
+    return integrate.solve_ivp(rate, (0, 2), [1.0]).y[0, -1]
+
+
+def delayed(p):
+    times, past = [0.0], [1.0]
+
+    def rate(t, y):
+        if t > times[-1]:
+            times.append(t)
+            past.append(y[0])
+        return -p[0] * y + p[1] * np.interp(t - 0.5, times, past)
+
+    return integrate.solve_ivp(rate, (0, 2), [1.0], max_step=0.1).y[0, -1]
+
+
+@pytest.mark.parametrize("f", [latched, delayed])
+def test_a_rate_of_change_with_a_memory_is_refused(f):
+    refuses(f, P, duals.DerivativeLostError, "depends on its earlier calls")
