@@ -23,7 +23,7 @@ from duals._loops.schedule import Unforeseen
 from duals._rules.constant import detach
 from duals._scipy.on_values import OnValues
 from duals._scipy.sparse.matrix import entries_of, holds_ours
-from duals._solvers.callbacks import Callback, Values, aside, compiling
+from duals._solvers.callbacks import Callback, Values, as_a_guess, aside, compiling
 from duals._solvers.reach import Reach, marked, note_state
 from duals._solvers.sensitivities import without_a_slope
 from duals._solvers.sources import Source
@@ -33,12 +33,14 @@ Error = Callable[[], Exception]
 
 _signature = functools.cache(inspect.signature)
 _PASSED_ON = ("args", "kwargs")
+_GUESSES = {"x0", "p0", "xin", "v0", "y", "p"}
 
 
 class Call:
     """Raises TypeError if the arguments do not fit. All are then `given` by name, with their defaults."""
 
     has_met_ours = False  # whether anything that SciPy was given has depended on a number with a derivative
+    before: Reach | None = None  # the state before SciPy's run, if that has changed it
     integrates = False  # whether every point on the solver's way bears on the result
     met: Values = ()  # one such number for each set of transforms
 
@@ -48,6 +50,8 @@ class Call:
         rest = (name for name, x in signature.parameters.items() if x.kind is x.VAR_KEYWORD)
         others = bound.arguments.pop(next(rest, ""), {})
         self.given: dict[str, Any] = {name: itself(x) for name, x in (bound.arguments | others).items()}
+        for name in _GUESSES & self.given.keys():
+            self.given[name] = map_leaves(as_a_guess, self.given[name])
         self._defaults = {name: x.default for name, x in signature.parameters.items()}
         self.first = next(iter(signature.parameters))
         self.sources: list[Source] = []  # of the user's functions
@@ -106,9 +110,11 @@ class Call:
         functions, runs = list[Any](), list[OnValues]()
 
         def for_scipy(x: Any) -> Any:
-            if not callable(x) or isinstance(x, type) or hasattr(x, "rmatvec") or hasattr(x, "get_matrix"):
+            if not callable(x) or isinstance(x, type) or hasattr(x, "get_matrix"):
                 return self._plain(x)
             functions.append(itself(x))
+            if hasattr(x, "rmatvec"):
+                return self._plain(x)
             runs.append(OnValues(functions[-1], self.stripped))
             return runs[-1]
 
@@ -117,7 +123,7 @@ class Call:
             for name, x in self.given.items()
             if name not in changes
         }
-        before = marked((*functions, *map(arguments.get, _PASSED_ON))) if runs else None
+        before = marked((*functions, *map(arguments.get, _PASSED_ON))) if functions else None
         with aside() as outer, Notes(outer.setting) as notes:  # points on the solver's way need no witness
             notes.is_unread = False
             result = self.original(**arguments, **changes)
@@ -125,11 +131,13 @@ class Call:
         if before and (self.has_met_ours or changes) and before.has_changed():
             self._require_no_memory(arguments.get(self.first), before)
             if note_state(before):
+                before.restore(tallies=False)
                 with aside():
                     for f in runs:
                         f.jolt()
             for source in self.sources:
-                source.note_state()
+                source.note_state(before)
+            self.before = before
         return result
 
     def _require_no_memory(self, f: Any, before: Reach) -> None:

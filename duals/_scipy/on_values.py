@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.runtime import calls
-from duals._array.trees import map_leaves
 from duals._solvers.reach import Reach
 
 _SAMPLES = 32  # calls are kept, and then ever fewer
@@ -47,10 +46,12 @@ class OnValues(calls.Callback):
     def jolt(self) -> None:
         """Make some calls again on other numbers, so that it stores other things."""
         for (args, _), size in itertools.product(self._samples, _JOLTS):
-
-            def moved(x: Any, size: float = size) -> Any:
-                is_float = isinstance(x, float) or (type(x) is np.ndarray and x.dtype.kind in "fc")
-                return x * (1 + size) + size**2 / 100 if is_float else x
-
             with contextlib.suppress(Exception), np.errstate(all="ignore"):
-                self(*map_leaves(moved, args))
+                self(*_moved(args, size))
+
+
+def _moved(x: Any, size: float) -> Any:
+    if type(x) in (list, tuple):
+        return type(x)(_moved(item, size) for item in x)
+    is_float = isinstance(x, float) or (type(x) is np.ndarray and x.dtype.kind in "fc")
+    return x * (1 + size) + size**2 / 100 if is_float else x

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from duals._array.handle import wrap
+from duals._array.handle import Handle, wrap
+from duals._array.views import borrow
 from duals._core.forms import emptied
 from duals._core.notes import Notes, Setting, current
 from duals._core.tags import (
     OUTSIDE,
     Tag,
+    Tracer,
     peek,
     pin,
     running_trace,
@@ -49,6 +51,12 @@ def aside() -> Notes:
 def for_user(x: Value) -> Any:
     """`x` for code that may write to it."""
     return copy(x) if type(x) is np.ndarray else wrap(x)
+
+
+def as_a_guess(x: Any) -> Any:
+    """It needs no derivative, and so may be a solution that an earlier call has left behind."""
+    is_old = isinstance(x, Handle) and isinstance(value := borrow(x), Tracer) and not value.tag.alive
+    return np.array(peek(value))[()] if is_old else x
 
 
 class Callback:

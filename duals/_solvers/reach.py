@@ -86,7 +86,7 @@ class Reach(Snapshot):
     def tracers(self) -> list[Value]:
         things = (x.thing for x in self.found.values())
         values = (borrow(x) if issubclass(type(x), Handle) else x for x in things)
-        return [x for x in values if issubclass(type(x), Tracer)]
+        return [x for x in values if issubclass(type(x), Tracer) and x.tag.alive]
 
     def mark(self) -> Reach:
         """Note how everything is now."""

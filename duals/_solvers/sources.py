@@ -7,8 +7,9 @@ fails, it runs as Python on a copy of its surroundings, which holds only until t
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Hashable, Set
+from collections.abc import Hashable, Iterator, Set
 from typing import Any
 
 from duals._adapt.arrays.promotable import adopt, find_model
@@ -66,13 +67,15 @@ class _Lifted(Callback):
         count, new = len(values) - len(self._handles), _fresh(self._buffers)
         for old, x in zip(self._handles.values(), values[count:], strict=True):
             new[id(old)] = as_number(for_user(x)) if type(old) is TrackedNumber else for_user(x)
-        y = self._source.isolated(self._reach.copied(new), *values[:count])
+        with self._source.isolated():
+            y = self._source.apply(self._reach.copied(new), *values[:count])
         if tags_of([y]) - tags_of(values):
             raise self._source.out_of_reach()
         return y
 
     def require_unchanged(self) -> None:
-        if (self._source.state or self._reach).changes():
+        changes = (self._source.after or self._reach).changes()
+        if any(not isinstance(fact.holder, Handle) for fact in changes):  # it has its own values of those
             raise DerivativeLostError(
                 f"The function of {self._source.name} is needed again, but something that it reads has "
                 f"changed, and duals has no record of it, since {self._source.reason}. Use the solution "
@@ -89,7 +92,8 @@ class Source:
 
     reason = ""  # why it could not be recorded
     has_effects = False  # whether the user's function counts, logs or fills arrays, which its record does not
-    state: Reach | None = None  # as the solver has left it, if the function changes any
+    _before: Reach | None = None
+    after: Reach | None = None  # the state as the solver has left it, if the function changes any
 
     def __init__(self, name: str, apply: Function, things: tuple[Any, ...]) -> None:
         self.name, self.apply, self.things = name, apply, things
@@ -111,28 +115,43 @@ class Source:
         """With no parameters, since it reads the user's own."""
 
         def run(*inputs: Value) -> Value:
-            things = self.state.copied(_fresh(self.state.buffers())) if self.state else self.things
-            return self.isolated(things, *inputs)
+            if self.after is None:
+                return self.apply(self.things, *inputs)
+            with self.isolated():
+                return self.apply(
+                    self._reach.copied(_fresh(self._buffers)) if self._reach else self.things, *inputs
+                )
 
         return Callback(run)
 
-    def note_state(self) -> None:
-        """The function has changed something. From now on, runs for derivatives leave that as it is."""
-        self.state, self.has_effects = marked(self.things), True
+    @functools.cached_property
+    def _buffers(self) -> dict[int, Value]:
+        return self._reach.buffers() if self._reach else {}
 
-    def isolated(self, things: tuple[Any, ...], *inputs: Value) -> Value:
+    def note_state(self, before: Reach | None) -> Source:
+        """The solver has run, and has changed the state from what it was `before`, unless that is None."""
+        if before:
+            self._before, self.after, self.has_effects = before, marked((self.things, before.things)), True
+        return self
+
+    @contextlib.contextmanager
+    def isolated(self) -> Iterator[None]:
+        """A run for a derivative finds no cache that the solver has filled, and leaves no trace."""
+        if not self._before or not self.after:
+            yield
+            return
         try:
-            return self.apply(things, *inputs)
+            self._before.restore(tallies=False)
+            yield
         finally:
-            if self.state:
-                self.state.restore()
+            self.after.restore()
 
     def leave_at(self, z: Value) -> None:
         """A search ends at `z`, so what its function has stored gets the derivatives of that."""
-        if self.has_effects and (before := marked(self.things)):
+        if self.has_effects and (now := marked(self.things)):
             self.apply(self.things, z)
-            before.undo_tallies(before.moved_tallies())
-            self.state = self.state and marked(self.things)
+            now.undo_tallies(now.moved_tallies())
+            self.note_state(self._before)
 
     def as_it_suits(self, models: Values, degree: int = 0, others: Any = ()) -> tuple[Callback, list[Value]]:
         """`live`, unless it will run again on other values, which may be among the solver's `others`."""

@@ -9,7 +9,7 @@ import inspect
 import sys
 from importlib.machinery import ExtensionFileLoader
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -44,15 +44,25 @@ def convert(x: Any) -> Any:
                 raise lost("This SciPy function", unwrap(x), way_out)
         if module.startswith("scipy.") and _reaches_c(frame.f_code, module):
             if is_active(value := unwrap(x)):
-                error = lost(f"{_public_name(frame, module)} calls compiled code, which", value)
-                # MINPACK would print it. A transform has noted it, and fails all the same.
-                if module != "scipy.optimize._minpack_py" or value.tag.notes is None:
-                    raise error
-                return np.array(peek(value))
+                return _refused(value, f"{_public_name(frame, module)} calls compiled code, which", module)
             return np.array(pin(value))
         if module.startswith("scipy.special.") and name in COMPOSITES:
             return decoy_for(x, frame, name)
     return None
+
+
+def _refused(value: Tracer, subject: str, module: str) -> Any:
+    """MINPACK prints an error. So one that shows that `f` needs adapting waits until `f` has returned."""
+
+    def refuse() -> NoReturn:
+        raise lost(subject, value)
+
+    notes = value.tag.notes
+    if module != "scipy.optimize._minpack_py" or not notes or notes.is_unread or notes.setting.way != "first":
+        refuse()
+    notes.error = notes.error or lost(subject, value)
+    notes.checks.append(refuse)
+    return np.array(peek(value))
 
 
 @functools.cache

@@ -1,11 +1,13 @@
 """Functions of solvers that store something between their calls."""
 
+import types
+
 import numpy as np
 import pytest
-from scipy import integrate, optimize
+from scipy import integrate, optimize, special
 
 import duals
-from tests.scipy.solving import TIGHT, agrees, refuses, second_agrees
+from tests.scipy.solving import MODES, TIGHT, agrees, refuses, second_agrees
 
 P = [1.3, 0.7]
 FINDERS = {
@@ -158,3 +160,98 @@ def delayed(p):
 @pytest.mark.parametrize("f", [latched, delayed])
 def test_a_rate_of_change_with_a_memory_is_refused(f):
     refuses(f, P, duals.DerivativeLostError, "depends on its earlier calls")
+
+
+def best_so_far(p):
+    best = {"cost": np.inf}
+
+    def cost(z):
+        if (value := (z[0] - p[0]) ** 2 + p[1] * z[0] ** 2) < best["cost"]:
+            best.update(cost=value, z=z.copy())
+        return value
+
+    optimize.minimize(cost, [0.0])
+    return best["z"][0]
+
+
+def memoised(p):
+    known = {}
+
+    def residual(z):
+        if (key := tuple(np.round(duals.stop_gradient(z), 12))) not in known:
+            known[key] = p[1] * z
+        return known[key] + z - p[0]
+
+    return optimize.fsolve(residual, [0.0])[0]
+
+
+def shared_by_cost_and_slope(p):
+    last = {"z": None}
+
+    def both(z):
+        if last["z"] is None or not np.array_equal(z, last["z"]):
+            last.update(
+                z=z.copy(), cost=(z[0] - p[0]) ** 2 + p[1] * z[0] ** 2, slope=2 * (z - p[0] + p[1] * z)
+            )
+        return last
+
+    return optimize.minimize(lambda z: both(z)["cost"], [0.0], jac=lambda z: both(z)["slope"]).x[0]
+
+
+def lazy(p):
+    known = {}
+
+    def integrand(x):
+        if "height" not in known:
+            known["height"] = 2 * p[0] / (1 + p[1])
+        return known["height"] * x
+
+    return integrate.quad(integrand, 0, 1)[0]
+
+
+@pytest.mark.parametrize("f", [memoised, shared_by_cost_and_slope, lazy])
+@pytest.mark.parametrize("mode", MODES)
+def test_caches_hide_no_slope(f, mode):
+    for a, b in (P, (2.0, 1.0), (0.7, 1.0)):
+        found = duals.grad(f, mode=mode)(np.array([a, b]))
+        np.testing.assert_allclose(found, [1 / (1 + b), -a / (1 + b) ** 2], rtol=1e-7)
+
+
+@pytest.mark.parametrize("a", [1.3, 0.7, 2.0, 3.1])
+def test_the_best_point_so_far_is_right_or_refused(a):
+    try:
+        outcome = duals.grad(best_so_far)(np.array([a, 1.0]))[0]
+    except duals.DerivativeLostError as error:
+        outcome = "stores something" in str(error)
+    assert outcome is True or outcome == pytest.approx(0.5)
+
+
+def test_what_an_event_stores_has_no_derivative():
+    def f(p):
+        seen = {}
+
+        def low(t, y):
+            seen["t"] = t
+            return y[0] - 0.3
+
+        low.terminal = True
+        integrate.solve_ivp(lambda t, y: -p[1] * y, (0, 20), [p[0]], events=low)
+        return seen["t"] * p[0]
+
+    refuses(f, P, duals.DerivativeLostError, "stores something")
+
+
+@pytest.mark.parametrize("name", ["fsolve", "newton", "duals.root"])
+def test_a_guess_may_be_left_from_an_earlier_call(name):
+    model = types.SimpleNamespace(z=1.0)
+
+    def f(p):
+        model.z = {"duals.root": duals.root, **vars(optimize)}[name](lambda z: z * z - p, model.z)
+        return np.sum(model.z)
+
+    for p in (4.0, 9.0, 16.0):
+        assert duals.grad(f)(p) == pytest.approx(0.5 / np.sqrt(p))
+
+
+def test_a_refusal_inside_minpack_is_no_zero():
+    refuses(lambda p: optimize.fsolve(lambda z: special.struve(0, z) + z - p[0], [0.5])[0], [1.0])

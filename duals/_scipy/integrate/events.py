@@ -51,7 +51,7 @@ class Events:
             value = Adapted(things[0])(wrap(t), for_user(solution.states.as_given(y)), *things[1])
             return converted(reshaped(as_value(value), ()), DOUBLE)
 
-        sources = (Source(call.name, apply, (f, args)) for f in self._functions)
+        sources = (Source(call.name, apply, (f, args)).note_state(call.before) for f in self._functions)
         models = [TIME, np.zeros(solution.first.size)]
         self._callbacks = [x.lifted(models) if compiling() else (x.live(), []) for x in sources]
 

@@ -114,7 +114,7 @@ def eigsh(call: Call) -> Any:
             "small, use np.linalg.eigh."
         )
     like = np.zeros(A.shape[0], np.result_type(A.dtype, np.float32))
-    operators = Operator(call.name, A, like), None if M is None else Operator(call.name, M, like)
+    operators = Operator(call, A, like), None if M is None else Operator(call, M, like)
     pencil, values = _Pencil(*operators), [x for operator in operators if operator for x in operator.values]
     if compiling():
         call.require_none("OPinv", "Minv", "rng")

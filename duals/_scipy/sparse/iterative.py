@@ -32,13 +32,17 @@ def times(things: tuple[Any, ...], x: Value) -> Value:
     return as_value(applied(things[0], for_user(x)))
 
 
+def _source(call: Call, A: Any) -> Source:
+    return Source(call.name, times, (A,)).note_state(call.before)
+
+
 class Operator:
     """Any kind of matrix `A`, which can be made again from the plain `values`, at any later time."""
 
-    def __init__(self, name: str, A: Any, like: Value) -> None:
+    def __init__(self, call: Call, A: Any, like: Value) -> None:
         self._like, self._entries = like, entries_of(A) if sparse.issparse(A) else None
         if self._entries is None:
-            self._callback, parameters = Source(name, times, (A,)).lifted([like])
+            self._callback, parameters = _source(call, A).lifted([like])
         self.values = list(map(detach, parameters if self._entries is None else [self._entries.data]))
         self._entries = self._entries and self._entries._replace(data=None)
 
@@ -118,12 +122,14 @@ def solve(call: Call) -> Any:
         b.size, np.result_type(b.dtype, as_value(A).dtype if type(A) is list else A.dtype, np.float32)
     )
 
+    product = _source(call, A).live()
+
     def residual(x: Value) -> Value:
-        return times((A,), x) - b - call.get("shift", 0) * x if call.get("shift") else times((A,), x) - b
+        return product(x) - b - call["shift"] * x if call.get("shift") else product(x) - b
 
     if not is_traced and info:
         return call.unknown(x, call.met, failure(call.name, f"it returned info={info}")), info
-    operators = Operator(call.name, A, like), None if M is None else Operator(call.name, M, like)
+    operators = Operator(call, A, like), None if M is None else Operator(call, M, like)
     values = [x for operator in operators if operator for x in operator.values]
     if is_traced:
         x = sparse_solve(converted(detach(b), like.dtype), *values, system=_Krylov(call, *operators, True))

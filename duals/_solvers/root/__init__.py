@@ -18,7 +18,7 @@ from duals._core.types import Shape, Value
 from duals._core.wrapper import Function
 from duals._rules.constant import detach
 from duals._rules.structure import converted, reshaped
-from duals._solvers.callbacks import Callback, Values, aside, for_user
+from duals._solvers.callbacks import Callback, Values, as_a_guess, aside, for_user
 from duals._solvers.reach import STATE, marked
 from duals._solvers.root.implicit import root_of
 from duals._solvers.sources import Source
@@ -80,6 +80,7 @@ def root(
     """
     if not callable(residual) or not (solver is None or callable(solver)):
         raise DualsTypeError("root takes functions as its residual and its solver: root(residual, guess).")
+    guess = as_a_guess(guess)
     if flatten(guess)[1] is not None or (start := detach(as_float_input(guess))).dtype.kind == "c":
         raise DualsTypeError("root takes one real number or array as its guess. Join the unknowns in one.")
     if not is_integer(batch_ndim) or not 0 <= batch_ndim <= start.ndim:
@@ -96,7 +97,7 @@ def root(
             quiet().run(callback, start, *parameters)
         if before.has_changed():
             doubt(STATE)
-            source.note_state()
+            source.note_state(before)
     found = start if solver is None else _solution(solver, callback, list(map(detach, parameters)), start)
     z = root_of(callback, parameters, found, start, "search" if solver is None else "polish", batch)
     source.leave_at(z)

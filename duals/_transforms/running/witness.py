@@ -50,10 +50,10 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
                 other_mode = "forward"
             elif notes.nan_mode == "forward" and order == 1 and line.is_finite_in_reverse():
                 other_mode = "reverse"
-            if notes.has_stored and _uses_what_is_stored(line, centre[0], slack):
+            if uses := _uses_what_is_stored(line, centre) if notes.has_stored else None:
                 line.plain(0.0)
                 raise DerivativeLostError(f"f uses a value that has lost its slope. {_causes(notes, pole)}")
-            if not notes.has_own_rules:
+            if not notes.has_own_rules and (uses is None or len(notes.doubts) > 1):
                 noise = max(eps, notes.tolerance)
                 hidden = _hidden(line, centre, noise, kinds, notes.has_stops, is_free=along is None)
         if hidden:  # a cache may take the last sample for the point itself
@@ -86,13 +86,13 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
         )
 
 
-def _uses_what_is_stored(line: Line, values: Value, slack: float) -> bool:
-    """By a solver's function. Differences of a solver's results may be too coarse to tell."""
+def _uses_what_is_stored(line: Line, centre: Value) -> bool | None:
+    """By a solver's function, which differences may be too coarse to tell. None if this cannot either."""
     line.notes.jolts = undoings = list[Callable[[], None]]()
-    moved, line.notes.jolts = line.derivatives(0.0)[0], None
+    moved, line.notes.jolts = line.derivatives(0.0), None
     for undo in reversed(undoings):
         undo()
-    return not np.isnan(moved).all() and not _agree(moved, values, _JOLTED, slack)
+    return None if np.isnan(moved).all() else not _agree(moved[:2], centre[:2], _JOLTED)
 
 
 def _differs_nearby(line: Line, eps: float, slack: float) -> bool:
