@@ -39,8 +39,8 @@ _POWERS = {"square": 2, "sqrt": 0.5, "reciprocal": -1}
 
 def _exponent(operation: Operation, operands: Values, are_equal: Callable[[Value, Value], bool]) -> float:
     """To which it raises its first operand, or else 1."""
-    if operation.name == "fixed_power" and np.isscalar(operands[1]):
-        return float(np.real(operands[1]))
+    if operation.name == "fixed_power" and isinstance(operands[1], int | float | np.floating | np.integer):
+        return float(operands[1])
     return 2 if operation.name == "multiply" and are_equal(*operands) else _POWERS.get(operation.name, 1)
 
 
