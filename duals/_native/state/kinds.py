@@ -137,7 +137,7 @@ def pickles_itself(kind: type) -> bool:
     """Whether a library says what the state of its class is, and so leaves out its caches."""
     if is_users_class(kind) or issubclass(kind, np.ndarray) or home(_module(kind)) != "library":
         return False
-    return has_own_pickling(kind)
+    return has_own_pickling(kind) and not hasattr(kind, "rmatvec")  # an operator holds the user's functions
 
 
 def can_be_copied(kind: type, base: type) -> bool:

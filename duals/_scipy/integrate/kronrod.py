@@ -28,7 +28,7 @@ def _rule() -> tuple[Value, Value, Value]:
     x, w = legendre.leggauss(3 * _GAUSS)
     basis = legendre.legvander(x, _GAUSS + 1)
     products = (basis[:, :-1] * (w * basis[:, _GAUSS])[:, None]).T @ basis
-    added = legendre.legroots(np.append(np.linalg.solve(products[:, :-1], -products[:, -1]), 1))
+    added = legendre.legroots(np.append(np.linalg.solve(products[:, :-1], -products[:, -1]), 1)).real
     old, old_weights = legendre.leggauss(_GAUSS)
     nodes = np.concatenate([old, added])
     weights = np.linalg.solve(legendre.legvander(nodes, 2 * _GAUSS).T, np.eye(len(nodes))[0])

@@ -97,7 +97,7 @@ class _Newton(NamedTuple):
     change: Value
 
 
-_NODES = (legendre.legroots([0] * (_STAGES - 1) + [-1, 1]) + 1) / 2
+_NODES = (legendre.legroots([0] * (_STAGES - 1) + [-1, 1]).real + 1) / 2
 _POWERS = np.arange(1, _STAGES + 1)
 _FITTED = np.linalg.inv(_NODES[:, None] ** _POWERS)  # from the stages to the polynomial
 _SLOPES = (_POWERS * _NODES[:, None] ** (_POWERS - 1)) @ _FITTED  # and to its slopes there
