@@ -16,6 +16,19 @@ from duals._native.state.snapshot import Snapshot
 from duals._tricks.trace_watch import Watch
 
 
+def cells_in(snapshot: Snapshot) -> list[Any]:
+    things = (found.thing for found in snapshot.found.values())
+    handles = (x for x in things if isinstance(x, Handle) and type(x) is not PromotableArray)
+    return [view_of(x).cell for x in handles if not is_scalar(x)]
+
+
+def saved(cells: list[Any]) -> list[Any]:
+    """Each with its present value and version."""
+    for cell in cells:
+        cell.owned = False  # so that a write leaves the old value whole
+    return [(cell, cell.value, cell.version) for cell in cells]
+
+
 class Surroundings:
     """All that a body can reach, as a `snapshot` has found it."""
 
@@ -25,16 +38,12 @@ class Surroundings:
             raise Unforeseen("it tests a truth value by its identity")
         self._snapshot.keep()
         self._is_watched = running_trace() is not None
-        things = (found.thing for found in self._snapshot.found.values())
-        handles = (x for x in things if isinstance(x, Handle) and type(x) is not PromotableArray)
-        self._cells = [view_of(x).cell for x in handles if not is_scalar(x)]
+        self._cells = cells_in(snapshot)
 
     @contextlib.contextmanager
     def unchanged(self, staging: Staging) -> Iterator[None]:
         """Around one run. If that has changed anything, it is undone, and the recording is given up."""
-        before = [(cell, cell.value, cell.version) for cell in self._cells]
-        for cell in self._cells:
-            cell.owned = False  # so that a write leaves the old value whole
+        before = saved(self._cells)
         watch = Watch(
             self._snapshot,
             lambda reason: staging.give_up(reason, is_final=True),

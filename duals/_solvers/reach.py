@@ -10,7 +10,8 @@ import numpy as np
 from duals._adapt.arrays.promotable import PromotableArray
 from duals._adapt.arrays.work import current
 from duals._array.handle import Handle, unwrap
-from duals._array.views import borrow, is_scalar, view_of
+from duals._array.views import borrow
+from duals._control.purity import cells_in, saved
 from duals._core.notes import Doubt, doubt, listeners
 from duals._core.tags import (
     Tracer,
@@ -47,9 +48,8 @@ class Reach(Snapshot):
         self.is_whole = False
 
     def _child(self, parent: Found, thing: Any) -> None:
-        if (
-            type(parent.thing) is not PromotableArray
-        ):  # which could take no number of ours while we held its array
+        # A promotable array could take no number of ours while we held its memory.
+        if type(parent.thing) is not PromotableArray:
             super()._child(parent, thing)
 
     @functools.cached_property
@@ -91,12 +91,7 @@ class Reach(Snapshot):
     def mark(self) -> Reach:
         """Note how everything is now."""
         self.keep()
-        things = (found.thing for found in self.found.values())
-        handles = (x for x in things if isinstance(x, Handle) and type(x) is not PromotableArray)
-        cells = [view_of(x).cell for x in handles if not is_scalar(x)]
-        self._cells = [(cell, cell.value, cell.version) for cell in cells]
-        for cell in cells:
-            cell.owned = False  # so that a write leaves the old value whole
+        self._cells = saved(cells_in(self))
         return self
 
     def has_changed(self) -> bool:

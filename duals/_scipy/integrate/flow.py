@@ -49,7 +49,7 @@ def _require_no_jump(
     equation: Equation, moving: tuple[int, ...], controls: Controls, y0: Value, parameters: Values
 ) -> None:
     blocks = equation.shape[0]
-    own = controls._replace(atol=controls.atol[:blocks], rtol=controls.rtol)
+    own = controls._replace(atol=controls.atol[:blocks])
     paths.require_no_jump(equation, moving, y0[:blocks], parameters[: equation.count], own)
 
 
