@@ -31,6 +31,7 @@ class AdaptedCall:
 
 class _Session(threading.local):
     call: AdaptedCall | None = None  # the innermost
+    library = ""  # the function of a library's that the user's code has entered, while that runs
     capture: Any = None  # while `jit` runs `f` so as to record its loops: see `_native.capture`
 
 

@@ -160,6 +160,10 @@ class View:
         """The value, good only until the next write."""
         return self._value if self._version == self.cell.version else _replayed(self.steps, self.cell.value)
 
+    def of(self, value: Value) -> Value:
+        """What it would be, if that were the value of its cell."""
+        return _replayed(self.steps, value)
+
     def positions(self) -> Value:
         """The flat C-order position in the cell of each entry."""
         if self._positions is None:
@@ -255,10 +259,35 @@ def _derive_afresh(parent: View, step: Step, writable: bool) -> Any:
     if not isinstance(handle, Handle):  # `jit` has settled on the cell's value as a constant
         return _replayed(steps, cell.value)
     reach = parent.reach or math.prod(parent.shape)
-    view = View(cell, steps, layout, writable and parent.writable, reach)
+    return _unread(handle, View(cell, steps, layout, writable and parent.writable, reach))
+
+
+def _unread(handle: Handle, view: View) -> Handle:
     view._value, view._version = None, -1
     handle._value, handle._view = None, view
     return handle
+
+
+def strided(x: Handle, shape: Shape, strides: Shape) -> Any:
+    """`as_strided`, as a read-only view. None if it would read anything but whole entries of the cell."""
+    parent = view_of(x)
+    cell = parent.cell
+    if parent.dtype != cell.value.dtype or not math.prod(parent.shape) or not shape:
+        return None
+    known, wanted = _offsets(cell.value.shape, cell.strides).ravel(), _offsets(shape, strides)
+    wanted += known[parent.positions().flat[0]]
+    order = np.argsort(known, kind="stable")
+    positions = order[np.searchsorted(known, wanted, sorter=order).clip(max=known.size - 1)]
+    if np.any(known[positions] != wanted):
+        return None
+    layout = as_strided(np.empty(1, parent.dtype), shape, strides)
+    steps = ((_Picking(cell, positions, layout), {}),)
+    return _unread(wrap(reshaped(cell.value, (cell.value.size,))), View(cell, steps, layout, False))
+
+
+def _offsets(shape: Shape, strides: Shape) -> Value:
+    """In bytes, of each entry from the first."""
+    return sum(map(np.multiply, np.indices(shape, sparse=True), strides), np.zeros(shape, np.intp))
 
 
 def layout_of(x: Handle) -> Value:

@@ -61,6 +61,8 @@ class Notes:
             self.is_unread = True
         self.doubts: dict[Doubt, list[str]] = {}  # with the places in the user's code
         self.checks: list[Callable[[], None]] = []  # to be made once `f` has returned
+        self.entered: set[str] = set()  # the functions of libraries whose Python has run on our numbers
+        self.touched: dict[int, Callable[[], object]] = {}  # weakly, the objects that they may have stored in
 
     def __enter__(self) -> Self:
         current.notes = self

@@ -15,6 +15,7 @@ from duals._loops.loop import ZERO, looped
 from duals._rules.constant import opaque
 from duals._rules.linalg import mirrored
 from duals._rules.products import matmul
+from duals._scipy.rules import formula
 
 
 def _matrix(a: Any) -> Any:
@@ -143,4 +144,5 @@ def expm(A: Any) -> Any:
     return result
 
 
-FORMULAS = (solve, solve_triangular, cholesky, cho_factor, cho_solve, inv, det, expm)
+for _function in (solve, solve_triangular, cholesky, cho_factor, cho_solve, inv, det, expm):
+    formula(f"scipy.linalg.{_function.__name__}")(_function)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.functions.common import inexact
+from duals._scipy.rules import formula
 
 _PADDINGS = {"reflect": "symmetric", "grid-mirror": "symmetric", "mirror": "reflect", "nearest": "edge"}
 _PADDINGS |= {"wrap": "wrap", "grid-wrap": "wrap"}
@@ -56,4 +57,5 @@ def convolve(
     return _filtered(input, weights, output, mode, cval, origin, axes, flips=True)
 
 
-FORMULAS = (correlate, convolve)
+formula("scipy.ndimage.correlate")(correlate)
+formula("scipy.ndimage.convolve")(convolve)

@@ -6,11 +6,13 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from duals._adapt.arrays.promotable import PromotableArray, PromotedArray, root_of
-from duals._array.foreign.homes import is_users
-from duals._array.handle import unwrap, wrap
+from duals._array.foreign.homes import is_entered, is_users
+from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees.containers import ATOMS
-from duals._core.tags import peek, running_trace
+from duals._core.tags import Tracer, peek, running_trace
 from duals._tricks import unadapted
 
 _BUDGET = 2000  # objects visited after one call; an array that is missed still behaves as a real one
@@ -73,7 +75,7 @@ class _Releaser:
                         if (new := self(cell.cell_contents, depth)) is not cell.cell_contents:
                             cell.cell_contents = new
                 self._entries(x.__globals__, [n for n in x.__code__.co_names if n in x.__globals__], depth)
-        elif kind is types.SimpleNamespace or is_users(kind.__module__):
+        elif kind is types.SimpleNamespace or is_users(kind.__module__) or is_entered(kind):
             attributes = getattr(x, "__dict__", None)
             if type(attributes) is dict:
                 self._entries(attributes, list(attributes), depth)
@@ -83,3 +85,21 @@ class _Releaser:
             old = container[key]
             if (new := self(old, depth)) is not old:
                 container[key] = new
+
+
+def forget(objects: Iterable[Any]) -> None:
+    """Leave in libraries' `objects` what a plain call would have, in place of numbers that have ended."""
+    _Forgetter()(list(objects))
+
+
+class _Forgetter(_Releaser):
+    def __call__(self, x: Any, depth: int = 8) -> Any:
+        if type(x) is PromotableArray or not issubclass(type(x), Handle):
+            return x if callable(x) and not is_entered(type(x)) else super().__call__(x, depth)
+        value = before = x._view.cell.value if x._view else x._value
+        while isinstance(value, Tracer) and not value.tag.alive:
+            value = value.primal
+        if value is before:
+            return x
+        value = x._view.of(value) if x._view else value
+        return wrap(value.copy() if type(value) is np.ndarray else value)

@@ -9,6 +9,7 @@ whatever `guard` cannot see, it is filled with a NaN that we can recognise.
 """
 
 import gc
+import math
 import threading
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.promotable import PromotableArray, writing, zeros_like
+from duals._adapt.arrays.promotable import writing, zeros_like
 from duals._adapt.rewriting.source import is_rewritten
 from duals._adapt.session import AdaptedCall, session
 from duals._array.foreign.homes import is_followed, is_users
@@ -152,15 +153,19 @@ def claimed(array: Any, written: Any) -> Any:
     return current(array)
 
 
-def reaches(start: Any, is_wanted: Callable[[Any], bool]) -> bool:
-    """Whether code that is given `start` can get at an array or a handle that `is_wanted`."""
+def reaches(start: Any, is_wanted: Callable[[Any], bool], most: float = math.inf) -> bool:
+    """Whether code that is given `start` can get at an array or a handle that `is_wanted`.
+
+    It looks at the `most` nearest objects.
+    """
     seen, waiting = set(), [start]
-    while waiting:
-        x = waiting.pop()
+    for x in waiting:
         kind = type(x)
-        if kind in ATOMS or kind is PromotableArray or id(x) in seen or issubclass(kind, _OPAQUE):
+        if kind in ATOMS or id(x) in seen or issubclass(kind, _OPAQUE):
             continue
         seen.add(id(x))
+        if len(seen) > most:
+            break
         if issubclass(kind, Handle | np.ndarray):
             if is_wanted(x):
                 return True

@@ -13,15 +13,15 @@ from duals._adapt.arrays.lists import ListStandIn, real_lists
 from duals._adapt.arrays.numpy_calls import DISPATCHER, call_method, call_numpy, call_own_method, call_ufunc
 from duals._adapt.arrays.promotable import PromotableArray, call, real_arrays
 from duals._adapt.arrays.release import release
-from duals._adapt.rewriting.source import twin_of
-from duals._adapt.runtime import attributes, standard, wrappers
+from duals._adapt.rewriting.source import is_rewritten, twin_of
+from duals._adapt.runtime import attributes, libraries, standard, wrappers
 from duals._adapt.runtime.outside import call_outside, with_callbacks
 from duals._adapt.runtime.protocols import CACHED, bound, is_sparse_kind, leads_to_user, lookup, method
 from duals._adapt.runtime.standard import STAND_INS
 from duals._adapt.session import AdaptedCall, session
 from duals._adapt.substitutes.table import SUBSTITUTES, substituted
 from duals._array.dispatch import FUNCTIONS
-from duals._array.foreign.homes import home, is_followed, is_users
+from duals._array.foreign.homes import home, is_entered, is_followed, is_users
 from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._core.tags import running, running_trace
@@ -219,19 +219,30 @@ def _substitute(f: Any, substitute: Function) -> Function:
     return _partial(standard.on_numbers, f, substitute, adapted)
 
 
+def is_adapted_code(f: Any) -> bool:
+    return type(f) is types.FunctionType and is_rewritten(f.__code__)
+
+
+def entered(f: Any, blocks: Any = None) -> Any:
+    """A Python function or class, with its own steps adapted."""
+    if isinstance(f, type):
+        return _partial(_construct, f)
+    twin = twin_of(f.__code__, f.__globals__, blocks)
+    if not isinstance(twin, str):
+        return wrappers.rebuilt(f, twin, f.__closure__)
+    if twin == "rewritten":
+        return f
+    is_generated = f.__code__.co_qualname == "__create_fn__.<locals>.__init__"  # by `dataclass`
+    return wrappers.generated_init(f) if is_generated else _outside(f, f)
+
+
 def _function(f: types.FunctionType) -> Any:
-    if is_followed(f):
-        twin = twin_of(f.__code__, f.__globals__, (capture := session.capture) and capture.blocks)
-        if not isinstance(twin, str):
-            return wrappers.rebuilt(f, twin, f.__closure__)
-        if twin == "rewritten":
-            return f
-        is_generated = f.__code__.co_qualname == "__create_fn__.<locals>.__init__"  # by `dataclass`
-        return wrappers.generated_init(f) if is_generated else _outside(f, f)
+    if is_followed(f) or is_adapted_code(f):
+        return entered(f, (capture := session.capture) and capture.blocks)
     if f is copy.copy or f is copy.deepcopy:
         return _partial(standard.copied, f)
     module, inner = f.__globals__.get("__name__"), getattr(f, "__wrapped__", None)
-    if f.__closure__ and leads_to_user(inner):  # a library's decorator, such as ``@np.errstate``
+    if f.__closure__ and leads_to_user(inner) and not is_entered(f):  # a decorator, such as ``@np.errstate``
         return wrappers.with_cell(f, inner, callee(inner))
     return _foreign(f, module)
 
@@ -258,9 +269,13 @@ def _builtin(f: Any, owner: Any) -> Any:
     if type(f) is types.MethodWrapperType:
         if f.__objclass__ is type and name == "__call__":  # from a metaclass
             return _partial(_construct, owner)
-        return _partial(plain, owner) if (plain := attributes.unbound(f)) else f
+        if plain := attributes.unbound(f):
+            return _partial(plain, owner)
+        return _partial(callee(vars(f.__objclass__)[name]), owner) if is_entered(f.__objclass__) else f
     if (stand_in := STAND_INS.get(id(vars(owner if kind is type else kind).get(name)))) is not None:
         return _partial(stand_in, owner)
+    if is_entered(kind) and type(entry := lookup(kind, name)) is types.MethodDescriptorType:
+        return _partial(callee(entry), owner)
     return _foreign(f, f.__module__ or kind.__module__)
 
 
@@ -271,11 +286,10 @@ def _class(kind: Any) -> Any:
         return make
     if kind is np.vectorize:
         return kind
-    is_entered = is_users(kind.__module__) or is_followed(lookup(kind, "__init__"))
-    if type(kind).__call__ is not type.__call__ or not is_entered:
+    is_own = is_users(kind.__module__) or is_followed(lookup(kind, "__init__"))
+    if type(kind).__call__ is not type.__call__ or not is_own:
         return _foreign(kind, kind.__module__)
-    is_written = any(type(getattr(kind, name)) is types.FunctionType for name in ("__new__", "__init__"))
-    return _partial(_construct, kind) if is_written else kind
+    return kind if libraries.is_compiled(kind) else entered(kind)
 
 
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -297,7 +311,7 @@ def _object(f: Any, kind: type) -> Any:
         return _partial(wrappers.call_cached, f) if leads_to_user(f) else f
     if kind in _GETTERS:
         return standard.getter(f)
-    if kind is types.WrapperDescriptorType:
+    if kind is types.WrapperDescriptorType and not is_entered(f.__objclass__):
         return attributes.unbound(f) or f
     if kind is staticmethod:
         return callee(f.__func__)
@@ -313,6 +327,10 @@ def _transformed(f: Any) -> Any:
     return _outside(f, _partial(_lending, f._of_adapted))
 
 
+def _gated(f: Any, as_it_is: Function) -> Function:
+    return _partial(libraries.gate, f, as_it_is)
+
+
 def _only_computes(module: str | None) -> bool:
     """A recording runs paths that no trip may take, so it must not act on anything outside the program."""
     package = (module or "builtins").partition(".")[0].lstrip("_")
@@ -324,18 +342,19 @@ def _foreign(f: Any, module: str | None) -> Any:
     if (trace := session.capture and running_trace()) and trace.is_staging and not _only_computes(module):
         trace.give_up(f"it calls {getattr(f, '__name__', 'something')}, which may do more than compute")
     if type(getattr(f, "__self__", f)).__name__ == "SuperLU" or is_sparse_kind(type(f)):
-        module = "scipy"  # which neither names
+        module = "scipy.sparse"  # which neither names
+    elif libraries.is_extension(f):
+        return _gated(f, _library(f, _partial(_lending, f)))
     if module is None or home(module) == "standard":
         if module in standard.READERS:
             return _outside(f, f)
         return _partial(with_callbacks, f) if str(module).startswith(standard.RUNNERS) else f
+    if is_entered(f):
+        return _gated(f, _outside(f, _partial(_lending, f)))
     if module.startswith("scipy"):
         with unwatched():
             from duals._scipy.solvers import solver_for
-            from duals._scipy.substitutes import substitute_for
 
-        if substitute := substitute_for(f):
-            return _library(f, _partial(substituted, f, substitute))
         if solver := solver_for(f, _library(f, _partial(_lending, f))):
             return solver
     if module.startswith("numpy") and type(f) is types.FunctionType and f in FUNCTIONS:

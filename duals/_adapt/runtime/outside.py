@@ -22,13 +22,13 @@ _DATA = {"__array__", "__array_ufunc__", "__array_function__", "__getitem__", "_
 _DATA |= {"__add__", "__mul__", "__matmul__", "__lt__"}
 
 
-def _is_callback(x: Any) -> bool:
+def is_callback(x: Any) -> bool:
     """Whether adapting `x` could change what a library gets from calling it."""
     kind = type(x)
     if kind is types.MethodType:
-        return _is_callback(x.__func__)
+        return is_callback(x.__func__)
     if kind is functools.partial:
-        return _is_callback(x.func)
+        return is_callback(x.func)
     if kind is types.BuiltinFunctionType:
         return id(x) in SUBSTITUTES
     if issubclass(kind, type) or kind is calls.Callback or not callable(x):
@@ -43,9 +43,9 @@ def _is_callback(x: Any) -> bool:
 
 def _as_callback(x: Any) -> Any:
     if type(x) is list and x and any(map(callable, x[:8])):  # as for np.piecewise
-        new = [calls.Callback(item) if _is_callback(item) else item for item in x]
+        new = [calls.Callback(item) if is_callback(item) else item for item in x]
         return new if any(type(item) is calls.Callback for item in new) else x
-    return calls.Callback(x) if callable(x) and _is_callback(x) else x
+    return calls.Callback(x) if callable(x) and is_callback(x) else x
 
 
 def with_callbacks(f: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from duals._adapt.arrays.promotable import PromotableArray
 from duals._adapt.arrays.work import SHADOWS, current, entries, guard
 from duals._adapt.runtime import calls
-from duals._array.foreign.homes import is_followed, is_users
+from duals._array.foreign.homes import is_entered, is_followed, is_users
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS
 from duals._core.wrapper import Function, Wrapper
@@ -33,10 +33,10 @@ def lookup(kind: type, name: str) -> Any:
 
 
 def leads_to_user(entry: Any) -> bool:
-    """Whether calling this entry of a class may run the user's code."""
+    """Whether calling this entry of a class may run the user's code, or a library's that we enter."""
     kind = type(entry)
     if kind is types.FunctionType:
-        return is_followed(entry) or leads_to_user(getattr(entry, "__wrapped__", None))
+        return is_followed(entry) or is_entered(entry) or leads_to_user(getattr(entry, "__wrapped__", None))
     if kind is staticmethod or kind is classmethod or kind is CACHED or issubclass(kind, Wrapper):
         return leads_to_user(entry.__wrapped__)
     return kind in (functools.partialmethod, functools.singledispatchmethod) or is_users(kind.__module__)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.numpy_calls import packed
-from duals._adapt.arrays.promotable import call, find_model, real_arrays
+from duals._adapt.arrays.promotable import PromotableArray, call, find_model, real_arrays
 from duals._adapt.arrays.work import is_shadowed, reaches
 from duals._adapt.rewriting.source import original_of
 from duals._adapt.runtime import attributes, calls
@@ -70,7 +70,7 @@ def generated_init(f: types.FunctionType) -> Function:
 
 
 def _is_live(x: Any) -> bool:
-    return isinstance(x, Handle) or is_shadowed(x)
+    return (isinstance(x, Handle) and type(x) is not PromotableArray) or is_shadowed(x)
 
 
 def call_cached(f: Any, /, *args: Any, **kwargs: Any) -> Any:

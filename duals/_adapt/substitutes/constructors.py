@@ -10,15 +10,15 @@ from duals._adapt.arrays.numpy_calls import packed
 from duals._adapt.arrays.promotable import find_model, real_arrays, zeros_like
 from duals._adapt.substitutes.faithful import faithful, outcome, pin_all, values
 from duals._adapt.substitutes.scalars import from_parts
-from duals._array.functions.common import as_dtype, as_shape, rearranged
+from duals._array.functions.common import as_dtype, as_shape, hollow, rearranged
 from duals._array.handle import Handle, as_array, as_value, unwrap, wrap
 from duals._array.indexing import fresh, in_dtype
-from duals._array.views import is_scalar, layout_of
+from duals._array.views import is_scalar, layout_of, strided
 from duals._core.tags import Tracer, is_weak
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules.structure import cast, converted
-from duals.errors import DerivativeLostError, DualsValueError
+from duals.errors import DerivativeLostError, DualsValueError, RawMemoryError
 
 TABLE: dict[Any, Function] = {}
 _COPY_MODES = {np._CopyMode.ALWAYS: True, np._CopyMode.IF_NEEDED: None, np._CopyMode.NEVER: False}
@@ -118,6 +118,31 @@ TABLE[np.asarray_chkfinite] = _converter(np.asarray_chkfinite, _asarray_chkfinit
 TABLE[np.require] = _converter(np.require, _require)
 TABLE[np.poly1d] = lambda c_or_r, *args, **kwargs: np.poly1d(packed(c_or_r), *args, **kwargs)
 TABLE[np.ndenumerate] = lambda arr: zip(np.ndindex((x := as_array(arr)).shape), x.flat, strict=True)
+
+
+def _as_strided(x: Any, shape: Any = None, strides: Any = None, *_: Any, **__: Any) -> Any:
+    x = _asarray(x)
+    shape = x.shape if shape is None else as_shape(shape)
+    if strides is None:
+        strides = x.strides if shape == x.shape else np.empty(shape, x.dtype).strides
+    if (view := strided(x, shape, as_shape(strides))) is None:
+        raise RawMemoryError("These strides lead to memory that is no entry of this array. Index it instead.")
+    return view
+
+
+class _Broadcast:
+    """`np.broadcast`, which knows shapes without reading."""
+
+    def __init__(self, *arrays: Any) -> None:
+        self._arrays = list(map(as_array, arrays))
+        model = np.broadcast(*(hollow(x.shape) for x in self._arrays))
+        self.shape, self.size, self.ndim, self.nd = model.shape, model.size, model.ndim, model.ndim
+
+    def __iter__(self) -> Any:
+        return zip(*(np.broadcast_to(x, self.shape).flat for x in self._arrays), strict=True)
+
+
+TABLE[np.lib.stride_tricks.as_strided], TABLE[np.broadcast] = _as_strided, _Broadcast
 
 
 def _inexact(kind: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -8,6 +8,8 @@ from duals._core.notes import Notes
 from duals._tricks.callers import modules_in
 from duals.errors import DerivativeLostError, DualsAttributeError, DualsError
 
+LEFT = "_has_left"  # the attribute in which an error names the entered function that it has come out of
+
 # How NumPy and SciPy refuse an array of objects.
 _REFUSED = re.compile(
     r"dtype\('O'\)|not supported for the input types|loop of ufunc does not support|[Oo]bject arrays are not"

@@ -5,12 +5,18 @@ import sys
 from types import FunctionType
 from typing import Any
 
-# Packages that get real arrays and are never rewritten. Any other Python code counts as the user's.
+# Packages that run as they are, on real arrays. Any other Python code counts as the user's.
 _LIBRARIES = frozenset(
     {"duals", "numpy", "scipy", "pandas", "matplotlib", "sklearn", "sympy", "mpmath", "numba", "llvmlite"}
     | {"jax", "jaxlib", "torch", "autograd", "casadi", "xarray", "h5py", "astropy", "statsmodels", "tqdm"}
     | {"pytest", "_pytest", "hypothesis", "IPython", "_hashlib", "_struct", "zlib"}
 )
+
+# Those of them that are rewritten too, for a call that can reach our numbers.
+ENTERED = frozenset({"scipy", "sklearn", "statsmodels", "astropy", "xarray"})
+# But the slope of a solver's steps is not that of its answer, and sparse matrices have stand-ins.
+_SOLVERS = ("scipy.optimize", "scipy.integrate", "scipy.sparse", "scipy.odr", "scipy.differentiate")
+_NO_SOLVERS = ("scipy.integrate._quadrature.", "scipy.optimize._optimize.rosen")
 
 # Code that stands between two pieces of the user's. Rewriting it carries us across.
 _GLUE = {
@@ -54,8 +60,22 @@ def is_users(module: str | None) -> bool:
     return home(module) == "user"
 
 
+def is_entered(x: Any) -> bool:
+    """Whether `x` is a function or a class of a library that adapted code goes into."""
+    if type(x) is FunctionType:
+        return _is_entered(x.__globals__.get("__name__"), x.__code__.co_qualname)
+    return isinstance(x, type) and _is_entered(x.__module__, "")
+
+
+@functools.cache
+def _is_entered(module: object, name: str) -> bool:
+    place = f"{module}.{name}"
+    is_a_solver = place.startswith(_SOLVERS) and not place.startswith(_NO_SOLVERS)
+    return place.partition(".")[0] in ENTERED and not is_a_solver
+
+
 def is_followed(f: Any) -> bool:
-    """Whether `f` is a function to rewrite."""
+    """Whether `f` is a function to rewrite for any call."""
     if type(f) is not FunctionType:
         return False
     module, code = f.__globals__.get("__name__", ""), f.__code__

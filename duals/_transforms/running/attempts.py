@@ -3,20 +3,22 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from duals._array.boundary import own_copy
 from duals._array.decisions import TEXT
-from duals._array.foreign.explain import explained
+from duals._array.foreign.explain import LEFT, explained
 from duals._array.trees import paths
 from duals._array.trees.parameters import are_floats
 from duals._array.trees.settings import number_kinds
 from duals._core.debugging import debugging
-from duals._core.notes import Notes, Setting, current
-from duals._core.tags import running_trace
+from duals._core.notes import Doubt, Notes, Setting, current
+from duals._core.tags import peek, running_trace
 from duals._transforms.running.call import CAUGHT, HANDLER, BoundCall, Leaves
 from duals._transforms.running.counts import find_counts
 from duals._transforms.running.lessons import (
     ADAPTED,
     FIRST,
     adapted,
+    checked_libraries,
     counting,
     foresee,
     function_in,
@@ -53,6 +55,11 @@ _IS_FINAL = "_is_final"  # marks an error, or nested transforms would try 2ⁿ t
 _STAND_IN = (
     "If this is about a number that carries a derivative, compiled code has refused it. To log or store its "
     "value, pass duals.stop_gradient(x)."
+)
+_LIBRARY = Doubt(
+    "foreign",
+    "duals has run a library's own Python on numbers that carry a derivative, which may hide a search",
+    "Write that step with NumPy, or give it a rule in duals.registry.",
 )
 
 
@@ -144,12 +151,36 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
             learn(function, call.setting.way)
         if function and id(function.__code__) in unconfirmed and running_trace() is None:
             notes.doubts[HANDLER] = []
+        if fresh := notes.entered and notes.entered - checked_libraries(function):
+            notes.doubts[_LIBRARY] = sorted(fresh)
         _confirm(call, notes, order, along)
         if HANDLER in notes.doubts and order and not notes.is_unread:
             unconfirmed.discard(id(function.__code__))
+        if fresh and order and not notes.is_unread and running_trace() is None:
+            checked_libraries(function).update(fresh)
         return result
+    except Exception as error:
+        if hasattr(error, LEFT) and not isinstance(error, DualsError) and _runs_on_floats(call):
+            raise DerivativeLostError(
+                f"duals cannot follow {getattr(error, LEFT)}, whose Python fails on numbers that carry a "
+                f"derivative ({type(error).__name__}: {error}). {_LIBRARY.way_out}"
+            ) from error
+        raise
     finally:
         call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
+
+
+def _runs_on_floats(call: BoundCall) -> bool:
+    """If not, the error is the library's answer to the user's own arguments."""
+    if running_trace() is not None or call.has_iterator:
+        return False
+    call.f = call.original
+    try:
+        call.result_for(call.as_given([own_copy(peek(x)) for x in call.inputs]))
+    except Exception as error:
+        raise_if_signalled(error)
+        return False
+    return True
 
 
 def _with_labels_confirmed(
@@ -215,6 +246,10 @@ def _attempt(
             saved.restore()
         raise
     finally:
+        if notes.touched:
+            from duals._adapt.arrays.release import forget
+
+            forget(reference() for reference in notes.touched.values())
         notes.error = error = failure = None  # each would make a cycle with its traceback
 
 

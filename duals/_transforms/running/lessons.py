@@ -21,6 +21,7 @@ _lessons: dict[int, Setting] = {}
 unconfirmed: set[int] = set()  # catches errors, so far unchecked
 counting: set[int] = set()  # has used some of its input as integers
 _writing: set[int] = set()  # has made text of a number
+_checked: dict[int, set[str]] = {}  # the entered functions of libraries that the witness has seen in it
 _MOST_HELPERS, _MOST_REACHED = 200, 2000
 _LIBRARIES = ("duals", "numpy", "scipy")
 _HOLDERS = (MethodType, functools.partial, property, functools.cached_property, staticmethod, classmethod)
@@ -74,6 +75,14 @@ def mark(marked: set[int], function: FunctionType) -> None:
     if id(code := function.__code__) not in marked:
         marked.add(id(code))
         weakref.finalize(code, marked.discard, id(code))
+
+
+def checked_libraries(function: FunctionType | None) -> set[str]:
+    if function is None:
+        return set()
+    if id(code := function.__code__) not in _checked:
+        weakref.finalize(code, _checked.pop, id(code), None)
+    return _checked.setdefault(id(code), set())
 
 
 def _note_restart() -> None:

@@ -1,0 +1,158 @@
+"""The gate to a library's function: adapted code goes in if our numbers do, and stops at compiled code.
+
+A call that none of our numbers can reach runs as it is. Otherwise its rule runs, if it has one; or else its
+Python, rewritten as the user's is. Compiled code with no rule never gets a number that carries a derivative.
+"""
+
+import functools
+import types
+import weakref
+from typing import Any
+
+import numpy as np
+
+from duals._adapt.arrays.promotable import PromotableArray, find_model, real_arrays
+from duals._adapt.arrays.work import SHADOWS, is_shadowed, reaches, resolved
+from duals._adapt.runtime import calls
+from duals._adapt.runtime.outside import is_callback
+from duals._adapt.session import session
+from duals._array.foreign.explain import LEFT
+from duals._array.foreign.homes import ENTERED, is_entered, is_users
+from duals._array.handle import Handle, unwrap
+from duals._array.trees import find_handle, map_leaves
+from duals._array.trees.containers import ATOMS
+from duals._core.notes import listeners
+from duals._core.tags import is_active, pin
+from duals._core.wrapper import Function
+from duals._tricks.callers import unwatched
+from duals.errors import RawMemoryError
+
+_MOST_SEARCHED = 2000  # objects, beyond which the call runs as it is, and raises if it converts our numbers
+
+
+def owner_of(f: Any) -> str:
+    """The module of a compiled function, whose class does not tell. Fortran's do not say at all."""
+    if type(f).__name__ == "fortran":
+        return "scipy"
+    home = getattr(f, "__self__", None)
+    if type(home) is types.ModuleType:
+        return getattr(home.__spec__, "name", "")
+    module = getattr(getattr(f, "__objclass__", f), "__module__", "")
+    return module if isinstance(module, str) else ""
+
+
+def is_compiled(f: Any) -> bool:
+    """Whether a call of `f` begins with no Python."""
+    if isinstance(f, type):
+        return not any(type(getattr(f, name)) is types.FunctionType for name in ("__new__", "__init__"))
+    return type(f) is not types.MethodType and types.FunctionType not in (type(f), type(type(f).__call__))
+
+
+def is_extension(f: Any) -> bool:
+    """Whether `f` is a compiled function of a library that we enter."""
+    return is_compiled(f) and not isinstance(f, type) and owner_of(f).partition(".")[0] in ENTERED
+
+
+def _is_ours(x: Any) -> bool:
+    return isinstance(x, Handle) or (bool(SHADOWS) and is_shadowed(x))
+
+
+def _is_needed(args: tuple[Any, ...]) -> bool:
+    """Whether the call may come to our numbers: by what it is given, or by the user's code in that."""
+    for x in args:
+        kind = type(x)
+        if kind in ATOMS or kind is PromotableArray:
+            continue
+        if issubclass(kind, Handle) or is_users(kind.__module__) or (callable(x) and _is_a_closure(x)):
+            return True
+    return reaches(real_arrays(args), _is_ours, _MOST_SEARCHED)
+
+
+def _is_a_closure(f: Any) -> bool:
+    return calls.is_adapted_code(f) or (is_callback(f) and not is_entered(f))
+
+
+def gate(f: Any, as_it_is: Function, /, *args: Any, **kwargs: Any) -> Any:
+    given = (*args, *kwargs.values())
+    is_needed = _is_needed(given)
+    # A helper may keep a new array, or return a view of it, which its caller then fills with our numbers.
+    if not is_needed and not (session.library and PromotableArray in map(type, given)):
+        return as_it_is(*args, **kwargs)
+    if (rule := _rule_for(f)) is not None:
+        return (rule if is_needed else as_it_is)(*args, **kwargs)
+    if is_compiled(f) and not _only_stores(f):
+        return _compiled(f, as_it_is, args, kwargs)
+    is_outermost = not session.library
+    name = session.library = session.library or _public_name(f, args)
+    for notes in listeners():
+        notes.entered.add(name)
+        for x in given:
+            if is_entered(type(x)) and hasattr(x, "__weakref__"):
+                notes.touched[id(x)] = weakref.ref(x)
+    try:
+        return calls.entered(f)(*args, **kwargs)
+    except Exception as error:
+        vars(error)[LEFT] = name
+        raise
+    finally:
+        session.library = "" if is_outermost else name
+
+
+def _only_stores(f: Any) -> bool:
+    """Whether it is a class that has Python's own constructor, as an error or a dict has."""
+    return isinstance(f, type) and not is_entered(getattr(f.__new__, "__self__", None))
+
+
+def _rule_for(f: Any) -> Function | None:
+    module = owner_of(f)
+    if not module.startswith("scipy"):
+        return None
+    with unwatched():
+        from duals._scipy.rules import rule_for
+
+        return rule_for(f, module)
+
+
+def _public_name(f: Any, args: tuple[Any, ...]) -> str:
+    name = f.__qualname__ if type(f) is types.FunctionType else getattr(f, "__name__", type(f).__name__)
+    module = owner_of(f)
+    if "." in name and args and is_entered(type(args[0])):
+        name, module = f"{type(args[0]).__name__}.{name.rpartition('.')[2]}", type(args[0]).__module__
+    return f"{module.partition('._')[0]}.{name.removeprefix('function ').replace('_gen.', '.')}"
+
+
+def refusal(f: Any, why: str = "for which duals has no rule") -> RawMemoryError:
+    name = _public_name(f, ())
+    subject = (
+        f"{session.library} calls compiled code, {name}," if session.library else f"{name} is compiled code"
+    )
+    return RawMemoryError(
+        f"{subject} {why}, and would drop the derivative. Write this step with NumPy, give it a rule in "
+        "duals.registry, or pass its inputs through duals.stop_gradient."
+    )
+
+
+def _compiled(f: Any, as_it_is: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Under `jit` it may take what carries no derivative, under a guard on those values."""
+    args, kwargs = resolved((args, kwargs))
+    if find_handle((args, kwargs), lambda x: isinstance(x, Handle) and not is_active(unwrap(x))) is not None:
+        raise refusal(f)
+    if find_model((args, kwargs)) is None:
+        return as_it_is(*args, **kwargs)
+    copies: list[tuple[Any, Any, Any]] = []
+    args, kwargs = map_leaves(functools.partial(_pinned, copies), (args, kwargs), Handle)
+    result = as_it_is(*args, **kwargs)
+    for handle, before, after in copies:
+        if not np.array_equal(before, after, equal_nan=True):
+            handle[...] = after
+    return result
+
+
+def _pinned(copies: list[tuple[Any, Any, Any]], x: Any) -> Any:
+    if type(x) is PromotableArray:
+        return x
+    value = pin(unwrap(x))
+    if type(value) is not np.ndarray:
+        return value.item() if x.__class__ in (int, float, bool) else value
+    copies.append((x, value, value.copy("K")))
+    return copies[-1][2]

@@ -1,0 +1,95 @@
+"""The rules for SciPy's compiled code, and for the thin wrappers around it. All its other Python is entered.
+
+A rule is registered under dotted names, and runs only if the call can reach one of our numbers. A name that
+this version of SciPy lacks matches nothing, so whatever compiled code has taken its place is refused.
+The rule for a method takes `self` first.
+"""
+
+import collections
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from duals._adapt.arrays.numpy_calls import call_numpy
+from duals._adapt.arrays.promotable import call
+from duals._adapt.runtime import items
+from duals._adapt.runtime.outside import call_outside
+from duals._adapt.substitutes.faithful import Agreement, faithful
+from duals._array.dispatch import on_values
+from duals._core.wrapper import Function
+from duals._scipy.special.composites import behind_wrapper
+
+F = TypeVar("F", bound=Function)
+
+# Our module with the rules for each subpackage, which is loaded when that is first entered.
+MODULES = {name: name for name in ("fft", "interpolate", "linalg", "ndimage", "signal", "spatial", "stats")}
+MODULES["special"] = "special.leaves"
+
+# By the last part of the name, and then the whole. Each takes the original, and then its arguments.
+RULES: dict[str, dict[str, Function]] = collections.defaultdict(dict)
+
+
+def replacement(*names: str) -> Callable[[F], F]:
+    """``rule(original, *args, **kwargs)`` runs in its place, on the arguments as adapted code holds them."""
+
+    def register(rule: F) -> F:
+        for name in names:
+            RULES[name.rpartition(".")[2]][name] = rule
+        return rule
+
+    return register
+
+
+def formula(*names: str, agrees: Agreement = "where finite", writes: int | None = None) -> Callable[[F], F]:
+    """The original gives the value and the errors, and this NumPy code with its arguments the derivative.
+
+    If the original `writes` its result into the argument at that place, the formula returns it instead.
+    Our numbers must be among the arguments, or in lists or tuples there. Under `jit` the formula runs alone.
+    """
+
+    def register(function: F) -> F:
+        def rule(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            if writes is None:
+                return call(faithful(original, function, agrees), args, kwargs, views=False)
+            out = args[writes]
+            args = (*args[:writes], np.zeros(out.shape, out.dtype), *args[writes + 1 :])
+            filled = functools.wraps(original)(lambda *a, **k: (original(*a, **k), a[writes])[1])
+            return items.put(out, ..., call(faithful(filled, function, agrees), args, kwargs, views=False))
+
+        replacement(*names)(rule)
+        return function
+
+    return register
+
+
+def piecewise_constant(*names: str) -> None:
+    """These write to nothing, and give indices, counts or truths. `jit` calls them again."""
+    replacement(*names)(lambda original, /, *a, **k: call(on_values(original), a, k, views=False))
+
+
+def named(name: str) -> Any:
+    """What has this dotted name in the modules that are loaded, or None."""
+    if name in sys.modules or "." not in name:
+        return sys.modules.get(name)
+    owner, _, last = name.rpartition(".")
+    found = getattr(named(owner), last, None)
+    return getattr(found, "__func__", found)
+
+
+def rule_for(f: Any, module: str) -> Function | None:
+    if (inner := behind_wrapper(f)) is not None:
+        return functools.partial(call_outside, f, functools.partial(call_numpy, inner))
+    package = f"{module}.".split(".")[1]
+    for name in [package] if package else MODULES:
+        if name in MODULES and f"scipy.{name}" in sys.modules:
+            importlib.import_module(f"duals._scipy.{MODULES[name]}")
+    last = getattr(f, "__name__", "").removeprefix("function ")  # as Fortran's are called
+    last, is_fused, _ = last.partition("[")  # one of Cython's, for a given type
+    for name, rule in RULES.get(last, {}).items():
+        if named(name) is f or (is_fused and name == f"{module}.{last}"):
+            return functools.partial(call_outside, f, functools.partial(rule, f))
+    return None

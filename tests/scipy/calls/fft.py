@@ -1,0 +1,2 @@
+WORKS = {}
+REFUSED = {}
