@@ -56,8 +56,13 @@ def hermitian_from(a: Value, triangle: str) -> Value:
 
 
 def _eigh(source: Value, triangle: str, vectors: bool) -> list[Any]:
-    order = derivative_order(source)
     w, v = opaque(source, function=lambda a: tuple(np.linalg.eigh(a, triangle)), name="eigh")  # type: ignore[call-overload]
+    return eigh_from(source, triangle, w, v, vectors)
+
+
+def eigh_from(source: Value, triangle: str, w: Value, v: Value, vectors: bool) -> list[Any]:
+    """The plain factors `w` and `v`, with their derivatives."""
+    order = derivative_order(source)
     ties = Ties(w, hermitian_from(source, triangle), source, order, basis=v)
     pivots = real_row(v, 0 if triangle.upper() == "L" else -1, order) if vectors else None
     return _handles(ties, v, pivots, hermitian=True)
@@ -77,19 +82,24 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return _eigh(matrices(a, square=True), UPLO, vectors=False)[0]
 
 
+def in_order(wanted: Value, w: Value, v: Value) -> Value:
+    """The vectors `v` of the values `w`, moved in place to the order of the nearly equal values `wanted`."""
+    for at in map(tuple, np.argwhere((wanted != w).any(-1))):
+        distances, order = abs(wanted[at][:, None] - w[at]), []
+        for row in distances:
+            order.append(row.argmin())
+            distances[:, order[-1]] = np.inf
+        v[at] = v[at][:, order]
+    return v
+
+
 def _complex_eig(a: Value, vectors: bool) -> tuple[Value, Value]:
     """In a dtype that does not depend on the data, and without `vectors`, in the order of `eigvals`."""
     dtype = np.result_type(a, 1j)
     w, v = np.linalg.eig(a)
     if not vectors:
         wanted = np.linalg.eigvals(a)
-        for at in map(tuple, np.argwhere((wanted != w).any(-1))):
-            distances, order = abs(wanted[at][:, None] - w[at]), []
-            for row in distances:
-                order.append(row.argmin())
-                distances[:, order[-1]] = np.inf
-            v[at] = v[at][:, order]
-        w = wanted
+        w, v = wanted, in_order(wanted, w, v)
     return w.astype(dtype), v.astype(dtype)
 
 
@@ -136,11 +146,15 @@ def _drops_zero_imaginary_parts() -> bool:
 
 
 def _eig(a: Value, vectors: bool) -> list[Any]:
-    order = derivative_order(a)
     w, v = opaque(a, function=lambda a: _complex_eig(a, vectors), name="eig")
     if a.dtype.kind == "f" and _drops_zero_imaginary_parts() and not decide(lambda w: w.imag.any(), w):
         w, v = real_part(w), real_part(v)
-    if not order:
+    return eig_from(a, w, v, vectors)
+
+
+def eig_from(a: Value, w: Value, v: Value, vectors: bool) -> list[Any]:
+    """The plain factors `w` and `v`, with their derivatives."""
+    if not (order := derivative_order(a)):
         return [wrap(w), wrap(v)]
     ties = Ties(w, a, a, order)
     basis, defective = quietly(_sound_basis, a, w, v, ties.together, order=order)

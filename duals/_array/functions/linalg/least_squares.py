@@ -39,11 +39,10 @@ def _rows(x: Value, start: int, stop: int | None = None) -> Value:
     return index(x, key=along(-2, slice(start, stop)))
 
 
-def _checked_qr(a: Value, complete: bool) -> tuple[Value, Value]:
-    q, r = np.linalg.qr(a, "complete" if complete else "reduced")
+def of_full_rank(q: Value, r: Value) -> tuple[Value, Value]:
     pivots = abs(np.diagonal(r, 0, -2, -1))
     sizes = abs(r).max(-2, initial=0)[..., : pivots.shape[-1]]
-    if np.any(pivots <= 4 * np.finfo(r.dtype).eps * math.sqrt(a.shape[-2]) * sizes):
+    if np.any(pivots <= 4 * np.finfo(r.dtype).eps * math.sqrt(q.shape[-2]) * sizes):
         raise SingularPointError(
             "qr has no derivative where a column depends on those before it. Use svd, pinv or lstsq."
         )
@@ -83,18 +82,21 @@ def qr(a: Any, mode: Any = "reduced") -> Any:
         raise DerivativeLostError(
             f"duals cannot differentiate qr in mode {mode!r}. Use 'reduced', 'complete' or 'r'."
         )
-    a = matrices(a)
+    a, kind = matrices(a), "reduced" if mode == "r" else mode
+    q, r = qr_from(a, *opaque(a, function=lambda a: of_full_rank(*np.linalg.qr(a, kind)), name="qr"))
+    return r if mode == "r" else named(np.linalg.qr, q, r)
+
+
+def qr_from(a: Value, plain_q: Value, plain_r: Value) -> tuple[Any, Any]:
+    """The plain factors from Householder's reflections, with their derivatives."""
     size = min(a.shape[-2:])
-    plain_q, plain_r = opaque(a, function=lambda a: _checked_qr(a, mode == "complete"), name="qr")
     square = columns(_rows(plain_r, 0, size), 0, size)
     q, r = least_squares.qr(columns(a, 0, size), columns(plain_q, 0, size), square)
     if a.shape[-1] > size:
         r = concatenate(r, matmul(adjoint(q), columns(a, size)), axis=-1)
-    if mode == "r":
-        return wrap(r)
     if plain_q.shape != q.shape:
         q, r = _completed(q, plain_q), concatenate(r, _rows(plain_r, size), axis=-2)
-    return named(np.linalg.qr, q, r)
+    return wrap(q), wrap(r)
 
 
 def _truncated_inverse(a: Value, cutoff: Value, order: int) -> tuple[Value, ...]:

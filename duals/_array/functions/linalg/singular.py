@@ -20,10 +20,9 @@ from duals._rules.structure import concatenate
 from duals.errors import SingularPointError
 
 
-def _factors(a: Value, full: bool, hermitian: bool) -> tuple[Value, Value, Value]:
+def by_sides(u: Value, s: Value, vh: Value) -> tuple[Value, Value, Value]:
     """s, and the vectors on the long and on the short side."""
-    u, s, vh = np.linalg.svd(a, full, hermitian=hermitian)
-    return (s, u, vh.conj().mT) if a.shape[-2] >= a.shape[-1] else (s, vh.conj().mT, u)
+    return (s, u, vh.conj().mT) if u.shape[-2] >= vh.shape[-1] else (s, vh.conj().mT, u)
 
 
 def _attached(operation: Function, ties: Ties, u: Value, v: Value, pivots: Value) -> Value:
@@ -62,14 +61,20 @@ def _handle(ties: Ties, vectors: Value, long: bool, flip: bool) -> Any:
 
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
-    order = derivative_order(unwrap(a))
-    if not order:
+    if not derivative_order(unwrap(a)):
         result = on_values(np.linalg.svd)(a, full_matrices, compute_uv, hermitian)
         return named(np.linalg.svd, *result) if compute_uv else result
     source = matrices(a, square=hermitian)
     a = hermitian_from(source, "L") if hermitian else source
-    wide, full = a.shape[-2] < a.shape[-1], bool(full_matrices and compute_uv)
-    s, u, v = opaque(a, function=lambda a: _factors(a, full, hermitian), name="svd")
+    full = bool(full_matrices and compute_uv)
+    s, u, v = opaque(a, function=lambda a: by_sides(*np.linalg.svd(a, full, hermitian=hermitian)), name="svd")
+    result = svd_from(a, source, s, u, v, compute_uv)
+    return named(np.linalg.svd, *result) if compute_uv else result
+
+
+def svd_from(a: Value, source: Value, s: Value, u: Value, v: Value, compute_uv: bool) -> Any:
+    """The usual factors of `a` with their derivatives, from the plain ones `by_sides`."""
+    wide, order = a.shape[-2] < a.shape[-1], derivative_order(source)
     ties = Ties(s, adjoint(a) if wide else a, source, order, singular=True)
     size = s.shape[-1]
     thin = spectra.columns(u, 0, size)
@@ -81,7 +86,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     if long.shape != u.shape:
         long = concatenate(long, spectra.columns(u, size), axis=-1)
     long, short = _handle(ties, long, True, flip=wide), _handle(ties, short, False, flip=not wide)
-    return named(np.linalg.svd, *((short, values, long) if wide else (long, values, short)))
+    return (short, values, long) if wide else (long, values, short)
 
 
 @implements(np.linalg.svdvals)

@@ -78,6 +78,14 @@ def _moved(handle: Any, move: Callable[[Any], Any]) -> Any:
     return _watching(watch._replace(inner=move(watch.inner), labels=move(watch.labels), unsplit=unsplit))
 
 
+def mapped(handle: Any, function: Function) -> Any:
+    """`function` of a factor, which keeps its shape and its columns apart, and so uses none of them."""
+    if (watch := getattr(handle, "_watch", None)) is None:
+        return function(handle)
+    unsplit = None if watch.unsplit is None else function(watch.unsplit)
+    return _watching(watch._replace(inner=function(watch.inner), unsplit=unsplit))
+
+
 def _ranked(handle: Any, function: Function) -> Any:
     """`function` of a vector as a selection, which leaves the other entries unused. Or None."""
     if handle.dtype.kind != "f" or len(handle.shape) != 1 or (unsplit := _unsplit(handle)) is None:

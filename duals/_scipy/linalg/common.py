@@ -1,0 +1,130 @@
+"""How the rules for scipy.linalg get their arguments, and how they attach derivatives to a known solution."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duals._adapt.arrays.promotable import call
+from duals._adapt.substitutes.faithful import faithful, revalued
+from duals._array.dispatch import on_values
+from duals._array.functions.common import conjugated, inexact
+from duals._array.functions.linalg.operands import decide
+from duals._array.handle import as_value, unwrap, wrap
+from duals._core.tags import derivative_order
+from duals._core.wrapper import Function
+from duals._scipy.rules import F, replacement
+from duals.errors import SingularPointError
+
+
+_signature = functools.cache(inspect.signature)
+
+
+class Plain:
+    """SciPy's own call, on the values alone. `jit` makes it again.
+
+    Keywords change its arguments. `then` is applied to its results, and must give arrays of a fixed form.
+    """
+
+    def __init__(self, original: Function, arguments: dict[str, Any]) -> None:
+        self.original, self.arguments = original, arguments
+
+    def __call__(self, then: Function | None = None, /, **changes: Any) -> Any:
+        original = self.original
+
+        @functools.wraps(original)
+        def run(**arguments: Any) -> Any:
+            result = original(**arguments)
+            return result if then is None else then(*result) if type(result) is tuple else then(result)
+
+        return on_values(run)(**self.arguments | changes)
+
+
+def by_name(name: str, **ranks: int) -> Callable[[F], F]:
+    """A `formula` that is given all arguments by name, since their places differ among versions.
+
+    Those with `ranks` come as float arrays of at most so many axes: a batch is taken one problem at a time.
+    """
+    return functools.partial(_register, name, ranks, True)  # type: ignore[return-value]
+
+
+def from_result(name: str, **ranks: int) -> Callable[[F], F]:
+    """As `by_name`, for a rule that starts from SciPy's result. It gets the `Plain` call first."""
+    return functools.partial(_register, name, ranks, False)  # type: ignore[return-value]
+
+
+def _register(name: str, ranks: dict[str, int], is_formula: bool, function: Function) -> Function:
+    def single(original: Function, arguments: dict[str, Any]) -> Any:
+        return function(**arguments) if is_formula else function(Plain(original, arguments), **arguments)
+
+    def composite(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        bound = _signature(original).bind(*args, **kwargs)
+        bound.apply_defaults()
+        given = {key: x for key, x in bound.arguments.items() if not key.startswith("overwrite")}
+        arrays = {key: inexact(given[key]) for key in ranks if given[key] is not None}
+        if not is_formula and not all(x.size for x in arrays.values() if x.ndim > 1):
+            return Plain(original, given | arrays)()
+        return each(lambda **parts: single(original, given | parts), arrays, ranks)
+
+    @replacement(f"scipy.linalg.{name}")
+    def rule(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        run = functools.partial(composite, original)
+        return call(faithful(original, run) if is_formula else run, args, kwargs, views=False)
+
+    return function
+
+
+def each(function: Function, arrays: dict[str, Any], ranks: dict[str, int]) -> Any:
+    """The stacked results for each problem in a batch."""
+    splits = {key: max(x.ndim - ranks[key], 0) for key, x in arrays.items()}
+    batch = np.broadcast_shapes(*(x.shape[: splits[key]] for key, x in arrays.items()))
+    if not batch:
+        return function(**arrays)
+    whole = {key: np.broadcast_to(x, batch + x.shape[splits[key] :]) for key, x in arrays.items()}
+    results = [function(**{key: x[at] for key, x in whole.items()}) for at in np.ndindex(batch)]
+
+    def stacked(parts: Any) -> Any:
+        return None if parts[0] is None else np.stack(parts).reshape(batch + np.shape(parts[0]))
+
+    return tuple(map(stacked, zip(*results, strict=True))) if type(results[0]) is tuple else stacked(results)
+
+
+def order_of(*arrays: Any) -> int:
+    """The highest derivative that is being taken of any function of them all."""
+    return derivative_order(as_value(sum(np.ravel(x)[:1].sum() for x in arrays if x is not None)))
+
+
+def valued(x: Any, value: Any) -> Any:
+    """`value`, with the derivatives of `x`, which equals it but for rounding."""
+    return wrap(revalued(as_value(x), as_value(value)))
+
+
+def polished(solution: Any, step: Function, *inputs: Any) -> Any:
+    """The plain `solution` of an equation in `inputs`, with its derivatives.
+
+    ``step(x)`` is Newton's, with the Jacobian at the solution. Each makes one more order exact.
+    """
+    x = solution
+    for _ in range(order_of(*inputs)):
+        x = valued(x + step(x), solution)
+    return x
+
+
+def holds(test: Function, *arrays: Any) -> bool:
+    """A test of their values. `jit` guards on the answer alone."""
+    return decide(test, *map(unwrap, arrays))
+
+
+def require(test: Function, *arrays: Any, otherwise: str) -> None:
+    if not holds(test, *arrays):
+        raise SingularPointError(otherwise)
+
+
+def adjoint(a: Any) -> Any:
+    return conjugated(a.mT)
+
+
+def triangle(a: Any, lower: bool, offset: int = 0) -> Any:
+    return np.tril(a, -offset) if lower else np.triu(a, offset)
