@@ -1,0 +1,5 @@
+"""Rules for scipy.ndimage."""
+
+from duals._scipy.ndimage import filters, splines
+
+__all__ = ["filters", "splines"]
