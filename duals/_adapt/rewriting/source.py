@@ -7,11 +7,14 @@ tells two lambdas on a line apart, and proves that the file has not been edited 
 import __future__
 
 import ast
+import bisect
 import contextlib
 import dis
 import functools
 import importlib
+import io
 import itertools
+import sys
 import threading
 import warnings
 import weakref
@@ -35,22 +38,43 @@ _FUTURE = __future__.annotations.compiler_flag
 _serial = itertools.count(1)
 
 
-def _compile(statements: list[ast.stmt], filename: str, flags: int) -> CodeType:
+def _compile(statements: list[ast.stmt] | str, filename: str, flags: int) -> CodeType:
     with warnings.catch_warnings(action="ignore"):  # the user saw these at import
-        module = ast.Module(statements, [])
+        module = statements if isinstance(statements, str) else ast.Module(statements, [])
         code: CodeType = compile(module, filename, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)
     return code
 
 
-@functools.lru_cache(maxsize=32)
 def _parse(text: str) -> list[ast.stmt]:
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(text).body
 
 
-@functools.lru_cache(maxsize=32)
+def _first_line(statement: ast.stmt) -> int:
+    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+
+
+@functools.lru_cache(maxsize=64)
+def _starts(text: str) -> list[int]:
+    """The lines on which a statement begins, and no earlier one goes on. A large tree is slow to keep."""
+    pairs = itertools.pairwise(_parse(text))
+    return [1, *(_first_line(b) for a, b in pairs if _first_line(b) > (a.end_lineno or 0)), sys.maxsize]
+
+
+def _around(text: str, line: int) -> list[ast.stmt]:
+    """A fresh tree of the statements that have this `line`, and of a class only those members."""
+    first, end = _starts(text)[(at := bisect.bisect(_starts(text), max(line, 1))) - 1 : at + 1]
+    lines = io.StringIO(text, newline="").readlines()[first - 1 : end - 1]
+    statements = [x for x in _parse("\n" * (first - 1) + "".join(lines)) if _spans(x, line)]
+    for x in statements:
+        if isinstance(x, ast.ClassDef):
+            x.body = [member for member in x.body if _spans(member, line)] or x.body
+    return statements
+
+
+@functools.lru_cache(maxsize=64)
 def _whole_file(text: str, filename: str, flags: int) -> CodeType:
-    return _compile(_parse(text), filename, flags)
+    return _compile(text, filename, flags)
 
 
 def _namesakes(module: CodeType, code: CodeType) -> list[CodeType]:
@@ -91,20 +115,17 @@ def _outline(code: CodeType, skipped: set[int]) -> set[Any]:
     }
 
 
-def _same(plain: CodeType, code: CodeType, statements: list[ast.stmt]) -> bool:
+def _same(plain: CodeType, code: CodeType, skipped: set[int]) -> bool:
     if plain == code:
         return True
     if not any("@pytest_ar" in part.co_names for part in nested(code)):
         return False
-    # pytest compiles assertions in its own way, so compare everything else.
-    asserts = (node for top in statements for node in ast.walk(top) if isinstance(node, ast.Assert))
-    skipped = {line for node in asserts for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+    # pytest compiles assertions in its own way, so compare all but their `skipped` lines.
     return plain.co_freevars == code.co_freevars and _outline(plain, skipped) == _outline(code, skipped)
 
 
 def _spans(statement: ast.stmt, line: int) -> bool:
-    first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
-    return first <= line <= (statement.end_lineno or first)
+    return _first_line(statement) <= line <= (statement.end_lineno or statement.lineno)
 
 
 def _enclosure(code: CodeType) -> str:
@@ -113,13 +134,10 @@ def _enclosure(code: CodeType) -> str:
     return f"def {code.co_qualname.partition('.')[0]}(): {variables}None"
 
 
-@functools.lru_cache(maxsize=64)
 def _compiled(
-    text: str, places: tuple[int, ...], around: str, filename: str, flags: int, first: Pass
+    statements: list[ast.stmt], around: str, filename: str, flags: int, first: Pass
 ) -> list[CodeType]:
-    """The statements at `places`, plain and rewritten. All the methods of a class share this work."""
-    body = _parse.__wrapped__(text)  # a tree of our own, to change
-    statements = [body[at] for at in places]
+    """The `statements`, plain and rewritten."""
     if around:
         function: Any = ast.parse(around).body[0]
         function.body += statements
@@ -132,14 +150,16 @@ def _compiled(
 
 def _rewrite(code: CodeType, text: str, first: Pass) -> CodeType | None:
     filename, flags = code.co_filename, code.co_flags & _FUTURE
-    found = {at: x for at, x in enumerate(_parse(text)) if _spans(x, code.co_firstlineno)}
+    found = _around(text, code.co_firstlineno)
+    asserts = (node for top in found for node in ast.walk(top) if isinstance(node, ast.Assert))
+    skipped = {line for node in asserts for line in range(node.lineno, (node.end_lineno or 0) + 1)}
     around = _enclosure(code) if filename == "<magic-timeit>" else ""
-    alone, rewritten = _compiled(text, tuple(found), around, filename, flags, first)
+    alone, rewritten = _compiled(found, around, filename, flags, first)
     # A notebook compiles each statement alone, which gives other bytecode than a whole file does.
     for is_whole in (False, True):
         codes = _whole_file(text, filename, flags) if is_whole else alone
         for at, plain in enumerate(_namesakes(codes, code)):
-            if _same(plain, code, list(found.values())):
+            if _same(plain, code, skipped):
                 return _namesakes(rewritten, code)[at]
     return None
 

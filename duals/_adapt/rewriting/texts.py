@@ -17,7 +17,7 @@ def texts_of(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
     filename = code.co_filename
     yield "".join(linecache.getlines(filename, namespace))  # as Python last read it
     with contextlib.suppress(OSError):
-        yield "".join(inspect.findsource(code)[0])  # as it is now
+        yield "" if filename == "<string>" else "".join(inspect.findsource(code)[0])  # as it is now
     if filename.startswith("<frozen "):
         module = sys.modules.get(filename.removeprefix("<frozen ").removesuffix(">"))
         yield "".join(linecache.getlines(getattr(module, "__file__", "")))
