@@ -7,7 +7,7 @@ import numpy as np
 
 from duals._array.decisions import TEXT, note_truth
 from duals._array.handle import Handle, as_value, wrap
-from duals._array.keys import Selection, parse
+from duals._array.keys import Selection, common_truth, parse
 from duals._array.offsets import Window
 from duals._array.views import Cell, View, borrow, derive, view_of
 from duals._core.forms import strides_of
@@ -23,6 +23,9 @@ from duals.errors import DualsValueError
 def getitem(x: Any, key: Any) -> Any:
     if type(key) is int and x._view is None and x._value.ndim == 1:
         return wrap(index(x._value, key=(..., key)))
+    if _is_mask(key, x.shape) and (truth := common_truth(as_value(key))) is not None:
+        flat = reshaped(borrow(x), (x.size,))
+        return wrap(copy(flat if truth else index(flat, key=(..., slice(0)))))
     selection = parse(key, x.shape)
     if selection.window or (selection.arrays and any(map(is_staged, selection.arrays))):
         if x._view is not None:
@@ -49,9 +52,12 @@ def setitem(x: Handle, key: Any, item: Any, *, add: bool = False) -> None:
     if not add and _is_that_part(item, view, key):  # the last step of ``x[key] += y``
         return None
     part = as_value(item)
-    if not add and part.size == 1 and _is_mask(key, view.shape):
-        # No shape depends on the mask in this form, so `jit` can keep it as data.
-        return assign(x, where(as_value(key), _fitted(part, (), view.dtype), view.read()))
+    if not add and _is_mask(key, view.shape):
+        mask = as_value(key)
+        if part.size == 1:  # no shape depends on the mask in this form, so `jit` can keep it as data
+            return assign(x, where(mask, _fitted(part, (), view.dtype), view.read()))
+        if part.shape in ((0,), (mask.size,)) and common_truth(mask) is bool(part.size):
+            return assign(x, copy(reshaped(part, view.shape))) if part.size else None
     selection, cell = parse(key, view.shape), view.cell
     if window := selection.window:
         part = _fitted(part, window.shape, view.dtype)

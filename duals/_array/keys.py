@@ -6,11 +6,11 @@ import numpy as np
 
 from duals._array.handle import Handle, as_value
 from duals._array.offsets import Span, Window
-from duals._core.tags import Tracer, is_active, is_staged, pin
+from duals._core.tags import Tracer, is_active, is_staged, look, pin
 from duals._core.types import Shape, Value
 from duals._rules.constant import opaque
 from duals._rules.indexing import Key, gather, index
-from duals._rules.structure import transpose
+from duals._rules.structure import anywhere, reshaped, transpose
 from duals.errors import DualsIndexError
 
 _ALL = slice(None)
@@ -103,6 +103,17 @@ def _advanced(items: list[Any], spare: int, shape: Shape) -> Selection:
             arrays += found
             basic += [entry] * len(found)
     return Selection((..., *basic), tuple(arrays), tuple(axes), places[-1] - places[0] == len(places) - 1)
+
+
+def common_truth(mask: Value) -> bool | None:
+    """That of all its entries, if they agree. Such a mask needs no indices, and under `jit` only a guard."""
+    if is_staged(mask):
+        return bool(pin(reshaped(mask, ()))) if mask.size == 1 else None
+    if (count := np.count_nonzero(look(mask))) not in (0, mask.size) or not mask.size:
+        return None
+    if isinstance(mask, Tracer):
+        pin(anywhere(~mask if count else mask))
+    return bool(count)
 
 
 def _nonzero(mask: Value) -> Value:

@@ -8,6 +8,7 @@ The rule for a method takes `self` first.
 import collections
 import functools
 import importlib
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -88,7 +89,7 @@ def rule_for(f: Any, module: str) -> Function | None:
         if name in MODULES and f"scipy.{name}" in sys.modules:
             importlib.import_module(f"duals._scipy.{MODULES[name]}")
     last = getattr(f, "__name__", "").removeprefix("function ")  # as Fortran's are called
-    last, is_fused, _ = last.partition("[")  # one of Cython's, for a given type
+    last, is_fused = re.subn(r"^__pyx_fuse_\d+", "", last)  # one of Cython's, for a given type
     for name, rule in RULES.get(last, {}).items():
         if named(name) is f or (is_fused and name == f"{module}.{last}"):
             return functools.partial(call_outside, f, functools.partial(rule, f))

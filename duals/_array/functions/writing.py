@@ -10,7 +10,9 @@ from duals._array.functions.common import as_dtype, hollow, picked
 from duals._array.functions.selection import index_along
 from duals._array.handle import Handle, as_array, as_value, unwrap
 from duals._array.indexing import setitem
+from duals._array.keys import common_truth
 from duals._array.trees import map_leaves
+from duals._core.tags import is_staged
 from duals.errors import DualsTypeError, DualsValueError
 
 
@@ -47,12 +49,17 @@ def _marked(mask: Any, target: Any) -> Any:
     mask = as_array(mask)
     if mask.size != target.size:
         raise DualsValueError(f"A mask of shape {mask.shape} does not fit an array of shape {target.shape}.")
-    return np.flatnonzero(mask)
+    return np.reshape(as_dtype(mask, bool), target.shape)
 
 
 @implements(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
-    positions = _marked(mask, arr)
+    mask, vals = _marked(mask, arr), np.ravel(as_array(vals))
+    if vals.size == 1 or (vals.size == mask.size and common_truth(as_value(mask))):
+        return putmask(arr, mask, vals)
+    if vals.size and is_staged(as_value(mask)):  # where no shape may depend on it
+        return putmask(arr, mask, picked(vals, (np.cumsum(as_dtype(mask, int)) - 1) % vals.size))
+    positions = np.flatnonzero(mask)
     if positions.size and not np.size(vals):
         raise DualsValueError("place has no values to write.")
     _write_flat(arr, positions, vals)
@@ -60,8 +67,13 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 @implements(np.putmask)
 def putmask(a: Any, mask: Any, values: Any) -> None:
-    positions = _marked(mask, a)
-    _write_flat(a, positions, values, positions)
+    mask, values = _marked(mask, a), np.ravel(as_array(values))
+    if not isinstance(a, Handle):
+        positions = np.flatnonzero(mask)
+        _write_flat(a, positions, values, positions)
+    elif values.size and (isinstance(mask, Handle) or mask.any()):
+        values = values[0] if values.size == 1 else np.resize(values, mask.shape)
+        setitem(a, ..., np.where(mask, as_dtype(values, a.dtype), a))  # type: ignore[attr-defined]
 
 
 @implements(np.fill_diagonal)

@@ -6,19 +6,26 @@
 - or else its name to `rewrites.py`, with a rule for its entries in `access.Rules`.
 """
 
-from typing import Any
+import dataclasses
+from typing import Any, cast
 
 import numpy as np
 
+from duals._core.forms import hollow
 from duals._core.tags import TABLE
-from duals._native.ir.graph import Graph, GraphNode
+from duals._native.ir.graph import DOUBLE, Graph, GraphNode, behind_views
+from duals._native.ir.scalars import is_native
 from duals._native.lowering import complexes, factors, formulas, rewrites
 from duals._native.lowering.step import Nodes, Step
+from duals._rules.arithmetic import without_repeats
 
 
 def lower(step: Step) -> Nodes:
     """The first form that applies. A call of the operation itself always does, and is all that users' get."""
     name = step.operation.name
+    if (smaller := _without_repeats(step)) is not None:
+        entry = rewrites.reshaped(step.graph, cast(GraphNode, lower(smaller)), (1,) * step.y.ndim)
+        return step.result("broadcast", [entry], shape=step.y.shape)
     if TABLE.get(name) is not step.operation:
         return _as_call(step)
     if name in complexes.CHAINS:
@@ -31,6 +38,26 @@ def lower(step: Step) -> Nodes:
         or rewrites.lowered(step)
         or _as_call(step)
     )
+
+
+def _distinct(graph: Graph, node: GraphNode) -> GraphNode:
+    """The one entry of which `node` has only copies, or else `node` itself."""
+    if node.name == "constant" and node.size > 1:
+        part = without_repeats(node.params["value"])
+        return graph.constant(part.reshape(())) if part.size == 1 else node
+    source = behind_views(node)
+    return rewrites.reshaped(graph, source, ()) if source.size == 1 and node.shape else node
+
+
+def _without_repeats(step: Step) -> Step | None:
+    """Libraries broadcast their parameters first. A function of such arrays alone is computed once."""
+    y, name = step.y, step.operation.name
+    if step.operation.kind != "elementwise" or name in complexes.CHAINS or y.size < 2 or y.dtype != DOUBLE:
+        return None
+    args = [_distinct(step.graph, x) for x in step.args]
+    if any(x.shape or not is_native(x.dtype) for x in args):
+        return None
+    return dataclasses.replace(step, args=args, y=hollow((), y.dtype))
 
 
 def _as_call(step: Step) -> Nodes:

@@ -15,6 +15,7 @@ from duals._core.tags import TABLE
 from duals._loops.constants import distinct_part
 from duals._native.ir.graph import ROUNDINGS, GraphNode
 from duals._native.ir.scalars import TYPES, Expr
+from duals._native.lowering.ufuncs import SCIPYS, scipys_loop
 
 Primitive = Callable[..., Expr]
 
@@ -113,6 +114,18 @@ def _logaddexp(a: Expr, b: Expr) -> Expr:
     return a.compare("eq", b).select(a + math.log(2), _maximum(a, b) + rest)
 
 
+def _times(logarithm: str) -> Primitive:
+    return lambda x, y: (x.compare("eq", 0) & ~_isnan(y)).select(x.like(0), x * y.call(logarithm))
+
+
+def _scipys(name: str) -> Primitive:
+    def primitive(x: Expr, *others: Expr) -> Expr:
+        args = (arg.to("double") for arg in (x, *others))
+        return x.pool.make("ufunc", "double", *args, data=scipys_loop(name)).to(x.type)
+
+    return primitive
+
+
 def _whole_division(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     """As in NumPy, the quotient is rounded down, and both parts are 0 for a divisor of 0. The processor would
     trap on that, and on the least integer over -1.
@@ -164,6 +177,9 @@ _FLOAT: dict[str, Primitive] = {
     "heaviside": lambda x, h: x.compare("eq", 0).select(h, _maximum(_sign(x), x.like(0))),
     "expit": lambda x: x.like(1) / ((-x).call("libm.exp") + 1),
     "ndtr": lambda x: (x * -math.sqrt(0.5)).call("libm.erfc") * 0.5,
+    "xlogy": _times("libm.log"),
+    "xlog1py": _times("libm.log1p"),
+    **{name: _scipys(name) for name in SCIPYS},
 }
 _FLOAT_OR_INT: dict[str, Primitive] = {
     "add": Expr.__add__,
@@ -206,7 +222,7 @@ _FLOAT_TESTS: dict[str, Primitive] = {
 PRIMITIVES = _FLOAT | _FLOAT_OR_INT | _BITS | COMPARISONS | _FLOAT_TESTS
 _KINDS = dict.fromkeys(COMPARISONS, "fib") | dict.fromkeys(_FLOAT_OR_INT, "fi") | dict.fromkeys(_BITS, "ib")
 _EXACT = {*ROUNDINGS, "sqrt", "copysign", "chain", "divide", "reciprocal", "heaviside"}
-_EXACT |= {"fmod"}
+_EXACT |= {"fmod", *SCIPYS}
 ELEMENTARY = _FLOAT.keys() - _EXACT  # no standard fixes the last bits of these, so NumPy's may differ
 
 
@@ -235,6 +251,8 @@ def is_lowered(operation: Operation) -> bool:
 def compute_dtype(name: str, args: Sequence[GraphNode], result: Any) -> Any:
     """The dtype that the primitive `name` works in, or None if it cannot."""
     dtype = result
+    if name in SCIPYS and scipys_loop(name) is None:
+        return None
     if name in COMPARISONS or name in _FLOAT_TESTS:
         dtype = np.result_type(*(arg.dtype.type(0).item() if arg.weak else arg.dtype for arg in args))
     return dtype if dtype.kind in _KINDS.get(name, "f") and dtype in TYPES else None
@@ -244,5 +262,7 @@ def cost(name: str) -> int:
     """Roughly, in multiplications."""
     if name in ("divide", "reciprocal", "sqrt"):
         return 5
+    if name in SCIPYS:
+        return 200
     is_call = name in (*_FLOAT, "remainder", "floor_divide") and name not in ("chain", *ROUNDINGS, "copysign")
     return 25 if is_call else 1

@@ -1,9 +1,15 @@
-"""The inner loops of NumPy's ufuncs, which native code calls where it needs NumPy's own bits."""
+"""The inner loops of ufuncs, which native code calls for NumPy's own bits, or for a special function."""
 
 import ctypes
+import functools
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
+
+# Those of our operations whose ufunc in scipy.special needs no interpreter. Boost's do, for their warnings.
+SCIPYS = {"gamma", "gammaln", "rgamma", "psi", "zeta", "poch", "beta", "betaln", "gammainc", "gammaincc"}
+SCIPYS |= {"log_ndtr", "ndtri", "erfcx", "i0e", "i1e", "j0", "j1", "k0e", "k1e"}
 
 
 class InnerLoop(NamedTuple):
@@ -31,6 +37,17 @@ def inner_loop(ufunc: Any, dtype: Any, repeats: list[bool]) -> InnerLoop | None:
     """
     if not isinstance(ufunc, np.ufunc) or ufunc is not vars(np).get(ufunc.__name__, False):
         return None
+    return _loop(ufunc, dtype, repeats)
+
+
+@functools.cache
+def scipys_loop(name: str) -> InnerLoop | None:
+    """In double precision. SciPy wraps the ufunc for Hurwitz's zeta in a function."""
+    ufunc = getattr(sys.modules.get("scipy.special._ufuncs"), "_zeta" if name == "zeta" else name, None)
+    return _loop(ufunc, np.dtype(float), [False] * ufunc.nin) if isinstance(ufunc, np.ufunc) else None
+
+
+def _loop(ufunc: np.ufunc, dtype: Any, repeats: list[bool]) -> InnerLoop | None:
     fields = _Ufunc.from_address(id(ufunc) + object.__basicsize__)
     types = f"{dtype.char * ufunc.nin}->{dtype.char}"
     if (fields.nin, fields.nargs, fields.ntypes) != (ufunc.nin, ufunc.nargs, ufunc.ntypes):
