@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from duals._array.foreign.objects import object_array, plain
+from duals._array.foreign.wrappers import is_labelled, is_wrapper
 from duals._array.handle import SCALARS, Handle, as_value, stored_value, unwrap, wrap
 from duals._array.indexing import assign
 from duals._array.trees import flatten, map_leaves, unflatten
@@ -49,8 +50,25 @@ def if_present(name: str) -> list[Any]:
     return [getattr(np, name)] if hasattr(np, name) else []
 
 
-def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], like: Any = None) -> Any:
+def leaves_to_a_method(function: Any, args: tuple[Any, ...]) -> bool:
+    """Whether NumPy would call a method of a labelled array, as for ``np.clip(x, a, b)``."""
+    if not args or not is_labelled(type(args[0])):
+        return False
+    inner = getattr(function, "__wrapped__", None)
+    is_thin = getattr(inner, "__globals__", {}).get("__name__") == np.sum.__wrapped__.__globals__["__name__"]  # type: ignore[attr-defined]
+    return is_thin or function in (np.real, np.imag)
+
+
+def dispatched(like: Any, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """``__array_function__``, called on the handle `like`."""
+    if len(types) > 1 and any(map(is_wrapper, types)):
+        return NotImplemented
+    if leaves_to_a_method(function, args):
+        return function.__wrapped__(*args, **kwargs)
+    return call_function(function, args, kwargs, like)
+
+
+def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], like: Any = None) -> Any:
     composite = FUNCTIONS.get(function)
     if composite is None:
         if function.__module__.startswith("numpy.polynomial"):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.foreign.operands import note_foreign
+from duals._array.foreign.wrappers import inside, is_labelled
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer
 from duals._core.types import Value
@@ -84,6 +85,8 @@ def _convert(x: Any) -> Value:
             return _stacked(x)
     if isinstance(x, numbers.Real):
         return float(x)
+    if is_labelled(type(x)):
+        return unwrap(inside(x))
     note_foreign(x)
     try:
         array = np.asarray(x)

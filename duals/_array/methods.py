@@ -21,7 +21,11 @@ from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError
 
 
 def _method(function: Any) -> Callable[..., Any]:
-    return lambda *args, **kwargs: call_function(function, args, kwargs)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return call_function(function, args, kwargs)
+
+    method.__name__ = function.__name__  # by which a wrapper, such as pint's, knows it
+    return method
 
 
 def _gathered(items: tuple[Any, ...]) -> Any:

@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from duals._array.dispatch import store
+from duals._array.foreign.wrappers import has_units, is_wrapper
 from duals._array.handle import SCALARS, Handle, stored_value, unwrap, wrap
 from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import is_scalar
-from duals._core.operations import Elementwise
+from duals._core.operations import PYTHON_NUMBERS, Elementwise
 from duals._core.tags import Tracer
 from duals.errors import DualsTypeError, NotNumericError
 
@@ -33,6 +34,10 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
             operand = other
         elif getattr(kind, "__array_ufunc__", True) is None:  # it asks to go first, by NEP 13
             return NotImplemented
+        elif is_wrapper(kind):
+            # An array calls the ufunc and a float does not, which for pint can decide the units.
+            is_numpys = has_units(kind) and not reflected and self.__class__ not in PYTHON_NUMBERS
+            return ufunc(self, other) if is_numpys else NotImplemented
         elif repeats and kind in (list, tuple) and is_scalar(self) and unwrap(self).dtype.kind in "iu":
             return NotImplemented  # [0] * n repeats the list
         else:
@@ -62,6 +67,8 @@ def _in_place(ufunc: Any) -> Method:
             return NotImplemented  # Python then rebinds the name, as for a float
         if getattr(type(other), "__array_ufunc__", True) is None:
             raise DualsTypeError(f"{type(other).__name__} takes no part in an operator in place.")
+        if is_wrapper(type(other)):
+            return ufunc(self, other, out=(self,))
         return store(self, function(unwrap(self), unwrap(other)))
 
     return method

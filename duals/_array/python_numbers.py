@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.decisions import note_truth
-from duals._array.dispatch import call_function
+from duals._array.dispatch import dispatched
 from duals._array.foreign.objects import for_text, to_ndarray
 from duals._array.handle import SCALARS, Handle, stored_value, unwrap, wrap
 from duals._array.tracked import TrackedScalar, for_root
@@ -195,7 +195,7 @@ class TrackedNumber(TrackedScalar):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         args, kwargs = map_leaves(_for_numpy, (args, kwargs), TrackedNumber)
-        return map_leaves(_as_numpys, call_function(function, args, kwargs, self), Handle)
+        return map_leaves(_as_numpys, dispatched(self, function, types, args, kwargs), Handle)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if is_active(stored_value(self)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from duals._array.decisions import note_rounding, note_truth
-from duals._array.dispatch import call_function
+from duals._array.dispatch import dispatched
 from duals._array.foreign.objects import for_text, is_muted, plain, to_ndarray
 from duals._array.handle import SCALARS, stored_value, unwrap, wrap
 from duals._array.indexing import getitem, setitem
@@ -39,7 +39,7 @@ class Tracked(Methods):
         return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call_function(function, args, kwargs, self)
+        return dispatched(self, function, types, args, kwargs)
 
     if not TYPE_CHECKING:  # a checker that sees this takes `ndarray * dual` for an ndarray
 

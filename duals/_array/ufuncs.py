@@ -8,6 +8,7 @@ import numpy as np
 
 from duals._array import decisions
 from duals._array.dispatch import FUNCTIONS, call_unknown, implements, store
+from duals._array.foreign.wrappers import has_wrapper
 from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._array.indexing import in_dtype
 from duals._array.magnitudes import magnitude
@@ -43,6 +44,8 @@ def implements_ufunc(*ufuncs: Any) -> Callable[[Rule], Rule]:
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """``__array_ufunc__``. A method such as `reduce` is a composite, registered as ``np.ufunc.reduce``."""
+    if len(inputs) > 1 and has_wrapper(inputs):
+        return NotImplemented
     function = UFUNCS.get(ufunc) or _from_scipy(ufunc)
     if function is None:
         return call_unknown(getattr(ufunc, method), f"The ufunc {ufunc.__name__}", inputs, options)

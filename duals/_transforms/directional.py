@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, TypeVarTuple, overload
 
 import numpy as np
 
+from duals._array.foreign.wrappers import map_inside
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import flatten, unflatten
 from duals._core.notes import listeners
@@ -308,7 +309,7 @@ def stop_gradient(x: Any) -> Any:
     3.0
     """
     leaves, tree = flatten(x, None)
-    return unflatten(tree, map(_stopped, leaves))
+    return unflatten(tree, (map_inside(_stopped, leaf) for leaf in leaves))
 
 
 def _stopped(x: Any) -> Any:

@@ -181,7 +181,8 @@ def by_jvp(function: Rule, jvp: Rule, name: str) -> Operation:
                 marked = [None if t is None else Tangent(tag, t) for t in tangents]
                 changes = along(y, primals, marked)
         except Exception as raised:
-            if not isinstance(error := explained(raised, tag.notes or Notes(Setting())), DerivativeLostError):
+            error = explained(raised, notes := tag.notes or Notes(Setting()))
+            if not isinstance(error, DerivativeLostError) and not notes.has_objects:
                 raise
             raise ForwardOnlyError(
                 f"Reverse mode cannot follow the JVP of {name}, which may call compiled code. Use "

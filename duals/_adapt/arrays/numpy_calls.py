@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays import promotable
-from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function
+from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function, leaves_to_a_method
+from duals._array.foreign.wrappers import has_units, has_wrapper
 from duals._array.handle import Handle, as_array, unwrap
 from duals._array.trees.containers import ATOMS
 from duals._core.tags import Tracer
@@ -59,6 +60,8 @@ def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
     for target in targets:
         _make_writable(target, model)
+    if has_wrapper(args) if is_ufunc else leaves_to_a_method(function, args) or _has_quantity(args):
+        return promotable.call(function, args, kwargs, views=False)
     if (is_ufunc or function in FUNCTIONS) and function not in _TAKE_SEQUENCES:
         args = tuple(x if any(x is target for target in targets) else packed(x) for x in args)
     elif function is np.pad or function is np.piecewise:
@@ -66,6 +69,12 @@ def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function in FUNCTIONS:
         function = functools.partial(_composite, function)
     return promotable.call(function, args, kwargs, views=False)
+
+
+def _has_quantity(args: tuple[Any, ...]) -> bool:
+    return any(
+        map(has_units, {type(item) for x in args for item in (x if type(x) in (list, tuple) else (x,))})
+    )
 
 
 def _composite(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -18,6 +18,7 @@ from duals._adapt.arrays import numpy_calls
 from duals._adapt.arrays.holders import family, holders, is_aliased, is_held
 from duals._adapt.session import session
 from duals._array.dispatch import FUNCTIONS
+from duals._array.foreign.wrappers import is_wrapper
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.tracked import AnyArray, TrackedArray
 from duals._array.trees import find_handle, map_leaves
@@ -84,7 +85,7 @@ def _binary(name: str, reflected: bool = False) -> Function:
     def method(self: "PromotableArray", other: Any) -> Any:
         if type(other) is PromotableArray:
             other = other._array
-        elif type(other) not in ATOMS:
+        elif type(other) not in ATOMS and not is_wrapper(type(other)):
             other = numpy_calls.packed(other)
         return adopt([function(other, self._array) if reflected else function(self._array, other)])
 

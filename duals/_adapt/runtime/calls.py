@@ -233,7 +233,7 @@ def entered(f: Any, blocks: Any = None) -> Any:
     if twin == "rewritten":
         return f
     is_generated = f.__code__.co_qualname == "__create_fn__.<locals>.__init__"  # by `dataclass`
-    return wrappers.generated_init(f) if is_generated else _outside(f, f)
+    return wrappers.generated_init(f) if is_generated else _outside(f, wrappers.forwarding(f))
 
 
 def _function(f: types.FunctionType) -> Any:

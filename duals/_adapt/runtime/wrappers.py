@@ -1,6 +1,7 @@
 """The way to a user's function through a wrapper that has no Python source of its own."""
 
 import contextlib
+import dis
 import gc
 import itertools
 import types
@@ -39,6 +40,24 @@ def with_cell(f: types.FunctionType, old: object, new: object) -> types.Function
             if cell.cell_contents is old:
                 cells[at] = types.CellType(new)
     return rebuilt(f, f.__code__, tuple(cells))
+
+
+def forwarding(f: types.FunctionType) -> Function:
+    """Code with no source, with its globals adapted if all are functions, as in a generated wrapper."""
+    named = {name: f.__globals__.get(name) for name in f.__code__.co_names}
+    is_a_shell = all(type(x) is types.FunctionType and leads_to_user(x) for x in named.values())
+    if not named or not is_a_shell or not _only_reads_globals(f.__code__):
+        return f
+    names = {**f.__globals__, **{name: calls.Callback(x) for name, x in named.items()}}  # type: ignore[arg-type]
+    function = types.FunctionType(f.__code__, names, f.__name__, f.__defaults__, f.__closure__)
+    function.__kwdefaults__ = f.__kwdefaults__
+    return function
+
+
+def _only_reads_globals(code: types.CodeType) -> bool:
+    """And has no inner function, which could do so later."""
+    steps = {step.opname for step in dis.get_instructions(code)}
+    return not steps & {"STORE_GLOBAL", "DELETE_GLOBAL", "MAKE_FUNCTION", "IS_OP"}
 
 
 class _Object:

@@ -13,6 +13,7 @@ import numpy as np
 
 from duals._adapt.arrays.promotable import PromotableArray
 from duals._array.dispatch import on_values
+from duals._array.foreign.wrappers import inside, is_labelled
 from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import map_leaves
@@ -52,6 +53,8 @@ def _value(found: list[Value], x: Any) -> Any:
             return x.copy("K")
         before, items = len(found), values(x.tolist(), found)
         return np.array(items) if len(found) > before else x
+    if is_labelled(kind):
+        return _value(found, inside(x))
     return values(list(x), found) if issubclass(kind, collections.deque) else x
 
 

@@ -1,27 +1,55 @@
 """Our own error in place of another library's that hides its cause."""
 
-import re
 import sys
 
+from duals._array.foreign.homes import is_installed
 from duals._array.foreign.operands import LABELS
 from duals._core.notes import Notes
 from duals._tricks.callers import modules_in
-from duals.errors import DerivativeLostError, DualsAttributeError, DualsError
+from duals.errors import DerivativeLostError, DualsError
 
 LEFT = "_has_left"  # the attribute in which an error names the entered function that it has come out of
-
-# How NumPy and SciPy refuse an array of objects.
-_REFUSED = re.compile(
-    r"dtype\('O'\)|not supported for the input types|loop of ufunc does not support|[Oo]bject arrays are not"
-    r"|^'(float|int|numpy\.\w+)' object has no attribute '(arctan2|hypot|fmod|shape)'"
-    r"|Unsupported (dtype|data type).* object|input type 'object'|ObjectDType"
-)
+_SUSPECTED = "_is_suspected"  # and that in which it says how our numbers may have caused it
+_WAY_OUT = "Write that step with NumPy, or give it a rule in duals.registry."
 
 
 def explained(error: Exception, notes: Notes) -> Exception:
     """What to raise for an `error` that has left `f`."""
-    better = _better(error, notes)
-    return error if better is None else better.with_traceback(error.__traceback__)
+    if (better := _better(error, notes)) is not None:
+        return better.with_traceback(error.__traceback__)
+    if not isinstance(error, DualsError) and (cause := _cause(error, notes)):
+        vars(error)[_SUSPECTED] = cause
+    return error
+
+
+def refusal_for(error: Exception) -> DerivativeLostError:
+    """For an error that `is_suspected`, once a plain call has done without it."""
+    return DerivativeLostError(f"{getattr(error, _SUSPECTED)} The error was {type(error).__name__}: {error}")
+
+
+def is_suspected(error: Exception) -> bool:
+    return _SUSPECTED in vars(error)
+
+
+def _cause(error: Exception, notes: Notes) -> str:
+    packages = (x.partition(".")[0] for x in modules_in(error.__traceback__) if is_installed(x))
+    library = vars(error).get(LEFT) or next((x for x in packages if x != "duals"), "")
+    if not library and not isinstance(error, TypeError | AttributeError) and not notes.has_objects:
+        return ""
+    if LABELS in notes.doubts:
+        return f"f fails under duals, perhaps since {LABELS.what}. {LABELS.way_out}"
+    if notes.has_objects and LEFT not in vars(error):
+        return (
+            "Code that duals does not follow has put derivatives in an array of objects, and a function "
+            "has refused that. Write this step with NumPy's functions, joining numbers with np.stack, or "
+            "give it a rule in duals.registry."
+        )
+    if library:
+        return f"duals cannot follow {library}, which fails on numbers that carry a derivative. {_WAY_OUT}"
+    return (
+        f"A step of f takes floats, but not numbers that carry a derivative. {_WAY_OUT} To log or store a "
+        "value, pass duals.stop_gradient(x)."
+    )
 
 
 def _better(error: Exception, notes: Notes) -> Exception | None:
@@ -34,15 +62,6 @@ def _better(error: Exception, notes: Notes) -> Exception | None:
         return None
     if isinstance(notes.error, DerivativeLostError) and _was_hidden(notes.error, error):
         return notes.error  # as NumPy's "setting an array element with a sequence" does
-    if LABELS in notes.doubts and type(error) is AttributeError and str(error).startswith("'Tracked"):
-        return DualsAttributeError(f"{error}, since {LABELS.what}. {LABELS.way_out}")
-    kinds = TypeError | AttributeError | ValueError | RuntimeError
-    if notes.has_objects and isinstance(error, kinds) and _REFUSED.search(str(error)):
-        return DerivativeLostError(
-            "Code that duals does not follow has put derivatives in an array of objects, and a function "
-            "has refused that. Write this step with NumPy's functions, joining numbers with np.stack, or "
-            f"give it a rule in duals.registry. It said: {error}"
-        )
     return None
 
 

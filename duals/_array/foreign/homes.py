@@ -60,6 +60,12 @@ def is_users(module: str | None) -> bool:
     return home(module) == "user"
 
 
+def is_installed(module: str) -> bool:
+    """Whether it belongs to a package that the user has probably not written, though it may count so."""
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return home(module) == "library" or "site-packages" in file or "dist-packages" in file
+
+
 def is_entered(x: Any) -> bool:
     """Whether `x` is a function or a class of a library that adapted code goes into."""
     if type(x) is FunctionType:

@@ -9,7 +9,7 @@ from duals.errors import DualsTypeError
 
 LABELS = Doubt(
     "foreign",
-    "arithmetic with another library's array, such as a Series or a DataArray, gives a plain array here, "
+    "arithmetic with another library's array, such as a Series, gives a plain array here, "
     "without that library's methods, alignment by label, skipping of NaN, or defaults for axis and ddof",
     "Convert your data with .to_numpy() or np.asarray first.",
 )

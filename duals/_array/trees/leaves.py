@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from duals._array.foreign.wrappers import inside, is_labelled
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS, PLAIN, contents, is_container, with_items
 
@@ -18,7 +19,8 @@ _FEW = 4  # items, beyond which one test of all their classes beats a loop
 def find_handle(x: object, skips: Callable[[Any], object] | None = None) -> Any:
     """The outermost handle in `x`, or None. What `skips` is true of is neither found nor looked into.
 
-    Besides containers, it looks into what NumPy would turn into an array: deques and arrays of objects.
+    Besides containers, it looks into what NumPy would turn into an array: deques, arrays of objects and
+    labelled arrays.
     """
     waiting: list[Iterable[Any]] = [x if type(x) is tuple else (x,)]
     seen = set()
@@ -29,9 +31,9 @@ def find_handle(x: object, skips: Callable[[Any], object] | None = None) -> Any:
                 continue
             if issubclass(kind, Handle):
                 return item
-            if id(item) not in seen and (inside := _inside(item, kind)):
+            if id(item) not in seen and (held := _inside(item, kind)):
                 seen.add(id(item))
-                waiting.append(inside)
+                waiting.append(held)
     return None
 
 
@@ -42,6 +44,8 @@ def _inside(x: Any, kind: type) -> Iterable[Any]:
         return np.asarray(x).flat if x.dtype.kind == "O" else ()
     if issubclass(kind, collections.deque):
         return list(x)  # another thread may append to it
+    if is_labelled(kind):
+        return (inside(x),)
     return contents(x)[1] if is_container(kind) else ()
 
 

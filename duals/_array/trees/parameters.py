@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.foreign.wrappers import bare
 from duals._array.trees import Tree, containers, flatten, paths, records
 from duals._array.trees.containers import is_array_literal
 from duals._array.trees.derived import Adapter, following
@@ -62,6 +63,7 @@ def _is_whole(x: Any) -> bool:
 
 def split_result(y: Any) -> Parts:
     leaves, tree = flatten(y)
+    leaves = list(map(bare, leaves))
     if tree is None or not any(map(is_setting, leaves)):
         return leaves, tree
     return _grafted(tree, [_fixed(leaf) if is_setting(leaf) else ([leaf], None) for leaf in leaves])

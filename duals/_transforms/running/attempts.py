@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from duals._array.boundary import own_copy
 from duals._array.decisions import TEXT
-from duals._array.foreign.explain import LEFT, explained
+from duals._array.foreign.explain import explained, is_suspected, refusal_for
 from duals._array.trees import paths
 from duals._array.trees.parameters import are_floats
 from duals._array.trees.settings import number_kinds
@@ -28,6 +28,7 @@ from duals._transforms.running.lessons import (
     learn_text,
     lesson,
     mark,
+    packages_in,
     unconfirmed,
 )
 from duals._transforms.running.nans import debugged
@@ -52,13 +53,10 @@ _INTEGERS = (
     "in a dataclass, annotate it as int."
 )
 _IS_FINAL = "_is_final"  # marks an error, or nested transforms would try 2ⁿ times
-_STAND_IN = (
-    "If this is about a number that carries a derivative, compiled code has refused it. To log or store its "
-    "value, pass duals.stop_gradient(x)."
-)
 _LIBRARY = Doubt(
     "foreign",
-    "duals has run a library's own Python on numbers that carry a derivative, which may hide a search",
+    "duals has run a library's own Python on numbers that carry a derivative, which may hide a search or "
+    "a test of their type",
     "Write that step with NumPy, or give it a rule in duals.registry.",
 )
 
@@ -151,6 +149,8 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
             learn(function, call.setting.way)
         if function and id(function.__code__) in unconfirmed and running_trace() is None:
             notes.doubts[HANDLER] = []
+        if known is None:
+            notes.entered |= packages_in(function, owner)
         if fresh := notes.entered and notes.entered - checked_libraries(function):
             notes.doubts[_LIBRARY] = sorted(fresh)
         _confirm(call, notes, order, along)
@@ -160,18 +160,15 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
             checked_libraries(function).update(fresh)
         return result
     except Exception as error:
-        if hasattr(error, LEFT) and not isinstance(error, DualsError) and _runs_on_floats(call):
-            raise DerivativeLostError(
-                f"duals cannot follow {getattr(error, LEFT)}, whose Python fails on numbers that carry a "
-                f"derivative ({type(error).__name__}: {error}). {_LIBRARY.way_out}"
-            ) from error
+        if is_suspected(error) and _runs_on_floats(call):
+            raise refusal_for(error) from error
         raise
     finally:
         call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
 
 
 def _runs_on_floats(call: BoundCall) -> bool:
-    """If not, the error is the library's answer to the user's own arguments."""
+    """If not, the error is the answer to the user's own arguments."""
     if running_trace() is not None or call.has_iterator:
         return False
     call.f = call.original
@@ -256,8 +253,6 @@ def _attempt(
 def _final(error: Exception, notes: Notes) -> Exception:
     if _may_fall_back(error) and not hasattr(error, _IS_FINAL):
         vars(error)[_IS_FINAL] = True
-        if isinstance(error, TypeError) and not isinstance(error, DualsError):
-            error.add_note(_STAND_IN)
     if isinstance(error, DualsError) and notes.outer is not None:
         notes.outer.error = notes.outer.error or error
     return error

@@ -9,6 +9,7 @@ import numpy as np
 
 from duals._array.boundary import as_float_input, as_owned_result, own_copy
 from duals._array.foreign.operands import LABELS, is_foreign
+from duals._array.foreign.wrappers import arrays_in, is_labelled, map_inside
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import Tree, find_handle, flatten, kinds_in, leaves_like, paths, unflatten
@@ -192,7 +193,9 @@ class BoundCall:
         for at in () if self.setting.numpy_scalars else self.numbers:
             given[at] = as_number(given[at])
         for at, model in self._foreign.items():
-            if isinstance(given[at], Handle):
+            if is_labelled(type(model)):
+                given[at] = map_inside(lambda _, x=given[at]: x, model)  # type: ignore[misc]
+            elif isinstance(given[at], Handle):
                 doubt(LABELS)
             else:  # a plain call, which gets what the user has passed
                 given[at] = model + (given[at] - peek(self.inputs[at]))
@@ -214,7 +217,9 @@ class BoundCall:
                 raise DualsTypeError("With has_aux=True, f must return a pair (result, aux).")
             result, aux = result
             self._aux, self._aux_tree = flatten(aux, None)
-            extras = [self._checked(as_value(leaf)) for leaf in self._aux if _is_extra(leaf)]
+            extras = [
+                self._checked(as_value(x)) for leaf in self._aux for x in arrays_in(leaf) if _is_extra(x)
+            ]
         leaves, self.output_tree = split_result(result)
         outputs = []
         for leaf in leaves:
@@ -271,7 +276,8 @@ class BoundCall:
         if not self.has_aux:
             return result
         released = map(as_owned_result, extras)
-        return result, unflatten(self._aux_tree, (next(released) if _is_extra(x) else x for x in self._aux))
+        restored = functools.partial(map_inside, lambda x: next(released) if _is_extra(x) else x)
+        return result, unflatten(self._aux_tree, map(restored, self._aux))
 
 
 def _is_extra(leaf: object) -> bool:

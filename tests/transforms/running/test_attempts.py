@@ -309,18 +309,3 @@ def test_a_series_as_the_input(compile_):
     np.testing.assert_array_equal(compile_(duals.grad(lambda s: (s * s).sum()))(A), [2, 4])
     with pytest.raises(duals.DerivativeLostError, match="to_numpy"):
         compile_(duals.grad(lambda s: s.std()))(A)
-
-
-@pytest.mark.heavy
-def test_named_axes_and_units():
-    import pint
-    import xarray
-
-    a, b = xarray.DataArray([1.0, 2.0, 3.0], dims="i"), xarray.DataArray([4.0, 5.0, 7.0], dims="j")
-    assert duals.grad(lambda t: (t * a * a).sum())(2.0) == 14
-    metre = pint.UnitRegistry().Quantity(1.0, "m")
-    for f, x in [(lambda t: (t * a * b).sum(), 2.0), (lambda t: t * metre, 2.0), (lambda t: t * t, metre)]:
-        with pytest.raises(duals.DualsError):
-            duals.grad(f)(x)
-    with pytest.raises(duals.DualsError):
-        duals.Dual(2.0, 1.0) * a
