@@ -11,13 +11,13 @@ from duals._adapt.arrays.promotable import call
 from duals._adapt.substitutes.faithful import faithful, revalued
 from duals._array.dispatch import on_values
 from duals._array.functions.common import conjugated, inexact
+from duals._array.functions.linalg.eigen import hermitian_from
 from duals._array.functions.linalg.operands import decide
 from duals._array.handle import as_value, unwrap, wrap
 from duals._core.tags import derivative_order
 from duals._core.wrapper import Function
 from duals._scipy.rules import F, replacement
 from duals.errors import SingularPointError
-
 
 _signature = functools.cache(inspect.signature)
 
@@ -36,7 +36,8 @@ class Plain:
 
         @functools.wraps(original)
         def run(**arguments: Any) -> Any:
-            result = original(**arguments)
+            bound = _signature(original).bind(**arguments)  # some take their arrays only by place
+            result = original(*bound.args, **bound.kwargs)
             return result if then is None else then(*result) if type(result) is tuple else then(result)
 
         return on_values(run)(**self.arguments | changes)
@@ -98,6 +99,8 @@ def order_of(*arrays: Any) -> int:
 
 def valued(x: Any, value: Any) -> Any:
     """`value`, with the derivatives of `x`, which equals it but for rounding."""
+    if x.dtype != value.dtype:
+        x = (x if value.dtype.kind == "c" else x.real).astype(value.dtype)
     return wrap(revalued(as_value(x), as_value(value)))
 
 
@@ -120,6 +123,15 @@ def holds(test: Function, *arrays: Any) -> bool:
 def require(test: Function, *arrays: Any, otherwise: str) -> None:
     if not holds(test, *arrays):
         raise SingularPointError(otherwise)
+
+
+def matrix(a: Any) -> Any:
+    return np.atleast_2d(inexact(a))
+
+
+def hermitian(a: Any, lower: bool) -> Any:
+    """The matrix that LAPACK sees in one triangle."""
+    return wrap(hermitian_from(as_value(a), "L" if lower else "U"))
 
 
 def adjoint(a: Any) -> Any:

@@ -1,17 +1,26 @@
-"""The singular value, QR and LU decompositions. Each keeps the signs and pivots of SciPy's own call."""
+"""The singular value, polar, QR, LU and LDL decompositions. They keep SciPy's own signs and pivots."""
 
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from duals._adapt.runtime.libraries import refusal
 from duals._array.dispatch import on_values
-from duals._array.functions.common import inexact, picked
+from duals._array.functions.common import conjugated, picked
 from duals._array.functions.linalg.least_squares import of_full_rank, qr_from
 from duals._array.functions.linalg.singular import by_sides, svd_from
-from duals._array.handle import as_array, as_value
-from duals._scipy.linalg.common import Plain, adjoint, each, from_result, order_of, polished, require
-from duals._scipy.rules import formula
+from duals._array.handle import as_value
+from duals._scipy.linalg.common import (
+    Plain,
+    adjoint,
+    from_result,
+    order_of,
+    polished,
+    require,
+    triangle,
+    valued,
+)
 
 
 @from_result("svd", a=2)
@@ -20,6 +29,26 @@ def svd(plain: Plain, a: Any, full_matrices: bool, compute_uv: bool, **_: Any) -
         return plain()
     s, u, v = map(as_value, plain(by_sides, compute_uv=True, full_matrices=full_matrices and compute_uv))
     return svd_from(as_value(a), as_value(a), s, u, v, compute_uv)
+
+
+def _unitary_part(a: Any, unitary: Any) -> Any:
+    """This uses all the vectors and no values, and so is exact where those repeat."""
+    u, _, vh = svd(Plain(linalg.svd, {"a": a, "full_matrices": False}), a, False, True)
+    return valued(u @ vh, unitary)
+
+
+@from_result("polar", a=2)
+def polar(plain: Plain, a: Any, side: str) -> Any:
+    u, p = plain()
+    u = _unitary_part(a, u)
+    return u, valued(adjoint(u) @ a if side == "right" else a @ adjoint(u), p)
+
+
+@from_result("orthogonal_procrustes", A=2, B=2)
+def orthogonal_procrustes(plain: Plain, A: Any, B: Any, **_: Any) -> Any:
+    (rotation, scale), product = plain(), adjoint(A) @ B
+    rotation = _unitary_part(product, rotation)
+    return rotation, valued(np.sum(conjugated(rotation) * product), scale)
 
 
 @from_result("qr", a=2)
@@ -49,14 +78,14 @@ def rq(plain: Plain, a: Any, mode: str, **_: Any) -> Any:
     return np.pad(r, [(0, 0), (a.shape[1] - r.shape[1], 0)]) if mode == "r" else (r, q)
 
 
-def _rows_after(swaps: Any, size: int) -> Any:
+def rows_after(swaps: Any, size: int) -> Any:
     rows = np.arange(size)
     for at, other in enumerate(swaps):
         rows[at], rows[other] = rows[other], rows[at]
     return rows
 
 
-def _unpacked(lu: Any) -> tuple[Any, Any]:
+def unpacked(lu: Any) -> tuple[Any, Any]:
     size = min(lu.shape)
     return np.tril(lu[:, :size], -1) + np.eye(len(lu), size, dtype=lu.dtype), np.triu(lu[:size])
 
@@ -65,7 +94,7 @@ def _packed_factors(a: Any, lu: Any) -> Any:
     """L⁻¹ dA U⁻¹ is the strictly lower L⁻¹ dL plus the upper dU U⁻¹, once identities make L and U square."""
     if not order_of(a):
         return lu
-    (height, width), (low, up) = lu.shape, _unpacked(lu)
+    (height, width), (low, up) = lu.shape, unpacked(lu)
     count = min(height - 1, width)  # the pivots that anything is divided by
     require(
         lambda up: up.diagonal()[:count].all(),
@@ -77,16 +106,20 @@ def _packed_factors(a: Any, lu: Any) -> Any:
     left, right = np.linalg.inv(low), np.linalg.inv(up)
 
     def step(lu: Any) -> Any:
-        change = left @ (a - np.matmul(*_unpacked(lu))) @ right
+        change = left @ (a - np.matmul(*unpacked(lu))) @ right
         return low @ np.tril(change, -1) + np.triu(change) @ up
 
     return polished(lu, step, a)
 
 
+def pivoted_factors(a: Any, lu: Any, swaps: Any) -> Any:
+    return _packed_factors(picked(a, on_values(rows_after)(swaps, len(a)), 0), lu)
+
+
 @from_result("lu_factor", a=2)
 def lu_factor(plain: Plain, a: Any, **_: Any) -> Any:
     lu, swaps = plain()
-    return _packed_factors(picked(a, on_values(_rows_after)(swaps, len(a)), 0), lu), swaps
+    return pivoted_factors(a, lu, swaps), swaps
 
 
 @from_result("lu", a=2)
@@ -94,20 +127,32 @@ def lu(plain: Plain, a: Any, permute_l: bool, p_indices: bool, **_: Any) -> Any:
     rows, low, up = plain(permute_l=False, p_indices=True)
     packed = np.pad(np.tril(low, -1), [(0, 0), (0, a.shape[1] - len(up))])
     packed = packed + np.pad(up, [(0, len(a) - len(up)), (0, 0)])
-    low, up = _unpacked(_packed_factors(picked(a, np.argsort(rows), 0), packed))
+    low, up = unpacked(_packed_factors(picked(a, np.argsort(rows), 0), packed))
     if permute_l:
         return picked(low, rows, 0), up
     return rows if p_indices else picked(np.eye(len(a), dtype=up.real.dtype), rows, 0), low, up
 
 
-@formula("scipy.linalg.lu_solve")
-def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, *_: Any, **__: Any) -> Any:
-    def single(lu: Any, swaps: Any, b: Any) -> Any:
-        (low, up), rows = _unpacked(lu), on_values(_rows_after)(swaps, len(lu))
-        if not trans:
-            return np.linalg.solve(up, np.linalg.solve(low, picked(b, rows, 0)))
-        low, up = (low.T, up.T) if trans == 1 else (adjoint(low), adjoint(up))
-        return picked(np.linalg.solve(low, np.linalg.solve(up, b)), np.argsort(rows), 0)
+@from_result("ldl", A=2)
+def ldl(plain: Plain, A: Any, lower: bool, hermitian: bool, **_: Any) -> Any:
+    """L⁻¹ dA L⁻ᴴ = M D + dD + D Mᴴ, where M = L⁻¹ dL lies on one side of the blocks of D."""
+    factor, d, order = plain()
+    if not order_of(A):
+        return factor, d, order
+    require(
+        lambda d: np.linalg.slogdet(d).sign != 0,
+        d,
+        otherwise="The factors from ldl have no derivative where a pivot is zero.",
+    )
+    flipped = adjoint if hermitian else np.transpose
+    side = triangle(A, lower, 1)
+    a = side + flipped(side) + np.diag(np.diag(A).real if hermitian else np.diag(A))
+    blocks = (d != 0) | np.eye(len(d), dtype=bool)
+    left, right = np.linalg.inv(factor), np.linalg.inv(d)
 
-    arrays = {"lu": inexact(lu_and_piv[0]), "swaps": as_array(lu_and_piv[1]), "b": inexact(b)}
-    return each(single, arrays, {"lu": 2, "swaps": 1, "b": 2})
+    def step(both: Any) -> Any:
+        change = left @ (a - both[0] @ both[1] @ flipped(both[0])) @ flipped(left)
+        inside = np.where(blocks, change, 0)
+        return np.stack([factor @ triangle(change - inside, lower) @ right, inside])
+
+    return *polished(np.stack([factor, d]), step, a), order

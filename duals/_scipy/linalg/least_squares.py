@@ -6,9 +6,17 @@ import numpy as np
 
 from duals._array.dispatch import on_values
 from duals._array.functions.common import conjugated, inexact
-from duals._array.functions.linalg.eigen import hermitian_from
-from duals._array.handle import as_value, wrap
-from duals._scipy.linalg.common import Plain, from_result, holds, valued
+from duals._core.notes import Doubt, doubt
+from duals._scipy.linalg.common import (
+    Plain,
+    adjoint,
+    from_result,
+    hermitian,
+    holds,
+    order_of,
+    polished,
+    valued,
+)
 from duals._scipy.rules import formula
 
 
@@ -43,7 +51,7 @@ def pinv(plain: Plain, a: Any, return_rank: bool, **_: Any) -> Any:
 
 @from_result("pinvh", a=2)
 def pinvh(plain: Plain, a: Any, lower: bool, return_rank: bool, **_: Any) -> Any:
-    return _with_rank(plain, wrap(hermitian_from(as_value(a), "L" if lower else "U")), return_rank)
+    return _with_rank(plain, hermitian(a, lower), return_rank)
 
 
 @from_result("lstsq", a=2, b=2)
@@ -62,3 +70,23 @@ def lstsq(plain: Plain, a: Any, b: Any, lapack_driver: str | None, **_: Any) -> 
     else:
         residuals = plain(lambda x, residuals, *_: np.asarray(residuals))
     return x, residuals, rank, np.linalg.svdvals(a)
+
+
+_BASIS = Doubt(
+    "spectrum",
+    "null_space has chosen one basis among many",
+    "Use only what does not depend on the basis, such as the projector N @ N.T.",
+)
+
+
+@from_result("null_space", A=2)
+def null_space(plain: Plain, A: Any, **_: Any) -> Any:
+    """The basis follows the space, stays orthonormal, and does not turn within it."""
+    basis = plain()
+    count = basis.shape[1]
+    if not order_of(A) or not count:
+        return basis
+    if count > 1 or basis.dtype.kind == "c":
+        doubt(_BASIS)
+    inverse, identity = inverse_of_rank(A, A.shape[1] - count), np.eye(count, dtype=basis.dtype)
+    return polished(basis, lambda x: x @ (identity - adjoint(x) @ x) / 2 - inverse @ (A @ x), A)
