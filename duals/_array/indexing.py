@@ -15,8 +15,8 @@ from duals._core.notes import doubt
 from duals._core.tags import Tracer, expect, is_active, is_staged, peek
 from duals._core.types import Shape, Value
 from duals._rules.constant import detach, logical_and
-from duals._rules.indexing import index, scatter, update
-from duals._rules.structure import cast, copy, expanded, reshape, reshaped, where
+from duals._rules.indexing import gather, index, scatter, update
+from duals._rules.structure import cast, copy, expanded, imag, real, reshape, reshaped, where
 from duals.errors import DualsValueError
 
 
@@ -40,7 +40,7 @@ def getitem(x: Any, key: Any) -> Any:
         # With an ellipsis, NumPy gives a 0-d view rather than a scalar.
         return derive(derive(x, index, key=(*selection.basic, None)), reshape, ndim=1, shape=())
     view = x._view
-    if view is not None and view.steps and view.dtype == view.cell.value.dtype and not view.moves:
+    if view is not None and view.steps and not view.is_a_part and not view.moves:
         # Straight from the cell: through the view, reverse mode would pay its whole size for each entry.
         return wrap(index(view.cell.value, key=_entry_key(view, selection)))
     return wrap(index(borrow(x), key=selection.basic))
@@ -66,7 +66,7 @@ def setitem(x: Handle, key: Any, item: Any, *, add: bool = False) -> None:
             if view.steps
             else _write_in(cell, window, part, add)
         )
-    if selection.is_entry and not (view.steps and view.moves):
+    if selection.is_entry and not (view.steps and (view.moves or view.is_a_part)):
         key = _entry_key(view, selection) if view.steps else selection.basic
         return cell.write(update, _fitted(part, (), view.dtype), key=key, add=add)
     # An array of the right shape with no memory behind it.
@@ -155,9 +155,21 @@ def _write_at(view: View, positions: Value, part: Value, add: bool) -> None:
     shape = view.cell.value.shape
     if not positions.size:
         return
+    if view.is_a_part:
+        part = _with_the_other_part(view, positions, part, add)
     if not shape:
         return view.cell.write(update, reshaped(part, ()), key=(...,), add=add)
     view.cell.write(scatter, part, *view.cell.coordinates(positions), trailing=0, add=add)
+
+
+def _with_the_other_part(view: View, positions: Value, part: Value, add: bool) -> Value:
+    """The complex numbers to write, or to add, for a write to ``z.real`` or ``z.imag``."""
+    cell, is_imaginary = view.cell, any(step is imag for step, _ in view.steps)
+    part = part * 1j if is_imaginary else cast(part, dtype=cell.value.dtype)
+    if add:
+        return part
+    old = gather(cell.value, *cell.coordinates(positions), trailing=0) if cell.value.shape else cell.value
+    return part + (real(old) if is_imaginary else imag(old) * 1j)
 
 
 def _fitted(value: Value, shape: Shape, dtype: Any) -> Value:

@@ -124,12 +124,17 @@ class View:
         self._positions: Value = None
         self.reach = reach  # entries in the largest view between the cell and this one
         self.direct = False
-        if reach and writable and self.shape and reach > _SLIVER_RATIO * value.size > 0:
+        if reach > _SLIVER_RATIO * value.size > 0 and writable and self.shape and not self.is_a_part:
             cell.slivers += 1
             self.direct = cell.slivers > _FEW_SLIVERS
         keep = bool(steps) and not cell.owned and not self.direct
         self._value: Value = value if keep else None
         self._version = cell.version if keep else -1
+
+    @property
+    def is_a_part(self) -> bool:
+        """The real or the imaginary one, of a complex cell."""
+        return bool(self.dtype != self.cell.value.dtype)
 
     @property
     def moves(self) -> bool:
