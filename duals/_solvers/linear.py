@@ -46,6 +46,10 @@ class System:
         """On plain values, for each row of a matrix."""
         raise NotImplementedError
 
+    def driven(self, b: Value, values: Values, transposed: bool) -> Value:
+        """Under `jit`, by loops of operations; or None."""
+        return None
+
 
 def _sparse_solve(b: Value, *values: Value, system: System, transposed: bool = False) -> Value:
     rows = np.asarray(b, np.result_type(b, *values, np.float32)).reshape(math.prod(b.shape[:-1]), b.shape[-1])
@@ -72,8 +76,14 @@ def _jvp(x: Value, primals: Values, tangents: Values, *, system: System, transpo
     return sparse_solve(change, *values, system=system, transposed=transposed)
 
 
+def _driver(b: Value, *values: Value, system: System, transposed: bool = False) -> Value:
+    return system.driven(b, values, transposed)
+
+
 # A⁻¹ b for each vector along the last axis of `b`.
-sparse_solve: LinearInFirst = LinearInFirst(_sparse_solve, _back, _jvp, form=_form, is_solver=True)
+sparse_solve: LinearInFirst = LinearInFirst(
+    _sparse_solve, _back, _jvp, form=_form, is_solver=True, driver=_driver
+)
 
 
 def _factorised(matrix: Any, incomplete: bool = False, **options: Any) -> Any:

@@ -339,7 +339,7 @@ def test_report_names_the_calls_left_to_numpy():
         (lambda a: np.linalg.eigvalsh(a + a.T), "eigvalsh"),
         (lambda a: np.linalg.svd(a)[1], "svd"),
         (lambda a: np.linalg.matrix_rank(a), "matrix_rank"),
-        (lambda a: np.searchsorted(np.arange(3.0), a), "searchsorted"),
+        (lambda a: np.searchsorted(np.arange(3), a), "searchsorted"),
         (lambda a: round(a[0, 0], 2), "round"),
     ],
 )

@@ -104,7 +104,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         raise refusal("interp is exactly on a knot")
     result = fp[0]
     if len(xp) > 1:
-        piece = on_values(np.searchsorted)(xp[1:-1], x, "right")
+        piece = np.searchsorted(xp[1:-1], x, "right")
         with np.errstate(all="ignore"):
             slopes, start, low = diff(fp) / diff(xp), picked(xp, piece), picked(fp, piece)
             result = picked(slopes, piece) * (x - start) + low

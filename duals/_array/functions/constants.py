@@ -1,5 +1,6 @@
 """Functions whose results carry no derivative: indices, tests, rounding, shapes and dtypes."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from duals._array.decisions import CLOSE, TIE, note_match, note_rounding, note_t
 from duals._array.dispatch import implements, on_values
 from duals._array.foreign.objects import for_text
 from duals._array.functions.common import hollow
-from duals._array.handle import Handle, unwrap, wrap
+from duals._array.handle import Handle, as_value, unwrap, wrap
 from duals._array.trees import find_handle, map_leaves
 from duals._array.views import borrow, is_scalar, layout_of, view_of
 from duals._core.notes import Doubt
@@ -16,12 +17,26 @@ from duals._core.tags import give_up, pin
 from duals._core.wrapper import Function
 from duals._rules.constant import opaque
 
+# `jit` knows these, and compiles them.
+SEARCHES = {side: functools.partial(np.searchsorted, side=side) for side in ("left", "right")}  # type: ignore[call-overload]
+
 _function: Any
 for _function in (
-    *(np.argsort, np.argpartition, np.lexsort, np.searchsorted, np.digitize, np.nanargmax, np.nanargmin),
+    *(np.argsort, np.argpartition, np.lexsort, np.digitize, np.nanargmax, np.nanargmin),
     *(np.unravel_index, np.ravel_multi_index, np.isposinf, np.isneginf, np.fix),
 ):
     implements(_function)(on_values(_function))
+
+
+@implements(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    if sorter is not None or side not in SEARCHES or not all(map(_is_numeric, (a, v))):
+        return on_values(np.searchsorted)(a, v, side, sorter)
+    return wrap(opaque(as_value(a), as_value(v), function=SEARCHES[side], name="searchsorted"))
+
+
+def _is_numeric(x: Any) -> bool:
+    return isinstance(x, Handle | float) or (type(x) is np.ndarray and x.dtype.kind in "iuf")
 
 
 def _along_axis(function: Function) -> Function:

@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.functions.constants import SEARCHES
 from duals._core.conventions import quiet
 from duals._core.tags import expect, is_hollow, peek, pin
 from duals._core.types import Shape, Value
 from duals._native.ir.graph import DOUBLE
 from duals._native.lowering.step import Nodes, Step
 from duals._rules.arithmetic import chain, multiply
-from duals._rules.constant import isfinite
+from duals._rules.constant import isfinite, isnan
 from duals._rules.exponential import log
-from duals._rules.indexing import index
+from duals._rules.indexing import gather, index
 from duals._rules.piecewise import absolute
 from duals._rules.powers import sqrt
 from duals._rules.reductions import amax, cumprod
@@ -61,7 +62,24 @@ def _are_floats(y: Value, *operands: Value) -> bool:
     return all(x.size for x in (y, *operands)) and y.dtype.char in "fd"
 
 
-def _any_or_all(y: Value, *operands: Value, function: Any) -> Value:
+def _searched(a: Value, v: Value, is_left: bool) -> Value:
+    """By bisection, with no branches. NumPy puts NaN last, and has its own way with an unsorted `a`."""
+    if not (a.dtype == v.dtype == DOUBLE and a.size and v.size):
+        return None
+    is_tested = a.size > 1 and not a.tag.is_a_body  # in which each trip would go through all of it
+    if is_tested and not _holds(index(a, key=(..., slice(-1))) <= index(a, key=(..., slice(1, None)))):
+        return None
+    place, size = np.zeros(v.shape, np.intp)[()], a.size + 1
+    while half := size // 2:
+        entry = gather(a, place + (half - 1), trailing=0)
+        is_before = (entry < v) | (isnan(v) & ~isnan(entry)) if is_left else (entry <= v) | isnan(v)
+        place, size = where(is_before, place + half, place), size - half
+    return place
+
+
+def _of_values(y: Value, *operands: Value, function: Any) -> Value:
+    if function in SEARCHES.values():
+        return _searched(operands[0], operands[1], function is SEARCHES["left"])
     if function not in (np.any, np.all) or len(operands) != 1 or not operands[0].size:
         return None
     return sum_of_all(operands[0] != 0) > 0 if function is np.any else sum_of_all(operands[0] == 0) == 0
@@ -194,7 +212,7 @@ def _less_products(start: Value, first: list[Value], second: list[Value]) -> Val
 
 
 FORMULAS: dict[str, Callable[..., Value]] = {
-    "opaque": _any_or_all,
+    "opaque": _of_values,
     "norm": _norm,
     "det": _det,
     "prod": _prod,

@@ -48,10 +48,10 @@ def _evaluate_bernstein(c: Any, edges: Any, x: Any, nu: int, extrapolate: bool, 
     at, has_value = _located(edges, x, extrapolate)
     widths = picked(np.diff(edges), at)[:, None]
     c, s = picked(c, at, 1), (x - picked(edges, at))[:, None] / widths
-    is_zero = nu >= len(c)
+    factor = math.perm(len(c) - 1, nu)
     for degree in range(len(c) - 1, 0, -1):
-        c = degree * (c[1:] - c[:-1]) / widths if degree <= nu else (1 - s) * c[:-1] + s * c[1:]
-    return np.where(has_value, 0 * c[0] if is_zero else c[0], np.nan)
+        c = (c[1:] - c[:-1]) / widths if degree <= nu else (1 - s) * c[:-1] + s * c[1:]
+    return np.where(has_value, factor * c[0], np.nan)
 
 
 def _integral(c: Any, edges: Any, a: Any, b: Any, extrapolate: bool) -> Any:

@@ -14,6 +14,7 @@ from duals._array.handle import as_value, wrap
 from duals._core.types import Value
 from duals._scipy.linalg.common import Plain, by_name, each, from_result, order_of, polished, valued
 from duals._scipy.rules import formula
+from duals._solvers.bands import eliminated
 from duals._solvers.callbacks import Values
 from duals._solvers.linear import System, sparse_linalg, sparse_solve
 
@@ -51,6 +52,10 @@ class _Bands(System):
     def solved(self, rows: Value, values: Values, transposed: bool) -> Value:
         bands, upper = self._read(values[0], transposed)
         return linalg.solve_banded((len(bands) - 1 - upper, upper), bands, rows.T, check_finite=False).T
+
+    def driven(self, b: Value, values: Values, transposed: bool) -> Value:
+        columns, lower = self._read(wrap(values[0]), not transposed)
+        return eliminated(columns.T, lower, b)
 
 
 def solved(bands: Any, upper: int, b: Any) -> Any:
