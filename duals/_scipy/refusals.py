@@ -11,7 +11,7 @@ REWRITE = "Write it with NumPy, or give it a rule in duals.registry."
 # Code that would fail on an object array, with a message that is no help.
 NO_OBJECTS = {
     "scipy.sparse.linalg._dsolve.": "Only adapted code can call it.",
-    "scipy.stats._distn_infrastructure.": "Write the formula with scipy.special.",
+    **dict.fromkeys(["scipy.stats._distn_infrastructure.", "scipy.special._basic.polygamma"], REWRITE),
     **dict.fromkeys(
         ["scipy._lib._util._asarray_validated", "scipy.linalg._basic.", "scipy.linalg._decomp"], REWRITE
     ),

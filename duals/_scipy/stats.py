@@ -11,7 +11,7 @@ from duals._array.handle import as_value
 from duals._core.tags import expect, is_hollow, peek
 from duals._core.wrapper import Function
 from duals._scipy.rules import formula, replacement
-from duals._scipy.special.composites import logsumexp
+from duals._scipy.special.composites import dispatching, logsumexp
 
 _LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 _MOST_CONDITION = 1e-6 / np.finfo(float).eps  # beyond which SciPy takes a covariance to be singular
@@ -56,3 +56,12 @@ def _density(points: Any, values: Any, xi: Any, cho_cov: Any, dtype: Any) -> Any
 @formula("scipy.stats._stats.gaussian_kernel_estimate_log")
 def _log_density(points: Any, values: Any, xi: Any, cho_cov: Any, dtype: Any) -> Any:
     return logsumexp(_log_kernels(points, xi, cho_cov)[..., None], 1, values)
+
+
+@formula("scipy.stats._stats.von_mises_cdf")
+def _von_mises(kappa: Any, x: Any) -> Any:
+    """The integral of the density's Fourier series, whose terms fall as exp(-j² / 2κ) at least."""
+    kappa, x = inexact(kappa), inexact(x)
+    orders = np.arange(1.0, 21 + 9 * math.ceil(np.sqrt(np.max(kappa))))
+    ratios = dispatching("ive")(orders, kappa[..., None]) / dispatching("i0e")(kappa[..., None])
+    return 0.5 + (x / 2 + np.sum(ratios * np.sin(orders * x[..., None]) / orders, -1)) / math.pi

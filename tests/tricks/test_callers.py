@@ -20,7 +20,7 @@ def test_strides_of_a_whole_array():
 @pytest.mark.parametrize("part", [lambda x: x[1:], lambda x: x[::-1], lambda x: x.astype(np.float32)])
 def test_strides_that_would_leave_the_object_array_are_refused(part):
     with pytest.raises(duals.DerivativeLostError, match="sliding_window_view"):
-        duals.jacobian(lambda x: as_strided(part(x), (2,), (-x.itemsize,)))(X)
+        as_strided(part(duals.Dual(X, X)), (2,), (-X.itemsize,))
 
 
 def test_the_norm_of_complex_hand_built_numbers_is_refused():

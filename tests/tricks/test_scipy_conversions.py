@@ -30,13 +30,13 @@ def test_what_dispatch_cannot_reach_is_adapted(f):
     ("f", "words"),
     [
         (lambda x: scipy.interpolate.CubicSpline([0, 1, 2], x)(0.5), "scipy.interpolate's CubicSpline"),
-        (lambda x: scipy.spatial.distance.pdist(x[:, None]), "duals.registry"),
+        (lambda x: scipy.ndimage.shift(x, 0.5), "scipy.ndimage's shift"),
         (lambda x: scipy.linalg.circulant(x), "as_strided"),
     ],
 )
-def test_a_function_without_a_rule_says_so(f, words):
+def test_code_that_is_not_adapted_says_what_it_cannot_take(f, words):
     with pytest.raises(duals.DerivativeLostError, match=words):
-        duals.jacobian(f)(np.arange(3.0))
+        f(duals.Dual(np.arange(3.0), np.ones(3)))
 
 
 def test_a_sparse_matrix_leaves_its_product_to_a_hand_built_number():

@@ -13,6 +13,7 @@ import numpy as np
 
 from duals._adapt.arrays.promotable import PromotableArray, find_model, real_arrays
 from duals._adapt.arrays.work import SHADOWS, is_shadowed, reaches, resolved
+from duals._adapt.rewriting.source import is_rewritten
 from duals._adapt.runtime import calls
 from duals._adapt.runtime.outside import is_callback
 from duals._adapt.session import session
@@ -57,6 +58,10 @@ def _is_ours(x: Any) -> bool:
     return isinstance(x, Handle) or (bool(SHADOWS) and is_shadowed(x))
 
 
+def reaches_our_numbers(x: Any) -> bool:
+    return reaches(x, _is_ours, _MOST_SEARCHED)
+
+
 def _is_needed(args: tuple[Any, ...]) -> bool:
     """Whether the call may come to our numbers: by what it is given, or by the user's code in that."""
     for x in args:
@@ -65,7 +70,9 @@ def _is_needed(args: tuple[Any, ...]) -> bool:
             continue
         if issubclass(kind, Handle) or is_users(kind.__module__) or (callable(x) and _is_a_closure(x)):
             return True
-    return reaches(real_arrays(args), _is_ours, _MOST_SEARCHED)
+        if kind is types.GeneratorType and is_rewritten(x.gi_code):  # what it will yield cannot be seen
+            return True
+    return reaches_our_numbers(real_arrays(args))
 
 
 def _is_a_closure(f: Any) -> bool:

@@ -47,7 +47,7 @@ def adapting_helps(value: Tracer) -> str:
     """The advice for a hand-built number. A transform has tried that already."""
     if value.tag.notes is not None or running.adapted:
         return ""
-    return " duals.adapt(f) makes float, math, np.zeros and a part of SciPy take hand-built numbers."
+    return " duals.adapt(f) makes float, math, np.zeros and SciPy take hand-built numbers."
 
 
 def is_muted() -> bool:

@@ -111,7 +111,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
-    arrays = [as_array(a) for a in args]
+    arrays = [a if a.ndim or isinstance(a, np.ndarray) else np.copy(a) for a in map(as_array, args)]
     shape = np.broadcast_shapes(*(a.shape for a in arrays))
     return tuple(a if a.shape == shape else np.broadcast_to(a, shape) for a in arrays)
 
@@ -133,11 +133,11 @@ def astype(x: Any, dtype: Any, *, copy: bool = True, device: Any = None) -> Any:
 def real(val: Any) -> Any:
     if val.dtype.kind != "c":
         return val
-    return derive(val, structure.real, writable=False)
+    return derive(val, structure.real)
 
 
 @implements(np.imag)
 def imag(val: Any) -> Any:
     if val.dtype.kind != "c":
         return val.dtype.type(0) if is_scalar(val) else np.zeros(val.shape, val.dtype)
-    return derive(val, structure.imag, writable=False)
+    return derive(val, structure.imag)

@@ -1,5 +1,6 @@
 """Functions that write into an array."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     if vals.size == 1 or (vals.size == mask.size and common_truth(as_value(mask))):
         return putmask(arr, mask, vals)
     if vals.size and is_staged(as_value(mask)):  # where no shape may depend on it
-        return putmask(arr, mask, picked(vals, (np.cumsum(as_dtype(mask, int)) - 1) % vals.size))
+        return putmask(arr, mask, picked(vals, as_dtype(np.cumsum(mask * 1.0) - 1, int) % vals.size))
     positions = np.flatnonzero(mask)
     if positions.size and not np.size(vals):
         raise DualsValueError("place has no values to write.")
@@ -138,5 +139,17 @@ class Flat:
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return np.array(self.copy(), dtype)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return getattr(ufunc, method)(*(x.copy() if x is self else x for x in inputs), **options)
+
     def copy(self) -> Any:
         return self.base.flatten()
+
+
+def _comparison(name: str) -> Any:
+    return lambda self, other: getattr(operator, name)(self.copy(), other)
+
+
+COMPARISONS = {f"__{name}__": _comparison(name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
+for _name, _method in COMPARISONS.items():
+    setattr(Flat, _name, _method)

@@ -21,7 +21,8 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.runtime.calls import Adapted
-from duals._array.foreign.homes import home, is_users
+from duals._adapt.runtime.libraries import reaches_our_numbers
+from duals._array.foreign.homes import home, is_entered, is_users
 from duals._native.compiled import Compiled
 from duals._native.state.facts import Reading
 from duals._native.state.pickled import has_own_pickling
@@ -138,6 +139,11 @@ def pickles_itself(kind: type) -> bool:
     if is_users_class(kind) or issubclass(kind, np.ndarray) or home(_module(kind)) != "library":
         return False
     return has_own_pickling(kind) and not hasattr(kind, "rmatvec")  # an operator holds the user's functions
+
+
+def holds_our_numbers(x: Any) -> bool:
+    """Whether `x` is a library's object that entered code has filled, as a spline through our numbers is."""
+    return is_entered(type(x)) and reaches_our_numbers(x)
 
 
 def can_be_copied(kind: type, base: type) -> bool:

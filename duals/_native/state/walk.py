@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.rewriting.source import source_of
+from duals._adapt.rewriting.source import is_rewritten, source_of
 from duals._adapt.runtime.protocols import CACHED
 from duals._array.foreign.homes import is_users
 from duals._array.handle import Handle
@@ -233,7 +233,7 @@ class Walk:
 
     def _function(self, found: Found, f: Any) -> None:
         module = f.__globals__.get("__name__")
-        if not is_users(module):
+        if not is_users(module) and not is_rewritten(f.__code__):
             # A decorator may hold the user's function. Its own tables are its own affair.
             found.is_excused |= module == "duals.registry"
             for cell in f.__closure__ or ():
@@ -250,7 +250,10 @@ class Walk:
             if not self.found[id(cell)].slots:
                 self._slot(self.found[id(cell)], Attribute(cell, "cell_contents", name))
         self.namespaces.append(Namespace(found, vars(f), set(), False))
-        self._code(found, f.__code__, f.__globals__)
+        if is_users(module):
+            self._code(found, f.__code__, f.__globals__)
+        else:  # a closure that an entered library has made
+            self._read_whole(set(f.__code__.co_freevars))
 
     def _code(self, found: Found, code: types.CodeType, variables: dict[str, Any]) -> None:
         wanted = set[str]()
@@ -318,12 +321,13 @@ class Walk:
         if issubclass(kind, io.IOBase) or (base is not object and hasattr(kind, "__next__")):
             self._unreadable(found, "which each call may use up")
             return
-        if not self._contents(found, x, base) or kinds.pickles_itself(kind):
+        is_holder = base is object and kinds.holds_our_numbers(x)
+        if not self._contents(found, x, base) or (kinds.pickles_itself(kind) and not is_holder):
             self._pickled(found, x)
             return
-        found.can_be_copied = kinds.can_be_copied(kind, base)
+        found.can_be_copied = is_holder or kinds.can_be_copied(kind, base)
         is_whole = kinds.is_read_by_a_library(kind) or kind in self._opened
-        if kind in self._opened:
+        if is_holder or kind in self._opened:
             self._read_whole(stored(x).keys())
         if kinds.is_users_class(kind):
             found.facts.append(Attribute(x, "__class__"))

@@ -8,7 +8,7 @@ from scipy import optimize, sparse
 
 from duals._adapt.arrays.promotable import find_model
 from duals._adapt.runtime.calls import Adapted
-from duals._array.handle import as_array, as_value
+from duals._array.handle import as_array
 from duals._core.conventions import quiet
 from duals._core.operations import Constant
 from duals._core.types import Value
@@ -171,6 +171,6 @@ def scalar(call: Call) -> Any:
 
 
 def general(call: Call) -> Any:
-    start = reshaped(start := real(call, as_value(call["x0"])), (start.size,))
+    start = reshaped(start := real(call, call["x0"]), (start.size,))
     search = Search(call, _as_a_cost(calling(call)), start, degree=1)
     return _minimised(search, *limits(call, call.get("bounds"), start, is_by_pairs=True))

@@ -12,12 +12,13 @@ from duals._adapt.substitutes.faithful import revalued, with_value
 from duals._array.handle import as_value, wrap
 from duals._array.python_numbers import as_number
 from duals._core.operations import Constant
+from duals._core.tags import peek
 from duals._core.types import Value
 from duals._rules.constant import detach
 from duals._rules.structure import converted, reshaped
 from duals._scipy.calls import Call, NotCompiled, failure
 from duals._solvers.callbacks import Function, Values, for_user
-from duals._solvers.sensitivities import DOUBLE
+from duals._solvers.sensitivities import DOUBLE, note_tolerance
 from duals._solvers.sources import Source
 from duals.errors import DerivativeLostError
 
@@ -34,6 +35,8 @@ _DIAGNOSTICS = (
     "optimality",
     "active_mask",
 )
+
+_LOOSEST = 1e-3  # an answer that is further off is near zero, which gives no scale
 
 # From the plain parameters, the arguments that take the place of the user's functions.
 Arguments = Callable[[Values], dict[str, Any]]
@@ -141,6 +144,8 @@ class Search:
         self._source.leave_at(z)
         if self.is_compiled:
             return self._compiled(wrap(revalued(z, self.point)), fields, kind)
+        if size := np.linalg.norm(peek(z)):  # by this much SciPy's answers stray from point to point
+            note_tolerance(min(float(np.linalg.norm(peek(z) - peek(self.point)) / size), _LOOSEST))
         if not isinstance(result := self.result, tuple | dict):
             return with_value(z, result)
         fields = {**fields, **dict.fromkeys((0, "x", "root"), lambda: z)}

@@ -75,15 +75,8 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
     return gaps - quiet().run(_log_total, gaps, leads, axis)
 
 
-def polygamma(n: Any, x: Any) -> Any:
-    psi, gamma, zeta = map(dispatching, ("psi", "gamma", "zeta"))
-    n, x = np.asarray(n, float), as_array(x)
-    power = np.where(n == 0, 2.0, n + 1)
-    return np.where(n == 0, psi(x), (-1.0) ** power * gamma(power) * zeta(power, x))
-
-
 # By their names in scipy.special.
-COMPOSITES = {function.__name__: function for function in (logsumexp, softmax, log_softmax, polygamma)}
+COMPOSITES = {function.__name__: function for function in (logsumexp, softmax, log_softmax)}
 
 
 def behind_wrapper(function: Any) -> Any:

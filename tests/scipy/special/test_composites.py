@@ -49,9 +49,7 @@ def test_softmax(name, axis):
 
 def test_polygamma():
     orders = np.arange(3)
-    assert_derivatives(
-        lambda x: COMPOSITES["polygamma"](orders, x), GRID + 2, lambda x: special.polygamma(orders, x)
-    )
+    assert_derivatives(lambda x: special.polygamma(orders, x), GRID + 2)
 
 
 def test_compiled():
