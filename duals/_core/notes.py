@@ -16,8 +16,8 @@ from duals._tricks.callers import users_line
 class Doubt(NamedTuple):
     """A kind of step that can hide part of a slope.
 
-    A `decision` or `text` can also turn `f` into fine stairs, and `foreign` code can change its value. A
-    `tolerance` is a decision that says by its name that the numbers it confuses are meant to be alike.
+    A `decision`, `text` or `foreign` code can also turn `f` into fine stairs, and the last can change its
+    value. A `tolerance` is a decision that says by its name that the numbers it confuses are alike.
     """
 
     kind: Literal["foreign", "tolerance", "decision", "text", "convention", "spectrum"]

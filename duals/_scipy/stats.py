@@ -27,7 +27,7 @@ def _seems_regular(m: Any) -> bool:
 
 @replacement("scipy.stats._multivariate._PSD.__init__")
 def _whitening(original: Function, psd: Any, m: Any, *args: Any, **options: Any) -> Any:
-    """SciPy whitens by eigenvectors, which have no slope where variances are equal. A triangular factor has."""
+    """SciPy whitens by eigenvectors, which have no slope where variances are equal. Cholesky's has."""
     m = inexact(m)
     if not args and options.keys() <= {"allow_singular"} and _seems_regular(m):
         factor = np.linalg.cholesky(m)

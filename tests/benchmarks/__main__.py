@@ -9,7 +9,7 @@ import argparse
 import sys
 import warnings
 
-from tests.benchmarks import costs, implicit, loops, models, races, sparse
+from tests.benchmarks import costs, implicit, libraries, loops, models, races, sparse
 
 SECTIONS = {
     "compiled": races.compiled,
@@ -18,6 +18,7 @@ SECTIONS = {
     "gradbench": loops.gradbench_problems,
     "solvers": loops.solver_programs,
     "implicit": implicit.ratios,
+    "libraries": libraries.likelihoods_and_fits,
     "trips": loops.by_trips,
     "scalars": costs.scalars,
     "memory": costs.memory,

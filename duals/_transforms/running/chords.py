@@ -120,7 +120,7 @@ class Inquiry:
 
     def hidden_slope(self) -> Hidden | None:
         evidence = self._evidence
-        may_be_stairs = bool(evidence.kinds & {"tolerance", "decision", "text"}) and not evidence.has_stairs
+        may_be_stairs = bool(evidence.kinds - {"convention", "spectrum"}) and not evidence.has_stairs
         for step in _steps(self._eps, evidence.at_zero):
             self._sample(step)
             if not self._is_open.any():
