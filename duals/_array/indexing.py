@@ -102,7 +102,7 @@ def assign(x: Handle, value: Value) -> None:
 
 def in_dtype(value: Value, dtype: Any) -> Value:
     """`value` converted as `astype` does. Integers and booleans are piecewise constant."""
-    if value.dtype == dtype:
+    if value.dtype == dtype or (dtype.kind == "O" and is_active(value)):  # objects would be the same numbers
         return value
     if value.dtype.kind == "c" and dtype.kind in "iuf":
         message = "Casting complex values to real discards the imaginary part"

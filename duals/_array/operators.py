@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from duals._array.dispatch import store
-from duals._array.foreign.wrappers import has_units, is_wrapper
+from duals._array.foreign.wrappers import has_functions, is_wrapper
 from duals._array.handle import SCALARS, Handle, stored_value, unwrap, wrap
 from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import is_scalar
@@ -36,7 +36,7 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
             return NotImplemented
         elif is_wrapper(kind):
             # An array calls the ufunc and a float does not, which for pint can decide the units.
-            is_numpys = has_units(kind) and not reflected and self.__class__ not in PYTHON_NUMBERS
+            is_numpys = has_functions(kind) and not reflected and self.__class__ not in PYTHON_NUMBERS
             return ufunc(self, other) if is_numpys else NotImplemented
         elif repeats and kind in (list, tuple) and is_scalar(self) and unwrap(self).dtype.kind in "iu":
             return NotImplemented  # [0] * n repeats the list

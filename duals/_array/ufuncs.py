@@ -118,6 +118,8 @@ def _call_with(
             f"duals cannot differentiate {ufunc.__name__} with the keyword {next(iter(options))!r}. "
             "Leave it out, or pass the inputs through duals.stop_gradient."
         )
+    if isinstance(dtype, type) and issubclass(dtype, np.dtype):  # np.dtype would take this class for objects
+        dtype = dtype.type
     values = [unwrap(x) if dtype is None else in_dtype(as_value(x), np.dtype(dtype)) for x in inputs]
     with np.errstate(**({} if mask is True else {"all": "ignore"})):  # type: ignore[arg-type]
         if ufunc in _MAGNITUDES:

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays import promotable
+from duals._adapt.arrays.subclasses import can_be_imitated, lifted, viewed
 from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function, leaves_to_a_method
-from duals._array.foreign.wrappers import has_units, has_wrapper
+from duals._array.foreign.wrappers import has_functions, is_wrapper
 from duals._array.handle import Handle, as_array, unwrap
+from duals._array.trees import map_leaves
 from duals._array.trees.containers import ATOMS
 from duals._core.tags import Tracer
 from duals.errors import DualsError
@@ -60,7 +62,9 @@ def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
     for target in targets:
         _make_writable(target, model)
-    if has_wrapper(args) if is_ufunc else leaves_to_a_method(function, args) or _has_quantity(args):
+    if any(map(can_be_imitated, kinds := _kinds(args))):
+        kinds = _kinds(args := map_leaves(functools.partial(lifted, model), args, np.ndarray, ()))
+    if any(map(is_wrapper if is_ufunc else has_functions, kinds)) or leaves_to_a_method(function, args):
         return promotable.call(function, args, kwargs, views=False)
     if (is_ufunc or function in FUNCTIONS) and function not in _TAKE_SEQUENCES:
         args = tuple(x if any(x is target for target in targets) else packed(x) for x in args)
@@ -71,10 +75,9 @@ def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return promotable.call(function, args, kwargs, views=False)
 
 
-def _has_quantity(args: tuple[Any, ...]) -> bool:
-    return any(
-        map(has_units, {type(item) for x in args for item in (x if type(x) in (list, tuple) else (x,))})
-    )
+def _kinds(args: tuple[Any, ...]) -> set[type]:
+    """The classes on which NumPy may dispatch."""
+    return {type(item) for x in args for item in (x if type(x) in (list, tuple) else (x,))}
 
 
 def _composite(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -106,6 +109,8 @@ def call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def call_own_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A method of one of our arrays, which may write its result to a promotable array."""
+    if method.__name__ == "view" and can_be_imitated(kind := (None, *args, *kwargs.values())[-1]):
+        return viewed(method(), kind)
     if kwargs:
         _make_writable(kwargs.get("out"), method.__self__)
     return method(*args, **kwargs)

@@ -19,6 +19,7 @@ from duals._adapt.arrays.holders import family, holders, is_aliased, is_held
 from duals._adapt.session import session
 from duals._array.dispatch import FUNCTIONS
 from duals._array.foreign.wrappers import is_wrapper
+from duals._array.functions.writing import COMPARISONS
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.tracked import AnyArray, TrackedArray
 from duals._array.trees import find_handle, map_leaves
@@ -192,6 +193,8 @@ class PromotableArray(_Slots):
 
 class _Flat:
     """``array.flat``, as in ``A.flat[:: n + 1] += x``."""
+
+    vars().update(COMPARISONS)
 
     def __init__(self, owner: Any) -> None:
         self._owner = owner

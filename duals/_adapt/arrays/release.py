@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.promotable import PromotableArray, PromotedArray, root_of
-from duals._array.foreign.homes import is_entered, is_users
+from duals._array.foreign.homes import is_entered, is_packaged, is_users
+from duals._array.foreign.wrappers import Subclassed
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees.containers import ATOMS
 from duals._core.tags import Tracer, peek, running_trace
@@ -87,19 +88,31 @@ class _Releaser:
                 container[key] = new
 
 
-def forget(objects: Iterable[Any]) -> None:
-    """Leave in libraries' `objects` what a plain call would have, in place of numbers that have ended."""
-    _Forgetter()(list(objects))
+def forget(objects: Iterable[Any]) -> bool:
+    """Leave in libraries' `objects` what a plain call would have, in place of numbers that have ended.
+
+    True if there were any.
+    """
+    forgetter = _Forgetter()
+    forgetter(list(objects))
+    return forgetter.has_found
 
 
 class _Forgetter(_Releaser):
+    has_found = False
+
     def __call__(self, x: Any, depth: int = 8) -> Any:
+        if issubclass(type(x), Subclassed):
+            return x if (held := self(x._held)) is x._held else x._holding(held)
         if type(x) is PromotableArray or not issubclass(type(x), Handle):
-            return x if callable(x) and not is_entered(type(x)) else super().__call__(x, depth)
+            return (
+                x if callable(x) and not is_packaged(str(type(x).__module__)) else super().__call__(x, depth)
+            )
         value = before = x._view.cell.value if x._view else x._value
         while isinstance(value, Tracer) and not value.tag.alive:
             value = value.primal
         if value is before:
             return x
+        self.has_found = True
         value = x._view.of(value) if x._view else value
         return wrap(value.copy() if type(value) is np.ndarray else value)

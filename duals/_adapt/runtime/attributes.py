@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from duals._adapt.arrays.subclasses import inherited
 from duals._adapt.arrays.work import SHADOWS, claimed, current, guard, resolved
 from duals._adapt.runtime import calls
 from duals._adapt.runtime.operators import Operand
@@ -64,6 +65,7 @@ def owner(x: Any, name: str) -> Any:
     if kind in PLAIN:
         return x
     if kind is super:
+        x = inherited(x)
         return Proxy(x) if _is_users_descriptor(_inherited(x, name)) else x
     if _may_run_code(kind, name) or (issubclass(kind, type) and _may_run_code(x, name)):
         return Proxy(x)
@@ -114,6 +116,7 @@ def plain_set(x: Any, name: str, value: Any, /) -> None:
 
 
 def get(x: Any, name: str, /, *default: Any) -> Any:
+    x = inherited(x) if type(x) is super else x
     if len(default) > 1 or not isinstance(name, str) or type(owner(x, name)) is not Proxy:
         return getattr(x, name, *default)
     try:

@@ -22,6 +22,7 @@ from duals._adapt.session import AdaptedCall, session
 from duals._adapt.substitutes.table import SUBSTITUTES, substituted
 from duals._array.dispatch import FUNCTIONS
 from duals._array.foreign.homes import home, is_entered, is_followed, is_users
+from duals._array.foreign.wrappers import Subclassed
 from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
 from duals._core.tags import running, running_trace
@@ -190,7 +191,7 @@ def _type(x: Any) -> Any:
         return list
     if issubclass(kind, PromotableArray | TrackedArray):
         return np.ndarray
-    return x.__class__ if issubclass(kind, TrackedScalar) else kind
+    return x.__class__ if issubclass(kind, TrackedScalar | Subclassed) else kind
 
 
 def _outside(original: Any, adapted: Function) -> Function:

@@ -14,7 +14,8 @@ import numpy as np
 
 from duals._adapt.arrays.lists import ListStandIn, for_numpy
 from duals._adapt.arrays.numpy_calls import packed
-from duals._adapt.arrays.promotable import PromotableArray, writing
+from duals._adapt.arrays.promotable import PromotableArray, find_model, writing
+from duals._adapt.arrays.subclasses import can_be_imitated, lifted
 from duals._adapt.arrays.work import SHADOWS, claimed, resolved
 from duals._adapt.runtime import calls
 from duals._adapt.runtime.protocols import (
@@ -117,6 +118,8 @@ def _is_opaque(x: Any) -> bool:
 
 def _dispatch(native: Function, names: tuple[str, ...], symbol: str, a: Any, b: Any) -> Any:
     """Python's rules, for operands of which one at least is not plain."""
+    if (can_be_imitated(type(a)) or can_be_imitated(type(b))) and (model := find_model((a, b))) is not None:
+        a, b = a if names[2:] else lifted(model, a), lifted(model, b)  # a write must reach the original
     theirs = [_entry(a, name) for name in names[:-1]] + [_entry(b, names[-1])]
     if not any(entry is _unequal or leads_to_user(entry) for entry in theirs):
         _note(a, b)

@@ -8,8 +8,10 @@ import numpy as np
 
 from duals._adapt.arrays.numpy_calls import packed
 from duals._adapt.arrays.promotable import find_model, real_arrays, zeros_like
+from duals._adapt.arrays.subclasses import viewed
 from duals._adapt.substitutes.faithful import faithful, outcome, pin_all, values
 from duals._adapt.substitutes.scalars import from_parts
+from duals._array.foreign.wrappers import Subclassed
 from duals._array.functions.common import as_dtype, as_shape, hollow, rearranged
 from duals._array.handle import Handle, as_array, as_value, unwrap, wrap
 from duals._array.indexing import fresh, in_dtype
@@ -96,6 +98,9 @@ def _converter(original: Function, formula: Function) -> Function:
     """These are too common to run twice, so the original sees only unusual calls."""
 
     def substitute(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], Subclassed) and kwargs.get("subok", original is np.asanyarray):
+            held = substitute(args[0]._held, *args[1:], **kwargs)
+            return args[0] if held is args[0]._held else viewed(held, args[0].__class__, args[0])
         if isinstance(kwargs.get("like"), Handle):
             del kwargs["like"]
         if not (is_routine := _is_routine(args, kwargs)):

@@ -60,10 +60,16 @@ def is_users(module: str | None) -> bool:
     return home(module) == "user"
 
 
+@functools.cache
 def is_installed(module: str) -> bool:
     """Whether it belongs to a package that the user has probably not written, though it may count so."""
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     return home(module) == "library" or "site-packages" in file or "dist-packages" in file
+
+
+def is_packaged(module: str) -> bool:
+    """Whether it is an installed package's whose Python may run on our numbers."""
+    return _is_entered(module, "") or (is_users(module) and is_installed(module))
 
 
 def is_entered(x: Any) -> bool:

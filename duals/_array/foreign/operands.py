@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.notes import Doubt, doubt, innermost
-from duals.errors import DualsTypeError
+from duals.errors import DerivativeLostError, DualsTypeError
 
 LABELS = Doubt(
     "foreign",
@@ -37,7 +37,7 @@ def note_foreign(x: Any) -> None:
         )
     protocol = getattr(type(x), "__array_ufunc__", np.ndarray.__array_ufunc__)
     if protocol is not np.ndarray.__array_ufunc__ and (isinstance(x, np.ndarray) or _has_units(x)):
-        raise DualsTypeError(
+        raise DerivativeLostError(  # adapted code may have a stand-in for it
             f"{name} has arithmetic of its own, which duals does not follow. Pass a plain array: for a "
             "quantity, its numbers in the units that you mean, as from q.m_as(unit) or q.to_value(unit)."
         )

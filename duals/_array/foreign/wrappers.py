@@ -8,13 +8,26 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 # No protocol tells a wrapper from any other array. With each package goes the attribute for what is inside.
-_PACKAGES = {"xarray": "data", "pint": "magnitude"}
+_PACKAGES = {"xarray": "data", "pint": "magnitude", "duals": "_held"}
+
+
+class Subclassed:
+    """Our own wrapper, which adapted code gets in place of an instance of a subclass of ndarray."""
+
+    __slots__ = ("__dict__", "__weakref__", "_held")
+    _held: Any
+
+    def _holding(self, array: Any) -> Any:
+        """One like this around another array. If that is plain, a real instance."""
+        raise NotImplementedError
 
 
 @functools.lru_cache(1024)
 def _package(kind: type) -> str:
-    packages = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
-    return next(filter(_PACKAGES.__contains__, packages), "") if hasattr(kind, "__array_ufunc__") else ""
+    if issubclass(kind, Subclassed):
+        return "duals"
+    packages = {str(base.__module__).partition(".")[0] for base in kind.__mro__} - {"duals"}
+    return min(packages & _PACKAGES.keys(), default="") if hasattr(kind, "__array_ufunc__") else ""
 
 
 def is_wrapper(kind: type) -> bool:
@@ -25,15 +38,15 @@ def has_wrapper(items: Iterable[Any]) -> bool:
     return any(map(_package, map(type, items)))  # type: ignore[arg-type]
 
 
-def has_units(kind: type) -> bool:
-    """Whether it is pint's, to which NumPy dispatches its functions too."""
-    return _package(kind) == "pint"
+def has_functions(kind: type) -> bool:
+    """Whether it is a wrapper to which NumPy dispatches its functions, and not only its ufuncs."""
+    return is_wrapper(kind) and hasattr(kind, "__array_function__")
 
 
 @functools.lru_cache(1024)
 def is_labelled(kind: type) -> bool:
-    """Whether it is a wrapper that most of NumPy's functions take for its array, as they do a DataArray."""
-    return _wraps_one(kind) and not has_units(kind)
+    """Whether it is a wrapper that NumPy converts to its array with no complaint, as it does a DataArray."""
+    return _wraps_one(kind) and _package(kind) != "pint"
 
 
 def _wraps_one(kind: type) -> bool:
@@ -54,6 +67,8 @@ def map_inside(function: Callable[[Any], Any], x: Any) -> Any:
     """`x` with `function` applied to each array that it wraps. If it is no wrapper, ``function(x)``."""
     if _wraps_one(type(x)):
         new = map_inside(function, inside(x))
+        if issubclass(type(x), Subclassed):
+            return x._holding(new)
         return x.copy(deep=False, data=new) if is_labelled(type(x)) else type(x)(new, x.units)
     if is_wrapper(type(x)) and isinstance(x, Mapping):  # a Dataset
         return x.copy(data={name: map_inside(function, inside(item)) for name, item in x.items()})  # type: ignore[attr-defined]

@@ -28,10 +28,10 @@ from duals._transforms.running.lessons import (
     learn_text,
     lesson,
     mark,
-    packages_in,
     unconfirmed,
 )
 from duals._transforms.running.nans import debugged
+from duals._transforms.running.packages import clean_up, unread_packages
 from duals._transforms.running.saved import Saved
 from duals._tricks.callers import raise_if_signalled
 from duals.errors import (
@@ -150,7 +150,7 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
         if function and id(function.__code__) in unconfirmed and running_trace() is None:
             notes.doubts[HANDLER] = []
         if known is None:
-            notes.entered |= packages_in(function, owner)
+            notes.entered |= unread_packages(call)
         if fresh := notes.entered and notes.entered - checked_libraries(function):
             notes.doubts[_LIBRARY] = sorted(fresh)
         _confirm(call, notes, order, along)
@@ -243,10 +243,7 @@ def _attempt(
             saved.restore()
         raise
     finally:
-        if notes.touched:
-            from duals._adapt.arrays.release import forget
-
-            forget(reference() for reference in notes.touched.values())
+        clean_up(call, notes)
         notes.error = error = failure = None  # each would make a cycle with its traceback
 
 
@@ -272,7 +269,8 @@ def _restart_if_it_may_help(
     call: BoundCall, notes: Notes, error: Exception | None, failure: Exception | None
 ) -> None:
     setting, first = notes.setting, notes.error or error
-    if error is not None and not call.is_running:  # the transform's own complaint about the result
+    if error is not None and not call.is_running and not isinstance(error, DerivativeLostError):
+        # The transform's own complaint about the result.
         first, error = call.caught, None
     if call.has_iterator:  # which this run has used up
         return

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from duals._array.foreign.homes import home, is_installed, is_users
+from duals._array.foreign.homes import home
 from duals._array.trees.containers import stored
 from duals._core.codes import nested
 from duals._core.notes import Setting, listeners
@@ -114,16 +114,6 @@ def foresee(function: FunctionType | None, owner: Any) -> tuple[bool, bool]:
     return any(map(_calls_type, codes)), any(map(_catches_broadly, codes))
 
 
-def packages_in(function: FunctionType | None, owner: Any) -> set[str]:
-    """The installed packages that it names, of those that count as the user's. `foresee` reads none."""
-    found = set()
-    for x in (owner, *(x for _, named in _functions(function, owner) for x in named)):
-        x = x.__self__ if type(x) is MethodType else x
-        has_own = issubclass(type(x), FunctionType | type)
-        found.add(str(x.__name__ if type(x) is ModuleType else (x if has_own else type(x)).__module__))
-    return {module.partition(".")[0] for module in found if is_users(module) and is_installed(module)}
-
-
 def learn_text(f: Function) -> bool:
     """That it makes text of its numbers. True if this is news."""
     if (function := function_in(f)[0]) is None or id(function.__code__) in _writing:
@@ -196,11 +186,7 @@ def words(function: FunctionType | None, owner: Any) -> set[Any]:
 
 
 def _codes(function: FunctionType | None, owner: Any) -> Iterator[CodeType]:
-    return (code for f, _ in _functions(function, owner) for code in nested(f.__code__))
-
-
-def _functions(function: FunctionType | None, owner: Any) -> Iterator[tuple[FunctionType, list[Any]]]:
-    """`function`, and the helpers and methods in its own package that it names, with all that each names."""
+    """Of `function`, and of the helpers and methods in its own package that it names."""
     if function is None:
         return
     package = _package(function)
@@ -209,9 +195,9 @@ def _functions(function: FunctionType | None, owner: Any) -> Iterator[tuple[Func
         f = waiting.pop()
         named: list[Any] = [x for cell in f.__closure__ or () for x in gc.get_referents(cell)]
         for code in nested(f.__code__):
+            yield code
             named += map(f.__globals__.get, code.co_names)
             named += (vars(kind).get(name) for kind in type(owner).__mro__ for name in code.co_names)
-        yield f, named
         fresh = {x for x in named if type(x) is FunctionType and _package(x) == package} - seen
         seen |= fresh
         waiting += fresh

@@ -1,0 +1,61 @@
+"""What `f` has from installed packages, which may run on our numbers unadapted, and keep them."""
+
+import functools
+import gc
+import types
+from typing import Any
+
+from duals._array.foreign.homes import is_packaged, is_users
+from duals._array.handle import Handle
+from duals._array.trees.containers import ATOMS
+from duals._core.codes import nested
+from duals._core.notes import Notes
+from duals._transforms.running.call import BoundCall
+from duals._transforms.running.lessons import function_in, lesson, mark
+
+_MOST_SEEN = 2000
+_HOLDERS = {dict, list, tuple, functools.partial, types.CellType, types.MethodType, types.SimpleNamespace}
+_storing: set[int] = set()  # the code that has left our numbers in a package's object
+
+
+def unread_packages(call: BoundCall) -> set[str]:
+    """Those that count as the user's code, but in which `foresee` looks for no test of a type."""
+    return {module.partition(".")[0] for module, _ in _found(call) if is_users(module)}
+
+
+def clean_up(call: BoundCall, notes: Notes) -> None:
+    """A package's model or cache must go on working once our numbers have ended."""
+    function = function_in(call.original)[0]
+    objects = [reference() for reference in notes.touched.values()]
+    if function and (lesson(function) is None or id(function.__code__) in _storing):
+        objects += [x for _, x in _found(call) if not issubclass(type(x), types.ModuleType | type)]
+    if objects:
+        from duals._adapt.arrays.release import forget
+
+        if forget(objects) and function:
+            mark(_storing, function)
+
+
+def _found(call: BoundCall) -> list[tuple[str, Any]]:
+    """The nearest objects, functions and modules of packages, each with the name of its module."""
+    found, seen = [], set()
+    waiting = [call.original, *call.args, *call.kwargs.values()]
+    for x in waiting:
+        kind = type(x)
+        if kind in ATOMS or id(x) in seen or issubclass(kind, Handle):
+            continue
+        seen.add(id(x))
+        named = x if issubclass(kind, types.FunctionType | type) else kind
+        module = str(x.__name__ if kind is types.ModuleType else named.__module__)
+        if is_packaged(module):
+            found.append((module, x))
+        elif len(waiting) < _MOST_SEEN:
+            waiting += _held_by(x, kind)[:_MOST_SEEN]
+    return found
+
+
+def _held_by(x: Any, kind: type) -> list[Any]:
+    if kind is types.FunctionType and is_users(x.__globals__.get("__name__")):
+        names = (name for code in nested(x.__code__) for name in code.co_names)
+        return [*(x.__closure__ or ()), x.__defaults__, *map(x.__globals__.get, names)]
+    return gc.get_referents(x) if kind in _HOLDERS or is_users(kind.__module__) else []
