@@ -10,7 +10,7 @@ from duals._array.trees import paths
 from duals._array.trees.parameters import are_floats
 from duals._array.trees.settings import number_kinds
 from duals._core.debugging import debugging
-from duals._core.notes import Doubt, Notes, Setting, current
+from duals._core.notes import Doubt, Notes, Setting, current, doubt
 from duals._core.tags import peek, running_trace
 from duals._transforms.running.call import CAUGHT, HANDLER, BoundCall, Leaves
 from duals._transforms.running.counts import find_counts
@@ -153,6 +153,8 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
             notes.entered |= unread_packages(call)
         if fresh := notes.entered and notes.entered - checked_libraries(function):
             notes.doubts[_LIBRARY] = sorted(fresh)
+            if running_trace() is not None:  # which then makes a plain call
+                doubt(_LIBRARY, min(fresh))
         _confirm(call, notes, order, along)
         if HANDLER in notes.doubts and order and not notes.is_unread:
             unconfirmed.discard(id(function.__code__))
