@@ -1,5 +1,5 @@
 """Rules for scipy.ndimage."""
 
-from duals._scipy.ndimage import filters, splines
+from duals._scipy.ndimage import filters, masks, splines
 
-__all__ = ["filters", "splines"]
+__all__ = ["filters", "masks", "splines"]

@@ -20,6 +20,15 @@ def _padded(x: Any, window: Any, origins: Any, mode: int, cval: Any) -> Any:
     return surrounded(as_dtype(x, float), window, origins, _MODES[mode], cval)
 
 
+def _for_footprint(x: Any, window: Any, origins: Any, mode: int, cval: Any, lengths: int = 4) -> Any:
+    """A window that reaches so many `lengths` past an end is beyond what these routines reflect rightly."""
+    for length, size, origin in zip(x.shape, window, origins, strict=True):
+        reach = max(size // 2 + origin, (size - 1) // 2 - origin)
+        if _MODES[mode] in ("symmetric", "reflect") and reach >= lengths * length > lengths:
+            raise ValueError("its window reaches too far beyond the array for SciPy to reflect it")
+    return _padded(x, window, origins, mode, cval)
+
+
 def _along(x: Any, axis: int, size: int, origin: int) -> tuple[list[int], list[int]]:
     """The shape and the origins of a window on one axis."""
     axes = range(x.ndim)
@@ -37,7 +46,7 @@ def _correlate(x: Any, weights: Any, out: Any, mode: int, cval: Any, origins: An
     # SciPy takes a tiny weight for zero. It keeps its slope, or no fit could start from there.
     given = wrap(detach(as_value(weights)))
     weights = weights - np.where(np.abs(given) <= np.finfo(float).eps, given, 0)
-    return correlated(_padded(x, weights.shape, origins, mode, cval), weights)
+    return correlated(_for_footprint(x, weights.shape, origins, mode, cval), weights)
 
 
 @fills(3, "uniform_filter1d")
@@ -61,7 +70,7 @@ def _extreme(
     x: Any, footprint: Any, structure: Any, out: Any, mode: int, cval: Any, origins: Any, least: int
 ) -> Any:
     footprint = np.asarray(footprint, bool)
-    entries = stacked(_padded(x, footprint.shape, origins, mode, cval), footprint)
+    entries = stacked(_for_footprint(x, footprint.shape, origins, mode, cval), footprint)
     heights = 0 if structure is None else structure[footprint]
     return np.min(entries - heights, -1) if least else np.max(entries + heights, -1)
 
@@ -69,12 +78,13 @@ def _extreme(
 @fills(3, "rank_filter")
 def _ranked(x: Any, rank: int, footprint: Any, out: Any, mode: int, cval: Any, origins: Any) -> Any:
     footprint = np.asarray(footprint, bool)
-    return np.sort(stacked(_padded(x, footprint.shape, origins, mode, cval), footprint), -1)[..., rank]
+    return np.sort(stacked(_for_footprint(x, footprint.shape, origins, mode, cval), footprint), -1)[..., rank]
 
 
 @fills(3, "rank_filter", "_rank_filter_1d")
 def _ranked1d(x: Any, rank: int, size: int, out: Any, mode: int, cval: Any, origin: Any) -> Any:
-    return _ranked(x, rank, np.ones(size, bool), out, mode, cval, np.ravel(origin))
+    x = _for_footprint(x, [size], np.ravel(origin), mode, cval, lengths=1)
+    return np.sort(np.lib.stride_tricks.sliding_window_view(x, size), -1)[:, rank]
 
 
 def _frequencies(x: Any, n: int, half: int) -> Any:
@@ -91,7 +101,8 @@ def _fourier_filter(x: Any, widths: Any, n: int, axis: int, out: Any, kind: int)
     if kind > 1:
         raise refusal(named("scipy.ndimage._nd_image.fourier_filter"), "which has no rule for an ellipsoid")
     for width, frequency in zip(widths, _frequencies(x, n, axis), strict=True):
-        x = x * (np.sinc(width * frequency) if kind else np.exp(-2 * (np.pi * width * frequency) ** 2))
+        cycles = width * frequency
+        x = x * (np.where(width < 0, 1, np.sinc(cycles)) if kind else np.exp(-2 * (np.pi * cycles) ** 2))
     return x
 
 

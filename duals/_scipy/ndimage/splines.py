@@ -60,10 +60,13 @@ def _pieces(order: int) -> Any:
 
 
 def _taps(at: Any, size: int, order: int, mode: str) -> tuple[Any, Any]:
-    """The places and the weights, along a new first axis, of the coefficients that count `at` a coordinate."""
+    """Along a new first axis, the places and weights of the coefficients that count `at` a coordinate."""
     if mode == "wrap" and size > 1:  # the two ends are one point
         turns = np.where(at < 0, np.ceil(at / (size - 1)) - 1, np.floor(at / (size - 1)))
         at = np.where((at < 0) | (at > size - 1), at - (size - 1) * turns, at)
+    elif not order and mode in ("reflect", "mirror"):  # a tie is rounded up after the reflection
+        is_near = (at >= 0) & (at - (2 * size - 2) * np.floor(at / max(2 * size - 2, 1)) < size)
+        at = np.where(is_near & (mode == "mirror"), at, folded(at, size, _BEYOND.get(mode, "reflect")))
     middle = at if order % 2 else at + 0.5
     cell = np.floor(middle)
     if order == 1:  # the last pixel has the slope from within
@@ -73,6 +76,8 @@ def _taps(at: Any, size: int, order: int, mode: str) -> tuple[Any, Any]:
     for row in lower:
         weights = weights * (middle - cell) + row
     places = np.where(np.isfinite(cell), cell, 0) + (np.arange(order + 1) - order // 2).reshape(column)
+    if mode == "grid-constant":
+        places, size = places + 1, size + 2
     return folded(places, size, _BEYOND.get(mode, "reflect")).astype(np.intp), weights
 
 
@@ -92,12 +97,12 @@ def _cut_off(y: Any, at: Any, size: int, mode: str, cval: Any) -> Any:
 def _zoom_shift(
     x: Any, zoom: Any, shift: Any, out: Any, order: int, code: int, cval: Any, margin: int, by_edges: bool
 ) -> Any:
-    x = _framed(x, mode := _MODES[code], cval)
-    for axis, size in enumerate(x.shape):
+    shape, x = x.shape, _framed(x, mode := _MODES[code], cval)
+    for axis, size in enumerate(shape):
         at = np.arange(float(out.shape[axis])) + (0 if shift is None else shift[axis])
         if zoom is not None:
             at = (at + 0.5) * zoom[axis] - 0.5 if by_edges else at * zoom[axis]
-        at = at + (margin + (mode == "grid-constant"))
+        at = at + margin
         places, weights = _taps(at, size, order, mode)
         after = (..., *(None,) * (x.ndim - 1 - axis))
         x = _cut_off(np.sum(picked(x, places, axis) * weights[after], axis), at[after], size, mode, cval)
@@ -120,20 +125,20 @@ def _geometric_transform(
 ) -> Any:
     if mapping is not None:
         raise refusal(named("scipy.ndimage._nd_image.geometric_transform"), "which calls your mapping")
-    x = _framed(x, mode := _MODES[code], cval)
+    shape, x = x.shape, _framed(x, mode := _MODES[code], cval)
     if coordinates is None:
         grid = np.indices(out.shape, float, sparse=True)
         coordinates = [
             sum(map(np.multiply, grid, row), start) for row, start in zip(matrix, offset, strict=True)
         ]
-    points = [as_dtype(at, float) + (margin + (mode == "grid-constant")) for at in coordinates]
-    taps = [_taps(at, size, order, mode) for at, size in zip(points, x.shape, strict=True)]
+    points = [as_dtype(at, float) + margin for at in coordinates]
+    taps = [_taps(at, size, order, mode) for at, size in zip(points, shape, strict=True)]
     flat: Any = 0
     for axis, (places, _weights) in enumerate(taps):
         flat = flat * x.shape[axis] + places[(slice(None), *(None,) * (x.ndim - 1 - axis))]
     y = picked(np.ravel(x), flat)
     for _places, weights in reversed(taps):
         y = np.sum(y * weights, -1 - out.ndim)
-    for at, size in zip(points, x.shape, strict=True):
+    for at, size in zip(points, shape, strict=True):
         y = _cut_off(y, at, size, mode, cval)
     return y

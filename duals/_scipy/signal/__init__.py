@@ -1,5 +1,5 @@
 """Rules for scipy.signal."""
 
-from duals._scipy.signal import convolution, recursion
+from duals._scipy.signal import convolution, peaks, recursion, segments, systems
 
-__all__ = ["convolution", "recursion"]
+__all__ = ["convolution", "peaks", "recursion", "segments", "systems"]
