@@ -10,7 +10,7 @@ from duals._core.tags import Tracer, is_active, is_staged, look, pin
 from duals._core.types import Shape, Value
 from duals._rules.constant import opaque
 from duals._rules.indexing import Key, gather, index
-from duals._rules.structure import anywhere, reshaped, transpose
+from duals._rules.structure import reshaped, transpose
 from duals.errors import DualsIndexError
 
 _ALL = slice(None)
@@ -111,8 +111,8 @@ def common_truth(mask: Value) -> bool | None:
         return bool(pin(reshaped(mask, ()))) if mask.size == 1 else None
     if (count := np.count_nonzero(look(mask))) not in (0, mask.size) or not mask.size:
         return None
-    if isinstance(mask, Tracer):
-        pin(anywhere(~mask if count else mask))
+    test = np.all if count else np.any  # the very step that the caller may have taken already
+    pin(opaque(mask, function=test, name=test.__name__))
     return bool(count)
 
 

@@ -56,8 +56,10 @@ def _marked(mask: Any, target: Any) -> Any:
 @implements(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
     mask, vals = _marked(mask, arr), np.ravel(as_array(vals))
-    if vals.size == 1 or (vals.size == mask.size and common_truth(as_value(mask))):
+    if vals.size == 1:
         return putmask(arr, mask, vals)
+    if vals.size == mask.size and common_truth(as_value(mask)):
+        return write(arr, ..., np.reshape(vals, mask.shape))
     if vals.size and is_staged(as_value(mask)):  # where no shape may depend on it
         return putmask(arr, mask, picked(vals, as_dtype(np.cumsum(mask * 1.0) - 1, int) % vals.size))
     positions = np.flatnonzero(mask)
