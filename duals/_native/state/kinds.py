@@ -75,6 +75,8 @@ def is_inert(x: Any) -> bool:
         return True
     if issubclass(kind, _INERT):
         return not is_users_class(kind)
+    if kind.__name__ == "fortran":
+        return _is_lapack_routine(x)
     package = _module(kind).partition(".")[0]
     if package in ("concurrent", "multiprocessing"):  # whose other objects carry data
         return kind.__name__.endswith(("Executor", "Pool", "Lock"))
@@ -113,6 +115,12 @@ def is_a_librarys(x: Any) -> bool:
 
 def is_a_builtin(x: Any) -> bool:
     return getattr(x, "__module__", None) in ("builtins", "io", "_io")
+
+
+def _is_lapack_routine(x: Any) -> bool:
+    """Whether `x` is one of SciPy's wrappers of BLAS or LAPACK. Other Fortran may have state."""
+    name = getattr(x, "__name__", "").removeprefix("function ")
+    return any(getattr(sys.modules.get(f"scipy.linalg.{at}"), name, None) is x for at in ("blas", "lapack"))
 
 
 def _is_written_in_python(kind: type) -> bool:
