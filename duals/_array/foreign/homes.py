@@ -9,7 +9,7 @@ from typing import Any
 _LIBRARIES = frozenset(
     {"duals", "numpy", "scipy", "pandas", "matplotlib", "sklearn", "sympy", "mpmath", "numba", "llvmlite"}
     | {"jax", "jaxlib", "torch", "autograd", "casadi", "xarray", "h5py", "astropy", "statsmodels", "tqdm"}
-    | {"pytest", "_pytest", "hypothesis", "IPython", "_hashlib", "_struct", "zlib"}
+    | {"pytest", "_pytest", "hypothesis", "IPython", "_hashlib", "_struct", "zlib", "dask"}
 )
 
 # Those of them that are rewritten too, for a call that can reach our numbers.
@@ -29,6 +29,7 @@ _GLUE = {
     "copy": ("replace",),
     "collections": ("UserDict", "UserList"),
     "collections.abc": ("",),
+    "numpy._core.fromnumeric": ("_wrap",),  # between np.sum(x) and x.sum()
     "numpy.lib._shape_base_impl": ("apply_along_axis",),
     "numpy.lib._function_base_impl": ("piecewise",),
     "threading": ("Thread.run", "Timer.run"),
