@@ -73,7 +73,7 @@ def _kve(order, x):
 
 
 SPECIAL = {
-    **_same("erf", "erfi", "erfinv", "gamma", "rgamma", "beta", "zeta", "hyp1f1", "hyp2f1"),
+    **_same("erf", "erfi", "erfinv", "gamma", "rgamma", "beta", "zeta", "hyp0f1", "hyp1f1", "hyp2f1"),
     **_same("ellipk", "ellipe"),
     "erfcx": _erfcx,
     "erfcinv": _erfcinv,

@@ -3,6 +3,7 @@
 ``python -m tests.rules.sweep`` rewrites the tables in docs/accuracy.md. With names, it prints their rows.
 """
 
+import copy
 import functools
 import importlib
 import itertools
@@ -14,17 +15,20 @@ import sys
 import mpmath as mp
 import numpy as np
 import scipy
+from scipy import special
 
 import duals
 from duals._array.handle import unwrap, wrap
 from duals._core.notes import unwitnessed
 from duals._core.tags import TABLE
 from tests.rules.elementwise_references import REFERENCES, SPECIAL
+from tests.rules.special_references import CASES
 from tests.witness import MODES
 
 importlib.import_module("duals._scipy.special.ufuncs")
 
 TARGET = 1e-13
+LOOSE_TARGET = 1e-10  # for `CASES`
 WELL_CONDITIONED = 100
 SMALLEST, LARGEST = 1e-300, 1e300
 
@@ -98,6 +102,7 @@ GRIDS = {
     "zeta_drop": ([2], [1e-8, 0.3, 30, 1e8], [1e-30, 0.1, 10, 1e9]),
     "betainc": ([0.3, 1, 7.5, 60], [0.5, 2, 90], [*_up_to(0.95), 1 - 1e-8]),
     "stdtr": ([1, 4.5, 60.5], _signed(_up_to(1e4))),
+    "hyp0f1": ([0.5, 3], _signed(_up_to(300))),
     "hyp1f1": ([0.5, 3], [1.5], _signed(_up_to(300))),
     "hyp2f1": ([0.5, 2], [1.25], [1.5], [*_signed(_up_to(0.95)), 1 - 1e-8]),
 }
@@ -120,6 +125,36 @@ EXCEPTIONS = {
 }
 
 
+class Case:
+    """One of `CASES`, with what this file needs of an operation. It calls the ufunc as a user would."""
+
+    def __init__(self, name):
+        self.name, (reference, *axes) = name, CASES[name]
+        known = functools.cache(lambda bits, *operands: reference(*operands))
+        self.reference = lambda *operands: known(mp.mp.prec, *operands)
+        stem, _, result = name.rstrip("]").partition("[")
+        self.ufunc, self.result = getattr(special._ufuncs, stem, None), int(result) if result else None
+        self.differentiable = [isinstance(axis, list) for axis in axes]
+        self.domains = [(-1, 1)] * len(axes)  # so that no step crosses one of these
+        self.grid = np.array(list(itertools.product(*axes)), float).T
+
+    def __call__(self, *operands):
+        kinds = next((types for types in self.ufunc.types if "l" in types), self.ufunc.types[0])
+        y = self.ufunc(
+            *(x.astype("l") if kind == "l" else wrap(x) for x, kind in zip(operands, kinds, strict=False))
+        )
+        return unwrap(y if self.result is None else y[self.result])
+
+
+def swept(name):
+    """An operation of the table. Its parameters are constants here, if `CASES` has them."""
+    operation = copy.copy(TABLE[name])
+    operation.reference = REFERENCES[name]
+    if name in CASES or name == "zeta":
+        operation.differentiable = (*[False] * (len(operation.partials) - 1), True)
+    return operation
+
+
 def points(operation):
     """The rows are the operands. Each is nudged by its own factor, which keeps them off every tie."""
     axes = []
@@ -140,11 +175,11 @@ def points(operation):
 
 def exact(operation, point, wrt):
     """A derivative by central differences, with as many digits as it takes. Zero if it underflows."""
-    function = REFERENCES[operation.name]
+    function = getattr(operation, "reference", None) or REFERENCES[operation.name]
     steps = []
     for at in wrt:
         gaps = [abs(point[at] - end) for end in (0, *operation.domains[at])]
-        steps.append(mp.ldexp(1, mp.mag(min(1, *gaps)) - 48))
+        steps.append(mp.ldexp(1, mp.mag(min(1, *filter(None, gaps))) - 48))
     bits = 128 + sum(mp.mag(point[at]) - mp.mag(step) for at, step in zip(wrt, steps, strict=True))
     # With fewer bits than this, a reference may lose a small operand beside a large one.
     enough = bits + max(mp.mag(max(1, *map(abs, point))) - mp.mag(x) for x in (1, *point) if x)
@@ -219,7 +254,8 @@ def worst(operation, order, grid):
     for relative, point, wrt, value in sorted(found, reverse=True):
         if relative <= error:
             break
-        scale = max(1, condition(operation, point, wrt, value) / WELL_CONDITIONED) if value else 1
+        is_judged = value and not (isinstance(operation, Case) and relative < TARGET)  # it is slow
+        scale = max(1, condition(operation, point, wrt, value) / WELL_CONDITIONED) if is_judged else 1
         if relative / scale > error:
             error, place = relative / scale, point
     return error, place
@@ -227,7 +263,7 @@ def worst(operation, order, grid):
 
 def split(name):
     """The ordinary points of an operation, and those that its exception covers."""
-    grid = points(TABLE[name])
+    grid = points(swept(name))
     excepted = np.array([name in EXCEPTIONS and EXCEPTIONS[name][0](*point) for point in grid.T], bool)
     return grid[:, ~excepted], grid[:, excepted]
 
@@ -238,35 +274,44 @@ def _figure(error):
 
 def row(name):
     grid, excepted = split(name)
-    results = [worst(TABLE[name], order, grid) for order in (1, 2)]
+    results = [worst(swept(name), order, grid) for order in (1, 2)]
     notes = [f"**Misses the target at {place}.**" for error, place in results if error > TARGET]
     if excepted.size:
-        first, second = (_figure(worst(TABLE[name], order, excepted)[0]) for order in (1, 2))
+        first, second = (_figure(worst(swept(name), order, excepted)[0]) for order in (1, 2))
         notes.append(f"{EXCEPTIONS[name][1]}. At {excepted.shape[1]} such points: {first}, {second}.")
     errors = " | ".join(_figure(error) for error, _ in results)
     return f"| `{name}` | {grid.shape[1]} | {errors} | {' '.join(notes)} |"
 
 
-def report():
+def case_row(name):
+    case = Case(name)
+    if case.ufunc is None:
+        return f"| `{name}` | 0 | | | Not in this version of SciPy. |"
+    results = [worst(case, order, case.grid) for order in (1, 2)]
+    notes = [f"**Misses the target at {place}.**" for error, place in results if error > LOOSE_TARGET]
+    errors = " | ".join(_figure(error) for error, _ in results)
+    return f"| `{name}` | {case.grid.shape[1]} | {errors} | {' '.join(notes)} |"
+
+
+def report(page):
     versions = f"NumPy {np.__version__}, SciPy {scipy.__version__} and mpmath {mp.__version__}"
     lines = ["", "", f"Measured with {versions} on {platform.system()} {platform.machine()}."]
-    for title, names in (("NumPy", set(REFERENCES) - set(SPECIAL)), ("scipy.special", SPECIAL)):
-        lines += [
-            "",
-            f"### {title}",
-            "",
-            "| Operation | Points | First | Second | Exception |",
-            "|---" * 5 + "|",
-        ]
-        lines += map(row, sorted(names))
-    page, heading = pathlib.Path(__file__).parents[2] / "docs" / "accuracy.md", "## Worst errors"
-    page.write_text(
-        page.read_text("utf-8").partition(heading)[0] + heading + "\n".join(lines) + "\n", "utf-8"
-    )
+    for title, names, measure in (
+        ("NumPy", set(REFERENCES) - set(SPECIAL), row),
+        ("scipy.special", SPECIAL, row),
+        ("scipy.special: parameters, inverses and formulas", CASES, case_row),
+    ):
+        lines += ["", f"### {title}", "", "| Operation | Points | First | Second | Exception |"]
+        lines += ["|---" * 5 + "|", *map(measure, sorted(names))]
+    heading = "## Worst errors"
+    text = page.read_text("utf-8").partition(heading)[0] + heading + "\n".join(lines) + "\n"
+    page.write_text(text, "utf-8")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        print(*map(row, sys.argv[1:]), sep="\n")
-    else:
-        report()
+    for name in sys.argv[1:]:
+        for names, measure in ((REFERENCES, row), (CASES, case_row)):
+            if name in names:
+                print(measure(name), flush=True)
+    if not sys.argv[1:]:
+        report(pathlib.Path(__file__).parents[2] / "docs" / "accuracy.md")

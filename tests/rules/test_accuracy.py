@@ -5,7 +5,6 @@ import pathlib
 import numpy as np
 import pytest
 
-from duals._core.tags import TABLE
 from tests.rules import sweep
 from tests.rules.elementwise_references import REFERENCES, SPECIAL
 
@@ -19,11 +18,11 @@ def test_first_and_second_derivatives_across_the_domain(name):
         grid = grid[:, (grid[0] < 5) | (grid[0] > 200)]
     grid = np.random.default_rng(0).permutation(grid, axis=1)[:, :count]
     for order in (1, 2):
-        error, place = sweep.worst(TABLE[name], order, grid)
+        error, place = sweep.worst(sweep.swept(name), order, grid)
         assert error <= sweep.TARGET, (order, place)
 
 
 def test_the_page_has_every_operation_and_no_unexplained_miss():
     page = (pathlib.Path(__file__).parents[2] / "docs" / "accuracy.md").read_text("utf-8")
-    assert [name for name in REFERENCES if f"| `{name}` |" not in page] == []
+    assert [name for name in (*REFERENCES, *sweep.CASES) if f"| `{name}` |" not in page] == []
     assert "Misses" not in page

@@ -1,26 +1,21 @@
-"""Bessel functions of a constant order, and Airy functions."""
+"""Bessel functions, and Airy functions."""
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy import special
 
-from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._core.operations import POSITIVE, REALS, Elementwise, Rule
 from duals._core.types import Value
-from duals._rules.ladders import hankel_terms, horner, ladder, on_circle, replaced
-from duals._scipy.special.gamma import real_only
+from duals._rules.ladders import hankel_terms, horner, on_circle, replaced
+from duals._scipy.special import orders
+from duals._scipy.special.expansions import Family, Orders, by_jets, real_only
 
 
 def _iv(order: Value, x: Value) -> Value:
     """SciPy's underflows early for a tiny x, where the first term of the series is exact."""
-
-    def first_term(order: Value, x: Value) -> Value:
-        order = np.where(order == np.rint(order), np.abs(order), order)
-        return (0.5 * x) ** order * special.rgamma(order + 1.0)
-
-    return replaced(special.iv(order, x), (x != 0) & (np.abs(x) < 1e-30), first_term, order, x)
+    return replaced(special.iv(order, x), (x != 0) & (np.abs(x) < 1e-30), orders.first_term, order, x)
 
 
 def _yv(order: Value, x: Value) -> Value:
@@ -32,40 +27,61 @@ def _yv(order: Value, x: Value) -> Value:
     return replaced(special.yv(order, x), (order < 0) & (order % 1 == 0.5), mirrored, order, x)
 
 
-def _by_neighbours(function: Callable[..., Value], below: int, above: int) -> Elementwise:
-    """The slope of a `function` for which 2 f'(v) = below · f(v - 1) + above · f(v + 1)."""
+def _by_neighbours(function: Rule, expand: Rule | None, below: int, above: int) -> Family:
+    """For a `function` with 2 f'(v) = below · f(v - 1) + above · f(v + 1), and its jet in v."""
 
-    def derivative(k: int, order: Value, x: Value) -> Value:
+    def derivative(counts: Orders, order: Value, x: Value) -> Value:
+        i, k = counts
+        part = functools.partial(by_jets(expand), (i, 0)) if i and expand else function
         return sum(
-            math.comb(k, j) * below ** (k - j) * above**j / 2**k * function(np.real(order) + (2 * j - k), x)
+            math.comb(k, j) * below ** (k - j) * above**j / 2**k * part(np.real(order) + (2 * j - k), x)
             for j in range(k + 1)
         )
 
-    return ladder(function.__name__.lstrip("_"), derivative, fixed=1)(1)
+    return Family(function.__name__.lstrip("_"), 2, derivative, fixed=() if expand else (0,))
 
 
-def _scaled_derivative(function: Callable[..., Value], sign: float, k: int, order: Value, x: Value) -> Value:
+def _scaled(function: Rule, expand: Rule, sign: int) -> Family:
+    def derivative(counts: Orders, order: Value, x: Value) -> Value:
+        i, k = counts
+        if not i:
+            return _scaled_derivative(function, sign, k, order, x)
+        far = orders.is_far(order, x) & (x < math.inf)
+        part = functools.partial(by_jets(expand), (i, 0))
+        near = _shifted(part, sign, 1.0, k, order, np.where(far, 1.0, x))
+        series = by_jets(functools.partial(orders.asymptotic, sign))
+        return replaced(near, far, functools.partial(series, counts), order, x)
+
+    return Family(function.__name__, 2, derivative)
+
+
+def _shifted(function: Rule, sign: float, side: Value, k: int, order: Value, x: Value) -> Value:
+    """The operator -sign (shift down + shift up) / 2 + sign · side, applied k times."""
+    values = [function(order + j, x) for j in range(-k, k + 1)]
+    for _ in range(k):
+        triples = zip(values, values[1:], values[2:], strict=False)
+        values = [sign * (side * middle - 0.5 * (low + high)) for low, middle, high in triples]
+    return values[0]
+
+
+def _scaled_derivative(function: Rule, sign: float, k: int, order: Value, x: Value) -> Value:
     """Of exp(x) K (sign 1) or exp(-|x|) I (sign -1). Neighbouring orders cancel for large x."""
     order = np.real(order)
     side = np.sign(x) if sign < 0 else 1.0
     size = side * x
     far = np.real(size) > 19 + k + 0.5 * order * order
     small, large = np.where(far, 1.0, x), np.where(far, size, 20.0)
-    # The operator is -sign (shift down + shift up) / 2 + sign · side, applied k times.
-    values = [function(order + j, small) for j in range(-k, k + 1)]
-    for _ in range(k):
-        triples = zip(values, values[1:], values[2:], strict=False)
-        values = [sign * (side * middle - 0.5 * (low + high)) for low, middle, high in triples]
+    near = _shifted(function, sign, side, k, order, small)
     terms = hankel_terms(np.where(far, order, 0.0) if np.ndim(order) else order, sign, 30)
     terms = [term * math.prod(j + 0.5 + i for i in range(k)) for j, term in enumerate(terms)]
     series = horner(terms, 1.0 / large) / np.sqrt(large) * (-side / large) ** k
-    result = np.where(far, series * np.where(side < 0, np.cos(math.pi * order), 1.0), values[0])
+    result = np.where(far, series * np.where(side < 0, np.cos(math.pi * order), 1.0), near)
     # Where neighbours would lose three digits, and the series has not begun.
     between = ~far & (np.real(size) > np.maximum(max(4.0, 1000 ** (1 / k)), np.abs(order)))
     return replaced(result, between, functools.partial(_scaled_on_circle, function, sign, k), order, x)
 
 
-def _scaled_on_circle(function: Callable[..., Value], sign: float, k: int, order: Value, x: Value) -> Value:
+def _scaled_on_circle(function: Rule, sign: float, k: int, order: Value, x: Value) -> Value:
     """The circle keeps clear of the branch point at 0, and of the growth of exp(± order² / 2x)."""
 
     def analytic(z: Value) -> Value:
@@ -77,20 +93,22 @@ def _scaled_on_circle(function: Callable[..., Value], sign: float, k: int, order
     return on_circle(analytic, k, x, radius, 64 + 4 * k)
 
 
-_jv_slope, _yv_slope = _by_neighbours(special.jv, 1, -1), _by_neighbours(_yv, 1, -1)
-_iv_slope, _kv_slope = _by_neighbours(_iv, 1, 1), _by_neighbours(special.kv, -1, -1)
-_ive_slope = ladder("ive", functools.partial(_scaled_derivative, special.ive, -1.0), fixed=1)(1)
-_kve_slope = ladder("kve", functools.partial(_scaled_derivative, special.kve, 1.0), fixed=1)(1)
+J, Y = _by_neighbours(special.jv, orders.jv, 1, -1), _by_neighbours(_yv, orders.yv, 1, -1)
+_I, _K = _by_neighbours(_iv, orders.iv, 1, 1), _by_neighbours(special.kv, orders.kv, -1, -1)
+_IE, _KE = _scaled(special.ive, orders.ive, -1), _scaled(special.kve, orders.kve, 1)
+_jv_slope, _yv_slope, _iv_slope, _kv_slope, _ive_slope, _kve_slope = (
+    family.rung((0, 1)) for family in (J, Y, _I, _K, _IE, _KE)
+)
 
 _ORDER_AND_X = (REALS, POSITIVE)
-jv = Elementwise(special.jv, None, lambda y, v, x: _jv_slope(v, x), domain=_ORDER_AND_X)
-yv = Elementwise(special.yv, None, lambda y, v, x: _yv_slope(v, x), domain=_ORDER_AND_X)
-iv = Elementwise(special.iv, None, lambda y, v, x: _iv_slope(v, x), domain=_ORDER_AND_X)
-kv = Elementwise(special.kv, None, lambda y, v, x: _kv_slope(v, x), domain=_ORDER_AND_X)
-kve = Elementwise(special.kve, None, lambda y, v, x: _kve_slope(v, x), domain=_ORDER_AND_X)
+jv = Elementwise(special.jv, *J.partials, domain=_ORDER_AND_X)
+yv = Elementwise(special.yv, *Y.partials, domain=_ORDER_AND_X)
+iv = Elementwise(special.iv, *_I.partials, domain=_ORDER_AND_X)
+kv = Elementwise(special.kv, *_K.partials, domain=_ORDER_AND_X)
+kve = Elementwise(special.kve, *_KE.partials, domain=_ORDER_AND_X)
 ive = Elementwise(
     special.ive,
-    None,
+    _IE.partials[0],
     lambda y, v, x: _ive_slope(v, real_only("ive", x)),
     domain=_ORDER_AND_X,
     kink=lambda y, v, x: (x == 0) & (v == 0),

@@ -1,4 +1,4 @@
-"""The beta function, and its distribution."""
+"""The beta function, and binomial coefficients."""
 
 import functools
 import math
@@ -8,11 +8,11 @@ from scipy import special
 
 from duals._core.operations import POSITIVE, Elementwise
 from duals._core.types import Value
-from duals._rules.exponential import exp, log, log1p
 from duals._rules.ladders import replaced
-from duals._rules.powers import fixed_power
 from duals._rules.structure import where
-from duals._scipy.special.gamma import psi_rise
+from duals._scipy.special.formulas import constant, formulas, revalued_exp
+from duals._scipy.special.gamma import gamma, gammaln, psi, psi_rise, rgamma
+from duals._scipy.special.logarithmic import sinpi
 
 _STEP = 0.2  # of the trapezoid rule, whose error is about exp(-π² / step)
 _MARGIN = 50.0  # beyond which the integrand has fallen by exp(-margin)
@@ -57,16 +57,27 @@ betaln = Elementwise(
     special.betaln, lambda y, a, b: -psi_rise(a, b), lambda y, a, b: -psi_rise(b, a), domain=POSITIVE
 )
 
-
-def _density(a: Value, b: Value, x: Value) -> Value:
-    """By logarithms only where the beta function leaves the range of floats."""
-    scale = betaln(a, b)
-    by_logs = (scale < -60) & (x > 0) & (x < 1)
-    inner = where(by_logs, x, 0.5)
-    by_power = fixed_power(x, a - 1.0) * fixed_power(1.0 - x, b - 1.0) * exp(-where(scale < -60, 0.0, scale))
-    return where(by_logs, exp((a - 1.0) * log(inner) + (b - 1.0) * log1p(-inner) - scale), by_power)
-
-
-betainc = Elementwise(
-    special.betainc, None, None, lambda y, a, b, x: _density(a, b, x), domain=(POSITIVE, POSITIVE, (0, 1))
+_log_poch = Elementwise(
+    lambda x, m: special.gammaln(x + m) - special.gammaln(x),
+    lambda y, x, m: psi_rise(x, m),
+    lambda y, x, m: psi(x + m),
+    name="log_poch",
 )
+
+
+def _binom(n: Value, k: Value) -> Value:
+    """Where k or n - k is negative, 1 / gamma has its zeros. The reflection formula has them as a sine."""
+    swapped = k > n - k
+    small, large = where(swapped, n - k, k), where(swapped, k, n - k)
+    regular = small > -0.5
+    logarithm = _log_poch(where(regular, large + 1.0, 1.0), where(regular, small, 0.0))
+    logarithm = logarithm - gammaln(where(regular, small + 1.0, 1.0))
+    one_sided = ~regular & (large > -0.5)
+    reflected = beta(where(one_sided, n + 1.0, 1.0), where(one_sided, -small, 1.0)) * sinpi(-small) / math.pi
+    direct = gamma(n + 1.0) * rgamma(small + 1.0) * rgamma(large + 1.0)
+    return where(
+        regular, revalued_exp(logarithm, constant("binom")(n, k)), where(one_sided, reflected, direct)
+    )
+
+
+RULES = formulas(binom=_binom, _lgam1p=lambda x: gammaln(1.0 + x))

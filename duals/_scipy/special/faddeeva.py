@@ -35,7 +35,7 @@ def erfcx_ratios(k: int, x: Value) -> tuple[Value, list[Value]]:
 
 def _erfcx_derivative(k: int, x: Value) -> Value:
     if x.dtype.kind == "c":
-        return _turned(k, _wofz_derivative(k, _turned(1, x)))
+        return _turned(k, wofz_derivative(k, _turned(1, x)))
     tail, ratios = erfcx_ratios(k, x)
     value = special.erfcx(x)
     before, now = value, 2.0 * x * value - _PEAK
@@ -115,7 +115,7 @@ def _wofz_above(k: int, z: Value) -> Value:
     return math.prod((-1j * ratio for ratio in ratios), start=special.wofz(z))
 
 
-def _wofz_derivative(k: int, z: Value) -> Value:
+def wofz_derivative(k: int, z: Value) -> Value:
     far, above = _is_far(k, z), np.imag(z) > 2 / math.sqrt(max(k / 2, 1))
     result = _within_reach(special.wofz, 1j * _PEAK, k, z)
     result = replaced(result, above & ~far, functools.partial(_wofz_above, k), z)
@@ -123,7 +123,7 @@ def _wofz_derivative(k: int, z: Value) -> Value:
 
 
 _erfcx_rung, _dawsn_rung = ladder("erfcx", _erfcx_derivative), ladder("dawsn", _dawsn_derivative)
-_wofz_rung = ladder("wofz", _wofz_derivative)
+_wofz_rung = ladder("wofz", wofz_derivative)
 erfcx = Elementwise(special.erfcx, lambda y, x: _erfcx_rung(1)(x))
 dawsn = Elementwise(special.dawsn, lambda y, x: _dawsn_rung(1)(x))
 wofz = Elementwise(special.wofz, lambda y, z: _wofz_rung(1)(z))

@@ -1,38 +1,18 @@
-"""The gamma function, and the distributions made of it."""
+"""The gamma function."""
 
 import math
 
 import numpy as np
 from scipy import special
 
-from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._core.operations import POSITIVE, Elementwise
 from duals._core.types import Value
 from duals._rules.arithmetic import chain
-from duals._rules.constant import isinf
-from duals._rules.exponential import exp, log, log1p
-from duals._rules.powers import fixed_power, sqrt, square
 from duals._rules.structure import where
 from duals._rules.trigonometric import cos, sin
-from duals.errors import DualsTypeError
+from duals._scipy.special.expansions import real_only
+from duals._scipy.special.zeta import BERNOULLI, zeta
 
-
-def real_only(name: str, x: Value) -> Value:
-    if x.dtype.kind == "c":
-        raise DualsTypeError(
-            f"duals has the derivative of {name} only for real arguments. "
-            "Write it with other functions, or give it a rule in duals.registry."
-        )
-    return x
-
-
-def _zeta(s: Value, q: Value) -> Value:
-    """Hurwitz's. SciPy wraps this ufunc in a function."""
-    return special.zeta(s, q)
-
-
-zeta: Elementwise = Elementwise(
-    _zeta, None, lambda y, s, q: -s * zeta(s + 1.0, q), domain=((1, math.inf), POSITIVE)
-)
 psi = Elementwise(special.psi, lambda y, x: zeta(2.0, real_only("digamma", x)), domain=POSITIVE)
 gamma = Elementwise(special.gamma, lambda y, x: y * psi(x), domain=POSITIVE)
 gammaln = Elementwise(special.gammaln, lambda y, x: psi(x), domain=POSITIVE)
@@ -50,12 +30,6 @@ def _rgamma_slope(y: Value, x: Value) -> Value:
 
 rgamma = Elementwise(special.rgamma, _rgamma_slope)
 
-# B[2j] / (2j)! for j = 1..7, with B the Bernoulli numbers.
-_BERNOULLI = [
-    number / math.factorial(2 * j)
-    for j, number in enumerate((1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6), 1)
-]
-
 
 def _zeta_drop(s: Value, q: Value, step: Value) -> Value:
     """zeta(s, q) - zeta(s, q + step), which for s = 1 is psi(q + step) - psi(q).
@@ -72,7 +46,7 @@ def _zeta_drop(s: Value, q: Value, step: Value) -> Value:
     total = np.where(s == 1, np.log1p(change / end), drop(above - 1.0, end) / (above - 1.0))
     total = total + 0.5 * drop(s, end) + sum(drop(s, start + j) for j in range(10))
     rising = s
-    for j, weight in enumerate(_BERNOULLI):
+    for j, weight in enumerate(BERNOULLI[:7]):
         total = total + weight * rising * drop(s + 2 * j + 1, end)
         rising = rising * (s + 2 * j + 1) * (s + 2 * j + 2)
     direct = np.where(
@@ -104,22 +78,3 @@ def _poch_slope(y: Value, x: Value, m: Value) -> Value:
 
 
 poch: Elementwise = Elementwise(special.poch, _poch_slope, lambda y, x, m: y * psi(x + m), domain=POSITIVE)
-
-
-def _gamma_density(a: Value, x: Value) -> Value:
-    """As a power near 0, which is right at 0 to every order; beyond, by logarithms, which stay in range."""
-    near = x < 1
-    low, high = where(near, x, 0.5), where(near, 1.0, x)
-    by_power = fixed_power(low, a - 1.0) * exp(-low) * rgamma(a)
-    return where(near, by_power, exp((a - 1.0) * log(where(isinf(x), 1.0, high)) - high - gammaln(a)))
-
-
-def _student_density(df: Value, t: Value) -> Value:
-    return exp(-0.5 * (df + 1.0) * log1p(square(t) / df)) * poch(0.5 * df, 0.5) / sqrt(math.pi * df)
-
-
-gammainc = Elementwise(special.gammainc, None, lambda y, a, x: _gamma_density(a, x), domain=POSITIVE)
-gammaincc = Elementwise(special.gammaincc, None, lambda y, a, x: -_gamma_density(a, x), domain=POSITIVE)
-chdtr = Elementwise(special.chdtr, None, lambda y, v, x: _gamma_density(v / 2, x / 2) / 2, domain=POSITIVE)
-chdtrc = Elementwise(special.chdtrc, None, lambda y, v, x: _gamma_density(v / 2, x / 2) / -2, domain=POSITIVE)
-stdtr = Elementwise(special.stdtr, None, lambda y, df, t: _student_density(df, t), domain=(POSITIVE, REALS))

@@ -7,11 +7,15 @@ from scipy import special
 
 from duals._core.operations import POSITIVE, REALS, Elementwise, Interval, Rule
 from duals._core.types import Value
-from duals._rules.exponential import exp, log, log1p, logistic, ratio
+from duals._rules import powers
+from duals._rules.constant import isinf, rint
+from duals._rules.exponential import exp, expm1, log, log1p, logistic, ratio
 from duals._rules.ladders import ladder, quotient_derivative
-from duals._rules.powers import free_power
+from duals._rules.piecewise import remainder
+from duals._rules.powers import free_power, square
 from duals._rules.structure import real, where
-from duals._rules.trigonometric import direction_cosine, sin
+from duals._rules.trigonometric import direction_cosine, hypot, sin
+from duals._scipy.special.formulas import constant, formulas, inverse, named
 
 _ABOVE_MINUS_ONE = (-1.0, math.inf)
 
@@ -91,10 +95,35 @@ huber = Elementwise(
     lambda y, delta, r: where(r > delta, delta, where(r < -delta, -delta, r)),
     domain=(POSITIVE, REALS),
 )
+
+
+def _bend(y: Value, delta: Value, r: Value) -> Value:
+    """-(1 - c)² (2 + c), with c = delta / hypot(delta, r)."""
+    c = direction_cosine(delta, r)
+    return -square(square(direction_cosine(r, delta)) / (1.0 + c)) * (2.0 + c)
+
+
+def _twist(y: Value, delta: Value, r: Value) -> Value:
+    return direction_cosine(r, delta) * square(direction_cosine(r, delta))
+
+
+# Each slope is an operation, since differentiating its formula would cancel.
+_by_delta = Elementwise(
+    lambda delta, r: r * np.square(r / (np.hypot(delta, r) + delta)) * direction_cosine.evaluate(r, delta),
+    _bend,
+    _twist,
+    name="pseudo_huber_by_delta",
+)
+_by_residual = Elementwise(
+    lambda delta, r: delta * direction_cosine.evaluate(r, delta),
+    _twist,
+    lambda y, delta, r: _twist(y, r, delta),
+    name="pseudo_huber_by_residual",
+)
 pseudo_huber = Elementwise(
     special.pseudo_huber,
-    None,
-    lambda y, delta, r: delta * direction_cosine(r, delta),
+    lambda y, delta, r: _by_delta(delta, r),
+    lambda y, delta, r: _by_residual(delta, r),
     domain=(POSITIVE, REALS),
 )
 
@@ -110,3 +139,34 @@ def _lambertw_slope(y: Value, z: Value, branch: Value, tolerance: Value) -> Valu
 
 
 lambertw = Elementwise(_lambertw, _lambertw_slope, None, None)
+
+
+def sinpi(x: Value) -> Value:
+    """With exact zeros."""
+    whole = rint(x)
+    return sin(math.pi * (x - whole)) * (1.0 - 2.0 * remainder(whole, 2.0))
+
+
+def _cospi(x: Value) -> Value:
+    return sinpi(0.5 - (x - 2.0 * rint(0.5 * x)))
+
+
+RULES: dict[str, Rule] = {
+    "_lambertw": lambertw,
+    "wrightomega": Elementwise(special.wrightomega, lambda y, z: where(isinf(y), 1.0, y / (1.0 + y))),
+    "inv_boxcox": inverse("inv_boxcox", boxcox, "xl", "pl"),
+    "inv_boxcox1p": inverse("inv_boxcox1p", boxcox1p, "xl", "pl"),
+    "_log1pmx": Elementwise(named("_log1pmx"), lambda y, x: -x / (1.0 + x)),
+    "_log1mexp": Elementwise(named("_log1mexp"), lambda y, x: -1.0 / expm1(-x)),
+    "round": constant("round"),
+    **formulas(
+        powm1=powers.power,
+        _sinpi=sinpi,
+        _cospi=_cospi,
+        sindg=lambda x: sinpi(x / 180),
+        cosdg=lambda x: _cospi(x / 180),
+        tandg=lambda x: sinpi(x / 180) / _cospi(x / 180),
+        cotdg=lambda x: _cospi(x / 180) / sinpi(x / 180),
+        radian=lambda degrees, minutes, seconds: (degrees + minutes / 60 + seconds / 3600) * (math.pi / 180),
+    ),
+}

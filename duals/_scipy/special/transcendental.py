@@ -1,18 +1,21 @@
-"""Exponential and trigonometric integrals, and hypergeometric functions."""
+"""Exponential and trigonometric integrals."""
 
 import math
 from collections.abc import Callable
 
+import numpy as np
 from scipy import special
 
-from duals._core.operations import POSITIVE, REALS, Elementwise
+from duals._core.operations import POSITIVE, Elementwise, Rule
 from duals._core.types import Value
-from duals._rules.constant import isinf
-from duals._rules.exponential import exp
-from duals._rules.ladders import sinc
+from duals._rules.constant import isinf, trunc
+from duals._rules.exponential import cosh, exp, log
+from duals._rules.ladders import ladder, quotient_derivative, sinc
 from duals._rules.powers import square
-from duals._rules.structure import real, where
+from duals._rules.structure import where
 from duals._rules.trigonometric import cos, sin
+from duals._scipy.special.expansions import real_only
+from duals._scipy.special.logarithmic import exprel
 
 _QUARTER_TURN = math.pi / 2
 
@@ -37,19 +40,30 @@ fresnel_cosine = Elementwise(
     lambda x: special.fresnel(x)[1], lambda y, x: cos(_QUARTER_TURN * square(x)), name="fresnel_cosine"
 )
 
-# Partials get every operand in the dtype of the result, and SciPy takes only real parameters.
-hyp1f1: Elementwise = Elementwise(
-    special.hyp1f1,
-    None,
-    None,
-    lambda y, a, b, x: a / b * hyp1f1(real(a) + 1.0, real(b) + 1.0, x),
-    domain=(POSITIVE, POSITIVE, REALS),
-)
-hyp2f1: Elementwise = Elementwise(
-    special.hyp2f1,
-    None,
-    None,
-    None,
-    lambda y, a, b, c, x: a * b / c * hyp2f1(real(a) + 1.0, real(b) + 1.0, real(c) + 1.0, x),
-    domain=(POSITIVE, POSITIVE, POSITIVE, (-1, 1)),
-)
+
+def _expn_derivative(k: int, n: Value, x: Value) -> Value:
+    """(-1)ᵏ E(n - k), which for a negative index is an incomplete gamma function."""
+    index = n - k
+    shape = np.maximum(1 - index, 1)
+    below = special.gamma(shape) * special.gammaincc(shape, x) * x**-shape
+    return (-1) ** k * np.where(index > 0, special.expn(np.maximum(index, 1), x), below)
+
+
+def _sinhc_derivative(k: int, x: Value) -> Value:
+    """Of sinh(x) / x."""
+    if k == 0:
+        return np.where(x == 0, 1.0, np.sinh(x) / x)
+    return quotient_derivative(k, x, np.sinh(x), (np.cosh(x), np.sinh(x)))
+
+
+_expn_rung, _sinhc_rung = ladder("expn", _expn_derivative, fixed=1), ladder("shichi", _sinhc_derivative)
+_shi = Elementwise(lambda x: special.shichi(x)[0], lambda y, x: _sinhc_rung(0)(x), name="shichi")
+_chi = Elementwise(lambda x: special.shichi(x)[1], lambda y, x: cosh(x) / x, name="shichi")
+
+RULES: dict[str, Rule] = {
+    "fresnel": lambda x: (fresnel_sine(x), fresnel_cosine(x)),
+    "sici": lambda x: (sine_integral(x), cosine_integral(x)),
+    "shichi": lambda x: (_shi(x), _chi(x)),
+    "expn": Elementwise(special.expn, lambda y, n, x: 0.0, lambda y, n, x: _expn_rung(1)(trunc(n), x)),
+    "spence": Elementwise(special.spence, lambda y, x: -1.0 / exprel(log(real_only("spence", x)))),
+}

@@ -17,6 +17,7 @@ def test_either_import_order(imports, tmp_path):
     assert printed_by(code, tmp_path) == "0.25"
 
 
+POLYNOMIALS = special.eval_legendre, special.eval_chebyt, special.eval_chebyu, special.eval_laguerre
 UFUNC_CALLS = {
     "aliases": lambda x: (
         special.cbrt(x) + special.exp2(x) + special.expm1(x) + special.log1p(x) + special.i0(x)
@@ -28,6 +29,12 @@ UFUNC_CALLS = {
     "several results": lambda x: np.stack([*special.airy(x), *special.sici(x), *special.fresnel(x)]),
     "lambertw": lambda x: special.lambertw(x**4).real + special.lambertw(-x / 9, -1).real,
     "zeta": lambda x: special.zeta(3, x) + special.digamma(-x),
+    "hankel": lambda x: abs(special.hankel1(*x) + 2j * special.hankel2(1.5, x * (1 + 1j))),
+    "kelvin": lambda x: np.stack(special.kelvin(x)).real - np.stack(special.kelvin(x)).imag,
+    "complex polynomials": lambda x: abs(
+        special.eval_jacobi(3, 0.5, 1, x * (1 + 1j)) + special.wrightomega(x * 1j)
+    ),
+    "any degree": lambda x: sum(f([[-3], [-1], [0], [1]], x) + f(2.5, x / 2) for f in POLYNOMIALS),
     "numpy": lambda x: np.sinc(x) + np.i0(x),
 }
 
@@ -81,12 +88,12 @@ def test_high_orders_keep_their_digits(f, reference, x):
 
 def test_a_constant_parameter_is_refused_as_a_variable():
     with pytest.raises(duals.DerivativeLostError, match="argument 2"):
-        duals.grad(lambda order: special.jv(order, 1.0))(1.0)
+        duals.grad(lambda order: special.struve(order, 1.0))(1.0)
 
 
 def test_a_ufunc_without_a_rule_is_refused():
-    with pytest.raises(duals.DerivativeLostError, match="struve"):
-        duals.grad(lambda x: special.struve(0, x))(1.0)
+    with pytest.raises(duals.DerivativeLostError, match="itstruve0"):
+        duals.grad(lambda x: special.itstruve0(x))(1.0)
 
 
 @pytest.mark.parametrize(
