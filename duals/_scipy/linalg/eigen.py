@@ -114,8 +114,8 @@ def _banded_pairs(bands: Any, w: Any, v: Any, vectors: bool) -> Any:
 def eig_banded(plain: Plain, a_band: Any, lower: bool, eigvals_only: bool, **_: Any) -> Any:
     if not order_of(a_band):
         return plain()
-    pairs = plain(eigvals_only=False, **({"max_ev": 0} if eigvals_only else {}))
-    return _banded_pairs(banded.hermitian_bands(a_band, lower), *pairs, vectors=not eigvals_only)
+    w, v = plain(eigvals_only=False, **({"max_ev": 0} if eigvals_only else {}))
+    return _banded_pairs(banded.hermitian_bands(a_band, lower), w, v, not eigvals_only)
 
 
 @from_result("eigh_tridiagonal", d=1, e=1)

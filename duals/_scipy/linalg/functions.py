@@ -1,6 +1,6 @@
 """Functions of a matrix. None but `funm` is found from eigenvectors, so eigenvalues may repeat."""
 
-import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from duals._scipy.linalg.common import Plain, from_result, holds, matrix, order_
 from duals._scipy.linalg.equations import OnMatrices, by_schur, sylvester
 from duals._scipy.parts import fixed
 from duals._scipy.rules import formula, replacement
+
+_SMALL = 0.25  # a norm at which eight nodes give a logarithm to full precision
 
 
 def _halvings(a: Any) -> Any:
@@ -80,20 +82,31 @@ def signm(plain: Plain, A: Any, **_: Any) -> Any:
     return _with_estimate(plain, rule)
 
 
+def _resolvents(root: Value) -> Iterator[tuple[float, Value]]:
+    """The weights and values of Gauss's rule for (I + t Y)⁻¹ from 0 to 1, where I + Y is `root`."""
+    identity = np.eye(len(root))
+    for node, weight in zip(*np.polynomial.legendre.leggauss(8), strict=True):
+        yield weight / 2, np.linalg.inv(identity + (1 + node) / 2 * (root - identity))
+
+
 class _Exponential(OnMatrices):
-    """The derivative of exp at a matrix X. Its inverse is that of log, by inverse scaling and squaring."""
+    """The derivative of exp at a matrix. Its inverse is that of log, by inverse scaling and squaring."""
 
     def each_solved(self, changes: Value, *values: Value) -> Value:
-        (x,) = values
-        halvings = max(np.frexp(4 * np.linalg.norm(x, 1))[1], 0)
-        root = linalg.expm(x) if not halvings else x
-        for k in range(1, halvings + 1):
-            root = linalg.expm(x * 0.5**k)
+        (log,) = values
+        for k in range(1, max(np.frexp(np.linalg.norm(log, 1) / _SMALL)[1], 1) + 1):
+            root = linalg.expm(log * 0.5**k)
             changes = 2 * by_schur(root, root, changes)
-        # d log(I + Y) = ∫ (I + t Y)⁻¹ dY (I + t Y)⁻¹ dt from 0 to 1, where now ‖Y‖ < 0.3.
-        identity, (nodes, weights) = np.eye(len(x)), np.polynomial.legendre.leggauss(8)
-        inverses = (np.linalg.inv(identity + (1 + t) / 2 * (root - identity)) for t in nodes)
-        return sum(weight / 2 * y @ changes @ y for weight, y in zip(weights, inverses, strict=True))
+        return sum(weight * inverse @ changes @ inverse for weight, inverse in _resolvents(root))
+
+
+def _plain_log(a: Value) -> Value:
+    """SciPy's own would draw from the user's random numbers, and may warn."""
+    root, identity, power = a, np.eye(len(a)), 1.0
+    while np.linalg.norm(root - identity, 1) > _SMALL:
+        root, power = linalg.sqrtm(root), 2 * power
+    log = power * sum(weight * inverse for weight, inverse in _resolvents(root)) @ (root - identity)
+    return log.astype(np.result_type(a, root.dtype))
 
 
 def _is_regular(a: Any) -> Any:
@@ -103,24 +116,16 @@ def _is_regular(a: Any) -> Any:
     return np.linalg.matrix_rank(a) == len(a)
 
 
-def _logarithm(a: Any, log: Any) -> Any:
-    if order_of(a):
-        require(
-            _is_regular, a, otherwise="A singular matrix has no logarithm or fractional power with a slope."
-        )
+def _logarithm(a: Any, log: Any = None) -> Any:
+    require(_is_regular, a, otherwise="logm and fractional powers have no derivative at a singular matrix.")
+    log = on_values(_plain_log)(a) if log is None else log
     # Only the derivatives of a step count, and the first exponential has none.
     return polished(log, lambda x: _Exponential()(a - expm(x) if order_of(x) else a, log), a)
 
 
 @from_result("logm", A=2)
 def logm(plain: Plain, A: Any, **_: Any) -> Any:
-    return _with_estimate(plain, lambda log: _logarithm(matrix(A), log))
-
-
-def _log_quietly(a: Any) -> Any:
-    """Complex, since a matrix can come to have a negative eigenvalue."""
-    with warnings.catch_warnings(action="ignore"):
-        return linalg.logm(a).astype(np.result_type(a, 1j))
+    return _with_estimate(plain, lambda log: _logarithm(matrix(A), log) if order_of(A) else log)
 
 
 @from_result("fractional_matrix_power", A=2, t=0)
@@ -130,7 +135,7 @@ def fractional_matrix_power(plain: Plain, A: Any, t: Any) -> Any:
         return power
     if not order_of(t) and holds(lambda t: t == np.round(t), t):
         return valued(np.linalg.matrix_power(A, int(t)), power)
-    return valued(expm(t * _logarithm(A, on_values(_log_quietly)(A))), power)
+    return valued(expm(t * _logarithm(A)), power)
 
 
 @replacement("scipy.linalg.funm")

@@ -56,18 +56,20 @@ def pinvh(plain: Plain, a: Any, lower: bool, return_rank: bool, **_: Any) -> Any
 
 @from_result("lstsq", a=2, b=2)
 def lstsq(plain: Plain, a: Any, b: Any, lapack_driver: str | None, **_: Any) -> Any:
-    solution, rank = plain(lambda x, residuals, rank, s: (x, np.intp(rank)))
+    solution, total, rank = plain(lambda x, residuals, rank, s: (x, np.sum(residuals), np.intp(rank)))
     a = a.astype(np.result_type(a.dtype, solution.real.dtype), copy=False)
     inverse = inverse_of_rank(a, rank)
     x = inverse @ b
     # As P A P = P this adds nothing, but for the rounding error that an explicit inverse leaves in A x.
     x = valued(x + inverse @ (b - a @ x), solution)
     if lapack_driver == "gelsy":
-        return x, np.zeros(0, x.dtype), rank, None
-    if a.shape[0] > a.shape[1] and holds(lambda rank, size=a.shape[1]: rank == size, rank):
+        return x, np.zeros(0, total.dtype), rank, None
+    if a.shape[0] <= a.shape[1]:
+        residuals = np.zeros(0, total.dtype)
+    elif holds(lambda rank, size=a.shape[1]: rank == size, rank):
         misfit = b - a @ x
-        residuals = np.sum((conjugated(misfit) * misfit).real, axis=0)
-    else:
+        residuals = np.sum((conjugated(misfit) * misfit).real, axis=0).astype(total.dtype)
+    else:  # empty or NaN, by the version
         residuals = plain(lambda x, residuals, *_: np.asarray(residuals))
     return x, residuals, rank, np.linalg.svdvals(a)
 

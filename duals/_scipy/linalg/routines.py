@@ -59,7 +59,8 @@ def _run(
         bound = inspect.signature(function).bind(*args, **kwargs)
     except TypeError:
         raise refusal(original, "which has no rule for these arguments") from None
-    given = bound.arguments
+    # As the wrappers do, take the first of an array of flags, which is what cho_factor gives for a batch.
+    given = {key: int(np.ravel(x)[0]) if key == "lower" else x for key, x in bound.arguments.items()}
 
     def composite(**arguments: Any) -> Any:
         arrays = {

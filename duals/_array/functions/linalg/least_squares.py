@@ -82,7 +82,8 @@ def qr(a: Any, mode: Any = "reduced") -> Any:
         raise DerivativeLostError(
             f"duals cannot differentiate qr in mode {mode!r}. Use 'reduced', 'complete' or 'r'."
         )
-    a, kind = matrices(a), "reduced" if mode == "r" else mode
+    a = matrices(a)
+    kind: Any = "reduced" if mode == "r" else mode
     q, r = qr_from(a, *opaque(a, function=lambda a: of_full_rank(*np.linalg.qr(a, kind)), name="qr"))
     return r if mode == "r" else named(np.linalg.qr, q, r)
 
