@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.promotable import call
+from duals._adapt.runtime import calls
 from duals._adapt.substitutes.faithful import outcome
 from duals._array.dispatch import on_values
 from duals._core.conventions import quiet
 from duals._core.wrapper import Function
 from duals._scipy.interpolate.basis import Design, areas, clamped, crossings, design, doubles, product, within
 from duals._scipy.parts import attached, fixed, guard
-from duals._scipy.rules import formula, piecewise_constant, replacement
+from duals._scipy.rules import formula, named, piecewise_constant, replacement
 
 _FORTRAN, _C = "scipy.interpolate._dfitpack", "scipy.interpolate._fitpack"
 _ZEROS, _RAISE, _CONSTANT = 1, 2, 3  # what `ext` asks for beyond the ends
@@ -36,6 +37,18 @@ def _splder(t: Any, c: Any, k: int, x: Any, nu: int, ext: int) -> Any:
 
 formula(f"{_C}.splder")(lambda t, c, k, nu, x, ext: _splder(t, c, k, x, nu, ext))
 formula(*names("splev"))(lambda t, c, k, x, ext: _splder(t, c, k, x, 0, ext))
+
+
+@formula("scipy.interpolate._fitpack_impl.splder")
+def _derivative(tck: Any, n: int = 1, **options: Any) -> Any:
+    """SciPy's Python finds repeated knots by `np.errstate`, which `jit` cannot follow."""
+    if n < 0:
+        return calls.entered(named("scipy.interpolate._fitpack_impl.splantider"))(tck, -n)
+    t, c, k = tck
+    for degree in range(k, k - n, -1):
+        slopes = degree * np.diff(c[: -1 - degree], axis=0).T / (t[degree + 1 : -1] - t[1 : -1 - degree])
+        t, c = t[1:-1], np.concatenate([slopes.T, np.zeros((degree, *c.shape[1:]))])
+    return t, c, k - n
 
 
 @formula(*names("spalde"))

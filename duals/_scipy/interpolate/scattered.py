@@ -1,6 +1,7 @@
 """Interpolation of scattered data: by radial functions, on a triangulation, or by the nearest point."""
 
 import inspect
+import math
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from duals._scipy.interpolate.grids import coordinates
 from duals._scipy.parts import decline, fixed, ours
 from duals._scipy.rules import formula, replacement
 from duals._scipy.spatial.shapes import Triangulation
+from duals.errors import DualsValueError
 
 _BASE = "scipy.interpolate._interpnd.NDInterpolatorBase"
+_TOLERANCE = 100 * float(np.finfo(float).eps)  # Qhull's, for a point on the border of a simplex
 
 # Of the squared distance, in which they are as smooth at zero as they can be.
 _KERNELS: dict[str, Function] = {
@@ -37,7 +40,10 @@ def _radial(kernel: str, steps: Any) -> Any:
 
 
 def _monomials(x: Any, powers: Any) -> Any:
-    columns = [np.prod(x[:, np.repeat(np.arange(len(row)), row)], 1, keepdims=True) for row in powers]
+    ones = np.ones((len(x), 1))
+    columns = [
+        math.prod((x[:, at, None] for at in np.repeat(range(len(row)), row)), start=ones) for row in powers
+    ]
     return np.concatenate([x[:, :0], *columns], 1)
 
 
@@ -105,19 +111,21 @@ replacement(f"{_BASE}._scale_x")(lambda original, self, xi: _scaled(self, xi))
 
 
 @replacement(f"{_BASE}.__call__")
-def _interpolate(original: Function, self: Any, *args: Any) -> Any:
+def _interpolate(original: Function, self: Any, *args: Any, **options: Any) -> Any:
     if not isinstance(self, interpolate.LinearNDInterpolator):
         decline(original, "which has a rule only for linear interpolation", args, vars(self))
-        return outcome(original, (self, *args), {}, [])
+        return outcome(original, (self, *args), options, [])
     xi = call(coordinates, (args, self.points.shape[1]), {}, False)
     outcome(self._check_call_shape, (xi,), {}, [])
-    rows = call(_barycentric, (self, _scaled(self, xi.reshape(-1, xi.shape[-1]))), {}, False)
+    rows = call(_barycentric, (self, _scaled(self, xi.reshape(-1, xi.shape[-1]))), options, False)
     return rows.reshape(xi.shape[:-1] + self.values_shape)
 
 
-def _barycentric(self: Any, x: Any) -> Any:
-    find = self.tri.find_simplex
-    at = find(x) if isinstance(self.tri, Triangulation) else on_values(find)(x)
+def _barycentric(self: Any, x: Any, simplex_tolerance: float = 1.0) -> Any:
+    if simplex_tolerance <= 0:
+        raise DualsValueError("simplex_tolerance must be positive.")
+    find = self.tri.find_simplex if isinstance(self.tri, Triangulation) else on_values(self.tri.find_simplex)
+    at = as_dtype(find(x, tol=simplex_tolerance * _TOLERANCE), np.intp)
     transform = np.nan_to_num(picked(self.tri.transform, at, 0))
     shares = np.sum(transform[:, :-1] * (x - transform[:, -1])[:, None], -1)
     shares = np.concatenate([shares, 1 - np.sum(shares, 1, keepdims=True)], 1)

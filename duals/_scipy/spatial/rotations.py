@@ -21,12 +21,13 @@ from duals._scipy.rules import named, replacement
 
 _ROTATION, _RIGID = "scipy.spatial.transform._rotation", "scipy.spatial.transform._rigid_transform"
 _TWINS = {
-    _ROTATION: """align_vectors apply approx_equal as_matrix as_mrp as_quat as_rotvec compose_quat from_davenport
-        from_euler from_mrp from_quat from_rotvec inv magnitude mean setitem""",
-    _RIGID: """apply as_dual_quat as_exp_coords compose_transforms from_components from_dual_quat from_exp_coords
-        from_matrix from_rotation from_translation inv mean normalize_dual_quaternion setitem""",
+    _ROTATION: """align_vectors apply approx_equal as_matrix as_mrp as_quat as_rotvec compose_quat
+        from_davenport from_euler from_mrp from_quat from_rotvec inv magnitude mean setitem""",
+    _RIGID: """apply as_dual_quat as_exp_coords compose_transforms from_components from_dual_quat
+        from_exp_coords from_matrix from_rotation from_translation inv mean normalize_dual_quaternion
+        setitem""",
 }
-_ROUNDING = 1e-6  # far more than that, so that no decision on it is close
+_CLOSE = 1e-6  # far above rounding, so that compiled code decides alike
 _MOST_STEPS = 20
 
 
@@ -46,22 +47,17 @@ for _home, _names in _TWINS.items():
 def _angles(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """The two versions may give half a turn with different signs."""
     angles = _twin(_ROTATION, original, *args, **kwargs)
-    if np.all(
-        abs(np.cos(fixed(angles) * (np.pi / 360 if _in_degrees(*args, **kwargs) else 0.5))) > _ROUNDING
-    ):
+    sizes = abs(fixed(angles))
+    if np.all((abs(sizes - np.pi) > _CLOSE) & (abs(sizes - 180) > _CLOSE)):
         return angles
     return valued(angles, call(on_values(original), args, kwargs | {"suppress_warnings": True}, False))
-
-
-def _in_degrees(*args: Any, degrees: bool = False, **_: Any) -> bool:
-    return bool(args[3] if len(args) > 3 else degrees)
 
 
 def _nearest_rotation(matrix: Any) -> Any:
     """By Newton's steps, each of which doubles the orders that are exact. An SVD would have equal values."""
     further = derivative_order(as_value(matrix)).bit_length()
     for _ in range(_MOST_STEPS):
-        if np.all(abs(fixed(matrix) @ fixed(matrix).mT - np.eye(3)) < _ROUNDING):
+        if np.all(abs(fixed(matrix) @ fixed(matrix).mT - np.eye(3)) < _CLOSE):
             break
         matrix = _towards_a_rotation(matrix)
     for _ in range(further + 1):

@@ -43,11 +43,13 @@ def _distances(
     return np.where(is_missing, np.inf, minkowski(np.where(is_missing[..., None], 1, steps), 0, p=p))[()]
 
 
+def _indices(result: tuple[Any, Any]) -> Any:
+    return np.asarray(result[1])[()]
+
+
 @replacement("scipy.spatial.cKDTree.query")
 def _query(original: Function, tree: Any, /, *args: Any, **kwargs: Any) -> Any:
-    def query(*args: Any, **kwargs: Any) -> Any:
-        return np.asarray(original(tree, *args, **kwargs)[1])[()]
-
+    query = functools.wraps(original)(lambda *args, **kwargs: _indices(original(tree, *args, **kwargs)))
     found = call(on_values(query), args, kwargs, False)
     return call(_distances, (tree.data, tree.boxsize, found, *args), kwargs, False), found
 
@@ -56,6 +58,7 @@ class _Built:
     """It has those attributes of SciPy's object that are `_KEPT`, and refuses the rest."""
 
     _KEPT: ClassVar[tuple[str, ...]]
+    __class__ = property(lambda self: self._kind)
 
     def __init__(self, kind: Any, points: Any, /, *args: Any, **kwargs: Any) -> None:
         pin_all(ours(args, kwargs))
@@ -68,6 +71,16 @@ class _Built:
             return getattr(object.__getattribute__(self, "_plain"), name)
         raise refusal(self._kind, f"whose {name} has no rule by the points")
 
+    def _ask(self, name: str, question: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """``question(SciPy's object, *args)`` on the values. Compiled code builds that object again."""
+        build, plain, is_stale = self._build, self._plain, is_traced(as_value(self._points))
+
+        def answer(points: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return question(build(points) if is_stale else plain, *args, **kwargs)
+
+        answer.__name__ = name
+        return on_values(answer)(self._points, *args, **kwargs)
+
 
 def _build(kind: Any, args: Any, kwargs: dict[str, Any], points: Any) -> Any:
     return outcome(kind, (points, *args), kwargs, [])
@@ -78,15 +91,7 @@ class Tree(_Built):
     data = property(lambda self: self._points)
 
     def query(self, *args: Any, **kwargs: Any) -> Any:
-        build = self._build
-
-        def query(data: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return np.asarray(build(data).query(*args, **kwargs)[1])[()]
-
-        if is_traced(as_value(self.data)):
-            found = on_values(query)(self.data, *args, **kwargs)
-            return _distances(self.data, self.boxsize, found, *args, **kwargs), found
-        found = _query(type(self._plain).query, self._plain, *args, **kwargs)[1]
+        found = self._ask("query", lambda tree, *a, **k: _indices(tree.query(*a, **k)), *args, **kwargs)
         return _distances(self.data, self.boxsize, found, *args, **kwargs), found
 
     def __getattr__(self, name: str) -> Any:
@@ -99,37 +104,20 @@ class Tree(_Built):
 class _Simplices(_Built):
     """`jit` guards on which points make up each simplex."""
 
+    _KEPT: ClassVar[tuple[str, ...]] = ("simplices", "neighbors", "ndim", "npoints", "nsimplex")
     points = property(lambda self: self._points)
 
     def __init__(self, kind: Any, points: Any, /, *args: Any, **kwargs: Any) -> None:
         super().__init__(kind, points, *args, **kwargs)
-        build, simplices = self._build, self._plain.simplices
-
-        def same_simplices(points: Any) -> Any:
-            return np.bool_(np.array_equal(build(points).simplices, simplices))
-
-        if is_traced(as_value(self.points)):
-            guard(on_values(same_simplices)(self.points))
+        simplices = self._plain.simplices
+        guard(self._ask(kind.__name__, lambda new: np.bool_(np.array_equal(new.simplices, simplices))))
 
 
 class Triangulation(_Simplices):
-    _KEPT = (
-        "simplices",
-        "neighbors",
-        "convex_hull",
-        "vertex_neighbor_vertices",
-        "ndim",
-        "npoints",
-        "nsimplex",
-    )
+    _KEPT = (*_Simplices._KEPT, "convex_hull", "vertex_neighbor_vertices")
 
     def find_simplex(self, *args: Any, **kwargs: Any) -> Any:
-        build, plain, is_stale = self._build, self._plain, is_traced(as_value(self.points))
-
-        def find_simplex(points: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return (build(points) if is_stale else plain).find_simplex(*args, **kwargs)
-
-        return on_values(find_simplex)(self.points, *args, **kwargs)
+        return self._ask("find_simplex", self._kind.find_simplex, *args, **kwargs)
 
     @property
     def transform(self) -> Any:
@@ -141,7 +129,7 @@ class Triangulation(_Simplices):
 
 
 class Hull(_Simplices):
-    _KEPT = ("simplices", "neighbors", "vertices", "ndim", "npoints", "nsimplex")
+    _KEPT = (*_Simplices._KEPT, "vertices")
 
     @property
     def volume(self) -> Any:
