@@ -28,10 +28,10 @@ _IMITATED = Doubt(
     "a subclass of ndarray, such as astropy's Quantity, cannot hold a derivative, and duals only imitates it",
     "Compute with plain arrays: for a quantity, its numbers in the units that you mean.",
 )
-_OPERATORS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power}
-_OPERATORS |= {"floordiv": np.floor_divide, "mod": np.remainder, "matmul": np.matmul}
-_OTHERS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal}
-_OTHERS |= {"ne": np.not_equal, "neg": np.negative, "pos": np.positive, "abs": np.absolute}
+_OPERATORS: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_OPERATORS |= {"pow": np.power, "floordiv": np.floor_divide, "mod": np.remainder, "matmul": np.matmul}
+_OTHERS: dict[str, Any] = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
+_OTHERS |= {"eq": np.equal, "ne": np.not_equal, "neg": np.negative, "pos": np.positive, "abs": np.absolute}
 _PLAIN_RESULTS = {"item", "tolist", "__len__", "__bool__", "__int__", "__format__", "__str__", "__repr__"}
 _SPECIAL = {"__float__", "__complex__", "__copy__", "__deepcopy__"}
 _HOOKS = ("__array_ufunc__", "__array_function__")
@@ -141,7 +141,7 @@ class _Array(Subclassed):
         is_a_mixture = len(_stand_ins((args, kwargs))) > 1 and function is not np.broadcast_arrays
         if is_a_mixture and inspect.isfunction(python):  # whose steps bring them to terms, as np.stack's do
             return adapted(python, enters=True)(*args, **kwargs)
-        while args and args[-1] is np._NoValue:  # type: ignore[attr-defined]
+        while args and args[-1] is np._NoValue:
             args = args[:-1]
         return _on_held(function, args, kwargs)
 

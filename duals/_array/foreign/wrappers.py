@@ -9,6 +9,7 @@ from typing import Any
 
 # No protocol tells a wrapper from any other array. With each package goes the attribute for what is inside.
 _PACKAGES = {"xarray": "data", "pint": "magnitude", "duals": "_held"}
+_remembered: Callable[[Callable[[type], Any]], Callable[[type], Any]] = functools.lru_cache(1024)
 
 
 class Subclassed:
@@ -22,7 +23,7 @@ class Subclassed:
         raise NotImplementedError
 
 
-@functools.lru_cache(1024)
+@_remembered
 def _package(kind: type) -> str:
     if issubclass(kind, Subclassed):
         return "duals"
@@ -35,7 +36,7 @@ def is_wrapper(kind: type) -> bool:
 
 
 def has_wrapper(items: Iterable[Any]) -> bool:
-    return any(map(_package, map(type, items)))  # type: ignore[arg-type]
+    return any(map(_package, map(type, items)))
 
 
 def has_functions(kind: type) -> bool:
@@ -43,10 +44,10 @@ def has_functions(kind: type) -> bool:
     return is_wrapper(kind) and hasattr(kind, "__array_function__")
 
 
-@functools.lru_cache(1024)
+@_remembered
 def is_labelled(kind: type) -> bool:
     """Whether it is a wrapper that NumPy converts to its array with no complaint, as it does a DataArray."""
-    return _wraps_one(kind) and _package(kind) != "pint"
+    return _wraps_one(kind) and bool(_package(kind) != "pint")
 
 
 def _wraps_one(kind: type) -> bool:

@@ -5,7 +5,7 @@ import gc
 import types
 from typing import Any
 
-from duals._array.foreign.homes import is_packaged, is_users
+from duals._array.foreign.homes import ENTERED, is_packaged, is_users
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS
 from duals._core.codes import nested
@@ -19,8 +19,9 @@ _storing: set[int] = set()  # the code that has left our numbers in a package's 
 
 
 def unread_packages(call: BoundCall) -> set[str]:
-    """Those that count as the user's code, but in which `foresee` looks for no test of a type."""
-    return {module.partition(".")[0] for module, _ in _found(call) if is_users(module)}
+    """Those that may test the type of our numbers unseen, since neither `foresee` nor the gate reads them."""
+    packages = {module.partition(".")[0] for module, _ in _found(call)}
+    return packages - ENTERED
 
 
 def clean_up(call: BoundCall, notes: Notes) -> None:
@@ -47,7 +48,7 @@ def _found(call: BoundCall) -> list[tuple[str, Any]]:
         seen.add(id(x))
         named = x if issubclass(kind, types.FunctionType | type) else kind
         module = str(x.__name__ if kind is types.ModuleType else named.__module__)
-        if is_packaged(module):
+        if is_packaged(module) or module.partition(".")[0] == "pandas":  # whose isna knows only floats
             found.append((module, x))
         elif len(waiting) < _MOST_SEEN:
             waiting += _held_by(x, kind)[:_MOST_SEEN]

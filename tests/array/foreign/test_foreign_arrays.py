@@ -114,3 +114,37 @@ def test_jit_leaves_pandas_its_own_meanings(table):
     compiled = duals.jit(lambda k: (table["t"] * k).std())
     with pytest.warns(UserWarning, match="to_numpy"):
         assert compiled(2.0) == pytest.approx(np.std([2, 4, 8], ddof=1))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: pd.Series(x).groupby([0, 1, 0]).sum().to_numpy(),
+        lambda x: pd.Series(x).rolling(2).mean().to_numpy(),
+    ],
+)
+def test_an_error_that_only_our_numbers_cause_is_a_refusal(f):
+    with pytest.raises(duals.DerivativeLostError, match="cannot follow pandas"):
+        duals.jacobian(f)(X)
+
+
+def test_an_error_that_floats_cause_too_stays_as_it_is():
+    with pytest.raises(KeyError):
+        duals.jacobian(lambda x: pd.Series(x)["missing"])(X)
+
+
+def test_a_nan_that_pandas_does_not_know_is_found_out():
+    with pytest.raises(duals.DerivativeLostError, match="another value"):
+        duals.grad(lambda x: x[0] * (2 if pd.isna(x[1] * np.nan) else 3))(X)
+
+
+@pytest.mark.parametrize("dtype", [object, type(np.dtype(float))])
+def test_no_dtype_of_a_ufunc_drops_the_derivative(dtype):
+    np.testing.assert_array_equal(duals.jacobian(lambda x: x + np.add(x, 1, dtype=dtype))(X), 2 * np.eye(3))
+
+
+def test_flat_compares_entry_by_entry():
+    def f(x):
+        return float(x[0]) * x * (x.flat > 0.5) * (np.arange(3.0).flat != 1) * np.isfinite(x.flat)
+
+    np.testing.assert_allclose(duals.jacobian(f)(X), differences(f, X), atol=1e-9)
