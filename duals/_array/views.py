@@ -286,7 +286,7 @@ def strided(x: Handle, shape: Shape, strides: Shape) -> Any:
     if np.any(known[positions] != wanted):
         return None
     layout = as_strided(np.empty(1, parent.dtype), shape, strides)
-    steps = ((_Picking(cell, positions, layout), {}),)
+    steps: tuple[Step, ...] = ((_Picking(cell, positions, layout), {}),)
     return _unread(wrap(reshaped(cell.value, (cell.value.size,))), View(cell, steps, layout, False))
 
 
