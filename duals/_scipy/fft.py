@@ -71,7 +71,7 @@ def _c2r(x: Any, axes: Any, n: int, forward: bool, power: int) -> Any:
 
 def _packed(x: Any, axes: Any, _: bool, forward: bool, power: int) -> Any:
     """FFTPACK keeps a half spectrum as its first term, and then real and imaginary parts in turn."""
-    x = np.moveaxis(x, *axes, -1)
+    x = np.moveaxis(x, axes[0], -1)
     n, zero = x.shape[-1], np.zeros((*x.shape[:-1], 1), x.dtype)
     if forward:
         z = _r2c(x, [-1], True, power)
@@ -80,7 +80,7 @@ def _packed(x: Any, axes: Any, _: bool, forward: bool, power: int) -> Any:
     else:
         parts = np.concatenate([x[..., :1], zero, x[..., 1:], *[zero] * (1 - n % 2)], -1)
         y = _c2r(parts[..., ::2] + 1j * parts[..., 1::2], [-1], n, False, power)
-    return np.moveaxis(y, -1, *axes)
+    return np.moveaxis(y, -1, axes[0])
 
 
 # By kind and type, the entries of the input that count half. In the transposed type they are of the output.

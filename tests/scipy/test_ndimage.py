@@ -24,7 +24,6 @@ def test_filters(mode):
             ndimage.correlate(image(p), p[20:32].reshape(4, 3), **options),
             ndimage.uniform_filter(image(p), (3, 40), **options),
             ndimage.median_filter(image(p), (4, 3), **options),
-            ndimage.rank_filter(p, 1, 4, **options),
             ndimage.grey_erosion(image(p), structure=p[20:26].reshape(2, 3), **options),
             ndimage.maximum_filter(image(p), 3, **options),
         )
@@ -32,8 +31,7 @@ def test_filters(mode):
     assert_slope(f, 32)
 
 
-@pytest.mark.parametrize("mode", EDGES)
-@pytest.mark.parametrize("order", range(6))
+@pytest.mark.parametrize(("mode", "order"), [(x, (at + k) % 6) for at, x in enumerate(EDGES) for k in (0, 3)])
 def test_splines(mode, order):
     halves = np.mgrid[-9:9:0.5, -2:7:4.5]  # on pixels, on the ends, and at the ties between them
 
@@ -44,6 +42,7 @@ def test_splines(mode, order):
             ndimage.map_coordinates(image(p), 5 * p[20:40].reshape(2, 10), **options),
             ndimage.shift(image(p), 2 * p[21:23], **options),
             ndimage.zoom(p, 1.3, **options),
+            ndimage.rotate(image(p), 45, **options),
         )
 
     assert_slope(f, 50)

@@ -102,7 +102,11 @@ def _fourier_filter(x: Any, widths: Any, n: int, axis: int, out: Any, kind: int)
         raise refusal(named("scipy.ndimage._nd_image.fourier_filter"), "which has no rule for an ellipsoid")
     for width, frequency in zip(widths, _frequencies(x, n, axis), strict=True):
         cycles = width * frequency
-        x = x * (np.where(width < 0, 1, np.sinc(cycles)) if kind else np.exp(-2 * (np.pi * cycles) ** 2))
+        x = x * (
+            np.where(width > 0, np.sinc(cycles), frequency == 0)
+            if kind
+            else np.exp(-2 * (np.pi * cycles) ** 2)
+        )
     return x
 
 

@@ -1,17 +1,19 @@
 """Formulas for scipy.ndimage's B-splines: their coefficients, and their values between the pixels."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 import scipy.ndimage
 
 from duals._adapt.runtime.libraries import refusal
+from duals._array.dispatch import on_values
 from duals._array.functions.common import as_dtype, picked
 from duals._array.handle import as_value, wrap
 from duals._core.forms import hollow
 from duals._core.operations import Linear
-from duals._core.types import Value
+from duals._core.types import Shape, Value
 from duals._rules.structure import Shapes
 from duals._scipy.ndimage.outputs import fills
 from duals._scipy.ndimage.windows import extended, folded
@@ -64,9 +66,6 @@ def _taps(at: Any, size: int, order: int, mode: str) -> tuple[Any, Any]:
     if mode == "wrap" and size > 1:  # the two ends are one point
         turns = np.where(at < 0, np.ceil(at / (size - 1)) - 1, np.floor(at / (size - 1)))
         at = np.where((at < 0) | (at > size - 1), at - (size - 1) * turns, at)
-    elif not order and mode in ("reflect", "mirror"):  # a tie is rounded up after the reflection
-        is_near = (at >= 0) & (at - (2 * size - 2) * np.floor(at / max(2 * size - 2, 1)) < size)
-        at = np.where(is_near & (mode == "mirror"), at, folded(at, size, _BEYOND.get(mode, "reflect")))
     middle = at if order % 2 else at + 0.5
     cell = np.floor(middle)
     if order == 1:  # the last pixel has the slope from within
@@ -93,10 +92,32 @@ def _cut_off(y: Any, at: Any, size: int, mode: str, cval: Any) -> Any:
     return np.where((at < 0) | (at > size - 1), cval, y) if mode == "constant" else y
 
 
+def _sources(name: str, shape: Shape, out: Shape, code: int, where: Any, rest: Any) -> Any:
+    """The flat place of the pixel that the routine `name` takes at order 0, or -1 for `cval`.
+
+    Rounding decides between two pixels, or on an edge. So SciPy is asked, by an image of those places.
+    """
+
+    def nearest_pixels(*where: Any) -> Any:
+        places, found = np.arange(math.prod(shape)).reshape(shape), np.zeros(out, np.intp)
+        named(f"scipy.ndimage._nd_image.{name}")(places, *where, found, 0, code, -1, *rest)
+        return found
+
+    return on_values(nearest_pixels)(*where)
+
+
+def _copied(x: Any, sources: Any, cval: Any) -> Any:
+    return np.where(sources < 0, cval, picked(np.ravel(as_dtype(x, float)), sources))
+
+
 @fills(3, "zoom_shift")
 def _zoom_shift(
     x: Any, zoom: Any, shift: Any, out: Any, order: int, code: int, cval: Any, margin: int, by_edges: bool
 ) -> Any:
+    if not order:
+        return _copied(
+            x, _sources("zoom_shift", x.shape, out.shape, code, (zoom, shift), (0, by_edges)), cval
+        )
     shape, x = x.shape, _framed(x, mode := _MODES[code], cval)
     for axis, size in enumerate(shape):
         at = np.arange(float(out.shape[axis])) + (0 if shift is None else shift[axis])
@@ -125,7 +146,13 @@ def _geometric_transform(
 ) -> Any:
     if mapping is not None:
         raise refusal(named("scipy.ndimage._nd_image.geometric_transform"), "which calls your mapping")
-    shape, x = x.shape, _framed(x, mode := _MODES[code], cval)
+    shape, where = x.shape, (None, coordinates, matrix, offset)
+    sources = functools.partial(
+        _sources, "geometric_transform", shape, out.shape, code, where, (0, None, None)
+    )
+    if not order:
+        return _copied(x, sources(), cval)
+    x = _framed(x, mode := _MODES[code], cval)
     if coordinates is None:
         grid = np.indices(out.shape, float, sparse=True)
         coordinates = [
@@ -139,6 +166,8 @@ def _geometric_transform(
     y = picked(np.ravel(x), flat)
     for _places, weights in reversed(taps):
         y = np.sum(y * weights, -1 - out.ndim)
+    if mode == "constant" and type(matrix) is type(offset) is np.ndarray:  # a fixed map may land on an edge
+        return np.where(sources() < 0, cval, y)
     for at, size in zip(points, shape, strict=True):
         y = _cut_off(y, at, size, mode, cval)
     return y

@@ -49,7 +49,8 @@ WORKS = {
     "maximum_filter": (lambda p: nd.maximum_filter(blob(p), 3), BLOB),
     "minimum_filter": (lambda p: nd.minimum_filter(blob(p), footprint=CROSS), BLOB),
     "median_filter": (lambda p: nd.median_filter(blob(p), 3), BLOB),
-    "percentile_filter": (lambda p: nd.percentile_filter(blob(p).ravel(), 30, 5), BLOB),
+    # Along a single axis, SciPy 1.15.0 writes outside its own memory.
+    "percentile_filter": Case(lambda p: nd.percentile_filter(blob(p).ravel(), 30, 5), BLOB, since="1.16"),
     "grey_dilation": (lambda w: nd.grey_dilation(IMAGE, structure=w.reshape(2, 3) ** 2), WEIGHTS),
     "grey_opening": (lambda p: nd.grey_opening(blob(p), (2, 3)), BLOB),
     "fourier_gaussian": (lambda p: nd.fourier_gaussian(blob(p), p[2]), BLOB),
@@ -62,6 +63,7 @@ WORKS = {
         BLOB,
     ),
     "shift": (lambda p: nd.shift(blob(p), (0.4, -0.7), order=2, mode="grid-constant"), BLOB),
+    "shift: to the nearest pixel": (lambda p: nd.shift(blob(p), (p[0], -0.5), order=0), BLOB),
     "shift: from zero": (lambda p: nd.shift(IMAGE, p, order=5, mode="grid-wrap"), [0.0, 0.0]),
     "zoom": (lambda p: nd.zoom(blob(p), 1.5, mode="nearest", grid_mode=True), BLOB),
     "rotate": (lambda p: nd.rotate(IMAGE, p[0], mode="mirror"), [23.0]),

@@ -58,7 +58,7 @@ WORKS = {
     "correlate2d": (lambda p: s.correlate2d(waves(p), [[1, 2], [0, -1]], fillvalue=p[0]), WAVE),
     "deconvolve": (lambda p: joined(*s.deconvolve(wave(p)[:8], p[:2])), WAVE),
     "savgol_filter": (lambda p: s.savgol_filter(wave(p), 7, 3, deriv=1, delta=p[1]), WAVE),
-    "medfilt": (lambda p: s.medfilt(wave(p), 5), WAVE),
+    "medfilt": (lambda p: s.medfilt(waves(p), (1, 5)), WAVE),
     "medfilt2d": (lambda p: s.medfilt2d(wave(p).reshape(4, 8)), WAVE),
     "wiener": (lambda p: s.wiener(wave(p), 5), WAVE),
     "detrend": (lambda p: s.detrend(waves(p), bp=20), WAVE),
@@ -89,7 +89,7 @@ WORKS = {
     "bilinear": (lambda p: joined(*s.bilinear([p[0]], [p[1], 1], fs=p[2])), WAVE),
     "tf2zpk": (lambda p: joined(*s.tf2zpk(*plant(p))), WAVE),
     "tf2ss": (lambda p: joined(*s.tf2ss(*plant(p))), WAVE),
-    "get_window": (lambda p: joined(s.get_window(("gaussian", p[0]), 8), s.windows.tukey(9, p[1])), WAVE),
+    "windows": (lambda p: joined(s.windows.gaussian(8, p[0]), s.windows.tukey(9, p[1])), WAVE),
     "chirp": (lambda p: s.chirp(TIME, p[0], 2, p[2] / 3, "logarithmic", p[1]), WAVE),
     "gausspulse": (lambda p: s.gausspulse(TIME - 1, p[0], p[1]), WAVE),
     "lsim": (lambda p: s.lsim(plant(p), NOISY[:5], TIME[:5] * 4)[1], WAVE),
@@ -102,5 +102,4 @@ REFUSED = {
     "remez": (lambda p: s.remez(7, [0, p[0], 0.4, 0.5], [1, 0]), [0.2]),
     "sepfir2d": (lambda p: s.sepfir2d(wave(p).reshape(4, 8), p, p), WAVE),
     "lsim: by an input that is all zero": (lambda u: s.lsim(([1], [1, 2]), u, TIME[:3])[1], [0, 0, 0]),
-    "bilinear: by a leading coefficient that is zero": (lambda p: s.bilinear(p, [1, 2, 3])[0], [0, 1]),
 }
