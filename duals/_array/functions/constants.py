@@ -18,7 +18,7 @@ from duals._core.wrapper import Function
 from duals._rules.constant import opaque
 
 # `jit` knows these, and compiles them.
-SEARCHES = {side: functools.partial(np.searchsorted, side=side) for side in ("left", "right")}  # type: ignore[call-overload]
+SEARCHES = {side: functools.partial(np.searchsorted, side=side) for side in ("left", "right")}
 
 _function: Any
 for _function in (
