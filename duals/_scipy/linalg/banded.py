@@ -3,6 +3,7 @@
 Row ``upper + i − j`` and column j of the `bands` hold the matrix's entry (i, j), as in LAPACK.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from duals._adapt.runtime.libraries import refusal
 from duals._array.functions.common import conjugated, inexact
 from duals._array.handle import as_value, wrap
 from duals._core.types import Value
-from duals._scipy.linalg.common import Plain, by_name, each, from_result, order_of, polished, valued
+from duals._scipy.linalg.common import Plain, each, from_result, order_of, polished, valued
 from duals._scipy.rules import formula
 from duals._solvers.bands import eliminated
 from duals._solvers.callbacks import Values
@@ -63,9 +64,10 @@ def solved(bands: Any, upper: int, b: Any) -> Any:
     return wrap(sparse_solve(as_value(b.T), as_value(bands), system=_Bands(upper))).T
 
 
-@by_name("solve_banded", ab=2, b=2)
-def solve_banded(l_and_u: Any, ab: Any, b: Any, **_: Any) -> Any:
-    return solved(ab, int(l_and_u[1]), b)
+@formula("scipy.linalg.solve_banded")
+def solve_banded(l_and_u: Any, ab: Any, b: Any, *_: Any, **__: Any) -> Any:
+    arrays = {"bands": inexact(ab), "b": inexact(b)}
+    return each(functools.partial(solved, upper=int(l_and_u[1])), arrays, {"bands": 2, "b": 2})
 
 
 def _lower_bands(bands: Any, lower: bool) -> Any:

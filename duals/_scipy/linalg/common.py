@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.promotable import call
-from duals._adapt.substitutes.faithful import faithful, revalued
+from duals._adapt.substitutes.faithful import revalued
 from duals._array.dispatch import on_values
 from duals._array.functions.common import conjugated, inexact
 from duals._array.functions.linalg.eigen import hermitian_from
@@ -43,38 +43,29 @@ class Plain:
         return on_values(run)(**self.arguments | changes)
 
 
-def by_name(name: str, **ranks: int) -> Callable[[F], F]:
-    """A `formula` that is given all arguments by name, since their places differ among versions.
+def from_result(name: str, **ranks: int) -> Callable[[F], F]:
+    """A rule that starts from SciPy's result. It gets the `Plain` call, and then all arguments by name.
 
     Those with `ranks` come as float arrays of at most so many axes: a batch is taken one problem at a time.
     """
-    return functools.partial(_register, name, ranks, True)  # type: ignore[return-value]
 
+    def register(function: F) -> F:
+        def composite(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            bound = _signature(original).bind(*args, **kwargs)
+            bound.apply_defaults()
+            given = {key: x for key, x in bound.arguments.items() if not key.startswith("overwrite")}
+            arrays = {key: inexact(given[key]) for key in ranks if given[key] is not None}
+            if not all(x.size for x in arrays.values() if x.ndim > 1):
+                return Plain(original, given | arrays)()
+            return each(lambda **x: function(Plain(original, given | x), **given | x), arrays, ranks)
 
-def from_result(name: str, **ranks: int) -> Callable[[F], F]:
-    """As `by_name`, for a rule that starts from SciPy's result. It gets the `Plain` call first."""
-    return functools.partial(_register, name, ranks, False)  # type: ignore[return-value]
+        @replacement(f"scipy.linalg.{name}")
+        def rule(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            return call(functools.partial(composite, original), args, kwargs, views=False)
 
+        return function
 
-def _register(name: str, ranks: dict[str, int], is_formula: bool, function: Function) -> Function:
-    def single(original: Function, arguments: dict[str, Any]) -> Any:
-        return function(**arguments) if is_formula else function(Plain(original, arguments), **arguments)
-
-    def composite(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        bound = _signature(original).bind(*args, **kwargs)
-        bound.apply_defaults()
-        given = {key: x for key, x in bound.arguments.items() if not key.startswith("overwrite")}
-        arrays = {key: inexact(given[key]) for key in ranks if given[key] is not None}
-        if not is_formula and not all(x.size for x in arrays.values() if x.ndim > 1):
-            return Plain(original, given | arrays)()
-        return each(lambda **parts: single(original, given | parts), arrays, ranks)
-
-    @replacement(f"scipy.linalg.{name}")
-    def rule(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        run = functools.partial(composite, original)
-        return call(faithful(original, run) if is_formula else run, args, kwargs, views=False)
-
-    return function
+    return register
 
 
 def each(function: Function, arrays: dict[str, Any], ranks: dict[str, int]) -> Any:
@@ -123,6 +114,14 @@ def holds(test: Function, *arrays: Any) -> bool:
 def require(test: Function, *arrays: Any, otherwise: str) -> None:
     if not holds(test, *arrays):
         raise SingularPointError(otherwise)
+
+
+def digits_lost(a: Any) -> Any:
+    """The share of its digits that solving with the plain `a` costs, once rows and columns are scaled."""
+    precision = np.finfo(a.dtype)
+    for axis in (-2, -1):
+        a = a / np.maximum(abs(a).max(axis, keepdims=True), precision.tiny)
+    return -np.log(np.max(np.linalg.cond(a))) / np.log(precision.eps)
 
 
 def matrix(a: Any) -> Any:

@@ -17,6 +17,7 @@ from duals._scipy.linalg import banded
 from duals._scipy.linalg.common import (
     Plain,
     adjoint,
+    digits_lost,
     from_result,
     hermitian,
     holds,
@@ -134,13 +135,8 @@ def _matched(wanted: Any, w: Any, v: Any) -> Any:
     return in_order(np.nan_to_num(wanted), np.nan_to_num(w), v.copy())
 
 
-def _are_regular(jacobians: Any) -> Any:
-    """By a measure that ignores the units of the rows and columns."""
-    for axis in (-2, -1):
-        jacobians = jacobians / np.maximum(
-            abs(jacobians).max(axis, keepdims=True), np.finfo(jacobians.dtype).tiny
-        )
-    return np.all(np.linalg.cond(jacobians) < np.finfo(jacobians.dtype).eps ** -0.45)
+def _are_regular(a: Any) -> Any:
+    return digits_lost(a) < 0.45
 
 
 def _finite_values(a: Any, b: Any, w: Any, v: Any) -> Any:

@@ -17,7 +17,17 @@ from duals._core.wrapper import Function
 from duals._loops.loop import ZERO, looped
 from duals._rules.constant import opaque
 from duals._rules.products import matmul
-from duals._scipy.linalg.common import Plain, from_result, holds, matrix, order_of, polished, require, valued
+from duals._scipy.linalg.common import (
+    Plain,
+    digits_lost,
+    from_result,
+    holds,
+    matrix,
+    order_of,
+    polished,
+    require,
+    valued,
+)
 from duals._scipy.linalg.equations import OnMatrices, by_schur, sylvester
 from duals._scipy.parts import fixed
 from duals._scipy.rules import formula, replacement
@@ -110,10 +120,7 @@ def _plain_log(a: Value) -> Value:
 
 
 def _is_regular(a: Any) -> Any:
-    """By a measure that ignores the units of the rows and columns."""
-    for axis in (0, 1):
-        a = a / np.maximum(abs(a).max(axis, keepdims=True), np.finfo(a.dtype).tiny)
-    return np.linalg.matrix_rank(a) == len(a)
+    return digits_lost(a) < 0.97
 
 
 def _logarithm(a: Any, log: Any = None) -> Any:
