@@ -9,7 +9,8 @@ from typing import Any
 _LIBRARIES = frozenset(
     {"duals", "numpy", "scipy", "pandas", "matplotlib", "sklearn", "sympy", "mpmath", "numba", "llvmlite"}
     | {"jax", "jaxlib", "torch", "autograd", "casadi", "xarray", "h5py", "astropy", "statsmodels", "tqdm"}
-    | {"pytest", "_pytest", "hypothesis", "IPython", "_hashlib", "_struct", "zlib", "dask"}
+    | {"pytest", "_pytest", "hypothesis", "IPython", "_hashlib", "_struct", "zlib"}
+    | {"dask", "narwhals", "threadpoolctl"}  # which the others ask about their arguments and their threads
 )
 
 # Those of them that are rewritten too, for a call that can reach our numbers.
