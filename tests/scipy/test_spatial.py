@@ -53,6 +53,12 @@ def test_a_matern_kernel_keeps_its_curvature_at_zero(metric, options, form):
     np.testing.assert_allclose(duals.hessian(kernel)(POINTS[0]), -form)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_distance_matrix_with_its_diagonal():
+    f = lambda x: np.sum(spatial.distance_matrix(x[:, None], x[:, None]) ** 2)  # noqa: E731
+    np.testing.assert_allclose(duals.hessian(f)(np.array(TURN)), 12 * np.eye(3) - 4)
+
+
 def test_a_weight_of_zero_has_a_slope():
     slope = duals.grad(lambda w: distance.pdist([[0, 0], [3, 4]], w=w)[0])(np.array([1.0, 0.0]))
     np.testing.assert_allclose(slope, [9 / 6, 16 / 6])

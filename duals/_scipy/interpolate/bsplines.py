@@ -76,7 +76,8 @@ def _collocation(x: Any, t: Any, k: int, bands: Any, offset: int = 0) -> Any:
 def _gbsv(original: Function, kl: int, ku: int, ab: Any, b: Any, *_: Any, **__: Any) -> Any:
     lu, pivots, x, info = expected = outcome(original, (kl, ku, ab, b), {}, [])
     if info:
-        return decline(original, "which has found its matrix singular", ab, b) or expected
+        decline(original, "which has found its matrix singular", ab, b)
+        return expected
 
     def factors(ab: Any) -> Any:
         return original(kl, ku, ab, np.zeros(ab.shape[1]))[:2]

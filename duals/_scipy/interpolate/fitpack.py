@@ -107,8 +107,8 @@ def _at_points(tx: Any, ty: Any, c: Any, kx: int, ky: int, dx: int, dy: int, x: 
     return product(factors, (len(ty) - ky - 1, 1)).times(doubles(c)), 0
 
 
-formula(*names("bispev"))(lambda *args: _on_a_grid(*args[:5], 0, 0, *args[5:]))
-formula(*names("bispeu"))(lambda *args: _at_points(*args[:5], 0, 0, *args[5:]))
+formula(*names("bispev"))(lambda tx, ty, c, kx, ky, x, y: _on_a_grid(tx, ty, c, kx, ky, 0, 0, x, y))
+formula(*names("bispeu"))(lambda tx, ty, c, kx, ky, x, y: _at_points(tx, ty, c, kx, ky, 0, 0, x, y))
 
 
 @formula(*names("dblint"))

@@ -111,6 +111,7 @@ def _with_out(pairs: Function, original: Function, /, *args: Any, out: Any = Non
     return out
 
 
+_metric: Function
 for _prefix, _pairs, _place in (("cdist", _across, 2), ("pdist", _within, 1)):
     for _metric in (_sqeuclidean, _euclidean, _cityblock, _chebyshev, minkowski, _braycurtis, _canberra):
         replacement(f"scipy.spatial._distance_pybind.{_prefix}_{_metric.__name__.lstrip('_')}")(

@@ -90,5 +90,8 @@ def _power(home: str, exp: str, log: str, original: Function, x: Any, n: Any) ->
     return _in_python(home, exp, n * _in_python(home, log, x))
 
 
-for _home, *_maps in ((_ROTATION, "from_rotvec", "as_rotvec"), (_RIGID, "from_exp_coords", "as_exp_coords")):
-    replacement(f"{_home}_cy.pow", f"{_home}_xp.pow")(functools.partial(_power, _home, *_maps))
+for _home, _exp, _log in (
+    (_ROTATION, "from_rotvec", "as_rotvec"),
+    (_RIGID, "from_exp_coords", "as_exp_coords"),
+):
+    replacement(f"{_home}_cy.pow", f"{_home}_xp.pow")(functools.partial(_power, _home, _exp, _log))

@@ -39,7 +39,6 @@ WORKS = {
     "distance.squareform": (lambda x: distance.squareform(x**2), OTHERS),
     "distance.euclidean: and the other metrics of two vectors": (between_two, OTHERS),
     "distance.directed_hausdorff": (lambda x: distance.directed_hausdorff(pairs(x), POINTS)[0], OTHERS),
-    "distance_matrix": (lambda x: spatial.distance_matrix(pairs(x), POINTS), OTHERS),
     "KDTree.query: by the query": (lambda x: TREE.query(pairs(x))[0], OTHERS),
     "cKDTree.query: by the data": (lambda x: spatial.cKDTree(pairs(x)).query(POINTS, k=2)[0], OTHERS),
     "Delaunay.find_simplex": (lambda x: x * MESH.find_simplex(x) + x**2, [0.5, 0.3]),
