@@ -225,7 +225,7 @@ CASES = {
     "betainc": (_beta, _SHAPES, [0.5, 2, 90], _UNIT),
     "betaincc": (_beta_above, [0.4, 3000], [12, 4000], [0.003, 0.42, 0.995]),
     "stdtr": (_student, [0.5, 4.5, 60, 2000, 1e9], [-30, -2.5, 1e-8, 0.7, 6]),
-    "fdtr": (_fisher, [1, 12], [3, 40], _POINTS),
+    "fdtr": (_fisher, [1, 12], [3, 1e3], _POINTS),
     "fdtrc": (lambda m, n, x: 1 - _fisher(m, n, x), [5], [3, 40], [0.7, 1e9]),
     "gdtr": (lambda rate, a, x: _gamma(a, rate * x), [0.7], _TWO, _POINTS),
     "gdtrc": (lambda rate, a, x: _gamma_above(a, rate * x), [0.7], _TWO, _POINTS),

@@ -14,7 +14,15 @@ from duals._core.operations import Rule
 from duals._core.types import Value
 from duals._rules.ladders import horner, replaced
 from duals._scipy.special import jets
-from duals._scipy.special.expansions import Family, Orders, by_jets, fraction, piecewise, series
+from duals._scipy.special.expansions import (
+    Family,
+    Orders,
+    OutOfReachError,
+    by_jets,
+    fraction,
+    piecewise,
+    series,
+)
 from duals._scipy.special.gamma import zeta_drop
 from duals._scipy.special.jets import gammaln, growth, log, power, select, value
 
@@ -58,11 +66,15 @@ def _gammainc(a: Value, x: Value) -> Value:
     )
 
 
+def _stirlings_rest(x: Value) -> Value:
+    """Of log Γ(x), for x ≥ 20."""
+    return horner([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188], 1 / (x * x)) / x
+
+
 def gamma_height(a: Value, x: Value) -> Value:
     """The density for x ≥ 1. For a large a, its logarithm cancels in all but Stirling's form."""
     large, gap = np.maximum(a, 20), (x - a) / a
-    rest = horner([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188], 1 / (large * large)) / large
-    loss = a * (gap - np.where(gap < -0.5, np.log(x / a), np.log1p(gap))) + rest
+    loss = a * (gap - np.where(gap < -0.5, np.log(x / a), np.log1p(gap))) + _stirlings_rest(large)
     stirling = np.exp(np.log(np.sqrt(large / (2 * math.pi)) / x) - loss)
     plain = np.exp((a - 1) * np.log(x) - x - special.gammaln(a))
     return np.where(x == np.inf, 0.0, np.where(a < 20, plain, stirling))[()]
@@ -91,7 +103,12 @@ def _log_choices(a: Value, b: Value) -> Value:
 
     by_small = jets.composed(top.__getitem__, large + small) - jets.composed(top.__getitem__, large)
     total = jets.change(by_small + jets.composed(rise, large) - gammaln(small + 1))
-    return total + (np.log(1 / value(a) + 1 / value(b)) - special.betaln(value(a), value(b)))
+    # SciPy's betaln subtracts two large logarithms.
+    stirling = (start - 0.5) * np.log1p(step / start) + step * (np.log(start + step) - 1)
+    stirling = stirling + (_stirlings_rest(start + step) - _stirlings_rest(start))
+    return total + (
+        np.where(start < 20, top[0] - special.gammaln(start), stirling) - special.gammaln(step + 1)
+    )
 
 
 def _logarithms(x: Value, y: Value) -> tuple[Value, Value]:
@@ -122,7 +139,7 @@ def _lower_beta(a: Value, b: Value, x: Value, y: Value) -> Value:
     a, b, x, y = map(value, (a, b, x, y))
     known = piecewise(
         (a, b, x, y),
-        (x < 0.999, lambda a, b, x, y: special.betainc(a, b, x)),
+        ((x < 0.5) | ((x < 0.999) & (a < 30)), lambda a, b, x, y: special.betainc(a, b, x)),
         (True, lambda a, b, x, y: special.betaincc(b, a, y)),  # which is slower
     )
     return _scaled(shape, known)
@@ -131,6 +148,10 @@ def _lower_beta(a: Value, b: Value, x: Value, y: Value) -> Value:
 def _betainc(a: Value, b: Value, x: Value, y: Value) -> Value:
     """With y = 1 - x, which the caller may know better."""
     first, second, least = value(a), value(b), np.minimum(value(x), value(y))
+    if any(
+        jets.degree(own) and np.any((other > 0) & (other < 1e-9)) for own, other in ((a, second), (b, first))
+    ):
+        raise OutOfReachError("the other shape is too small")
     return piecewise(
         (a, b, x, y),
         ((first <= 0) | (second <= 0) | (least < 0), np.nan),
@@ -144,7 +165,9 @@ def _over_beta(a: Value, b: Value, x: Value, y: Value, p: Value, q: Value) -> Va
     """xᵖ y^q / B(a, b), by logarithms only where the beta function leaves the range of floats."""
     scale, (log_x, log_y) = _log_choices(a, b), _logarithms(x, y)
     is_large, inner = value(scale) > 30, (value(x) > 0) & (value(y) > 0)
-    by_power = power(x, p) * power(y, q) * jets.exp(select(is_large, 0.0, scale))
+    by_power = jets.exp(select(is_large, 0.0, scale))
+    for base, exponent, logarithm in ((x, p, log_x), (y, q, log_y)):  # a base near 1 has been rounded
+        by_power = by_power * select(value(base) < 0.5, power(base, exponent), jets.exp(exponent * logarithm))
     return select(is_large & inner, jets.exp(p * log_x + q * log_y + scale), by_power) * (a * (b / (a + b)))
 
 
@@ -152,6 +175,13 @@ def _parts(odds: Value) -> tuple[Value, Value]:
     """x and 1 - x, for these odds x / (1 - x)."""
     y = 1 / (1 + odds)
     return select(value(odds) < 1, odds * y, 1 - y), y
+
+
+def _odds(a: Value, b: Value, odds: Value) -> Value:
+    """F's odds vary with its shapes, which for a large one all but cancels this derivative."""
+    if any(jets.degree(shape) and np.any(value(shape) > 1e9) for shape in (a, b)):
+        raise OutOfReachError("it has too many degrees of freedom")
+    return _betainc(a, b, *_parts(odds))
 
 
 def _odds_density(a: Value, b: Value, odds: Value) -> Value:
@@ -205,7 +235,7 @@ BETA = _distribution(
     lambda a, b, x: _betainc(a, b, x, 1 - x),
     lambda a, b, x: _over_beta(a, b, x, 1 - x, a - 1, b - 1),
 )
-ODDS = _distribution("fdtr", 3, lambda a, b, odds: _betainc(a, b, *_parts(odds)), _odds_density)
+ODDS = _distribution("fdtr", 3, _odds, _odds_density)
 _STUDENT = _distribution("stdtr", 2, _student, _student_density)
 
 

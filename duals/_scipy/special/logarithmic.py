@@ -14,7 +14,7 @@ from duals._rules.ladders import ladder, quotient_derivative
 from duals._rules.piecewise import remainder
 from duals._rules.powers import free_power, square
 from duals._rules.structure import real, where
-from duals._rules.trigonometric import direction_cosine, hypot, sin
+from duals._rules.trigonometric import direction_cosine, sin
 from duals._scipy.special.formulas import constant, formulas, inverse, named
 
 _ABOVE_MINUS_ONE = (-1.0, math.inf)

@@ -159,13 +159,13 @@ def _moments(prefix: str, raw: Rule) -> dict[str, Rule]:
     def standard(k: int, *parameters: Value) -> Value:
         return central(k, *parameters) / fixed_power(central(2, *parameters), k / 2)
 
-    kinds = {
-        "mean": (raw, 1),
-        "variance": (central, 2),
-        "skewness": (standard, 3),
-        "kurtosis_excess": (standard, 4),
+    kinds: dict[str, Rule] = {
+        "mean": raw,
+        "variance": central,
+        "skewness": standard,
+        "kurtosis_excess": standard,
     }
-    return formulas(**{f"{prefix}_{name}": functools.partial(*kind) for name, kind in kinds.items()})
+    return formulas(**{f"{prefix}_{x}": functools.partial(kinds[x], k) for k, x in enumerate(kinds, 1)})
 
 
 RULES: dict[str, Rule] = {

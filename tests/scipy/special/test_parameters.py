@@ -140,6 +140,9 @@ def test_a_parameter_out_of_its_domain_has_no_slope():
         (lambda a: special.eval_gegenbauer(2.5, a, 0.3), 2.0, "whole number"),
         (lambda n: special.eval_legendre(n, 0.3), 2.0, "only in argument 2"),
         (lambda y: special.elliprc(1, y), -1.0, "principal value"),
+        (lambda a: special.betainc(a, 1e-12, 0.5), 2.0, "too small"),
+        (lambda n: special.fdtr(3, n, 0.5), 1e12, "degrees of freedom"),
+        (lambda df: special.nctdtr(df, 1, 0.5), 1e12, "too large"),
         (lambda nc: special.chndtr(1e8, 2, nc), 1e8, "too long"),
     ],
 )
