@@ -225,9 +225,9 @@ def test_mpmath_is_refused():
 
 @pytest.mark.parametrize("f", [distance.squareform, lambda x: ndimage.correlate1d(x, [1, 2, 1])])
 def test_no_object_array_reaches_scipys_c(f):
-    for call in (duals.jacobian(f), lambda x: f(duals.Dual(x, x))):
-        with pytest.raises(duals.DerivativeLostError):
-            call(X)
+    with pytest.raises(duals.DerivativeLostError):
+        f(duals.Dual(X, X))
+    np.testing.assert_allclose(duals.jacobian(f)(X) @ X, f(X))
     np.testing.assert_array_equal(duals.jit(lambda x: f(2 * x))(X), f(2 * X))
 
 
