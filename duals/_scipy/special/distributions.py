@@ -97,17 +97,14 @@ stdtr = Elementwise(
     special.stdtr, STUDENT.partials[0], lambda y, df, t: _student_density(df, t), domain=(POSITIVE, REALS)
 )
 _betaincc = Elementwise(special.betaincc, *negated(*_BETA))
-_fdtr = Elementwise(special.fdtr, *_FISHER)
 
-_gammaincinv = inverse("gammaincinv", gammainc, "ax", "ap")
-_gammainccinv = inverse("gammainccinv", gammaincc, "ax", "ap")
-_betaincinv = inverse("betaincinv", betainc, "abx", "abp")
-_betainccinv = inverse("betainccinv", _betaincc, "abx", "abp")
-# As pdtr, but for a count that is not rounded.
-_smooth_pdtr = Elementwise(
-    special.pdtr, *(lambda y, k, x, partial=partial: -partial(y, k + 1.0, x) for partial in _GAMMA)
-)
-_pdtrik = inverse("pdtrik", _smooth_pdtr, "kx", "px")
+_gammaincinv = inverse("gammaincinv", gammainc.partials, "ax", "ap")
+_gammainccinv = inverse("gammainccinv", gammaincc.partials, "ax", "ap")
+_betaincinv = inverse("betaincinv", betainc.partials, "abx", "abp")
+_betainccinv = inverse("betainccinv", _betaincc.partials, "abx", "abp")
+# Those of pdtr, but for a count that is not rounded.
+_SMOOTH = [lambda y, k, x, partial=partial: -partial(y, k + 1.0, x) for partial in _GAMMA]
+_pdtrik = inverse("pdtrik", _SMOOTH, "kx", "px")
 
 
 def _binomial(tail: Elementwise, k: Value, n: Value, p: Value) -> Value:
@@ -123,16 +120,16 @@ def _negative_binomial_mass(k: Value, n: Value, p: Value) -> Value:
 
 RULES: dict[str, Rule] = {
     "betaincc": _betaincc,
-    "fdtr": _fdtr,
+    "fdtr": Elementwise(special.fdtr, *_FISHER),
     "fdtrc": Elementwise(special.fdtrc, *negated(*_FISHER)),
     "gammaincinv": _gammaincinv,
     "gammainccinv": _gammainccinv,
     "betaincinv": _betaincinv,
     "betainccinv": _betainccinv,
-    "chdtri": inverse("chdtri", chdtrc, "vx", "vp"),
-    "stdtrit": inverse("stdtrit", stdtr, "vt", "vp"),
-    "fdtri": inverse("fdtri", _fdtr, "mnx", "mnp"),
-    "_beta_ppf": inverse("_beta_ppf", betainc, "abx", "pab"),
+    "chdtri": inverse("chdtri", chdtrc.partials, "vx", "vp"),
+    "stdtrit": inverse("stdtrit", stdtr.partials, "vt", "vp"),
+    "fdtri": inverse("fdtri", _FISHER, "mnx", "mnp"),
+    "_beta_ppf": inverse("_beta_ppf", betainc.partials, "abx", "pab"),
     **{name: constant(name) for name in ("_binom_ppf", "_binom_isf", "_nbinom_ppf", "_nbinom_isf")},
     # The public ufuncs round their counts, and Boost's do not.
     **formulas(

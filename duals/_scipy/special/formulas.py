@@ -1,6 +1,7 @@
 """Rules for a ufunc that is a formula in other operations, or the inverse of one."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -53,10 +54,10 @@ def formulas(**by_name: Rule) -> dict[str, Rule]:
     return {name: like(named(name), formula) for name, formula in by_name.items()}
 
 
-def inverse(name: str, forward: Elementwise, operands: str, own: str) -> Elementwise:
-    """The ufunc that solves p = forward(...) for one operand, by the implicit function theorem.
+def inverse(name: str, slopes: Sequence[Rule], operands: str, own: str) -> Elementwise:
+    """The ufunc that solves p = f(...) for one operand, by the implicit function theorem.
 
-    The `operands` of `forward` and the ufunc's `own` are named by a letter each.
+    `slopes` are the partials of f. Its `operands` and the ufunc's `own` are named by a letter each.
     """
     (unknown,) = set(operands) - set(own)
 
@@ -64,7 +65,7 @@ def inverse(name: str, forward: Elementwise, operands: str, own: str) -> Element
         given = {unknown: y, **dict(zip(own, values, strict=True))}
 
         def slope(by: str) -> Value:
-            return forward.partials[operands.index(by)](given["p"], *(given[x] for x in operands))
+            return slopes[operands.index(by)](given["p"], *(given[x] for x in operands))
 
         # At an end of the support both slopes may vanish, and the end stays where it is.
         return 1.0 / slope(unknown) if letter == "p" else -chain(slope(letter), 1.0 / slope(unknown))

@@ -154,8 +154,8 @@ def _cospi(x: Value) -> Value:
 RULES: dict[str, Rule] = {
     "_lambertw": lambertw,
     "wrightomega": Elementwise(special.wrightomega, lambda y, z: where(isinf(y), 1.0, y / (1.0 + y))),
-    "inv_boxcox": inverse("inv_boxcox", boxcox, "xl", "pl"),
-    "inv_boxcox1p": inverse("inv_boxcox1p", boxcox1p, "xl", "pl"),
+    "inv_boxcox": inverse("inv_boxcox", boxcox.partials, "xl", "pl"),
+    "inv_boxcox1p": inverse("inv_boxcox1p", boxcox1p.partials, "xl", "pl"),
     "_log1pmx": Elementwise(named("_log1pmx"), lambda y, x: -x / (1.0 + x)),
     "_log1mexp": Elementwise(named("_log1mexp"), lambda y, x: -1.0 / expm1(-x)),
     "round": constant("round"),

@@ -99,8 +99,7 @@ _BETAS = _mixture(
 _BY_DF, _BY_NC, _BY_X = halved(*_GAMMAS.partials)
 _CHI = [lambda y, x, df, nc, p=p: p(y, df, nc, x) for p in (_BY_X, _BY_DF, _BY_NC)]
 _FISHER = by_variance_ratio(*_BETAS.partials)
-_chndtr, _ncx2_sf = Elementwise(special.chndtr, *_CHI), Elementwise(named("_ncx2_sf"), *negated(*_CHI))
-_ncfdtr, _ncfdtrc = Elementwise(special.ncfdtr, *_FISHER), Elementwise(special.ncfdtr, *negated(*_FISHER))
+_ncfdtr = Elementwise(special.ncfdtr, *_FISHER)
 
 
 def _fisher_moment(k: int, m: Value, n: Value, nc: Value) -> Value:
@@ -139,7 +138,7 @@ def _student(df: Value, nc: Value, t: Value) -> Value:
 
 
 _STUDENT = Family("nctdtr", 3, by_jets(_student)).partials
-_nctdtr, _nctdtrc = Elementwise(special.nctdtr, *_STUDENT), Elementwise(special.nctdtr, *negated(*_STUDENT))
+_nctdtr = Elementwise(special.nctdtr, *_STUDENT)
 
 
 def _student_moment(k: int, df: Value, nc: Value) -> Value:
@@ -169,18 +168,18 @@ def _moments(prefix: str, raw: Rule) -> dict[str, Rule]:
 
 
 RULES: dict[str, Rule] = {
-    "chndtr": _chndtr,
+    "chndtr": Elementwise(special.chndtr, *_CHI),
     "_ncx2_cdf": Elementwise(named("_ncx2_cdf"), *_CHI),
-    "_ncx2_sf": _ncx2_sf,
-    **{name: inverse(name, _chndtr, "xvc", "pvc") for name in ("chndtrix", "_ncx2_ppf")},
-    "_ncx2_isf": inverse("_ncx2_isf", _ncx2_sf, "xvc", "pvc"),
+    "_ncx2_sf": Elementwise(named("_ncx2_sf"), *negated(*_CHI)),
+    **{name: inverse(name, _CHI, "xvc", "pvc") for name in ("chndtrix", "_ncx2_ppf")},
+    "_ncx2_isf": inverse("_ncx2_isf", negated(*_CHI), "xvc", "pvc"),
     "ncfdtr": _ncfdtr,
-    "ncfdtri": inverse("ncfdtri", _ncfdtr, "mncx", "mncp"),
-    "_ncf_isf": inverse("_ncf_isf", _ncfdtrc, "mncx", "pmnc"),
+    "ncfdtri": inverse("ncfdtri", _FISHER, "mncx", "mncp"),
+    "_ncf_isf": inverse("_ncf_isf", negated(*_FISHER), "mncx", "pmnc"),
     "nctdtr": _nctdtr,
-    "nctdtrit": inverse("nctdtrit", _nctdtr, "vct", "vcp"),
-    "_nct_ppf": inverse("_nct_ppf", _nctdtr, "vct", "pvc"),
-    "_nct_isf": inverse("_nct_isf", _nctdtrc, "vct", "pvc"),
+    "nctdtrit": inverse("nctdtrit", _STUDENT, "vct", "vcp"),
+    "_nct_ppf": inverse("_nct_ppf", _STUDENT, "vct", "pvc"),
+    "_nct_isf": inverse("_nct_isf", negated(*_STUDENT), "vct", "pvc"),
     **formulas(
         _ncx2_pdf=lambda x, df, nc: _BY_X(None, df, nc, x),
         _ncf_pdf=lambda x, m, n, nc: _FISHER[-1](None, m, n, nc, x),

@@ -46,7 +46,6 @@ _SKEWED: list[Rule] = [
     lambda y, x, place, scale, a: chain(_skewed_density(y, x, place, scale, a), (place - x) / scale),
     lambda y, x, place, scale, a: -2.0 * _owens_by_slope(y, (x - place) / scale, a),
 ]
-_skewnorm_cdf = Elementwise(named("_skewnorm_cdf"), *_SKEWED)
 
 
 def _wald_quantile(name: str, sign: float) -> Elementwise:
@@ -105,16 +104,14 @@ RULES: dict[str, Rule] = {
     "voigt_profile": Elementwise(
         special.voigt_profile, *_Voigt("voigt_profile", 3, _voigt_derivative).partials
     ),
-    "ndtri_exp": inverse("ndtri_exp", log_ndtr, "x", "p"),
-    "_skewnorm_cdf": _skewnorm_cdf,
-    "_skewnorm_ppf": inverse("_skewnorm_ppf", _skewnorm_cdf, "xlsa", "plsa"),
-    "_skewnorm_isf": inverse(
-        "_skewnorm_isf", Elementwise(_skewnorm_cdf.evaluate, *negated(*_SKEWED)), "xlsa", "plsa"
-    ),
+    "ndtri_exp": inverse("ndtri_exp", log_ndtr.partials, "x", "p"),
+    "_skewnorm_cdf": Elementwise(named("_skewnorm_cdf"), *_SKEWED),
+    "_skewnorm_ppf": inverse("_skewnorm_ppf", _SKEWED, "xlsa", "plsa"),
+    "_skewnorm_isf": inverse("_skewnorm_isf", negated(*_SKEWED), "xlsa", "plsa"),
     "_invgauss_ppf": _wald_quantile("_invgauss_ppf", 1.0),
     "_invgauss_isf": _wald_quantile("_invgauss_isf", -1.0),
     "_cosine_cdf": _cosine_cdf,
-    "_cosine_invcdf": inverse("_cosine_invcdf", _cosine_cdf, "x", "p"),
+    "_cosine_invcdf": inverse("_cosine_invcdf", _cosine_cdf.partials, "x", "p"),
     **formulas(
         _cauchy_ppf=lambda p, place, scale: place - scale * _cotangent(p),
         _cauchy_isf=lambda p, place, scale: place + scale * _cotangent(p),

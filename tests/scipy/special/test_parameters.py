@@ -51,6 +51,7 @@ def along_a_line(name, count):
 def test_three_orders_along_a_line(name):
     f, t, exact = along_a_line(name, 2)
     value, *expected = exact()
+    np.testing.assert_allclose(f(t), value, rtol=1e-6, atol=1e-12)  # the reference is of this function
     slope = duals.grad(lambda t: np.sum(f(t)), mode="reverse")
     curvature = duals.grad(lambda t: np.sum(slope(t)), mode="reverse")
     found = slope(t), curvature(t), duals.derivative(f, 3)(t)
