@@ -112,11 +112,21 @@ def to_ndarray(x: Any, dtype: Any, copy: bool | None) -> Any:
         array[()] = x
         return array
     else:
+        _require_no_nan(borrow(x))
         array = object_array(borrow(x))
     if not copy and not is_scalar(x):
         array.flags.writeable = False
         _mirror(x, array)
     return array
+
+
+def _require_no_nan(value: Value) -> None:
+    """Libraries would miss it among objects, and a hand-built number has no witness that would notice."""
+    if is_active(value) and value.tag.notes is None and np.isnan(peek(value)).any():
+        raise DerivativeLostError(
+            f"This array has a NaN, and {OBJECTS.what}. Use a transform, such as duals.jacobian, or leave "
+            "those entries out."
+        )
 
 
 def _require_same_memory(x: Any) -> None:

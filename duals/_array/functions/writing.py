@@ -76,7 +76,8 @@ def putmask(a: Any, mask: Any, values: Any) -> None:
         _write_flat(a, positions, values, positions)
     elif values.size and (isinstance(mask, Handle) or mask.any()):
         values = values[0] if values.size == 1 else np.resize(values, mask.shape)
-        setitem(a, ..., np.where(mask, as_dtype(values, a.dtype), a))  # type: ignore[attr-defined]
+        old = as_array(a)
+        setitem(a, ..., np.where(mask, as_dtype(values, old.dtype), old))
 
 
 @implements(np.fill_diagonal)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # Those of our operations whose ufunc in scipy.special needs no interpreter. Boost's do, for their warnings.
-SCIPYS = {"gamma", "gammaln", "rgamma", "psi", "zeta", "poch", "beta", "betaln", "gammainc", "gammaincc"}
-SCIPYS |= {"log_ndtr", "ndtri", "erfcx", "i0e", "i1e", "j0", "j1", "k0e", "k1e"}
+SCIPYS = ["gamma", "gammaln", "rgamma", "psi", "zeta", "poch", "beta", "betaln", "gammainc", "gammaincc"]
+SCIPYS += ["log_ndtr", "ndtri", "erfcx", "i0e", "i1e", "j0", "j1", "k0e", "k1e"]
 
 
 class InnerLoop(NamedTuple):
