@@ -11,6 +11,7 @@ import duals
 from duals._array.handle import unwrap, wrap
 from duals._core.notes import unwitnessed
 from tests.rules.elementwise_references import REFERENCES
+from tests.rules.sweep import swept
 from tests.rules.test_elementwise import each_operation
 from tests.witness import MODES, differences, each_mode
 
@@ -122,6 +123,7 @@ def test_complex_tails():
 def test_differentiating_adds_no_warning(operation):
     """Wherever the operation itself is silent, at zeros, poles, infinities and NaN."""
     entries = [0.0, 1.0, -1.0, 1e-200, 700.0, np.inf, np.nan]
+    operation = swept(operation.name)  # a parameter of a special function may be refused at such points
     free = np.flatnonzero(operation.differentiable)
     silent = []
     for point in itertools.product(*(entries if able else [2.0] for able in operation.differentiable)):

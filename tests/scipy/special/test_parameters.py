@@ -1,5 +1,6 @@
 """Shapes, orders, inverses and formulas: a seeded share of the sweep, and the points that it leaves out."""
 
+import contextlib
 import itertools
 import math
 
@@ -123,6 +124,16 @@ def test_hyp2f1_where_its_usual_transformations_have_poles(x):
     with mp.workdps(40):
         expected = mp.diff(lambda a: mp.hyp2f1(a, 1, 2, x), 1, h=1e-12)
     assert duals.grad(special.hyp2f1)(1.0, 1, 2, x) == pytest.approx(float(expected), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "name", ["gammainc", "betainc", "stdtr", "yv", "ive", "hyp1f1", "hyp2f1", "chndtr", "nctdtr"]
+)
+def test_odd_arguments_give_a_number_or_a_refusal_and_no_warning(name):
+    ufunc, entries = getattr(special, name), [0.0, 1.0, -1.0, 1e-20, 70.0, np.inf, np.nan]
+    for point in np.random.default_rng(0).choice(entries, (25, ufunc.nin)):
+        with contextlib.suppress(duals.DerivativeLostError, duals.SingularPointError):
+            duals.grad(lambda p: ufunc(*p))(point)
 
 
 def test_a_parameter_out_of_its_domain_has_no_slope():
