@@ -12,7 +12,7 @@ nav:
       - Parameters: parameters.md
       - NumPy: numpy.md
       - Linear algebra: linear-algebra.md
-      - SciPy's functions: scipy.md
+      - SciPy and other packages: scipy.md
       - Differentiating solvers: through-solvers.md
       - Sparse matrices: sparse-matrices.md
       - Adapted code: adapt.md

@@ -8,6 +8,7 @@ The rule for a method takes `self` first.
 import collections
 import functools
 import importlib
+import itertools
 import re
 import sys
 from collections.abc import Callable
@@ -19,8 +20,10 @@ from duals._adapt.arrays.numpy_calls import call_numpy
 from duals._adapt.arrays.promotable import call
 from duals._adapt.runtime import items
 from duals._adapt.runtime.outside import call_outside
-from duals._adapt.substitutes.faithful import Agreement, faithful
+from duals._adapt.substitutes.faithful import Agreement, faithful, values
 from duals._array.dispatch import on_values
+from duals._array.handle import Handle
+from duals._core.conventions import quiet
 from duals._core.wrapper import Function
 from duals._scipy.special.composites import behind_wrapper
 
@@ -92,5 +95,19 @@ def rule_for(f: Any, module: str) -> Function | None:
     last, is_fused = re.subn(r"^__pyx_fuse_\d+", "", last)  # one of Cython's, for a given type
     for name, rule in RULES.get(last, {}).items():
         if named(name) is f or (is_fused and name == f"{module}.{last}"):
-            return functools.partial(call_outside, f, functools.partial(rule, f))
+            return functools.partial(call_outside, f, functools.partial(_applied, rule, f))
     return None
+
+
+def _applied(rule: Function, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """With ``overwrite_b=True`` and the like, our array gets the result that SciPy would leave in it."""
+    if not any(name.startswith("overwrite") and flag for name, flag in kwargs.items()):
+        return rule(original, *args, **kwargs)
+    copies, options = values(args, []), values(kwargs, [])
+    result, plain = rule(original, *args, **kwargs), quiet().run(original, *copies, **options)
+    parts = zip(*(x if isinstance(x, tuple) else (x,) for x in (plain, result)), strict=True)
+    for (there, part), (copy, given) in itertools.product(parts, zip(copies, args, strict=True)):
+        is_ours = isinstance(given, Handle) and type(copy) is type(there) is np.ndarray and given.flags.forc  # type: ignore[attr-defined]
+        if is_ours and there.shape == copy.shape and np.shares_memory(there, copy) and np.all(there == copy):
+            given[...] = part
+    return result

@@ -100,7 +100,7 @@ def refuse_conversion(value: Tracer) -> None:
     """Name the SciPy function, if it is one that wants plain floats: the user has no line to rewrite."""
     name = None
     for frame in outwards(1):
-        if not (module := module_of(frame)).startswith((*_LIBRARIES, "duals._array.")):
+        if not (module := module_of(frame)).startswith((*_LIBRARIES, "duals._array.", "duals._adapt.")):
             break
         if module.startswith("scipy.") and not module.startswith("scipy._"):
             name = _public_name(frame, module)

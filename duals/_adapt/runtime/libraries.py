@@ -121,11 +121,14 @@ def _rule_for(f: Any) -> Function | None:
 
 
 def _public_name(f: Any, args: tuple[Any, ...]) -> str:
-    name = f.__qualname__ if type(f) is types.FunctionType else getattr(f, "__name__", type(f).__name__)
-    module = owner_of(f)
+    name, module = getattr(f, "__name__", type(f).__name__), owner_of(f)
+    if name.startswith("function "):
+        return f"the Fortran routine {name.removeprefix('function ')}"
+    if type(f) is not types.BuiltinFunctionType:  # for which pybind11 makes up a class
+        name = getattr(f, "__qualname__", name)
     if "." in name and args and is_entered(type(args[0])):
         name, module = f"{type(args[0]).__name__}.{name.rpartition('.')[2]}", type(args[0]).__module__
-    return f"{module.partition('._')[0]}.{name.removeprefix('function ').replace('_gen.', '.')}"
+    return f"{module.partition('._')[0]}.{name.replace('_gen.', '.')}"
 
 
 def refusal(f: Any, why: str = "for which duals has no rule") -> RawMemoryError:

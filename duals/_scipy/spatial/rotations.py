@@ -23,7 +23,7 @@ _ROTATION, _RIGID = "scipy.spatial.transform._rotation", "scipy.spatial.transfor
 _TWINS = {
     _ROTATION: """align_vectors apply approx_equal as_matrix as_mrp as_quat as_rotvec compose_quat
         from_davenport from_euler from_mrp from_quat from_rotvec inv magnitude mean setitem""",
-    _RIGID: """apply as_dual_quat as_exp_coords compose_transforms from_components from_dual_quat
+    _RIGID: """apply as_dual_quat as_exp_coords compose_transforms from_dual_quat
         from_exp_coords from_matrix from_rotation from_translation inv mean normalize_dual_quaternion
         setitem""",
 }

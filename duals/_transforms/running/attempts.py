@@ -31,7 +31,7 @@ from duals._transforms.running.lessons import (
     unconfirmed,
 )
 from duals._transforms.running.nans import debugged
-from duals._transforms.running.packages import clean_up, unread_packages
+from duals._transforms.running.packages import clean_up, has_hidden_rules, unread_packages
 from duals._transforms.running.saved import Saved
 from duals._tricks.callers import raise_if_signalled
 from duals.errors import (
@@ -125,7 +125,7 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
     setting, saved = known or FIRST, None
     if known is None:  # a first call, whose first attempt may fail after `f` has changed something
         asks_type, catches = foresee(function, owner)
-        setting, saved = ADAPTED if asks_type else FIRST, Saved(call)
+        setting, saved = ADAPTED if asks_type or has_hidden_rules(call) else FIRST, Saved(call)
         if catches:
             mark(unconfirmed, function)
     if is_adapted(call.original) or (call.has_iterator and setting == FIRST):

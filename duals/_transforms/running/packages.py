@@ -24,6 +24,11 @@ def unread_packages(call: BoundCall) -> set[str]:
     return packages - ENTERED
 
 
+def has_hidden_rules(call: BoundCall) -> bool:
+    """Whether it names scipy.stats, some of whose functions would run unadapted, and so miss their rules."""
+    return any(module.startswith("scipy.stats") for module, _ in _found(call))
+
+
 def clean_up(call: BoundCall, notes: Notes) -> None:
     """A package's model or cache must go on working once our numbers have ended."""
     function = function_in(call.original)[0]

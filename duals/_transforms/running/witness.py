@@ -129,7 +129,7 @@ def _hidden(
     if hidden or not is_free or not kinds & _DECISIONS:
         return hidden
     whole = line.direction
-    for masks in _parts_at_zero(line.point, first.has_met_a_kink):
+    for masks in _parts(line.point, first.has_met_a_kink, bool(line.notes.entered)):
         line.direction = [v * mask for v, mask in zip(whole, masks, strict=True)]
         centre = line.derivatives(0.0)
         if hidden := inquiry().hidden_slope():
@@ -137,10 +137,12 @@ def _hidden(
     return hidden
 
 
-def _parts_at_zero(point: Leaves, one_by_one: bool) -> Iterator[Leaves]:
-    zeros = [x == 0 for x in point]
+def _parts(point: Leaves, has_a_kink: bool, has_libraries: bool) -> Iterator[Leaves]:
+    """The zeros, together or singly. A library has special cases at other values too, which no user sees."""
+    is_few = has_libraries and sum(x.size for x in point) <= _FEW_ZEROS
+    zeros = [(x == 0) | is_few for x in point]
     count = sum(map(np.count_nonzero, zeros))
-    if one_by_one and 1 < count <= _FEW_ZEROS:
+    if (has_a_kink or has_libraries) and 1 < count <= _FEW_ZEROS:
         for at, mask in enumerate(zeros):
             for place in np.flatnonzero(mask):
                 alone = np.arange(mask.size).reshape(mask.shape) == place

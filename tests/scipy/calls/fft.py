@@ -42,5 +42,5 @@ WORKS = {
     "fft: of scipy.fftpack": (lambda x: parts(fftpack.fft(fftpack.dct(np.sin(x)))), X),
 }
 REFUSED = {
-    "fft: scipy.fftpack.diff": (lambda x: fftpack.diff(x), X),
+    "fftpack.diff": (lambda x: fftpack.diff(x), X),
 }

@@ -104,6 +104,10 @@ WORKS = {
         lambda p: NORMAL.logpdf(POINTS, p[:2], spread(p[2:])), [1, 0.8, 0.9, 1.2, 0.3]
     ),
     "multivariate_normal: equal variances": (lambda p: NORMAL(cov=spread(p)).pdf(POINTS), [1.0, 1.0, 0.0]),
+    "multivariate_normal: cdf": (
+        lambda p: NORMAL.cdf(POINTS, p[:2], spread(p[2:])),
+        [0.1, 0.8, 0.9, 1.2, 0.3],
+    ),
     "multivariate_t": (
         lambda p: STUDENT.logpdf(POINTS, p[:2], spread(p[2:]), p[5]),
         [1, 2, 0.9, 1.2, 0.3, 4],
@@ -132,5 +136,6 @@ REFUSED = {
     "kstest": (lambda x: stats.kstest(x, "norm").statistic, SAMPLE),
     "shapiro": (lambda x: stats.shapiro(x).statistic, SAMPLE),
     "geninvgauss": (lambda p: stats.geninvgauss.pdf(POSITIVE, *p), [2.3, 1.5]),
+    "multivariate_normal.cdf: in more than two variables": (lambda x: NORMAL.cdf(x, np.zeros(3)), [1, 2, 3]),
     "gamma.rvs": (lambda p: stats.gamma.rvs(p[0], random_state=0), [2.3]),
 }
