@@ -30,7 +30,7 @@ class Setting(NamedTuple):
 
     # The "first" way refuses to make an array of objects, and so shows that `f` needs adapting.
     way: Literal["first", "adapted", "unadapted"] = "unadapted"
-    splits: bool = False  # whether repeated eigenvalues are moved apart
+    splits: int = 0  # repeated eigenvalues are moved apart: with 1 slightly, and with 2 widely, both ways
     numpy_scalars: bool = False  # in place of Python's numbers, with which `f` has no value here
 
 
@@ -52,6 +52,7 @@ class Notes:
     has_stored = False  # whether the function of a solver has changed something outside itself
     # If a list, it is to leave other values there, in case the result depends on them. These undo that.
     jolts: list[Callable[[], None]] | None = None
+    split_sign = 0  # once a wide split has moved eigenvalues: 1, and then -1 in a run that mirrors it
     shift = 0.0  # what stop_gradient adds, to show whether the result depends on it
 
     def __init__(self, setting: Setting, is_unread: bool = False) -> None:

@@ -16,9 +16,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from duals._adapt.arrays.numpy_calls import call_numpy
 from duals._adapt.arrays.promotable import call
-from duals._adapt.runtime import items
+from duals._adapt.runtime import calls, items
 from duals._adapt.runtime.outside import call_outside
 from duals._adapt.substitutes.faithful import Agreement, faithful, values
 from duals._array.dispatch import on_values
@@ -86,7 +85,7 @@ def named(name: str) -> Any:
 
 def rule_for(f: Any, module: str) -> Function | None:
     if (inner := behind_wrapper(f)) is not None:
-        return functools.partial(call_outside, f, functools.partial(call_numpy, inner))
+        return calls.callee(inner)
     package = f"{module}.".split(".")[1]
     for name in [package] if package else MODULES:
         if name in MODULES and f"scipy.{name}" in sys.modules:
@@ -94,7 +93,13 @@ def rule_for(f: Any, module: str) -> Function | None:
     last = getattr(f, "__name__", "").removeprefix("function ")  # as Fortran's are called
     last, is_fused = re.subn(r"^__pyx_fuse_\d+", "", last)  # one of Cython's, for a given type
     for name, rule in RULES.get(last, {}).items():
-        if named(name) is f or (is_fused and name == f"{module}.{last}"):
+        # With SCIPY_ARRAY_API=1, a public function may only wrap the one that its neighbours call.
+        found = named(name)
+        if (
+            f is found
+            or f is getattr(found, "__wrapped__", None)
+            or (is_fused and name == f"{module}.{last}")
+        ):
             return functools.partial(call_outside, f, functools.partial(_applied, rule, f))
     return None
 

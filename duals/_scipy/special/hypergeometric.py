@@ -132,7 +132,7 @@ def _hypergeometric(ufunc: np.ufunc, expand: Rule, *domain: tuple[float, float])
         *above, below, x = operands
         return math.prod(above) / below * operation(*(real(p) + 1.0 for p in (*above, below)), x)
 
-    partials = Family(ufunc.__name__, ufunc.nin, derivative).partials[:-1]
+    partials = Family(ufunc.__name__, len(domain), derivative).partials[:-1]
     operation = Elementwise(ufunc, *partials, slope, domain=domain)
     return operation
 

@@ -131,7 +131,7 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
     if is_adapted(call.original) or (call.has_iterator and setting == FIRST):
         setting = known = ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
-        setting = setting._replace(splits=True)
+        setting = setting._replace(splits=outer.setting.splits)
     if function and id(function.__code__) in counting:  # which spares a run that fails
         call.setting, call.f = setting, _as_set(call, setting)
         find_counts(call)
@@ -279,8 +279,8 @@ def _restart_if_it_may_help(
     if setting.way != "adapted" and failure is None and _is_curable(first, error):
         failure = None if setting.way == "first" else error
         raise Restart(setting=setting._replace(way="adapted"), failure=failure)
-    if not setting.splits and (isinstance(first, NeedsSplitting) or isinstance(error, NeedsSplitting)):
-        raise Restart(setting=setting._replace(splits=True))
+    if setting.splits < 2 and (isinstance(first, NeedsSplitting) or isinstance(error, NeedsSplitting)):
+        raise Restart(setting=setting._replace(splits=setting.splits + 1))
     if isinstance(error, ZeroDivisionError | OverflowError) and call.numbers and not setting.numpy_scalars:
         raise Restart(setting=setting._replace(numpy_scalars=True))
     if (

@@ -167,7 +167,11 @@ class BoundCall:
             with Notes(self.setting, is_unread=True):
                 return BoundCall.__call__(self, inputs)
         notes.error, notes.checks, self.caught, self.is_running = None, [], None, True
+        notes.split_sign = 0
         result = self.result_for(self.as_given(inputs))
+        if notes.split_sign:  # the error of a wide split is odd in its direction
+            notes.split_sign = -1
+            result = _mean(result, self.result_for(self.as_given(inputs)))
         for check in notes.checks:
             check()
         self.is_running = False
@@ -278,6 +282,12 @@ class BoundCall:
         released = map(as_owned_result, extras)
         restored = functools.partial(map_inside, lambda x: next(released) if _is_extra(x) else x)
         return result, unflatten(self._aux_tree, map(restored, self._aux))
+
+
+def _mean(first: Any, second: Any) -> Any:
+    (leaves, tree), (others, _) = flatten(first, None), flatten(second, None)
+    pairs = zip(leaves, others, strict=True)
+    return unflatten(tree, ((a + b) / 2 if find_handle(a) is not None else a for a, b in pairs))
 
 
 def _is_extra(leaf: object) -> bool:

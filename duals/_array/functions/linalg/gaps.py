@@ -151,3 +151,17 @@ def split(w: Value, step: Value, singular: bool) -> Value:
     shift = np.empty(w.shape, w.real.dtype)
     np.put_along_axis(shift, order, moves, -1)
     return w + shift
+
+
+def wide_pairs(w: Value) -> Value:
+    """The clusters for a split of depth 2, whose error is of the order of its step squared."""
+    return _clustered(within(w, float(np.finfo(w.dtype).eps) ** 0.25 / 4 * _units(w, _largest(w))))
+
+
+def wide_moves(w: Value) -> tuple[Value, Value]:
+    """Moves that part each cluster whether they are added or subtracted, and the values that they fail."""
+    pairs, eps = wide_pairs(w), float(np.finfo(w.dtype).eps)
+    step = eps**0.25 * _units(w, _largest(w))
+    moves = (step * (np.tril(pairs, -1).sum(-1) - (pairs.sum(-1) - 1) / 2)).astype(w.real.dtype)
+    collide = crowded(within(w + moves, step / 8)) | crowded(within(w - moves, step / 8))
+    return moves, collide | (crowded(pairs) & ~(np.maximum(abs(moves), step) < 10 * eps**0.25 * abs(w)))

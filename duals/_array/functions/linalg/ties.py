@@ -5,7 +5,7 @@
 | nothing            | exact             | exact             | exact  |
 | its values         | exact             | split, by a rerun | raises |
 | all its vectors    | exact             | exact             | exact  |
-| both               | split, by a rerun | raises            | raises |
+| both               | split, by a rerun | split, both ways  | raises |
 | some values        | by convention     | raises            | raises |
 | some vectors       | raises            | raises            | raises |
 
@@ -55,7 +55,8 @@ _PROBLEMS = {
     "one": "This eigenvalue or singular value is repeated, so by itself it has no second derivative. "
     "Use a symmetric function of all the equal values, such as their sum.",
     "both": "Second derivatives cannot be found through both a repeated eigenvalue or singular value and its "
-    "vectors. Write the function in terms of the values alone, or of the vectors alone.",
+    "vectors, if it is this small or has this many neighbours, or for a hand-built number. Write the function "
+    "in terms of the values alone, or of the vectors alone, or use a matrix function of scipy.linalg.",
     "rerun": "For this derivative, a function of a repeated eigenvalue or singular value has to be run "
     "twice. Differentiate it with duals.jvp, duals.grad or duals.jacobian.",
 }
@@ -212,13 +213,14 @@ class Ties:
         self.flags = _Flags(*quietly(_flags, self.w, self.a, self.together, order=order, singular=singular))
         notes = getattr(self.source, "tag", OUTSIDE).notes or current.notes
         self.uses = _uses_for(self.source)
-        self.rerunning = bool(notes and notes.setting.splits) and order == 1
+        self.notes, self.is_wide = notes, notes is not None and notes.setting.splits == order == 2
+        self.rerunning = (bool(notes and notes.setting.splits) and order == 1) or self.is_wide
         # Beside a zero singular value, the rule for unsplit vectors is of first order only.
         self.deficient = singular and order > 1 and decide(np.any, self.flags.null)
         # Splitting shifts the gaps of other values too, so it waits for a need, if `f` can be run again.
         self.unsplit_for_now = order == 2 and notes is not None and not notes.setting.splits
         wanted = self.rerunning or (order == 2 and not self.unsplit_for_now)
-        self.split_values = wanted and not self._exact_unsplit
+        self.split_values = self.is_wide or (wanted and not self._exact_unsplit)
         self.split_vectors = (self.rerunning and self.split_values) or self.deficient
         self.used: dict[str, list[Value]] = {"values": [], "vectors": []}
         if self.split_values and notes is not None:
@@ -230,6 +232,7 @@ class Ties:
         if not self.used[kind]:
             return
         pairs = quietly(_split_pairs, self.w, self.a, fine=self.singular and not self.rerunning)
+        pairs = quietly(gaps.wide_pairs, self.w) if self.is_wide else pairs
         cut = decide(functools.partial(_cuts, np.concatenate(self.used[kind])), pairs)
         if cut and (self.basis is None or not is_uncoupled(self.a, self.w, self.basis, pairs)):
             raise SingularPointError(_PROBLEMS["part" if self.rerunning else "one"])
@@ -244,6 +247,12 @@ class Ties:
 
     def attached(self, rule: Callable[[Value, Value, int], Value], vectors: bool) -> Value:
         """The values or the `vectors`, from ``rule(spectrum, pairs that count as equal, terms)``."""
+        if self.unusual and self.is_wide and self.notes:
+            moves, fails = quietly(gaps.wide_moves, self.w)
+            if self.deficient or decide(np.any, fails):
+                raise SingularPointError(_PROBLEMS["both"])
+            self.notes.split_sign = sign = self.notes.split_sign or 1
+            return rule(self.w + sign * moves, np.eye(self.w.shape[-1], dtype=bool), 0)
         if self.split_vectors if vectors else self.split_values:
             fine = self.singular and self.order > 1 and not vectors
             apart = quietly(_apart, self.w, self.a, singular=self.singular, fine=fine, zeros=self.order > 1)
@@ -316,8 +325,11 @@ class Ties:
         self.uses.kinds.add(kind)
         if len(self.uses.kinds) < 2:
             return
+        if self.is_wide:
+            return
         if self.order > 1:
-            raise SingularPointError(_PROBLEMS["both"])
+            error = NeedsSplitting if self.order == 2 and self.notes else SingularPointError
+            raise error(_PROBLEMS["both"])
         if self._exact_unsplit:
             return
         _refuse(labels, flags.doubtful, "doubtful")

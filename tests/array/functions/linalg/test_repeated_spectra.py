@@ -245,9 +245,18 @@ def test_null_space_of_a_gram_matrix_dropped_by_a_threshold(kind):
 
 
 @pytest.mark.parametrize("nesting", NESTINGS)
-@pytest.mark.parametrize("a", [EYE, np.diag([1, 1 + 1e-7, 2])])
+@pytest.mark.parametrize("a", [EYE, TWIN])
 @pytest.mark.parametrize("f", MATRIX_FUNCTIONS)
-def test_matrix_functions_raise_at_second_order(f, a, nesting):
+def test_matrix_functions_at_second_order(f, a, nesting):
+    g = through(lambda a: f((a + a.T) / 2), a)
+    expected = differences(lambda t: differences(g, t, 0.02), np.zeros(2), 0.02)
+    assert_near(second(g, np.zeros(2), *nesting), expected, 1e-6)
+
+
+@pytest.mark.parametrize("nesting", NESTINGS)
+@pytest.mark.parametrize("a", [np.diag([1e-4, 1e-4, 1]), np.diag([1, 1 + 1e-7, 2])])
+@pytest.mark.parametrize("f", MATRIX_FUNCTIONS)
+def test_matrix_functions_of_small_or_nearly_equal_values_raise_at_second_order(f, a, nesting):
     with pytest.raises(SingularPointError):
         second(f, a, *nesting)
 
