@@ -22,6 +22,7 @@ _ATTEMPTS = "duals._transforms.running.attempts"
 _STANDING_IN = {
     "duals._array.dispatch": ("call_function", "function"),
     "duals._adapt.substitutes.faithful": ("_call", "original"),
+    "duals._adapt.runtime.libraries": ("gate", "f"),
 }
 
 

@@ -254,4 +254,4 @@ def test_a_guess_may_be_left_from_an_earlier_call(name):
 
 
 def test_a_refusal_inside_minpack_is_no_zero():
-    refuses(lambda p: optimize.fsolve(lambda z: special.struve(0, z) + z - p[0], [0.5])[0], [1.0])
+    refuses(lambda p: optimize.fsolve(lambda z: special.kolmogorov(z) + 2 * z - p[0], [0.5])[0], [1.0])

@@ -19,16 +19,18 @@ from duals._adapt.runtime.outside import is_callback
 from duals._adapt.session import session
 from duals._array.foreign.explain import LEFT
 from duals._array.foreign.homes import ENTERED, is_entered, is_users
-from duals._array.handle import Handle, unwrap
+from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS
 from duals._core.notes import listeners
-from duals._core.tags import is_active, pin
+from duals._core.operations import Elementwise
+from duals._core.tags import is_active, peek, pin, running
 from duals._core.wrapper import Function
 from duals._tricks.callers import unwatched
 from duals.errors import RawMemoryError
 
 _MOST_SEARCHED = 2000  # objects, beyond which the call runs as it is, and raises if it converts our numbers
+_rejected = Elementwise(lambda x: x * np.nan, lambda y, x: 0.0, name="a test of the arguments")
 
 
 def owner_of(f: Any) -> str:
@@ -97,12 +99,22 @@ def gate(f: Any, as_it_is: Function, /, *args: Any, **kwargs: Any) -> Any:
             if is_entered(type(x)) and hasattr(x, "__weakref__"):
                 notes.touched[id(x)] = weakref.ref(x)
     try:
-        return calls.entered(f)(*args, **kwargs)
+        result = calls.entered(f)(*args, **kwargs)
+        return _with_a_cause(result, given) if is_outermost and running.watcher else result
     except Exception as error:
         vars(error)[LEFT] = name
         raise
     finally:
         session.library = "" if is_outermost else name
+
+
+def _with_a_cause(result: Any, given: tuple[Any, ...]) -> Any:
+    """For `debug_nans`. A library answers bad arguments with a constant NaN, which no step would have made."""
+    causes = [np.sum(x) for x in given if isinstance(x, Handle) and unwrap(x).dtype.kind == "f"]
+    if not causes or not isinstance(result, float | np.ndarray) or np.result_type(result).kind != "f":
+        return result
+    is_nan = np.isnan(peek(unwrap(result)))
+    return np.where(is_nan, wrap(_rejected(unwrap(sum(causes)))), result)[()] if is_nan.any() else result
 
 
 def _only_stores(f: Any) -> bool:

@@ -32,7 +32,10 @@ def is_suspected(error: Exception) -> bool:
 
 
 def _cause(error: Exception, notes: Notes) -> str:
-    packages = (x.partition(".")[0] for x in modules_in(error.__traceback__) if is_installed(x))
+    modules = list(modules_in(error.__traceback__))
+    if "duals._transforms.workers" in modules:  # the caller's own pass has taken our numbers
+        return ""
+    packages = (x.partition(".")[0] for x in modules if is_installed(x))
     library = vars(error).get(LEFT) or next((x for x in packages if x != "duals"), "")
     if not library and not isinstance(error, TypeError | AttributeError) and not notes.has_objects:
         return ""

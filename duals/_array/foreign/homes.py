@@ -77,15 +77,20 @@ def is_packaged(module: str) -> bool:
 def is_entered(x: Any) -> bool:
     """Whether `x` is a function or a class of a library that adapted code goes into."""
     if type(x) is FunctionType:
-        return _is_entered(x.__globals__.get("__name__"), x.__code__.co_qualname)
+        # A decorator's code is at home elsewhere than the solver that it stands for.
+        is_a_solver = _is_a_solver(f"{x.__module__}.{x.__qualname__}")
+        return not is_a_solver and _is_entered(x.__globals__.get("__name__"), x.__code__.co_qualname)
     return isinstance(x, type) and _is_entered(x.__module__, "")
 
 
 @functools.cache
 def _is_entered(module: object, name: str) -> bool:
     place = f"{module}.{name}"
-    is_a_solver = place.startswith(_SOLVERS) and not place.startswith(_NO_SOLVERS)
-    return place.partition(".")[0] in ENTERED and not is_a_solver
+    return place.partition(".")[0] in ENTERED and not _is_a_solver(place)
+
+
+def _is_a_solver(place: str) -> bool:
+    return place.startswith(_SOLVERS) and not place.startswith(_NO_SOLVERS)
 
 
 def is_followed(f: Any) -> bool:

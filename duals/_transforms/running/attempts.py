@@ -112,7 +112,7 @@ def attempted(call: BoundCall, run: Callable[[], T], order: int = 1, along: Dire
 
 
 def _name_integers(call: BoundCall, error: Exception) -> None:
-    """One may be a setting that a plain call would take as a float too, as the order of a Bessel function."""
+    """One may be a setting that a plain call would take as a float too, as the degree of a polynomial."""
     if isinstance(error, DerivativeLostError) and len(call.leaves) > 1:
         found = zip(paths(call.input_tree, "x"), call.leaves, strict=True)
         if names := [path for path, leaf in found if number_kinds(leaf) == {"int"}]:

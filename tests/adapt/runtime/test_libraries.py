@@ -1,5 +1,6 @@
 """Entering a library's Python, and stopping at its compiled code."""
 
+import importlib
 import sys
 import types
 
@@ -104,7 +105,9 @@ def test_an_error_that_is_about_our_numbers_is_a_refusal(library):
 )
 def test_compiled_code_whose_rule_has_lost_its_name_is_refused(f, monkeypatch):
     duals.jacobian(f)(X)
-    monkeypatch.setattr(rules, "named", lambda name: None)
+    for module in rules.MODULES.values():  # or one would load later, and register in the empty table
+        importlib.import_module(f"duals._scipy.{module}")
+    monkeypatch.setattr(rules, "RULES", {})
     with pytest.raises(duals.DerivativeLostError, match="compiled code"):
         duals.jacobian(f)(X)
 

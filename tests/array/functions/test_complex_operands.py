@@ -21,7 +21,7 @@ _rng = np.random.default_rng(4)
 POINT = [1, 1j] @ (
     _rng.permuted([range(24)] * 2, axis=1) * 0.08 - 0.925 + _rng.uniform(-0.003, 0.003, (2, 24))
 )
-ONLY_REAL = ("digamma", "psi", "ive", "jve", "yve")
+ONLY_REAL = ("digamma", "psi", "ive", "jve", "yve", "spence", "airye", *(f"ellipr{x}" for x in "cdfgj"))
 
 
 def leaves(result):
@@ -130,5 +130,5 @@ def test_compiled_linear_algebra(name):
 
 @pytest.mark.parametrize("text", list(ufunc_calls(special, "special", lambda u: u.__name__ in ONLY_REAL)))
 def test_a_rule_for_real_operands_refuses(text):
-    with pytest.raises(duals.DualsError, match="only for real arguments"):
+    with pytest.raises(duals.DualsError, match=r"only for real arguments|they are complex"):
         assert_gradient(function_of(text), POINT)

@@ -301,7 +301,7 @@ HIDDEN = {
         "all.append(type('B', (A,), {}))",
     ),
     "caught around a library": (
-        "import scipy\ndef f(x):\n try: return scipy.stats.chi.logpdf(x, 2)\n except Exception: return -1",
+        "import scipy\ndef f(x):\n try: return scipy.stats.kstwo.sf(x / 9, 5)\n except Exception: return -1",
         "",
     ),
     "class": ("def f(x): return x * (x.__class__ is np.ndarray)", ""),

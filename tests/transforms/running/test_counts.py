@@ -152,7 +152,7 @@ class Wave:
 @pytest.mark.parametrize(
     "f",
     [
-        lambda n, x: special.jv(n, x),
+        lambda n, x: special.eval_legendre(n + 2, x),
         lambda n, x: np.triu(x**2 * np.ones((3, 3)), n).sum(),
         lambda n, x: x**3 * {1: 2}.get(n),
     ],
@@ -171,7 +171,7 @@ def test_an_annotation_settles_an_integer_that_cannot_be_differentiated(f):
 
 def test_a_refusal_names_the_integers():
     with pytest.raises(duals.DerivativeLostError, match=r"differentiated as floats: x\['n'\]\."):
-        duals.grad(lambda p: special.jv(p["n"], p["x"]))({"n": 1, "x": 0.7})
+        duals.grad(lambda p: special.eval_legendre(p["n"], p["x"]))({"n": 1, "x": 0.7})
 
 
 def scale_of(n):
