@@ -146,6 +146,9 @@ class Tag:
     def note_unrolled(self, place: str, reason: str) -> None:
         """The loop at this `place` is about to run trip by trip, in Python."""
 
+    def note_hidden_loop(self) -> None:
+        """A library is about to run a loop that is worth recording, though `f` may have none of its own."""
+
     def is_side_effect(self, place: Hashable) -> bool:
         """Whether nothing that runs under this tag reads the counter or the log in that `place`."""
         return False

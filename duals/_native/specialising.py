@@ -53,6 +53,7 @@ class Lessons:
     level: int = INTS
     adapts: bool = False  # whether `f` does with a stand-in what only `adapt` can follow
     captures: bool = True  # whether Python's loops may be recorded, which may have failed
+    has_hidden_loops: bool = False  # in a library, where the code of `f` does not show them
     seen: Seen = dataclasses.field(default_factory=lambda: Seen(set(), {}))
     unrolled: dict[str, None] = dataclasses.field(default_factory=dict)  # each such loop, and why
     has_captured: bool = False  # so that an int is an input from its second value
@@ -174,9 +175,11 @@ class _Attempt:
         self._before = self._during = before = Snapshot(
             self._roots, self._others, lessons.names, lessons.opened
         )
-        self._capture = Capture(before, lessons.seen) if lessons.captures and "loops" in before.asks else None
+        has_loops = lessons.has_hidden_loops or "loops" in before.asks
+        self._capture = Capture(before, lessons.seen) if lessons.captures and has_loops else None
         self._adapts = lessons.adapts or self._capture is not None
         self._trace = Trace(not self._adapts, lessons.guards_doubts, engine, lessons.needs_values)
+        self._trace.could_capture = lessons.captures and not has_loops
         self._trace.bodies, self._trace.unrolled = lessons.bodies, lessons.unrolled
         # An `f` that makes transforms is likely to differentiate the same loop next, and then to need values.
         functions = (x.thing for x in before.found.values() if type(x.thing) is FunctionType)
@@ -300,6 +303,9 @@ class _Attempt:
         lessons.places = list(self._capture.places) if self._capture else []
         lessons.has_captured |= self.has_captured
         self._is_hopeless = len(trace.graph.nodes) > MOST_NODES
+        if trace.wants_capture:
+            lessons.has_hidden_loops = True
+            raise Restart
         if trace.needs_values and not lessons.needs_values:
             lessons.needs_values = True
             raise Restart

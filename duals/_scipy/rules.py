@@ -12,7 +12,7 @@ import itertools
 import re
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def named(name: str) -> Any:
 
 def rule_for(f: Any, module: str) -> Function | None:
     if (inner := behind_wrapper(f)) is not None:
-        return calls.callee(inner)
+        return cast(Function, calls.callee(inner))
     package = f"{module}.".split(".")[1]
     for name in [package] if package else MODULES:
         if name in MODULES and f"scipy.{name}" in sys.modules:

@@ -243,3 +243,14 @@ def test_compiled_code_follows_pivots_counts_and_dtypes(f):
     compiled = duals.jit(duals.jacobian(f))
     for x in np.array([[1.0, 2.0, 3.0], [3.0, -2.0, 1.0]]):
         np.testing.assert_allclose(compiled(x), differences(f, x), atol=1e-8)
+
+
+@pytest.mark.parametrize("is_special", [linalg.issymmetric, lambda a: linalg.bandwidth(a) == (0, 0)])
+def test_a_structure_that_holds_at_one_point_alone_hides_no_slope(is_special):
+    def f(t):
+        a = np.diag([2.0, 3.0]) + t * np.eye(2, k=1)
+        return np.trace(a) if is_special(a) else np.sum(a)
+
+    assert duals.grad(f)(0.5) == 1
+    with pytest.raises(duals.DerivativeLostError, match="hidden"):
+        duals.grad(f)(0.0)

@@ -124,3 +124,16 @@ def test_peaks():
         return signal.peak_prominences(p, at, 7)[0], *signal.peak_widths(p, at, 0.6 + p[0] / 10)
 
     assert_slope(f, 40)
+
+
+def test_the_loop_of_a_simulation_is_recorded():
+    times = np.linspace(0, 3, 400)
+
+    def f(p):
+        return signal.step(([1], [1, p[0]]), T=times)[1].sum()
+
+    compiled = duals.jit(duals.grad(f))
+    exact = np.sum(times * np.exp(-2 * times) / 2 - (1 - np.exp(-2 * times)) / 4)
+    np.testing.assert_allclose(compiled(np.array([2.0])), [exact])
+    report = duals.jit_report(compiled)
+    assert (report.fallbacks, report.unrolled) == ((), ())

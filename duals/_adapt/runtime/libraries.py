@@ -19,7 +19,7 @@ from duals._adapt.runtime.outside import is_callback
 from duals._adapt.session import session
 from duals._array.foreign.explain import LEFT
 from duals._array.foreign.homes import ENTERED, is_entered, is_users
-from duals._array.handle import Handle, unwrap, wrap
+from duals._array.handle import Handle, as_array, unwrap, wrap
 from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS
 from duals._core.notes import listeners
@@ -109,8 +109,8 @@ def gate(f: Any, as_it_is: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _with_a_cause(result: Any, given: tuple[Any, ...]) -> Any:
-    """For `debug_nans`. A library answers bad arguments with a constant NaN, which no step would have made."""
-    causes = [np.sum(x) for x in given if isinstance(x, Handle) and unwrap(x).dtype.kind == "f"]
+    """For `debug_nans`. A library answers bad arguments with a constant NaN, which no step has made."""
+    causes = [np.sum(as_array(x)) for x in given if isinstance(x, Handle) and unwrap(x).dtype.kind == "f"]
     if not causes or not isinstance(result, float | np.ndarray) or np.result_type(result).kind != "f":
         return result
     is_nan = np.isnan(peek(unwrap(result)))

@@ -117,8 +117,6 @@ def _questions(steps: list[dis.Instruction]) -> Iterator[str]:
             yield from ["classes", *["any attribute"] * bool(step.arg or steps[at - 1].argval)]
         elif step.opname == "FOR_ITER" or ("JUMP_BACKWARD" in step.opname and "NO_INT" not in step.opname):
             yield "loops"
-        elif type(step.argval) is str and step.argval in ("lsim", "dlsim"):  # whose own loops are recorded
-            yield "loops"
         elif step.opname == "PUSH_EXC_INFO":
             yield "errors"
         elif step.opname in _GLOBAL and step.argval == "id":

@@ -82,6 +82,7 @@ class Trace(Tag):
         self.most_objects: int | None = None  # in such an array
         self._may_adapt = may_adapt
         self.wants_adapting = False  # for a conversion that adapted code would not make
+        self.could_capture = self.wants_capture = False  # in another trace, since this one does not
         self.doubts: dict[object, Value] = {}  # traced: whether the steps at each place leave one
         self.refusal: Untraceable | None = None  # kept here as well, in case f catches the exception
         self.records: set[type] = set()  # the classes of those that have been taken apart
@@ -148,6 +149,11 @@ class Trace(Tag):
         if self.refusal:
             raise self.refusal
         self.unrolled[f"the loop at {place}, since {reason}"] = None
+
+    def note_hidden_loop(self) -> None:
+        if self.could_capture:
+            self.wants_capture = True
+            self.refuse("its loops are to be recorded")
 
     def is_side_effect(self, place: Hashable) -> bool:
         return place in self.side_effects

@@ -11,7 +11,6 @@ from duals._scipy.linalg import (
     similar,
     systems,
 )
-from duals._scipy.rules import piecewise_constant
 
 __all__ = [
     "banded",
@@ -24,5 +23,3 @@ __all__ = [
     "similar",
     "systems",
 ]
-
-piecewise_constant("scipy.linalg.bandwidth", "scipy.linalg.ishermitian", "scipy.linalg.issymmetric")

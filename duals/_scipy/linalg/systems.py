@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from duals._adapt.arrays.promotable import call
 from duals._adapt.substitutes.faithful import is_traced
+from duals._array.decisions import note_match
+from duals._array.dispatch import on_values
 from duals._array.functions.common import conjugated, inexact
 from duals._array.handle import as_value, wrap
 from duals._core.types import Value
+from duals._core.wrapper import Function
 from duals._scipy.linalg.common import adjoint, each, hermitian, matrix, triangle
-from duals._scipy.rules import formula
+from duals._scipy.rules import formula, replacement
 from duals._solvers.callbacks import Values
 from duals._solvers.linear import System, sparse_solve
 
@@ -85,6 +89,15 @@ def inv(
 @formula("scipy.linalg.det")
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     return np.linalg.det(matrix(a))
+
+
+@replacement("scipy.linalg.bandwidth", "scipy.linalg.ishermitian", "scipy.linalg.issymmetric")
+def _structure(original: Function, a: Any, *args: Any, **kwargs: Any) -> Any:
+    """A structure that is found may hold at this point alone."""
+    found = call(on_values(original), (a, *args), kwargs, views=False)
+    is_special = found[0] + found[1] < sum(np.shape(a)[-2:]) - 2 if type(found) is tuple else found
+    note_match(as_value(is_special), as_value(a))
+    return found
 
 
 class _Toeplitz(System):

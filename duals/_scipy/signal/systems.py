@@ -6,6 +6,7 @@ import scipy.signal
 
 from duals._adapt.runtime import calls
 from duals._adapt.session import session
+from duals._core.tags import outermost_trace
 from duals._core.wrapper import Function
 from duals._scipy.rules import replacement
 
@@ -13,6 +14,8 @@ from duals._scipy.rules import replacement
 @replacement("scipy.signal.lsim", "scipy.signal.dlsim")
 def _simulate(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Their loop over the samples is recorded as a user's is, so that `jit` does not unroll it."""
+    if trace := outermost_trace():
+        trace.note_hidden_loop()
     return calls.entered(original, session.capture and session.capture.blocks)(*args, **kwargs)
 
 

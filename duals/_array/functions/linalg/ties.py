@@ -55,7 +55,7 @@ _PROBLEMS = {
     "one": "This eigenvalue or singular value is repeated, so by itself it has no second derivative. "
     "Use a symmetric function of all the equal values, such as their sum.",
     "both": "Second derivatives cannot be found through both a repeated eigenvalue or singular value and its "
-    "vectors, if it is this small or has this many neighbours, or for a hand-built number. Write the function "
+    "vectors, if it is this small or has this many neighbours, or for a hand-built number. Write it "
     "in terms of the values alone, or of the vectors alone, or use a matrix function of scipy.linalg.",
     "rerun": "For this derivative, a function of a repeated eigenvalue or singular value has to be run "
     "twice. Differentiate it with duals.jvp, duals.grad or duals.jacobian.",
