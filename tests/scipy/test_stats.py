@@ -3,7 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
-from scipy import fft, linalg, stats
+from scipy import fft, linalg, special, stats
 
 import duals
 from tests.witness import MODES, differences, each_mode
@@ -74,3 +74,26 @@ def test_a_result_that_scipy_leaves_in_its_argument(step):
         value, slope = transform(X)
         np.testing.assert_allclose(value, f(X))
         np.testing.assert_allclose(slope, differences(f, X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("f", "end"),
+    [
+        (lambda kappa: stats.vonmises.logpdf(1.0, kappa), 0.0),
+        (lambda b: stats.rice.pdf(1.0, b) + b, 0.0),
+        (lambda centre: stats.ncx2.cdf(2, 3, centre), 0.0),
+        (lambda mean: stats.poisson.pmf(1, mean), 0.0),
+        (lambda p: stats.geom.cdf(1, p), 1.0),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:divide by zero")  # SciPy's own
+def test_a_slope_that_is_hidden_at_the_end_of_a_range_is_refused(f, end):
+    with pytest.raises(duals.DualsError, match="hidden"):
+        duals.grad(f)(end)
+
+
+def test_box_cox_of_zero_by_its_power():
+    def f(power):
+        return special.boxcox([0.0, 1.0], power).sum() + special.boxcox1p(-1.0, power)  # -2 / power
+
+    assert [duals.derivative(f, order)(0.5) for order in (1, 2, 3)] == pytest.approx([8, -32, 192])

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.promotable import PromotableArray, PromotedArray, root_of
+from duals._adapt.rewriting.source import is_rewritten
 from duals._array.foreign.homes import is_entered, is_packaged, is_users
-from duals._array.foreign.wrappers import Subclassed
+from duals._array.foreign.wrappers import Subclassed, is_wrapper
 from duals._array.handle import Handle, unwrap, wrap
-from duals._array.trees.containers import ATOMS
+from duals._array.trees.containers import ATOMS, set_attribute, stored
 from duals._core.tags import Tracer, peek, running_trace
 from duals._tricks import unadapted
 
@@ -70,13 +71,18 @@ class _Releaser:
         elif kind is functools.partial:
             self((x.func, x.args), depth)
         elif kind is types.FunctionType:
-            if is_users(x.__globals__.get("__name__")):
-                for cell in x.__closure__ or ():
-                    with contextlib.suppress(ValueError):  # an empty cell
-                        if (new := self(cell.cell_contents, depth)) is not cell.cell_contents:
-                            cell.cell_contents = new
+            is_own = is_users(x.__globals__.get("__name__"))
+            for cell in (x.__closure__ or ()) if is_own or is_rewritten(x.__code__) else ():
+                with contextlib.suppress(ValueError):  # an empty cell
+                    if (new := self(cell.cell_contents, depth)) is not cell.cell_contents:
+                        cell.cell_contents = new
+            if is_own:
                 self._entries(x.__globals__, [n for n in x.__code__.co_names if n in x.__globals__], depth)
-        elif kind is types.SimpleNamespace or is_users(kind.__module__) or is_entered(kind):
+        elif is_entered(kind) and not is_wrapper(kind):  # a wrapper may be a result, and is read later
+            for name, old in stored(x).items():
+                if (new := self(old, depth)) is not old:
+                    set_attribute(x, name, new)
+        elif kind is types.SimpleNamespace or is_users(kind.__module__):
             attributes = getattr(x, "__dict__", None)
             if type(attributes) is dict:
                 self._entries(attributes, list(attributes), depth)
@@ -105,9 +111,8 @@ class _Forgetter(_Releaser):
         if issubclass(type(x), Subclassed):
             return x if (held := self(x._held)) is x._held else x._holding(held)
         if type(x) is PromotableArray or not issubclass(type(x), Handle):
-            return (
-                x if callable(x) and not is_packaged(str(type(x).__module__)) else super().__call__(x, depth)
-            )
+            module = x.__module__ if type(x) is types.FunctionType else type(x).__module__
+            return x if callable(x) and not is_packaged(str(module)) else super().__call__(x, depth)
         value = before = x._view.cell.value if x._view else x._value
         while isinstance(value, Tracer) and not value.tag.alive:
             value = value.primal

@@ -96,8 +96,9 @@ def gate(f: Any, as_it_is: Function, /, *args: Any, **kwargs: Any) -> Any:
     for notes in listeners():
         notes.entered.add(name)
         for x in given:
-            if is_entered(type(x)) and hasattr(x, "__weakref__"):
-                notes.touched[id(x)] = weakref.ref(x)
+            if is_entered(type(x)):
+                is_weak = hasattr(x, "__weakref__")
+                notes.touched[id(x)] = weakref.ref(x) if is_weak else functools.partial(calls.itself, x)
     try:
         result = calls.entered(f)(*args, **kwargs)
         return _with_a_cause(result, given) if is_outermost and running.watcher else result

@@ -9,8 +9,9 @@ from duals.errors import DerivativeLostError, DualsTypeError
 
 LABELS = Doubt(
     "foreign",
-    "arithmetic with another library's array, such as a Series, gives a plain array here, "
-    "without that library's methods, alignment by label, skipping of NaN, or defaults for axis and ddof",
+    "arithmetic with another library's array, such as a Series or a subclass of ndarray, gives a plain "
+    "array here, without that library's methods, alignment by label, skipping of NaN, or defaults for "
+    "axis and ddof",
     "Convert your data with .to_numpy() or np.asarray first.",
 )
 
@@ -19,7 +20,8 @@ def is_foreign(x: Any) -> bool:
     """Whether `x` converts to an array, but has arithmetic of its own."""
     kind = type(x)
     return (
-        not issubclass(kind, np.ndarray | np.generic)
+        not issubclass(kind, np.generic)
+        and not (issubclass(kind, np.ndarray) and kind.__module__.startswith("numpy"))
         and hasattr(kind, "__array__")
         and hasattr(kind, "__rmul__")
         and not kind.__module__.startswith("duals.")

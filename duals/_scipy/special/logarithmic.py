@@ -60,11 +60,18 @@ def _boxcox(ufunc: Rule, logarithm: Elementwise, slope: Rule, domain: Interval) 
 
     def evaluate(x: Value, power: Value) -> Value:
         size = logarithm.evaluate(x)
-        return size * size * _exprel_rung(1).evaluate(power * size)
+        is_at_the_end = (size == -np.inf) & (power > 0)  # where the function is -1 / λ
+        return np.where(
+            is_at_the_end, 1 / (power * power), size * size * _exprel_rung(1).evaluate(power * size)
+        )[()]
 
     def curvature(y: Value, x: Value, power: Value) -> Value:
         size = logarithm(x)
-        return size * size * size * _exprel_rung(2)(power * size)
+        is_at_the_end = (size == -np.inf) & (power > 0)
+        size, end = where(is_at_the_end, 0.0, size), where(is_at_the_end, power, 1.0)
+        return where(
+            is_at_the_end, -2.0 / (end * end * end), size * size * size * _exprel_rung(2)(power * size)
+        )
 
     # An operation, since the chain rule through L would underflow before it divides by x.
     partial = Elementwise(

@@ -186,7 +186,8 @@ class Inquiry:
         for detour in range(1, _DETOURS + 1):
             if not suspects.any():
                 return
-            is_a_kink = suspects & (abs(self._derivatives(step / _RATIO, detour)[1:] - nearby) > 0.1 * gap)
+            there = self._derivatives(step / _RATIO, detour)  # outside the domain, a NaN may be a constant
+            is_a_kink = suspects & np.isfinite(there[:-1]) & (abs(there[1:] - nearby) > 0.1 * gap)
             self._is_open &= ~is_a_kink
             suspects &= ~is_a_kink
         self._estimate[suspects], self._nearby[suspects] = estimate[suspects], nearby[suspects]

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.foreign.homes import is_packaged
+from duals._array.trees.containers import set_attribute, stored
 from duals._transforms.running.call import BoundCall
 from duals._transforms.running.lessons import function_in, words
 
@@ -18,11 +20,13 @@ class Saved:
     """Arrays and numbers near `self`, the other arguments and the variables of `f`.
 
     Only attributes and keys that its code names count, since other threads may be writing to the rest.
+    Of a package's object all count, since it is the package's code that names them.
     """
 
     def __init__(self, call: BoundCall) -> None:
         self._arrays: list[tuple[Any, Any]] = []
         self._slots: list[tuple[dict[Any, Any], Any, Any]] = []
+        self._wholes: list[tuple[Any, dict[str, Any]]] = []
         self._seen: set[int] = set()
         self._room = _MOST_BYTES
         function, owner = function_in(call.original)
@@ -46,6 +50,10 @@ class Saved:
         elif kind is list or kind is tuple:
             for item in x[:_MOST_ITEMS]:
                 self._save(item, depth - 1)
+        elif is_packaged(str(kind.__module__)) and not issubclass(kind, type | np.ndarray | dict):
+            self._wholes.append((x, before := dict(stored(x))))
+            for item in before.values():
+                self._save(item, depth - 1)
         elif not callable(x) or depth == _DEPTH:
             entries = x if kind is dict else _attributes(x)
             for key in self._words & entries.keys():
@@ -61,6 +69,12 @@ class Saved:
         for entries, key, before in self._slots:
             if entries.get(key, before) is not before:
                 entries[key] = before
+        for x, whole in self._wholes:
+            now = stored(x)
+            for key in now.keys() - whole.keys():
+                _attributes(x).pop(key, None)
+            for key in (key for key, before in whole.items() if now.get(key, x) is not before):
+                set_attribute(x, key, whole[key])
 
 
 def _attributes(x: Any) -> dict[str, Any]:

@@ -200,3 +200,31 @@ def test_masks_whose_entries_agree_and_those_that_do_not():
         value, slope = compiled(x)
         np.testing.assert_allclose(value, masked(x))
         np.testing.assert_allclose(slope, differences(masked, x), atol=1e-9)
+
+
+def test_the_witness_leaves_no_trace_in_a_librarys_object():
+    spline, density = interpolate.CubicSpline([0, 1, 2], [0, 1, 0]), stats.gaussian_kde(X)
+
+    def f(p):
+        spline.c = spline.c * p
+        density.set_bandwidth(p)
+        return spline(0.5) + density(0.5)[0]
+
+    duals.grad(f)(2.0)
+    assert spline(0.5) == pytest.approx(1.5)
+    duals.grad(f)(0.5)
+    assert (spline(0.5), density.covariance_factor()) == pytest.approx((0.75, 0.5))
+
+
+class Sample(np.ndarray):
+    def std(self):
+        return np.asarray(self).std(ddof=1)
+
+
+def test_a_subclass_that_would_lose_its_methods_is_refused():
+    data = X.view(Sample)
+    with pytest.raises(duals.DerivativeLostError, match="subclass of ndarray"):
+        duals.grad(lambda p: (data * p).std())(2.0)
+    with pytest.raises(duals.DerivativeLostError, match="subclass of ndarray"):
+        duals.grad(lambda x: x.std())(data)
+    assert duals.grad(lambda p: (data * p).sum())(2.0) == pytest.approx(X.sum())

@@ -137,5 +137,7 @@ REFUSED = {
     "shapiro": (lambda x: stats.shapiro(x).statistic, SAMPLE),
     "geninvgauss": (lambda p: stats.geninvgauss.pdf(POSITIVE, *p), [2.3, 1.5]),
     "multivariate_normal.cdf: in more than two variables": (lambda x: NORMAL.cdf(x, np.zeros(3)), [1, 2, 3]),
+    "zipfian": Case(lambda p: stats.zipfian.pmf(3, p[0], 10), [1.5], since="1.17"),
+    "tukeylambda": (lambda p: stats.tukeylambda.cdf(0.3, p[0]), [0.4]),
     "gamma.rvs": (lambda p: stats.gamma.rvs(p[0], random_state=0), [2.3]),
 }
