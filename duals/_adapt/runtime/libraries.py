@@ -30,6 +30,8 @@ from duals._tricks.callers import unwatched
 from duals.errors import RawMemoryError
 
 _MOST_SEARCHED = 2000  # objects, beyond which the call runs as it is, and raises if it converts our numbers
+# These only prepare arguments for compiled code, or hold results. Their first use needs no witness.
+_HIDE_NOTHING = ("scipy._lib", "scipy.constants", "scipy.fft", "scipy.ndimage")
 _rejected = Elementwise(lambda x: x * np.nan, lambda y, x: 0.0, name="a test of the arguments")
 
 
@@ -94,7 +96,8 @@ def gate(f: Any, as_it_is: Function, /, *args: Any, **kwargs: Any) -> Any:
     is_outermost = not session.library
     name = session.library = session.library or _public_name(f, args)
     for notes in listeners():
-        notes.entered.add(name)
+        if not owner_of(f).startswith(_HIDE_NOTHING):
+            notes.entered.add(name)
         for x in given:
             if is_entered(type(x)):
                 is_weak = hasattr(x, "__weakref__")

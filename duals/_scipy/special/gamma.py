@@ -5,8 +5,10 @@ import math
 import numpy as np
 from scipy import special
 
+from duals._array.trees import find_handle
 from duals._core.operations import POSITIVE, Elementwise
 from duals._core.types import Value
+from duals._loops.constants import distinct_part
 from duals._rules.arithmetic import chain
 from duals._rules.structure import where
 from duals._rules.trigonometric import cos, sin
@@ -36,6 +38,10 @@ def _zeta_drop(s: Value, q: Value, step: Value) -> Value:
 
     A small step would cancel, so then the Euler-Maclaurin sum is differenced term by term.
     """
+    if type(q) is np.ndarray and q.size > 1 and find_handle((s, step)) is None:  # scipy.stats repeats shapes
+        parts = [distinct_part(x) if type(x) is np.ndarray else x for x in (s, q, step)]
+        if all(np.size(x) == 1 for x in parts):
+            return np.full(np.broadcast(s, q, step).shape, _zeta_drop(*parts))
     small = np.abs(step) < 0.5 * q
     start, change = np.where(small, q, 1.0), np.where(small, step, 0.0)
 
