@@ -22,13 +22,13 @@ def section(subpackage):
     works, refused = table(subpackage, "WORKS"), table(subpackage, "REFUSED")
     lines = [listed("Tested", works)]
     if refused:
-        lines.append(textwrap.fill("**Refused:** " + "; ".join(map(described, refused)) + ".", 110))
+        lines.append(textwrap.fill("**Refused:** " + ", ".join(map(described, refused)) + ".", 110))
     return "\n\n".join(lines)
 
 
 def described(key):
     name, _, remark = key.partition(":")
-    return f"`{name}`{remark}"
+    return f"`{name}`" + f" ({remark.strip()})" * bool(remark)
 
 
 def current_page():
