@@ -113,9 +113,12 @@ def test_compiled_code_whose_rule_has_lost_its_name_is_refused(f, monkeypatch):
 
 
 def test_compiled_code_takes_data_under_jit():
-    slope = duals.jit(duals.grad(lambda p, data: p * p * stats.siegelslopes(data).slope))
-    for data in (X, X**2):
-        np.testing.assert_allclose(slope(1.5, data), 3 * stats.siegelslopes(data).slope)
+    def f(p, data):
+        return p * p * optimize.linear_sum_assignment(np.outer(data, X))[1][0]
+
+    slope = duals.jit(duals.grad(f))
+    for data in (X, 1 / X, X[::-1].copy()):
+        assert slope(1.5, data) == 3 * f(1.0, data)
 
 
 def test_hand_built_numbers_enter_adapted_code():

@@ -134,7 +134,6 @@ WORKS = {
 }
 REFUSED = {
     "kstest": (lambda x: stats.kstest(x, "norm").statistic, SAMPLE),
-    "siegelslopes": (lambda x: stats.siegelslopes(x).slope, SAMPLE),
     "geninvgauss": (lambda p: stats.geninvgauss.pdf(POSITIVE, *p), [2.3, 1.5]),
     "multivariate_normal.cdf: in more than two variables": (lambda x: NORMAL.cdf(x, np.zeros(3)), [1, 2, 3]),
     "zipfian": Case(lambda p: stats.zipfian.pmf(3, p[0], 10), [1.5], since="1.17"),
