@@ -178,7 +178,8 @@ def test_strict_and_errstate_carry_to_workers_and_end_there(executor):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_under_jit_and_inside_a_transform_the_work_stays_here(mode):
-    held = Held(running=0)
+    duals.jacobian(field, mode=mode)(X)  # a first call may be confirmed by a plain one, which shares its work
+    held = Held()
     shared = duals.jacobian(field, mode=mode, executor=held)
     np.testing.assert_allclose(duals.jit(shared)(X), JACOBIAN, rtol=1e-13)
     np.testing.assert_allclose(duals.jacobian(lambda x: shared(x).sum(0))(X), HESSIAN, rtol=1e-13)
