@@ -1,6 +1,8 @@
 """The errors that duals raises. Each is a `DualsError` and also the fitting built-in."""
 
-from duals._core.notes import innermost
+from typing import Any
+
+from duals._core.notes import innermost, unwitnessed
 
 __all__ = ["ConvergenceError", "DerivativeLostError", "DualsError", "SingularPointError"]
 
@@ -25,6 +27,15 @@ class DualsError(Exception):
         for notes in () if self._is_a_probe else innermost():
             if notes.error is None or not isinstance(notes.error, DerivativeLostError):
                 notes.error = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _copied, (type(self), *self.args), vars(self)
+
+
+def _copied(kind: type[DualsError], *args: object) -> DualsError:
+    """No step has raised this. A pool may unpickle it in a thread of its own, during some later call."""
+    with unwitnessed():
+        return kind(*args)
 
 
 class DerivativeLostError(DualsError, TypeError):

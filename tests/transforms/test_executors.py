@@ -178,13 +178,26 @@ def test_strict_and_errstate_carry_to_workers_and_end_there(executor):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_under_jit_and_inside_a_transform_the_work_stays_here(mode):
-    duals.jacobian(field, mode=mode)(X)  # a first call may be confirmed by a plain one, which shares its work
     held = Held()
     shared = duals.jacobian(field, mode=mode, executor=held)
     np.testing.assert_allclose(duals.jit(shared)(X), JACOBIAN, rtol=1e-13)
     np.testing.assert_allclose(duals.jacobian(lambda x: shared(x).sum(0))(X), HESSIAN, rtol=1e-13)
     np.testing.assert_allclose(shared(duals.Dual(X, np.ones(7))).tangent.sum(0), HESSIAN.sum(1), rtol=1e-13)
     assert not held.futures
+
+
+def test_the_late_error_of_a_failed_call_is_nothing_to_the_next(threads):
+    """A pool of processes unpickles it in a thread of its own, whenever its task ends."""
+    error = duals.SingularPointError("a kink")
+    error.add_note("in a worker")
+    late, arrived = pickle.dumps(error), []
+
+    def f(x):
+        arrived.append(threads.submit(pickle.loads, late).result())
+        return total(x)
+
+    np.testing.assert_allclose(duals.grad(f)(X), JACOBIAN.sum(0), rtol=1e-13)
+    assert [(type(x), x.args, x.__notes__) for x in arrived] == [(type(error), error.args, error.__notes__)]
 
 
 @pytest.mark.parametrize("mode", MODES)
