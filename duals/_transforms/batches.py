@@ -9,6 +9,8 @@ bit once it is divided out, however they are scaled or cancel. Any two points di
 
 Responses can also differ through NaN, overflow, or a library that rounds each column its own way.
 So the verdict comes from a longer test, which holds half of the points still and sees if they respond.
+
+Compiled code would repeat the probe in every call. So a trace first tries to prove the same from the steps.
 """
 
 import functools
@@ -19,15 +21,20 @@ from typing import Any
 import numpy as np
 
 from duals._array.handle import unwrap, wrap
+from duals._array.tracked import make_handle
 from duals._core.conventions import quiet
-from duals._core.tags import peek
+from duals._core.notes import unwitnessed
+from duals._core.tags import expect, peek, running_trace
 from duals._core.types import Shape, Value
+from duals._modes.points import Points, Unproved
 from duals._rules.constant import detach
 from duals._rules.structure import reshaped
 from duals._transforms.passes import BUDGET, push
+from duals._transforms.running.attempts import Restart
 from duals._transforms.running.call import BoundCall, Flat, Leaves
 from duals._transforms.running.counts import find_counts
 from duals._transforms.vectors import entries
+from duals._tricks.callers import raise_if_signalled
 from duals.errors import DualsValueError
 
 # A derivative, applied to leaves whose first axis has this many directions.
@@ -74,12 +81,28 @@ class BatchCall(BoundCall):
         )
 
 
+def is_proved(function: Flat, inputs: Leaves, batch: Shape) -> bool:
+    """Whether a trace is running, and no step of `function` could mix the points, at any order."""
+    if not running_trace():
+        return False
+    try:
+        with unwitnessed(), Points(make_handle, batch) as tag:
+            return tag.are_apart(function(list(map(tag.leaf, inputs)))[0])
+    except (Unproved, Restart):
+        pass
+    except Exception as error:  # the probe raises it again, if it matters
+        raise_if_signalled(error)
+    return False
+
+
 def pushing(function: Flat, inputs: Leaves) -> Response:
     return lambda seeds, count: push(function, inputs, seeds, (count,))[2]
 
 
 def refuse_mixing_to_second_order(function: Flat, inputs: Leaves, batch: Shape) -> None:
     """At a minimum, such as a body at rest, the first derivative hides what the second would show."""
+    if is_proved(function, inputs, batch):
+        return
     random = np.random.default_rng(1)
     tangents = [random.uniform(0.5, 1.5, x.shape).astype(x.dtype) for x in inputs]
 
@@ -101,7 +124,7 @@ def _is_suspect(respond: Response, models: Leaves, batch: Shape) -> bool:
     suspect = False
     for response in _responses(respond, models, scales, np.random.default_rng(0), 1):
         suspect = suspect | quiet().run(_disagrees, response, scales)
-    return bool(suspect)
+    return expect(unwrap(suspect), False)
 
 
 def _disagrees(response: Any, scales: Any) -> Any:

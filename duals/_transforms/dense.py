@@ -62,6 +62,8 @@ def jacobian(
 def _in_mode(
     function: Flat, inputs: Leaves, chunk: int | None, scalar: bool, job: Job, mode: Mode
 ) -> Jacobian:
+    if job.probe and not job.has_iterator and batches.is_proved(function, inputs, job.batch):
+        job = job._replace(probe=False)
     columns = entries(parts := owners(inputs), job.batch)
     few = (FEW_FOR_A_LOOP if session.capture else FEW_FOR_A_SCALAR) if scalar else FEW_FOR_AN_ARRAY
     if mode == "forward" or (mode == "auto" and columns <= few):

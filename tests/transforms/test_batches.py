@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import duals
+from duals._transforms import batches
 from tests.witness import MODES
 
 MU, LAMBDA = 1.0, 1.5
@@ -220,6 +221,69 @@ def test_a_shared_value_that_cancels_or_is_constant_is_no_mixing(mode):
     close(stable(x), np.exp(x) / np.exp(x).sum(-1, keepdims=True))
     scaled = duals.grad(lambda x: x / duals.stop_gradient(x.max()), mode=mode, batch_ndim=2)
     close(scaled(x), np.full_like(x, 1 / x.max()))
+
+
+def written(x):
+    y = np.zeros_like(x, shape=(2, 4, 4))
+    y[0] = x
+    y[..., [3, 0]] += x[:, :2] ** 2
+    return y.transpose(1, 0, 2)
+
+
+def shifted(x):
+    y = x**2
+    y[1:] += x[:-1]
+    return y
+
+
+# Of four points with four entries each, so that no shape gives a wrong axis away.
+APART = {
+    "slices": lambda x: x[:, None, ::-1] * x[..., :2, None] + x[:, 0, None, None],
+    "transposes": lambda x: np.sum(x.T**2, axis=0),
+    "merged axes": lambda x: np.sin(x.reshape(8, 2) @ np.array([[1.0, 2], [3, 4]])).reshape(4, 4),
+    "joins": lambda x: np.concatenate([np.stack([x, x**2]).sum(0), np.ones((4, 1))], axis=1),
+    "index arrays": lambda x: x[:, [[0, 3], [1, 1]]] ** 2,
+    "writes": written,
+    "scans": lambda x: np.cumprod(x, axis=1) / np.max(x, axis=1, keepdims=True),
+    "matrices": lambda x: np.linalg.det(np.linalg.inv(x.reshape(4, 2, 2) + 3 * np.eye(2))),
+    "einsum": lambda x: np.einsum("ni,nj,ij->n", x, x, np.tri(4)),
+    "fft": lambda x: np.fft.fft(x).real ** 2,
+    "a shared constant": lambda x: x / duals.stop_gradient(x).max(),
+}
+ACROSS = {
+    "transpose": lambda x: x.T,
+    "two places": lambda x: x * x.T,
+    "reversed": lambda x: x[::-1],
+    "one point": lambda x: x * x[0],
+    "a column as a row": lambda x: x * x[:, 0],
+    "sum": lambda x: x.sum(0),
+    "scan": lambda x: np.cumsum(x, axis=0),
+    "product on the left": lambda x: np.tri(4) @ x,
+    "product with itself": lambda x: x @ x,
+    "reshape": lambda x: x.T.reshape(2, 8).T.reshape(4, 4),
+    "split axis": lambda x: x.reshape(2, 2, 4).transpose(1, 0, 2).reshape(4, 4),
+    "gather": lambda x: x[[1, 0, 2, 3]],
+    "write": shifted,
+    "join": lambda x: np.concatenate([x[2:], x[:2]]),
+    "inverse": lambda x: np.linalg.inv(x + 3 * np.eye(4)),
+    "diagonal": lambda x: x * np.diagonal(x),
+    "fft": lambda x: np.fft.fft(x, axis=0).real,
+}
+
+
+@pytest.mark.parametrize("name", APART)
+def test_a_trace_proves_points_apart(name, monkeypatch):
+    f, x = APART[name], points(4, 4)
+    expected = np.einsum("n...nj->n...j", duals.jacobian(f)(x))
+    monkeypatch.setattr(batches, "refuse_mixing", None)
+    close(duals.jit(duals.jacobian(f, batch_ndim=1))(x), expected)
+
+
+@pytest.mark.parametrize("transform", [duals.jacobian, duals.hessian])
+@pytest.mark.parametrize("name", ACROSS)
+def test_a_trace_proves_nothing_of_points_that_mix(name, transform):
+    with pytest.raises(ValueError, match="mixes them"):
+        duals.jit(transform(ACROSS[name], batch_ndim=1))(points(4, 4))
 
 
 def test_compiled_tangent():
