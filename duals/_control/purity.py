@@ -9,7 +9,6 @@ from duals._array.handle import Handle
 from duals._array.views import is_scalar, view_of
 from duals._core.tags import running_trace
 from duals._loops.paths import stage
-from duals._loops.schedule import Unforeseen
 from duals._loops.staging import Staging
 from duals._native.state.facts import Slot
 from duals._native.state.snapshot import Snapshot
@@ -34,9 +33,8 @@ class Surroundings:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        if "True" in self._snapshot.asks or not self._snapshot.words.isdisjoint(("True_", "False_")):
-            raise Unforeseen("it tests a truth value by its identity")
-        self._snapshot.keep()
+        snapshot.refuse_identity_of_truths()
+        snapshot.keep()
         self._is_watched = running_trace() is not None
         self._cells = cells_in(snapshot)
 

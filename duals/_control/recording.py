@@ -16,18 +16,18 @@ from duals._control.structure import as_operand, as_result, is_pythons
 from duals._core.conventions import errors_matter, policy
 from duals._core.debugging import debugging
 from duals._core.forms import emptied, hollow
-from duals._core.notes import Notes, Setting, current, innermost
+from duals._core.notes import Notes, Setting, current
 from duals._core.tags import Tag, is_active, peek, running_trace, tags_of
 from duals._core.types import DType, Value
 from duals._core.wrapper import Function
 from duals._loops.loop import ZERO, Values
-from duals._loops.paths import Recorded, stage
+from duals._loops.paths import Recorded, Trial, stage
 from duals._loops.routine import Routine, Variable, form_of
 from duals._loops.schedule import Unforeseen
-from duals._loops.staging import Abandoned, Staging
+from duals._loops.staging import Staging
 from duals._native.state.snapshot import Snapshot
 from duals._rules.structure import converted
-from duals._tricks.callers import raise_if_signalled, users_line
+from duals._tricks.callers import users_line
 
 T = TypeVar("T")
 
@@ -145,10 +145,8 @@ class Recorder:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """A transform inside the body has no witness. So if it has a doubt, each trip is made by itself."""
-        trace = running_trace()
-        if (
-            trace or not self._has_transforms
-        ):  # `jit` follows a doubt with a plain call, which comes here again
+        # `jit` follows a doubt with a plain call, which comes here again.
+        if running_trace() or not self._has_transforms:
             yield
             return
         with Notes(current.notes.setting if current.notes else Setting()) as notes:
@@ -172,18 +170,8 @@ def staged_or_stepwise(
     trace = running_trace()
     if trips and (not (is_worth_it or trace) or policy.strict or debugging.is_on or errors_matter()):
         return stepwise()
-    earlier = {notes: notes.error for notes in innermost()}
-    try:
+    with Trial() as trial:
         return staged(Recorder(roots, trips, at_once))
-    except Abandoned as abandoned:
-        if abandoned.staging.alive:  # it is that of a loop around this one
-            raise
-        reason = abandoned.reason
-    except Exception as error:
-        raise_if_signalled(error)
-        reason = str(error)
-    for notes, before in earlier.items():
-        notes.error = before
     if trace:
-        trace.note_unrolled(users_line(), reason)
+        trace.note_unrolled(users_line(), trial.reason)
     return stepwise()

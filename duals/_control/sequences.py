@@ -165,17 +165,14 @@ def _scanned(routine: Routine, carries: Values, sequences: Values, captured: Val
     count = len(carries)
     if type(trips) is not int:
         forbid(trips < 0, reason="its length is negative")
-        trips = (
-            int(pin(trips)) if len(routine.outputs) > count else converted(trips, INDEX)
-        )  # it is then a shape
+        is_a_shape = len(routine.outputs) > count
+        trips = int(pin(trips)) if is_a_shape else converted(trips, INDEX)
     stacks = [unset((trips, *y.shape), y.dtype) for y in routine.outputs[count:]]
     if type(trips) is int:
-        unindexed = Routine([*routine.inputs[1:], routine.inputs[0]], routine.steps, routine.outputs)
-        others = [*map(Lanes, sequences), *captured, ZERO]
-        results = (
-            quiet().run(independent_scan, unindexed, carries, others, trips) if trips else [*carries, *stacks]
-        )
-        if results is not None:
+        if not trips:
+            return [*carries, *stacks]
+        others = [*map(Lanes, sequences), *captured]
+        if (results := quiet().run(independent_scan, routine, ZERO, carries, others, trips)) is not None:
             return results
     require_kept([*carries, *sequences, *captured])
 

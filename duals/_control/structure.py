@@ -184,9 +184,7 @@ class Rows:
 
     def add(self, y: Any) -> None:
         values = map(as_operand, self.items_in(y))
-        self._rows.append(
-            [x.copy() if type(x) is np.ndarray else x for x in values]
-        )  # the body may write again
+        self._rows.append([x.copy() if type(x) is np.ndarray else x for x in values])  # it may write again
 
     def stacked(self) -> Values:
         columns = zip(*self._rows, strict=True)

@@ -14,9 +14,7 @@ from duals._tricks.callers import unwatched
 
 MOST_ENTRIES = 1 << 24  # in one array of a block of lanes, unless the inputs and outputs have more
 _FEW_LANES = 8
-_SMALL_STATE = (
-    1024  # entries in a lane's carries, beyond which choosing them anew on each trip costs too much
-)
+_SMALL_STATE = 1024  # entries in a lane's carries, beyond which choosing them on each trip costs too much
 
 
 def _has_large_uneven_loop(routine: Routine, marks: list[bool], is_inner: bool = False) -> bool:

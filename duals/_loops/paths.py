@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -32,6 +32,33 @@ class _Path(NamedTuple):
     entries: list[Any]  # steps and decisions
     outputs: list[Value] | None  # or else it cannot be recorded to its end
     reason: str = ""
+
+
+class Trial:
+    """Around a recording, whose failure ends here. Python then runs that code, and meets any real error.
+
+    It fails by being `Abandoned`, or with one of these `errors`.
+    """
+
+    failure: type[BaseException] | None = None
+    reason = ""
+
+    def __init__(self, *errors: type[Exception]) -> None:
+        self._failures = (Abandoned, *(errors or [Exception]))
+        self._earlier = {notes: notes.error for notes in innermost()}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: Any, error: Any, _: object) -> bool:
+        is_outer = kind is Abandoned and error.staging.alive  # it is that of a loop around this one
+        if is_outer or not isinstance(error, self._failures):
+            return False
+        raise_if_signalled(error)
+        self.failure, self.reason = kind, error.reason if kind is Abandoned else str(error)
+        for notes, before in self._earlier.items():
+            notes.error = before
+        return True
 
 
 def stage(

@@ -145,13 +145,15 @@ def _written(x: Value, write: _Write, part: Value, *indices: Value) -> Value:
     return scatter(copy(x), part, *indices, trailing=step.params["trailing"], add=bool(write.sign))
 
 
-def independent_scan(routine: Routine, carries: Values, others: Values, count: int) -> Values | None:
+def independent_scan(
+    routine: Routine, number: Value, carries: Values, others: Values, count: int
+) -> Values | None:
     """The last carries and the stacked outputs, or None if a trip needs the one before.
 
-    The `routine` takes the carries and the `others`, and gives the carries and then the outputs of its trip.
+    The `routine` takes the `number` of its trip, the carries and the `others`. It gives the carries first.
     """
     starts, wanted, plans = [], [], list[int | str | list[_Write] | None]()
-    for at, (x, given) in enumerate(zip(routine.inputs, carries, strict=False)):
+    for at, (x, given) in enumerate(zip(routine.inputs[1:], carries, strict=False)):
         y = routine.outputs[at]
         if (stride := stride_of(routine, x, y)) is not None:
             starts.append(Lanes(given + np.arange(count, dtype=x.dtype) * stride) if stride else given)
@@ -175,11 +177,8 @@ def independent_scan(routine: Routine, carries: Values, others: Values, count: i
         starts.append(zeros(x.shape, x.dtype))
     moved_out = {id(step) for plan in plans if type(plan) is list for w in plan for step in (w.step, *w.read)}
     less = Routine(routine.inputs, [step for step in routine.steps if id(step) not in moved_out], ())
-    results = iter(
-        maps.mapped(
-            pruned(less, [*wanted, *routine.outputs[len(carries) :]], checks), [*starts, *others], count
-        )
-    )
+    less = pruned(less, [*wanted, *routine.outputs[len(carries) :]], checks)
+    results = iter(maps.mapped(less, [number, *starts, *others], count))
     last = []
     for carry, plan in zip(carries, plans, strict=True):
         if plan is None:

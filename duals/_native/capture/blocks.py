@@ -57,8 +57,8 @@ def _lambda(body: ast.expr, at: ast.AST, *more: str) -> ast.expr:
     return _placed(ast.Lambda(ast.arguments([], parameters, None, [], [], None, []), body), at)  # type: ignore[no-any-return]
 
 
-def _has(nodes: Iterable[ast.AST], kinds: Any, skips: Any = SCOPES) -> bool:
-    return any(isinstance(x, kinds) for x in own_nodes(nodes, skips))
+def _has(nodes: Iterable[ast.AST], kinds: Any) -> bool:
+    return any(isinstance(x, kinds) for x in own_nodes(nodes))
 
 
 def _leaves(nodes: list[Any]) -> bool:

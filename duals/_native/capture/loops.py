@@ -10,7 +10,6 @@ from duals._adapt.runtime.operators import operand
 from duals._adapt.runtime.protocols import iterated
 from duals._array.handle import Handle, unwrap
 from duals._array.python_numbers import as_number
-from duals._core.notes import innermost
 from duals._core.tags import (
     Tracer,
     expect,
@@ -23,17 +22,18 @@ from duals._core.tags import (
 )
 from duals._core.types import Value
 from duals._loops.loop import ENDLESS, MOST_PEELED
+from duals._loops.paths import Trial
 from duals._loops.staging import Abandoned
 from duals._native.capture.recording import Ending, Recording, Site, Unwitnessed
 from duals._native.capture.sequences import Deferred, Indexed, indexed, made
 from duals._native.capture.session import Capture
 from duals._native.capture.templates import Misfit
-from duals._tricks.callers import raise_if_signalled
 
 FEW_TRIPS, MANY_STEPS = 32, 1000  # So few are unrolled, unless together they take so many.
 PLAIN_TRIPS = 2000  # that Python makes on constants, before such loops are compiled too
 _MOST_INNER_TRIPS = 100_000
 _MOST_FAILURES = 3  # of the recordings of one loop, which may run many times
+_PEELS: dict[type, int] = {Abandoned: 1, Misfit: MOST_PEELED}  # trips that may cure such a failure
 _OVER, _RECORDED = object(), object()
 
 
@@ -83,36 +83,25 @@ class _Loop:
 
     def _record(self, stop: Value, boxes: list[Any]) -> bool:
         """Make all the trips that are left, or none."""
-        capture, earlier = self._capture, {notes: notes.error for notes in innermost()}
-        is_counted, peels = not isinstance(stop, Tracer) and stop is not ENDLESS, 0
-        try:
+        capture, is_counted = self._capture, not isinstance(stop, Tracer) and stop is not ENDLESS
+        with Trial() as trial:
             recording = Recording(capture, self._site, self._blocks, boxes, self._ending)
             if self._trace and not recording.state.has_tracers and self._is_left_to_python(stop):
                 return False
             may_peel = is_counted and not self._peeled and not self._site.jumps
             results = recording.run(self._trip, np.int64(self._done), stop, may_peel)
-        except Unwitnessed:
-            self._next_try = 2 * self._done + 1
-            return False
-        except Abandoned as abandoned:
-            if abandoned.staging.alive:  # it is that of a loop around this one
-                raise
-            self._reason, peels = abandoned.reason, 1
-        except Misfit as misfit:
-            self._reason, peels = f"it changes {misfit}", MOST_PEELED
-        except Exception as error:
-            raise_if_signalled(error)
-            self._reason = str(error)
-        else:
+        if not trial.failure:
             capture.places[self._place], self._reason = None, ""
             capture.changing += [f"{self._place}, changes {name}" for name in recording.finish(results)]
             return True
-        for notes, before in earlier.items():
-            notes.error = before
+        if trial.failure is Unwitnessed:
+            self._next_try = 2 * self._done + 1
+            return False
+        self._reason = f"it changes {trial.reason}" if trial.failure is Misfit else trial.reason
         if refusal := getattr(outermost_trace(), "refusal", None):
             raise refusal
         self._peeled += 1
-        if self._peeled > peels:
+        if self._peeled > _PEELS.get(trial.failure, 0):
             self._next_try = ENDLESS
             capture.failures[self._code] += not capture.recordings  # all paths of a body must agree
         return False

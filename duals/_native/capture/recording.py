@@ -285,9 +285,8 @@ class Recording:
         routine, first = recorded.routine, self._carries.first
         exits, results = self._exits(routine), None
         if self._trips and not exits:
-            unindexed = Routine([*routine.inputs[1:], routine.inputs[0]], routine.steps, routine.outputs)
-            others = [*recorded.captured, Lanes(np.arange(self._start, self._stop))]
-            results = quiet().run(independent_scan, unindexed, first, others, self._trips)
+            numbers = Lanes(np.arange(self._start, self._stop))
+            results = quiet().run(independent_scan, routine, numbers, first, recorded.captured, self._trips)
         results = list(results or self._repeated(routine, [*first, *recorded.captured], exits))
         for at in range(len(results)):
             if (count := self._counted(routine, at)) is not None:

@@ -199,10 +199,8 @@ def share(source: Memory, target: Memory, frozen: list[Frozen]) -> None:
 
 def connect(edges: Edges, arrays: Mapping[Hashable, Any], frozen: list[Frozen]) -> None:
     for pair in edges:
-        if not all(
-            isinstance(x, Memory) or is_array(arrays[x]) for x in pair
-        ):  # a 0-d one has become a number
-            give_up(ALIASED)
+        if not all(isinstance(x, Memory) or is_array(arrays[x]) for x in pair):
+            give_up(ALIASED)  # a 0-d one has become a number
         source, target = (x if isinstance(x, Memory) else Memory.of(arrays[x]) for x in pair)
         share(source, target, frozen)
 

@@ -52,8 +52,7 @@ class State(Snapshot):
         # A library may draw from a global generator. Unless `f` seeds that, the call is a plain one.
         shared = _GLOBAL_GENERATORS if outside.generators else ()
         super().__init__(roots, shared, outside.attributes | SPECIAL, set())
-        if "True" in self.asks or not self.words.isdisjoint(("True_", "False_")):
-            raise Unforeseen("it tests a truth value by its identity")
+        self.refuse_identity_of_truths()
         if self.words & {"id", "is_", "is_not"}:
             raise Unforeseen("it asks for the identity of an object")
         self.keep()

@@ -163,9 +163,8 @@ def contents(x: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
         return None, list(x)
     if containers.is_container(type(x)):
         return containers.contents(x)
-    return tuple(found := vars(x) if type(x) is SimpleNamespace else containers.stored(x)), list(
-        found.values()
-    )
+    found = vars(x) if type(x) is SimpleNamespace else containers.stored(x)
+    return tuple(found), list(found.values())
 
 
 def aligned(xs: Sequence[Any], every: bool = False, depth: int = _DEEPEST) -> Template:

@@ -75,12 +75,12 @@ def is_inert(x: Any) -> bool:
         return True
     if issubclass(kind, _INERT):
         return not is_users_class(kind)
-    if kind.__name__ == "fortran":
-        return _is_lapack_routine(x)
+    if _is_scipys_constant(x):
+        return True
     package = _module(kind).partition(".")[0]
     if package in ("concurrent", "multiprocessing"):  # whose other objects carry data
         return kind.__name__.endswith(("Executor", "Pool", "Lock"))
-    return kind.__name__ == "SuperLU" or package in BYSTANDERS or x is sys.stdout or x is sys.stderr
+    return package in BYSTANDERS or x is sys.stdout or x is sys.stderr
 
 
 def is_scipys_own(x: Any) -> bool:
@@ -117,8 +117,10 @@ def is_a_builtin(x: Any) -> bool:
     return getattr(x, "__module__", None) in ("builtins", "io", "_io")
 
 
-def _is_lapack_routine(x: Any) -> bool:
-    """Whether `x` is one of SciPy's wrappers of BLAS or LAPACK. Other Fortran may have state."""
+def _is_scipys_constant(x: Any) -> bool:
+    """Whether `x` is a sparse factorisation, or a wrapper of BLAS or LAPACK. Other Fortran may have state."""
+    if type(x).__name__ != "fortran":
+        return type(x).__name__ == "SuperLU"
     name = getattr(x, "__name__", "").removeprefix("function ")
     return any(getattr(sys.modules.get(f"scipy.linalg.{at}"), name, None) is x for at in ("blas", "lapack"))
 

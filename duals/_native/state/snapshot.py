@@ -12,6 +12,7 @@ import numpy as np
 from duals._adapt.arrays.lists import ListStandIn
 from duals._array.tracked import Tracked
 from duals._array.views import borrow
+from duals._loops.schedule import Unforeseen
 from duals._native.misses import Untraceable
 from duals._native.state import kinds
 from duals._native.state.facts import MISSING, Contents, Fact, Reading, Slot
@@ -66,6 +67,11 @@ class Snapshot(Walk):
             return found.can_be_copied and id(getattr(x, "__globals__", vars(x))) not in written
         # A cache would take the copy for the original, and keep what was computed from stand-ins.
         return found.can_be_copied and not (self.caches and type(type(x).__hash__) is types.FunctionType)
+
+    def refuse_identity_of_truths(self) -> None:
+        """For a recording, in which a stand-in for a truth value is neither True nor False."""
+        if "True" in self.asks or not self.words.isdisjoint(("True_", "False_")):
+            raise Unforeseen("it tests a truth value by its identity")
 
     def knows_such(self, things: list[Any], f: Any) -> bool:
         """Whether `f` can reach an object of a class that `things` hold, and so tell equal ones apart."""
