@@ -12,14 +12,7 @@ from duals._array.handle import Handle, wrap
 from duals._array.views import borrow
 from duals._core.forms import emptied
 from duals._core.notes import Notes, Setting, current
-from duals._core.tags import (
-    OUTSIDE,
-    Tag,
-    Tracer,
-    peek,
-    pin,
-    running_trace,
-)
+from duals._core.tags import OUTSIDE, Tag, Tracer, peek, pin, running_trace
 from duals._core.types import Value
 from duals._loops.lanes import Lanes
 from duals._loops.loop import row
@@ -133,9 +126,7 @@ class Recorded(Callback):
         forms = [emptied(peek(x)) for x in models]
         try:
             with aside(), unwatched(self.routine.is_ours):
-                staging = Staging(
-                    {Tag(OUTSIDE.make_handle)}, at_once=True
-                )  # any of its inputs may come to vary
+                staging = Staging({Tag(OUTSIDE.make_handle)}, at_once=True)  # any input may come to vary
                 found = stage(staging, lambda *values: [function(*values)], forms, [True] * len(forms))
         except Abandoned:  # by a user's rule
             return Callback(function)

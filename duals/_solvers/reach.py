@@ -13,10 +13,7 @@ from duals._array.handle import Handle, unwrap
 from duals._array.views import borrow
 from duals._control.purity import cells_in, saved
 from duals._core.notes import Doubt, doubt, listeners
-from duals._core.tags import (
-    Tracer,
-    peek,
-)
+from duals._core.tags import Tracer, peek
 from duals._core.types import Value
 from duals._native.misses import Untraceable
 from duals._native.state.copies import Copier

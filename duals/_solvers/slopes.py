@@ -29,9 +29,9 @@ def flat(function: Function) -> Flat:
     return lambda leaves: ([function(*leaves)], [])
 
 
-def dense_slope(function: Function, z: Value, batch: Shape = (), probe: bool = False) -> Value:
+def dense_slope(function: Function, z: Value, batch: Shape = ()) -> Value:
     """By operations, with the axes (systems, equations, unknowns) and no derivative of its own."""
-    found = dense.jacobian(flat(function), [z], "auto", None, job=dense.Job(batch, probe))
+    found = dense.jacobian(flat(function), [z], "auto", None, job=dense.Job(batch))
     systems = math.prod(batch)
     return reshaped(
         detach(found.blocks[0][0]), (systems, found.outputs[0].size // systems, z.size // systems)

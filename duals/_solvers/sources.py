@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Hashable, Iterator, Set
+from collections.abc import Callable, Hashable, Iterator, Set
 from typing import Any
 
 from duals._adapt.arrays.promotable import adopt, find_model
@@ -18,26 +18,18 @@ from duals._array.handle import Handle, unwrap, wrap
 from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.views import borrow
 from duals._control.purity import Surroundings
-from duals._core.conventions import policy
+from duals._core.conventions import policy, quiet
 from duals._core.forms import emptied
-from duals._core.notes import doubt, innermost
-from duals._core.tags import (
-    OUTSIDE,
-    Tag,
-    Tracer,
-    is_active,
-    outermost_trace,
-    peek,
-    tags_of,
-)
+from duals._core.notes import doubt
+from duals._core.tags import OUTSIDE, Tag, Tracer, is_active, outermost_trace, peek, tags_of
 from duals._core.types import Value
-from duals._loops.paths import stage
+from duals._loops.paths import Trial, stage
 from duals._loops.routine import Routine
 from duals._loops.schedule import Unforeseen
-from duals._loops.staging import Abandoned, Staging
+from duals._loops.staging import Staging
 from duals._native.misses import Untraceable
 from duals._rules.structure import imag, real
-from duals._solvers.callbacks import Callback, Function, Recorded, Values, compiling, for_user
+from duals._solvers.callbacks import Callback, Function, Recorded, Values, aside, compiling, for_user
 from duals._solvers.reach import STATE, Reach, marked
 from duals._tricks.callers import unwatched
 from duals.errors import DerivativeLostError
@@ -153,6 +145,25 @@ class Source:
             now.undo_tallies(now.moved_tallies())
             self.note_state(self._before)
 
+    def searched(self, search: Callable[[], Value], start: Value) -> Value:
+        """The result of our own `search` of the `live` callback, whose runs for slopes must store nothing.
+
+        So a function that stores anything is left as one call at the result would leave it.
+        """
+        if (before := marked(self.things)) is None:
+            return search()
+        with aside():
+            quiet().run(self.apply, self.things, start)
+        if not before.has_changed():
+            z = search()
+            if not before.has_changed():
+                return z
+        doubt(STATE)
+        before.restore()
+        self.note_state(before)
+        self.apply(self.things, z := search())
+        return z
+
     def as_it_suits(self, models: Values, degree: int = 0, others: Any = ()) -> tuple[Callback, list[Value]]:
         """`live`, unless it will run again on other values, which may be among the solver's `others`."""
         is_traced = compiling() and (
@@ -206,8 +217,8 @@ class Source:
 
         own = Tag(OUTSIDE.make_handle)
         tags: Set[Tag] = tags_of([*models, *reach.tracers])
-        forms, earlier = [emptied(peek(x)) for x in models], {x: x.error for x in innermost()}
-        try:
+        forms = [emptied(peek(x)) for x in models]
+        with Trial(Unforeseen, Untraceable) as trial:
             surroundings = Surroundings(reach)
             while True:
                 own.degree = degree + (not tags)  # a Jacobian is wanted in any case
@@ -215,12 +226,8 @@ class Source:
                 found = stage(staging, outputs, forms, [True] * len(forms), surroundings.unchanged)
                 if tags == (tags := tags | tags_of(found.captured)):
                     break
-        except (Abandoned, Unforeseen, Untraceable) as error:
-            if isinstance(error, Abandoned) and error.staging.alive:  # it is that of a loop around the solver
-                raise
-            self.reason = getattr(error, "reason", str(error))
-            for notes, before in earlier.items():
-                notes.error = before
+        if trial.failure:
+            self.reason = trial.reason
             return None
         self.has_effects, whole = staging.has_counted, found.routine
         pairs = list(zip(whole.inputs[len(forms) :], found.captured, strict=True))

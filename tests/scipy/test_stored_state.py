@@ -44,6 +44,34 @@ def test_what_a_residual_stores_follows_the_root(name):
     second_agrees(f, P, exact)
 
 
+@pytest.mark.parametrize("name", FINDERS)
+def test_a_residual_that_stores_nothing_at_the_guess(name):
+    def f(p):
+        kept = {"power": 0.0}
+
+        def residual(z):
+            if np.real(z) > 1.1:
+                kept["power"] = p[1] * z
+            return z * z - p[0]
+
+        FINDERS[name](residual)
+        return np.real(kept["power"])
+
+    agrees(f, P, lambda p: p[1] * np.sqrt(p[0]))
+
+
+def test_root_leaves_what_one_call_at_the_root_stores():
+    def f(p):
+        log = []
+        duals.root(lambda z: log.append(z) or z * z - p, 1.0)
+        (z,) = log
+        return z
+
+    assert f(4.0) == pytest.approx(2.0)
+    for g in (f, duals.adapt(f)):
+        assert duals.value_and_grad(g)(4.0) == pytest.approx((2.0, 0.25))
+
+
 def test_shooting_keeps_its_last_trajectory():
     def f(p):
         kept = {}

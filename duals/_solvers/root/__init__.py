@@ -12,14 +12,12 @@ from duals._array.boundary import as_float_input, as_owned_result
 from duals._array.handle import wrap
 from duals._array.trees import flatten
 from duals._core.conventions import quiet
-from duals._core.notes import doubt
 from duals._core.tags import Tracer
 from duals._core.types import Shape, Value
 from duals._core.wrapper import Function
 from duals._rules.constant import detach
 from duals._rules.structure import converted, reshaped
-from duals._solvers.callbacks import Callback, Values, as_a_guess, aside, for_user
-from duals._solvers.reach import STATE, marked
+from duals._solvers.callbacks import Callback, Values, as_a_guess, for_user
 from duals._solvers.root.implicit import root_of
 from duals._solvers.sources import Source
 from duals._transforms.transformed import is_integer
@@ -92,15 +90,14 @@ def root(
     batch = start.shape[:batch_ndim]
     source = Source("root", functools.partial(_equations, batch), (itself(residual), params))
     callback, parameters = source.as_it_suits([start])
-    if callback.routine is None and (before := marked(source.things)):
-        with aside():
-            quiet().run(callback, start, *parameters)
-        if before.has_changed():
-            doubt(STATE)
-            source.note_state(before)
-    found = start if solver is None else _solution(solver, callback, list(map(detach, parameters)), start)
-    z = root_of(callback, parameters, found, start, "search" if solver is None else "polish", batch)
-    source.leave_at(z)
+
+    def search() -> Value:
+        found = start if solver is None else _solution(solver, callback, list(map(detach, parameters)), start)
+        return root_of(callback, parameters, found, start, "search" if solver is None else "polish", batch)
+
+    if callback.routine is None:
+        return as_owned_result(source.searched(search, start))
+    source.leave_at(z := search())
     return as_owned_result(z)
 
 

@@ -1,7 +1,7 @@
 """The usual course of `newton.py` as a loop for `jit`: the same steps, and a strict test of their end."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from duals._solvers.drivers import (
     times,
 )
 from duals._solvers.slopes import dense_slope
+
+# From a guess; from what another solver has found; or from a guess, in the place of another solver.
+Way = Literal["search", "polish", "direct"]
 
 _MOST_TRIPS = 100
 # Each point is moved by 1 or 3 times this much of itself. Beside a simple root, the Jacobian is still steady.
@@ -92,7 +95,7 @@ def _advanced(
 
 @driver
 def newton(
-    start: Value, guess: Value, *parameters: Value, callback: Callback, batch: Shape, way: str, **_: Any
+    start: Value, guess: Value, *parameters: Value, callback: Callback, batch: Shape, way: Way, **_: Any
 ) -> Value:
     """In a `way` other than "search", it must go straight to a root, which any method would find."""
     systems = math.prod(batch)

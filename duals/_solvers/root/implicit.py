@@ -5,10 +5,9 @@ on our numbers leaves the value alone and makes one more order of derivatives ri
 ordinary operations, so they serve every mode, and whatever the residual closes over.
 """
 
-import functools
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +22,11 @@ from duals._solvers import slopes
 from duals._solvers.callbacks import Callback, Function, Values, aside
 from duals._solvers.linear import Direct, sparse_solve
 from duals._solvers.root import driver, newton
+from duals._solvers.root.driver import Way
 from duals._solvers.slopes import MOST_DENSE, Slopes, dense_slope, flat
 from duals._transforms import batches
 from duals._transforms.running.repeats import precision
 from duals.errors import ConvergenceError
-
-Way = Literal["search", "polish"]  # from a guess, or from what another solver has found
 
 
 def _newtons_method(
@@ -89,10 +87,10 @@ class _Linearised(Direct):
         return self.solved_with(matrix, rows, values, transposed)
 
 
-def implicit(z: Value, residual: Function, solved: Function, order: int | None = None) -> Value:
+def implicit(z: Value, residual: Function, solved: Function) -> Value:
     """The constant root `z` of ``residual(z)``, with its derivatives. `solved` divides by the Jacobian."""
     r = residual(z)
-    order = derivative_order(r) if order is None else order
+    order = derivative_order(r)
     # Until its turn comes, a high derivative is far off, and an extra step removes what that rounds away.
     for turn in range(order + (order > 2)):
         r = residual(z) if turn else r
@@ -123,8 +121,4 @@ def root_of(
             return sparse_solve(reshaped(r, (r.size,)), z, *fixed, system=system)
         return solve(reshaped(r, (systems, r.size // systems, 1)), matrix)
 
-    return implicit(z, functools.partial(_residual, callback, parameters), solved)
-
-
-def _residual(callback: Callback, parameters: Values, z: Value) -> Value:
-    return callback.with_doubts(z, *parameters)
+    return implicit(z, lambda z: callback.with_doubts(z, *parameters), solved)
