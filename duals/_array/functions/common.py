@@ -90,9 +90,9 @@ def scalar_if_0d(a: Any) -> Any:
     return a if a.ndim else wrap(index(as_value(a), key=(...,)))
 
 
-def sliced(a: Any, axis: int, start: int | None, stop: int | None, step: int | None = None) -> Any:
+def sliced(a: Any, axis: int, start: int | None, stop: int | None) -> Any:
     """A view of part of one axis."""
-    return a[(slice(None),) * normalize_axis_index(axis, a.ndim) + (slice(start, stop, step),)]
+    return a[(slice(None),) * normalize_axis_index(axis, a.ndim) + (slice(start, stop),)]
 
 
 def picked(a: Any, positions: Any, axis: int = -1) -> Any:

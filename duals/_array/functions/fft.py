@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duals._array.boundary import as_float_input
 from duals._array.dispatch import implements
-from duals._array.handle import as_value, wrap
+from duals._array.handle import wrap
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules import fourier
@@ -113,13 +113,8 @@ implements(np.fft.ihfft)(_along_one_axis(_ihfft))
 
 
 def _shifted(x: Any, axes: Any, sign: int) -> Any:
-    value = as_value(x)
-    for axis in range(x.ndim) if axes is None else np.atleast_1d(axes).tolist():
-        axis = normalize_axis_index(axis, x.ndim) - x.ndim
-        cut = -sign * (x.shape[axis] // 2)
-        parts = (index(value, key=along(axis, span)) for span in (slice(cut, None), slice(cut)))
-        value = concatenate(*parts, axis=axis)
-    return wrap(value)
+    axes = range(x.ndim) if axes is None else np.atleast_1d(axes).tolist()
+    return np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], list(axes))
 
 
 @implements(np.fft.fftshift)

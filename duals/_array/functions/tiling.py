@@ -33,11 +33,11 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return roll(a if a.ndim == 1 else np.ravel(a), shift, 0).reshape(a.shape)
-    moves: Any = [(shift, axis)] if type(shift) is type(axis) is int else np.broadcast(shift, axis)
+    moves = [(shift, axis)] if type(shift) is type(axis) is int else list(np.broadcast(shift, axis))
     for places, at in moves:
         cut = -int(places) % (a.shape[normalize_axis_index(at, a.ndim)] or 1)
         a = np.concatenate([sliced(a, at, cut, None), sliced(a, at, None, cut)], at)
-    return a
+    return a if moves else a.copy()
 
 
 @implements(np.tile)

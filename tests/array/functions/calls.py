@@ -243,7 +243,7 @@ WRITES = [
     ),
     *_each(
         "written(a, lambda y: $.fill(s))",
-        "np.roll(y,0) np.tile(y,1) y.repeat(1) np.pad(y,0) y.flat[:] y.cumsum(0)",
+        "np.roll(y,0) np.roll(y,(),()) np.tile(y,1) y.repeat(1) np.pad(y,0) y.flat[:] y.cumsum(0)",
     ),
     *_each(
         "written(a, lambda y: $.fill(s))",
