@@ -211,6 +211,8 @@ class Rules:
 
     def _gather(self, node: GraphNode) -> Rule:
         (x, *indices), pool = node.args, self.pool
+        if x.name == "reshape" and x.args[0].name == "input" and x.args[0].shape == x.shape:
+            (x,) = x.args  # a copy in another layout would gain nothing
 
         def rule(index: Index) -> Formula:
             axes, lookups, outer = indexed(x, indices, node.params["trailing"], index)

@@ -68,7 +68,7 @@ def lowered(step: Step) -> GraphNode | None:
         axes, places = (params["axis"] + y.ndim,), tuple((at,) for at in range(len(args)))
         return step.result("patch", [graph.zeros(y.shape, dtype), *args], axes=axes, places=places)
     if name in _AS_THEY_ARE or (name in _FOR_FLOATS and dtype.kind == "f"):
-        return step.result(name, args, **params)
+        return step.result(name, args, **({"keepdims": False} if name == "sum" else {}) | params)
     if name in PRIMITIVES and compute_dtype(name, args, dtype) is not None:
         return step.result(name, args)
     return None

@@ -26,6 +26,7 @@ _QUOTIENTS = {"floor_divide", "remainder", "fmod"}
 # The operand whose side of zero counts.
 _SIGNS = {"sign": 0, "signbit": 0, "heaviside": 0, "copysign": 1, "select": 2}
 _BOUNDS = {"maximum", "minimum", "fmax", "fmin", "clip"}  # each entry is that of the operand which wins
+_NEVER_NEGATIVE = {"square", "exp", "sqrt"}
 _EXACT = {*MOVES, "amax", "cast", "absolute", "negative"}
 
 # The relative error to allow for one loose value. Among many float32 values, more would always find a tie.
@@ -140,7 +141,10 @@ class Decisions:
             moved = {"gather": 1, "select": 2}.get(name, len(args))
             return self._like(node, *(self._slack_if_loose(x, depth) for x in args[:moved]), *args[moved:])
         if name == "sum" and (args[0].size <= _SMALL_PRODUCT or not is_stand_in(args[0])):
-            total = self._like(node, self._slack(args[0], depth))
+            if args[0].name in _NEVER_NEGATIVE:  # nothing cancels, so the terms need no second look
+                total = self._slack(node, 0)
+            else:
+                total = self._like(node, self._slack(args[0], depth))
             return self._step("multiply", total, math.sqrt(args[0].size / node.size))
         return None
 

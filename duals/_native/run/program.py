@@ -16,6 +16,7 @@ from duals._native.plan.fusion import Plan, TooMuchCode
 from duals._native.plan.loops import TRIP_WORK, Repeat, Trip
 from duals._native.plan.nest import Nest, work_of
 from duals._native.plan.schedule import Block, Schedule, Unit
+from duals._native.plan.winners import sum_by_index
 from duals._native.run import runtime
 from duals._native.run.driver import Driver
 from duals._native.run.runtime import Item, Region
@@ -52,6 +53,7 @@ def _in_users_terms(node: GraphNode) -> str:
 
 
 def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
+    sum_by_index(graph)
     sizes = (x.size for x in graph.nodes if not graph.carried or x.name not in ("input", "scatter", "part"))
     earned = min(max(sizes, default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
     for unroll, least in _FOR_A_DRIVER if graph.is_a_drivers else _ATTEMPTS:
