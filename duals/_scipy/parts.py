@@ -1,4 +1,4 @@
-"""For rules that make their own decisions on values, or differentiate only part of a result."""
+"""For rules that make their own decisions on values, or add derivatives to a part of SciPy's result."""
 
 import functools
 from typing import Any
@@ -10,12 +10,15 @@ from duals._adapt.runtime import items
 from duals._adapt.runtime.libraries import refusal
 from duals._adapt.substitutes.faithful import Agreement, faithful, is_traced, outcome, pin_all, values
 from duals._array.dispatch import on_values
-from duals._array.handle import as_value, wrap
-from duals._core.tags import is_active, pin
+from duals._array.functions.linalg.operands import decide
+from duals._array.handle import as_value, unwrap, wrap
+from duals._core.tags import derivative_order, is_active, pin
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules.constant import detach
+from duals._rules.revalued import revalued
 from duals._solvers.sensitivities import without_a_slope
+from duals.errors import SingularPointError
 
 
 def ours(*given: Any) -> list[Value]:
@@ -54,6 +57,39 @@ def recheck(original: Function, status: Function, /, *args: Any, **kwargs: Any) 
 def attached(expected: Any, formula: Function, /, *args: Any, agrees: Agreement = "where finite") -> Any:
     """`expected`, a part of what SciPy has given, with the derivative of ``formula(*args)``."""
     return call(faithful(functools.wraps(formula)(lambda *_: expected), formula, agrees), args, {}, False)
+
+
+def order_of(*arrays: Any) -> int:
+    """The highest derivative that is being taken of any function of them all."""
+    return derivative_order(as_value(sum(np.ravel(x)[:1].sum() for x in arrays if x is not None)))
+
+
+def valued(x: Any, value: Any) -> Any:
+    """`value`, with the derivatives of `x`, which equals it but for rounding."""
+    if x.dtype != value.dtype:
+        x = (x if value.dtype.kind == "c" else x.real).astype(value.dtype)
+    return wrap(revalued(as_value(x), as_value(value)))
+
+
+def polished(solution: Any, step: Function, *inputs: Any) -> Any:
+    """The plain `solution` of an equation in `inputs`, with its derivatives.
+
+    ``step(x)`` is Newton's, with the Jacobian at the solution. Each makes one more order exact.
+    """
+    x = solution
+    for _ in range(order_of(*inputs)):
+        x = valued(x + step(x), solution)
+    return x
+
+
+def holds(test: Function, *arrays: Any) -> bool:
+    """A test of their values. `jit` guards on the answer alone."""
+    return decide(test, *map(unwrap, arrays))
+
+
+def require(test: Function, *arrays: Any, otherwise: str) -> None:
+    if not holds(test, *arrays):
+        raise SingularPointError(otherwise)
 
 
 def fill(original: Function, formula: Function, /, *args: Any, out: Any) -> None:

@@ -60,8 +60,10 @@ PRIVATE = {
             _skewnorm_cdf _skewnorm_isf _skewnorm_ppf _spherical_in _spherical_in_d _spherical_jn
             _spherical_jn_d _spherical_kn _spherical_kn_d _spherical_yn _spherical_yn_d _zeta
         stats: _distn_infrastructure
-        stats._continuous_distns.genextreme_gen: _isf _loglogcdf _logpdf _ppf
-        stats._continuous_distns.genpareto_gen: _logpdf _logsf
+        stats._continuous_distns.genextreme_gen: _isf _loglogcdf _logpdf _munp _ppf _stats
+        stats._continuous_distns.genpareto_gen: _logpdf _logsf _munp
+        stats._continuous_distns.kappa4_gen: _cdf _get_support _logcdf _logpdf _pdf _ppf
+        stats._continuous_distns.pearson3_gen: _cdf _logpdf _ppf _sf
         stats._continuous_distns.skewnorm_gen: _logpdf _pdf
         stats._morestats: _yeojohnson_transform
         stats._multivariate._PSD: __init__

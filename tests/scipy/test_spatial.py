@@ -114,6 +114,17 @@ def test_half_a_turn_keeps_its_sign():
     np.testing.assert_array_equal(duals.value_and_jacobian(f)(2.0)[0], f(2.0))
 
 
+@in_python
+@pytest.mark.parametrize("first", [np.nan, np.inf])
+def test_a_quaternion_that_scipy_rejects_is_rejected(first):
+    f = lambda q: (Rotation.from_quat(q) * Rotation.from_rotvec(TURN)).as_quat()  # noqa: E731
+    compiled = duals.jit(f)
+    np.testing.assert_allclose(compiled(np.ones(4)), f(np.ones(4)))
+    for g in (f, compiled, duals.jacobian(f), duals.jit(duals.jacobian(f))):
+        with np.errstate(invalid="ignore"), pytest.raises(ValueError, match="zero norm"):
+            g(np.array([first, 1, 1, 1]))
+
+
 @pytest.mark.skipif(HAS_PYTHON, reason="Rotation is in Python")
 def test_a_compiled_rotation_is_refused():
     with pytest.raises(duals.DerivativeLostError):

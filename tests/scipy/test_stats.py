@@ -41,7 +41,7 @@ def test_a_shape_of_zero_and_those_beside_it(name):
 
 def test_a_hidden_slope_is_found_beside_far_larger_ones():
     with pytest.raises(duals.DerivativeLostError, match="hidden"):
-        duals.grad(lambda p: stats.pmean(X, p[0] - 1) + 1e7 * p[1] ** 2)([1.0, 2.0])
+        duals.grad(lambda p: stats.power_divergence(X, lambda_=p[0])[0] + 1e7 * p[1] ** 2)([1.0, 2.0])
 
 
 @each_mode

@@ -19,18 +19,17 @@ from duals._array.python_numbers import TrackedNumber, as_number
 from duals._array.trees import map_leaves
 from duals._core.conventions import quiet
 from duals._core.forms import sample
-from duals._core.operations import PYTHON_NUMBERS, Elementwise
+from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer, expect, is_staged, look, peek, pin, without_derivatives
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules.constant import isfinite
+from duals._rules.revalued import revalued
 from duals._rules.structure import converted, is_any, reshaped
 from duals.errors import DerivativeLostError
 
 # Where a formula alone gives what its original gives, errors included, to within rounding.
 Agreement = Literal["everywhere", "where finite", "in slope only"]
-
-revalued = Elementwise(lambda x, value: value, lambda y, x, value: 1.0, None, name="revalued")
 
 
 def values(x: Any, found: list[Value]) -> Any:

@@ -12,8 +12,7 @@ from duals._array.functions.common import as_dtype, picked
 from duals._array.handle import as_value, wrap
 from duals._core.wrapper import Function
 from duals._rules.indexing import scatter
-from duals._scipy.linalg.common import polished, require
-from duals._scipy.parts import fixed
+from duals._scipy.parts import fixed, polished, require
 
 _SETTLED = 1e-7  # of the spline's span: a Newton step from a simple root is far shorter
 

@@ -16,8 +16,7 @@ from duals._core.wrapper import Function
 from duals._scipy.interpolate.basis import design, doubles, summed
 from duals._scipy.interpolate.fitpack import names
 from duals._scipy.linalg.banded import solved
-from duals._scipy.linalg.common import valued
-from duals._scipy.parts import attached, decline, moves, ours, recheck, withheld
+from duals._scipy.parts import attached, decline, moves, ours, recheck, valued, withheld
 from duals._scipy.rules import replacement
 
 _SMOOTHS = "which with s > 0 chooses its knots by a search (s=0, given knots and make_smoothing_spline work)"

@@ -13,7 +13,8 @@ from duals._adapt.runtime.libraries import refusal
 from duals._array.functions.common import conjugated, inexact
 from duals._array.handle import as_value, wrap
 from duals._core.types import Value
-from duals._scipy.linalg.common import Plain, each, from_result, order_of, polished, valued
+from duals._scipy.linalg.common import Plain, each, from_result
+from duals._scipy.parts import order_of, polished, valued
 from duals._scipy.rules import formula
 from duals._solvers.bands import eliminated
 from duals._solvers.callbacks import Values

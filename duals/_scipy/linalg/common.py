@@ -1,4 +1,4 @@
-"""How the rules for scipy.linalg get their arguments, and how they attach derivatives to a known solution."""
+"""How the rules for scipy.linalg get their arguments, and SciPy's own result to start from."""
 
 import functools
 import inspect
@@ -8,16 +8,12 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays.promotable import call
-from duals._adapt.substitutes.faithful import revalued
 from duals._array.dispatch import on_values
 from duals._array.functions.common import conjugated, inexact
 from duals._array.functions.linalg.eigen import hermitian_from
-from duals._array.functions.linalg.operands import decide
-from duals._array.handle import as_value, unwrap, wrap
-from duals._core.tags import derivative_order
+from duals._array.handle import as_value, wrap
 from duals._core.wrapper import Function
 from duals._scipy.rules import F, replacement
-from duals.errors import SingularPointError
 
 _signature = functools.cache(inspect.signature)
 
@@ -81,39 +77,6 @@ def each(function: Function, arrays: dict[str, Any], ranks: dict[str, int]) -> A
         return None if parts[0] is None else np.stack(parts).reshape(batch + np.shape(parts[0]))
 
     return tuple(map(stacked, zip(*results, strict=True))) if type(results[0]) is tuple else stacked(results)
-
-
-def order_of(*arrays: Any) -> int:
-    """The highest derivative that is being taken of any function of them all."""
-    return derivative_order(as_value(sum(np.ravel(x)[:1].sum() for x in arrays if x is not None)))
-
-
-def valued(x: Any, value: Any) -> Any:
-    """`value`, with the derivatives of `x`, which equals it but for rounding."""
-    if x.dtype != value.dtype:
-        x = (x if value.dtype.kind == "c" else x.real).astype(value.dtype)
-    return wrap(revalued(as_value(x), as_value(value)))
-
-
-def polished(solution: Any, step: Function, *inputs: Any) -> Any:
-    """The plain `solution` of an equation in `inputs`, with its derivatives.
-
-    ``step(x)`` is Newton's, with the Jacobian at the solution. Each makes one more order exact.
-    """
-    x = solution
-    for _ in range(order_of(*inputs)):
-        x = valued(x + step(x), solution)
-    return x
-
-
-def holds(test: Function, *arrays: Any) -> bool:
-    """A test of their values. `jit` guards on the answer alone."""
-    return decide(test, *map(unwrap, arrays))
-
-
-def require(test: Function, *arrays: Any, otherwise: str) -> None:
-    if not holds(test, *arrays):
-        raise SingularPointError(otherwise)
 
 
 def digits_lost(a: Any) -> Any:

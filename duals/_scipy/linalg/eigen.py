@@ -14,18 +14,8 @@ from duals._array.handle import as_value
 from duals._core.notes import Doubt, doubt
 from duals._core.tags import pin
 from duals._scipy.linalg import banded
-from duals._scipy.linalg.common import (
-    Plain,
-    adjoint,
-    digits_lost,
-    from_result,
-    hermitian,
-    holds,
-    order_of,
-    polished,
-    require,
-)
-from duals._scipy.parts import fixed
+from duals._scipy.linalg.common import Plain, adjoint, digits_lost, from_result, hermitian
+from duals._scipy.parts import fixed, holds, order_of, polished, require
 
 _LONG = 100  # from this size, a few eigenpairs of a banded matrix are followed without the others
 _PHASE = Doubt(

@@ -7,8 +7,8 @@ from scipy import linalg
 
 from duals._array.handle import as_value, wrap
 from duals._core.types import Value
-from duals._scipy.linalg.common import Plain, adjoint, from_result, matrix, polished, require
-from duals._scipy.parts import fixed
+from duals._scipy.linalg.common import Plain, adjoint, from_result, matrix
+from duals._scipy.parts import fixed, polished, require
 from duals._solvers.callbacks import Values
 from duals._solvers.linear import System, sparse_solve
 from duals.errors import SingularPointError

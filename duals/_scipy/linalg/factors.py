@@ -11,16 +11,8 @@ from duals._array.functions.common import conjugated, picked
 from duals._array.functions.linalg.least_squares import of_full_rank, qr_from
 from duals._array.functions.linalg.singular import by_sides, svd_from
 from duals._array.handle import as_value
-from duals._scipy.linalg.common import (
-    Plain,
-    adjoint,
-    from_result,
-    order_of,
-    polished,
-    require,
-    triangle,
-    valued,
-)
+from duals._scipy.linalg.common import Plain, adjoint, from_result, triangle
+from duals._scipy.parts import order_of, polished, require, valued
 
 
 @from_result("svd", a=2)

@@ -17,19 +17,9 @@ from duals._core.wrapper import Function
 from duals._loops.loop import ZERO, looped
 from duals._rules.constant import opaque
 from duals._rules.products import matmul
-from duals._scipy.linalg.common import (
-    Plain,
-    digits_lost,
-    from_result,
-    holds,
-    matrix,
-    order_of,
-    polished,
-    require,
-    valued,
-)
+from duals._scipy.linalg.common import Plain, digits_lost, from_result, matrix
 from duals._scipy.linalg.equations import OnMatrices, by_schur, sylvester
-from duals._scipy.parts import fixed
+from duals._scipy.parts import fixed, holds, order_of, polished, require, valued
 from duals._scipy.rules import formula, replacement
 
 _SMALL = 0.25  # a norm at which eight nodes give a logarithm to full precision

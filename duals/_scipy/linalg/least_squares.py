@@ -7,16 +7,8 @@ import numpy as np
 from duals._array.dispatch import on_values
 from duals._array.functions.common import conjugated, inexact
 from duals._core.notes import Doubt, doubt
-from duals._scipy.linalg.common import (
-    Plain,
-    adjoint,
-    from_result,
-    hermitian,
-    holds,
-    order_of,
-    polished,
-    valued,
-)
+from duals._scipy.linalg.common import Plain, adjoint, from_result, hermitian
+from duals._scipy.parts import holds, order_of, polished, valued
 from duals._scipy.rules import formula
 
 

@@ -9,17 +9,9 @@ from duals._array.functions.common import picked
 from duals._array.handle import as_value
 from duals._core.notes import Doubt, doubt
 from duals._core.tags import pin
-from duals._scipy.linalg.common import (
-    Plain,
-    adjoint,
-    from_result,
-    matrix,
-    order_of,
-    polished,
-    require,
-    valued,
-)
+from duals._scipy.linalg.common import Plain, adjoint, from_result, matrix
 from duals._scipy.linalg.equations import sylvester
+from duals._scipy.parts import order_of, polished, require, valued
 
 _PHASE = Doubt(
     "spectrum",

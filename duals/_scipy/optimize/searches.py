@@ -8,13 +8,14 @@ import numpy as np
 from scipy import optimize
 
 from duals._adapt.runtime.calls import Adapted
-from duals._adapt.substitutes.faithful import revalued, with_value
+from duals._adapt.substitutes.faithful import with_value
 from duals._array.handle import as_value, wrap
 from duals._array.python_numbers import as_number
 from duals._core.operations import Constant
 from duals._core.tags import peek
 from duals._core.types import Value
 from duals._rules.constant import detach
+from duals._rules.revalued import revalued
 from duals._rules.structure import converted, reshaped
 from duals._scipy.calls import Call, NotCompiled, failure
 from duals._solvers.callbacks import Function, Values, for_user

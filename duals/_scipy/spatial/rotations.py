@@ -10,17 +10,16 @@ import numpy as np
 
 from duals._adapt.arrays.promotable import call
 from duals._adapt.runtime import calls
-from duals._adapt.substitutes.faithful import outcome
+from duals._adapt.substitutes.faithful import is_finite, outcome, pin_all
 from duals._array.dispatch import on_values
 from duals._array.handle import as_value
 from duals._core.tags import derivative_order
 from duals._core.wrapper import Function
-from duals._scipy.linalg.common import valued
-from duals._scipy.parts import fixed, guard, moves
+from duals._scipy.parts import fixed, guard, moves, ours, valued
 from duals._scipy.rules import named, replacement
 
 _ROTATION, _RIGID = "scipy.spatial.transform._rotation", "scipy.spatial.transform._rigid_transform"
-_TWINS = {
+_IN_PYTHON = {
     _ROTATION: """align_vectors apply approx_equal as_matrix as_mrp as_quat as_rotvec compose_quat
         from_davenport from_euler from_mrp from_quat from_rotvec inv magnitude mean setitem""",
     _RIGID: """apply as_dual_quat as_exp_coords compose_transforms from_dual_quat
@@ -35,18 +34,23 @@ def _in_python(home: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return calls.entered(named(f"{home}_xp.{name}"))(*args, **kwargs)
 
 
-def _twin(home: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    return _in_python(home, original.__name__, *args, **kwargs)
+def _by_its_python(home: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """The compiled function rejects some values that are not finite, which the one in Python lets through."""
+    result = _in_python(home, original.__name__, *args, **kwargs)
+    if not all(map(is_finite, ours(args, kwargs, result))):
+        pin_all(ours(args, kwargs))
+        outcome(original, args, kwargs, [])
+    return result
 
 
-for _home, _names in _TWINS.items():
-    replacement(*(f"{_home}_cy.{name}" for name in _names.split()))(functools.partial(_twin, _home))
+for _home, _names in _IN_PYTHON.items():
+    replacement(*(f"{_home}_cy.{name}" for name in _names.split()))(functools.partial(_by_its_python, _home))
 
 
 @replacement(f"{_ROTATION}_cy.as_euler", f"{_ROTATION}_cy.as_davenport")
 def _angles(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """The two versions may give half a turn with different signs."""
-    angles = _twin(_ROTATION, original, *args, **kwargs)
+    angles = _by_its_python(_ROTATION, original, *args, **kwargs)
     sizes = abs(fixed(angles))
     if np.all((abs(sizes - np.pi) > _CLOSE) & (abs(sizes - 180) > _CLOSE)):
         return angles

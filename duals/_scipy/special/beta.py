@@ -9,8 +9,9 @@ from scipy import special
 from duals._core.operations import POSITIVE, Elementwise
 from duals._core.types import Value
 from duals._rules.ladders import replaced
+from duals._rules.revalued import revalued_exp
 from duals._rules.structure import where
-from duals._scipy.special.formulas import constant, formulas, revalued_exp
+from duals._scipy.special.formulas import constant, formulas
 from duals._scipy.special.gamma import gamma, gammaln, psi, psi_rise, rgamma
 from duals._scipy.special.logarithmic import sinpi
 

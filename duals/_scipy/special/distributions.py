@@ -11,9 +11,10 @@ from duals._rules.arithmetic import chain
 from duals._rules.constant import floor, isinf, trunc
 from duals._rules.exponential import exp, log, log1p
 from duals._rules.powers import power, sqrt, square
+from duals._rules.revalued import revalued_exp
 from duals._rules.structure import where
 from duals._scipy.special.beta import betaln
-from duals._scipy.special.formulas import constant, formulas, inverse, revalued_exp
+from duals._scipy.special.formulas import constant, formulas, inverse
 from duals._scipy.special.gamma import gammaln, rgamma
 from duals._scipy.special.incomplete import BETA, GAMMA, ODDS, STUDENT, gamma_height
 

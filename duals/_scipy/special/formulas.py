@@ -11,12 +11,9 @@ from duals._core.conventions import quiet
 from duals._core.operations import PYTHON_NUMBERS, Constant, Elementwise, Rule
 from duals._core.types import Value
 from duals._rules.arithmetic import chain
+from duals._rules.revalued import revalued
 from duals._rules.structure import converted
 from duals.errors import DerivativeLostError
-
-# The second operand, with the derivatives of the first, or of its exponential.
-revalued = Elementwise(lambda x, known: known, lambda y, x, known: 1.0, None, name="revalued")
-revalued_exp = Elementwise(lambda x, known: known, lambda y, x, known: y, None, name="revalued_exp")
 
 
 def named(name: str) -> Any:

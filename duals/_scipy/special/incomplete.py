@@ -26,6 +26,8 @@ from duals._scipy.special.expansions import (
 from duals._scipy.special.gamma import zeta_drop
 from duals._scipy.special.jets import gammaln, growth, log, power, select, value
 
+STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188]
+
 
 def _distribution(name: str, count: int, function: Rule, density: Rule) -> Family:
     """A derivative by the last operand is one of the density."""
@@ -68,7 +70,7 @@ def _gammainc(a: Value, x: Value) -> Value:
 
 def _stirlings_rest(x: Value) -> Value:
     """Of log Γ(x), for x ≥ 20."""
-    return horner([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188], 1 / (x * x)) / x
+    return horner(STIRLING, 1 / (x * x)) / x
 
 
 def gamma_height(a: Value, x: Value) -> Value:
