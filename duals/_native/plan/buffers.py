@@ -155,8 +155,12 @@ class Kernel:
         self.stores: list[Store] = []
 
 
-def nest_of(shape: Shape, unroll: int) -> tuple[dict[int, Loop], Shape, list[Index]]:
-    """The loop for each long axis, the unrolled axes, and the indices that the loop body covers."""
+def nest_of(shape: Shape, unroll: int, small: int = 0) -> tuple[dict[int, Loop], Shape, list[Index]]:
+    """The loop for each long axis, the unrolled axes, and the indices that the loop body covers.
+
+    Those are at most `unroll`, or one in an array of fewer than `small` entries.
+    """
+    unroll = 1 if math.prod(shape) < small else unroll
     unrolled: list[int] = []
     for axis in sorted(range(len(shape)), key=shape.__getitem__):
         if shape[axis] <= SHORT_AXIS and math.prod(shape[a] for a in (*unrolled, axis)) <= unroll:

@@ -41,14 +41,14 @@ class NumpyCall(NamedTuple):
 
 
 class Plan:
-    """At most `unroll` entries share one loop body, and the plan has at most `budget` entries in all.
+    """`unroll` and `small` are as for `nest_of`, and the plan has at most `budget` entries in all.
 
     Unless `careful`, products that could only show a zero times infinity as a NaN in a result
     are left plain, and `watches` says that results must be checked for one.
     """
 
     def __init__(
-        self, graph: Graph, results: Sequence[GraphNode], unroll: int, budget: float, careful: bool
+        self, graph: Graph, results: Sequence[GraphNode], unroll: int, small: int, budget: int, careful: bool
     ) -> None:
         self.pool = Pool()
         self.buffers: dict[GraphNode, Buffer] = {}
@@ -57,7 +57,7 @@ class Plan:
         self.repeats: list[Repeat] = []  # last first
         self.kernels: dict[Any, Kernel] = {}
         self.plain_products: set[GraphNode] = set()  # calls of chain_matmul that may be plain matmul
-        self._nest, self._budget = functools.partial(nest_of, unroll=unroll), budget
+        self._nest, self._budget = functools.partial(nest_of, unroll=unroll, small=small), budget
         self._requests: dict[GraphNode, dict[Any, set[Kernel]]] = collections.defaultdict(dict)
         self._destinations: dict[GraphNode, tuple[Buffer, int]] = {}  # computed in place, after this stage
         self._for_python: set[GraphNode] = set()

@@ -1,7 +1,7 @@
 """A traced graph as something to call: native regions, and the NumPy calls between them."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from duals._native.state.facts import Fact
 _ATTEMPTS = ((150, 3_000), (16, 30_000), (1, 30_000))
 _FOR_A_DRIVER = ((6, 30_000), (1, 30_000))
 _ENTRIES_FOR_A_SPARE = 20  # large arrays repay more code, up to the next attempt's allowance
+_SMALL = 2048  # entries in an array that gets none of that code, since it takes little of the time
 _FRUGALITY = 3  # in the body of a loop, which a derivative repeats several times
 _MOST_LOOPS = 1500
 _MOST_INLINED = 1200  # expressions in a body that LLVM gets as one piece
@@ -52,14 +53,22 @@ def _in_users_terms(node: GraphNode) -> str:
     return node.params["name"] if node.name == "opaque" else _USERS_TERMS.get(node.name, node.name)
 
 
-def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
-    sum_by_index(graph)
+def _allowances(graph: Graph) -> Iterator[tuple[int, int, int]]:
+    """How far to unroll, in arrays from what size, and for how many spare entries."""
     sizes = (x.size for x in graph.nodes if not graph.carried or x.name not in ("input", "scatter", "part"))
     earned = min(max(sizes, default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
     for unroll, least in _FOR_A_DRIVER if graph.is_a_drivers else _ATTEMPTS:
-        spare = max(least // (_FRUGALITY if graph.carried and unroll == _ATTEMPTS[0][0] else 1), earned)
+        spare = least // (_FRUGALITY if graph.carried and unroll == _ATTEMPTS[0][0] else 1)
+        yield unroll, 0, spare
+        if earned > spare:
+            yield unroll, _SMALL, earned
+
+
+def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
+    sum_by_index(graph)
+    for unroll, small, spare in _allowances(graph):
         try:
-            plan = quiet().run(Plan, graph, results, unroll, spare + 6 * len(graph.nodes), careful)
+            plan = quiet().run(Plan, graph, results, unroll, small, spare + 6 * len(graph.nodes), careful)
         except TooMuchCode:
             continue
         if sum(bool(kernel.loops) for kernel in plan.kernels.values()) <= _MOST_LOOPS:
