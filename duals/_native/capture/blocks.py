@@ -24,8 +24,6 @@ _F, _HELPER = "<function>", "<helper>"
 _SEE_THE_FRAME = {"locals", "vars", "dir", "eval", "exec"}
 _SEQUENCES = {"range", "zip", "enumerate", "reversed", "product", "ndindex", "pairwise", "count"}
 _SEQUENCES |= {"combinations", "permutations", "ndenumerate", "tqdm", "trange"}
-# SciPy's, which are done with their functions when they return.
-_SOLVERS = {"quad", "quad_vec", "dblquad", "odeint", "solve_ivp", "brentq", "newton", "fsolve", "root_scalar"}
 _CONSUMERS = {"sum", "fsum", "prod", "min", "max", "list", "tuple", "sorted", "fromiter", "any", "all"}
 _SPEAKERS = {"print", "warn", "debug", "info", "warning", "error", "log", "write", "flush", "update"}
 _SPEAKERS |= {"set_description", "set_postfix"}
@@ -278,31 +276,39 @@ class _Function(ast.NodeTransformer):
         return _hook("collected", node, self._filling(node)) if _is_simple(node) else self.visit_IfExp(node)
 
     def _filling(self, node: Any) -> ast.expr:
-        """A function that appends to a list. Each loop in it unpacks its item by a comprehension of one."""
-        append = ast.Attribute(_name(_LIST), "append", ast.Load())
+        """A function that appends to a list. As in Python, all the trips share one set of variables.
+
+        Each loop in it assigns its item to those, and applies its conditions, by a comprehension of one.
+        """
+        parts, append = node.generators, ast.Attribute(_name(_LIST), "append", ast.Load())
         step = _placed(ast.Call(append, [self.visit(node.elt)], []), node.elt)
-        for part in reversed(node.generators):
-            one = ast.Tuple([_name(PARAMETER)], ast.Load())
-            trip = ast.ListComp(
-                step, [ast.comprehension(part.target, one, list(map(self._test, part.ifs)), 0)]
-            )
-            site = (), (), (), bool(part.ifs), part is not node.generators[0]
-            step = _hook(
-                "each", node, self._sequence(part.iter), _lambda(_hook("only", node, trip), node), site
-            )
-        both = ast.Tuple([step, _name(_LIST)], ast.Load())
+        names = Names()
+        for part in reversed(parts):
+            names |= bound([part.target])
+            one, tests = ast.Tuple([_name(PARAMETER)], ast.Load()), list(map(self._test, part.ifs))
+            trip = ast.ListComp(step, [ast.comprehension(_InCells().visit(part.target), one, tests, 0)])
+            site = tuple(names), (), (), bool(part.ifs), part is not parts[0]
+            sequence = _name(PARAMETER) if part is parts[0] else self._sequence(part.iter)
+            step = _hook("each", node, sequence, _lambda(_hook("only", node, trip), node), site)
+        given = [self._sequence(parts[0].iter), *(ast.Constant(None) for _ in names)]
+        both = ast.Tuple([ast.Call(_lambda(step, node, *sorted(names)), given, []), _name(_LIST)], ast.Load())
         return _lambda(ast.Subscript(both, ast.Constant(1), ast.Load()), node, _LIST)
 
 
+class _InCells(ast.NodeTransformer):
+    """For a target, whose variables belong to a function further out. An expression has no `nonlocal`."""
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        if not isinstance(node.ctx, ast.Store):
+            return node
+        cell = _hook("cell_of", node, _lambda(_name(node.id), node))
+        return _placed(ast.Attribute(cell, "cell_contents", ast.Store()), node)
+
+
 def _is_simple(comprehension: Any) -> bool:
-    """A closure in it would see a variable for each trip, where Python has one for all."""
-    nodes = list(ast.walk(comprehension))[1:]
-    consumed = [x.args[0] for x in nodes if isinstance(x, ast.Call) and _called(x) in _CONSUMERS and x.args]
-    calls = (x for x in nodes if isinstance(x, ast.Call) and _called(x) in _SOLVERS)
-    consumed += (x for call in calls for x in call.args if isinstance(x, ast.Lambda))
-    closures = (x for x in nodes if isinstance(x, ast.Lambda | ast.NamedExpr | ast.GeneratorExp))
+    """Whether it binds nothing outside itself, and each `for` in it goes through what earlier ones give."""
     parts = comprehension.generators
-    # Each `for` gets a scope of its own, so none may use a name that it or a later one binds.
     mentions = ({x.id for x in ast.walk(part.iter) if isinstance(x, ast.Name)} for part in parts[1:])
     reuses = any(names & bound(x.target for x in parts[at:]) for at, names in enumerate(mentions, 1))
-    return all(x in consumed for x in closures) and not reuses and not any(x.is_async for x in parts)
+    binds = any(isinstance(x, ast.NamedExpr) for x in ast.walk(comprehension))
+    return not reuses and not binds and not any(x.is_async for x in parts)

@@ -118,6 +118,11 @@ def is_same(a: Any, b: Any) -> bool:
     return a is b
 
 
+def cell_of(reader: Any) -> Any:
+    """That of the one variable that `reader` reads."""
+    return reader.__closure__[0]
+
+
 def only(exits: list[Any]) -> Any:
     """That of a trip of a comprehension, whose condition may have skipped it."""
     return exits[0] if exits else None

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -316,3 +317,46 @@ def test_state_that_outlives_the_call_gives_the_plain_call_and_names_the_loop():
     assert model.steps == 150
     assert "test_meanings.py, line" in duals.jit_report(compiled).unrolled[0]
     assert "changes steps" in duals.jit_report(compiled).unrolled[0]
+
+
+def newton(f):
+    """Unlike SciPy's, it keeps its function."""
+    return lambda z: z - f(z)
+
+
+@pytest.mark.parametrize("count", [3, 48])
+def test_the_closures_of_a_comprehension_share_its_variables(count):
+    def f(p, data):
+        steps = [newton(lambda z: z * y * k) for k, (y, *_) in enumerate(data[:count, None])]  # noqa: B023
+        return sum(step(p[0]) for step in steps)
+
+    p, data = inputs()[0]
+    assert duals.jit(f)(p, data) == pytest.approx(count * p[0] * (1 - data[count - 1] * (count - 1)))
+
+
+def test_a_comprehension_is_recorded_whatever_takes_its_closures():
+    runs = []
+
+    def wave(x):
+        runs.append(None)
+        return np.sin(x)
+
+    def f(p, y):
+        return sum([duals.grad(lambda z: wave(z * y) * k)(p[0]) for y in y for k in (1, 2)])  # noqa: B023
+
+    compiled = duals.jit(f)
+    p, data = inputs(trips=200)[0]
+    assert compiled(p, data) == pytest.approx(3 * np.sum(data * np.cos(p[0] * data)))
+    assert_one_program(compiled)
+    assert len(runs) < len(data) / 4
+
+
+def test_a_closure_that_outlives_a_recorded_comprehension_sees_the_last_item():
+    def f(p, data):
+        kept = {}
+        total = sum([p[0] * y + 0 * len([kept.setdefault(0, lambda: y)]) for y in data])  # noqa: B023
+        return total + kept[0]()
+
+    p, data = inputs()[0]
+    with warnings.catch_warnings(action="ignore"):  # it may be a plain call
+        assert duals.jit(f)(p, data) == pytest.approx(p[0] * data.sum() + data[-1])
