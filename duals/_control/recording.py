@@ -16,7 +16,7 @@ from duals._control.structure import as_operand, as_result, is_pythons
 from duals._core.conventions import errors_matter, policy
 from duals._core.debugging import debugging
 from duals._core.forms import emptied, hollow
-from duals._core.notes import Notes, Setting, current
+from duals._core.notes import apart
 from duals._core.tags import Tag, is_active, peek, running_trace, tags_of
 from duals._core.types import DType, Value
 from duals._core.wrapper import Function
@@ -149,7 +149,7 @@ class Recorder:
         if running_trace() or not self._has_transforms:
             yield
             return
-        with Notes(current.notes.setting if current.notes else Setting()) as notes:
+        with apart() as notes:
             yield
         if notes.doubts:
             raise Unforeseen("a transform inside it has a doubt")

@@ -88,6 +88,11 @@ def unwitnessed() -> Notes:
     return Notes(Setting(), is_unread=True)
 
 
+def apart(is_unread: bool = False) -> Notes:
+    """For a part of the running attempt, whose own doubts are wanted, or are of no concern."""
+    return Notes(current.notes.setting if current.notes else Setting(), is_unread)
+
+
 def innermost() -> Iterable[Notes]:
     """A thread with no attempt of its own may be working for any other's `f`."""
     return (notes,) if (notes := current.notes) else tuple(_open)

@@ -24,7 +24,7 @@ from duals._rules.constant import detach
 from duals._scipy.on_values import OnValues
 from duals._scipy.sparse.matrix import entries_of, holds_ours
 from duals._solvers.callbacks import Callback, Values, as_a_guess, aside, compiling
-from duals._solvers.reach import Reach, marked, note_state
+from duals._solvers.reach import Baseline, baseline, doubt_stored
 from duals._solvers.sensitivities import without_a_slope
 from duals._solvers.sources import Source
 from duals.errors import ConvergenceError, DerivativeLostError
@@ -40,7 +40,7 @@ class Call:
     """Raises TypeError if the arguments do not fit. All are then `given` by name, with their defaults."""
 
     has_met_ours = False  # whether anything that SciPy was given has depended on a number with a derivative
-    before: Reach | None = None  # the state before SciPy's run, if that has changed it
+    before: Baseline | None = None  # the state before SciPy's run, if that has changed it
     integrates = False  # whether every point on the solver's way bears on the result
     met: Values = ()  # one such number for each set of transforms
 
@@ -123,14 +123,14 @@ class Call:
             for name, x in self.given.items()
             if name not in changes
         }
-        before = marked((*functions, *map(arguments.get, _PASSED_ON))) if functions else None
+        before = baseline((*functions, *map(arguments.get, _PASSED_ON))) if functions else None
         with aside() as outer, Notes(outer.setting) as notes:  # points on the solver's way need no witness
             notes.is_unread = False
             result = self.original(**arguments, **changes)
         self.has_met_ours |= any(reason.kind in ("decision", "tolerance") for reason in notes.doubts)
         if before and (self.has_met_ours or changes) and before.has_changed():
             self._require_no_memory(arguments.get(self.first), before)
-            if note_state(before):
+            if doubt_stored(before):
                 before.restore(tallies=False)
                 with aside():
                     for f in runs:
@@ -140,9 +140,9 @@ class Call:
             self.before = before
         return result
 
-    def _require_no_memory(self, f: Any, before: Reach) -> None:
+    def _require_no_memory(self, f: Any, before: Baseline) -> None:
         with aside():
-            after = self.integrates and type(f) is OnValues and marked(before.things)
+            after = self.integrates and type(f) is OnValues and baseline(before.things)
             if not after or not f.has_a_memory(before, after):
                 return
         raise DerivativeLostError(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.runtime import calls
-from duals._solvers.reach import Reach
+from duals._solvers.reach import Baseline
 
 _SAMPLES = 32  # calls are kept, and then ever fewer
 _ALIKE = 1e-5  # a warm start changes a result by less
@@ -31,7 +31,7 @@ class OnValues(calls.Callback):
             self._samples.append((kept, copy.copy(result)))
         return result
 
-    def has_a_memory(self, before: Reach, after: Reach) -> bool:
+    def has_a_memory(self, before: Baseline, after: Baseline) -> bool:
         """Whether some of its calls would go otherwise in the state `before` or `after` all of them."""
         pairs = []
         try:

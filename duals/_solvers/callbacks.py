@@ -11,7 +11,7 @@ import numpy as np
 from duals._array.handle import Handle, wrap
 from duals._array.views import borrow
 from duals._core.forms import emptied
-from duals._core.notes import Notes, Setting, current
+from duals._core.notes import Notes, apart
 from duals._core.tags import OUTSIDE, Tag, Tracer, peek, pin, running_trace
 from duals._core.types import Value
 from duals._loops.lanes import Lanes
@@ -38,7 +38,7 @@ def compiling() -> Tag | None:
 
 def aside() -> Notes:
     """For points on a solver's way, where a doubt or a poor slope only costs steps."""
-    return Notes(current.notes.setting if current.notes else Setting(), is_unread=True)
+    return apart(is_unread=True)
 
 
 def for_user(x: Value) -> Any:

@@ -11,7 +11,7 @@ from duals._adapt.arrays.promotable import PromotableArray
 from duals._adapt.arrays.work import current
 from duals._array.handle import Handle, unwrap
 from duals._array.views import borrow
-from duals._control.purity import cells_in, saved
+from duals._control.purity import SavedCells
 from duals._core.notes import Doubt, doubt, listeners
 from duals._core.tags import Tracer, peek
 from duals._core.types import Value
@@ -85,27 +85,35 @@ class Reach(Snapshot):
         values = (borrow(x) if issubclass(type(x), Handle) else x for x in things)
         return [x for x in values if issubclass(type(x), Tracer) and x.tag.alive]
 
-    def mark(self) -> Reach:
-        """Note how everything is now."""
+
+class Baseline(Reach):
+    """All that a callback can read, as it is now."""
+
+    def __init__(self, things: tuple[Any, ...]) -> None:
+        super().__init__(things)
         self.keep()
-        self._cells = saved(cells_in(self))
-        return self
+        self._cells = SavedCells(self)
 
     def has_changed(self) -> bool:
         """In more than a count."""
-        is_written = any(cell.version != version for cell, _, version in self._cells)
-        return is_written or self.has_logged() or bool(self.changes())
+        return self._cells.are_written() or self.has_logged() or bool(self.changes())
 
     def restore(self, tallies: bool = True) -> None:
-        for cell, value, _ in self._cells:
-            if cell.value is not value:
-                cell.rebind(value)
-                cell.owned = False
+        self._cells.restore()
         self.undo(self.changes())
         self.undo_tallies(self.moved_tallies() if tallies else [])
 
 
-def note_state(before: Reach) -> bool:
+def baseline(things: tuple[Any, ...]) -> Baseline | None:
+    """None if they reach too much to compare."""
+    try:
+        with unwatched():
+            return Baseline(things)
+    except Untraceable:
+        return None
+
+
+def doubt_stored(before: Baseline) -> bool:
     """A solver's function has stored something. True if the witness now wants that to be something else."""
     doubt(STATE)
     for notes in listeners():
@@ -114,11 +122,3 @@ def note_state(before: Reach) -> bool:
             notes.jolts.append(before.restore)
             return True
     return False
-
-
-def marked(things: tuple[Any, ...]) -> Reach | None:
-    try:
-        with unwatched():
-            return Reach(things).mark()
-    except Untraceable:
-        return None

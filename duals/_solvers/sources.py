@@ -30,7 +30,7 @@ from duals._loops.staging import Staging
 from duals._native.misses import Untraceable
 from duals._rules.structure import imag, real
 from duals._solvers.callbacks import Callback, Function, Recorded, Values, aside, compiling, for_user
-from duals._solvers.reach import STATE, Reach, marked
+from duals._solvers.reach import STATE, Baseline, Reach, baseline
 from duals._tricks.callers import unwatched
 from duals.errors import DerivativeLostError
 
@@ -84,8 +84,8 @@ class Source:
 
     reason = ""  # why it could not be recorded
     has_effects = False  # whether the user's function counts, logs or fills arrays, which its record does not
-    _before: Reach | None = None
-    after: Reach | None = None  # the state as the solver has left it, if the function changes any
+    _before: Baseline | None = None
+    after: Baseline | None = None  # the state as the solver has left it, if the function changes any
 
     def __init__(self, name: str, apply: Function, things: tuple[Any, ...]) -> None:
         self.name, self.apply, self.things = name, apply, things
@@ -120,10 +120,11 @@ class Source:
     def _buffers(self) -> dict[int, Value]:
         return self._reach.buffers() if self._reach else {}
 
-    def note_state(self, before: Reach | None) -> Source:
+    def note_state(self, before: Baseline | None) -> Source:
         """The solver has run, and has changed the state from what it was `before`, unless that is None."""
         if before:
-            self._before, self.after, self.has_effects = before, marked((self.things, before.things)), True
+            self._before, self.has_effects = before, True
+            self.after = baseline((self.things, before.things))
         return self
 
     @contextlib.contextmanager
@@ -140,7 +141,7 @@ class Source:
 
     def leave_at(self, z: Value) -> None:
         """A search ends at `z`, so what its function has stored gets the derivatives of that."""
-        if self.has_effects and (now := marked(self.things)):
+        if self.has_effects and (now := baseline(self.things)):
             self.apply(self.things, z)
             now.undo_tallies(now.moved_tallies())
             self.note_state(self._before)
@@ -150,7 +151,7 @@ class Source:
 
         So a function that stores anything is left as one call at the result would leave it.
         """
-        if (before := marked(self.things)) is None:
+        if (before := baseline(self.things)) is None:
             return search()
         with aside():
             quiet().run(self.apply, self.things, start)

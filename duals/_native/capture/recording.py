@@ -10,7 +10,7 @@ import numpy as np
 from duals._array.decisions import weigh_size
 from duals._core.conventions import quiet
 from duals._core.forms import emptied
-from duals._core.notes import Notes, Setting, current
+from duals._core.notes import apart
 from duals._core.tags import Tag, Tracer, is_active, pin, running_trace, tags_of
 from duals._core.types import Value
 from duals._loops.lanes import Lanes
@@ -106,7 +106,7 @@ class Recording:
         if running_trace() or not self.staging.has_transforms:
             yield
             return
-        with Notes(current.notes.setting if current.notes else Setting()) as notes:
+        with apart() as notes:
             yield
         if not notes.is_unread and places_of(notes) - self._capture.witnessed - self.staging.own_doubts:
             self._capture.awaited = -1  # the trips in Python have transforms that the trace has not counted
