@@ -72,7 +72,7 @@ def reduced_axes(axis: Any, ndim: int) -> Shape:
     return tuple(sorted(at - ndim for at in normalize_axis_tuple(axis, ndim)))
 
 
-def lanes(x: Value, axes: Shape) -> Value:
+def merged_last(x: Value, axes: Shape) -> Value:
     """`x` with the negative `axes` merged into one, which comes last."""
     others = tuple(axis for axis in range(-x.ndim, 0) if axis not in axes)
     shape = (*(x.shape[axis] for axis in others), math.prod(x.shape[axis] for axis in axes))
@@ -82,8 +82,8 @@ def lanes(x: Value, axes: Shape) -> Value:
 
 
 def as_rows(a: Any, axes: Shape) -> Any:
-    """`lanes`, of what a composite holds."""
-    return wrap(lanes(as_value(a), axes))
+    """`merged_last`, of what a composite holds."""
+    return wrap(merged_last(as_value(a), axes))
 
 
 def scalar_if_0d(a: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from duals._array.dispatch import implements
-from duals._array.functions.common import as_dtype, conjugated, hollow, lanes, scalar_if_0d
+from duals._array.functions.common import as_dtype, conjugated, hollow, merged_last, scalar_if_0d
 from duals._array.handle import as_array, as_value, wrap
 from duals._rules import products, structure, windows
 from duals.errors import DualsValueError
@@ -50,7 +50,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     )
     if [x.shape[axis] for axis in left] != [y.shape[axis] for axis in right]:
         raise DualsValueError(f"Cannot contract the shapes {x.shape} and {y.shape} over the axes {axes}.")
-    x, y = lanes(x, left), lanes(y, right)
+    x, y = merged_last(x, left), merged_last(y, right)
     rows, columns = (structure.reshaped(z, (math.prod(z.shape[:-1]), z.shape[-1])) for z in (x, y))
     product = products.matmul(rows, structure.swapped(columns))
     return scalar_if_0d(wrap(structure.reshaped(product, x.shape[:-1] + y.shape[:-1])))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.dispatch import if_present, implements
-from duals._array.functions.common import as_dtype, hollow, lanes, one_axis, reduced_axes
+from duals._array.functions.common import as_dtype, hollow, merged_last, one_axis, reduced_axes
 from duals._array.handle import as_array, as_value, unwrap, wrap
 from duals._core.types import Shape, Value
 from duals._core.wrapper import Function
@@ -44,7 +44,7 @@ def _with_identity(operation: Function, pairwise: Function, identity: int) -> Fu
 
 
 def _product(x: Value, axes: Shape, keepdims: bool) -> Value:
-    y = reductions.prod(lanes(x, axes))
+    y = reductions.prod(merged_last(x, axes))
     return structure.reshaped(y, kept_shape(x.shape, axes)) if keepdims else y
 
 

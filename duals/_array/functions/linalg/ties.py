@@ -323,9 +323,7 @@ class Ties:
             return
         doubt(_CLUSTER)
         self.uses.kinds.add(kind)
-        if len(self.uses.kinds) < 2:
-            return
-        if self.is_wide:
+        if len(self.uses.kinds) < 2 or self.is_wide:
             return
         if self.order > 1:
             error = NeedsSplitting if self.order == 2 and self.notes else SingularPointError
