@@ -9,7 +9,7 @@ from typing import Any
 from duals._adapt.arrays.lists import real_lists
 from duals._adapt.arrays.promotable import real_arrays
 from duals._adapt.arrays.work import resolved
-from duals._adapt.session import session
+from duals._core.session import session
 from duals._core.wrapper import Function
 from duals._tricks.callers import unwatched
 

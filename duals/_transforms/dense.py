@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duals._adapt.session import session
 from duals._array.boundary import refuse_if_too_large
+from duals._core.session import session
 from duals._core.tags import running_trace
 from duals._core.types import Mode, Shape, Value
 from duals._rules.indexing import index

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -62,11 +61,13 @@ def _refuse_above(limit: int, order: int, name: str, advice: str) -> None:
 
 def _scaled(term: Value, order: int, octaves: int) -> Value:
     """term · order! / 2^(octaves · order), in steps, since that factor may be out of range."""
-    factor, most = Fraction(math.factorial(order)) / Fraction(2) ** (octaves * order), _exponents(term) - 2
-    while not Fraction(1, 2**most) <= factor <= 2**most:
-        part = Fraction(2) ** (most if factor > 1 else -most)
-        term, factor = term * float(part), factor / part
-    return term * float(factor)
+    factorial, most = math.factorial(order), _exponents(term) - 2
+    bits = factorial.bit_length() - 1
+    exponent = bits - octaves * order
+    while abs(exponent) > most:
+        part = most if exponent > 0 else -most
+        term, exponent = term * 2.0**part, exponent - part
+    return term * math.ldexp(factorial / 2**bits, exponent)
 
 
 def _exponents(x: Value) -> int:

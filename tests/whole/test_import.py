@@ -8,6 +8,12 @@ def test_it_loads_no_extra(tmp_path):
     assert printed_by(script, tmp_path) == "set()"
 
 
+def test_a_plain_derivative_loads_neither_the_rewriter_nor_the_compiler(tmp_path):
+    script = "import sys, duals; duals.grad(abs)(1.0); print(*sys.modules)"
+    lazy = ("duals._adapt.r", "duals._native", "duals._solvers", "duals._scipy")
+    assert [name for name in printed_by(script, tmp_path).split() if name.startswith(lazy)] == []
+
+
 SETTINGS = """
 import atexit, builtins, copyreg, gc, logging, math, os, random, signal, sys, threading, warnings
 import numpy as np

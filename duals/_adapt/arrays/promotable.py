@@ -16,7 +16,6 @@ import numpy as np
 
 from duals._adapt.arrays import numpy_calls
 from duals._adapt.arrays.holders import family, holders, is_aliased, is_held
-from duals._adapt.session import session
 from duals._array.dispatch import FUNCTIONS
 from duals._array.foreign.wrappers import is_wrapper
 from duals._array.functions.writing import COMPARISONS
@@ -25,6 +24,7 @@ from duals._array.tracked import AnyArray, TrackedArray
 from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS, is_record
 from duals._array.views import view_of
+from duals._core.session import session
 from duals._core.tags import OUTSIDE, is_staged, running, running_trace
 from duals._core.types import Value
 from duals._core.wrapper import Function

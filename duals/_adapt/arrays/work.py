@@ -19,12 +19,12 @@ import numpy as np
 
 from duals._adapt.arrays.promotable import writing, zeros_like
 from duals._adapt.rewriting.source import is_rewritten
-from duals._adapt.session import AdaptedCall, session
 from duals._array.foreign.homes import is_followed, is_users
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS
 from duals._array.views import borrow
+from duals._core.session import AdaptedCall, session
 from duals._core.tags import Tracer, is_active, peek, running_trace
 from duals._core.wrapper import Wrapper
 from duals._tricks import unadapted

@@ -18,13 +18,13 @@ from duals._adapt.runtime import attributes, libraries, standard, wrappers
 from duals._adapt.runtime.outside import call_outside, with_callbacks
 from duals._adapt.runtime.protocols import CACHED, bound, is_sparse_kind, leads_to_user, lookup, method
 from duals._adapt.runtime.standard import STAND_INS
-from duals._adapt.session import AdaptedCall, session
 from duals._adapt.substitutes.table import SUBSTITUTES, substituted
 from duals._array.dispatch import FUNCTIONS
 from duals._array.foreign.homes import home, is_entered, is_followed, is_users
 from duals._array.foreign.wrappers import Subclassed
 from duals._array.handle import Handle
 from duals._array.tracked import TrackedArray, TrackedScalar
+from duals._core.session import AdaptedCall, session
 from duals._core.tags import running, running_trace
 from duals._core.wrapper import Equivalent, Function, Wrapper
 from duals._tricks import unadapted

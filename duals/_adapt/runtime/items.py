@@ -8,11 +8,11 @@ from duals._adapt.arrays.promotable import adopt, find_model, real_arrays, take,
 from duals._adapt.arrays.work import SHADOWS, claimed, current, resolved
 from duals._adapt.runtime.operators import Operand
 from duals._adapt.runtime.protocols import PLAIN, checked, is_sparse_kind, iterated, method
-from duals._adapt.session import session
 from duals._adapt.substitutes.constructors import join
 from duals._array.foreign.homes import home
 from duals._array.handle import SCALARS, Handle, unwrap
 from duals._array.python_numbers import as_number
+from duals._core.session import session
 from duals._core.tags import is_staged
 
 

@@ -16,7 +16,6 @@ from duals._adapt.arrays.work import SHADOWS, is_shadowed, reaches, resolved
 from duals._adapt.rewriting.source import is_rewritten
 from duals._adapt.runtime import calls
 from duals._adapt.runtime.outside import is_callback
-from duals._adapt.session import session
 from duals._array.foreign.explain import LEFT
 from duals._array.foreign.homes import ENTERED, is_entered, is_users
 from duals._array.handle import Handle, as_array, unwrap, wrap
@@ -24,6 +23,7 @@ from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS
 from duals._core.notes import listeners
 from duals._core.operations import Elementwise
+from duals._core.session import session
 from duals._core.tags import is_active, peek, pin, running
 from duals._core.wrapper import Function
 from duals._tricks.callers import unwatched

@@ -30,9 +30,9 @@ from duals._adapt.runtime.protocols import (
     method,
     shell,
 )
-from duals._adapt.session import session
 from duals._array.handle import SCALARS, Handle, unwrap
 from duals._array.trees.containers import ATOMS
+from duals._core.session import session
 from duals._core.tags import is_staged
 from duals._core.wrapper import Function
 

@@ -12,9 +12,9 @@ from duals._adapt.arrays.promotable import writing
 from duals._adapt.arrays.work import SHADOWS, claimed, guard, resolved
 from duals._adapt.runtime import calls
 from duals._adapt.runtime.protocols import leads_to_user, lookup
-from duals._adapt.session import session
 from duals._adapt.substitutes.table import SUBSTITUTES
 from duals._array.foreign.homes import home, is_users
+from duals._core.session import session
 from duals._core.wrapper import Function
 
 # With one of these, or a library's class as its base, an object is more than something to call.

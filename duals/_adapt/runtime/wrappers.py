@@ -15,12 +15,12 @@ from duals._adapt.arrays.work import is_shadowed, reaches
 from duals._adapt.rewriting.source import original_of
 from duals._adapt.runtime import attributes, calls
 from duals._adapt.runtime.protocols import leads_to_user
-from duals._adapt.session import session
 from duals._adapt.substitutes.faithful import values
 from duals._array.functions.common import as_dtype
 from duals._array.handle import Handle, as_array
 from duals._array.python_numbers import as_number
 from duals._array.trees.containers import ATOMS
+from duals._core.session import session
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals.errors import DerivativeLostError

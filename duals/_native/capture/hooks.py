@@ -12,10 +12,10 @@ import numpy as np
 from duals._adapt.runtime.calls import callee, itself
 from duals._adapt.runtime.operators import HOOKS, operand
 from duals._adapt.runtime.protocols import iterated
-from duals._adapt.session import session
 from duals._array.foreign.homes import is_users
 from duals._array.handle import Handle, unwrap
 from duals._array.trees.containers import ATOMS
+from duals._core.session import session
 from duals._core.tags import expect, is_recording, is_staged, running, running_trace
 from duals._loops.staging import Mark, Staging
 from duals._native.capture import branches

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._adapt.session import session
 from duals._array.handle import Handle, unwrap
 from duals._array.python_numbers import EXACT_INTS, as_number
 from duals._core.notes import Notes
+from duals._core.session import session
 from duals._core.tags import is_staged, outermost_trace
 from duals._core.types import Value
 from duals._loops.staging import forbid

@@ -9,13 +9,13 @@ import numpy as np
 from duals._adapt.arrays.lists import ListStandIn
 from duals._adapt.arrays.promotable import PromotableArray, adopt
 from duals._adapt.runtime.protocols import lookup
-from duals._adapt.session import session
 from duals._array.handle import Handle, as_value, wrap
 from duals._array.python_numbers import EXACT_INTS, TrackedNumber, as_number
 from duals._array.tracked import AnyArray
 from duals._array.trees import containers
 from duals._array.views import is_scalar, layout_of
 from duals._core.operations import PYTHON_NUMBERS
+from duals._core.session import session
 from duals._core.tags import Tracer, is_weak, running_trace
 from duals._core.types import DType, Shape, Value
 from duals._loops.constants import zeros

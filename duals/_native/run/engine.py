@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.session import session
 from duals._core.conventions import POLE, quiet
 from duals._core.notes import doubt, unwitnessed
+from duals._core.session import session
 from duals._core.tags import OUTSIDE, running
 from duals._core.types import Params, Value
 from duals._loops.constants import is_unset

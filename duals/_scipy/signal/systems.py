@@ -5,7 +5,7 @@ from typing import Any
 import scipy.signal
 
 from duals._adapt.runtime import calls
-from duals._adapt.session import session
+from duals._core.session import session
 from duals._core.tags import outermost_trace
 from duals._core.wrapper import Function
 from duals._scipy.rules import replacement

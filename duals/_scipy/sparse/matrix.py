@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from duals._adapt.arrays.work import current
-from duals._adapt.session import session
 from duals._array.handle import Handle, as_array, as_value, unwrap, wrap
 from duals._array.trees import map_leaves
+from duals._core.session import session
 from duals._core.tags import Tracer, is_recording, peek, pin, running_trace, tags_of
 from duals._rules.structure import conjugated, converted, sum_of_all
 from duals._scipy.sparse import entries, products

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from duals._adapt.session import session
 from duals._core.conventions import POLE, quiet
 from duals._core.notes import Notes
+from duals._core.session import session
 from duals._core.tags import running_trace
 from duals._core.types import Value
 from duals._transforms.running.call import HANDLER, BoundCall, Leaves
