@@ -3,19 +3,20 @@
 import collections
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from duals._native.codegen.body import GUARD_FAILED, ON_A_TIE, SAW_NAN, Body, Module, in_memory
+from duals._native.codegen.counting import Carried, CountingBody
 from duals._native.codegen.loops import RepeatBody, TripsBody
+from duals._native.codegen.products import ProductBody
 from duals._native.ir.affine import Loop, scaled, step_of
 from duals._native.ir.scalars import TYPES, Expr, literal, reachable
 from duals._native.plan.buffers import Store
-from duals._native.plan.loops import Trip
+from duals._native.plan.loops import Repeat, Trip
 from duals._native.plan.nest import Nest, roots
+from duals._native.plan.products import Product
 from duals._native.plan.schedule import CHUNK, Block, Unit
-
-Carried = list[tuple[str, str]]  # the type and value of each variable that a loop carries
 
 # For each reduction: the value to start from, how two values join, and how the lanes do.
 _REDUCERS = {
@@ -41,15 +42,13 @@ def program_text(module: Module, regions: list[list[Unit]], threads: int, trip: 
         loop = TripsBody(module, trip).text()
         functions.append(f"define i16 @trips(ptr %given, i64 %stop, i1 %exits) #0 {{\n{loop}\n}}")
     bodies: dict[str, Body] = {}
+    writers: dict[type, Any] = {Block: _block, Nest: _NestBody, Product: ProductBody, Repeat: RepeatBody}
     for number, units in enumerate(regions):
         lines = [_LOAD_ARENA, "store i16 0, ptr %arena"]
         for at, unit in enumerate(units):
             name = f"unit{number}.{at}"
-            write: Any = (
-                _block if isinstance(unit, Block) else _NestBody if isinstance(unit, Nest) else RepeatBody
-            )
-            bodies[name] = write(module, unit)
-            if isinstance(unit, Nest) and unit.chunks > 1:
+            bodies[name] = writers[type(unit)](module, unit)
+            if isinstance(unit, Nest | Product) and unit.chunks > 1:
                 module.declarations.add("declare void @duals_parallel(ptr, ptr, i64, i64)")
                 arguments = f"ptr @{name}, ptr %frame, i64 {unit.chunks}, i64 {min(threads, unit.chunks)}"
                 lines.append(f"call void @duals_parallel({arguments})")
@@ -129,7 +128,7 @@ def _block(module: Module, block: Block) -> Body:
     return body
 
 
-class _NestBody(Body):
+class _NestBody(CountingBody):
     """Each expression is computed in the outermost loop that allows it."""
 
     def __init__(self, module: Module, nest: Nest) -> None:
@@ -162,15 +161,11 @@ class _NestBody(Body):
 
     def _descend(self, depth: int, stores: list[Store], totals: Carried) -> Carried:
         nest, loop = self.nest, self.nest.order[depth]
-        start, stop = "0", str(loop.extent)
-        if not depth and nest.chunks > 1:
-            start = self.op(f"mul i64 %chunk, {nest.chunk_length}")
-            end = self.op(f"add i64 {start}, {nest.chunk_length}")
-            stop = self._least(end, loop.extent)
+        start, stop = self.part("%chunk", loop.extent if depth else nest.chunk_length, loop.extent)
 
         def inside(counter: str, totals: Carried) -> Carried:
             if loop in nest.tiled and loop.extent % nest.steps[loop]:
-                counter = self._least(counter, loop.extent - nest.steps[loop])
+                counter = self.least(counter, loop.extent - nest.steps[loop])
             self.counters[loop] = counter
             if loop != nest.vector:
                 return self._level(depth + 1, stores, totals)
@@ -179,31 +174,7 @@ class _NestBody(Body):
             is_ragged = loop not in nest.tiled and loop.extent % self.lanes > 0
             return self._vector_body(depth, stores, totals, masked=is_ragged)
 
-        return self._loop(start, stop, nest.steps[loop], totals, inside)
-
-    def _least(self, value: str, bound: int) -> str:
-        return self.call("i64", "llvm.smin.i64", ("i64", value), ("i64", str(bound)))
-
-    def _loop(
-        self, start: str, stop: str, step: int, carried: Carried, inside: Callable[[str, Carried], Carried]
-    ) -> Carried:
-        """A loop that runs at least once."""
-        before, top, after, known = self.label, self.name(), self.name(), dict(self.values)
-        self.lines.append(f"br label %{top}")
-        self.begin(top)
-        at, names = len(self.lines), ["%" + self.name() for _ in range(len(carried) + 1)]
-        results = inside(names[0], [(type, name) for (type, _), name in zip(carried, names[1:], strict=True)])
-        following = self.op(f"add nsw i64 {names[0]}, {step}")
-        goes_on = self.op(f"icmp slt i64 {following}, {stop}")
-        self.lines.append(f"br i1 {goes_on}, label %{top}, label %{after}")
-        variables = zip(names, [("i64", start), *carried], [("i64", following), *results], strict=True)
-        self.lines[at:at] = [
-            f"{name} = phi {type} [{first}, %{before}], [{later}, %{self.label}]"
-            for name, (type, first), (_, later) in variables
-        ]
-        self.begin(after)
-        self.values = known
-        return results
+        return self.loop(start, stop, nest.steps[loop], totals, inside)
 
     def _vector_body(self, depth: int, stores: list[Store], totals: Carried, masked: bool) -> Carried:
         known, loop = dict(self.values), self.nest.vector
@@ -358,7 +329,7 @@ class _NestBody(Body):
         }
         count, first = str(self.lanes), self.counters[loop]
         if self.active is not None:
-            count = self._least(self._remaining, self.lanes)
+            count = self.least(self._remaining, self.lanes)
 
         def one_lane(lane: str, _: Carried) -> Carried:
             self.counters[loop] = self.op(f"add nsw i64 {first}, {lane}")
@@ -370,7 +341,7 @@ class _NestBody(Body):
                 self.put(store, self._from_tile(tile, in_memory(store.buffer), lane), offset)
             return []
 
-        self._loop("0", count, 1, [], one_lane)
+        self.loop("0", count, 1, [], one_lane)
         self.counters[loop] = first
 
     def _tile(self, value: str, scalar: str) -> str:

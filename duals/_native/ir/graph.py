@@ -147,6 +147,17 @@ def behind_views(node: GraphNode, copied: Container[GraphNode] = ()) -> GraphNod
     return node
 
 
+def untransposed(node: GraphNode) -> tuple[GraphNode, list[int]]:
+    """What `node` is a transpose of, and for each of its axes the axis of that."""
+    ndim = len(node.shape)
+    axes = list(range(ndim))
+    while node.native and node.name == "transpose":
+        moved = node.params["axes"]
+        order = [*range(ndim - len(moved)), *(axis + ndim for axis in moved)]
+        node, axes = node.args[0], [order[axis] for axis in axes]
+    return node, axes
+
+
 def full_key(key: Key, ndim: int) -> Key:
     """`key` with its leading Ellipsis spelt out."""
     return (slice(None),) * (ndim - sum(item is not None for item in key[1:])) + key[1:]

@@ -29,6 +29,7 @@ Rule = Callable[[Index], Formula | None]  # None: not at this index, so the node
 
 REDUCTIONS = {"sum": "add", "amax": "maximum", "amin": "minimum"}
 SCANS = {"cumsum": "add", "cumprod": "multiply"}  # along the last axis
+PRODUCTS = ("matmul", "chain_matmul")
 _FEW_BRANCHES = 4
 _IN_ORDER = 8  # NumPy adds fewer terms than this one after the other
 
@@ -226,6 +227,8 @@ class Rules:
 
     def _scatter(self, node: GraphNode) -> Rule:
         return lambda index: None
+
+    _matmul = _chain_matmul = _scatter
 
 
 def _place_in(span: range, position: Position) -> Position | None:

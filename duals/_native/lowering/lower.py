@@ -15,7 +15,8 @@ from duals._core.forms import hollow
 from duals._core.tags import TABLE
 from duals._native.ir.graph import DOUBLE, Graph, GraphNode, behind_views
 from duals._native.ir.scalars import is_native
-from duals._native.lowering import complexes, factors, formulas, rewrites
+from duals._native.lowering import complexes, factors, formulas, products, rewrites
+from duals._native.lowering.access import PRODUCTS
 from duals._native.lowering.step import Nodes, Step
 from duals._rules.arithmetic import without_repeats
 
@@ -35,6 +36,8 @@ def lower(step: Step) -> Nodes:
         (name in formulas.FORMULAS and formulas.lowered(step))
         or (name in formulas.ELIMINATIONS and factors.lowered(step))
         or (is_by_parts and complexes.lowered(step))
+        or (name in PRODUCTS and products.lowered(step))
+        or (name == "sum" and products.summed(step))
         or rewrites.lowered(step)
         or _as_call(step)
     )

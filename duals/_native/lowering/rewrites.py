@@ -8,7 +8,7 @@ import numpy as np
 
 from duals._core.forms import hollow
 from duals._core.types import Shape
-from duals._native.ir.graph import BOOL, DOUBLE, INT, MOVES, Graph, GraphNode
+from duals._native.ir.graph import BOOL, INT, MOVES, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.lowering import factors, widths
 from duals._native.lowering.primitives import PRIMITIVES, compute_dtype
@@ -16,11 +16,7 @@ from duals._native.lowering.step import Step
 
 _AS_THEY_ARE = {*MOVES, "sum"}
 _FOR_FLOATS = {"amax", "amin", "cumsum", "cumprod"}
-# Up to this many multiplications, by the lanes of a vector, a fused loop beats a call of BLAS.
-# Our loops work on float32 in double precision, so BLAS wins sooner there.
-_SMALL_PRODUCT, _FLOAT32_HANDICAP = {2: 1 << 20, 4: 1 << 25, 8: 1 << 28}, 64
 _FEW_POSITIONS = 32
-_SHORT_INNER_AXIS = 6  # with which it does at any size
 
 
 def lowered(step: Step) -> GraphNode | None:
@@ -60,8 +56,6 @@ def lowered(step: Step) -> GraphNode | None:
         return (
             step.result("cast", args) if dtype.kind != "i" or args[0].dtype.kind != "f" else _truncated(step)
         )
-    if name in ("matmul", "chain_matmul"):
-        return _product(step, "multiply" if name == "matmul" else "chain")
     if name == "det":
         return step.result(factors.det, args)
     if name == "stack":
@@ -87,23 +81,6 @@ def _truncated(step: Step) -> GraphNode | None:
     fits = graph.apply("less", graph.apply("absolute", whole, dtype=x.dtype), 2.0**62, dtype=BOOL)
     graph.forbid(graph.apply("logical_not", fits, dtype=BOOL))
     return step.result("cast", [graph.apply("select", whole, 0.0, fits, dtype=x.dtype)])
-
-
-def _product(step: Step, multiply: str) -> GraphNode | None:
-    from duals._native.codegen import machine  # not before jit has checked that llvmlite is there
-
-    graph, (a, b), shape, dtype = step.graph, step.args, step.y.shape, step.y.dtype
-    inner = a.shape[-1]
-    is_one_call = min(math.prod(a.shape[:-2]), math.prod(b.shape[:-2])) == 1
-    work = inner * math.prod(shape if is_one_call else shape[-2:])
-    limit = _SMALL_PRODUCT[machine.current().lanes] // (1 if dtype == DOUBLE else _FLOAT32_HANDICAP)
-    if dtype.kind != "f" or (work > limit and inner > _SHORT_INNER_AXIS):
-        return None
-    rows, columns = reshaped(graph, a, (*a.shape, 1)), reshaped(graph, b, (*b.shape[:-2], 1, *b.shape[-2:]))
-    terms = graph.add(multiply, [rows, columns], (*shape[:-1], inner, shape[-1]), DOUBLE)
-    graph.stand_ins.add(terms)
-    total = graph.add("sum", [terms], shape, DOUBLE, axes=(-2,))
-    return total if dtype == DOUBLE else step.result("cast", [total])
 
 
 def _positions(step: Step, indices: list[GraphNode]) -> list[GraphNode]:

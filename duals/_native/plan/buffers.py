@@ -153,6 +153,7 @@ class Kernel:
         self.trips = math.prod(loop.extent for loop in loops)
         self.scanned: Loop | None = None  # each of its passes needs the one before
         self.stores: list[Store] = []
+        self.operands: dict[Expr, tuple[Buffer, Position]] = {}  # what it stores for products, and where
 
 
 def nest_of(shape: Shape, unroll: int, small: int = 0) -> tuple[dict[int, Loop], Shape, list[Index]]:

@@ -13,20 +13,19 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from duals._native.ir.affine import Index, Loop, along, is_fixed
-from duals._native.ir.graph import VIEWS, Graph, GraphNode, behind_views
+from duals._native.ir.graph import Graph, GraphNode, behind_views, untransposed
 from duals._native.ir.scalars import TYPES, Expr, Pool, is_native
 from duals._native.lowering import access
-from duals._native.lowering.access import FLAT, REDUCTIONS, SCANS, WHOLE, Rules, Source
+from duals._native.lowering.access import FLAT, PRODUCTS, REDUCTIONS, SCANS, WHOLE, Rules, Source
 from duals._native.lowering.pieces import Piece, pieces_of
 from duals._native.lowering.primitives import Primitive, chain
-from duals._native.plan.buffers import SHORT_AXIS, Buffer, Constants, Kernel, Store, fastest_axis, nest_of
+from duals._native.plan.buffers import SHORT_AXIS, Buffer, Constants, Kernel, Store, nest_of
 from duals._native.plan.decisions import Decisions, guard_poles
 from duals._native.plan.loops import Repeat, Tables, has_buffer, is_all_native
-from duals._native.plan.survey import MEMORY_TRIP, Survey
+from duals._native.plan.products import Product, is_best_by_rows
+from duals._native.plan.survey import Survey
 
 _SHORT_PERIOD = 4
-_OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
-_KERNEL_START = 400  # in multiplications
 
 
 class TooMuchCode(Exception):
@@ -55,6 +54,7 @@ class Plan:
         self.results: list[Buffer] = []
         self.calls: list[NumpyCall] = []
         self.repeats: list[Repeat] = []  # last first
+        self.products: list[Product] = []
         self.kernels: dict[Any, Kernel] = {}
         self.plain_products: set[GraphNode] = set()  # calls of chain_matmul that may be plain matmul
         self._nest, self._budget = functools.partial(nest_of, unroll=unroll, small=small), budget
@@ -165,14 +165,16 @@ class Plan:
             needs_memory = (
                 buffer is not None or WHOLE in requests or FLAT in requests or node in self._deadlines
             )
-            if not needs_memory and self._fuses(node, requests):
+            if not needs_memory and self._survey.fuses(node, requests):
                 formulas = [rule(index) for index in requests]
                 if None not in formulas:
                     self._fuse(node, requests, formulas)
                     return
             if buffer is None:
                 kind = "array" if node in self._for_python else "scratch"
-                is_by_rows = needs_memory or kind == "array" or node.name == "scatter"
+                is_by_rows = (
+                    needs_memory or kind == "array" or node.name == "scatter" or is_best_by_rows(node)
+                )
                 buffer = Buffer(kind, node.shape, node.dtype, c_order=is_by_rows)
             self._builders.append(lambda: self._read(node, requests))
             self._fill(node, rule, buffer, after)
@@ -183,19 +185,6 @@ class Plan:
                 self._call(node, after + 2 - after % 2)
         if buffer is not None:
             self.buffers[node] = buffer
-
-    def _fuses(self, node: GraphNode, requests: dict[Index, set[Kernel]]) -> bool:
-        """Whether computing entries again wherever they are needed is cheaper than storing them."""
-        work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
-        if node.name != "broadcast" and work >= _OFTEN * node.size and _reads_across_rows(node, requests):
-            return False
-        if node.name in VIEWS:
-            return True
-        if node.name == "concatenate" and self._survey.costs[node] > 4:  # a loop would compute every part
-            return all(type(index[node.params["axis"]]) is int for index in requests)
-        cost = self._survey.costs[node]
-        start = _KERNEL_START if cost <= 2 * MEMORY_TRIP else 0  # or a chain of calls would multiply
-        return (work - node.size) * cost <= MEMORY_TRIP * node.size + start
 
     def _fuse(self, node: GraphNode, requests: dict[Index, set[Kernel]], formulas: list[Any]) -> None:
         for kernels, (sources, _) in zip(requests.values(), formulas, strict=True):
@@ -286,6 +275,8 @@ class Plan:
                 self._store(kernel, buffer, index, formula, "set")
         elif node.name in REDUCTIONS:
             self._reduce(node, buffer, after)
+        elif node.name in PRODUCTS:
+            self._multiply(node, buffer, after)
         elif node.name in SCANS:
             self._write(buffer, Piece(node.args[0], mode=node.name), after)
         elif not self._interleave(node, rule, buffer, after):
@@ -333,6 +324,19 @@ class Plan:
         for target, sources in terms.items():
             formula = (sources, access.folder(node, is_whole=not reduced))
             self._store(kernel, buffer, target, formula, node.name if reduced else "set", fused)
+
+    def _multiply(self, node: GraphNode, buffer: Buffer, after: int) -> None:
+        is_careful = node.name == "chain_matmul" and self._is_careful(node)
+        self.products.append(product := Product(after + 1 + after % 2, node, buffer, is_careful))
+
+        def take(side: int, source: Source, kernel: Kernel, loops: list[Loop | None]) -> None:
+            product.take(side, self._values[source], kernel, loops)
+
+        for side, (x, axes) in enumerate(map(untransposed, node.args)):
+            loops, _, (index,) = nest_of(x.shape, unroll=1)
+            kernel = self._kernel(product.stage, tuple(loops.values()))
+            self._ask((x, index), {kernel})
+            self._builders.append(functools.partial(take, side, (x, index), kernel, [*map(loops.get, axes)]))
 
     def _store(
         self, kernel: Kernel, buffer: Buffer, index: Index, formula: Any, mode: str, fused: bool = False
@@ -389,9 +393,3 @@ class Plan:
             self.kernels[key] = Kernel(*key[:3])
             self._budget -= 50 * bool(loops)
         return self.kernels[key]
-
-
-def _reads_across_rows(node: GraphNode, requests: dict[Index, Any]) -> bool:
-    """Whether loops run down a long axis of a narrow array, which a buffer of ours would make contiguous."""
-    axis = fastest_axis(node.shape) if node.shape else -1
-    return axis != len(node.shape) - 1 and any(type(index[axis]) is not int for index in requests)

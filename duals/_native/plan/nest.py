@@ -44,8 +44,8 @@ class Nest:
     def share(self) -> None:
         """Cut the outermost loop into chunks for threads, if that is possible and worth it."""
         outer = self.order[0]
-        if self.work >= _SHARED_WORK and self._is_parallel:
-            wanted, grain = min(_MOST_CHUNKS, self.work // _CHUNK_WORK), self.steps[outer]
+        if self._is_parallel:
+            wanted, grain = chunks_for(self.work), self.steps[outer]
             self.chunk_length = -(-outer.extent // (wanted * grain)) * grain
             self.chunks = -(-outer.extent // self.chunk_length)
 
@@ -114,6 +114,10 @@ class Nest:
             self.fast_stores = [
                 store._replace(value=next(values), further=next(values)) for store in self.stores
             ]
+
+
+def chunks_for(work: int) -> int:
+    return min(_MOST_CHUNKS, work // _CHUNK_WORK) if work >= _SHARED_WORK else 1
 
 
 def roots(stores: list[Store]) -> list[Expr]:

@@ -9,6 +9,7 @@ from duals._native.plan.buffers import Buffer, Kernel, Store
 from duals._native.plan.fusion import NumpyCall, Plan
 from duals._native.plan.loops import Repeat
 from duals._native.plan.nest import THREADED_WORK, Nest, roots
+from duals._native.plan.products import Product
 
 CHUNK = Loop(0, -1)  # stands for the number of the chunk that a thread is working on
 FLAG_BYTES = 8  # the arena starts with the flags: see codegen/body.py
@@ -24,7 +25,7 @@ class Block:
         self.exprs, self.stores = exprs, stores
 
 
-Unit = Block | Nest | Repeat
+Unit = Block | Nest | Product | Repeat
 
 
 class Schedule:
@@ -40,18 +41,23 @@ class Schedule:
         self.touched: dict[Unit, set[Buffer]] = {}
         self._pool, self._lanes = plan.pool, lanes
         self._owners: dict[Expr, Block] = {}
-        items: list[Kernel | NumpyCall | Repeat] = [
+        items: list[Kernel | Product | NumpyCall | Repeat] = [
             *plan.kernels.values(),
+            *plan.products,
             *reversed(plan.calls),
             *plan.repeats,
         ]
         stores = {kernel: list(filter(_is_needed, kernel.stores)) for kernel in plan.kernels.values()}
         nests = {x: Nest(x, stores[x], plan.pool, lanes) for x in stores if x.loops and stores[x]}
-        if sum(nest.work for nest in nests.values()) >= THREADED_WORK:
-            for nest in nests.values():
-                nest.share()
+        for product in plan.products:
+            product.prepare(lanes)
+        heavy: list[Nest | Product] = [*nests.values(), *plan.products]
+        if sum(unit.work for unit in heavy) >= THREADED_WORK:
+            for unit in heavy:
+                unit.share()
+        self.has_threads = any(unit.chunks > 1 for unit in heavy)
         for item in sorted(items, key=lambda item: -item.stage):
-            if isinstance(item, Repeat) and item.is_native:
+            if isinstance(item, Product) or (isinstance(item, Repeat) and item.is_native):
                 self._append(item, item.buffers())
             elif isinstance(item, NumpyCall | Repeat):
                 self.steps.append(item)

@@ -4,12 +4,16 @@ import collections
 from collections.abc import Iterable, Iterator, Sequence
 
 from duals._core.tags import TABLE
+from duals._native.ir.affine import Index, is_fixed
 from duals._native.ir.graph import VIEWS, Body, Graph, GraphNode
 from duals._native.ir.scalars import is_native
-from duals._native.lowering.access import REDUCTIONS, SCANS
+from duals._native.lowering.access import PRODUCTS, REDUCTIONS, SCANS
 from duals._native.lowering.primitives import cost
+from duals._native.plan.buffers import Kernel, fastest_axis
 
 MEMORY_TRIP = 12  # in multiplications, for one entry
+_OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
+_KERNEL_START = 400  # in multiplications
 # These tell -0.0 from 0.0. So may a function of a complex number, by the side of a branch cut.
 _READ_SIGNS = {"arctan2", "copysign", "signbit", "join"}
 
@@ -51,9 +55,22 @@ class Survey:
         for node in self.live:
             self.costs[node] = self._cost(node)
 
+    def fuses(self, node: GraphNode, requests: dict[Index, set[Kernel]]) -> bool:
+        """Whether computing entries again wherever they are needed is cheaper than storing them."""
+        work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
+        if node.name != "broadcast" and work >= _OFTEN * node.size and _reads_across_rows(node, requests):
+            return False
+        if node.name in VIEWS:
+            return True
+        if node.name == "concatenate" and self.costs[node] > 4:  # a loop would compute every part
+            return all(type(index[node.params["axis"]]) is int for index in requests)
+        cost = self.costs[node]
+        start = _KERNEL_START if cost <= 2 * MEMORY_TRIP else 0  # or a chain of calls would multiply
+        return (work - node.size) * cost <= MEMORY_TRIP * node.size + start
+
     def _cost(self, node: GraphNode) -> float:
         """The work for one entry, if all that comes before is fused into it."""
-        if not node.native or not node.args or node.name == "part":
+        if not node.native or not node.args or node.name in ("part", *PRODUCTS):
             return 0
         if node.name in REDUCTIONS:
             terms = node.args[0].size / node.size
@@ -67,6 +84,12 @@ class Survey:
         """The cost of `node` to one of its users. Several can share one buffer."""
         uses = self.uses[node]
         return self.costs[node] if uses == 1 else min(self.costs[node], 1 + MEMORY_TRIP / uses)
+
+
+def _reads_across_rows(node: GraphNode, requests: dict[Index, set[Kernel]]) -> bool:
+    """Whether loops run down a long axis of a narrow array, which a buffer of ours would make contiguous."""
+    axis = fastest_axis(node.shape) if node.shape else -1
+    return axis != len(node.shape) - 1 and any(type(index[axis]) is not int for index in requests)
 
 
 def _hiding(loop: GraphNode, parts: set[int]) -> Iterator[GraphNode]:
@@ -86,4 +109,5 @@ def _hiding(loop: GraphNode, parts: set[int]) -> Iterator[GraphNode]:
 def _passes_nan(node: GraphNode) -> bool:
     if node.name == "cast":
         return bool(node.dtype.kind == "f")
-    return node.name == "patch" or (node.name in TABLE and TABLE[node.name].passes_nan)
+    is_kept = node.name in ("patch", "maximum", "minimum")
+    return is_kept or (node.name in TABLE and TABLE[node.name].passes_nan)

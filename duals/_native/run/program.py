@@ -14,7 +14,7 @@ from duals._native.ir.graph import Graph, GraphNode
 from duals._native.misses import Untraceable
 from duals._native.plan.fusion import Plan, TooMuchCode
 from duals._native.plan.loops import TRIP_WORK, Repeat, Trip
-from duals._native.plan.nest import Nest, work_of
+from duals._native.plan.nest import work_of
 from duals._native.plan.schedule import Block, Schedule, Unit
 from duals._native.plan.winners import sum_by_index
 from duals._native.run import runtime
@@ -111,14 +111,16 @@ class Program:
         self.calls = {name for call in plan.calls if (name := _in_users_terms(call.node))}
         self.calls.update(*(program.calls for program in inner))
         regions = [step for step in schedule.steps if isinstance(step, list)]
-        if any(isinstance(unit, Nest) and unit.chunks > 1 for unit in schedule.touched):
+        if schedule.has_threads:
             runtime.link_threads()
         module, trip = Module(target, schedule, self._frame, plan), self._as_a_trip(graph, schedule)
         if makes_trips:
             runtime.link_signals()
             text = program_text(module, regions or [[]], runtime.thread_limit(), trip)
             is_short = sum(len(getattr(unit, "exprs", ())) for unit in schedule.touched) <= _MOST_INLINED
-            code = target.compile(text, is_short and not any(isinstance(x, Nest) for x in schedule.touched))
+            code = target.compile(
+                text, is_short and all(isinstance(x, Block | Repeat) for x in schedule.touched)
+            )
         else:
             code = target.compile(program_text(module, regions, runtime.thread_limit()))
         self._keep = keep = (code, [buffer.data for buffer in touched], inner)

@@ -1,0 +1,69 @@
+"""Products of matrices: as a kernel of their own, as a fused sum, or as a call of BLAS."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from duals._native.ir.graph import DOUBLE, Graph, GraphNode, untransposed
+from duals._native.ir.scalars import is_native
+from duals._native.lowering.rewrites import reshaped
+from duals._native.lowering.step import Step
+
+# A product gets a kernel of its own if it has some terms and long sides, or the reverse, and much work.
+_SOME, _LONG, _MUCH_WORK = 5, 13, 1 << 12
+# On a machine with the shortest vectors, BLAS is better from this many multiplications, unless terms are few.
+_FOR_BLAS, _FEW_TERMS = 1 << 20, 6
+
+
+def lowered(step: Step) -> GraphNode | None:
+    from duals._native.codegen import machine  # not before jit has checked that llvmlite is there
+
+    (a, b), shape = step.args, step.y.shape
+    if step.y.dtype.kind != "f" or not all(is_native(x.dtype) and x.size for x in step.args):
+        return None
+    terms, is_one_call = a.shape[-1], min(math.prod(a.shape[:-2]), math.prod(b.shape[:-2])) == 1
+    is_large = terms > _FEW_TERMS and terms * math.prod(shape if is_one_call else shape[-2:]) > _FOR_BLAS
+    if is_large and machine.current().lanes == 2:
+        return None
+    return _product(step.graph, step.operation.name, a, b, step.y.dtype)
+
+
+def _product(graph: Graph, name: str, a: GraphNode, b: GraphNode, dtype: np.dtype[Any]) -> GraphNode:
+    (rows, terms), columns = a.shape[-2:], b.shape[-1]
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    least, second = sorted((terms, min(rows, columns)))
+    if least >= _SOME and second >= _LONG and rows * terms * columns > _MUCH_WORK:
+        graph.stand_ins.add(product := graph.add(name, [a, b], (*stack, rows, columns), dtype))
+        return product
+    factors = reshaped(graph, a, (*a.shape, 1)), reshaped(graph, b, (*b.shape[:-2], 1, terms, columns))
+    each = graph.add(
+        "multiply" if name == "matmul" else "chain", factors, (*stack, rows, terms, columns), DOUBLE
+    )
+    graph.stand_ins.add(each)
+    total = graph.add("sum", [each], (*stack, rows, columns), DOUBLE, axes=(-2,))
+    return total if dtype == DOUBLE else graph.add("cast", [total], total.shape, dtype)
+
+
+def summed(step: Step) -> GraphNode | None:
+    """The adjoint of a broadcast sums the rows or columns of a product. Summing a factor's spares that."""
+    graph, (product, axes) = step.graph, untransposed(step.args[0])
+    if product.name != "chain_matmul" or not product.native or len(step.params["axes"]) != 1:
+        return None
+    ndim, (over,) = len(axes), step.params["axes"]
+    if (axis := axes[over] - ndim) < -2:
+        return None
+    along, other = (graph.add("cast", [x], x.shape, DOUBLE) for x in product.args[:: 1 if axis == -2 else -1])
+    shape = (*along.shape[:axis], 1, *along.shape[len(along.shape) + axis + 1 :])
+    with graph.standing_in():
+        signs = (graph.apply("maximum", x, 0.0) for x in (along, graph.apply("negative", along)))
+        total, positive, negative = (
+            graph.add("sum", [x], shape, DOUBLE, axes=(axis,), keepdims=True) for x in (along, *signs)
+        )
+        mixed = graph.apply("minimum", positive, negative)  # an infinity that meets both signs makes NaN
+        pairs = (total, other), (mixed, graph.apply("subtract", other, other))
+        parts = (_product(graph, product.name, *(x if axis == -2 else x[::-1]), DOUBLE) for x in pairs)
+        both = graph.apply("add", *parts)
+    order = tuple(x - ndim for x in axes)
+    turned = graph.add("transpose", [both], tuple(both.shape[x] for x in order), DOUBLE, axes=order)
+    return step.result("cast", [reshaped(graph, turned, step.y.shape)])
