@@ -297,7 +297,7 @@ class _NestBody(CountingBody):
 
     def _store_interleaved(self, stores: list[tuple[Store, str]]) -> list[tuple[Store, str]]:
         """Stores that together fill short rows become one wide store. Returns the others."""
-        waiting = {(store.buffer, store.offset): value for store, value in stores if _is_plain(store)}
+        waiting = {(store.buffer, store.offset): value for store, value in stores if store.is_plain}
         for store, _ in stores:
             width = step_of(store.offset, self.nest.vector)
             if not 1 < width <= _SHORT_ROW:
@@ -316,7 +316,7 @@ class _NestBody(CountingBody):
             mask = self.active and self.shuffle(self.lanes, "i1", [lane for lane, _ in entries], self.active)
             address = self.address(store.buffer, self.position(store.offset))
             self.store_lanes(address, scalar, rows, mask, len(entries))
-        return [(x, value) for x, value in stores if not _is_plain(x) or (x.buffer, x.offset) in waiting]
+        return [(x, value) for x, value in stores if not x.is_plain or (x.buffer, x.offset) in waiting]
 
     def _store_by_lane(self, stores: list[tuple[Store, str]]) -> None:
         """Through the stack, a lane at a time: faster than a scatter, and right for repeated places."""
@@ -351,10 +351,6 @@ class _NestBody(CountingBody):
 
     def _from_tile(self, tile: str, scalar: str, lane: str) -> str:
         return self.op(f"load {scalar}, ptr {self.op(f'getelementptr {scalar}, ptr {tile}, i64 {lane}')}")
-
-
-def _is_plain(store: Store) -> bool:
-    return store.mode == "set" and store.further.holds(0)
 
 
 def _total_type(store: Store) -> str:

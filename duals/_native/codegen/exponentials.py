@@ -4,6 +4,7 @@ glibc's look up tables by gathers, which take several times as long as this poly
 processors, and its exp turns to scalar code where the result underflows, as in a Gaussian's tails.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -11,8 +12,14 @@ from duals._native.ir.scalars import literal
 
 NAMES = ("exp", "tanh")
 _ROUNDER = 1.5 * 2.0**52  # added to a small number, it leaves the nearest integer in the lowest bits
+_BIAS = 1023  # of an exponent
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits, so k * it is exact
-_DEGREE = 13  # for |r| <= ln(2) / 2, the next term of exp(r) is below 2**-57
+# Chebyshev's fit to (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2. It moves exp(r) by less than 2**-56.
+_SERIES = (
+    *(0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062),
+    *(0.0013888888917213717, 0.00019841269863053618, 2.4801521295954376e-05, 2.7557268459997064e-06),
+    *(2.7620088445409746e-07, 2.510038549551032e-08),
+)
 
 Operand = str | float
 
@@ -29,37 +36,36 @@ class Writer:
 
     def _exp(self, x: str) -> str:
         vanishes = self._op("fcmp olt", x, -746.0)
-        k, m = self._reduced(self._select(vanishes, 0.0, self._at_most(x, 710.0)))
+        k, m = self._reduced(self._select(vanishes, 0.0, self._at_most(x, 710.0)), 2 * _BIAS)
         # 2**k comes in two halves, since it may be out of range where the result is not.
-        half = self._call("fmuladd", k, 0.5, _ROUNDER)
-        rest = self._op("fadd", self._op("fsub", k, self._op("fsub", half, _ROUNDER)), _ROUNDER)
-        scale = self._two_to(half)
-        y = self._op("fmul", self._call("fmuladd", m, scale, scale), self._two_to(rest))
-        return self._select(vanishes, 0.0, y)
+        half = self._line(f"lshr {self._bits} {k}, splat (i64 1)")
+        scale, rest = self._two_to(half), self._two_to(self._line(f"sub {self._bits} {k}, {half}"))
+        return self._select(vanishes, 0.0, self._op("fmul", self._call("fmuladd", m, scale, scale), rest))
 
     def _tanh(self, x: str) -> str:
         """tanh |x| = e / (e + 2), where e = expm1(2 |x|). From 20 on it rounds to 1."""
-        k, m = self._reduced(self._op("fmul", self._at_most(self._call("fabs", x), 20.0), 2.0))
-        scale = self._two_to(self._op("fadd", k, _ROUNDER))
+        k, m = self._reduced(self._op("fmul", self._at_most(self._call("fabs", x), 20.0), 2.0), _BIAS)
+        scale = self._two_to(k)
         e = self._call("fmuladd", m, scale, self._op("fsub", scale, 1.0))
         return self._call("copysign", self._op("fdiv", e, self._op("fadd", e, 2.0)), x)
 
-    def _reduced(self, x: str) -> tuple[str, str]:
-        """The whole number k and the m for which exp(x) = 2**k (1 + m)."""
-        k = self._op("fsub", self._call("fmuladd", x, 1 / math.log(2), _ROUNDER), _ROUNDER)
+    def _reduced(self, x: str, bias: int) -> tuple[str, str]:
+        """For exp(x) = 2**k (1 + m): an integer with k + `bias` in its lowest bits, and m."""
+        rounded = self._call("fmuladd", x, 1 / math.log(2), _ROUNDER + bias)
+        k = self._op("fsub", rounded, _ROUNDER + bias)
         r = self._call("fmuladd", k, -_LN2_LOW, self._call("fmuladd", k, -_LN2_HIGH, x))
         square = self._op("fmul", r, r)
         fourth = self._op("fmul", square, square)
-        # Estrin's scheme, whose steps do not wait for each other as Horner's do.
-        terms: list[Operand] = [1 / math.factorial(n) for n in range(2, _DEGREE + 1)]
-        for power in (r, square, fourth, self._op("fmul", fourth, fourth)):
+        # Two rounds of Estrin's scheme, whose steps do not wait for each other as Horner's do.
+        terms: list[Operand] = list(_SERIES)
+        for power in (r, square):
             pairs = zip(terms[1::2], terms[::2], strict=False)
             terms = [*(self._call("fmuladd", b, power, a) for b, a in pairs), *terms[len(terms) & ~1 :]]
-        return k, self._call("fmuladd", square, terms[0], r)
-
-    def _two_to(self, rounded: str) -> str:
+        series = functools.reduce(lambda y, term: self._call("fmuladd", y, fourth, term), terms[::-1])
         bits = self._line(f"bitcast {self._type} {rounded} to {self._bits}")
-        biased = self._line(f"add {self._bits} {bits}, splat (i64 1023)")
+        return bits, self._call("fmuladd", square, series, r)
+
+    def _two_to(self, biased: str) -> str:
         exponent = self._line(f"shl {self._bits} {biased}, splat (i64 52)")
         return self._line(f"bitcast {self._bits} {exponent} to {self._type}")
 

@@ -144,6 +144,10 @@ class Store(NamedTuple):
     def reduces(self) -> bool:
         return self.mode in ("sum", "amax", "amin")
 
+    @property
+    def is_plain(self) -> bool:
+        return self.mode == "set" and self.further.holds(0)
+
 
 class Kernel:
     """One loop nest, perhaps of no loops. Kernels of a higher `stage` run first."""
@@ -156,14 +160,18 @@ class Kernel:
         self.operands: dict[Expr, tuple[Buffer, Position]] = {}  # what it stores for products, and where
 
 
-def nest_of(shape: Shape, unroll: int, small: int = 0) -> tuple[dict[int, Loop], Shape, list[Index]]:
+def nest_of(
+    shape: Shape, unroll: int, small: int = 0, by_rows: bool = False
+) -> tuple[dict[int, Loop], Shape, list[Index]]:
     """The loop for each long axis, the unrolled axes, and the indices that the loop body covers.
 
-    Those are at most `unroll`, or one in an array of fewer than `small` entries.
+    Those are at most `unroll`, or one in an array of fewer than `small` entries. If the entries go
+    `by_rows` to scattered places, many rows of whole vectors get a loop however short they are.
     """
     unroll = 1 if math.prod(shape) < small else unroll
     unrolled: list[int] = []
-    for axis in sorted(range(len(shape)), key=shape.__getitem__):
+    keeps_rows = by_rows and shape[-1] % 4 == 0 and math.prod(shape[:-1]) >= _LONG_ROW
+    for axis in sorted(range(len(shape) - keeps_rows), key=shape.__getitem__):
         if shape[axis] <= SHORT_AXIS and math.prod(shape[a] for a in (*unrolled, axis)) <= unroll:
             unrolled.append(axis)
     loops: dict[int, Loop] = {}

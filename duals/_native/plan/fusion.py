@@ -353,7 +353,8 @@ class Plan:
 
     def _write(self, buffer: Buffer, piece: Piece, after: int) -> int:
         """Plan one piece, and return its stage."""
-        loops, _, indices = self._nest(piece.source.shape)
+        by_rows = piece.lookups is not None and piece.lookup_axes.stop < len(buffer.shape)
+        loops, _, indices = self._nest(piece.source.shape, by_rows=by_rows)
         is_ordered = piece.lookups is not None or piece.mode in SCANS  # which would hold others to one thread
         kernel = self._kernel(after, tuple(loops.values()), alone=buffer if is_ordered else None)
         if piece.mode in SCANS:

@@ -22,8 +22,8 @@ class Nest:
     `fast_stores` do the same as `stores` with no masks.
     """
 
-    def __init__(self, kernel: Kernel, stores: list[Store], pool: Pool, lanes: int) -> None:
-        self.stores = stores
+    def __init__(self, kernel: Kernel, pool: Pool, lanes: int) -> None:
+        self.stores = stores = kernel.stores
         self.exprs = reachable(roots(stores), looped=True)
         self.reduced = kernel.reduced if any(store.reduces for store in stores) else frozenset()
         self._body_work = sum(map(work_of, self.exprs))

@@ -8,6 +8,7 @@ from duals._native.ir.scalars import Expr, reachable
 from duals._native.plan.buffers import Buffer, Kernel, Store
 from duals._native.plan.fusion import NumpyCall, Plan
 from duals._native.plan.loops import Repeat
+from duals._native.plan.merging import merge_kernels
 from duals._native.plan.nest import THREADED_WORK, Nest, roots
 from duals._native.plan.products import Product
 
@@ -47,8 +48,10 @@ class Schedule:
             *reversed(plan.calls),
             *plan.repeats,
         ]
-        stores = {kernel: list(filter(_is_needed, kernel.stores)) for kernel in plan.kernels.values()}
-        nests = {x: Nest(x, stores[x], plan.pool, lanes) for x in stores if x.loops and stores[x]}
+        for kernel in plan.kernels.values():
+            kernel.stores = list(filter(_is_needed, kernel.stores))
+        merge_kernels(plan)
+        nests = {x: Nest(x, plan.pool, lanes) for x in plan.kernels.values() if x.loops and x.stores}
         for product in plan.products:
             product.prepare(lanes)
         heavy: list[Nest | Product] = [*nests.values(), *plan.products]
@@ -63,8 +66,8 @@ class Schedule:
                 self.steps.append(item)
             elif item in nests:
                 self._add_nest(nests[item])
-            elif stores[item]:
-                self._add_blocks(roots(stores[item]), stores[item])
+            elif item.stores:
+                self._add_blocks(roots(item.stores), item.stores)
         self.arena_bytes = self._place_scratch(FLAG_BYTES + 8 * len(self.slots))
 
     def _add_nest(self, nest: Nest) -> None:
@@ -75,7 +78,7 @@ class Schedule:
         self._add_blocks(invariants, [])
         self._add(nest, invariants)
         if finish is not None:
-            self._add_nest(Nest(finish, finish.stores, self._pool, self._lanes))
+            self._add_nest(Nest(finish, self._pool, self._lanes))
 
     def _split_totals(self, nest: Nest) -> Kernel:
         """Each chunk keeps totals of its own, which are added in order: the same whatever the threads do."""
