@@ -16,6 +16,8 @@ SECTIONS = {
     "plain": races.plain,
     "loops": loops.whole_programs,
     "gradbench": loops.gradbench_problems,
+    "arrays": loops.array_problems,
+    "products": loops.product_programs,
     "solvers": loops.solver_programs,
     "implicit": implicit.ratios,
     "libraries": libraries.likelihoods_and_fits,
@@ -29,6 +31,7 @@ SECTIONS = {
     "batched": models.batched,
     "workers": models.workers,
 }
+BY_PROGRAMS = "loops", "gradbench", "arrays", "products", "solvers"
 
 
 def main():
@@ -40,12 +43,10 @@ def main():
         nargs="+",
         choices=loops.EVERY,
         metavar="PROGRAM",
-        help="the rows of loops, gradbench and solvers",
+        help=f"the rows of {', '.join(BY_PROGRAMS)}",
     )
     options = parser.parse_args()
-    arguments = {"compiled": [options.chart]} | dict.fromkeys(
-        ("loops", "gradbench", "solvers"), (options.only,)
-    )
+    arguments = {"compiled": [options.chart]} | dict.fromkeys(BY_PROGRAMS, (options.only,))
     warnings.simplefilter("ignore")
     warnings.filterwarnings("error", "duals.jit runs")
     missed = False

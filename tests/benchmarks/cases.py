@@ -27,6 +27,11 @@ def jax_jit(g):
     return lambda *args: jax.tree.map(np.asarray, compiled(*args))
 
 
+def beside_jax(args, derive, for_jax, rtol=1e-8):
+    """`for_jax` builds the function that jax.jit gets."""
+    return Case(args, derive, {"jax": lambda: jax_jit(for_jax())}, rtol)
+
+
 def casadi_call(symbols, result):
     """Through CasADi's buffer call. The result comes back as a sparse matrix of SciPy's."""
     import casadi

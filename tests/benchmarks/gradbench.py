@@ -9,11 +9,7 @@ from functools import partial
 import numpy as np
 
 import duals
-from tests.benchmarks.cases import Case, jax_jit, x64
-
-
-def _case(args, derive, for_jax, rtol=1e-8):
-    return Case(args, derive, {"jax": lambda: jax_jit(for_jax())}, rtol)
+from tests.benchmarks.cases import beside_jax, x64
 
 
 def _jax():
@@ -71,7 +67,7 @@ def lstm(layers, length, bits=14):
 
         return jax.grad(g, (0, 1))
 
-    return _case(args, lambda: duals.grad(f, argnums=(0, 1)), for_jax)
+    return beside_jax(args, lambda: duals.grad(f, argnums=(0, 1)), for_jax)
 
 
 def ode(n, steps):
@@ -100,7 +96,7 @@ def ode(n, steps):
             lambda x: lax.scan(lambda y, _: (rk4(x, y, jnp), None), jnp.zeros(n), length=steps)[0].sum()
         )
 
-    return _case((np.random.default_rng(3).random(n),), lambda: duals.grad(f), for_jax)
+    return beside_jax((np.random.default_rng(3).random(n),), lambda: duals.grad(f), for_jax)
 
 
 def descend(f, gradient, x):
@@ -175,7 +171,7 @@ def particle():
 
         return partial(jax_descend, miss)
 
-    return _case((np.zeros(1),), derive, for_jax)
+    return beside_jax((np.zeros(1),), derive, for_jax)
 
 
 def saddle():
@@ -210,7 +206,7 @@ def saddle():
 
         return solve
 
-    return _case((np.ones(2),), derive, for_jax, rtol=1e-5)
+    return beside_jax((np.ones(2),), derive, for_jax, rtol=1e-5)
 
 
 LOOPS = {

@@ -1,4 +1,4 @@
-"""Whole programs with loops or SciPy's solvers, beside their peers. Each entrant has a process of its own."""
+"""Whole programs beside their peers. Each entrant has a process of its own."""
 
 import importlib
 import math
@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 
 import duals
-from tests.benchmarks import gradbench, programs, solvers
+from tests.benchmarks import gradbench, gradbench_arrays, products, programs, solvers
 from tests.benchmarks.cases import jax_jit
 from tests.benchmarks.timing import best_times, geometric_mean, row
 
-EVERY = programs.LOOPS | gradbench.LOOPS | solvers.SOLVERS
+EVERY = programs.LOOPS | gradbench.LOOPS | gradbench_arrays.ARRAYS | products.PRODUCTS | solvers.SOLVERS
 PATIENCE = 120  # seconds for one entrant
 
 
@@ -125,6 +125,14 @@ def whole_programs(only=None):
 
 def gradbench_problems(only=None):
     return _table(gradbench.LOOPS, only, 0.5)
+
+
+def array_problems(only=None):
+    return _table(gradbench_arrays.ARRAYS, only, 0.15, memory_factor=1.2)
+
+
+def product_programs(only=None):
+    return _table(products.PRODUCTS, only, 0.7, memory_factor=1.2)
 
 
 def solver_programs(only=None):

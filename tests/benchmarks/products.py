@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 import duals
-from tests.benchmarks.cases import Case, jax_jit, x64
+from tests.benchmarks.cases import beside_jax, x64
 
 
 def _weights(rng, shape, dtype):
@@ -31,10 +31,10 @@ def classifier(widths, batch, dtype):
 
     def for_jax():
         jax, jnp = x64()
-        return jax_jit(jax.grad(partial(loss, np=jnp)))
+        return jax.grad(partial(loss, np=jnp))
 
     rtol = 1e-8 if dtype is np.float64 else 1e-4
-    return Case((layers, inputs, labels), lambda: duals.grad(loss), {"jax": for_jax}, rtol)
+    return beside_jax((layers, inputs, labels), lambda: duals.grad(loss), for_jax, rtol)
 
 
 def recurrent(width, batch, length, features=16):
@@ -62,10 +62,10 @@ def recurrent(width, batch, length, features=16):
             start, pairs = jnp.zeros((batch, width)), (xs[:-1], xs[1:])
             return jax.lax.scan(lambda h, pair: step(weights, h, *pair, jnp), start, pairs)[1].mean()
 
-        return jax_jit(jax.grad(scanned))
+        return jax.grad(scanned)
 
     args = (weights, rng.normal(size=(length + 1, batch, features)))
-    return Case(args, lambda: duals.grad(loss), {"jax": for_jax})
+    return beside_jax(args, lambda: duals.grad(loss), for_jax)
 
 
 def gaussian_process(count, features=4):
@@ -91,10 +91,10 @@ def gaussian_process(count, features=4):
             white = jax.scipy.linalg.solve_triangular(factor, y, lower=True)
             return jnp.sum(white**2) / 2 + jnp.sum(jnp.log(jnp.diag(factor)))
 
-        return jax_jit(jax.grad(triangular))
+        return jax.grad(triangular)
 
     args = (np.r_[0.0, -3.0, np.zeros(features)], points, values)
-    return Case(args, lambda: duals.grad(loss), {"jax": for_jax})
+    return beside_jax(args, lambda: duals.grad(loss), for_jax)
 
 
 PRODUCTS = {

@@ -58,18 +58,20 @@ class Product:
         value = value.to(TYPES[self.result.buffer.dtype])
         is_loaded = value.op == "load" and value.args[0].holds(True) and value.args[1].holds(0)
         places = [value.data if is_loaded else None, kernel.operands.get(value)]
-        usable = (x for x in places if x and self._suits(side, *x, [loop for loop in loops[-2:] if loop]))
+        usable = (x for x in places if x and self._suits(side, x[1], [loop for loop in loops[-2:] if loop]))
         buffer, offset = next(usable, None) or self._stored(value, kernel, [x for x in loops if x])
         assert isinstance(offset, Affine)
         padded = [None] * (len(self.stack) + 2 - len(loops)) + loops
         found = Matrices(buffer, offset.offset, tuple(step_of(offset, x) if x else 0 for x in padded))
         self.operands[side ^ self._is_turned] = found.transposed if self._is_turned else found
 
-    def _suits(self, side: int, buffer: Buffer, offset: Position, loops: list[Loop]) -> bool:
+    def _suits(self, side: int, offset: Position, loops: list[Loop]) -> bool:
         """Whether an operand can be read where it lies. The left one is read again for each panel."""
         steps = [step_of(offset, loop) for loop in loops]
         is_reread = side == self._is_turned and min(self.rows, self.columns, self.terms) >= _LARGE
-        return 1 in steps and not (is_reread and max(steps) * buffer.dtype.itemsize % _CLASHING == 0)
+        return 1 in steps and not (
+            is_reread and max(steps) * self.result.buffer.dtype.itemsize % _CLASHING == 0
+        )
 
     def _stored(self, value: Expr, kernel: Kernel, loops: list[Loop]) -> tuple[Buffer, Position]:
         """By rows or by columns: the way that its own loads run, and those of large arrays above all."""
