@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from duals._native.codegen.body import GUARD_FAILED, ON_A_TIE, SAW_NAN, Body, Module, in_memory
-from duals._native.codegen.counting import Carried, CountingBody
+from duals._native.codegen.body import GUARD_FAILED, ON_A_TIE, SAW_NAN, Body, Module
+from duals._native.codegen.counting import Carried
 from duals._native.codegen.loops import RepeatBody, TripsBody
 from duals._native.codegen.products import ProductBody
-from duals._native.ir.affine import Loop, scaled, step_of
+from duals._native.codegen.stores import StoringBody
 from duals._native.ir.scalars import TYPES, Expr, literal, reachable
 from duals._native.plan.buffers import Store
 from duals._native.plan.loops import Repeat, Trip
@@ -22,14 +22,13 @@ from duals._native.plan.schedule import CHUNK, Block, Unit
 _REDUCERS = {
     ("sum", "double"): (0.0, "fadd", "fadd"),
     ("sum", "i64"): (0, "add", "add"),
-    ("amax", "double"): (-math.inf, "llvm.maximum", "fmaximum"),
-    ("amin", "double"): (math.inf, "llvm.minimum", "fminimum"),
+    ("amax", "double"): (-math.inf, "fcmp ogt", "fmaximum"),
+    ("amin", "double"): (math.inf, "fcmp olt", "fminimum"),
 }
 _LOAD_ARENA = "%arena = load ptr, ptr %frame"
 _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
-_SHORT_ROW = 4
+_FEW_REGISTERS = 8
 _MOST_INLINED = 4  # exponentials in one loop, each of which is some forty instructions to compile
-_SCANNERS = {"cumsum": (-0.0, "fadd"), "cumprod": (1.0, "fmul")}
 
 
 def program_text(module: Module, regions: list[list[Unit]], threads: int, trip: Trip | None = None) -> str:
@@ -128,7 +127,7 @@ def _block(module: Module, block: Block) -> Body:
     return body
 
 
-class _NestBody(CountingBody):
+class _NestBody(StoringBody):
     """Each expression is computed in the outermost loop that allows it."""
 
     def __init__(self, module: Module, nest: Nest) -> None:
@@ -139,7 +138,6 @@ class _NestBody(CountingBody):
         calls = [x.op.removeprefix("libm.") for x in nest.exprs if x.op.startswith(("libm.", "ufunc"))]
         self.inlines = len(calls) <= _MOST_INLINED and all(map(module.machine.has_its_own, calls))
         self._kept = len(nest.order) - len(nest.reduced)  # the depth at which the reduced loops start
-        self._remaining = ""  # entries of the vector loop from here to its end
         self._level(0, nest.stores, [])
 
     def _level(self, depth: int, stores: list[Store], totals: Carried) -> Carried:
@@ -177,56 +175,113 @@ class _NestBody(CountingBody):
         return self.loop(start, stop, nest.steps[loop], totals, inside)
 
     def _vector_body(self, depth: int, stores: list[Store], totals: Carried, masked: bool) -> Carried:
+        if self.nest.abreast > 1 and not masked:
+            return self._abreast(stores, totals)
         known, loop = dict(self.values), self.nest.vector
         if masked:
-            self._remaining = self.op(f"sub i64 {loop.extent}, {self.counters[loop]}")
-            limit = self.splat(self._remaining, "i64")
+            self.remaining = self.op(f"sub i64 {loop.extent}, {self.counters[loop]}")
+            limit = self.splat(self.remaining, "i64")
             self.active = self.op(f"icmp slt {self.wide('i64')} {self.ramp(1)}, {limit}")
         totals = self._level(depth + 1, stores, totals)
         self.values, self.active = known, None
         return totals
 
     def _either_body(self, depth: int, totals: Carried) -> Carried:
-        nest, is_interior = self.nest, "true"
+        nest, is_interior, step = self.nest, "true", self.nest.steps[self.nest.vector]
         for loop, span in nest.interior.items():
-            room = max(0, len(span) - (self.lanes - 1) * (loop == nest.vector))
+            room = max(0, len(span) - (step - 1) * (loop == nest.vector))
             into = self.op(f"sub i64 {self.counters[loop]}, {span.start}")
             is_interior = self.op(f"and i1 {is_interior}, {self.op(f'icmp ult i64 {into}, {room}')}")
         fast, edge, join = self.name(), self.name(), self.name()
         weights = '!prof !{!"branch_weights", i32 1000, i32 1}'
         self.lines.append(f"br i1 {is_interior}, label %{fast}, label %{edge}, {weights}")
-        ways = []
-        for label, stores in ((fast, nest.fast_stores or []), (edge, nest.stores)):
-            self.begin(label)
-            ways.append((self._vector_body(depth, stores, totals, masked=label == edge), self.label))
-            self.lines.append(f"br label %{join}")
+
+        def masked(counter: str, totals: Carried) -> Carried:
+            self.counters[nest.vector] = counter
+            return self._vector_body(depth, nest.stores, totals, masked=True)
+
+        stores, start = nest.fast_stores or [], self.counters[nest.vector]
+        self.begin(fast)
+        first, a = self._vector_body(depth, stores, totals, masked=False), self.label
+        self.lines.append(f"br label %{join}")
+        self.begin(edge)
+        if nest.abreast > 1:
+            stop = self.least(self.op(f"add i64 {start}, {step}"), nest.vector.extent)
+            second = self.loop(start, stop, self.lanes, totals, masked)
+        else:
+            second = masked(start, totals)
+        b = self.label
+        self.lines.append(f"br label %{join}")
         self.begin(join)
-        (first, a), (second, b) = ways
         pairs = zip(first, second, strict=True)
         return [(type, self.op(f"phi {type} [{x}, %{a}], [{y}, %{b}]")) for (type, x), (_, y) in pairs]
 
+    def _abreast(self, stores: list[Store], totals: Carried) -> Carried:
+        """Each step is made for all the vectors in turn. Their terms are joined first, and then the total."""
+        loop, known, start = self.nest.vector, self.values, self.counters[self.nest.vector]
+        shifts = range(0, self.nest.steps[loop], self.lanes)
+        passes = [(dict(known), self.op(f"add nsw i64 {start}, {shift}")) for shift in shifts]
+
+        def in_turn() -> Iterator[None]:
+            for self.values, self.counters[loop] in passes:
+                yield
+
+        sums, waiting, joined = [x for x in stores if x.reduces], collections.defaultdict(list), list(totals)
+        for at, store in enumerate(sums):
+            waiting[store.value].append(at)
+        exprs = reachable(roots(stores), looped=True, known=known)
+        is_crowded = len({x for expr in exprs for x in expr.args if x in self.module.slots}) > _FEW_REGISTERS
+        for expr in dict.fromkeys([*exprs, *waiting]):
+            # Read here, an operand that the passes share keeps LLVM from sorting their steps apart again.
+            for x in (x for x in expr.args if is_crowded and expr.loops and x in self.module.slots):
+                value = self.op(f"load volatile {x.type}, ptr {self.pointer(self.slot(x))}")
+                wide = self.splat(value, x.type)
+                for values, _ in passes:
+                    values.update({x: value, (x, "wide"): wide})
+            for _ in in_turn() if expr.loops else ():
+                self.compute([expr])
+            for at in waiting.get(expr, ()):  # at once, which frees the registers
+                terms = ""
+                for _ in in_turn():
+                    terms = self._joined(sums[at], terms)
+                joined[at] = totals[at][0], self._combined(sums[at], totals[at][1], terms)
+        for _ in in_turn():
+            self.store_vectors([(x, self.use(x.value, wide=True)) for x in stores if not x.reduces])
+        self.values, self.counters[loop] = known, start
+        return joined
+
     def _innermost(self, stores: list[Store], totals: Carried) -> Carried:
-        self._store_vectors([(x, self.use(x.value, wide=True)) for x in stores if not x.reduces])
+        self.store_vectors([(x, self.use(x.value, wide=True)) for x in stores if not x.reduces])
         sums = [store for store in stores if store.reduces]
         return [(type, self._joined(store, total)) for store, (type, total) in zip(sums, totals, strict=True)]
 
     def _joined(self, store: Store, total: str) -> str:
         scalar = _total_type(store)
-        type, join = self.wide(scalar), _REDUCERS[store.mode, scalar][1]
-        term = self.use(store.value, wide=True)
+        type, term = self.wide(scalar), self.use(store.value, wide=True)
         if store.value.type == "float":  # a long sum would lose most of float32's digits
             term = self.op(f"fpext {self.wide('float')} {term} to {type}")
+        if not total:
+            return term
         is_product = store.value.op == "fmul" and store.value.loops and store.value.type == scalar
-        if store.fused and join == "fadd" and is_product:
+        if store.fused and store.mode == "sum" and is_product:
             factors = [(type, self.use(factor, wide=True)) for factor in store.value.args]
             new = self.call(type, f"llvm.fmuladd.{self.suffix(scalar, True)}", *factors, (type, total))
-        elif join.startswith("llvm."):
-            new = self.call(type, f"{join}.{self.suffix(scalar, True)}", (type, total), (type, term))
         else:
-            new = self.op(f"{join} {type} {total}, {term}")
+            new = self._combined(store, total, term)
         if self.active is None:
             return new
         return self.op(f"select {self.wide('i1')} {self.active}, {type} {new}, {type} {total}")
+
+    def _combined(self, store: Store, total: str, term: str) -> str:
+        scalar = _total_type(store)
+        type, join, mask = self.wide(scalar), _REDUCERS[store.mode, scalar][1], self.wide("i1")
+        new = self.op(f"{join} {type} {term}, {total}")
+        if store.mode == "sum":
+            return new
+        # One instruction, which keeps a total that is NaN, and one more to take in a NaN.
+        extreme = self.op(f"select {mask} {new}, {type} {term}, {type} {total}")
+        is_nan = self.op(f"fcmp uno {type} {term}, {term}")
+        return self.op(f"select {mask} {is_nan}, {type} {term}, {type} {extreme}")
 
     def _finish(self, sums: list[Store], totals: Carried) -> None:
         wide = self.nest.vector not in self.nest.reduced
@@ -248,109 +303,7 @@ class _NestBody(CountingBody):
             self.put(store, value, self.position(store.offset))
             if self.is_watched(store):
                 self.raise_flag(SAW_NAN, self.op(f"fcmp uno {kept} {value}, {value}"))
-        self._store_vectors(finished)
-
-    def _store_vectors(self, stores: list[tuple[Store, str]]) -> None:
-        scattered, nans, mask = [], None, self.wide("i1")
-        for store, value in stores:
-            type = TYPES[store.buffer.dtype]
-            if store.mode in _SCANNERS:
-                value = self._scanned(store, value, type)
-            if self.is_watched(store):
-                found = self.op(f"fcmp uno {self.wide(type)} {value}, {value}")
-                nans = found if nans is None else self.op(f"or {mask} {nans}, {found}")
-            value = self.stored(value, type, True)
-            if step_of(store.offset, self.nest.vector) == 1 and self.vector not in store.further.loops:
-                self._store_contiguous(store, value)
-            else:
-                scattered.append((store, value))
-        if scattered := self._store_interleaved(scattered):
-            self._store_by_lane(scattered)
-        if nans is not None:
-            if self.active is not None:
-                nans = self.op(f"and {mask} {nans}, {self.active}")
-            self.raise_flag(SAW_NAN, self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", (mask, nans)))
-
-    def _scanned(self, store: Store, terms: str, scalar: str) -> str:
-        """Running totals, lane by lane in NumPy's order, from the total that the pass before stored."""
-        (start, join), loop, type = _SCANNERS[store.mode], self.nest.vector, self.wide(scalar)
-        is_first = self.op(f"icmp eq i64 {self.counters[loop]}, 0")
-        back = self.op(f"select i1 {is_first}, i64 0, i64 {step_of(store.offset, loop)}")
-        before = self.address(store.buffer, self.op(f"sub i64 {self.position(store.offset)}, {back}"))
-        total = self.op(f"load {scalar}, ptr {before}, align 1")
-        total = self.op(f"select i1 {is_first}, {scalar} {literal(start, scalar)}, {scalar} {total}")
-        totals = "poison"
-        for lane in range(self.lanes):
-            term = self.op(f"extractelement {type} {terms}, i64 {lane}")
-            total = self.op(f"{join} {scalar} {total}, {term}")
-            totals = self.op(f"insertelement {type} {totals}, {scalar} {total}, i64 {lane}")
-        return totals
-
-    def _store_contiguous(self, store: Store, value: str) -> None:
-        scalar = in_memory(store.buffer)
-        address = self.address(store.buffer, self.scalar_offset(store.offset, store.further))
-        self.prefetch(store.buffer, address, writes=True)
-        if store.mode == "add":
-            old = self.load_lanes(address, scalar, self.active)
-            value = self.op(f"{'fadd' if store.value.is_float else 'add'} {self.wide(scalar)} {old}, {value}")
-        self.store_lanes(address, scalar, value, self.active, self.lanes)
-
-    def _store_interleaved(self, stores: list[tuple[Store, str]]) -> list[tuple[Store, str]]:
-        """Stores that together fill short rows become one wide store. Returns the others."""
-        waiting = {(store.buffer, store.offset): value for store, value in stores if store.is_plain}
-        for store, _ in stores:
-            width = step_of(store.offset, self.nest.vector)
-            if not 1 < width <= _SHORT_ROW:
-                continue
-            row = [(store.buffer, scaled(store.offset, 1, at)) for at in range(width)]
-            if not all(place in waiting for place in row):
-                continue
-            scalar, length = in_memory(store.buffer), self.lanes
-            parts = [waiting.pop(place) for place in row]
-            while len(parts) > 1:
-                pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue="poison")
-                parts = [self.shuffle(length, scalar, range(2 * length), *pair) for pair in pairs]
-                length *= 2
-            entries = list(itertools.product(range(self.lanes), range(width)))
-            rows = self.shuffle(length, scalar, [at * self.lanes + lane for lane, at in entries], parts[0])
-            mask = self.active and self.shuffle(self.lanes, "i1", [lane for lane, _ in entries], self.active)
-            address = self.address(store.buffer, self.position(store.offset))
-            self.store_lanes(address, scalar, rows, mask, len(entries))
-        return [(x, value) for x, value in stores if not x.is_plain or (x.buffer, x.offset) in waiting]
-
-    def _store_by_lane(self, stores: list[tuple[Store, str]]) -> None:
-        """Through the stack, a lane at a time: faster than a scatter, and right for repeated places."""
-        loop: Loop = self.nest.vector
-        tiles = [self._tile(value, in_memory(store.buffer)) for store, value in stores]
-        further: dict[Expr, str] = {
-            store.further: self._tile(self.use(store.further, wide=True), "i64")
-            for store, _ in stores
-            if not store.further.holds(0)
-        }
-        count, first = str(self.lanes), self.counters[loop]
-        if self.active is not None:
-            count = self.least(self._remaining, self.lanes)
-
-        def one_lane(lane: str, _: Carried) -> Carried:
-            self.counters[loop] = self.op(f"add nsw i64 {first}, {lane}")
-            for (store, _value), tile in zip(stores, tiles, strict=True):
-                offset = self.position(store.offset)
-                if store.further in further:
-                    more = self._from_tile(further[store.further], "i64", lane)
-                    offset = self.op(f"add i64 {offset}, {more}")
-                self.put(store, self._from_tile(tile, in_memory(store.buffer), lane), offset)
-            return []
-
-        self.loop("0", count, 1, [], one_lane)
-        self.counters[loop] = first
-
-    def _tile(self, value: str, scalar: str) -> str:
-        tile = self.op(f"alloca {self.wide(scalar)}", early=True)
-        self.lines.append(f"store {self.wide(scalar)} {value}, ptr {tile}")
-        return tile
-
-    def _from_tile(self, tile: str, scalar: str, lane: str) -> str:
-        return self.op(f"load {scalar}, ptr {self.op(f'getelementptr {scalar}, ptr {tile}, i64 {lane}')}")
+        self.store_vectors(finished)
 
 
 def _total_type(store: Store) -> str:

@@ -56,7 +56,10 @@ class Buffer:
 
     @property
     def memory(self) -> "Buffer":
-        return self._later or self
+        return self._later.memory if self._later else self
+
+    def move_into(self, later: "Buffer") -> None:
+        self._later = later
 
     def before(self) -> "Buffer":
         """The same memory before a write in place. Loads from the two are not the same."""

@@ -5,12 +5,14 @@ import math
 
 from duals._native.ir.affine import Loop, Position, moved, step_of
 from duals._native.ir.scalars import Expr, Pool, reachable
-from duals._native.plan.buffers import Kernel, Store
+from duals._native.plan.buffers import Buffer, Kernel, Store
 
 # Work is counted in multiplications of one entry.
 THREADED_WORK = 2_000_000  # in a program, from which starting threads pays
 _SHARED_WORK, _CHUNK_WORK, _MOST_CHUNKS = 750_000, 125_000, 32  # and in a nest, once they run
 _WORTH_TUNING = 1024  # trips from which a second body or a tile is worth its compile time
+_WORK_WORTH_TUNING = 50_000  # likewise, for few trips of a long body
+_ABREAST, _DEEP, _MOST_REPEATED = 4, 64, 1000  # passes; steps that wait for each other; expressions
 _LIGHT_BODY = 8  # work for each total, up to which loads and latency bound a reduction
 
 
@@ -18,8 +20,9 @@ class Nest:
     """A kernel, with its loops in `order` from the outermost, and one of them run in vectors.
 
     Each loop advances by its `steps`. One that is `tiled` does several passes side by side, and
-    its last tile overlaps the one before. Where every loop in `interior` is within its range,
-    `fast_stores` do the same as `stores` with no masks.
+    its last tile overlaps the one before. An innermost vector loop may do some vectors `abreast`,
+    step by step, so that the processor has other work while it waits for a result. Where every loop
+    in `interior` is within its range, `fast_stores` do the same as `stores` with no masks.
     """
 
     def __init__(self, kernel: Kernel, pool: Pool, lanes: int) -> None:
@@ -33,10 +36,14 @@ class Nest:
         self.tiled: set[Loop] = set()
         self.interior: dict[Loop, range] = {}
         self.fast_stores: list[Store] | None = None
+        self.abreast = 1
         if kernel.trips >= _WORTH_TUNING:
             self._tile(pool, lanes)
-            if not self.tiled and self.vector.extent > 2 * lanes:
-                self._find_interior(pool, lanes)
+        if not self.tiled and (kernel.trips >= _WORTH_TUNING or self.work >= _WORK_WORTH_TUNING):
+            if self.order[-1] == self.vector and not kernel.scanned:
+                self._overlap(lanes)
+            if self.vector.extent > 2 * lanes:
+                self._find_interior(pool)
         outer = self.order[0]
         self.chunks, self.chunk_length = 1, outer.extent
         self._is_parallel = outer != kernel.scanned and all(_splits(store, outer) for store in stores)
@@ -48,6 +55,19 @@ class Nest:
             wanted, grain = chunks_for(self.work), self.steps[outer]
             self.chunk_length = -(-outer.extent // (wanted * grain)) * grain
             self.chunks = -(-outer.extent // self.chunk_length)
+
+    def replaced_by(self, array: Buffer) -> list[Buffer]:
+        """The scratch of which each pass reads only the places that it then fills in all of `array`."""
+        filled = {x.offset for x in self.stores if x.buffer.memory is array and x.is_plain}
+        is_safe: dict[Buffer, bool] = {}
+        for x in (x for x in self.exprs if x.op == "load"):
+            buffer, fits = x.data[0].memory, x.data[1] in filled and x.args[1].holds(0)
+            is_safe[buffer] = is_safe.get(buffer, True) and fits
+        if array in is_safe or len(filled) * math.prod(x.extent for x in self.order) < math.prod(array.shape):
+            return []
+        written = {x.buffer.memory for x in self.stores}
+        alike = (x for x in is_safe if (x.kind, x.nbytes, x.dtype) == ("scratch", array.nbytes, array.dtype))
+        return [x for x in alike if is_safe[x] and x not in written]
 
     def _choose_order(self, kernel: Kernel, lanes: int) -> None:
         accesses = [(x.data[1], x.args[1]) for x in self.exprs if x.op == "load"]
@@ -95,7 +115,19 @@ class Nest:
             tile += [store._replace(value=value, offset=moved(store.offset, by)) for store, value in pairs]
         self.stores = tile
 
-    def _find_interior(self, pool: Pool, lanes: int) -> None:
+    def _overlap(self, lanes: int) -> None:
+        """Run passes abreast if each would mostly wait, for its own steps or for the totals so far."""
+        depths: dict[Expr, int] = {}
+        for x in self.exprs:
+            depths[x] = 1 + max((depths.get(arg, 0) for arg in x.args), default=0)
+        depth = max(depths.values(), default=0)
+        is_deep = depth >= max(_DEEP, self._body_work // _ABREAST) and len(self.exprs) <= _MOST_REPEATED
+        is_light = self.reduced and self._body_work + len(self.stores) <= _LIGHT_BODY
+        if (is_deep or is_light) and all(x.reduces or x.is_plain for x in self.stores):
+            self.abreast = max(1, min(_ABREAST, self.vector.extent // (8 * lanes)))
+            self.steps[self.vector] *= self.abreast
+
+    def _find_interior(self, pool: Pool) -> None:
         spans = {loop: range(loop.extent) for loop in self.order[: self.order.index(self.vector) + 1]}
         facts = {}
         for expr in self.exprs:
@@ -108,7 +140,7 @@ class Nest:
                     side = next(side for side in sides if middle in side)
                     spans[loop] = range(max(span.start, side.start), min(span.stop, side.stop))
                     facts[expr] = pool.const(side is sides[1], "i1")
-        if facts or self.vector.extent % lanes:
+        if facts or self.vector.extent % self.steps[self.vector]:
             self.interior = spans
             values = iter(pool.assuming(roots(self.stores), facts))
             self.fast_stores = [

@@ -1,5 +1,6 @@
 """From a plan to an ordered list of units, each small enough for LLVM to compile quickly."""
 
+import collections
 import heapq
 
 from duals._native.ir.affine import Loop, variable
@@ -14,6 +15,7 @@ from duals._native.plan.products import Product
 
 CHUNK = Loop(0, -1)  # stands for the number of the chunk that a thread is working on
 FLAG_BYTES = 8  # the arena starts with the flags: see codegen/body.py
+_LARGE = 1 << 16  # bytes, from which one buffer fewer helps the caches
 _BLOCK = 400  # LLVM's time grows faster than the length of a straight block
 
 
@@ -68,6 +70,7 @@ class Schedule:
                 self._add_nest(nests[item])
             elif item.stores:
                 self._add_blocks(roots(item.stores), item.stores)
+        self._work_in_place({x.memory for repeat in plan.repeats for x in repeat.state})
         self.arena_bytes = self._place_scratch(FLAG_BYTES + 8 * len(self.slots))
 
     def _add_nest(self, nest: Nest) -> None:
@@ -120,6 +123,20 @@ class Schedule:
         if not self.steps or not isinstance(self.steps[-1], list):
             self.steps.append([])
         self.steps[-1].append(unit)  # type: ignore[union-attr]
+
+    def _work_in_place(self, carried: set[Buffer]) -> None:
+        """Large scratch whose last use is to make an array, entry by entry, lies in that array all along."""
+        users = collections.defaultdict(list)
+        for unit, buffers in self.touched.items():
+            for buffer in (x for x in buffers if x.nbytes >= _LARGE):
+                users[buffer].append(unit)
+        for array, (unit, *others) in users.items():
+            if array.kind != "array" or array in carried or others or not isinstance(unit, Nest):
+                continue
+            if scratch := next((x for x in unit.replaced_by(array) if users[x][-1] is unit), None):
+                scratch.move_into(array)
+                for user in users[scratch]:
+                    self.touched[user] = self.touched[user] - {scratch} | {array}
 
     def _place_scratch(self, end: int) -> int:
         """Give each scratch buffer an offset, reusing the room of dead ones. Returns the arena's size."""

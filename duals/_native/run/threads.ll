@@ -11,7 +11,7 @@
   i64, ; 3 helpers alive
   ptr, ; 4 the job's function
   ptr, ; 5 its frame
-  i64, ; 6 its number of chunks
+  i64, ; 6 the lowest chunk that a helper has
   i64  ; 7 how many more helpers may join it
 }
 @duals_pool = global %Pool zeroinitializer, align 64
@@ -36,18 +36,24 @@ done:
 }
 
 ; Runs chunks until none is left. A claimed chunk keeps the job's fields valid.
-define internal void @work() nounwind {
+; The caller goes up from the first and helpers down from the last, so that from one nest to the
+; next each part of an array tends to stay in one processor's cache.
+define internal void @work(i1 %helps) nounwind {
 entry:
   br label %claim
 claim:
+  %own = phi i64 [0, %entry], [%next, %run]
   %left = call i64 @take(ptr getelementptr (%Pool, ptr @duals_pool, i32 0, i32 1))
   %got = icmp sgt i64 %left, 0
   br i1 %got, label %run, label %done
 run:
   %function = load ptr, ptr getelementptr (%Pool, ptr @duals_pool, i32 0, i32 4)
   %frame = load ptr, ptr getelementptr (%Pool, ptr @duals_pool, i32 0, i32 5)
-  %chunks = load i64, ptr getelementptr (%Pool, ptr @duals_pool, i32 0, i32 6)
-  %chunk = sub i64 %chunks, %left
+  %step = zext i1 %helps to i64
+  %lowest = atomicrmw sub ptr getelementptr (%Pool, ptr @duals_pool, i32 0, i32 6), i64 %step monotonic
+  %lower = sub i64 %lowest, 1
+  %chunk = select i1 %helps, i64 %lower, i64 %own
+  %next = add i64 %own, 1
   call void %function(ptr %frame, i64 %chunk)
   %before = atomicrmw add ptr getelementptr (%Pool, ptr @duals_pool, i32 0, i32 2), i64 1 release
   br label %claim
@@ -64,7 +70,7 @@ look:
   %seated = icmp sgt i64 %seats, 0
   br i1 %seated, label %join, label %wait
 join:
-  call void @work()
+  call void @work(i1 true)
   br label %look
 wait:
   %longer = add i64 %idle, 1
@@ -116,7 +122,7 @@ failed:
   %has = atomicrmw sub ptr getelementptr (%Pool, ptr @duals_pool, i32 0, i32 3), i64 1 acq_rel
   br label %count
 share:
-  call void @work()
+  call void @work(i1 false)
   store atomic i64 0, ptr getelementptr (%Pool, ptr @duals_pool, i32 0, i32 7) monotonic, align 8
   br label %finish
 finish:

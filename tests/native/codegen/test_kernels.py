@@ -168,3 +168,26 @@ def test_repeated_steps_keep_their_own_data():
 
     weights, gradient = rng.normal(size=(16, 16)), duals.grad(loss)
     np.testing.assert_allclose(duals.jit(gradient)(weights), gradient(weights), rtol=1e-9, atol=1e-13)
+
+
+@pytest.mark.parametrize("size", [128, 131, 1003, 40_013])
+def test_long_chains_of_steps(either_machine, size):
+    rng = np.random.default_rng(0)
+    p, t = rng.normal(size=40), rng.uniform(-1, 1, size)
+    compiled = duals.jit(duals.value_and_grad(lambda p, t: np.sum(np.polyval(p, t)[1:] ** 2), argnums=(0, 1)))
+    value, (by_p, by_t) = compiled(p, t)
+    fit = np.polyval(p, t) * (np.arange(size) > 0)
+    np.testing.assert_allclose(value, fit @ fit, rtol=1e-12)
+    np.testing.assert_allclose(by_p, 2 * fit @ np.vander(t, 40), rtol=1e-9)
+    np.testing.assert_allclose(by_t, 2 * fit * np.polyval(np.polyder(p), t), rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("f", [np.max, np.min, np.sum])
+def test_a_long_reduction_sees_every_place(either_machine, f, dtype):
+    compiled = duals.jit(f)
+    for place in [*range(20), *range(1020, 1043)]:
+        for odd in (np.nan, np.inf, -np.inf, 7, -7):
+            x = np.ones(1043, dtype)
+            x[place] = odd
+            np.testing.assert_equal(compiled(x), f(x))

@@ -72,3 +72,24 @@ def test_an_array_that_is_only_summed_is_not_stored():
     tracemalloc.stop()
     assert_allclose(found, f(x), rtol=1e-9)
     assert kept < x.nbytes / 2
+
+
+def test_a_softmax_works_in_its_result():
+    x = np.random.default_rng(0).normal(size=500_000)
+    duals.jit(np.sin)(x)
+    tracemalloc.start()
+    compiled = duals.jit(softmax)
+    found, kept = compiled(x), tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert_allclose(found, softmax(x), rtol=1e-12)
+    assert kept < 1.5 * x.nbytes
+
+
+@pytest.mark.parametrize("place", [np.flip, np.transpose, lambda e: e * e[0], lambda e: np.roll(e, 1, 0)])
+def test_a_result_does_not_overwrite_what_it_still_needs(place):
+    def f(x):
+        e = np.exp(np.sin(x))
+        return place(e) / e.sum(), e / e.sum()
+
+    x = np.random.default_rng(0).normal(size=(150, 150))
+    assert_allclose(duals.jit(f)(x), f(x), rtol=1e-12)
