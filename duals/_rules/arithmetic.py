@@ -78,6 +78,9 @@ chain = Elementwise(_chain, lambda y, a, b: b, lambda y, a, b: a, linear="in eac
 
 def add_term(total: Value, partial: Value, change: Value) -> Value:
     """``total + partial * change`` by the chain rule's product. None stands for zero."""
+    if type(total) is np.ndarray and total.size >= LONG and _are_seeds(total, partial, change):
+        distinct = add_term(without_repeats(total), partial, without_repeats(change))
+        return np.broadcast_to(distinct, total.shape)
     kind = type(partial)
     if kind is float and partial == 1.0:  # the commonest, from a sum
         return change if total is None else total + change
@@ -98,6 +101,15 @@ def add_term(total: Value, partial: Value, change: Value) -> Value:
     if type(total) is type(change) is np.ndarray and change.size >= LONG and _can_hold_the_sum(change, total):
         return np.add(total, change, out=change)  # the product is our own, and fresh memory is slow
     return total + change
+
+
+def _are_seeds(total: Value, partial: Value, change: Value) -> bool:
+    """Whether their sum only repeats itself, as it does for each point of a batch."""
+    if type(change) is not np.ndarray or type(partial) is not float or change.shape != total.shape:
+        return False
+    return any(
+        n > 1 and a == b == 0 for n, a, b in zip(total.shape, total.strides, change.strides, strict=True)
+    )
 
 
 def _can_hold_the_sum(a: Value, b: Value) -> bool:

@@ -117,8 +117,8 @@ def _pushes(
     """The outputs, the extras, and the tangents of each pass over `span`, with their directions last."""
     size = entries(parts := owners(inputs))
     total = entries(parts, batch) if batch else size
-    count, start = chunk or max(1, BUDGET // max(size, 1)), span.start
-    fewest = FEW_FOR_A_LOOP if running_trace() else 1  # each pass would run the loops again, to save little
+    fewest = FEW_FOR_A_LOOP if running_trace() else 1  # each pass would be traced, and run the loops, again
+    count, start = chunk or max(fewest, BUDGET // max(size, 1)), span.start
     passes: list[Leaves] = []
 
     def next_pass(count: int) -> tuple[int, tuple[Leaves, Leaves, Leaves]]:

@@ -286,6 +286,20 @@ def test_a_trace_proves_nothing_of_points_that_mix(name, transform):
         duals.jit(transform(ACROSS[name], batch_ndim=1))(points(4, 4))
 
 
+@pytest.mark.parametrize("compile_", [lambda f: f, duals.jit], ids=["plain", "jit"])
+def test_a_sum_of_seeds_in_a_long_batch_can_be_written_to(compile_):
+    def f(x):
+        y = x[:, :2] - x[:, 1:]
+        y[:, 0] *= x[:, 2]
+        return y
+
+    x = points(5000, 3)
+    expected = np.zeros((5000, 2, 3))
+    expected[:, 0] = np.c_[x[:, 2], -x[:, 2], x[:, 0] - x[:, 1]]
+    expected[:, 1] = 0, 1, -1
+    close(compile_(duals.jacobian(f, batch_ndim=1, mode="forward"))(x), expected)
+
+
 def test_compiled_tangent():
     compiled, F = duals.jit(duals.hessian(energy, batch_ndim=1)), deformations(100)
     for at in (F, F.mT.copy(), np.tile(np.eye(3), (100, 1, 1))):
