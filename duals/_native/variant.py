@@ -32,7 +32,10 @@ class Variant:
         call, recording = traced.call, traced.recording
         self.careful, self.needs_care = careful, False
         self.pins_floats, self.pins_ints = recording.trace.pins_floats, recording.trace.pins_ints
-        self.program = Program(recording.trace.graph, [leaf.node for leaf in recording.computed], careful)
+        results = [leaf.node for leaf in recording.computed]
+        # A NaN inside a sparse matrix is then watched for as in an array, which spares careful products.
+        results += [x for node in results if node.packs for x in node.args]
+        self.program = Program(recording.trace.graph, results, careful)
         self.run = _packing(self.program, recording)
         self.facts, self._holds = traced.facts, runtime.checker(traced.facts)
         self._key, self._inputs, self._sources = call.key, call.inputs, traced.sources
@@ -95,7 +98,8 @@ def _packing(program: Program, recording: TracedCall) -> Callable[..., Any]:
         return f"{script.refer(unflatten)}({script.refer(shell)}, {text})"
 
     ran = f"{script.refer(quiet)}().run({script.refer(program.run)}, *inputs)"
-    return script.function(["*inputs"], [f"[{', '.join(names)}] = {ran}", f"return {packed(recording.tree)}"])
+    lines = [f"[{', '.join([*names, '*_'])}] = {ran}", f"return {packed(recording.tree)}"]
+    return script.function(["*inputs"], lines)
 
 
 def _native_entry(

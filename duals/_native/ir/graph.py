@@ -10,6 +10,7 @@ import numpy as np
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.types import Shape, Value
 from duals._loops.constants import compact, same_bits
+from duals._rules.constant import NO_ARRAY
 from duals._rules.indexing import Key
 
 VIEWS = {"index", "reshape", "transpose", "broadcast", "windows"}
@@ -40,6 +41,11 @@ class GraphNode:
     def is_loop(self) -> bool:
         """Its args are those of the operation. Each result is a node "part", which has it as its argument."""
         return self.evaluate is repeat
+
+    @property
+    def packs(self) -> bool:
+        """Whether it makes an object of its args that can only be returned, such as a sparse matrix."""
+        return self.params.get("gives") is NO_ARRAY
 
 
 def repeat() -> None:

@@ -46,6 +46,8 @@ class Survey:
                     parts[node.args[0]].update([node.params["at"]] * (node in self.hidden))
                 elif node.is_loop:
                     self.hidden.update(_hiding(node, parts[node]))
+                elif node.packs and node in results:  # and so are its args
+                    pass
                 elif node in self.hidden or not _passes_nan(node):
                     self.hidden.update(node.args)
                 if node in self.signed or node.name in _READ_SIGNS:

@@ -144,6 +144,19 @@ def test_compiled_code_is_reused_when_a_condition_changes():
     assert duals.jit_report(jacobian).variants == 1
 
 
+@pytest.mark.parametrize("size", [4, 200_000])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_zero_beats_infinity_in_a_compiled_matrix(size, is_first):
+    jacobian, x = duals.jit(duals.sparse_jacobian(lambda x: np.sqrt(x[:-1]) + x[1:])), np.full(size, 4.0)
+    if not is_first:
+        jacobian(x)
+    x[1] = 0.0
+    matrix = jacobian(x)
+    assert np.array_equal(matrix.diagonal(), np.where(x[:-1], 0.25, np.inf))
+    assert np.array_equal(matrix.diagonal(1), np.ones(size - 1))
+    assert not duals.jit_report(jacobian).fallbacks
+
+
 @settings(max_examples=20)
 @given(st.integers(0, 10**6))
 def test_compiled_random_programs(seed):
