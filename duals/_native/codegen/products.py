@@ -21,7 +21,7 @@ class ProductBody(CountingBody):
         self._scalar = in_memory(self._result.buffer)
         self._bits = f"i{8 * self._result.buffer.dtype.itemsize}"  # the integer of its size
         self._type, self._flags = self.wide(self._scalar), self.wide("i1")
-        room = f"[{product.depth * product.tile_columns} x {self._scalar}]"
+        room = f"[{product.packs * product.depth * product.tile_columns} x {self._scalar}]"
         self._panel = self.op(f"alloca {room}, align 64", early=True)
         self._spans = self.op(f"alloca [{2 * product.block_rows} x i64]", early=True)
         self._each(self.part("%chunk", product.chunk_length, product.blocks), 1, self._block)
@@ -86,8 +86,9 @@ class ProductBody(CountingBody):
             has_zeros = self._find_spans(self._corner(self._left, [*stack, "0", term]), rows)
 
             def panel(column: str, width: int) -> None:
-                pack = self._pack if self._right.steps[-1] == 1 else self._pack_transposed
-                pack(self._corner(self._right, [*stack, term, column]), width)
+                self._source = self._corner(self._right, [*stack, term, column])
+                if product.packs:
+                    (self._pack if self._right.steps[-1] == 1 else self._pack_transposed)(width)
                 skips = self._is_finite(has_zeros, width)
 
                 def tile(row: str, height: int) -> None:
@@ -162,22 +163,27 @@ class ProductBody(CountingBody):
         return self.op(f"select i1 {is_wild}, i1 false, i1 {matters}")
 
     def _panel_row(self, term: str, width: int) -> list[str]:
+        if not self.product.packs:
+            return self._source_row(term, width)
         packed, starts = self._in_panel(term), range(0, width, self.lanes)
         return [self.load_lanes(self._at(packed, (at, 1)), self._scalar, None) for at in starts]
+
+    def _source_row(self, term: str, width: int) -> list[str]:
+        row, masks = self._at(self._source, (term, self._right.steps[-2])), enumerate(self._masks(width))
+        return [self.load_lanes(self._at(row, (at, self.lanes)), self._scalar, mask) for at, mask in masks]
 
     def _in_panel(self, term: str, *moves: tuple[str | int, int]) -> str:
         return self._at(self._panel, (term, self.product.tile_columns), *moves)
 
-    def _pack(self, source: str, width: int) -> None:
+    def _pack(self, width: int) -> None:
         def row(term: str) -> None:
-            given, packed = self._at(source, (term, self._right.steps[-2])), self._in_panel(term)
-            for at, mask in enumerate(self._masks(width)):
-                value = self.load_lanes(self._at(given, (at, self.lanes)), self._scalar, mask)
+            packed = self._in_panel(term)
+            for at, value in enumerate(self._source_row(term, width)):
                 self.store_lanes(self._at(packed, (at, self.lanes)), self._scalar, value, None, self.lanes)
 
         self._each(("0", self._depth), 1, row)
 
-    def _pack_transposed(self, source: str, width: int) -> None:
+    def _pack_transposed(self, width: int) -> None:
         """A square at a time. Interleaving its two halves log₂ times transposes it."""
         lanes, half = self.lanes, self.lanes // 2
         picks = [lane + side for lane in range(lanes) for side in (0, lanes)]
@@ -191,7 +197,7 @@ class ProductBody(CountingBody):
             for lane in range(lanes):
                 at = self.op(f"add nsw i64 {column}, {lane}")
                 at = self.least(at, width - 1) if width % lanes else at
-                address = self._at(source, (term, 1), (at, self._right.steps[-1]))
+                address = self._at(self._source, (term, 1), (at, self._right.steps[-1]))
                 vectors.append(self.load_lanes(address, self._scalar, mask))
             for _ in range(half.bit_length()):
                 vectors = [

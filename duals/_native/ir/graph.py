@@ -153,6 +153,12 @@ def behind_views(node: GraphNode, copied: Container[GraphNode] = ()) -> GraphNod
     return node
 
 
+def is_computed(node: GraphNode) -> bool:
+    """By native code, which need not store it."""
+    source = behind_views(node)
+    return source.native and bool(source.args)
+
+
 def untransposed(node: GraphNode) -> tuple[GraphNode, list[int]]:
     """What `node` is a transpose of, and for each of its axes the axis of that."""
     ndim = len(node.shape)

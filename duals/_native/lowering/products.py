@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from duals._native.ir.graph import DOUBLE, Graph, GraphNode, untransposed
+from duals._native.ir.graph import DOUBLE, Graph, GraphNode, is_computed, untransposed
 from duals._native.ir.scalars import is_native
-from duals._native.lowering.rewrites import reshaped
+from duals._native.lowering.rewrites import reshaped, transposed
 from duals._native.lowering.step import Step
 
 # A product gets a kernel of its own if it has some terms and long sides, or the reverse, and much work.
 _SOME, _LONG, _MUCH_WORK = 5, 13, 1 << 12
+_WIDE, _UNCACHED = 64, 1 << 17  # or if one operand is a matrix of so many columns and entries
 # On a machine with the shortest vectors, BLAS is better from this many multiplications, unless terms are few.
 _FOR_BLAS, _FEW_TERMS = 1 << 20, 6
 
@@ -33,7 +34,10 @@ def _product(graph: Graph, name: str, a: GraphNode, b: GraphNode, dtype: np.dtyp
     (rows, terms), columns = a.shape[-2:], b.shape[-1]
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     least, second = sorted((terms, min(rows, columns)))
-    if least >= _SOME and second >= _LONG and rows * terms * columns > _MUCH_WORK:
+    is_full = least >= _SOME and second >= _LONG and rows * terms * columns > _MUCH_WORK
+    if columns < min(rows, _LONG) and _is_streamed(a, -2, columns):
+        return _swapped(graph, _product(graph, name, _swapped(graph, b), _swapped(graph, a), dtype))
+    if is_full or _is_streamed(b, -1, rows):
         graph.stand_ins.add(product := graph.add(name, [a, b], (*stack, rows, columns), dtype))
         return product
     factors = reshaped(graph, a, (*a.shape, 1)), reshaped(graph, b, (*b.shape[:-2], 1, terms, columns))
@@ -43,6 +47,17 @@ def _product(graph: Graph, name: str, a: GraphNode, b: GraphNode, dtype: np.dtyp
     graph.stand_ins.add(each)
     total = graph.add("sum", [each], (*stack, rows, columns), DOUBLE, axes=(-2,))
     return total if dtype == DOUBLE else graph.add("cast", [total], total.shape, dtype)
+
+
+def _is_streamed(x: GraphNode, free: int, vectors: int) -> bool:
+    """Whether `x` is a large matrix in memory. A fused sum is best only with one vector, along its rows."""
+    is_large = x.shape[free] >= _WIDE and x.shape[-3 - free] >= _LONG and math.prod(x.shape[-2:]) >= _UNCACHED
+    return is_large and not is_computed(x) and (vectors > 1 or untransposed(x)[1][free] == len(x.shape) - 1)
+
+
+def _swapped(graph: Graph, x: GraphNode) -> GraphNode:
+    *stack, rows, columns = range(len(x.shape))
+    return transposed(graph, x, [*stack, columns, rows])
 
 
 def summed(step: Step) -> GraphNode | None:
@@ -64,6 +79,4 @@ def summed(step: Step) -> GraphNode | None:
         pairs = (total, other), (mixed, graph.apply("subtract", other, other))
         parts = (_product(graph, product.name, *(x if axis == -2 else x[::-1]), DOUBLE) for x in pairs)
         both = graph.apply("add", *parts)
-    order = tuple(x - ndim for x in axes)
-    turned = graph.add("transpose", [both], tuple(both.shape[x] for x in order), DOUBLE, axes=order)
-    return step.result("cast", [reshaped(graph, turned, step.y.shape)])
+    return step.result("cast", [reshaped(graph, transposed(graph, both, axes), step.y.shape)])

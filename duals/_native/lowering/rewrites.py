@@ -8,7 +8,7 @@ import numpy as np
 
 from duals._core.forms import hollow
 from duals._core.types import Shape
-from duals._native.ir.graph import BOOL, INT, MOVES, Graph, GraphNode
+from duals._native.ir.graph import BOOL, INT, MOVES, Graph, GraphNode, is_computed
 from duals._native.ir.scalars import is_native
 from duals._native.lowering import factors, widths
 from duals._native.lowering.primitives import PRIMITIVES, compute_dtype
@@ -17,6 +17,7 @@ from duals._native.lowering.step import Step
 _AS_THEY_ARE = {*MOVES, "sum"}
 _FOR_FLOATS = {"amax", "amin", "cumsum", "cumprod"}
 _FEW_POSITIONS = 32
+_MANY_TIMES, _LONG_LEAD = 4, 8
 
 
 def lowered(step: Step) -> GraphNode | None:
@@ -39,7 +40,7 @@ def lowered(step: Step) -> GraphNode | None:
     if not is_native(dtype):
         return None
     if name == "gather":
-        return step.result(name, [args[0], *_positions(step, args[1:])], **params)
+        return _gather(step)
     if name == "last_writes" and all(x.dtype == INT for x in args):
         pairs = zip(args, params["sizes"], strict=True)
         positions = [graph.apply("remainder", x, size, dtype=INT) for x, size in pairs]
@@ -72,6 +73,11 @@ def reshaped(graph: Graph, x: GraphNode, shape: Shape) -> GraphNode:
     return graph.add("reshape", [x], shape, x.dtype, ndim=len(x.shape), shape=shape)
 
 
+def transposed(graph: Graph, x: GraphNode, order: list[int]) -> GraphNode:
+    shape, axes = tuple(x.shape[at] for at in order), tuple(at - len(order) for at in order)
+    return graph.add("transpose", [x], shape, x.dtype, axes=axes)
+
+
 def _truncated(step: Step) -> GraphNode | None:
     """Floats as integers, under a guard on their range. Only a loop gains enough to risk a miss."""
     if not step.trace.is_a_body or not step.trace.takes_formulas_on_trust:
@@ -99,6 +105,22 @@ def _positions(step: Step, indices: list[GraphNode]) -> list[GraphNode]:
         positions.append(whole("minimum", whole("maximum", wrapped, 0), size - 1))
         graph.forbid(test("not_equal", wrapped, positions[-1]))
     return positions
+
+
+def _gather(step: Step) -> GraphNode:
+    """An entry that is taken many times is first put beside its fellows on leading axes, as of directions."""
+    graph, (x, *indices), trailing = step.graph, step.args, step.params["trailing"]
+    positions, lead = _positions(step, indices), len(x.shape) - trailing - len(indices)
+    if not is_computed(x) or math.prod(x.shape[:lead]) < _LONG_LEAD or step.y.size < _MANY_TIMES * x.size:
+        return step.result("gather", [x, *positions], trailing=trailing)
+
+    def rolled(x: GraphNode, by: int) -> GraphNode:
+        return transposed(graph, x, np.roll(range(len(x.shape)), -by).tolist())
+
+    shape = (*step.y.shape[lead:], *step.y.shape[:lead])
+    return rolled(
+        graph.add("gather", [rolled(x, lead), *positions], shape, x.dtype, trailing=trailing + lead), -lead
+    )
 
 
 def _scatter(step: Step) -> GraphNode | None:

@@ -15,6 +15,8 @@ _DEPTH = 256  # terms in one pass over a tile, or half of that if the left opera
 _BLOCK_ROWS, _BLOCK_PANELS = 256, 8  # with which the left operand's part stays in the second cache
 # Rows a multiple of so many bytes apart compete for places in the cache. A large product repays a copy.
 _CLASHING, _LARGE = 2048, 256
+# With few rows, a right operand of so many entries is read once: some rows at a time, for many columns.
+_UNCACHED, _STREAMS, _LONG_STREAM = 1 << 17, 8, 2048
 _FEWEST_ROWS = 48  # that repay packing a panel once more, for another thread
 
 
@@ -39,14 +41,15 @@ class Product:
     """``result = left @ right``, turned so that the rows of the result are contiguous.
 
     A *panel* is a copy of `depth` rows of `right`, as wide as a *tile* of totals that fits in the
-    registers. A *block* of the result has whole tiles, and is one task for a thread.
+    registers. Few rows would not repay
+    the copy, and read it in place. A *block* of the result has whole tiles, and is one task for a thread.
     """
 
     def __init__(self, stage: int, node: GraphNode, buffer: Buffer, is_careful: bool) -> None:
         self.stage, self.is_careful = stage, is_careful
         *self.stack, self.rows, self.columns = node.shape
         self.terms = node.args[0].shape[-1]
-        self.work = node.size * self.terms * node.dtype.itemsize // 8
+        self.work = (node.size * self.terms + 4 * sum(x.size for x in node.args)) * node.dtype.itemsize // 8
         self.result = Matrices(buffer, 0, tuple(buffer.strides))
         self.operands: dict[int, Matrices] = {}  # the left one is 0
         self._is_turned = buffer.strides[-1] != 1
@@ -91,10 +94,16 @@ class Product:
         self._merge_stack()
         self.lanes = lanes * 8 // self.result.buffer.dtype.itemsize
         totals, widest = (24, 4) if lanes == 8 else (12, 2)
-        vectors = min(widest, -(-self.columns // self.lanes))
-        self.tile_rows, self.tile_columns = min(totals // vectors, 12), vectors * self.lanes
-        self.depth = _evenly(self.terms, _DEPTH // (1 if self.operands[0].steps[-1] == 1 else 2), self.lanes)
-        self._cut(_BLOCK_ROWS, _BLOCK_PANELS * self.tile_columns)
+        left, right = self.operands[0], self.operands[1]
+        self.packs = self.rows > 2 * totals // widest or right.steps[-1] != 1
+        vectors = min(max(widest, 1 if self.packs else 8 // self.rows), -(-self.columns // self.lanes))
+        self.tile_rows, self.tile_columns = min(totals // vectors, 12, self.rows), vectors * self.lanes
+        if self.packs or self.terms * self.columns < _UNCACHED:
+            self.depth = _evenly(self.terms, _DEPTH // (1 if left.steps[-1] == 1 else 2), self.lanes)
+            self._cut(_BLOCK_ROWS, _BLOCK_PANELS * self.tile_columns)
+        else:
+            self.depth = _STREAMS
+            self._cut(self.rows, _LONG_STREAM)
         self.chunks, self.chunk_length = 1, self.blocks
 
     def _merge_stack(self) -> None:
@@ -117,7 +126,8 @@ class Product:
     def share(self) -> None:
         """Make chunks for threads. Narrower blocks cost little, and lower ones more packing."""
         wanted = chunks_for(self.work)
-        while self.blocks < wanted and self.block_columns > self.tile_columns:
+        narrowest = self.tile_columns if self.packs else max(self.columns // 4, 4 * self.tile_columns)
+        while self.blocks < wanted and self.block_columns > narrowest:
             self._cut(self.block_rows, self.block_columns // 2)
         while self.blocks < min(wanted, 8) and self.block_rows >= 2 * _FEWEST_ROWS:
             self._cut(self.block_rows // 2, self.block_columns)

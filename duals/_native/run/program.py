@@ -15,6 +15,7 @@ from duals._native.misses import Untraceable
 from duals._native.plan.fusion import Plan, TooMuchCode
 from duals._native.plan.loops import TRIP_WORK, Repeat, Trip
 from duals._native.plan.nest import work_of
+from duals._native.plan.picking import pick_early
 from duals._native.plan.schedule import Block, Schedule, Unit
 from duals._native.plan.winners import sum_by_index
 from duals._native.run import runtime
@@ -66,6 +67,7 @@ def _allowances(graph: Graph) -> Iterator[tuple[int, int, int]]:
 
 def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
     sum_by_index(graph)
+    pick_early(graph, results)
     for unroll, small, spare in _allowances(graph):
         try:
             plan = quiet().run(Plan, graph, results, unroll, small, spare + 6 * len(graph.nodes), careful)
