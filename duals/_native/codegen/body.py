@@ -1,11 +1,12 @@
 """LLVM text for expressions and stores, on scalars or on vectors. No user's text ever gets into it."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from duals._native.codegen import exponentials
 from duals._native.codegen.machine import Machine
-from duals._native.ir.affine import Loop, Position, scaled, step_of
+from duals._native.ir.affine import Loop, Position, moved, scaled, step_of
 from duals._native.ir.scalars import TYPES, Expr, literal
 from duals._native.lowering.ufuncs import InnerLoop
 from duals._native.plan.buffers import Buffer, Store
@@ -61,6 +62,7 @@ class Body:
         self.active: str | None = None  # None for all
         self.streams = False  # whether the innermost loop is the vector one, with one vector to a pass
         self.inlines = False  # whether our own exponentials are written out, which spares the registers
+        self.unmasked: set[tuple[Buffer, Position, Expr]] = set()  # the places that every pass loads
         self._early: dict[Any, str] = {}
         self._count = 0
 
@@ -262,12 +264,43 @@ class Body:
         if 0 < abs(step) <= _SHORT_STEP:
             least = self.scalar_offset(scaled(offset, 1, min(0, step * (self.lanes - 1))), further)
             return self._load_spaced(self.address(buffer, least), type, step, lanes)
+        if lanes is None and (paired := self._load_paired(buffer, offset, further)):
+            return paired
         offsets = self.positions(offset)
         if not further.holds(0):
             offsets = self.op(f"add {self.wide('i64')} {offsets}, {self.use(further, wide=True)}")
         places = self.op(f"getelementptr {type}, ptr {self.base(buffer)}, {self.wide('i64')} {offsets}")
         function = f"llvm.masked.gather.{self.suffix(type, True)}.v{self.lanes}p0"
         return self._masked(function, (self.wide("ptr"), places), type, lanes or "splat (i1 true)")
+
+    def _load_paired(self, buffer: Buffer, offset: Position, further: Expr) -> str | None:
+        """Two neighbours in each lane's row take one load, which beats two gathers."""
+        second = (offset if isinstance(offset, int) else offset.offset) % 2
+        first, type = scaled(offset, 1, -second), in_memory(buffer)
+        if (buffer, scaled(first, 1, 1 - second), further) not in self.unmasked:
+            return None
+        if (key := (buffer, first, further)) not in self.values:
+            places = (self.address(buffer, self.offset_in(x, first, further)) for x in range(self.lanes))
+            pairs = [self.op(f"load <2 x {type}>, ptr {place}, align 1") for place in places]
+            self.values[key] = self.joined(pairs[::2] + pairs[1::2], 2, type)
+        picks = [lane - lane % 2 + lane % 2 * self.lanes + second for lane in range(self.lanes)]
+        return self.shuffle(2 * self.lanes, type, picks, self.values[key])
+
+    def offset_in(self, lane: int, offset: Position, further: Expr) -> str:
+        assert self.vector is not None
+        offset = moved(offset, {self.vector: lane})
+        if self.vector not in further.loops:
+            return self.scalar_offset(offset, further)
+        own = self.op(f"extractelement {self.wide('i64')} {self.use(further)}, i64 {lane}")
+        return self.op(f"add i64 {own}, {self.position(offset)}")
+
+    def joined(self, parts: list[str], length: int, type: str) -> str:
+        """Vectors of this `length` end to end, padded to a power of two of them."""
+        while len(parts) > 1:
+            pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue="poison")
+            parts = [self.shuffle(length, type, range(2 * length), *pair) for pair in pairs]
+            length *= 2
+        return parts[0]
 
     def prefetch(self, buffer: Buffer, address: str, writes: bool) -> None:
         """The processor's own prefetching stops at each page. This cannot fault, even past the end."""

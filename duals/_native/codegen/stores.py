@@ -1,10 +1,12 @@
 """LLVM text for the stores of a vector loop: side by side, in short rows, or a lane at a time."""
 
+import collections
+import functools
 import itertools
 
 from duals._native.codegen.body import SAW_NAN, in_memory
 from duals._native.codegen.counting import Carried, CountingBody
-from duals._native.ir.affine import Loop, scaled, step_of
+from duals._native.ir.affine import Loop, bounds, scaled, step_of
 from duals._native.ir.scalars import TYPES, Expr, literal
 from duals._native.plan.buffers import Store
 
@@ -17,14 +19,13 @@ class StoringBody(CountingBody):
     remaining = ""  # entries of that loop from here to its end, if not all lanes are active
 
     def store_vectors(self, stores: list[tuple[Store, str]]) -> None:
-        scattered, nans, mask = [], None, self.wide("i1")
+        scattered, watched = [], collections.defaultdict[str, list[str]](list)
         for store, value in stores:
             type = TYPES[store.buffer.dtype]
             if store.mode in _SCANNERS:
                 value = self._scanned(store, value, type)
             if self.is_watched(store):
-                found = self.op(f"fcmp uno {self.wide(type)} {value}, {value}")
-                nans = found if nans is None else self.op(f"or {mask} {nans}, {found}")
+                watched[type].append(value)
             value = self.stored(value, type, True)
             if step_of(store.offset, self.vector) == 1 and self.vector not in store.further.loops:
                 self._store_contiguous(store, value)
@@ -32,10 +33,17 @@ class StoringBody(CountingBody):
                 scattered.append((store, value))
         if scattered := self._store_interleaved(scattered):
             self._store_by_lane(scattered)
-        if nans is not None:
-            if self.active is not None:
-                nans = self.op(f"and {mask} {nans}, {self.active}")
-            self.raise_flag(SAW_NAN, self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", (mask, nans)))
+        for type, values in watched.items():
+            self._watch(type, values)
+
+    def _watch(self, type: str, values: list[str]) -> None:
+        """One comparison finds a NaN in either of two."""
+        mask, pairs = self.wide("i1"), itertools.zip_longest(values[::2], values[1::2], fillvalue=values[-1])
+        found = [self.op(f"fcmp uno {self.wide(type)} {a}, {b}") for a, b in pairs]
+        nans = functools.reduce(lambda a, b: self.op(f"or {mask} {a}, {b}"), found)
+        if self.active is not None:
+            nans = self.op(f"and {mask} {nans}, {self.active}")
+        self.raise_flag(SAW_NAN, self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", (mask, nans)))
 
     def _scanned(self, store: Store, terms: str, scalar: str) -> str:
         """Running totals, lane by lane in NumPy's order, from the total that the pass before stored."""
@@ -62,26 +70,24 @@ class StoringBody(CountingBody):
         self.store_lanes(address, scalar, value, self.active, self.lanes)
 
     def _store_interleaved(self, stores: list[tuple[Store, str]]) -> list[tuple[Store, str]]:
-        """Stores that together fill short rows become one wide store. Returns the others."""
+        """Stores that together fill short rows become one wide store, and neighbours in longer rows go in
+        pairs. Returns the others.
+        """
         waiting = {(store.buffer, store.offset): value for store, value in stores if store.is_plain}
-        for store, _ in stores:
+        for store, _ in sorted(stores, key=lambda pair: bounds(pair[0].offset)):
             width = step_of(store.offset, self.vector)
-            if not 1 < width <= _SHORT_ROW:
+            is_short = width <= _SHORT_ROW
+            row = [(store.buffer, scaled(store.offset, 1, at)) for at in range(width if is_short else 2)]
+            if width < 2 or not (is_short or self.active is None) or not all(x in waiting for x in row):
                 continue
-            row = [(store.buffer, scaled(store.offset, 1, at)) for at in range(width)]
-            if not all(place in waiting for place in row):
-                continue
-            scalar, length = in_memory(store.buffer), self.lanes
-            parts = [waiting.pop(place) for place in row]
-            while len(parts) > 1:
-                pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue="poison")
-                parts = [self.shuffle(length, scalar, range(2 * length), *pair) for pair in pairs]
-                length *= 2
-            entries = list(itertools.product(range(self.lanes), range(width)))
-            rows = self.shuffle(length, scalar, [at * self.lanes + lane for lane, at in entries], parts[0])
-            mask = self.active and self.shuffle(self.lanes, "i1", [lane for lane, _ in entries], self.active)
-            address = self.address(store.buffer, self.position(store.offset))
-            self.store_lanes(address, scalar, rows, mask, len(entries))
+            scalar, length = in_memory(store.buffer), self.lanes << (len(row) - 1).bit_length()
+            columns = self.joined([waiting.pop(place) for place in row], self.lanes, scalar)
+            for lanes in [range(self.lanes)] if is_short else [[lane] for lane in range(self.lanes)]:
+                entries = list(itertools.product(lanes, range(len(row))))
+                rows = self.shuffle(length, scalar, [at * self.lanes + lane for lane, at in entries], columns)
+                mask = self.active and self.shuffle(self.lanes, "i1", [x for x, _ in entries], self.active)
+                address = self.address(store.buffer, self.offset_in(lanes[0], store.offset, store.further))
+                self.store_lanes(address, scalar, rows, mask, len(entries))
         return [(x, value) for x, value in stores if not x.is_plain or (x.buffer, x.offset) in waiting]
 
     def _store_by_lane(self, stores: list[tuple[Store, str]]) -> None:

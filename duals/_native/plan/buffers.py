@@ -14,14 +14,14 @@ from duals._native.ir.affine import Index, Loop, Position, aligned, c_strides, l
 from duals._native.ir.scalars import TYPES, Expr, Pool
 
 SHORT_AXIS = 12
-_LONG_ROW = 64  # a last axis this long vectorises well as it is
+LONG_ROW = 64  # a last axis this long vectorises well as it is
 
 
 def fastest_axis(shape: Shape) -> int:
     """The axis to lay out contiguously where we have the choice: the last, unless another is far longer."""
     longest = max(range(len(shape)), key=shape.__getitem__)
     last = max((axis for axis, size in enumerate(shape) if size > 1), default=longest)
-    return longest if shape[last] < _LONG_ROW and shape[longest] >= 3 * shape[last] else len(shape) - 1
+    return longest if shape[last] < LONG_ROW and shape[longest] >= 3 * shape[last] else len(shape) - 1
 
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Value:
@@ -173,7 +173,7 @@ def nest_of(
     """
     unroll = 1 if math.prod(shape) < small else unroll
     unrolled: list[int] = []
-    keeps_rows = by_rows and shape[-1] % 4 == 0 and math.prod(shape[:-1]) >= _LONG_ROW
+    keeps_rows = by_rows and shape[-1] % 4 == 0 and math.prod(shape[:-1]) >= LONG_ROW
     for axis in sorted(range(len(shape) - keeps_rows), key=shape.__getitem__):
         if shape[axis] <= SHORT_AXIS and math.prod(shape[a] for a in (*unrolled, axis)) <= unroll:
             unrolled.append(axis)

@@ -4,12 +4,12 @@ import collections
 from collections.abc import Iterable, Iterator, Sequence
 
 from duals._core.tags import TABLE
-from duals._native.ir.affine import Index, is_fixed
+from duals._native.ir.affine import Index, is_fixed, step_of
 from duals._native.ir.graph import VIEWS, Body, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.lowering.access import PRODUCTS, REDUCTIONS, SCANS
 from duals._native.lowering.primitives import cost
-from duals._native.plan.buffers import Kernel, fastest_axis
+from duals._native.plan.buffers import LONG_ROW, Kernel, fastest_axis
 
 MEMORY_TRIP = 12  # in multiplications, for one entry
 _OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
@@ -60,7 +60,7 @@ class Survey:
     def fuses(self, node: GraphNode, requests: dict[Index, set[Kernel]]) -> bool:
         """Whether computing entries again wherever they are needed is cheaper than storing them."""
         work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
-        if node.name != "broadcast" and work >= _OFTEN * node.size and _reads_across_rows(node, requests):
+        if node.name != "broadcast" and _reads_across_rows(node, requests) >= _OFTEN * node.size:
             return False
         if node.name in VIEWS:
             return True
@@ -88,10 +88,20 @@ class Survey:
         return self.costs[node] if uses == 1 else min(self.costs[node], 1 + MEMORY_TRIP / uses)
 
 
-def _reads_across_rows(node: GraphNode, requests: dict[Index, set[Kernel]]) -> bool:
-    """Whether loops run down a long axis of a narrow array, which a buffer of ours would make contiguous."""
+def _reads_across_rows(node: GraphNode, requests: dict[Index, set[Kernel]]) -> int:
+    """How many run down a long axis of a narrow array, which a buffer of ours would make contiguous."""
     axis = fastest_axis(node.shape) if node.shape else -1
-    return axis != len(node.shape) - 1 and any(type(index[axis]) is not int for index in requests)
+    if axis == len(node.shape) - 1:
+        return 0
+    reads = (
+        (index, x) for index, kernels in requests.items() if type(index[axis]) is not int for x in kernels
+    )
+    return sum(kernel.trips for index, kernel in reads if not _has_long_rows(kernel, index))
+
+
+def _has_long_rows(kernel: Kernel, index: Index) -> bool:
+    """Whether its vectors can run along a later axis, on which `index` stays put."""
+    return any(x.extent >= LONG_ROW and not any(step_of(at, x) for at in index) for x in kernel.loops[-1:])
 
 
 def _hiding(loop: GraphNode, parts: set[int]) -> Iterator[GraphNode]:

@@ -191,3 +191,15 @@ def test_a_long_reduction_sees_every_place(either_machine, f, dtype):
             x = np.ones(1043, dtype)
             x[place] = odd
             np.testing.assert_equal(compiled(x), f(x))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, bool])
+@pytest.mark.parametrize("width", [5, 6, 11])
+def test_neighbours_in_rows(either_machine, dtype, width):
+    def f(x, places):
+        return x[:, ::-1].copy(), x[places, 1:], x[::-1, :-1].T.copy(), np.stack([x[:, 0]] * width, axis=1)
+
+    rng = np.random.default_rng(0)
+    x, places = rng.integers(-2, 50, (1027, width)), rng.integers(0, 1027, 1030)
+    x = (x > 20 if dtype is bool else x).astype(dtype)
+    np.testing.assert_equal(duals.jit(f)(x, places), f(x, places))
