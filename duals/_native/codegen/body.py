@@ -11,7 +11,6 @@ from duals._native.ir.scalars import TYPES, Expr, literal
 from duals._native.lowering.ufuncs import InnerLoop
 from duals._native.plan.buffers import Buffer, Store
 from duals._native.plan.fusion import Plan
-from duals._native.plan.nest import Nest
 from duals._native.plan.schedule import Schedule
 
 # Bits of the flags that start the arena.
@@ -40,8 +39,7 @@ class Module:
         self.machine, self.frame, self.watches, self.branches = machine, frame, plan.watches, plan.branches
         self.slots, self.offsets = schedule.slots, schedule.offsets
         self.declarations: set[str] = set()
-        nests = [unit for unit in schedule.touched if isinstance(unit, Nest)]
-        self.on_vectors = {x.op for nest in nests for x in nest.exprs if nest.vector in x.loops}
+        self.on_vectors = {x.op for nest in schedule.nests for x in nest.exprs if nest.vector in x.loops}
 
 
 class Body:
@@ -145,6 +143,12 @@ class Body:
                 place = self.pointer(f"getelementptr ptr, ptr %frame, i64 {self.module.frame[buffer]}")
                 instruction = f"load ptr, ptr {place}"
             self._early[buffer] = self.pointer(instruction)
+            if buffer.reuse:
+                count, nbytes = buffer.reuse
+                room = self.op(f"udiv i64 %chunk, {count}", early=True)
+                moved = self.op(f"sub i64 {room}, %chunk", early=True)
+                instruction = f"getelementptr [{nbytes} x i8], ptr {self._early[buffer]}, i64 {moved}"
+                self._early[buffer] = self.op(instruction, early=True)
         return self._early[buffer]
 
     def position(self, position: Position) -> str:

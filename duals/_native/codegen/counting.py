@@ -5,18 +5,26 @@ from collections.abc import Callable
 from duals._native.codegen.body import Body
 
 Carried = list[tuple[str, str]]  # the type and value of each variable that a loop carries
+Span = tuple[str, str]  # a start and a stop
 
 
 class CountingBody(Body):
     def least(self, value: str, bound: int) -> str:
         return self.call("i64", "llvm.smin.i64", ("i64", value), ("i64", str(bound)))
 
-    def part(self, number: str, length: int, extent: int) -> tuple[str, str]:
+    def part(self, number: str, length: int, extent: int) -> Span:
         """The start and stop of one of the parts of this `length` that `extent` is cut into."""
         if length >= extent:
             return "0", str(extent)
         start = self.op(f"mul i64 {number}, {length}")
         return start, self.least(self.op(f"add i64 {start}, {length}"), extent)
+
+    def each(self, span: Span, step: int, inside: Callable[[str], None]) -> None:
+        def trip(counter: str, _: Carried) -> Carried:
+            inside(counter)
+            return []
+
+        self.loop(*span, step, [], trip)
 
     def loop(
         self, start: str, stop: str, step: int, carried: Carried, inside: Callable[[str, Carried], Carried]

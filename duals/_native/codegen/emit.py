@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from duals._native.codegen.body import GUARD_FAILED, ON_A_TIE, SAW_NAN, Body, Module
-from duals._native.codegen.counting import Carried
+from duals._native.codegen.counting import Carried, CountingBody
 from duals._native.codegen.loops import RepeatBody, TripsBody
 from duals._native.codegen.products import ProductBody
 from duals._native.codegen.stores import StoringBody
@@ -17,6 +17,7 @@ from duals._native.plan.loops import Repeat, Trip
 from duals._native.plan.nest import Nest, roots
 from duals._native.plan.products import Product
 from duals._native.plan.schedule import CHUNK, Block, Unit
+from duals._native.plan.sweeps import Sweep
 
 # For each reduction: the value to start from, how two values join, and how the lanes do.
 _REDUCERS = {
@@ -41,13 +42,12 @@ def program_text(module: Module, regions: list[list[Unit]], threads: int, trip: 
         loop = TripsBody(module, trip).text()
         functions.append(f"define i16 @trips(ptr %given, i64 %stop, i1 %exits) #0 {{\n{loop}\n}}")
     bodies: dict[str, Body] = {}
-    writers: dict[type, Any] = {Block: _block, Nest: _NestBody, Product: ProductBody, Repeat: RepeatBody}
     for number, units in enumerate(regions):
         lines = [_LOAD_ARENA, "store i16 0, ptr %arena"]
         for at, unit in enumerate(units):
             name = f"unit{number}.{at}"
-            bodies[name] = writers[type(unit)](module, unit)
-            if isinstance(unit, Nest | Product) and unit.chunks > 1:
+            bodies.update(_bodies(module, name, unit))
+            if unit.chunks > 1:
                 module.declarations.add("declare void @duals_parallel(ptr, ptr, i64, i64)")
                 arguments = f"ptr @{name}, ptr %frame, i64 {unit.chunks}, i64 {min(threads, unit.chunks)}"
                 lines.append(f"call void @duals_parallel({arguments})")
@@ -63,6 +63,20 @@ def program_text(module: Module, regions: list[list[Unit]], threads: int, trip: 
         "attributes #1 = { nounwind }",
     ]
     return "\n".join([*sorted(module.declarations), *_unit_functions(bodies), *functions, *attributes])
+
+
+def _bodies(module: Module, name: str, unit: Unit) -> dict[str, Body]:
+    writers: dict[type, Any] = {Block: _block, Nest: _NestBody, Product: ProductBody, Repeat: RepeatBody}
+    if not isinstance(unit, Sweep):
+        return {name: writers[type(unit)](module, unit)}
+    bodies = {f"{name}.{at}": writers[type(x)](module, x) for at, x in enumerate(unit.units)}
+    sweep = CountingBody(module)
+    sweep.each(
+        sweep.part("%chunk", unit.chunk_length, unit.count),
+        1,
+        lambda matrix: sweep.lines.extend(f"call void @{x}(ptr %frame, i64 {matrix})" for x in bodies),
+    )
+    return bodies | {name: sweep}
 
 
 def _unit_functions(bodies: dict[str, Body]) -> Iterator[str]:

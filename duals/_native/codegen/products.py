@@ -4,11 +4,9 @@ import functools
 from collections.abc import Callable
 
 from duals._native.codegen.body import SAW_NAN, Module, in_memory
-from duals._native.codegen.counting import Carried, CountingBody
+from duals._native.codegen.counting import Carried, CountingBody, Span
 from duals._native.ir.affine import Loop
 from duals._native.plan.products import Matrices, Product
-
-Span = tuple[str, str]  # a start and a stop
 
 
 class ProductBody(CountingBody):
@@ -24,14 +22,7 @@ class ProductBody(CountingBody):
         room = f"[{product.packs * product.depth * product.tile_columns} x {self._scalar}]"
         self._panel = self.op(f"alloca {room}, align 64", early=True)
         self._spans = self.op(f"alloca [{2 * product.block_rows} x i64]", early=True)
-        self._each(self.part("%chunk", product.chunk_length, product.blocks), 1, self._block)
-
-    def _each(self, span: Span, step: int, inside: Callable[[str], None]) -> None:
-        def trip(counter: str, _: Carried) -> Carried:
-            inside(counter)
-            return []
-
-        self.loop(*span, step, [], trip)
+        self.each(self.part("%chunk", product.chunk_length, product.blocks), 1, self._block)
 
     def _either(self, condition: str, first: Callable[[], None], second: Callable[[], None]) -> None:
         labels, join = (self.name(), self.name()), self.name()
@@ -51,7 +42,7 @@ class ProductBody(CountingBody):
             is_whole = self.op(f"icmp sle i64 {at}, {extent - width}")
             self._either(is_whole, lambda: inside(at, width), lambda: inside(at, extent % width))
 
-        self._each(span, width, strip)
+        self.each(span, width, strip)
 
     def _at(self, pointer: str, *moves: tuple[str | int, int]) -> str:
         """`pointer`, moved by each count times its step."""
@@ -105,7 +96,7 @@ class ProductBody(CountingBody):
 
             self._strips(columns, product.tile_columns, product.columns, panel)
 
-        self._each(("0", str(product.terms)), product.depth, stretch)
+        self.each(("0", str(product.terms)), product.depth, stretch)
 
     def _span_of(self, row: str, rows: Span) -> list[str]:
         """Where the start and the stop are kept, of the terms that count in the tiles at this `row`."""
@@ -181,7 +172,7 @@ class ProductBody(CountingBody):
             for at, value in enumerate(self._source_row(term, width)):
                 self.store_lanes(self._at(packed, (at, self.lanes)), self._scalar, value, None, self.lanes)
 
-        self._each(("0", self._depth), 1, row)
+        self.each(("0", self._depth), 1, row)
 
     def _pack_transposed(self, width: int) -> None:
         """A square at a time. Interleaving its two halves log₂ times transposes it."""
@@ -211,9 +202,9 @@ class ProductBody(CountingBody):
                 self.store_lanes(address, self._scalar, value, None, lanes)
 
         def squares(column: str) -> None:
-            self._each(("0", self._depth), lanes, functools.partial(square, column))
+            self.each(("0", self._depth), lanes, functools.partial(square, column))
 
-        self._each(("0", str(width)), lanes, squares)
+        self.each(("0", str(width)), lanes, squares)
 
     def _tile(self, left: str, result: str, terms: Span, height: int, width: int) -> None:
         """A careful product is plain too, until a tile shows a NaN. It then does those rows again."""
@@ -230,7 +221,7 @@ class ProductBody(CountingBody):
 
         self._either(
             self._has_nan(totals, width),
-            lambda: self._each(("0", str(height)), 1, again),
+            lambda: self.each(("0", str(height)), 1, again),
             lambda: self._put(totals, result, width),
         )
 

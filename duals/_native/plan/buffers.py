@@ -48,6 +48,7 @@ class Buffer:
         self.data: Value = None
         self._later: Buffer | None = None
         self.is_result = False
+        self.reuse: tuple[int, int] | None = None  # in a sweep: so many matrices share so many bytes
         self.is_written_once = True  # whether one store fills each place on the unrolled axes
         # Where a loop nest unrolled `unrolled_axes`, the places on them at which it stores a constant.
         self.unrolled_axes: Shape = ()

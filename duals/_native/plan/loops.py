@@ -33,6 +33,7 @@ class Repeat:
     stop: Buffer
     captures: list[Buffer | GraphNode]  # a node for what native code cannot read
     trip: Trip
+    chunks = 1
 
     def __init__(self, stage: int, node: GraphNode, state: list[Buffer]) -> None:
         self.stage, self.state = stage, state

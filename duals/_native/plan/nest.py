@@ -46,12 +46,12 @@ class Nest:
                 self._find_interior(pool)
         outer = self.order[0]
         self.chunks, self.chunk_length = 1, outer.extent
-        self._is_parallel = outer != kernel.scanned and all(_splits(store, outer) for store in stores)
+        self.is_parallel = outer != kernel.scanned and all(_splits(store, outer) for store in stores)
 
     def share(self) -> None:
         """Cut the outermost loop into chunks for threads, if that is possible and worth it."""
         outer = self.order[0]
-        if self._is_parallel:
+        if self.is_parallel:
             wanted, grain = chunks_for(self.work), self.steps[outer]
             self.chunk_length = -(-outer.extent // (wanted * grain)) * grain
             self.chunks = -(-outer.extent // self.chunk_length)
@@ -99,6 +99,8 @@ class Nest:
             return
         room = (24 if lanes == 8 else 12) // len(self.stores)
         kept = [loop for loop in self.order if loop not in self.reduced][::-1][:2]
+        if len(kept) == 2 and all(kept[1] in x.loops for x in self.exprs if x.op == "load"):
+            kept.pop()  # whose passes would share nothing
         shifts = {}
         for loop in kept:
             count = min(room, 4 if loop is kept[0] else 6, loop.extent // self.steps[loop])

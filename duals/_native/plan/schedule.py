@@ -12,6 +12,7 @@ from duals._native.plan.loops import Repeat
 from duals._native.plan.merging import merge_kernels
 from duals._native.plan.nest import THREADED_WORK, Nest, roots
 from duals._native.plan.products import Product
+from duals._native.plan.sweeps import Sweep, with_sweeps
 
 CHUNK = Loop(0, -1)  # stands for the number of the chunk that a thread is working on
 FLAG_BYTES = 8  # the arena starts with the flags: see codegen/body.py
@@ -22,13 +23,13 @@ _BLOCK = 400  # LLVM's time grows faster than the length of a straight block
 class Block:
     """Straight code."""
 
-    work = 0
+    work, chunks = 0, 1
 
     def __init__(self, exprs: list[Expr], stores: list[Store]) -> None:
         self.exprs, self.stores = exprs, stores
 
 
-Unit = Block | Nest | Product | Repeat
+Unit = Block | Nest | Product | Repeat | Sweep
 
 
 class Schedule:
@@ -37,7 +38,7 @@ class Schedule:
     A value that no loop varies is computed once, in a block. Other units read it from its slot.
     """
 
-    def __init__(self, plan: Plan, lanes: int) -> None:
+    def __init__(self, plan: Plan, lanes: int, threads: int) -> None:
         self.steps: list[list[Unit] | NumpyCall | Repeat] = []
         self.slots: dict[Expr, int] = {}
         self.offsets: dict[Buffer, int] = {}
@@ -60,7 +61,6 @@ class Schedule:
         if sum(unit.work for unit in heavy) >= THREADED_WORK:
             for unit in heavy:
                 unit.share()
-        self.has_threads = any(unit.chunks > 1 for unit in heavy)
         for item in sorted(items, key=lambda item: -item.stage):
             if isinstance(item, Product) or (isinstance(item, Repeat) and item.is_native):
                 self._append(item, item.buffers())
@@ -70,6 +70,11 @@ class Schedule:
                 self._add_nest(nests[item])
             elif item.stores:
                 self._add_blocks(roots(item.stores), item.stores)
+        self.nests = [unit for unit in self.touched if isinstance(unit, Nest)]
+        regions = [step for step in self.steps if isinstance(step, list)]
+        for units in regions:
+            units[:] = with_sweeps(units, self.touched, threads)
+        self.touched = {unit: self.touched[unit] for units in regions for unit in units}
         self._work_in_place({x.memory for repeat in plan.repeats for x in repeat.state})
         self.arena_bytes = self._place_scratch(FLAG_BYTES + 8 * len(self.slots))
 

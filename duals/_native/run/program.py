@@ -104,7 +104,7 @@ class Program:
         inner = [_of_body(repeat, careful) for repeat in plan.repeats]
         for repeat, program in zip(plan.repeats, inner, strict=True):
             repeat.prepare(program.trip)
-        schedule = Schedule(plan, target.lanes)
+        schedule = Schedule(plan, target.lanes, threads := runtime.thread_limit())
         touched = {buffer for buffers in schedule.touched.values() for buffer in buffers}
         arrays = [buffer for buffer in touched | set(plan.results) if buffer.kind == "array"]
         self._frame = {buffer: place for place, buffer in enumerate(arrays, 1)}
@@ -113,18 +113,18 @@ class Program:
         self.calls = {name for call in plan.calls if (name := _in_users_terms(call.node))}
         self.calls.update(*(program.calls for program in inner))
         regions = [step for step in schedule.steps if isinstance(step, list)]
-        if schedule.has_threads:
+        if any(unit.chunks > 1 for unit in schedule.touched):
             runtime.link_threads()
         module, trip = Module(target, schedule, self._frame, plan), self._as_a_trip(graph, schedule)
         if makes_trips:
             runtime.link_signals()
-            text = program_text(module, regions or [[]], runtime.thread_limit(), trip)
+            text = program_text(module, regions or [[]], threads, trip)
             is_short = sum(len(getattr(unit, "exprs", ())) for unit in schedule.touched) <= _MOST_INLINED
             code = target.compile(
                 text, is_short and all(isinstance(x, Block | Repeat) for x in schedule.touched)
             )
         else:
-            code = target.compile(program_text(module, regions, runtime.thread_limit()))
+            code = target.compile(program_text(module, regions, threads))
         self._keep = keep = (code, [buffer.data for buffer in touched], inner)
         if makes_trips:
             self.trip = trip._replace(address=code.address("trips"))

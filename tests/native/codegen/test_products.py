@@ -122,6 +122,24 @@ def test_the_adjoint_of_a_shift_sums_before_it_multiplies(wild, dtype):
         np.testing.assert_allclose(np.ravel(result), expected, 0, 1e-4, strict=True)
 
 
+STACKED = {
+    "kept apart": lambda q, x: np.sum((q @ np.sin(x)) ** 2, axis=1),
+    "returned": lambda q, x: np.tanh(q @ (x + 1)) @ x.mT,
+    "used again": lambda q, x: (y := q @ np.cos(x)) / np.sum(y**2, axis=0),
+    "neighbours": lambda q, x: np.diff(q @ np.cos(x), axis=0, prepend=0.0),
+    "reversed": lambda q, x: q @ (q @ np.cos(x))[::-1],
+    "one of them": lambda q, x: (y := q @ np.cos(x)) * y[3] - y[20, 1, 2],
+    "gathered": lambda q, x: np.exp(q @ np.cos(x))[np.arange(len(q)) * 2 % len(q)],
+    "two stacks": lambda q, x: np.sin(q[:, None] @ np.stack([x, -x], axis=1)).sum(axis=(1, 3)),
+}
+
+
+@pytest.mark.parametrize("name", STACKED)
+def test_a_large_stack_goes_one_matrix_at_a_time(name):
+    q, x = normal((23, 17, 17), (23, 17, 401))
+    np.testing.assert_allclose(compiled(STACKED[name], q, x), STACKED[name](q, x), 1e-11, 1e-11, strict=True)
+
+
 def test_products_in_a_loop():
     w, h = normal((21, 21), (14, 21))
 
