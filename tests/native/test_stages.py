@@ -15,4 +15,4 @@ def test_a_stage_imports_no_later_one():
             imported = set(re.findall(r"from duals\._native\.(\w+)", path.read_text("utf-8")))
             later |= {(path.name, other) for other in imported.intersection(STAGES[rank + 1 :])}
     # Whether a product stays native depends on the width of the processor's vectors.
-    assert later == {("rewrites.py", "codegen")}
+    assert later == {("products.py", "codegen")}
