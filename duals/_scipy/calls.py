@@ -34,6 +34,8 @@ Error = Callable[[], Exception]
 _signature = functools.cache(inspect.signature)
 _PASSED_ON = ("args", "kwargs")
 _GUESSES = {"x0", "p0", "xin", "v0", "y", "p"}
+_USES = """array array_ufunc array_function call bool float int index len iter getitem contains neg abs
+    eq ne lt le gt ge add radd sub rsub mul rmul truediv rtruediv pow matmul rmatmul"""
 
 
 class Call:
@@ -43,6 +45,7 @@ class Call:
     before: Baseline | None = None  # the state before SciPy's run, if that has changed it
     integrates = False  # whether every point on the solver's way bears on the result
     met: Values = ()  # one such number for each set of transforms
+    operands: list[Value]  # of a `frozen` call
 
     def __init__(self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.original, self.name, signature = original, original.__name__, _signature(original)
@@ -160,9 +163,10 @@ class Call:
 
     def _has_no_rule(self) -> DerivativeLostError:
         return DerivativeLostError(
-            f"SciPy's {self.name} would drop the derivative. The manual's page on differentiating solvers "
-            "lists those that keep it. For a root, or a minimum as the root of a gradient, duals.root can "
-            "run any solver."
+            f"SciPy's {self.name} would drop the derivative, since duals has no rule for it. The manual's "
+            "page on differentiating solvers lists those that keep it. If its answer is the root of some "
+            "equations, such as a gradient or the active constraints, duals.root can run it. For a constant "
+            "answer, pass its inputs through duals.stop_gradient."
         )
 
     def frozen(self, *dropped: str) -> Call:
@@ -182,8 +186,6 @@ class Call:
 
         new.given = _in_settings(leaf, kept)
         return new
-
-    operands: list[Value]
 
     def filled(self, values: Values) -> Call:
         """A `frozen` call with these values in its gaps."""
@@ -272,42 +274,27 @@ class Withheld:
     def __repr__(self) -> str:
         return repr(self._shown)
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise self._error()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        self._refuse()
+        self.refuse()
 
-    vars().update(
-        dict.fromkeys(
-            (
-                f"__{name}__"
-                for names in (
-                    "array array_ufunc array_function call bool float int index len iter getitem contains",
-                    "neg abs eq ne lt le gt ge",
-                    "add radd sub rsub mul rmul truediv rtruediv pow matmul rmatmul",
-                )
-                for name in names.split()
-            ),
-            _refuse,
-        )
-    )
+    vars().update(dict.fromkeys((f"__{name}__" for name in _USES.split()), refuse))
 
 
 class NotCompiled(Withheld):
     """Under `jit`, one that only SciPy's own run has. Any use of it leaves the call to Python."""
 
     def __init__(self, name: str, field: str, advice: str = "") -> None:
-        self._reason, self._trace = (
-            f"it uses {field} from {name}, which only SciPy's own run has{advice}",
-            compiling(),
-        )
+        self._reason = f"it uses {field} from {name}, which only SciPy's own run has{advice}"
+        self._trace = compiling()
 
     def _error(self) -> Exception:
         (compiling() or self._trace).give_up(self._reason)  # type: ignore[union-attr]
         return DerivativeLostError(self._reason)
 
     def __repr__(self) -> str:
-        self._refuse()
+        self.refuse()

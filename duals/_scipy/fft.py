@@ -16,7 +16,7 @@ from duals._core.operations import Linear
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules.structure import Shapes
-from duals._scipy.rules import named, replacement
+from duals._scipy.rules import loaded, replacement
 
 _FOURIER = [f"{i}{kind}fft{n}" for i in ("", "i") for kind in ("", "r", "h") for n in ("", "2", "n")]
 _REAL = [f"{i}{kind}{n}" for i in ("", "i") for kind in ("dct", "dst") for n in ("", "n")]
@@ -28,7 +28,7 @@ _NORMS: Any = ("backward", "ortho", "forward")  # of a forward transform, by the
 @replacement(*(f"scipy.fft.{name}" for name in _BACKENDS))
 def _by_scipys_backend(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """The public function is a compiled dispatcher, with Python behind it."""
-    if (backend := named(f"scipy.fft.{_BACKENDS[original.__name__]}.{original.__name__}")) is None:
+    if (backend := loaded(f"scipy.fft.{_BACKENDS[original.__name__]}.{original.__name__}")) is None:
         raise libraries.refusal(original)
     return calls.callee(backend)(*args, **kwargs)
 
@@ -43,7 +43,7 @@ def _routine(name: str, formula: Function, out_at: int) -> None:
     def rule(original: Function, /, *args: Any) -> Any:
         out = args[out_at]
         transform = faithful(original, alone, "everywhere")
-        result = call(transform, (*args[:out_at], None, *args[out_at + 1 :]), {}, views=False)
+        result = call(transform, (*args[:out_at], None, *args[out_at + 1 :]), {})
         if out is not None and out is not args[0]:  # which SciPy may overwrite, and need not
             items.put(out, ..., result)
         return result

@@ -16,7 +16,7 @@ _ALIKE = 1e-5  # a warm start changes a result by less
 _JOLTS = (0.25, -0.125)
 
 
-class OnValues(calls.Callback):
+class OnValues(calls.HandedOut):
     """Its results are `stripped` of their derivatives."""
 
     def __init__(self, f: Any, stripped: Callable[[Any], Any]) -> None:

@@ -48,15 +48,15 @@ def recheck(original: Function, status: Function, /, *args: Any, **kwargs: Any) 
 
     @functools.wraps(original)
     def run(*args: Any, **kwargs: Any) -> Any:
-        return np.int64(status(outcome(original, args, kwargs, [])))
+        return np.int64(status(outcome(original, args, kwargs)))
 
     if any(map(is_traced, ours(args, kwargs))):
-        pin(as_value(call(on_values(run), args, kwargs, views=False)))
+        pin(as_value(call(on_values(run), args, kwargs)))
 
 
 def attached(expected: Any, formula: Function, /, *args: Any, agrees: Agreement = "where finite") -> Any:
     """`expected`, a part of what SciPy has given, with the derivative of ``formula(*args)``."""
-    return call(faithful(functools.wraps(formula)(lambda *_: expected), formula, agrees), args, {}, False)
+    return call(faithful(functools.wraps(formula)(lambda *_: expected), formula, agrees), args, {})
 
 
 def order_of(*arrays: Any) -> int:
@@ -95,7 +95,7 @@ def require(test: Function, *arrays: Any, otherwise: str) -> None:
 def fill(original: Function, formula: Function, /, *args: Any, out: Any) -> None:
     """For an `original` that writes to one more argument what the `formula` returns, even if not finite."""
     expected = np.zeros(out.shape, out.dtype)
-    outcome(lambda *args: original(*args, expected), args, {}, [])
+    outcome(lambda *args: original(*args, expected), args, {})
     items.put(out, ..., attached(expected, formula, *args, agrees="everywhere"))
 
 

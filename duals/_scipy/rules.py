@@ -25,15 +25,18 @@ from duals._array.handle import Handle
 from duals._core.conventions import quiet
 from duals._core.wrapper import Function
 from duals._scipy.special.composites import behind_wrapper
+from duals._tricks.callers import unwatched
 
 F = TypeVar("F", bound=Function)
 
 # Our module with the rules for each subpackage, which is loaded when that is first entered.
 MODULES = {name: name for name in ("fft", "interpolate", "linalg", "ndimage", "signal", "spatial", "stats")}
-MODULES["special"] = "special.leaves"
+MODULES["special"] = "special.functions"
 
 # By the last part of the name, and then the whole. Each takes the original, and then its arguments.
 RULES: dict[str, dict[str, Function]] = collections.defaultdict(dict)
+
+_FUSED = re.compile(r"^__pyx_fuse_\d+")  # starts the name of one of Cython's functions, for a given type
 
 
 def replacement(*names: str) -> Callable[[F], F]:
@@ -57,11 +60,11 @@ def formula(*names: str, agrees: Agreement = "where finite", writes: int | None 
     def register(function: F) -> F:
         def rule(original: Function, /, *args: Any, **kwargs: Any) -> Any:
             if writes is None:
-                return call(faithful(original, function, agrees), args, kwargs, views=False)
+                return call(faithful(original, function, agrees), args, kwargs)
             out = args[writes]
             args = (*args[:writes], np.zeros(out.shape, out.dtype), *args[writes + 1 :])
             filled = functools.wraps(original)(lambda *a, **k: (original(*a, **k), a[writes])[1])
-            return items.put(out, ..., call(faithful(filled, function, agrees), args, kwargs, views=False))
+            return items.put(out, ..., call(faithful(filled, function, agrees), args, kwargs))
 
         replacement(*names)(rule)
         return function
@@ -71,30 +74,37 @@ def formula(*names: str, agrees: Agreement = "where finite", writes: int | None 
 
 def piecewise_constant(*names: str) -> None:
     """These write to nothing, and give indices, counts or truths. `jit` calls them again."""
-    replacement(*names)(lambda original, /, *a, **k: call(on_values(original), a, k, views=False))
+    replacement(*names)(lambda original, /, *a, **k: call(on_values(original), a, k))
 
 
-def named(name: str) -> Any:
+def loaded(name: str) -> Any:
     """What has this dotted name in the modules that are loaded, or None."""
     if name in sys.modules or "." not in name:
         return sys.modules.get(name)
     owner, _, last = name.rpartition(".")
-    found = getattr(named(owner), last, None)
+    found = getattr(loaded(owner), last, None)
     return getattr(found, "__func__", found)
 
 
+@functools.cache
+def _register(subpackage: str) -> None:
+    with unwatched():
+        importlib.import_module(f"duals._scipy.{MODULES[subpackage]}")
+
+
 def rule_for(f: Any, module: str) -> Function | None:
+    """For `f` from that `module`. One that names no subpackage may be of any."""
     if (inner := behind_wrapper(f)) is not None:
         return cast(Function, calls.callee(inner))
     package = f"{module}.".split(".")[1]
     for name in [package] if package else MODULES:
         if name in MODULES and f"scipy.{name}" in sys.modules:
-            importlib.import_module(f"duals._scipy.{MODULES[name]}")
+            _register(name)
     last = getattr(f, "__name__", "").removeprefix("function ")  # as Fortran's are called
-    last, is_fused = re.subn(r"^__pyx_fuse_\d+", "", last)  # one of Cython's, for a given type
+    last, is_fused = _FUSED.subn("", last)
     for name, rule in RULES.get(last, {}).items():
         # With SCIPY_ARRAY_API=1, a public function may only wrap the one that its neighbours call.
-        found = named(name)
+        found = loaded(name)
         if (
             f is found
             or f is getattr(found, "__wrapped__", None)
@@ -108,7 +118,7 @@ def _applied(rule: Function, original: Function, /, *args: Any, **kwargs: Any) -
     """With ``overwrite_b=True`` and the like, our array gets the result that SciPy would leave in it."""
     if not any(name.startswith("overwrite") and flag for name, flag in kwargs.items()):
         return rule(original, *args, **kwargs)
-    copies, options = values(args, []), values(kwargs, [])
+    copies, options = values(args), values(kwargs)
     result, plain = rule(original, *args, **kwargs), quiet().run(original, *copies, **options)
     parts = zip(*(x if isinstance(x, tuple) else (x,) for x in (plain, result)), strict=True)
     for (there, part), (copy, given) in itertools.product(parts, zip(copies, args, strict=True)):

@@ -14,12 +14,11 @@ from duals._core.wrapper import Function
 from duals._tricks.callers import unwatched
 
 # They take a function, and only do arithmetic with its results.
-_NO_SOLVERS = {"fixed_quad", "approx_fprime", "check_grad", "NonlinearConstraint", "OptimizeResult"}
+_ONLY_ARITHMETIC = {"approx_fprime", "check_grad"}
 _WRITES = {"setdiag", "__setitem__"}
 
-Substitute = Callable[
-    [Function, Any, tuple[Any, ...], dict[str, Any]], Any
-]  # (as usual, original, args, kwargs)
+# It takes the usual call, the original, and the arguments.
+Substitute = Callable[[Function, Any, tuple[Any, ...], dict[str, Any]], Any]
 
 
 def solver_for(f: Any, as_usual: Function) -> Function | None:
@@ -47,17 +46,15 @@ def _for_a_function(f: Any) -> Substitute | None:
 
         if name == "LinearOperator":
             return lambda _, __, args, kwargs: operators.constructed(*args, **kwargs)
-        if formula := {**{x.__name__: x for x in direct.FORMULAS}, "aslinearoperator": operators.wrapped}.get(
-            name
-        ):
+        if formula := operators.wrapped if name == "aslinearoperator" else direct.FORMULAS.get(name):
             return functools.partial(_if_ours, lambda _, *args, **kwargs: formula(*args, **kwargs))
-        return functools.partial(
-            _as_a_call, {**dict.fromkeys(iterative.NAMES, iterative.solve), "eigsh": eigen.eigsh}.get(name)
-        )
-    for package, module in (("scipy.optimize", "optimize"), ("scipy.integrate", "integrate.solvers")):
-        if _is_in(package, f) and name not in _NO_SOLVERS:
-            solver = _table(module, "SOLVERS").get(name)
-            return functools.partial(_as_a_call, solver) if solver else _if_it_calls_back
+        solver = iterative.solve if name in iterative.NAMES else eigen.eigsh if name == "eigsh" else None
+        return functools.partial(_as_a_call, solver)
+    for subpackage in ("optimize", "integrate"):
+        if _is_in(f"scipy.{subpackage}", f) and name not in _ONLY_ARITHMETIC:
+            # One with no rule may only decide on our numbers, or return at once, and so hide their slope.
+            solver = _table(subpackage, "SOLVERS").get(name)
+            return functools.partial(_as_a_call, solver) if solver or not isinstance(f, type) else None
     return None
 
 
@@ -97,13 +94,6 @@ def _if_ours(formula: Any, as_usual: Function, f: Any, args: tuple[Any, ...], kw
         return _as_a_call(None, as_usual, f, args, kwargs)
     with unwatched():
         return formula(f, *real_arrays(args), **real_arrays(kwargs))
-
-
-def _if_it_calls_back(as_usual: Function, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A solver with no rule may only decide on our numbers, or return at once, and so hide their slope."""
-    if isinstance(f, type) or not any(map(callable, (*args, *kwargs.values()))):
-        return as_usual(*args, **kwargs)
-    return _as_a_call(None, as_usual, f, args, kwargs)
 
 
 def _as_a_call(solver: Any, as_usual: Function, f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from duals._array.foreign.objects import lost
 from duals._array.handle import Handle, unwrap
 from duals._array.trees import map_leaves
 from duals._core.conventions import quiet
-from duals._scipy.refusals import lost
 from duals._scipy.special.composites import COMPOSITES
 
 

@@ -13,15 +13,21 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from duals._array.foreign.objects import lost
 from duals._array.handle import unwrap
 from duals._core.tags import Tracer, is_active, peek, pin
-from duals._scipy.refusals import NO_OBJECTS, lost
 from duals._scipy.special.composites import COMPOSITES, WRAPPERS
 from duals._tricks.callers import module_of, outwards
 from duals._tricks.decoys import boxed, decoy_for
 
 _LIBRARIES = ("scipy.", "numpy.")  # SciPy may convert through a Python function of NumPy's
 _CHECK_TYPES = ("scipy.signal._sigtools", "scipy.interpolate._dierckx")
+# Code that would fail on an object array, with a message that is no help.
+_NO_OBJECTS = (
+    *("scipy._lib._util._asarray_validated", "scipy.interpolate._cubic.", "scipy.special._basic.polygamma"),
+    *("scipy.linalg._basic.", "scipy.linalg._decomp", "scipy.sparse.linalg._dsolve."),
+    "scipy.stats._distn_infrastructure.",
+)
 
 
 def convert(x: Any) -> Any:
@@ -39,9 +45,8 @@ def convert(x: Any) -> Any:
                 return boxed(None)
             if is_active(unwrap(x)):
                 raise lost("This use of a SciPy sparse matrix", unwrap(x), "If it is small, use a dense one.")
-        for prefix, way_out in NO_OBJECTS.items():
-            if f"{module}.{name}".startswith(prefix) and is_active(unwrap(x)):
-                raise lost("This SciPy function", unwrap(x), way_out)
+        if f"{module}.{name}".startswith(_NO_OBJECTS) and is_active(unwrap(x)):
+            raise lost(_outermost_name(frame) or "This SciPy function", unwrap(x))
         if module.startswith("scipy.") and _reaches_c(frame.f_code, module):
             if is_active(value := unwrap(x)):
                 return _refused(value, f"{_public_name(frame, module)} calls compiled code, which", module)
@@ -96,13 +101,17 @@ def _public_name(frame: FrameType, module: str) -> str:
     return f"{'.'.join(module.split('.')[:2])}'s {frame.f_code.co_qualname.partition('.')[0]}"
 
 
-def refuse_conversion(value: Tracer) -> None:
-    """Name the SciPy function, if it is one that wants plain floats: the user has no line to rewrite."""
+def _outermost_name(frame: FrameType | None) -> str | None:
+    """Of the function of SciPy's that the user has called, if `frame` runs inside one."""
     name = None
-    for frame in outwards(1):
-        if not (module := module_of(frame)).startswith((*_LIBRARIES, "duals._array.", "duals._adapt.")):
-            break
+    while frame and (module := module_of(frame)).startswith((*_LIBRARIES, "duals._array.", "duals._adapt.")):
         if module.startswith("scipy.") and not module.startswith("scipy._"):
             name = _public_name(frame, module)
-    if name:
+        frame = frame.f_back
+    return name
+
+
+def refuse_conversion(value: Tracer) -> None:
+    """Name the SciPy function, if it is one that wants plain floats: the user has no line to rewrite."""
+    if name := _outermost_name(sys._getframe(1)):
         raise lost(f"{name} converts to plain floats, which", value)

@@ -176,9 +176,8 @@ class Watch:
         elif event == "c_call":
             if function is sys._getframe and _is_ours_or_pythons(_module(frame)):
                 return
-            is_seeded = (
-                function.__name__ == "seed" and frame.f_locals.get("a", 0) is not None
-            )  # random.Random's
+            # In the method of random.Random, `a` is the seed.
+            is_seeded = function.__name__ == "seed" and frame.f_locals.get("a", 0) is not None
             if (source := _source(function)) and not is_seeded and self._matters(frame):
                 self._refuse(f"it uses {source}")
             module = function.__module__ or type(function.__self__).__module__

@@ -23,6 +23,7 @@ PRIVATE = {
         fft._fftlog_backend: fht
         fft._realtransforms_backend: dct
         integrate: _quadrature
+        interpolate: _cubic
         interpolate._bsplines: _lsq_solve_qr
         interpolate._dierckx: _coloc data_matrix evaluate_all_bspl evaluate_spline find_interval
         interpolate._fitpack_impl: splantider splder

@@ -29,6 +29,7 @@ def test_what_dispatch_cannot_reach_is_adapted(f):
 @pytest.mark.parametrize(
     ("f", "words"),
     [
+        (lambda x: scipy.interpolate.CubicSpline([0, 1, 2], x)(0.5), "scipy.interpolate's CubicSpline"),
         (lambda x: scipy.ndimage.shift(x, 0.5), "scipy.ndimage's shift"),
         (lambda x: scipy.linalg.circulant(x), "as_strided"),
     ],

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duals._adapt.arrays import promotable
-from duals._adapt.arrays.subclasses import adapted, can_be_imitated, lifted, viewed
+from duals._adapt.arrays.subclasses import callee, can_be_imitated, lifted, viewed
 from duals._array.dispatch import FUNCTIONS, OUT_AT, call_function, leaves_to_a_method
 from duals._array.foreign.wrappers import has_functions, is_wrapper
 from duals._array.handle import Handle, as_array, unwrap
@@ -57,7 +57,7 @@ def written(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
 def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A NumPy function, ufunc or ufunc method, on any mixture of arrays, lists and our numbers."""
     if (model := promotable.find_model((args, kwargs) if kwargs else args)) is None:
-        return promotable.call(function, args, kwargs)
+        return promotable.call(function, args, kwargs, views=True)
     targets = written(function, args, kwargs)
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
     for target in targets:
@@ -67,24 +67,24 @@ def call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(map(is_wrapper if is_ufunc else has_functions, kinds)):
         return _by_a_wrapper(function, args, kwargs)
     if leaves_to_a_method(function, args):
-        return adapted(function.__wrapped__, enters=True)(*args, **kwargs)
+        return callee(function.__wrapped__, enters=True)(*args, **kwargs)
     if (is_ufunc or function in FUNCTIONS) and function not in _TAKE_SEQUENCES:
         args = tuple(x if any(x is target for target in targets) else packed(x) for x in args)
     elif function is np.pad or function is np.piecewise:
         args = (*map(packed, args[:1]), *args[1:])
     if function in FUNCTIONS:
         function = functools.partial(_composite, function)
-    return promotable.call(function, args, kwargs, views=False)
+    return promotable.call(function, args, kwargs)
 
 
 def _by_a_wrapper(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """NumPy would call xarray's hook from C, and unadapted, that makes an array of objects of a scalar."""
     first = next((x for x in args if is_wrapper(type(x)) and not has_functions(type(x))), None)
     if first is not None and type(function) is np.ufunc and len(args) == function.nin and not kwargs:
-        result = adapted(first.__array_ufunc__)(function, "__call__", *args)
+        result = callee(first.__array_ufunc__)(function, "__call__", *args)
         if result is not NotImplemented:
             return result
-    return promotable.call(function, args, kwargs, views=False)
+    return promotable.call(function, args, kwargs)
 
 
 def _kinds(args: tuple[Any, ...]) -> set[type]:
@@ -116,7 +116,7 @@ def call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
             return call_numpy(getattr(np, name), array, *args, **kwargs)
         if model is not None:
             promotable.promote(array, model)
-    return promotable.call(lambda x, *a, **k: getattr(x, name)(*a, **k), (array, *args), kwargs)
+    return promotable.call(lambda x, *a, **k: getattr(x, name)(*a, **k), (array, *args), kwargs, views=True)
 
 
 def call_own_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -72,7 +72,7 @@ def _attribute(name: str) -> property:
         else:
             setattr(promote(self, model), name, item)
 
-    return property(lambda self: call(operator.attrgetter(name), (self,), {}), put)
+    return property(lambda self: call(operator.attrgetter(name), (self,), {}, views=True), put)
 
 
 def _direct(name: str) -> Function:
@@ -144,7 +144,7 @@ class PromotableArray(_Slots):
             return _new(self._array[key], root_of(self), lambda: self[key])
         if (model := _staged_index(key)) is not None and _can_be_promoted(root_of(self)):
             return promote(self, model)[key]
-        return call(take, (self, key), {})
+        return call(take, (self, key), {}, views=True)
 
     def __setitem__(self, key: Any, item: Any) -> None:
         if type(key) is int and type(item) in ATOMS:
@@ -341,7 +341,7 @@ def real_arrays(x: Any, lent: list[PromotableArray] | None = None) -> Any:
     return map_leaves(real, x, PromotableArray, ())
 
 
-def call(function: Function, args: Any, kwargs: dict[str, Any], views: bool = True) -> Any:
+def call(function: Function, args: Any, kwargs: dict[str, Any], *, views: bool = False) -> Any:
     """Call library code on real arrays. With `views`, it is safe to call again to remake a view."""
     lent: list[PromotableArray] = []
     plain = real_arrays(args, lent), real_arrays(kwargs, lent) if kwargs else kwargs

@@ -39,11 +39,11 @@ _OF_EACH_CLASS = {"__dict__", "__weakref__", "__slots__", "__new__", "__init__",
 _OF_EACH_CLASS |= {"__class_getitem__", "__class__", "__abstractmethods__"}
 
 
-def adapted(f: Any, enters: bool = False) -> Any:
+def callee(f: Any, enters: bool = False) -> Any:
     """What adapted code calls for `f`. If this `enters`, the Python of `f`, whoever has written it."""
-    from duals._adapt.runtime.calls import callee, entered  # which builds on this module
+    from duals._adapt.runtime import calls  # which builds on this module
 
-    return entered(f) if enters else callee(f)
+    return calls.entered(f) if enters else calls.callee(f)
 
 
 def can_be_imitated(kind: Any) -> bool:
@@ -67,7 +67,7 @@ def _as_a(kind: Any, array: Any) -> Any:
 def viewed(array: Any, kind: Any, model: Any = None) -> Any:
     """``array.view(kind)``, with the attributes that follow from `model`."""
     x = _as_a(kind, array)
-    adapted(x.__array_finalize__)(np.empty(0, array.dtype) if model is None else model)
+    callee(x.__array_finalize__)(np.empty(0, array.dtype) if model is None else model)
     return x
 
 
@@ -98,7 +98,7 @@ def _stripped(x: Any) -> Any:
 def _on_held(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     """Each result in floats is like the stand-in in its place among the arguments, or else like the first."""
     models = _stand_ins((args, kwargs))
-    result = adapted(function)(*_stripped(args), **_stripped(kwargs))
+    result = callee(function)(*_stripped(args), **_stripped(kwargs))
 
     def like(model: Any, y: Any) -> Any:
         if isinstance(model, Subclassed) and isinstance(y, Handle | np.ndarray | np.inexact):
@@ -136,11 +136,11 @@ class _Array(Subclassed):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if leaves_to_a_method(function, args) and hasattr(self, function.__name__):
-            return adapted(function.__wrapped__, enters=True)(*args, **kwargs)
+            return callee(function.__wrapped__, enters=True)(*args, **kwargs)
         python = getattr(function, "__wrapped__", None)
         is_a_mixture = len(_stand_ins((args, kwargs))) > 1 and function is not np.broadcast_arrays
         if is_a_mixture and inspect.isfunction(python):  # whose steps bring them to terms, as np.stack's do
-            return adapted(python, enters=True)(*args, **kwargs)
+            return callee(python, enters=True)(*args, **kwargs)
         while args and args[-1] is np._NoValue:
             args = args[:-1]
         return _on_held(function, args, kwargs)
@@ -161,7 +161,7 @@ class _Array(Subclassed):
         self._held[key] = _stripped(item)
 
     def __iter__(self) -> Any:
-        return (adapted(self.__getitem__)(at) for at in range(len(self._held)))
+        return (callee(self.__getitem__)(at) for at in range(len(self._held)))
 
 
 def _inherited(name: str) -> Any:
@@ -172,7 +172,7 @@ def _inherited(name: str) -> Any:
     if name in _PLAIN_RESULTS:
         return lambda self, *args: getattr(self._held, name)(*args)
     if name in ("__float__", "__complex__"):
-        return lambda self: adapted(float if name == "__float__" else complex)(self._held)
+        return lambda self: callee(float if name == "__float__" else complex)(self._held)
     return lambda *args, **kwargs: _on_held(functools.partial(_method, name), args, kwargs)
 
 
@@ -185,7 +185,7 @@ def _operator(ufunc: Any, order: int = 1, in_place: bool = False) -> Function:
         if any(getattr(type(x), "__array_ufunc__", True) is None for x in others):
             return NotImplemented
         try:
-            return adapted(ufunc)(*(self, *others)[::order], **({"out": (self,)} if in_place else {}))
+            return callee(ufunc)(*(self, *others)[::order], **({"out": (self,)} if in_place else {}))
         except NotNumericError:
             return NotImplemented
 
@@ -225,4 +225,4 @@ def inherited(parent: Any) -> Any:
 
 def _entering(hook: Function) -> Function:
     """NumPy calls these from C, which would end the adapting."""
-    return lambda *args, **kwargs: adapted(hook)(*args, **kwargs)
+    return lambda *args, **kwargs: callee(hook)(*args, **kwargs)

@@ -19,7 +19,7 @@ import numpy as np
 
 from duals._adapt.arrays.promotable import writing, zeros_like
 from duals._adapt.rewriting.source import is_rewritten
-from duals._array.foreign.homes import is_followed, is_users
+from duals._array.foreign.homes import globals_named, is_followed, is_users
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.trees import find_handle, map_leaves
 from duals._array.trees.containers import ATOMS
@@ -178,17 +178,8 @@ def reaches(start: Any, is_wanted: Callable[[Any], bool], most: float = math.inf
             waiting.extend([x.base] if kind is np.flatiter else gc.get_referents(x))
         elif not is_rewritten(x.__code__):
             waiting += (*(x.__closure__ or ()), x.__defaults__, x.__kwdefaults__)
-            waiting += _named(x.__code__, x.__globals__) if is_followed(x) else ()
+            waiting += globals_named(x) if is_followed(x) else ()
     return False
-
-
-def _named(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
-    """The globals that `code` names, and the attributes that it names of the user's modules among them."""
-    for x in map(namespace.get, code.co_names):
-        is_module = type(x) is types.ModuleType and is_users(x.__name__)
-        yield from map(vars(x).get, code.co_names) if is_module else (x,)
-    for part in code.co_consts:
-        yield from _named(part, namespace) if isinstance(part, types.CodeType) else ()
 
 
 def is_shadowed(x: object) -> bool:

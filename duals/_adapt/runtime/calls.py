@@ -77,7 +77,7 @@ class Adapted(Equivalent):
         return run_adapted(self._inner, args, kwargs, session.call)
 
 
-class Callback(Adapted):
+class HandedOut(Adapted):
     """A function on its way to a library, which may run it in any thread, or only store and compare it."""
 
     def __init__(self, f: Function) -> None:
@@ -110,7 +110,7 @@ class Callback(Adapted):
 
 def itself(x: Any) -> Any:
     """What `x` was, before a library was given it."""
-    return x._inner if type(x) is Callback else x
+    return x._inner if type(x) is HandedOut else x
 
 
 def run_adapted(f: Function, args: Any, kwargs: dict[str, Any], parent: AdaptedCall | None) -> Any:
@@ -162,7 +162,7 @@ def callee(f: Any) -> Any:
         if (inner := getattr(f, "__wrapped__", None)) and is_followed(inner):
             return _for_good(f, _partial(_followed_numpy, f, inner))
         return _for_good(f, _library(f, _partial(call_numpy, f)))
-    if kind is Adapted or kind is Callback:
+    if kind is Adapted or kind is HandedOut:
         return callee(f._inner)
     if kind is _partial:
         return _partial(callee(f.func), *f.args, **f.keywords)
@@ -210,7 +210,7 @@ def _followed_numpy(f: Any, inner: Function, /, *args: Any, **kwargs: Any) -> An
 
 
 def _lending(f: Function, /, *args: Any, **kwargs: Any) -> Any:
-    return call(f, args, kwargs, views=False)
+    return call(f, args, kwargs)
 
 
 def _substitute(f: Any, substitute: Function) -> Function:

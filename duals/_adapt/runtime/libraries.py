@@ -7,6 +7,7 @@ Python, rewritten as the user's is. Compiled code with no rule never gets a numb
 import functools
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,17 +32,17 @@ from duals.errors import RawMemoryError
 
 _MOST_SEARCHED = 2000  # objects, beyond which the call runs as it is, and raises if it converts our numbers
 # These only prepare arguments for compiled code, or hold results. Their first use needs no witness.
-_HIDE_NOTHING = ("scipy._lib", "scipy.constants", "scipy.fft", "scipy.ndimage")
+_WITHOUT_SEARCHES = ("scipy._lib", "scipy.constants", "scipy.fft", "scipy.ndimage")
 _rejected = Elementwise(lambda x: x * np.nan, lambda y, x: 0.0, name="a test of the arguments")
 
 
-def owner_of(f: Any) -> str:
-    """The module of a compiled function, whose class does not tell. Fortran's do not say at all."""
+def _module_of(f: Any) -> str:
+    """Also of a compiled function, whose class does not tell. Fortran's do not say at all."""
     if type(f).__name__ == "fortran":
         return "scipy"
-    home = getattr(f, "__self__", None)
-    if type(home) is types.ModuleType:
-        return getattr(home.__spec__, "name", "")
+    owner = getattr(f, "__self__", None)
+    if type(owner) is types.ModuleType:
+        return getattr(owner.__spec__, "name", "")
     module = getattr(getattr(f, "__objclass__", f), "__module__", "")
     return module if isinstance(module, str) else ""
 
@@ -55,7 +56,7 @@ def is_compiled(f: Any) -> bool:
 
 def is_extension(f: Any) -> bool:
     """Whether `f` is a compiled function of a library that we enter."""
-    return is_compiled(f) and not isinstance(f, type) and owner_of(f).partition(".")[0] in ENTERED
+    return is_compiled(f) and not isinstance(f, type) and _module_of(f).partition(".")[0] in ENTERED
 
 
 def _is_ours(x: Any) -> bool:
@@ -84,27 +85,27 @@ def _is_a_closure(f: Any) -> bool:
 
 
 def gate(f: Any, as_it_is: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of the library's `f`. `as_it_is` runs that on real arrays."""
     given = (*args, *kwargs.values())
     is_needed = _is_needed(given)
     # A helper may keep a new array, or return a view of it, which its caller then fills with our numbers.
     if not is_needed and not (session.library and PromotableArray in map(type, given)):
         return as_it_is(*args, **kwargs)
-    if (rule := _rule_for(f)) is not None:
+    module = _module_of(f)
+    if module.startswith("scipy") and (rule := _scipy_rules().rule_for(f, module)) is not None:
         return (rule if is_needed else as_it_is)(*args, **kwargs)
     if is_compiled(f) and not _only_stores(f):
         return _compiled(f, as_it_is, args, kwargs)
     is_outermost = not session.library
     name = session.library = session.library or _public_name(f, args)
+    touched = {id(x): _reference(x) for x in given if is_entered(type(x))}
     for notes in listeners():
-        if not owner_of(f).startswith(_HIDE_NOTHING):
+        notes.touched.update(touched)
+        if not module.startswith(_WITHOUT_SEARCHES):
             notes.entered.add(name)
-        for x in given:
-            if is_entered(type(x)):
-                is_weak = hasattr(x, "__weakref__")
-                notes.touched[id(x)] = weakref.ref(x) if is_weak else functools.partial(calls.itself, x)
     try:
         result = calls.entered(f)(*args, **kwargs)
-        return _with_a_cause(result, given) if is_outermost and running.watcher else result
+        return _blamed_for_nans(result, given) if is_outermost and running.watcher else result
     except Exception as error:
         vars(error)[LEFT] = name
         raise
@@ -112,7 +113,7 @@ def gate(f: Any, as_it_is: Function, /, *args: Any, **kwargs: Any) -> Any:
         session.library = "" if is_outermost else name
 
 
-def _with_a_cause(result: Any, given: tuple[Any, ...]) -> Any:
+def _blamed_for_nans(result: Any, given: tuple[Any, ...]) -> Any:
     """For `debug_nans`. A library answers bad arguments with a constant NaN, which no step has made."""
     causes = [np.sum(as_array(x)) for x in given if isinstance(x, Handle) and unwrap(x).dtype.kind == "f"]
     if not causes or not isinstance(result, float | np.ndarray) or np.result_type(result).kind != "f":
@@ -126,18 +127,20 @@ def _only_stores(f: Any) -> bool:
     return isinstance(f, type) and not is_entered(getattr(f.__new__, "__self__", None))
 
 
-def _rule_for(f: Any) -> Function | None:
-    module = owner_of(f)
-    if not module.startswith("scipy"):
-        return None
+@functools.cache
+def _scipy_rules() -> Any:
     with unwatched():
-        from duals._scipy.rules import rule_for
+        from duals._scipy import rules
 
-        return rule_for(f, module)
+    return rules
+
+
+def _reference(x: Any) -> Callable[[], object]:
+    return weakref.ref(x) if hasattr(x, "__weakref__") else lambda: x
 
 
 def _public_name(f: Any, args: tuple[Any, ...]) -> str:
-    name, module = getattr(f, "__name__", type(f).__name__), owner_of(f)
+    name, module = getattr(f, "__name__", type(f).__name__), _module_of(f)
     if name.startswith("function "):
         return f"the Fortran routine {name.removeprefix('function ')}"
     if type(f) is not types.BuiltinFunctionType:  # for which pybind11 makes up a class

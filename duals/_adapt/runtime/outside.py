@@ -31,7 +31,7 @@ def is_callback(x: Any) -> bool:
         return is_callback(x.func)
     if kind is types.BuiltinFunctionType:
         return id(x) in SUBSTITUTES
-    if issubclass(kind, type) or kind is calls.Callback or not callable(x):
+    if issubclass(kind, type) or kind is calls.HandedOut or not callable(x):
         return False
     if is_users(kind.__module__):
         is_more = any(
@@ -43,9 +43,9 @@ def is_callback(x: Any) -> bool:
 
 def _as_callback(x: Any) -> Any:
     if type(x) is list and x and any(map(callable, x[:8])):  # as for np.piecewise
-        new = [calls.Callback(item) if is_callback(item) else item for item in x]
-        return new if any(type(item) is calls.Callback for item in new) else x
-    return calls.Callback(x) if callable(x) and is_callback(x) else x
+        new = [calls.HandedOut(item) if is_callback(item) else item for item in x]
+        return new if any(type(item) is calls.HandedOut for item in new) else x
+    return calls.HandedOut(x) if callable(x) and is_callback(x) else x
 
 
 def with_callbacks(f: Function, /, *args: Any, **kwargs: Any) -> Any:

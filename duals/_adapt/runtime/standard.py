@@ -97,7 +97,7 @@ STAND_INS[id(len)] = lambda *a, **k: (
 )
 _replaces(tuple)(lambda *args: tuple(*map(iterated, args)))
 _replaces(print)(lambda *args, **kwargs: print(*map(operand, args), **kwargs))
-_replaces(threading.Thread.start)(lambda thread: start_with(thread, calls.Callback(thread.run)))
+_replaces(threading.Thread.start)(lambda thread: start_with(thread, calls.HandedOut(thread.run)))
 _replaces(pow)(lambda *a, **k: HOOKS[operator.pow](*a) if len(a) == 2 and not k else pow(*a, **k))
 
 

@@ -26,8 +26,12 @@ from duals._core.wrapper import Function
 from duals.errors import DerivativeLostError
 
 
-def rebuilt(f: types.FunctionType, code: types.CodeType, closure: Any) -> types.FunctionType:
-    function = types.FunctionType(code, f.__globals__, f.__name__, f.__defaults__, closure)
+def rebuilt(
+    f: types.FunctionType, code: types.CodeType, closure: Any, names: Any = None
+) -> types.FunctionType:
+    function = types.FunctionType(
+        code, f.__globals__ if names is None else names, f.__name__, f.__defaults__, closure
+    )
     function.__kwdefaults__, function.__qualname__ = f.__kwdefaults__, f.__qualname__
     return function
 
@@ -48,10 +52,8 @@ def forwarding(f: types.FunctionType) -> Function:
     is_a_shell = all(type(x) is types.FunctionType and leads_to_user(x) for x in named.values())
     if not named or not is_a_shell or not _only_reads_globals(f.__code__):
         return f
-    names = {**f.__globals__, **{name: calls.Callback(x) for name, x in named.items()}}  # type: ignore[arg-type]
-    function = types.FunctionType(f.__code__, names, f.__name__, f.__defaults__, f.__closure__)
-    function.__kwdefaults__ = f.__kwdefaults__
-    return function
+    names = {**f.__globals__, **{name: calls.HandedOut(x) for name, x in named.items()}}  # type: ignore[arg-type]
+    return rebuilt(f, f.__code__, f.__closure__, names)
 
 
 def _only_reads_globals(code: types.CodeType) -> bool:
@@ -192,7 +194,7 @@ def _gathered(results: Any, model: Any) -> Any:
 def call_numba(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Compiled code takes plain numbers. Ours go to the Python that it was compiled from."""
     if not reaches((args, kwargs), _is_live):
-        return call(f, args, kwargs, views=False)
+        return call(f, args, kwargs)
     if hasattr(f, "py_func"):
         return calls.callee(f.py_func)(*args, **kwargs)
     each = np.frompyfunc(calls.callee(f._dispatcher.py_func), f.nin, 1)
@@ -213,4 +215,4 @@ def for_a_compiler(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     is_cast = type(f).__name__ in ("Float", "Complex", "Integer")  # numba.float64(x)
     if is_cast and find_model(args) is not None:
         return calls.callee(np.dtype(str(f)).type)(*args)
-    return call(f, tuple(map(plain, args)), kwargs, views=False)
+    return call(f, tuple(map(plain, args)), kwargs)

@@ -104,11 +104,11 @@ def _converter(original: Function, formula: Function) -> Function:
         if isinstance(kwargs.get("like"), Handle):
             del kwargs["like"]
         if not (is_routine := _is_routine(args, kwargs)):
-            outcome(original, args, kwargs, [])
+            outcome(original, args, kwargs)
         if (result := formula(*args, **kwargs)) is not None:
             return result
         if is_routine:
-            outcome(original, args, kwargs, [])  # a ragged list raises here, and makes no objects
+            outcome(original, args, kwargs)  # a ragged list raises here, and makes no objects
         return original(*args, **kwargs)
 
     return substitute
@@ -155,7 +155,7 @@ def _inexact(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
         return faithful(kind, from_parts)(*args, **kwargs)
     (x,) = args
     if kind is not np.float64 or not _is_real(x):
-        outcome(kind, args, kwargs, [])
+        outcome(kind, args, kwargs)
     if not isinstance(x, Handle) or unwrap(x).ndim:
         return TABLE[np.asarray](x, kind) if (array := _asarray(x, kind)) is None else array
     value = unwrap(x)
@@ -202,13 +202,13 @@ def _filled(model: Any, fill_value: Any) -> Any:
 
 def _full(shape: Any, fill_value: Any, *args: Any, like: Any = None, **kwargs: Any) -> Any:
     shape = shape if find_model(shape) is None else as_shape(shape)
-    return _filled(outcome(np.full, (shape, fill_value, *args), kwargs, []), fill_value)
+    return _filled(outcome(np.full, (shape, fill_value, *args), kwargs), fill_value)
 
 
 def _full_like(a: Any, fill_value: Any, *args: Any, **kwargs: Any) -> Any:
     if find_model(kwargs.get("shape")) is not None:
         kwargs["shape"] = as_shape(kwargs["shape"])
-    model = outcome(np.full_like, (a, fill_value, *args), kwargs, [])
+    model = outcome(np.full_like, (a, fill_value, *args), kwargs)
     if find_model(fill_value) is None and isinstance(a, Handle):
         return np.full_like(a, fill_value, *args, **kwargs)
     return _filled(model, fill_value)
@@ -217,7 +217,7 @@ def _full_like(a: Any, fill_value: Any, *args: Any, **kwargs: Any) -> Any:
 def _fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any:
     if np.dtype(dtype).kind == "O":
         return np.fromiter(iter, dtype, count)
-    model = outcome(np.fromiter, (iter, dtype, int(count)), {}, [])
+    model = outcome(np.fromiter, (iter, dtype, int(count)), {})
     items = packed(iter[: len(model)])
     if not isinstance(items, Handle):
         return model
@@ -261,7 +261,7 @@ def join(target: Any, key: Any) -> Any:
         return target[real_arrays(key)]
     directive = items[:1] if isinstance(items[0], str) else ()
     pieces = tuple(map(_piece, items[len(directive) :]))
-    model = target[directive + values(pieces, [])]
+    model = target[directive + values(pieces)]
     if type(model) is not np.ndarray or model.dtype.kind not in "biufc":
         raise DerivativeLostError("np.r_ and np.c_ can hold a derivative only in a plain array of numbers.")
     parts = [as_dtype(piece, model.dtype) for piece in pieces]

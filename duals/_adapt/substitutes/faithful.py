@@ -32,9 +32,9 @@ from duals.errors import DerivativeLostError
 Agreement = Literal["everywhere", "where finite", "in slope only"]
 
 
-def values(x: Any, found: list[Value]) -> Any:
+def values(x: Any, found: list[Value] | None = None) -> Any:
     """`x` as the plain call would have it, in arrays that may be overwritten. Our values go to `found`."""
-    return map_leaves(functools.partial(_value, found), x, opens=(list, tuple))
+    return map_leaves(functools.partial(_value, [] if found is None else found), x, opens=(list, tuple))
 
 
 def _value(found: list[Value], x: Any) -> Any:
@@ -58,12 +58,17 @@ def _value(found: list[Value], x: Any) -> Any:
 
 
 def outcome(
-    original: Function, args: Any, kwargs: dict[str, Any], found: list[Value], off_domain: Any = None
+    original: Function,
+    args: Any,
+    kwargs: dict[str, Any],
+    found: list[Value] | None = None,
+    off_domain: Any = None,
 ) -> Any:
     """What `original` returns or raises on the plain values, which go to `found`.
 
     The body of a loop has only samples. If those are outside the domain, `off_domain` may stand in.
     """
+    found = [] if found is None else found
     args, kwargs = values(args, found), kwargs and values(kwargs, found)
     try:
         return original(*args, **kwargs)
@@ -116,11 +121,8 @@ def _call(original: Function, formula: Function, agrees: Agreement, /, *args: An
     true = wanted
     if traced := list(filter(is_traced, found)):
         if agrees == "in slope only":
-            true = [
-                unwrap(
-                    on_values(original, **({"gives": np.float64(1)} if is_scalar else {}))(*args, **kwargs)
-                )
-            ]
+            form = {"gives": np.float64(1)} if is_scalar else {}
+            true = [unwrap(on_values(original, **form)(*args, **kwargs))]
         elif agrees == "everywhere" or all(map(is_finite, [*traced, *filter(is_traced, parts)])):
             true = [None] * len(parts)
         else:

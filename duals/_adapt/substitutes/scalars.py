@@ -98,7 +98,7 @@ def _ldexp(x: Any, i: int) -> Any:
 
 
 def _float(*args: Any, **kwargs: Any) -> Any:
-    outcome(float, args, kwargs, [])
+    outcome(float, args, kwargs)
     return as_number(_scalar(*args))
 
 
@@ -108,7 +108,7 @@ def from_parts(real: Any = 0.0, imag: Any = 0.0) -> Any:
 
 def _verdict(original: Function, test: Function, dtype: Any) -> Function:
     def substitute(*args: Any, **kwargs: Any) -> bool:
-        outcome(original, args, kwargs, [])
+        outcome(original, args, kwargs)
         return bool(test(_scalar(args[0], dtype)))
 
     return substitute

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from duals._adapt.arrays.numpy_calls import call_numpy
 from duals._adapt.arrays.promotable import adopt, call, find_model
 from duals._adapt.substitutes import constructors, scalars
 from duals._array.handle import Handle
@@ -25,10 +24,8 @@ def substituted(original: Function, substitute: Function, /, *args: Any, **kwarg
     if id(original) in _TAKE_ITERABLES:
         args = _listed(original, args, kwargs)
     if find_model((args, kwargs) if kwargs else args) is None:
-        return call(original, args, kwargs, views=False)
-    if getattr(substitute, "func", None) is call_numpy:  # which must see a promotable array to write to it
-        return substitute(*args, **kwargs)
-    return call(substitute, args, kwargs, views=False)
+        return call(original, args, kwargs)
+    return call(substitute, args, kwargs)
 
 
 def _listed(original: Function, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -1,7 +1,5 @@
 """Our own error in place of another library's that hides its cause."""
 
-import sys
-
 from duals._array.foreign.homes import is_installed
 from duals._array.foreign.operands import LABELS
 from duals._core.notes import Notes
@@ -10,7 +8,11 @@ from duals.errors import DerivativeLostError, DualsError
 
 LEFT = "_has_left"  # the attribute in which an error names the entered function that it has come out of
 _SUSPECTED = "_is_suspected"  # and that in which it says how our numbers may have caused it
-_WAY_OUT = "Write that step with NumPy, or give it a rule in duals.registry."
+WAY_OUT = "Write that step with NumPy, or give it a rule in duals.registry."
+_BY_A_SOLVER = (
+    "SciPy's solvers work on plain floats, and would drop the derivative outside adapted code. For a "
+    "root, or a minimum as the root of a gradient, use duals.root, which can run this solver for you."
+)
 
 
 def explained(error: Exception, notes: Notes) -> Exception:
@@ -48,24 +50,20 @@ def _cause(error: Exception, notes: Notes) -> str:
             "give it a rule in duals.registry."
         )
     if library:
-        return f"duals cannot follow {library}, which fails on numbers that carry a derivative. {_WAY_OUT}"
+        return f"duals cannot follow {library}, which fails on numbers that carry a derivative. {WAY_OUT}"
     return (
-        f"A step of f takes floats, but not numbers that carry a derivative. {_WAY_OUT} To log or store a "
+        f"A step of f takes floats, but not numbers that carry a derivative. {WAY_OUT} To log or store a "
         "value, pass duals.stop_gradient(x)."
     )
 
 
 def _better(error: Exception, notes: Notes) -> Exception | None:
-    if isinstance(notes.error, DerivativeLostError) and "scipy" in sys.modules:
-        from duals._scipy.refusals import by_a_solver
-
-        if refusal := by_a_solver(modules_in(error.__traceback__)):
-            return refusal
-    if isinstance(error, DualsError):
+    if not isinstance(refusal := notes.error, DerivativeLostError):
         return None
-    if isinstance(notes.error, DerivativeLostError) and _was_hidden(notes.error, error):
-        return notes.error  # as NumPy's "setting an array element with a sequence" does
-    return None
+    if any(module.startswith("scipy.optimize") for module in modules_in(error.__traceback__)):
+        return DerivativeLostError(_BY_A_SOLVER)
+    # NumPy hides one behind "setting an array element with a sequence".
+    return refusal if not isinstance(error, DualsError) and _was_hidden(refusal, error) else None
 
 
 def _was_hidden(refusal: Exception, error: Exception) -> bool:

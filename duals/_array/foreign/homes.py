@@ -2,8 +2,11 @@
 
 import functools
 import sys
-from types import FunctionType
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
 from typing import Any
+
+from duals._core.codes import nested
 
 # Packages that run as they are, on real arrays. Any other Python code counts as the user's.
 _LIBRARIES = frozenset(
@@ -104,3 +107,12 @@ def is_followed(f: Any) -> bool:
         or code.co_qualname.startswith(_GLUE.get(module, ()))
         or str(module).startswith("numpy.polynomial.")  # plain arithmetic, after np.array
     )
+
+
+def globals_named(f: FunctionType) -> Iterator[Any]:
+    """Those that its code names, and the attributes that it names of the user's modules, and of SciPy."""
+    for code in nested(f.__code__):
+        for x in map(f.__globals__.get, code.co_names):
+            yield x
+            if type(x) is ModuleType and (is_users(x.__name__) or x.__name__ == "scipy"):
+                yield from map(vars(x).get, code.co_names)

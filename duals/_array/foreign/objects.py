@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from duals._array.decisions import TEXT
+from duals._array.foreign.explain import WAY_OUT
 from duals._array.handle import Handle, unwrap, wrap
 from duals._array.views import borrow, is_scalar, view_of
 from duals._core.notes import Doubt, doubt
@@ -48,6 +49,12 @@ def adapting_helps(value: Tracer) -> str:
     if value.tag.notes is not None or running.adapted:
         return ""
     return " duals.adapt(f) makes float, math, np.zeros and SciPy take hand-built numbers."
+
+
+def lost(subject: str, value: Tracer, way_out: str = WAY_OUT) -> DerivativeLostError:
+    """The refusal where a library would convert `value`."""
+    value.tag.note_conversion()  # for which `jit` adapts
+    return DerivativeLostError(f"{subject} would drop the derivative. {way_out}{adapting_helps(value)}")
 
 
 def is_muted() -> bool:

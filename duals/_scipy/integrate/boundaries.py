@@ -23,7 +23,7 @@ from duals._rules.constant import detach
 from duals._rules.indexing import gather, index
 from duals._rules.structure import along, concatenate, reshaped, stack, swapped
 from duals._scipy.calls import Call, NotCompiled, failure, with_a_callback
-from duals._scipy.integrate.equations import TIME
+from duals._scipy.integrate.equations import TIME, scalars_or_arrays
 from duals._scipy.integrate.shifts import shifted, sizes
 from duals._scipy.integrate.solutions import as_doubles, result_like
 from duals._solvers import switches
@@ -121,15 +121,13 @@ def _boundary(
     places: Value, x: Value, guess: Value, *parameters: Value, problem: _Problem, width: int
 ) -> Value:
     with aside():
-        found = quiet().run(problem.solution, x, guess, [np.asarray(value)[()] for value in parameters])
+        found = quiet().run(problem.solution, x, guess, scalars_or_arrays(parameters))
     return np.ascontiguousarray(found.sol(places).T)
 
 
 def _jvp(u: Value, primals: Values, tangents: Values, *, problem: _Problem, width: int) -> Value:
-    moving, size = (
-        tuple(at for at, t in enumerate(tangents[_GIVEN:]) if t is not None),
-        sizes(primals, tangents),
-    )
+    moving = tuple(at for at, t in enumerate(tangents[_GIVEN:]) if t is not None)
+    size = sizes(primals, tangents)
 
     def along_one(size: Value, *changes: Value) -> Value:
         values = [*primals[_GIVEN:], *(t / size for t in changes)]
@@ -219,21 +217,17 @@ class _Bvp:
 
     def run(self) -> Any:
         call = self._call
-        rate, ends = (
-            Source(call.name, self._rate, (call["fun"],)),
-            Source(call.name, self._ends, (call["bc"],)),
-        )
+        rate = Source(call.name, self._rate, (call["fun"],))
+        ends = Source(call.name, self._ends, (call["bc"],))
         return with_a_callback(
             call, rate, [TIME, self._u], functools.partial(self._differentiated, ends), ends
         )
 
     def _problem(self, rate: Callback, own: Values, source: Source) -> tuple[_Problem, Values]:
         """Both callbacks take all the parameters. The last two are the mesh's ends and their shifts."""
-        call, (ends, others), count = (
-            self._call,
-            source.lifted([self._u, self._u], may_record=rate.routine is not None),
-            len(own),
-        )
+        call = self._call
+        ends, others = source.lifted([self._u, self._u], may_record=rate.routine is not None)
+        count = len(own)
         edges = gather(self._x, np.array([0, -1]), trailing=0)
         parameters, order = [*own, *others, detach(edges), edges - detach(edges)], derivative_order(edges)
 

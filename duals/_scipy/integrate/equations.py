@@ -21,6 +21,11 @@ from duals._solvers.sensitivities import DOUBLE, placed, pushed
 TIME = DOUBLE.type()
 
 
+def scalars_or_arrays(operands: Values) -> Values:
+    """Compiled code gives an array with no axes where a callback wants NumPy's scalar."""
+    return [np.asarray(x)[()] for x in operands]
+
+
 class Controls(NamedTuple):
     """The operands that say how to solve. None carries a derivative."""
 

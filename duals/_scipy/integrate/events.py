@@ -16,7 +16,7 @@ from duals._rules.indexing import index
 from duals._rules.piecewise import absolute
 from duals._rules.structure import converted, reshaped
 from duals._scipy.calls import Call, failure
-from duals._scipy.integrate.equations import COUNT, TIME, Controls
+from duals._scipy.integrate.equations import COUNT, TIME, Controls, scalars_or_arrays
 from duals._scipy.integrate.solutions import Solution
 from duals._solvers.callbacks import Callback, Values, aside, compiling, for_user
 from duals._solvers.drivers import everywhere
@@ -65,10 +65,10 @@ class Events:
         """SciPy finds them in each call, and their numbers select a variant."""
         if is_recording():
             compiling().give_up("the number of events in solve_ivp may change from trip to trip")  # type: ignore[union-attr]
-        solution, attributes = (
-            self._solution,
-            [{x: getattr(f, x) for x in ("terminal", "direction") if hasattr(f, x)} for f in self._functions],
-        )
+        solution = self._solution
+        attributes = [
+            {x: getattr(f, x) for x in ("terminal", "direction") if hasattr(f, x)} for f in self._functions
+        ]
         groups = [(solution.equation.callback, solution.parameters), *self._callbacks]
         find = functools.partial(
             _by_scipy,
@@ -103,18 +103,11 @@ class Events:
             return np.zeros(times.size)
         with aside():
             values, rates = [times, detach(ys)], detach(solution.rates(times, detach(ys)))
-            slope = detach(
-                pushed(lambda *rows: callback.over(rows, *parameters), values, [np.ones(times.size), rates])[
-                    1
-                ]
-            )
+            tangents = [np.ones(times.size), rates]
+            slope = detach(pushed(lambda *rows: callback.over(rows, *parameters), values, tangents)[1])
         span = absolute(solution.controls.bound - solution.controls.start)
-        if not expect(
-            quiet().run(
-                everywhere, (absolute(detach(r)) <= _CROSSING * span * absolute(slope)) & (slope != 0)
-            ),
-            True,
-        ):
+        crosses = (absolute(detach(r)) <= _CROSSING * span * absolute(slope)) & (slope != 0)
+        if not expect(quiet().run(everywhere, crosses), True):
             return without_a_slope(np.zeros(times.size), [r, ys], _untimed)
         return implicit(np.zeros(times.size), residual, lambda r: r / slope)
 
@@ -122,7 +115,7 @@ class Events:
 def _by_scipy(
     method: Any, groups: list[tuple[Callback, int]], attributes: Any, has_times: bool, *operands: Value
 ) -> Any:
-    operands = tuple(np.asarray(x)[()] for x in operands)
+    operands = tuple(scalars_or_arrays(operands))
     controls, y0, rest = Controls(*operands[:COUNT]), operands[COUNT], iter(operands[COUNT + 1 :])
 
     def bound(callback: Callback, parameters: Values, shape: Any) -> Any:

@@ -22,7 +22,16 @@ from duals._rules.powers import sqrt
 from duals._rules.reductions import amax
 from duals._rules.structure import concatenate, converted, expanded, reshaped, where
 from duals._scipy.integrate import marching, paths
-from duals._scipy.integrate.equations import COUNT, TIME, Controls, Equation, split, stacked, with_tangents
+from duals._scipy.integrate.equations import (
+    COUNT,
+    TIME,
+    Controls,
+    Equation,
+    scalars_or_arrays,
+    split,
+    stacked,
+    with_tangents,
+)
 from duals._scipy.integrate.shifts import sizes
 from duals._solvers import switches
 from duals._solvers.callbacks import Callback, Values, aside
@@ -41,10 +50,6 @@ def _opened(operands: Values) -> tuple[Controls, Value, Values]:
     return Controls(*operands[:COUNT]), operands[COUNT], operands[COUNT + 1 :]
 
 
-def _plain(operands: Values) -> Values:
-    return [np.asarray(x)[()] for x in operands]
-
-
 def _require_no_jump(
     equation: Equation, moving: tuple[int, ...], controls: Controls, y0: Value, parameters: Values
 ) -> None:
@@ -61,7 +66,7 @@ def _flow(*operands: Value, callback: Callback, equation: Equation, known: Value
     """The operands are the `Controls`, the first state and the parameters. The result may be `known`."""
     if known is not None:
         return known
-    controls, y0, parameters = _opened(_plain(operands))
+    controls, y0, parameters = _opened(scalars_or_arrays(operands))
     with aside():
         if equation.parent:
             quiet().run(
@@ -117,14 +122,10 @@ def _flow_jvp(y: Value, primals: Values, tangents: Values, *, equation: Equation
         3 * sqrt(controls.rtol) * amax(absolute(detach(y)), axes=(-3,))
         + 100 * Controls(*primals[:COUNT]).atol
     )
-    if not expect(
-        everywhere(absolute(detach(again) - detach(y)) <= allowed), True
-    ):  # it may have stepped over a pulse
-        _, change = solved(
-            controls._replace(
-                max_step=minimum(controls.max_step, absolute(controls.bound - controls.start) / _FINE)
-            )
-        )
+    agrees = everywhere(absolute(detach(again) - detach(y)) <= allowed)
+    if not expect(agrees, True):  # it may have stepped over a pulse
+        longest = minimum(controls.max_step, absolute(controls.bound - controls.start) / _FINE)
+        _, change = solved(controls._replace(max_step=longest))
     return moved(change, 0, size.ndim)
 
 
@@ -177,7 +178,7 @@ flow = solver(_flow, _flow_jvp, _pullback, name="solve_ivp", form=_flow_form, dr
 
 def _pulled_back(*operands: Value, callback: Callback, equation: Equation, moving: tuple[int, ...]) -> Value:
     """The operands are those of `flow`, and then the adjoint's absolute tolerance and its jumps."""
-    *operands, atol, jumps = _plain(operands)  # type: ignore[assignment]
+    *operands, atol, jumps = scalars_or_arrays(operands)  # type: ignore[assignment]
     controls, y0, parameters = _opened(operands)
     try:
         with aside():

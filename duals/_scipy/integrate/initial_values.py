@@ -52,17 +52,17 @@ class _Ends(NotCompiled):
         items += (slice(None),) * (self._ends.ndim - len(items))
         steps, others = items[self._axis], items[: self._axis] + items[self._axis + 1 :]
         if len(items) > self._ends.ndim or any(x is None or x is ... for x in others):
-            self._refuse()
+            self.refuse()
         if (isinstance(steps, int | np.integer) and steps in (0, -1)) or (
             type(steps) is slice and steps == slice(-1, None)
         ):
             return self._ends[items]
         if type(steps) is not slice or steps != slice(None) or (part := self._ends[items]).ndim > 2:
-            self._refuse()
+            self.refuse()
         return _Ends(self._field, part, min(self._axis, part.ndim - 1))
 
     def __iter__(self) -> Any:
-        return map(self.__getitem__, range(len(self._ends))) if self._axis else self._refuse()
+        return map(self.__getitem__, range(len(self._ends))) if self._axis else self.refuse()
 
 
 class _Ivp:
@@ -159,10 +159,8 @@ class _Ivp:
             ]
         if self._call["dense_output"]:
             result.sol = DenseOutput(solution, result.sol, wrap(self._start), wrap(end)[-1])
-        result.status, result.message = (
-            outcome.status,
-            _MESSAGES[outcome.status] if is_compiled else result.message,
-        )
+        result.status = outcome.status
+        result.message = _MESSAGES[outcome.status] if is_compiled else result.message
         return result
 
 
@@ -190,10 +188,8 @@ def odeint(call: Call) -> Any:
             callback, states.first.shape, len(parameters), call.name, "LSODA", (not is_active(times),) * 2
         )
         longest, first = (as_value(abs(wrap(_setting(call, name, 0.0)))) for name in ("hmax", "h0"))
-        rtol, atol = (
-            _setting(call, "rtol", _ODEINT_TOLERANCE),
-            as_doubles(call.get("atol", _ODEINT_TOLERANCE)),
-        )
+        rtol = _setting(call, "rtol", _ODEINT_TOLERANCE)
+        atol = as_doubles(call.get("atol", _ODEINT_TOLERANCE))
         solution = Solution(
             equation,
             states,

@@ -18,6 +18,7 @@ from duals._rules.piecewise import absolute, maximum
 from duals._rules.reductions import amax
 from duals._rules.structure import reshaped
 from duals._scipy.integrate import kronrod
+from duals._scipy.integrate.equations import scalars_or_arrays
 from duals._scipy.integrate.shifts import sizes
 from duals._solvers import switches
 from duals._solvers.callbacks import Callback, Values, aside
@@ -114,7 +115,7 @@ def _require_no_jump(parent: Parent, settings: Values, parameters: Values) -> No
 
 
 def _integral(*operands: Value, callback: Callback, rule: Rule) -> Value:
-    operands = tuple(np.asarray(x)[()] for x in operands)
+    operands = tuple(scalars_or_arrays(operands))
     settings, parameters = operands[:_SETTINGS], operands[_SETTINGS:]
     with aside():
         if rule.parent and rule.parent.may_jump and settings[0] != settings[1]:

@@ -200,10 +200,8 @@ def pulled_back(
 ) -> Value:
     stepping, times = _Stepping(equation, parameters, controls), controls.times
     shape = (stepping.method.degree + 1, *y0.shape)
-    most, padding = (
-        min(max(BUDGET // (8 * int(np.prod(shape))), 16), 4096),
-        np.zeros((atol.shape[0], atol.shape[1] - jumps.shape[-1])),
-    )
+    most = min(max(BUDGET // (8 * int(np.prod(shape))), 16), 4096)
+    padding = np.zeros((atol.shape[0], atol.shape[1] - jumps.shape[-1]))
 
     def recorded(start: _March, end: Value) -> tuple[_March, Value, Value, Value]:
         def trip(_: Value, *carries: Value) -> Values:

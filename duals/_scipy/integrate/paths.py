@@ -169,10 +169,8 @@ def pulled_back(
     waiting = [at for at in range(len(times)) if jumps[at].any()]
     z, step = np.zeros(atol.shape), np.float64(0)
     end = times[waiting[-1]] if waiting else controls.start
-    starts, most = (
-        [(controls.start, y0, controls.first_step)],
-        max(BUDGET // (8 * _COEFFICIENTS * y0.size), 16),
-    )
+    starts = [(controls.start, y0, controls.first_step)]
+    most = max(BUDGET // (8 * _COEFFICIENTS * y0.size), 16)
     is_last = True
     while starts:
         start, y, first = starts[-1]

@@ -35,10 +35,8 @@ from duals.errors import DerivativeLostError
 
 _X = DOUBLE.type()
 _WAVES = {"cos": np.cos, "sin": np.sin}
-_BESIDE, _STEADY = (
-    1e-12,
-    1e-3,
-)  # relative: how far inside its limit the integrand is taken, and how it may vary there
+# Relative: how far inside its limit the integrand is taken, and how it may vary there.
+_BESIDE, _STEADY = 1e-12, 1e-3
 
 
 def _number(x: Any) -> Value:
@@ -178,12 +176,13 @@ def _by_scipy(call: Call, function: Any) -> tuple[Any, str | None]:
     """Its result, and why that is a failure. It tells only in its full output, and otherwise warns."""
     result = call.plainly(**{"full_output": True} | ({call.first: function} if function else {}))
     tolerances = call.number("epsabs"), call.number("epsrel")
+    parts = [result]
     if call.get("complex_func"):
         parts = [
             (part(result[0]), part(result[1]), *result[2][x])
             for x, part in (("real", np.real), ("imag", np.imag))
         ]
-    for part in (parts := parts if call.get("complex_func") else [result]):
+    for part in parts:
         if len(part) > 3 and not call["full_output"]:
             warnings.warn(part[3], integrate.IntegrationWarning, stacklevel=2)
     reasons = filter(None, (complaint(part, *tolerances) for part in parts))

@@ -43,7 +43,7 @@ def _returning_or_writing(function: Function, count: int, original: Function, /,
     """Older versions take one more than that `count` of arguments, which they fill."""
     if len(args) > count:
         return fill(original, function, *args[:count], out=args[count])
-    return attached(outcome(original, args, {}, []), function, *args, agrees="everywhere")
+    return attached(outcome(original, args, {}), function, *args, agrees="everywhere")
 
 
 replacement(f"{_HOME}.evaluate_spline")(functools.partial(_returning_or_writing, _spline, 6))
@@ -74,7 +74,7 @@ def _collocation(x: Any, t: Any, k: int, bands: Any, offset: int = 0) -> Any:
 
 @replacement("scipy.linalg.lapack.dgbsv", "scipy.linalg.lapack.zgbsv")
 def _gbsv(original: Function, kl: int, ku: int, ab: Any, b: Any, *_: Any, **__: Any) -> Any:
-    lu, pivots, x, info = expected = outcome(original, (kl, ku, ab, b), {}, [])
+    lu, pivots, x, info = expected = outcome(original, (kl, ku, ab, b), {})
     if info:
         decline(original, "which has found its matrix singular", ab, b)
         return expected

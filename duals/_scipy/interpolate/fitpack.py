@@ -12,7 +12,7 @@ from duals._core.conventions import quiet
 from duals._core.wrapper import Function
 from duals._scipy.interpolate.basis import Design, areas, clamped, crossings, design, doubles, product, within
 from duals._scipy.parts import attached, fixed, guard
-from duals._scipy.rules import formula, named, piecewise_constant, replacement
+from duals._scipy.rules import formula, loaded, piecewise_constant, replacement
 
 _FORTRAN, _C = "scipy.interpolate._dfitpack", "scipy.interpolate._fitpack"
 _ZEROS, _RAISE, _CONSTANT = 1, 2, 3  # what `ext` asks for beyond the ends
@@ -43,7 +43,7 @@ formula(*names("splev"))(lambda t, c, k, x, ext: _splder(t, c, k, x, 0, ext))
 def _derivative(tck: Any, n: int = 1, **options: Any) -> Any:
     """SciPy's Python finds repeated knots by `np.errstate`, which `jit` cannot follow."""
     if n < 0:
-        return calls.entered(named("scipy.interpolate._fitpack_impl.splantider"))(tck, -n)
+        return calls.entered(loaded("scipy.interpolate._fitpack_impl.splantider"))(tck, -n)
     t, c, k = tck
     for degree in range(k, k - n, -1):
         slopes = degree * np.diff(c[: -1 - degree], axis=0).T / (t[degree + 1 : -1] - t[1 : -1 - degree])
@@ -63,7 +63,7 @@ def _splint(original: Function, *args: Any) -> Any:
         total = np.sum(each * doubles(c)[: len(each)])
         return (total, np.concatenate([each, expected[1][len(each) :]])) if type(expected) is tuple else total
 
-    expected = outcome(original, args, {}, [])
+    expected = outcome(original, args, {})
     return attached(expected, splint, *args)
 
 
@@ -80,7 +80,7 @@ def _sproot(original: Function, t: Any, c: Any, most: int) -> Any:
             roots = crossings(roots, lambda x, nu: design(t, 3, x, nu).times(c), t[-1] - t[0], t, c)
         return roots, len(roots), int(status)
 
-    return quiet().run(call, roots_of, (t, c), {}, False)
+    return quiet().run(call, roots_of, (t, c), {})
 
 
 def _along(t: Any, k: int, x: Any, nu: int) -> Design:

@@ -88,7 +88,7 @@ def _declines(original: Function, status: int, s: Any, is_free: bool, *given: An
 
 @replacement("scipy.interpolate.splrep")
 def _splrep(original: Function, *args: Any, **kwargs: Any) -> Any:
-    expected = outcome(original, args, kwargs, [])
+    expected = outcome(original, args, kwargs)
     return _splrep_by_name(original, expected, *args, **kwargs)
 
 
@@ -121,7 +121,7 @@ def _splrep_by_name(
 @replacement(*names("fpcurf0", "fpcurfm1"), "scipy.interpolate._fitpack2._curfit")
 def _curfit(original: Function, x: Any, y: Any, k: int, *knots: Any, **options: Any) -> Any:
     """It returns all that it was given as well, from which `set_smoothing_factor` goes on."""
-    expected = outcome(original, (x, y, k, *knots), options, [])
+    expected = outcome(original, (x, y, k, *knots), options)
     t = knots[0] if knots else options.get("t") if options.get("iopt") == -1 else None
     s = None if options.get("iopt") == 1 else options.get("s")
     if _declines(original, expected[-1], s, t is None, x, y, knots, options):
@@ -136,7 +136,7 @@ def _curfit(original: Function, x: Any, y: Any, k: int, *knots: Any, **options: 
 @replacement("scipy.interpolate._fitpack._parcur", "scipy.interpolate._fitpack.parcur")
 def _parcur(original: Function, *args: Any) -> Any:
     y, w, u, low, high, k, task, has_u, s, t, *_, periodic = args
-    knots, c, details = expected = outcome(original, args, {}, [])
+    knots, c, details = expected = outcome(original, args, {})
     if _declines(original, details["ier"], None if task == 1 else s, task != -1, args):
         return expected
     recheck(original, lambda result: result[2]["ier"], *args)
@@ -160,7 +160,7 @@ def _regrid(original: Function, x: Any, y: Any, z: Any, *args: Any) -> Any:
         c = _coefficients(ty, ky, y, _coefficients(tx, kx, x, doubles(z).reshape(len(x), -1)).T).T
         return tuple(map(_padded, (tx, ty, np.ravel(c)), parts))
 
-    nx, tx, ny, ty, c, squares, status = expected = outcome(original, (x, y, z, *args), {}, [])
+    nx, tx, ny, ty, c, squares, status = expected = outcome(original, (x, y, z, *args), {})
     parts, (kx, ky, s) = (tx, ty, c), args[4:7]
     if _declines(original, status, s, True, x, y, z, args):
         return expected
@@ -172,7 +172,7 @@ def _regrid(original: Function, x: Any, y: Any, z: Any, *args: Any) -> Any:
 @replacement("scipy.interpolate._bsplines._lsq_solve_qr")
 def _lsq_solve_qr(original: Function, x: Any, y: Any, t: Any, k: int, w: Any, periodic: bool = False) -> Any:
     """Its third result has the coefficients. Only smoothing uses the others."""
-    run = functools.wraps(original)(lambda *args: outcome(original, args + (True,) * periodic, {}, []))
+    run = functools.wraps(original)(lambda *args: outcome(original, args + (True,) * periodic, {}))
     results = on_values(run)(x, y, t, k, w)
-    c = valued(call(_coefficients, (t, k, x, y, w, periodic), {}, False), results[2])
+    c = valued(call(_coefficients, (t, k, x, y, w, periodic), {}), results[2])
     return tuple(c if at == 2 else withheld(original, part, x, y, t, w) for at, part in enumerate(results))

@@ -87,4 +87,4 @@ def _real_roots(original: Function, c: Any, edges: Any, y: Any, *options: bool) 
         roots = on_values(real_roots)(c, edges, y)
         return quiet().run(crossings, roots, spline, edges[-1] - edges[0], c, edges, as_array(y))
 
-    return [call(roots_of, (c[..., at : at + 1], edges, y), {}, False) for at in range(c.shape[2])]
+    return [call(roots_of, (c[..., at : at + 1], edges, y), {}) for at in range(c.shape[2])]

@@ -93,8 +93,8 @@ def _initialise(original: Function, /, *args: Any, **kwargs: Any) -> None:
     self, triangulation = given["self"], given["points"]
     if isinstance(triangulation, Triangulation):
         given["points"] = triangulation.points
-    outcome(original, (), given, [])
-    call(_hold, (), given, False)
+    outcome(original, (), given)
+    call(_hold, (), given)
     if isinstance(triangulation, Triangulation):
         self.tri = triangulation
     elif ours(given["points"]) and self.tri is not None:
@@ -103,7 +103,7 @@ def _initialise(original: Function, /, *args: Any, **kwargs: Any) -> None:
 
 @replacement(f"{_BASE}._check_call_shape")
 def _checked(original: Function, self: Any, xi: Any) -> Any:
-    outcome(original, (self, xi), {}, [])
+    outcome(original, (self, xi), {})
     return xi
 
 
@@ -114,10 +114,10 @@ replacement(f"{_BASE}._scale_x")(lambda original, self, xi: _scaled(self, xi))
 def _interpolate(original: Function, self: Any, *args: Any, **options: Any) -> Any:
     if not isinstance(self, interpolate.LinearNDInterpolator):
         decline(original, "which has a rule only for linear interpolation", args, vars(self))
-        return outcome(original, (self, *args), options, [])
-    xi = call(coordinates, (args, self.points.shape[1]), {}, False)
-    outcome(self._check_call_shape, (xi,), {}, [])
-    rows = call(_barycentric, (self, _scaled(self, xi.reshape(-1, xi.shape[-1]))), options, False)
+        return outcome(original, (self, *args), options)
+    xi = call(coordinates, (args, self.points.shape[1]), {})
+    outcome(self._check_call_shape, (xi,), {})
+    rows = call(_barycentric, (self, _scaled(self, xi.reshape(-1, xi.shape[-1]))), options)
     return rows.reshape(xi.shape[:-1] + self.values_shape)
 
 

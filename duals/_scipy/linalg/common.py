@@ -57,7 +57,7 @@ def from_result(name: str, **ranks: int) -> Callable[[F], F]:
 
         @replacement(f"scipy.linalg.{name}")
         def rule(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-            return call(functools.partial(composite, original), args, kwargs, views=False)
+            return call(functools.partial(composite, original), args, kwargs)
 
         return function
 

@@ -70,14 +70,14 @@ def _run(
             return function(**arguments | arrays)
         except np.linalg.LinAlgError:  # the routine only reports that, and its caller may try something else
             pin_all([] if may_fail else ours(*arrays.values()))
-            *results, info = outcome(original, (), arguments, [])
+            *results, info = outcome(original, (), arguments)
             return *(
                 withheld(original, x, *arrays.values()) if x.dtype == dtype else x for x in results
             ), info
 
     if may_fail:
         recheck(original, lambda result: result[-1], **given)
-    result = call(faithful(original, composite), (), given, views=False)
+    result = call(faithful(original, composite), (), given)
     parts = list(result) if type(result) is tuple else [result]
     for key, at in writes.items():
         flag, x = f"overwrite_{key}", given.get(key)

@@ -94,7 +94,7 @@ def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
 @replacement("scipy.linalg.bandwidth", "scipy.linalg.ishermitian", "scipy.linalg.issymmetric")
 def _structure(original: Function, a: Any, *args: Any, **kwargs: Any) -> Any:
     """A structure that is found may hold at this point alone."""
-    found = call(on_values(original), (a, *args), kwargs, views=False)
+    found = call(on_values(original), (a, *args), kwargs)
     is_special = found[0] + found[1] < sum(np.shape(a)[-2:]) - 2 if type(found) is tuple else found
     note_match(as_value(is_special), as_value(a))
     return found

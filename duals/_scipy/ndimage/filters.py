@@ -6,11 +6,10 @@ import numpy as np
 
 from duals._adapt.runtime.libraries import refusal
 from duals._array.functions.common import as_dtype, sliced
-from duals._array.handle import as_value, wrap
-from duals._rules.constant import detach
 from duals._scipy.ndimage.outputs import fills
 from duals._scipy.ndimage.windows import correlated, stacked, surrounded
-from duals._scipy.rules import named
+from duals._scipy.parts import fixed
+from duals._scipy.rules import loaded
 
 _MODES = ("edge", "wrap", "symmetric", "reflect", "constant", "wrap", "constant")  # by SciPy's number
 _MOST_SUMMED = 32  # terms of a mean, beyond which a running sum is quicker
@@ -44,7 +43,7 @@ def _correlate1d(x: Any, weights: Any, axis: int, out: Any, mode: int, cval: Any
 @fills(2, "correlate")
 def _correlate(x: Any, weights: Any, out: Any, mode: int, cval: Any, origins: Any) -> Any:
     # SciPy takes a tiny weight for zero. It keeps its slope, or no fit could start from there.
-    given = wrap(detach(as_value(weights)))
+    given = fixed(weights)
     weights = weights - np.where(np.abs(given) <= np.finfo(float).eps, given, 0)
     return correlated(_for_footprint(x, weights.shape, origins, mode, cval), weights)
 
@@ -99,7 +98,7 @@ def _frequencies(x: Any, n: int, half: int) -> Any:
 @fills(4, "fourier_filter")
 def _fourier_filter(x: Any, widths: Any, n: int, axis: int, out: Any, kind: int) -> Any:
     if kind > 1:
-        raise refusal(named("scipy.ndimage._nd_image.fourier_filter"), "which has no rule for an ellipsoid")
+        raise refusal(loaded("scipy.ndimage._nd_image.fourier_filter"), "which has no rule for an ellipsoid")
     for width, frequency in zip(widths, _frequencies(x, n, axis), strict=True):
         cycles = width * frequency
         x = x * (

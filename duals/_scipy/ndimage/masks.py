@@ -20,4 +20,4 @@ def _of_a_mask(original: Function, /, input: Any, *args: Any, **kwargs: Any) -> 
     args = (calls.callee(np.not_equal)(input, 0), *args)
     if isinstance(inspect.signature(original).bind(*args, **kwargs).arguments.get("output"), np.ndarray):
         return calls.entered(original)(*args, **kwargs)
-    return call(on_values(original), args, kwargs, views=False)
+    return call(on_values(original), args, kwargs)

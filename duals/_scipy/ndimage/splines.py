@@ -17,7 +17,7 @@ from duals._core.types import Shape, Value
 from duals._rules.structure import Shapes
 from duals._scipy.ndimage.outputs import fills
 from duals._scipy.ndimage.windows import extended, folded
-from duals._scipy.rules import named
+from duals._scipy.rules import loaded
 
 _MODES = ("nearest", "wrap", "reflect", "mirror", "constant", "grid-wrap", "grid-constant")  # by number
 # How the coefficients go on beyond their ends, in the words of `np.pad`. The other modes have "reflect".
@@ -100,7 +100,7 @@ def _sources(name: str, shape: Shape, out: Shape, code: int, where: Any, rest: A
 
     def nearest_pixels(*where: Any) -> Any:
         places, found = np.arange(math.prod(shape)).reshape(shape), np.zeros(out, np.intp)
-        named(f"scipy.ndimage._nd_image.{name}")(places, *where, found, 0, code, -1, *rest)
+        loaded(f"scipy.ndimage._nd_image.{name}")(places, *where, found, 0, code, -1, *rest)
         return found
 
     return on_values(nearest_pixels)(*where)
@@ -145,7 +145,7 @@ def _geometric_transform(
     *_: Any,
 ) -> Any:
     if mapping is not None:
-        raise refusal(named("scipy.ndimage._nd_image.geometric_transform"), "which calls your mapping")
+        raise refusal(loaded("scipy.ndimage._nd_image.geometric_transform"), "which calls your mapping")
     shape, where = x.shape, (None, coordinates, matrix, offset)
     sources = functools.partial(
         _sources, "geometric_transform", shape, out.shape, code, where, (0, None, None)

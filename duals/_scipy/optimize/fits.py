@@ -98,7 +98,7 @@ def least_squares(call: Call) -> Any:
     fit, first = _Fit(call, calling(call), real(call, call["x0"])), call.first
     wanted = list(filter(fit.search.wants, ("jac", "Dfun")))
     if call.name == "leastsq" and fit.search.is_compiled:
-        bool(NotCompiled(call.name, "ier"))
+        NotCompiled(call.name, "ier").refuse()
 
     def arguments(parameters: Values) -> dict[str, Any]:
         residuals, jacobian = fit.functions(parameters)

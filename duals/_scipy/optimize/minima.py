@@ -146,10 +146,8 @@ def _require_no_active_constraint(call: Call, z: Value) -> None:
     given = call.get("constraints", ())
     for x in given if isinstance(given, list | tuple) else [given]:
         if isinstance(x, dict):
-            value, ends = (
-                Adapted(x["fun"])(z.copy(), *x.get("args", ())),
-                (0, 0 if x["type"] == "eq" else np.inf),
-            )
+            value = Adapted(x["fun"])(z.copy(), *x.get("args", ()))
+            ends = (0, 0 if x["type"] == "eq" else np.inf)
         elif isinstance(x, optimize.LinearConstraint):
             value, ends = (x.A if sparse.issparse(x.A) else as_array(x.A)) @ z, (x.lb, x.ub)
         else:

@@ -180,4 +180,4 @@ class Search:
             return (x, wrap(fields[1]()) if 1 in fields else absent("pcov")) if kind is tuple else x
         if name == "fsolve":
             return x, absent("infodict"), 1, absent("mesg")
-        return (x, report) if kind is float else bool(absent("full_output"))
+        return (x, report) if kind is float else absent("full_output").refuse()

@@ -6,7 +6,7 @@ import numpy as np
 
 from duals._array.dispatch import on_values
 from duals._array.functions.common import picked
-from duals._scipy.rules import formula, named, piecewise_constant
+from duals._scipy.rules import formula, loaded, piecewise_constant
 
 _HOME = "scipy.signal._peak_finding_utils"
 
@@ -15,13 +15,13 @@ piecewise_constant(f"{_HOME}._local_maxima_1d", f"{_HOME}._select_by_peak_distan
 
 @formula(f"{_HOME}._peak_prominences")
 def _prominences(x: Any, peaks: Any, wlen: int) -> Any:
-    _, left, right = on_values(named(f"{_HOME}._peak_prominences"))(x, peaks, wlen)
+    _, left, right = on_values(loaded(f"{_HOME}._peak_prominences"))(x, peaks, wlen)
     return picked(x, peaks) - np.maximum(picked(x, left), picked(x, right)), left, right
 
 
 @formula(f"{_HOME}._peak_widths")
 def _widths(x: Any, peaks: Any, fraction: Any, prominences: Any, *bases: Any) -> Any:
-    *_, left, right = on_values(named(f"{_HOME}._peak_widths"))(x, peaks, fraction, prominences, *bases)
+    *_, left, right = on_values(loaded(f"{_HOME}._peak_widths"))(x, peaks, fraction, prominences, *bases)
     height = picked(x, peaks) - prominences * fraction
 
     def crossing(outer: Any, inwards: int) -> Any:

@@ -26,17 +26,17 @@ def refusal(what: str = "This step") -> DerivativeLostError:
     )
 
 
-def _is_old(a: Entries) -> bool:
+def _is_spmatrix(a: Entries) -> bool:
     return issubclass(a.kind, sparse.spmatrix)
 
 
-def _sorted(left: Any, right: Any) -> tuple[Entries, Any]:
+def _sparse_first(left: Any, right: Any) -> tuple[Entries, Any]:
     """The sparse operand, and the other."""
     return (left, right) if type(left) is Entries else (right, left)
 
 
 def dense_result(a: Entries, value: Value) -> Any:
-    return like(value, np.broadcast_to(0.0, value.shape).view(np.matrix)) if _is_old(a) else wrap(value)
+    return like(value, np.broadcast_to(0.0, value.shape).view(np.matrix)) if _is_spmatrix(a) else wrap(value)
 
 
 def _negative(x: Any) -> Any:
@@ -44,7 +44,7 @@ def _negative(x: Any) -> Any:
 
 
 def _add(left: Any, right: Any) -> Any:
-    a, other = _sorted(left, right)
+    a, other = _sparse_first(left, right)
     if type(other) is Entries:
         return entries.added(a, other)
     if (x := as_value(other)).ndim:
@@ -55,7 +55,7 @@ def _add(left: Any, right: Any) -> Any:
 
 
 def _matmul(left: Any, right: Any) -> Any:
-    a, other = _sorted(left, right)
+    a, other = _sparse_first(left, right)
     if type(other) is Entries:
         return entries.product(a, other)
     x = as_value(other)
@@ -65,7 +65,7 @@ def _matmul(left: Any, right: Any) -> Any:
 
 
 def _multiply(left: Any, right: Any) -> Any:
-    a, other = _sorted(left, right)
+    a, other = _sparse_first(left, right)
     if type(other) is Entries:
         return entries.multiplied(a, other)
     factor = unwrap(other)
@@ -73,8 +73,8 @@ def _multiply(left: Any, right: Any) -> Any:
 
 
 def _star(left: Any, right: Any) -> Any:
-    a, other = _sorted(left, right)
-    is_a_product = _is_old(a) and (type(other) is Entries or as_value(other).ndim)
+    a, other = _sparse_first(left, right)
+    is_a_product = _is_spmatrix(a) and (type(other) is Entries or as_value(other).ndim)
     return (_matmul if is_a_product else _multiply)(left, right)
 
 
@@ -87,7 +87,7 @@ def _divide(left: Any, right: Any) -> Any:
 def _power(a: Any, exponent: Any) -> Any:
     if type(exponent) is Entries:
         raise refusal("A power with a sparse exponent")
-    if not _is_old(a):
+    if not _is_spmatrix(a):
         return (a := entries.distinct(a))._replace(data=as_value(wrap(a.data) ** exponent))
     if (count := operator.index(exponent)) <= 0:
         return a.empty() ** count
@@ -96,13 +96,11 @@ def _power(a: Any, exponent: Any) -> Any:
 
 # By their names in `operator`, and the method `multiply`. One operand at least is sparse.
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    **{
-        "add": _add,
-        "matmul": _matmul,
-        "mul": _star,
-        "multiply": _multiply,
-        "truediv": _divide,
-        "pow": _power,
-    },
+    "add": _add,
+    "matmul": _matmul,
+    "mul": _star,
+    "multiply": _multiply,
+    "truediv": _divide,
+    "pow": _power,
     "sub": lambda left, right: _add(left, _negative(right)),
 }

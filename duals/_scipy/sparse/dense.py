@@ -14,6 +14,8 @@ from duals._core.types import Value
 from duals._rules.structure import reshaped
 from duals.errors import DerivativeLostError
 
+_METHODS = {"sum", "mean", "min", "max", "ravel", "flatten", "reshape", "transpose", "dot", "trace"}
+
 
 def like(value: Value, model: Any) -> Any:
     """`value` in the shape of `model`, and as a matrix if that is one."""
@@ -91,18 +93,7 @@ class DenseMatrix(Handle):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.matrix, name):
             raise AttributeError(name)
-        if name not in (
-            "sum",
-            "mean",
-            "min",
-            "max",
-            "ravel",
-            "flatten",
-            "reshape",
-            "transpose",
-            "dot",
-            "trace",
-        ):
+        if name not in _METHODS:
             raise self._refusal()
         return lambda *args, **kwargs: _as_a_matrix_would(operator.methodcaller(name, *args, **kwargs), self)
 

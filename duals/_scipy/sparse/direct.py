@@ -182,4 +182,6 @@ def inv(A: Any) -> Any:
     return spsolve(A, sparse.eye_array(A.shape[0]))
 
 
-FORMULAS = (spsolve, spsolve_triangular, splu, spilu, factorized, inv)
+FORMULAS: dict[str, Any] = {
+    f.__name__: f for f in (spsolve, spsolve_triangular, splu, spilu, factorized, inv)
+}

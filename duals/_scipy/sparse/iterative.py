@@ -74,13 +74,11 @@ class _Krylov(System):
     """Its values are those of the matrix, and then those of the preconditioner."""
 
     def __init__(self, call: Call, A: Operator, M: Operator | None, is_the_users: bool) -> None:
-        self._method, self._name, self._A, self._M, self._count = (
-            call.original,
-            call.name,
-            A,
-            M,
-            len(A.values),
-        )
+        self._method = call.original
+        self._name = call.name
+        self._A = A
+        self._M = M
+        self._count = len(A.values)
         names = (*_SETTINGS, "atol") if is_the_users else _SETTINGS
         self._settings = call.stripped({name: call[name] for name in names if name in call.given})
         if not is_the_users and call.get("atol", 0):  # which was meant for another right side

@@ -18,7 +18,7 @@ from duals._core.tags import is_active
 from duals._core.wrapper import Function
 from duals._rules.norms import norm
 from duals._scipy.parts import fixed, guard, moves
-from duals._scipy.rules import formula, named, replacement
+from duals._scipy.rules import formula, loaded, replacement
 
 
 def _total(terms: Any, w: Any) -> Any:
@@ -104,7 +104,7 @@ def _within(metric: Function, x: Any, *_: Any, **options: Any) -> Any:
 def _with_out(pairs: Function, original: Function, /, *args: Any, out: Any = None, **options: Any) -> Any:
     if options.get("w") is not None:
         guard(fixed(options["w"]) >= 0)
-    result = call(faithful(original, pairs), args, options, views=False)
+    result = call(faithful(original, pairs), args, options)
     if out is None:
         return result
     items.put(out, ..., result)
@@ -130,7 +130,7 @@ def _squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
         if checks:
             guard((fixed(x) == fixed(x).T) & (np.diagonal(fixed(x)) == 0))
         return x[np.triu_indices(len(x), 1)]
-    places = named("scipy.spatial.distance.squareform")(np.arange(1, len(x) + 1))
+    places = loaded("scipy.spatial.distance.squareform")(np.arange(1, len(x) + 1))
     return picked(np.concatenate([np.zeros(1, x.dtype), x]), places)
 
 
@@ -139,5 +139,5 @@ def _directed_hausdorff(original: Function, u: Any, v: Any, seed: Any) -> Any:
     def farthest(u: Any, v: Any) -> Any:
         return np.array(original(u, v, seed)[1:])
 
-    i, j = call(on_values(farthest), (u, v), {}, views=False)
+    i, j = call(on_values(farthest), (u, v), {})
     return np.linalg.norm(picked(u, i, 0) - picked(v, j, 0)), i, j

@@ -16,7 +16,7 @@ from duals._array.handle import as_value
 from duals._core.tags import derivative_order
 from duals._core.wrapper import Function
 from duals._scipy.parts import fixed, guard, moves, ours, valued
-from duals._scipy.rules import named, replacement
+from duals._scipy.rules import loaded, replacement
 
 _ROTATION, _RIGID = "scipy.spatial.transform._rotation", "scipy.spatial.transform._rigid_transform"
 _IN_PYTHON = {
@@ -31,7 +31,7 @@ _MOST_STEPS = 20
 
 
 def _in_python(home: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return calls.entered(named(f"{home}_xp.{name}"))(*args, **kwargs)
+    return calls.entered(loaded(f"{home}_xp.{name}"))(*args, **kwargs)
 
 
 def _by_its_python(home: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -39,7 +39,7 @@ def _by_its_python(home: str, original: Function, /, *args: Any, **kwargs: Any) 
     result = _in_python(home, original.__name__, *args, **kwargs)
     if not all(map(is_finite, ours(args, kwargs, result))):
         pin_all(ours(args, kwargs))
-        outcome(original, args, kwargs, [])
+        outcome(original, args, kwargs)
     return result
 
 
@@ -54,7 +54,7 @@ def _angles(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     sizes = abs(fixed(angles))
     if np.all((abs(sizes - np.pi) > _CLOSE) & (abs(sizes - 180) > _CLOSE)):
         return angles
-    return valued(angles, call(on_values(original), args, kwargs | {"suppress_warnings": True}, False))
+    return valued(angles, call(on_values(original), args, kwargs | {"suppress_warnings": True}))
 
 
 def _nearest_rotation(matrix: Any) -> Any:
@@ -79,7 +79,7 @@ def _towards_a_rotation(matrix: Any) -> Any:
 @replacement(f"{_ROTATION}_cy.from_matrix", f"{_ROTATION}_xp.from_matrix")
 def _from_matrix(original: Function, matrix: Any, assume_valid: bool = False) -> Any:
     """SciPy leaves a rotation as it is, but takes the matrices beside it to the nearest one."""
-    outcome(original, (matrix, assume_valid), {}, [])
+    outcome(original, (matrix, assume_valid), {})
     if not assume_valid:
         guard(np.linalg.det(fixed(matrix)) > 0)
         matrix = _nearest_rotation(matrix)
@@ -90,7 +90,7 @@ def _power(home: str, exp: str, log: str, original: Function, x: Any, n: Any) ->
     """SciPy has special cases for the powers 0, 1 and −1."""
     if not moves(n):
         return _in_python(home, "pow", x, n)
-    outcome(original, (x, n), {}, [])
+    outcome(original, (x, n), {})
     return _in_python(home, exp, n * _in_python(home, log, x))
 
 

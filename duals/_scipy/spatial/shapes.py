@@ -29,7 +29,7 @@ piecewise_constant("scipy.spatial.Delaunay.find_simplex")
 def _listing(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Lists of indices, whose lengths depend on the values."""
     pin_all(ours(args, kwargs))
-    return outcome(original, args, kwargs, [])
+    return outcome(original, args, kwargs)
 
 
 def _distances(
@@ -50,8 +50,8 @@ def _indices(result: tuple[Any, Any]) -> Any:
 @replacement("scipy.spatial.cKDTree.query")
 def _query(original: Function, tree: Any, /, *args: Any, **kwargs: Any) -> Any:
     query = functools.wraps(original)(lambda *args, **kwargs: _indices(original(tree, *args, **kwargs)))
-    found = call(on_values(query), args, kwargs, False)
-    return call(_distances, (tree.data, tree.boxsize, found, *args), kwargs, False), found
+    found = call(on_values(query), args, kwargs)
+    return call(_distances, (tree.data, tree.boxsize, found, *args), kwargs), found
 
 
 class _Built:
@@ -83,7 +83,7 @@ class _Built:
 
 
 def _build(kind: Any, args: Any, kwargs: dict[str, Any], points: Any) -> Any:
-    return outcome(kind, (points, *args), kwargs, [])
+    return outcome(kind, (points, *args), kwargs)
 
 
 class Tree(_Built):
@@ -148,7 +148,7 @@ def _construct(stand_in: type[_Built], name: str, kind: Any, /, *args: Any, **kw
     args = (kwargs.pop(name),) if name in kwargs and not args else args
     if not ours(args[:1]):
         return _listing(kind, *args, **kwargs)
-    return call(stand_in, (kind, *args), kwargs, False)
+    return call(stand_in, (kind, *args), kwargs)
 
 
 replacement("scipy.spatial.KDTree", "scipy.spatial.cKDTree")(functools.partial(_construct, Tree, "data"))

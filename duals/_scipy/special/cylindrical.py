@@ -16,13 +16,13 @@ from duals._rules.powers import fixed_power, sqrt
 from duals._rules.structure import imag, real, where
 from duals._scipy.special import bessel
 from duals._scipy.special.expansions import Family, Orders, real_only
-from duals._scipy.special.formulas import formulas, like, named
+from duals._scipy.special.formulas import formulas, like, ufunc_named
 from duals._scipy.special.gamma import rgamma
 
 
 def _spherical(name: str, below: int, above: int) -> dict[str, Rule]:
     """By (2n + 1) f'(n) = below · n f(n - 1) + above · (n + 1) f(n + 1), which holds at 0 too."""
-    ufunc = named(name)
+    ufunc = ufunc_named(name)
 
     def derivative(orders: Orders, n: Value, x: Value) -> Value:
         n = np.real(n)
@@ -38,7 +38,7 @@ def _spherical(name: str, below: int, above: int) -> dict[str, Rule]:
     family = Family(name, 2, derivative, fixed=(0,))
     return {
         name: Elementwise(ufunc, *family.partials),
-        f"{name}_d": like(named(f"{name}_d"), family.rung((0, 1))),
+        f"{name}_d": like(ufunc_named(f"{name}_d"), family.rung((0, 1))),
     }
 
 

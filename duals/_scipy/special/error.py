@@ -12,20 +12,19 @@ from duals._core.types import Value
 from duals._rules.exponential import exp
 from duals._rules.ladders import ladder
 from duals._rules.powers import square
-from duals._scipy.special.faddeeva import erfcx_ratios
+from duals._scipy.special.faddeeva import PEAK, erfcx_ratios
 
-_PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
 _ROOT_HALF = math.sqrt(0.5)
 
-erf = Elementwise(special.erf, lambda y, x: _PEAK * exp(-square(x)))
-erfc = Elementwise(special.erfc, lambda y, x: -_PEAK * exp(-square(x)))
-erfi = Elementwise(special.erfi, lambda y, x: _PEAK * exp(square(x)))
+erf = Elementwise(special.erf, lambda y, x: PEAK * exp(-square(x)))
+erfc = Elementwise(special.erfc, lambda y, x: -PEAK * exp(-square(x)))
+erfi = Elementwise(special.erfi, lambda y, x: PEAK * exp(square(x)))
 ndtr = Elementwise(special.ndtr, lambda y, x: exp(-0.5 * square(x)) / math.sqrt(2 * math.pi))
 
 
 def _inverse_mills(x: Value) -> Value:
     """The normal density over the normal distribution function."""
-    return _PEAK * _ROOT_HALF / special.erfcx(-_ROOT_HALF * x)
+    return PEAK * _ROOT_HALF / special.erfcx(-_ROOT_HALF * x)
 
 
 def _log_erfcx_derivative(ratios: list[Value]) -> Value:
@@ -62,10 +61,10 @@ def _ndtri_slope(p: Value) -> Value:
     """√(2π) exp(z² / 2) with z = ndtri(p), from the tail's mass: exp would magnify the rounding of z."""
     mass = np.minimum(p, 1.0 - p)
     scaled = special.erfcx(-_ROOT_HALF * special.ndtri(mass))
-    return np.where(mass == 0, 1.0, scaled)[()] / (_PEAK * _ROOT_HALF * mass)
+    return np.where(mass == 0, 1.0, scaled)[()] / (PEAK * _ROOT_HALF * mass)
 
 
 ndtri_slope: Elementwise = Elementwise(_ndtri_slope, lambda y, p: ndtri(p) * y * y, domain=(0, 1))
 ndtri: Elementwise = Elementwise(special.ndtri, lambda y, p: ndtri_slope(p), domain=(0, 1))
-erfinv = Elementwise(special.erfinv, lambda y, x: exp(square(y)) / _PEAK, domain=(-1, 1))
+erfinv = Elementwise(special.erfinv, lambda y, x: exp(square(y)) / PEAK, domain=(-1, 1))
 erfcinv = Elementwise(special.erfcinv, lambda y, x: -0.5 * _ROOT_HALF * ndtri_slope(0.5 * x), domain=(0, 2))

@@ -14,7 +14,7 @@ from duals._core.operations import Elementwise
 from duals._core.types import Value
 from duals._rules.ladders import horner, ladder, on_circle, replaced
 
-_PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
+PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
 
 
 def erfcx_ratios(k: int, x: Value) -> tuple[Value, list[Value]]:
@@ -38,7 +38,7 @@ def _erfcx_derivative(k: int, x: Value) -> Value:
         return _turned(k, wofz_derivative(k, _turned(1, x)))
     tail, ratios = erfcx_ratios(k, x)
     value = special.erfcx(x)
-    before, now = value, 2.0 * x * value - _PEAK
+    before, now = value, 2.0 * x * value - PEAK
     for j in range(1, k):
         before, now = now, 2.0 * x * now + 2 * j * before
     return np.where(tail, math.prod(ratios, start=value), now)
@@ -102,12 +102,12 @@ def _dawsn_derivative(k: int, z: Value) -> Value:
     large = np.where(far, z, 8.0)
     outside = _dawsn_series(k, large)
     if z.dtype.kind == "c":
-        outside = outside + _gaussian(k, large, 1j / _PEAK * _side(large))
+        outside = outside + _gaussian(k, large, 1j / PEAK * _side(large))
     return np.where(far, outside, _within_reach(special.dawsn, 1.0, k, z))
 
 
 def _wofz_far(k: int, z: Value) -> Value:
-    return 1j * _PEAK * _dawsn_series(k, z) + _gaussian(k, z, 1.0 - _side(z))
+    return 1j * PEAK * _dawsn_series(k, z) + _gaussian(k, z, 1.0 - _side(z))
 
 
 def _wofz_above(k: int, z: Value) -> Value:
@@ -117,7 +117,7 @@ def _wofz_above(k: int, z: Value) -> Value:
 
 def wofz_derivative(k: int, z: Value) -> Value:
     far, above = _is_far(k, z), np.imag(z) > 2 / math.sqrt(max(k / 2, 1))
-    result = _within_reach(special.wofz, 1j * _PEAK, k, z)
+    result = _within_reach(special.wofz, 1j * PEAK, k, z)
     result = replaced(result, above & ~far, functools.partial(_wofz_above, k), z)
     return replaced(result, far, functools.partial(_wofz_far, k), z)
 

@@ -16,7 +16,7 @@ from duals._rules.structure import converted
 from duals.errors import DerivativeLostError
 
 
-def named(name: str) -> Any:
+def ufunc_named(name: str) -> Any:
     """SciPy's ufunc. Private ones come and go, and a rule for one that is gone is never found."""
 
     def absent(*_: Value) -> Value:
@@ -27,7 +27,7 @@ def named(name: str) -> Any:
 
 @functools.cache
 def constant(name: str) -> Constant:
-    return Constant(named(name))
+    return Constant(ufunc_named(name))
 
 
 def like(evaluate: Rule, formula: Rule) -> Rule:
@@ -48,7 +48,7 @@ def like(evaluate: Rule, formula: Rule) -> Rule:
 
 
 def formulas(**by_name: Rule) -> dict[str, Rule]:
-    return {name: like(named(name), formula) for name, formula in by_name.items()}
+    return {name: like(ufunc_named(name), formula) for name, formula in by_name.items()}
 
 
 def inverse(name: str, slopes: Sequence[Rule], operands: str, own: str) -> Elementwise:
@@ -67,4 +67,4 @@ def inverse(name: str, slopes: Sequence[Rule], operands: str, own: str) -> Eleme
         # At an end of the support both slopes may vanish, and the end stays where it is.
         return 1.0 / slope(unknown) if letter == "p" else -chain(slope(letter), 1.0 / slope(unknown))
 
-    return Elementwise(named(name), *(functools.partial(partial, letter) for letter in own))
+    return Elementwise(ufunc_named(name), *(functools.partial(partial, letter) for letter in own))

@@ -15,7 +15,7 @@ from duals._rules.piecewise import remainder
 from duals._rules.powers import free_power, square
 from duals._rules.structure import real, where
 from duals._rules.trigonometric import direction_cosine, sin
-from duals._scipy.special.formulas import constant, formulas, inverse, named
+from duals._scipy.special.formulas import constant, formulas, inverse, ufunc_named
 
 _ABOVE_MINUS_ONE = (-1.0, math.inf)
 
@@ -163,8 +163,8 @@ RULES: dict[str, Rule] = {
     "wrightomega": Elementwise(special.wrightomega, lambda y, z: where(isinf(y), 1.0, y / (1.0 + y))),
     "inv_boxcox": inverse("inv_boxcox", boxcox.partials, "xl", "pl"),
     "inv_boxcox1p": inverse("inv_boxcox1p", boxcox1p.partials, "xl", "pl"),
-    "_log1pmx": Elementwise(named("_log1pmx"), lambda y, x: -x / (1.0 + x)),
-    "_log1mexp": Elementwise(named("_log1mexp"), lambda y, x: -1.0 / expm1(-x)),
+    "_log1pmx": Elementwise(ufunc_named("_log1pmx"), lambda y, x: -x / (1.0 + x)),
+    "_log1mexp": Elementwise(ufunc_named("_log1mexp"), lambda y, x: -1.0 / expm1(-x)),
     "round": constant("round"),
     **formulas(
         powm1=powers.power,

@@ -20,7 +20,7 @@ from duals._scipy.special.expansions import (
     on_vectors,
     piecewise,
 )
-from duals._scipy.special.formulas import formulas, inverse, named
+from duals._scipy.special.formulas import formulas, inverse, ufunc_named
 from duals._scipy.special.gamma import poch
 from duals._scipy.special.incomplete import GAMMA, ODDS
 from duals._scipy.special.jets import Jet, value
@@ -169,8 +169,8 @@ def _moments(prefix: str, raw: Rule) -> dict[str, Rule]:
 
 RULES: dict[str, Rule] = {
     "chndtr": Elementwise(special.chndtr, *_CHI),
-    "_ncx2_cdf": Elementwise(named("_ncx2_cdf"), *_CHI),
-    "_ncx2_sf": Elementwise(named("_ncx2_sf"), *negated(*_CHI)),
+    "_ncx2_cdf": Elementwise(ufunc_named("_ncx2_cdf"), *_CHI),
+    "_ncx2_sf": Elementwise(ufunc_named("_ncx2_sf"), *negated(*_CHI)),
     **{name: inverse(name, _CHI, "xvc", "pvc") for name in ("chndtrix", "_ncx2_ppf")},
     "_ncx2_isf": inverse("_ncx2_isf", negated(*_CHI), "xvc", "pvc"),
     "ncfdtr": _ncfdtr,

@@ -16,7 +16,7 @@ from duals._scipy.special.distributions import negated
 from duals._scipy.special.error import erf, inverse_mills, log_ndtr, ndtr
 from duals._scipy.special.expansions import Family, Orders, on_vectors
 from duals._scipy.special.faddeeva import wofz_derivative
-from duals._scipy.special.formulas import formulas, inverse, named
+from duals._scipy.special.formulas import formulas, inverse, ufunc_named
 from duals._scipy.special.logarithmic import sinpi
 
 _ROOT_TURN = math.sqrt(2 * math.pi)
@@ -62,11 +62,11 @@ def _wald_quantile(name: str, sign: float) -> Elementwise:
         """The quantile is in proportion to both parameters together."""
         return (x - mean * by_mean(x, p, mean, shape)) / shape
 
-    return Elementwise(named(name), by_mass, by_mean, by_shape)
+    return Elementwise(ufunc_named(name), by_mass, by_mean, by_shape)
 
 
 _cosine_cdf = Elementwise(
-    named("_cosine_cdf"),
+    ufunc_named("_cosine_cdf"),
     lambda y, x: where((x > -math.pi) & (x < math.pi), square(cos(0.5 * x)) / math.pi, 0.0),
 )
 
@@ -105,7 +105,7 @@ RULES: dict[str, Rule] = {
         special.voigt_profile, *_Voigt("voigt_profile", 3, _voigt_derivative).partials
     ),
     "ndtri_exp": inverse("ndtri_exp", log_ndtr.partials, "x", "p"),
-    "_skewnorm_cdf": Elementwise(named("_skewnorm_cdf"), *_SKEWED),
+    "_skewnorm_cdf": Elementwise(ufunc_named("_skewnorm_cdf"), *_SKEWED),
     "_skewnorm_ppf": inverse("_skewnorm_ppf", _SKEWED, "xlsa", "plsa"),
     "_skewnorm_isf": inverse("_skewnorm_isf", negated(*_SKEWED), "xlsa", "plsa"),
     "_invgauss_ppf": _wald_quantile("_invgauss_ppf", 1.0),

@@ -9,7 +9,7 @@ from duals._core.operations import POSITIVE, Elementwise, Rule
 from duals._core.types import Value
 from duals._scipy.special import jets
 from duals._scipy.special.expansions import Family, Orders, OutOfReachError, by_jets, piecewise
-from duals._scipy.special.formulas import named
+from duals._scipy.special.formulas import ufunc_named
 from duals._scipy.special.jets import value
 
 # B[2j] / (2j)! for j = 1..12, with B the Bernoulli numbers.
@@ -64,5 +64,5 @@ zeta: Elementwise = Elementwise(
 _RIEMANN = Family("zeta", 1, by_jets(_riemann))
 RULES: dict[str, Rule] = {
     "_zeta": zeta,
-    **{name: Elementwise(named(name), *_RIEMANN.partials) for name in ("_riemann_zeta", "zetac")},
+    **{name: Elementwise(ufunc_named(name), *_RIEMANN.partials) for name in ("_riemann_zeta", "zetac")},
 }

@@ -21,7 +21,7 @@ from duals._scipy.special.composites import logsumexp
 from duals._scipy.special.error import ndtr
 from duals.errors import DerivativeLostError
 
-_LOG_ROOT_TAU = math.log(2 * math.pi) / 2
+LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 _FAR = 40.0  # standard deviations, at which a tail has no mass that a float could hold
 _MOST_CONDITION = 1e-6 / np.finfo(float).eps  # beyond which SciPy takes a covariance to be singular
 
@@ -54,7 +54,7 @@ def _log_kernels(points: Any, xi: Any, factor: Any) -> Any:
     factor = np.tril(factor)
     points, xi = (np.linalg.solve(factor, inexact(x).T) for x in (points, xi))
     squares = sum(np.square(at[:, None] - centres) for at, centres in zip(xi, points, strict=True))
-    return -squares / 2 - (np.sum(np.log(np.diagonal(factor))) + len(factor) * _LOG_ROOT_TAU)
+    return -squares / 2 - (np.sum(np.log(np.diagonal(factor))) + len(factor) * LOG_ROOT_TAU)
 
 
 @formula("scipy.stats._stats.gaussian_kernel_estimate")
@@ -75,12 +75,12 @@ def _quadrant(h: Value, k: Value, rho: Value) -> Value:
 
 
 def _on_an_edge(h: Value, k: Value, rho: Value) -> Value:
-    return exp(-h * h / 2 - _LOG_ROOT_TAU) * ndtr((k - rho * h) / sqrt(1 - rho * rho))
+    return exp(-h * h / 2 - LOG_ROOT_TAU) * ndtr((k - rho * h) / sqrt(1 - rho * rho))
 
 
 def _at_the_corner(y: Value, h: Value, k: Value, rho: Value) -> Value:
     rest = 1 - rho * rho
-    return exp((2 * rho * h * k - h * h - k * k) / (2 * rest) - 2 * _LOG_ROOT_TAU) / sqrt(rest)
+    return exp((2 * rho * h * k - h * h - k * k) / (2 * rest) - 2 * LOG_ROOT_TAU) / sqrt(rest)
 
 
 quadrant = Elementwise(

@@ -63,7 +63,7 @@ def near_zero(method: str, is_near: Function) -> Callable[[F], F]:
             mask = quiet().run(is_near, *map(fixed, args))
             if not np.any(mask):
                 return usual(*args)
-            return call(near if np.all(mask) else _mixed(pin(as_value(mask)), near, usual), args, {}, False)
+            return call(near if np.all(mask) else _mixed(pin(as_value(mask)), near, usual), args, {})
 
         return smooth
 

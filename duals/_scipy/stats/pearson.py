@@ -5,7 +5,6 @@ Stirling's and Temme's expansions in e.
 """
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ from duals._rules.ladders import horner
 from duals._scipy.parts import fixed
 from duals._scipy.special.composites import dispatching
 from duals._scipy.special.incomplete import STIRLING
+from duals._scipy.stats.multivariate import LOG_ROOT_TAU
 from duals._scipy.stats.near_zero import near_zero
 
-_LOG_ROOT_TAU = math.log(2 * math.pi) / 2
 _TERMS = 24
 
 
@@ -35,7 +34,7 @@ def _gap(u: Any) -> Any:
 @near_zero("pearson3_gen._logpdf", _is_near)
 def _logpdf(x: Any, skew: Any) -> Any:
     e = skew / 2
-    return -x * x * _gap(e * x) - np.log1p(e * x) - e * e * horner(STIRLING, e**4) - _LOG_ROOT_TAU
+    return -x * x * _gap(e * x) - np.log1p(e * x) - e * e * horner(STIRLING, e**4) - LOG_ROOT_TAU
 
 
 @functools.cache
@@ -55,7 +54,7 @@ def _cdf(x: Any, skew: Any) -> Any:
     for n in reversed(range(_TERMS)):
         terms.insert(0, _stretch()[n] + (n + 1) * e * e * terms[1])
     total, *rest = terms
-    return dispatching("ndtr")(z) - e * np.exp(-z * z / 2 - _LOG_ROOT_TAU) * horner(rest, e * z) / total
+    return dispatching("ndtr")(z) - e * np.exp(-z * z / 2 - LOG_ROOT_TAU) * horner(rest, e * z) / total
 
 
 near_zero("pearson3_gen._sf", _is_near)(lambda x, skew: _cdf(-x, -skew))

@@ -117,7 +117,7 @@ def _power_mean(original: Function, a: Any, p: Any, **options: Any) -> Any:
         smooth = np.squeeze(scale, axis) * np.exp(log1p_over(p, np.average(terms, axis, weights)))
         return with_rough_value(np.where(value == 0, 0.0, smooth), value)
 
-    return quiet().run(call, mean, (a, p), options, views=False)
+    return quiet().run(call, mean, (a, p), options)
 
 
 @replacement("scipy.stats.power_divergence")
@@ -146,7 +146,7 @@ def _box_cox_likelihood(lmb: Any, data: Any, axis: Any = 0) -> Any:
 @replacement("scipy.stats.boxcox_llf")
 def _box_cox(original: Function, lmb: Any, data: Any, **options: Any) -> Any:
     if options.keys() <= {"axis"} and np.all(abs(fixed(lmb)) < _SMALL_POWER):
-        return call(faithful(original, _box_cox_likelihood), (lmb, data), options, views=False)
+        return call(faithful(original, _box_cox_likelihood), (lmb, data), options)
     return entered(original)(lmb, data, **options)
 
 
