@@ -1,5 +1,6 @@
 """A traced graph as something to call: native regions, and the NumPy calls between them."""
 
+import collections
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from duals._native.codegen.body import Module
 from duals._native.codegen.emit import program_text
 from duals._native.ir.graph import Graph, GraphNode
 from duals._native.misses import Untraceable
+from duals._native.plan.buffers import nest_of
 from duals._native.plan.fusion import Plan, TooMuchCode
 from duals._native.plan.loops import TRIP_WORK, Repeat, Trip
 from duals._native.plan.nest import work_of
@@ -55,22 +57,25 @@ def _in_users_terms(node: GraphNode) -> str:
 
 
 def _allowances(graph: Graph) -> Iterator[tuple[int, int, int]]:
-    """How far to unroll, in arrays from what size, and for how many spare entries."""
+    """How far to unroll, in arrays from what size, and for how many entries."""
     sizes = (x.size for x in graph.nodes if not graph.carried or x.name not in ("input", "scatter", "part"))
     earned = min(max(sizes, default=0) // _ENTRIES_FOR_A_SPARE, 30_000)
+    needed, shapes = (
+        6 * len(graph.nodes),
+        collections.Counter(x.shape for x in graph.nodes if x.size < _SMALL),
+    )
     for unroll, least in _FOR_A_DRIVER if graph.is_a_drivers else _ATTEMPTS:
         spare = least // (_FRUGALITY if graph.carried and unroll == _ATTEMPTS[0][0] else 1)
-        yield unroll, 0, spare
-        if earned > spare:
-            yield unroll, _SMALL, earned
+        in_small = sum(count * len(nest_of(shape, unroll)[2]) for shape, count in shapes.items())
+        yield unroll, _SMALL * (earned > spare and in_small > needed + spare), needed + max(spare, earned)
 
 
 def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
     sum_by_index(graph)
     pick_early(graph, results)
-    for unroll, small, spare in _allowances(graph):
+    for unroll, small, budget in _allowances(graph):
         try:
-            plan = quiet().run(Plan, graph, results, unroll, small, spare + 6 * len(graph.nodes), careful)
+            plan = quiet().run(Plan, graph, results, unroll, small, budget, careful)
         except TooMuchCode:
             continue
         if sum(bool(kernel.loops) for kernel in plan.kernels.values()) <= _MOST_LOOPS:
