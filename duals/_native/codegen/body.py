@@ -60,7 +60,7 @@ class Body:
         self.active: str | None = None  # None for all
         self.streams = False  # whether the innermost loop is the vector one, with one vector to a pass
         self.inlines = False  # whether our own exponentials are written out, which spares the registers
-        self.unmasked: set[tuple[Buffer, Position, Expr]] = set()  # the places that every pass loads
+        self.unmasked: set[tuple[tuple[Buffer, Position], Expr]] = set()  # the places that all passes load
         self._early: dict[Any, str] = {}
         self._count = 0
 
@@ -281,7 +281,7 @@ class Body:
         """Two neighbours in each lane's row take one load, which beats two gathers."""
         second = (offset if isinstance(offset, int) else offset.offset) % 2
         first, type = scaled(offset, 1, -second), in_memory(buffer)
-        if (buffer, scaled(first, 1, 1 - second), further) not in self.unmasked:
+        if ((buffer, scaled(first, 1, 1 - second)), further) not in self.unmasked:
             return None
         if (key := (buffer, first, further)) not in self.values:
             places = (self.address(buffer, self.offset_in(x, first, further)) for x in range(self.lanes))

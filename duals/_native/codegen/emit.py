@@ -149,9 +149,9 @@ class _NestBody(StoringBody):
         self.nest, self.vector = nest, nest.vector
         self.counters[CHUNK] = "%chunk"
         self.streams = nest.order[-1] == nest.vector and not nest.tiled
-        calls = [x.op.removeprefix("libm.") for x in nest.exprs if x.op.startswith(("libm.", "ufunc"))]
+        calls = [x.op.removeprefix("libm.") for x in nest.exprs if x.is_call]
         self.inlines = len(calls) <= _MOST_INLINED and all(map(module.machine.has_its_own, calls))
-        self.unmasked = {(*x.data, x.args[1]) for x in nest.exprs if x.op == "load" and x.args[0].holds(True)}
+        self.unmasked = {(x.data, x.args[1]) for x in nest.exprs if x.op == "load" and x.args[0].holds(True)}
         self._kept = len(nest.order) - len(nest.reduced)  # the depth at which the reduced loops start
         self._level(0, nest.stores, [])
 

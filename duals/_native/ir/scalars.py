@@ -55,6 +55,10 @@ class Expr:
         return self.type in ("double", "float")
 
     @property
+    def is_call(self) -> bool:
+        return self.op.startswith(("libm.", "ufunc"))
+
+    @property
     def scales_exactly(self) -> bool:
         """Whether this is a modest power of two, whose reciprocal is exact."""
         return self.op == "const" and 1e-9 < abs(self.data) < 1e9 and abs(math.frexp(self.data)[0]) == 0.5

@@ -220,6 +220,7 @@ _FLOAT_TESTS: dict[str, Primitive] = {
     "signbit": lambda x: x.like(1).call("llvm.copysign", x).compare("lt", 0),
 }
 PRIMITIVES = _FLOAT | _FLOAT_OR_INT | _BITS | COMPARISONS | _FLOAT_TESTS
+ENTRYWISE = {*PRIMITIVES, "select", "cast", "broadcast"}  # nodes whose entries need only their own operands
 _KINDS = dict.fromkeys(COMPARISONS, "fib") | dict.fromkeys(_FLOAT_OR_INT, "fi") | dict.fromkeys(_BITS, "ib")
 _EXACT = {*ROUNDINGS, "sqrt", "copysign", "chain", "divide", "reciprocal", "heaviside"}
 _EXACT |= {"fmod", *SCIPYS}

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from duals._native.ir.affine import Loop
 from duals._native.ir.scalars import Expr, reachable
-from duals._native.plan.buffers import Buffer, Kernel, Store
+from duals._native.plan.buffers import Buffer, Kernel, Store, fastest_axis
 from duals._native.plan.fusion import Plan
 from duals._native.plan.loops import Repeat
 from duals._native.plan.nest import roots, work_of
@@ -90,25 +90,28 @@ class _Merger:
             (ready if last > host.stage else rest).append(store)
         moved, own = _looped(ready), _looped(host.stores)
         gains = any(x in known or (x.op == "load" and x in own and x.loops == set(host.loops)) for x in moved)
-        if not gains or sum(map(work_of, own | moved)) > _MOST_WORK:
+        if not gains or not _fit_one_body(own, moved) or any(x.op != "load" for x in moved & _looped(rest)):
             return
-        # Reduced loops go innermost, which must not turn the other's loops around.
-        sets = {
-            x.reduced
-            for x, stores in ((host, host.stores), (kernel, ready))
-            if any(y.reduces for y in stores)
-        }
-        is_inner = len(sets) < 2 and all(x == set(host.loops[-len(x) :]) for x in sets)
-        if is_inner and all(x.op == "load" for x in moved & _looped(rest)):
+        sets = {x.reduced for x, own in ((host, host.stores), (kernel, ready)) if any(y.reduces for y in own)}
+        if len(sets) < 2 and all(_keeps_order(host.loops, x) for x in sets):
             values = exprs[0].pool.assuming([x.value for x in ready], known)
             ready = [x._replace(value=value) for x, value in zip(ready, values, strict=True)]
-            host.stores, host.reduced, kernel.stores = (
-                host.stores + ready,
-                next(iter(sets), host.reduced),
-                rest,
-            )
+            host.stores, kernel.stores = host.stores + ready, rest
+            host.reduced = next(iter(sets), host.reduced)
             self.forwarded |= {x.data[0].memory for x in known}
             self._note(host, ready, moved - known.keys())
+
+
+def _fit_one_body(first: set[Expr], second: set[Expr]) -> bool:
+    """Calls on both sides would wait for each other, which costs more than the memory does."""
+    both_call = all(any(x.is_call for x in exprs) for exprs in (first, second - first))
+    return not both_call and sum(map(work_of, first | second)) <= _MOST_WORK
+
+
+def _keeps_order(loops: tuple[Loop, ...], reduced: frozenset[Loop]) -> bool:
+    """The `reduced` loops go innermost, which must not turn the others around."""
+    is_by_rows = fastest_axis(tuple(x.extent for x in loops)) == len(loops) - 1
+    return len(reduced) == len(loops) or (is_by_rows and reduced == set(loops[-len(reduced) :]))
 
 
 def _looped(stores: list[Store]) -> set[Expr]:

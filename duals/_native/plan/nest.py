@@ -164,4 +164,4 @@ def _splits(store: Store, loop: Loop) -> bool:
 
 
 def work_of(expr: Expr) -> int:
-    return 25 if expr.op.startswith(("libm.", "ufunc")) else 5 if expr.op in ("fdiv", "llvm.sqrt") else 1
+    return 25 if expr.is_call else 5 if expr.op in ("fdiv", "llvm.sqrt") else 1

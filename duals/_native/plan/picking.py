@@ -11,12 +11,11 @@ from typing import NamedTuple
 from duals._core.types import Shape
 from duals._native.ir.graph import Graph, GraphNode
 from duals._native.lowering.access import PRODUCTS, REDUCTIONS, key_items
-from duals._native.lowering.primitives import PRIMITIVES
+from duals._native.lowering.primitives import ENTRYWISE
 from duals._native.plan.buffers import SHORT_AXIS
 from duals._native.plan.survey import Survey
 
 _FEW, _MANY = 4, 4096  # at most one in so many rows, of an array with so many entries
-_ENTRYWISE = {*PRIMITIVES, "select", "cast", "broadcast"}
 
 
 class _Pick(NamedTuple):
@@ -88,7 +87,7 @@ def _passed_on(node: GraphNode, pick: _Pick) -> list[_Pick | None]:
 def _axes(node: GraphNode, axis: int) -> list[int]:
     """The axis of each operand that becomes `axis`, or 0."""
     name, params, old = node.name, node.params, node.args[0].shape
-    if name in _ENTRYWISE or (name == "concatenate" and axis != params["axis"]):
+    if name in ENTRYWISE or (name == "concatenate" and axis != params["axis"]):
         return [axis] * len(node.args)
     if name in PRODUCTS:
         return [axis * (axis != -1), axis * (axis != -2)]

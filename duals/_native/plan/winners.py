@@ -14,11 +14,10 @@ import numpy as np
 from duals._core.types import Shape
 from duals._loops.constants import distinct_part
 from duals._native.ir.graph import BOOL, DOUBLE, INT, Graph, GraphNode, behind_views
-from duals._native.lowering.primitives import PRIMITIVES
+from duals._native.lowering.primitives import ENTRYWISE
 from duals._native.lowering.rewrites import reshaped
 
 _MANY_RIVALS, _MANY_TERMS = 8, 4096  # from which going by index pays
-_ENTRYWISE = {*PRIMITIVES, "select", "cast"}
 
 
 class _Place(NamedTuple):
@@ -163,7 +162,7 @@ class _Rewriter:
             terms = self._taken(source, self._moved(place, x.shape, _unit(source.shape, *axes)), most)
             total = new.add("sum", [terms], _unit(terms.shape, *axes), x.dtype, axes=axes, keepdims=True)
             return self._shaped(total, shape)
-        if x.name not in _ENTRYWISE:
+        if x.name not in ENTRYWISE:
             return None
         step = new.add(x.name, [self._taken(arg, place, most) for arg in x.args], shape, x.dtype)
         self._stand_ins.update([step] * (x in self._stand_ins))
