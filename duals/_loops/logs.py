@@ -1,6 +1,7 @@
 """Taking a trip back without its tables: it needs only the entries that it has read, which go to a *log*.
 
 On the way back a table has no true entries, and serves only to lead each cotangent to the write behind it.
+The log also takes those products of matrices that cost far more to compute again than to keep.
 """
 
 import functools
@@ -12,8 +13,12 @@ from duals._loops.constants import unset
 from duals._loops.loop import Values, looped, row, with_row
 from duals._loops.routine import Routine, Step, Variable, looked_up, purely, replay, variables
 from duals._loops.schedule import is_read, overwrites, tables
+from duals._rules.products import matmul
 
 _SMALL = 64  # entries up to which a table may as well be kept whole
+_MANY_TERMS = 48  # in each entry of a product
+
+Costly = frozenset[Variable]
 
 
 def _recall(read: Value, logged: Value) -> Value:
@@ -58,18 +63,29 @@ def _inside(step: Step, versions: set[Variable]) -> set[Variable]:
     return {inner for inner, x in pairs if type(x) is Variable and x in versions}
 
 
-def _is_logged(step: Step, versions: set[Variable]) -> bool:
+def _is_logged(step: Step, versions: set[Variable], costly: Costly) -> bool:
+    if step.operation is matmul:
+        return step.results[0] in costly
     return is_read(step) and type(step.operands[0]) is Variable and step.operands[0] in versions
 
 
-def entries(routine: Routine, given: set[Variable]) -> list[Variable]:
+def costly_products(body: Routine) -> Costly:
+    """Those no larger than the carries, so that a trip's share of the stacks stays in proportion."""
+    room, found = sum(x.size for at, x in enumerate(body.carries) if at not in tables(body)), []
+    for step in body.steps:
+        if step.operation is matmul and step.operands[0].shape[-1] >= _MANY_TERMS:
+            found += [x for x in step.results if x.size <= room]
+    return frozenset(found)
+
+
+def entries(routine: Routine, given: set[Variable], costly: Costly = frozenset()) -> list[Variable]:
     """The form of each item in the log of one run. An inner loop's have a row for each possible trip."""
     versions, found = _versions(routine, given), list[Variable]()
     for step in routine.steps:
         if inner := _inside(step, versions):
             most = step.params["most"] or 2**62
             found += [Variable((most, *x.shape), x.dtype) for x in entries(step.params["body"], inner)]
-        elif _is_logged(step, versions):
+        elif _is_logged(step, versions, costly):
             found += step.results
     return found
 
@@ -79,7 +95,9 @@ def worth_logging(body: Routine) -> set[Variable]:
     return {x for x in candidates if x.size > max(_SMALL, 2 * sum(y.size for y in entries(body, {x})))}
 
 
-def logging(routine: Routine, given: set[Variable], *inputs: Value) -> tuple[Values, list[Value]]:
+def logging(
+    routine: Routine, given: set[Variable], *inputs: Value, costly: Costly = frozenset()
+) -> tuple[Values, list[Value]]:
     """The outputs and the log, for staged inputs."""
     versions, log = _versions(routine, given), list[Value]()
 
@@ -88,7 +106,7 @@ def logging(routine: Routine, given: set[Variable], *inputs: Value) -> tuple[Val
             items := entries(body := step.params["body"], inner)
         ):
             results = purely(step, operands)
-            log.extend(results if _is_logged(step, versions) else ())
+            log.extend(results if _is_logged(step, versions, costly) else ())
             return results
         (start, stop, *values), count, most = operands, len(body.outputs), step.params["most"]
 
@@ -107,7 +125,9 @@ def logging(routine: Routine, given: set[Variable], *inputs: Value) -> tuple[Val
     return looked_up(routine.outputs, values), log
 
 
-def recalling(routine: Routine, given: set[Variable], log: Iterator[Value], *inputs: Value) -> Values:
+def recalling(
+    routine: Routine, given: set[Variable], log: Iterator[Value], *inputs: Value, costly: Costly = frozenset()
+) -> Values:
     """The outputs, for staged inputs, with each read of a table answered from the `log`."""
     versions = _versions(routine, given)
 
@@ -116,7 +136,7 @@ def recalling(routine: Routine, given: set[Variable], log: Iterator[Value], *inp
             items := entries(body := step.params["body"], inner)
         ):
             results = purely(step, operands)
-            return [recall(results[0], next(log))] if _is_logged(step, versions) else results
+            return [recall(results[0], next(log))] if _is_logged(step, versions, costly) else results
         (start, stop, *values), count = operands, len(body.outputs)
 
         def trip(at: Value, *given: Value) -> Values:

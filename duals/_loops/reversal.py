@@ -84,7 +84,8 @@ class _Reversal:
         count = len(trips.body.outputs)
         body = pruned(trips.body, trips.body.outputs, nothing)  # the first run has made all its checks
         tables = logs.worth_logging(body) if trips.most != 1 else set()
-        items = logs.entries(body, tables)
+        costly = logs.costly_products(body) if trips.most != 1 else frozenset()
+        items = logs.entries(body, tables, costly)
 
         def back(number: Value, *given: Value) -> Values:
             values, log, after = (
@@ -92,7 +93,7 @@ class _Reversal:
                 given[len(trips.values) : -len(sums)],
                 given[-len(sums) :],
             )
-            function = functools.partial(logs.recalling, body, tables, iter(log), number)
+            function = functools.partial(logs.recalling, body, tables, iter(log), number, costly=costly)
             before = pull(
                 function if items else lambda *values: call(body, [number, *values]), list(values), after
             )
@@ -107,7 +108,7 @@ class _Reversal:
         self._adjoint = adjoint = pruned(adjoint, adjoint.outputs, effects)
 
         def noting(*inputs: Value) -> Values:
-            outputs, log = logs.logging(body, tables, *inputs)
+            outputs, log = logs.logging(body, tables, *inputs, costly=costly)
             return [*outputs, *inputs[1 : 1 + count], *log]
 
         # The way back can use the carries and the log of its trip. `_saved` numbers those that it does.

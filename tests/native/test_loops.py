@@ -75,6 +75,41 @@ def test_an_index_out_of_range_raises_only_where_it_is_used(f, place):
     assert v.tolist() == [0.01] * 5
 
 
+@pytest.mark.parametrize("wrap", [duals.jit, lambda f: f], ids=["compiled", "plain"])
+def test_a_recurrent_network_to_second_order(wrap):
+    rng = np.random.default_rng(0)
+    (w, along), xs = rng.normal(size=(2, 50, 50)) / 7, rng.normal(size=(12, 6, 50))
+
+    def by_hand(w):
+        states, gradient = [xs[0] + 0 * w[0]], 0 * w
+        for x in xs:
+            states.append(np.tanh(states[-1] @ w + x))
+        cotangent = np.ones(xs[0].shape)
+        for before, after in zip(states[-2::-1], states[::-1], strict=False):
+            cotangent = cotangent * (1 - after**2)
+            gradient, cotangent = gradient + before.T @ cotangent, cotangent @ w.T
+        return gradient
+
+    gradient = duals.grad(lambda w: duals.scan(lambda h, x: (np.tanh(h @ w + x), None), xs[0], xs)[0].sum())
+    curvature = by_hand(w + 1e-30j * along).imag / 1e-30
+    np.testing.assert_allclose(wrap(gradient)(w), by_hand(w), 0, 1e-11)
+    np.testing.assert_allclose(wrap(lambda w: duals.jvp(gradient, w, along)[1])(w), curvature, 0, 1e-10)
+    np.testing.assert_allclose(
+        wrap(duals.grad(lambda w: np.sum(gradient(w) * along)))(w), curvature, 0, 1e-10
+    )
+
+
+def test_a_gradient_tests_an_index_that_only_the_value_needs():
+    def f(a, v, places):
+        return duals.scan(lambda x, at: ((x[0] * a, x[1] + v[at]), None), (1.0, 0.0), places)[0][0]
+
+    compiled, v, places = duals.jit(duals.grad(f, mode="reverse")), np.ones(5), np.arange(20) % 5
+    assert compiled(1.5, v, places) == pytest.approx(20 * 1.5**19)
+    assert_compiled_whole(compiled)
+    with pytest.raises(IndexError, match="out of bounds"):
+        compiled(1.5, v, places + 1)
+
+
 def test_python_decides_on_the_result_of_a_loop():
     compiled = duals.jit(duals.grad(lambda a: a**2 if power(a, 1000) > 1 else -a))
     assert [compiled(a) for a in (1.001, 0.5, 1.5, 0.999)] == [2.002, -1, 3, -1]

@@ -8,6 +8,7 @@ from duals._loops.schedule import is_small_part
 from duals._native.ir.graph import DOUBLE, Body, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.plan.buffers import Buffer
+from duals._native.plan.survey import Survey
 
 _SMALL = 64  # entries up to which a copy costs less than keeping an array out of the registers
 TRIP_WORK, _MANY_TRIPS = 20, 1_000_000
@@ -64,6 +65,28 @@ def is_all_native(loop: GraphNode) -> bool:
     body: Body = loop.params["body"]
     calls = (x for x in body.live if not x.native)
     return all(map(has_buffer, loop.args)) and all(x.is_loop and is_all_native(x) for x in calls)
+
+
+def drop_unused_carries(graph: Graph, results: Sequence[GraphNode]) -> None:
+    """A gradient needs only the count of a loop's first run. That run then just tests its indices."""
+    if not any(x.is_loop for x in graph.checked):
+        return
+    live = Survey(graph, results).live
+    used = {x.args[0] for x in live if x.name == "part" and x.params["at"]}
+    for node in (x for x in live if x.is_loop and x not in used and not x.params["exits"]):
+        old: Body = node.params["body"]
+        (index, *inputs), count = old.graph.inputs, len(old.results)
+        steps = Survey(old.graph, ()).live
+        if count and set(steps).isdisjoint(inputs[:count]) and all(map(_is_an_index, steps)):
+            captures = {x: given for x, given in zip(inputs, node.args[2:], strict=True) if x in steps}
+            less = Graph()
+            less.nodes, less.inputs, less.guards = steps, [index, *captures], dict(old.graph.guards)
+            node.args = [*node.args[:2], *captures.values()]
+            node.params = node.params | {"body": Body(less, [], old, []), "unset": set()}
+
+
+def _is_an_index(node: GraphNode) -> bool:
+    return node.native and node.dtype.kind in "ib" and (node.size <= _SMALL or not node.args)
 
 
 class Tables:

@@ -15,7 +15,7 @@ from duals._native.ir.graph import Graph, GraphNode
 from duals._native.misses import Untraceable
 from duals._native.plan.buffers import nest_of
 from duals._native.plan.fusion import Plan, TooMuchCode
-from duals._native.plan.loops import TRIP_WORK, Repeat, Trip
+from duals._native.plan.loops import TRIP_WORK, Repeat, Trip, drop_unused_carries
 from duals._native.plan.nest import work_of
 from duals._native.plan.picking import pick_early
 from duals._native.plan.schedule import Block, Schedule, Unit
@@ -71,6 +71,7 @@ def _allowances(graph: Graph) -> Iterator[tuple[int, int, int]]:
 
 
 def _plan(graph: Graph, results: Sequence[GraphNode], careful: bool) -> Plan:
+    drop_unused_carries(graph, results)
     sum_by_index(graph)
     pick_early(graph, results)
     for unroll, small, budget in _allowances(graph):
