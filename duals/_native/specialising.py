@@ -9,7 +9,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,13 +23,14 @@ from duals._native.capture.session import Capture, Confirmed, Seen, capturing, p
 from duals._native.capture.sharing import require_unchanged
 from duals._native.capture.state import SPECIAL
 from duals._native.misses import Unrolling, Unsettled, Untraceable
-from duals._native.run.engine import Bodies, native_loops, tried
+from duals._native.run.engine import native_loops, tried
 from duals._native.signature import Signature, is_count, is_input, is_object
 from duals._native.state.copies import Copier
 from duals._native.state.facts import Contents, Fact, Place, Slot
 from duals._native.state.snapshot import Snapshot
 from duals._native.state.walk import MOST_LEAVES
 from duals._native.trace.interpreter import MOST_NODES, NEEDS_ADAPTING, Trace
+from duals._native.trace.loops import UNDOUBTING, Bodies, Trust
 from duals._native.trace.recording import TracedCall, record
 from duals._transforms.running.attempts import Restart, attempts
 from duals._tricks.callers import raise_if_signalled
@@ -164,7 +164,6 @@ def _attempt(
 class _Attempt:
     def __init__(self, f: Callable[..., Any], call: Signature, lessons: Lessons, most: int) -> None:
         self._f, self._lessons, self._most, self._notes = f, lessons, most, Notes(Setting())
-        engine = functools.partial(tried, lessons.bodies)
         self._args, self._kwargs, _ = unflatten(call.tree, call.leaves)
         given = [*self._args, *self._kwargs.values()]
         is_open = [isinstance(x, PLAIN) or type(x) in call.opens for x in given]
@@ -178,14 +177,13 @@ class _Attempt:
         has_loops = lessons.has_hidden_loops or "loops" in before.asks
         self._capture = Capture(before, lessons.seen) if lessons.captures and has_loops else None
         self._adapts = lessons.adapts or self._capture is not None
-        self._trace = Trace(not self._adapts, lessons.guards_doubts, engine, lessons.needs_values)
-        self._trace.could_capture = lessons.captures and not has_loops
-        self._trace.bodies, self._trace.unrolled = lessons.bodies, lessons.unrolled
-        # An `f` that makes transforms is likely to differentiate the same loop next, and then to need values.
-        functions = (x.thing for x in before.found.values() if type(x.thing) is FunctionType)
-        self._trace.runs_whiles = any(
-            "duals._transforms" in str(x.__globals__.get("__name__")) for x in functions
-        )
+        self._trace = trace = Trace(Trust() if lessons.guards_doubts else UNDOUBTING, lessons.bodies)
+        trace.engine, trace.computes_all = functools.partial(tried, lessons.bodies), lessons.needs_values
+        trace.unrolled = lessons.unrolled
+        if not self._adapts:
+            trace.lacks.add("adapting")
+        if lessons.captures and not has_loops:
+            trace.lacks.add("capture")
         slots = before.replaceable()
         places = lessons.changed if most >= CHANGED else ()
         changed = {x for x in slots if x.place in places and _can_be_inputs(x.value)}
@@ -303,10 +301,10 @@ class _Attempt:
         lessons.places = list(self._capture.places) if self._capture else []
         lessons.has_captured |= self.has_captured
         self._is_hopeless = len(trace.graph.nodes) > MOST_NODES
-        if trace.wants_capture:
+        if "capture" in trace.wants:
             lessons.has_hidden_loops = True
             raise Restart
-        if trace.needs_values and not lessons.needs_values:
+        if "values" in trace.wants and not lessons.needs_values:
             lessons.needs_values = True
             raise Restart
         if trace.has_loops and not lessons.has_loops and not self.has_captured:
@@ -317,7 +315,7 @@ class _Attempt:
             lessons.settled |= fresh
             raise Restart
         is_told = "dtype" in during.words or "identity" in during.asks or str(trace.refusal) == NEEDS_ADAPTING
-        if (watch.asks_type or trace.wants_adapting) and not self._adapts:
+        if (watch.asks_type or "adapting" in trace.wants) and not self._adapts:
             lessons.adapts = True
             raise Restart
         if fresh_kinds := trace.records & {type(x.thing) for x in during.found.values()} - lessons.opened:

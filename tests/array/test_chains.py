@@ -10,6 +10,7 @@ from duals._array import chains, views
 from duals._array.handle import wrap
 from duals._core.operations import Linear
 from duals._native.trace.interpreter import Trace
+from duals._native.trace.loops import Trust
 from duals._rules.indexing import index
 from tests.array import test_random_programs
 from tests.witness import MODES
@@ -61,7 +62,7 @@ each_loop = pytest.mark.parametrize("loop", [shrinking, filling, reshaping, turn
 
 
 def traced(f, x):
-    with Trace() as trace:
+    with Trace(Trust(), {}) as trace:
         f(wrap(trace.input(x)))
 
 

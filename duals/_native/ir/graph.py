@@ -101,11 +101,16 @@ class Graph:
     def count(self, mask: GraphNode) -> GraphNode:
         return self.add("sum", [mask], (), INT, axes=tuple(range(-len(mask.shape), 0)))
 
+    def require(self, truth: GraphNode, value: bool = True) -> GraphNode:
+        """A new guard: that the scalar `truth` has this `value`."""
+        self.guards[guard := truth if value else self.add("logical_not", [truth], (), BOOL)] = None
+        return guard
+
     def forbid(self, mask: GraphNode) -> GraphNode:
         """A new guard: that no entry of `mask` is true."""
-        test = ("equal", self.count(mask), 0) if mask.shape else ("logical_not", mask)
-        self.guards[guard := self.apply(*test, dtype=BOOL)] = None
-        return guard
+        if mask.shape:
+            return self.require(self.apply("equal", self.count(mask), 0, dtype=BOOL))
+        return self.require(mask, False)
 
     def zeros(self, shape: Shape, dtype: Any = DOUBLE) -> GraphNode:
         return self.constant(np.broadcast_to(dtype.type(0), shape))

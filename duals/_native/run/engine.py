@@ -6,7 +6,7 @@ A trace needs that where Python decides on a loop's result, and so does the plai
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,13 +21,10 @@ from duals._loops.loop import Values, loop
 from duals._loops.routine import Routine
 from duals._loops.schedule import call, plain_function
 from duals._native.codegen import machine
-from duals._native.ir.graph import Body
 from duals._native.misses import Miss, NeedsCare, OnATie
 from duals._native.run.program import Program
 from duals._native.trace.interpreter import Trace
-from duals._native.trace.loops import Trust, can_compile, unknown
-
-Bodies = dict[Hashable, Body]  # that have been compiled
+from duals._native.trace.loops import UNDOUBTING, Bodies, Trust, can_compile, unknown
 
 
 def tried(
@@ -38,9 +35,8 @@ def tried(
     for formulas, no_poles in itertools.product((True, False), repeat=2):
         if not no_poles and not most.no_poles:
             continue
-        with Trace() as trace:
-            trust = most._replace(formulas=formulas, no_poles=no_poles and most.no_poles)
-            trace.trust, trace.bodies = trust, bodies
+        trust = most._replace(formulas=formulas, no_poles=no_poles and most.no_poles)
+        with Trace(trust, bodies) as trace:
             inputs = [x if is_unset(x) else trace.input(x) for x in operands]
             results = [trace.node(y) for y in (*loop(*inputs, **params), *trace.doubts.values())]
             trace.graph.doubts.update(results[len(results) - len(trace.doubts) :])
@@ -74,7 +70,7 @@ def _run(bodies: Bodies, *operands: Value, **params: Any) -> Values | None:
 def compiled(routine: Routine, constants: Values) -> Callable[..., Values]:
     """For a library that calls it many times. It takes the `constants` last, and Python sees to odd cases."""
     in_python = plain_function(routine, is_a_body=False)
-    with unwitnessed(), Trace().for_a_body(Trust(True, False, None)) as trace:
+    with unwitnessed(), Trace(UNDOUBTING, {}, is_a_body=True) as trace:
         inputs = [unknown(trace, x) for x in routine.inputs[: len(routine.inputs) - len(constants)]]
         is_native = len(trace.graph.inputs) == len(inputs)
         results = list(map(trace.node, quiet().run(call, routine, [*inputs, *constants])))

@@ -6,8 +6,8 @@ again with all its values.
 
 import math
 import warnings
-from collections.abc import Callable, Container, Hashable
-from typing import Any, NoReturn
+from collections.abc import Container, Hashable
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -17,19 +17,17 @@ from duals._array.tracked import make_handle
 from duals._core.conventions import error_state, errors_matter
 from duals._core.forms import foresee, is_sampled
 from duals._core.notes import Notes
-from duals._core.operations import Control, Operation
+from duals._core.operations import Operation
 from duals._core.tags import Tag, Tracer, expect, peek, pin
 from duals._core.types import Operands, Params, Value
-from duals._loops.routine import form_of
-from duals._loops.schedule import disowned
-from duals._native.ir.graph import BOOL, ROUNDINGS, VIEWS, Body, Graph, GraphNode
+from duals._native.ir.graph import BOOL, ROUNDINGS, VIEWS, Graph, GraphNode
 from duals._native.ir.scalars import is_native
 from duals._native.lowering.lower import lower
 from duals._native.lowering.primitives import is_lowered
 from duals._native.lowering.rewrites import reshaped
 from duals._native.lowering.step import Nodes, Step
 from duals._native.misses import Fault, Untraceable
-from duals._native.trace import arms, loops, weak
+from duals._native.trace import loops, weak
 from duals._native.trace.patches import Patches
 from duals._native.trace.resting import Resting
 from duals._native.trace.traced import Traced, TracedObject
@@ -39,11 +37,15 @@ from duals._tricks.callers import is_in_a_solver
 
 MOST_NODES = 300_000  # beyond this, compiling takes longer than it is likely to save
 LARGE = 1 << 17  # entries, beyond which a step takes far longer than finding the form of its result
-_EARLY_TRIPS = 1000
-Engine = Callable[[list[Value], Params, loops.Trust], tuple[Value, loops.Trust] | None]
 NEEDS_ADAPTING = (
     "np.array([a, b]) or np.asarray(x) gives an array of objects, where floats would act otherwise"
 )
+Want = Literal["values", "adapting", "capture"]
+_REASONS: dict[Want, str] = {
+    "values": "one of its steps needs the values themselves",
+    "adapting": NEEDS_ADAPTING,
+    "capture": "its loops are to be recorded",
+}
 
 
 class Trace(Tag):
@@ -52,41 +54,34 @@ class Trace(Tag):
     differentiates = False
     keeps_loops = True
 
-    def __init__(
-        self,
-        may_adapt: bool = False,
-        guards_doubts: bool = True,
-        engine: Engine | None = None,
-        computes_all: bool = False,
-    ) -> None:
+    def __init__(self, trust: loops.Trust, bodies: loops.Bodies, is_a_body: bool = False) -> None:
         super().__init__(make_handle)
-        self._engine, self._idle_engine = engine if computes_all else None, engine
-        self.trust = loops.Trust() if guards_doubts else loops.Trust(True, False, None)
-        self.is_a_body = False  # of a loop, so that there are no values to be had
-        self.has_skipped = False  # whether any value is hollow
-        self.needs_values = False
-        self.runs_whiles = False  # whether one is taken for an iteration, though it carries no derivative
-        self.unconfirmed = 0  # transforms that have ended with a doubt
-        self.has_loops = self.has_recorded = False
-        self.bodies: dict[Hashable, Body] = {}  # of loops, which the traces for one call share
-        self.unrolled: dict[str, None] = {}  # the loops that have run in Python, and why
+        self.graph, self.trust, self.bodies, self.resting = Graph(), trust, bodies, Resting()
+        self.is_a_body = is_a_body  # of a loop, so that there are no values to be had
+
+        # What the caller may set before `f` runs.
+        self.engine: loops.Engine | None = None
+        self.computes_all = False
+        self.lacks: set[Want] = set()  # what another trace could have, besides values
         self.side_effects: Container[Hashable] = ()
         self.outside: Container[int] = ()  # the identities of the objects that were there before the call
-        self.signs: tuple[Value, ...] = ()  # in a body: see `loops.weighed`
-        self._signs_seen = self._decisions = 0
-        self.graph = Graph()
-        self.pins_floats = False  # whether the graph holds for just one value of some float
-        self.pins_ints = False  # or of some int
         self.pins_truths = False  # whether a comparison of Python's numbers has to be a real bool
-        self.has_objects = False  # whether an array of objects stands where the plain call has floats
-        self.most_objects: int | None = None  # in such an array
-        self._may_adapt = may_adapt
-        self.wants_adapting = False  # for a conversion that adapted code would not make
-        self.could_capture = self.wants_capture = False  # in another trace, since this one does not
-        self.doubts: dict[object, Value] = {}  # traced: whether the steps at each place leave one
+        self.most_objects: int | None = None  # in an array of objects
+        self.signs: tuple[Value, ...] = ()  # in a body: see `loops.weighed`
+
+        # What the run has shown.
         self.refusal: Untraceable | None = None  # kept here as well, in case f catches the exception
+        self.wants: set[Want] = set()  # what the next trace must have to get further
+        self.has_skipped = False  # whether any value is hollow
+        self.has_loops = self.has_recorded = False
+        self.has_objects = False  # whether an array of objects stands where the plain call has floats
+        self.pins_floats = self.pins_ints = False  # whether the graph holds for just one value of some such
+        self.unrolled: dict[str, None] = {}  # the loops that have run in Python, and why
+        self.unconfirmed = 0  # transforms that have ended with a doubt
+        self.doubts: dict[object, Value] = {}  # traced: whether the steps at each place leave one
         self.records: set[type] = set()  # the classes of those that have been taken apart
-        self.resting = Resting()
+
+        self._signs_seen = self._decisions = 0
         self._expanding: set[Operation] = set()
         self._harmless: set[object] = set()  # states of np.errstate
         self._filters = warnings.filters[:1]
@@ -96,6 +91,10 @@ class Trace(Tag):
         raise self.refusal
 
     give_up = refuse
+
+    def want(self, what: Want) -> NoReturn:
+        self.wants.add(what)
+        self.refuse(_REASONS[what])
 
     def input(self, value: Value, is_resting: bool = False) -> Traced:
         is_weak = type(value) in (float, int)
@@ -109,27 +108,17 @@ class Trace(Tag):
             self.resting.add(node, value)
         return Traced(self, primal, node, False)
 
-    def for_a_body(self, trust: loops.Trust) -> "Trace":
-        trace = Trace()
-        trace.trust, trace.is_a_body, trace.bodies = trust, True, self.bodies
-        return trace
-
     @property
     def takes_formulas_on_trust(self) -> bool:
         return self.trust.formulas
 
-    def _need_values(self) -> NoReturn:
-        self.needs_values = True
-        self.refuse("one of its steps needs the values themselves")
-
     def look(self, tracer: Tracer) -> Value:
-        return self._need_values() if tracer.is_hollow else tracer.primal
+        return self.want("values") if tracer.is_hollow else tracer.primal
 
     def expect(self, tracer: Tracer, usual: bool) -> bool:
         if not tracer.is_hollow:
             return bool(self._pinned(tracer))
-        node = self.node(tracer)
-        self.graph.guards[node if usual else self.graph.add("logical_not", [node], (), BOOL)] = None
+        self.graph.require(self.node(tracer), usual)
         return usual
 
     def note_sign(self, tracer: Tracer) -> None:
@@ -137,7 +126,7 @@ class Trace(Tag):
         if self.signs:
             self.signs = loops.weighed(tracer, *self.signs)
         elif self._signs_seen >= MANY_SIGNS and not self.is_a_body:
-            self._need_values()
+            self.want("values")
 
     def note_unconfirmed(self, notes: Notes) -> None:
         self.unconfirmed += 1
@@ -151,17 +140,15 @@ class Trace(Tag):
         self.unrolled[f"the loop at {place}, since {reason}"] = None
 
     def note_hidden_loop(self) -> None:
-        if self.could_capture:
-            self.wants_capture = True
-            self.refuse("its loops are to be recorded")
+        if "capture" in self.lacks:
+            self.want("capture")
 
     def is_side_effect(self, place: Hashable) -> bool:
         return place in self.side_effects
 
     def note_conversion(self) -> None:
-        if self._may_adapt:
-            self.wants_adapting = True
-            self.refuse(NEEDS_ADAPTING)
+        if "adapting" in self.lacks:
+            self.want("adapting")
 
     def note_change(self, thing: object) -> None:
         if id(thing) in self.outside:
@@ -207,8 +194,8 @@ class Trace(Tag):
         return len(self.graph.nodes), self._decisions
 
     def pin(self, tracer: Tracer) -> Value:
-        if self._may_adapt and is_in_a_solver():
-            self.note_conversion()
+        if "adapting" in self.lacks and is_in_a_solver():
+            self.want("adapting")
         self._decisions += not self.resting.has_all([self.node(tracer)])
         return self._pinned(tracer)
 
@@ -220,13 +207,12 @@ class Trace(Tag):
         self.pins_ints |= node.weak and node.dtype.kind == "i"
         is_whole = node.dtype.kind == "i" or (node.name in ROUNDINGS and not node.shape and value == value)
         if node.dtype == bool and not node.shape:
-            guard = node if value else graph.add("logical_not", [node], (), BOOL)
+            graph.require(node, value)
         elif is_whole and not node.shape and is_native(node.dtype):
-            guard = graph.add("equal", [node, graph.constant(value)], (), BOOL)
+            graph.require(graph.add("equal", [node, graph.constant(value)], (), BOOL))
         else:
             self.pins_floats |= node.dtype.kind in "fc"
-            guard = graph.add(_identical, [node, graph.constant(value)], (), BOOL)
-        graph.guards[guard] = None
+            graph.require(graph.add(_identical, [node, graph.constant(value)], (), BOOL))
         return value
 
     def _evaluate(
@@ -252,8 +238,8 @@ class Trace(Tag):
         if is_unknown and params.get("gives") is NO_ARRAY:
             return NO_ARRAY, True
         if is_sampled(operation) and is_unknown and not self.is_a_body:
-            self._need_values()
-        may_skip = not (must or self._engine or is_sampled(operation))
+            self.want("values")
+        may_skip = not (must or self.computes_all or is_sampled(operation))
         try:
             if is_unknown or (may_skip and (operation.is_solver or math.prod(map(np.size, values)) > LARGE)):
                 y = foresee(operation, values, params)
@@ -262,7 +248,8 @@ class Trace(Tag):
                     return y, True
             return operation.evaluate(*values, **params), False
         except Exception as error:
-            self.needs_values |= is_unknown
+            if is_unknown:
+                self.wants.add("values")
             self.refusal = self.refusal or Untraceable(f"its path depends on catching {type(error).__name__}")
             raise
 
@@ -293,45 +280,8 @@ class Trace(Tag):
             return TracedObject(nodes, y)
         return Traced(self, np.array(y)[()] if type(y) in (bool, int, float) else y, nodes, is_hollow)
 
-    def control(self, operation: Control, operands: Operands, params: Params) -> Value:
-        params, trust = disowned(params), self.trust
-        if self.is_a_body and params["most"] == 1 and arms.is_slight(params["body"]):
-            return arms.without_a_branch(params["body"], params["exits"], *operands)
-        body, self.has_loops = params["body"], True
-        y = tuple(map(form_of, body.inputs[: 1 + len(body.outputs)]))
-        if self._idle_engine and not self._engine and loops.is_an_iteration(body, params["exits"], trust):
-            self._engine = self._need_values() if self.has_skipped else self._idle_engine
-        elif self.runs_whiles and params["exits"] and params["most"] is None and not self.has_skipped:
-            self._engine = self._idle_engine
-        self.has_skipped |= not self._engine
-        if not loops.can_compile(body):
-            return self._as_a_call(operation, operands, params, y)
-        if self._engine:
-            y, trust = self._engine(self.primals(operands), params, trust) or self._fail(
-                operation, operands, params
-            )
-            self.trust = self.trust._replace(witnessed=trust.witnessed)
-        return self.traced(y, loops.lowered(self, operands, params, trust), not self._engine)
-
-    def _as_a_call(self, operation: Control, operands: Operands, params: Params, y: Value) -> Value:
-        """Python makes the trips. Only a run on the first call's values can show their doubts."""
-        if self._engine:
-            y = operation.evaluate(*self.primals(operands), **params)
-        elif not self.is_a_body:
-            self._need_values()
-        step = Step(
-            self, self.graph, operation, operands, list(map(self.node, operands)), params, y, not self._engine
-        )
-        return self.traced(y, lower(step), step.is_hollow)
-
-    def _fail(self, operation: Control, operands: Operands, params: Params) -> NoReturn:
-        """Some trip needs Python. If it is an early one, the caller unrolls the loop."""
-        start, stop, *values = map(peek, operands)
-        operation.evaluate(start, min(stop, start + _EARLY_TRIPS), *values, **params)
-        self.refuse("a late trip of one of its loops raises an error, or needs special care")
-
     bilinear = general = record
-    constant, weakened = weak.record, weak.weakened
+    constant, weakened, control = weak.record, weak.weakened, loops.record
 
     def elementwise(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:
         is_ours = not isinstance(operation.evaluate, np.ufunc)
@@ -344,7 +294,7 @@ class Trace(Tag):
     def _expanded(self, operation: Operation, operands: Operands) -> Value:
         """Trace an operation's own NumPy code, if that needs no guard. Its steps then compile."""
         guards = dict(self.graph.guards)
-        before = self.refusal, self.pins_floats, self.has_objects, self.wants_adapting, self.needs_values
+        before = self.refusal, self.pins_floats, self.has_objects, set(self.wants)
         self._expanding.add(operation)  # its code may call the ufunc that it stands for
         try:
             y = unwrap(operation.evaluate(*map(wrap, operands)))
@@ -354,7 +304,7 @@ class Trace(Tag):
         if self.owns(y) and len(self.graph.guards) == len(guards):
             return y
         self.graph.guards = guards
-        self.refusal, self.pins_floats, self.has_objects, self.wants_adapting, self.needs_values = before
+        self.refusal, self.pins_floats, self.has_objects, self.wants = before
         return None
 
     def linear(self, operation: Operation, operands: Operands, params: dict[str, Any]) -> Value:

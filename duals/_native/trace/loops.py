@@ -1,24 +1,28 @@
 """A loop in a trace. Its body gets a trace of its own, which has no values, and then a graph of its own."""
 
 import contextlib
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from duals._array.decisions import MARGIN, has_shrunk, weigh_size
 from duals._core.conventions import POLE, doubt_if, quiet
 from duals._core.notes import Doubt, unwitnessed
-from duals._core.operations import Rule
+from duals._core.operations import Control, Rule
+from duals._core.tags import peek
 from duals._core.types import Operands, Params, Value
 from duals._loops.constants import is_unset
 from duals._loops.routine import Routine, Variable, form_of
-from duals._loops.schedule import call
+from duals._loops.schedule import call, disowned
 from duals._loops.staging import Abandoned, doubted
 from duals._native.ir.graph import BOOL, DOUBLE, Body, GraphNode, hashable, repeat
 from duals._native.ir.scalars import is_native
 from duals._native.lowering import widths
+from duals._native.lowering.lower import lower
 from duals._native.lowering.primitives import is_inexact
+from duals._native.lowering.step import Step
+from duals._native.trace import arms
 from duals._rules.arithmetic import without_repeats
 from duals._rules.piecewise import absolute, maximum
 from duals._rules.reductions import amax
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
 
 
 _SIGNS = MARGIN, "a test of a sign in a loop"
+_EARLY_TRIPS = 1000
 
 
 class Trust(NamedTuple):
@@ -43,16 +48,60 @@ class Trust(NamedTuple):
         return self.witnessed is not None and place not in self.witnessed
 
 
+UNDOUBTING = Trust(True, False, None)  # for steps whose doubts need no guard, such as those of a solver
+Bodies = dict[Hashable, Body]  # of loops, which the traces for one call share
+Engine = Callable[[list[Value], Params, Trust], tuple[Value, Trust] | None]
+
+
+def record(trace: "Trace", operation: Control, operands: Operands, params: Params) -> Value:
+    params, trust = disowned(params), trace.trust
+    body, exits = params["body"], params["exits"]
+    if trace.is_a_body and params["most"] == 1 and arms.is_slight(body):
+        return arms.without_a_branch(body, exits, *operands)
+    if trace.engine and not trace.computes_all and _is_an_iteration(body, exits, trust):
+        if trace.has_skipped:
+            trace.want("values")
+        trace.computes_all = True
+    is_hollow = not trace.computes_all
+    trace.has_loops, trace.has_skipped = True, trace.has_skipped or is_hollow
+    y = tuple(map(form_of, body.inputs[: 1 + len(body.outputs)]))
+    if not can_compile(body):
+        return _as_a_call(trace, operation, operands, params, y)
+    if trace.engine and trace.computes_all:
+        found = trace.engine(trace.primals(operands), params, trust)
+        y, trust = found or _fail(trace, operation, operands, params)
+        trace.trust = trace.trust._replace(witnessed=trust.witnessed)
+    return trace.traced(y, _lowered(trace, operands, params, trust), is_hollow)
+
+
+def _as_a_call(trace: "Trace", operation: Control, operands: Operands, params: Params, y: Value) -> Value:
+    """Python makes the trips. Only a run on the first call's values can show their doubts."""
+    if trace.computes_all:
+        y = operation.evaluate(*trace.primals(operands), **params)
+    elif not trace.is_a_body:
+        trace.want("values")
+    args, is_hollow = list(map(trace.node, operands)), not trace.computes_all
+    nodes = lower(Step(trace, trace.graph, operation, operands, args, params, y, is_hollow))
+    return trace.traced(y, nodes, is_hollow)
+
+
+def _fail(trace: "Trace", operation: Control, operands: Operands, params: Params) -> NoReturn:
+    """Some trip needs Python. If it is an early one, the caller unrolls the loop."""
+    start, stop, *values = map(peek, operands)
+    operation.evaluate(start, min(stop, start + _EARLY_TRIPS), *values, **params)
+    trace.refuse("a late trip of one of its loops raises an error, or needs special care")
+
+
 def _weighs_signs(routine: Routine, trust: Trust) -> bool:
     return trust.guards(_SIGNS) and any(step.operation is weigh_size for step in routine.all_steps())
 
 
-def is_an_iteration(routine: Routine, exits: bool, trust: Trust) -> bool:
+def _is_an_iteration(routine: Routine, exits: bool, trust: Trust) -> bool:
     """Whether it may end on a test within a tolerance. Only a run can show which doubts that leaves."""
     places = (step.params["place"] for step in routine.steps if step.operation is doubted)
     inner = ((x.body, exits or x.params["exits"]) for x in routine.steps if x.body)
     is_near = exits and any(place[0] is MARGIN and trust.guards(place) for place in places)
-    return is_near or any(is_an_iteration(*pair, trust) for pair in inner)
+    return is_near or any(_is_an_iteration(*pair, trust) for pair in inner)
 
 
 def weighed(x: Value, count: Value, largest: Value) -> tuple[Value, Value]:
@@ -115,7 +164,7 @@ def _body(parent: "Trace", routine: Routine, trust: Trust) -> Body:
     if (key := (_outline(routine), trust)) in parent.bodies:
         return parent.bodies[key]
     count = 1 + len(routine.outputs)
-    with parent.for_a_body(trust) as trace:
+    with type(parent)(trust, parent.bodies, is_a_body=True) as trace:
         graph = trace.graph
         given = [unknown(trace, x) for x in routine.inputs[:count]]
         trace.signs = tuple(
@@ -155,7 +204,7 @@ def _whole(node: GraphNode) -> GraphNode:
     return _whole(node.args[0]) if node.name == "reshape" and node.native else node
 
 
-def lowered(trace: "Trace", operands: Operands, params: Params, trust: Trust) -> tuple[GraphNode, ...]:
+def _lowered(trace: "Trace", operands: Operands, params: Params, trust: Trust) -> tuple[GraphNode, ...]:
     """A node for the index at which the loop ends, and one for each carry."""
     graph, routine = trace.graph, params["body"]
     body, count = _body(trace, routine, trust), 2 + len(routine.outputs)
@@ -196,7 +245,7 @@ def driven(trace: "Trace", driver: Rule, operands: Operands, params: Params) -> 
     numbers = (type(x) is np.float64 and np.isfinite(x) for x in operands)
     pairs = zip(operands, numbers, strict=True)
     operands = tuple(trace.traced(x, trace.node(x), False) if does else x for x, does in pairs)
-    before, trace.trust = trace.trust, Trust(True, False, None, True)  # points on its way leave no doubts
+    before, trace.trust = trace.trust, UNDOUBTING._replace(is_driving=True)
     try:
         with unwitnessed(), trace.graph.standing_in():
             return quiet().run(driver, *operands, **params)
