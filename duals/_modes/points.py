@@ -38,11 +38,13 @@ class Placed(Tracer):
 
 
 class Points(Tag):
+    """Its `degree` is that of the derivative to be taken, since a root takes a step for each order."""
+
     keeps_loops = True  # so as to give up at once, and not after all the trips
 
-    def __init__(self, make_handle: MakeHandle, batch: Shape) -> None:
+    def __init__(self, make_handle: MakeHandle, batch: Shape, degree: int) -> None:
         super().__init__(make_handle)
-        self._batch = batch
+        self._batch, self.degree = batch, degree
         self._has_given_up = False
 
     def owns(self, value: object) -> TypeGuard[Placed]:
@@ -58,7 +60,7 @@ class Points(Tag):
             y.places == self.leaf(y).places for y in filter(self.owns, outputs)
         )
 
-    def _give_up(self, *_: object) -> NoReturn:
+    def _give_up(self, *_: object, **__: object) -> NoReturn:
         self._has_given_up = True
         raise Unproved
 

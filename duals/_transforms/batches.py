@@ -81,12 +81,12 @@ class BatchCall(BoundCall):
         )
 
 
-def is_proved(function: Flat, inputs: Leaves, batch: Shape) -> bool:
-    """Whether a trace is running, and no step of `function` could mix the points, at any order."""
+def is_proved(function: Flat, inputs: Leaves, batch: Shape, order: int = 1) -> bool:
+    """Whether a trace is running, and no step of `function` could mix the points, up to this `order`."""
     if not running_trace():
         return False
     try:
-        with unwitnessed(), Points(make_handle, batch) as tag:
+        with unwitnessed(), Points(make_handle, batch, order) as tag:
             return tag.are_apart(function(list(map(tag.leaf, inputs)))[0])
     except (Unproved, Restart):
         pass
@@ -101,7 +101,7 @@ def pushing(function: Flat, inputs: Leaves) -> Response:
 
 def refuse_mixing_to_second_order(function: Flat, inputs: Leaves, batch: Shape) -> None:
     """At a minimum, such as a body at rest, the first derivative hides what the second would show."""
-    if is_proved(function, inputs, batch):
+    if is_proved(function, inputs, batch, order=2):
         return
     random = np.random.default_rng(1)
     tangents = [random.uniform(0.5, 1.5, x.shape).astype(x.dtype) for x in inputs]

@@ -287,6 +287,15 @@ def test_a_trace_proves_nothing_of_points_that_mix(name, transform):
 
 
 @pytest.mark.parametrize("compile_", [lambda f: f, duals.jit], ids=["plain", "jit"])
+def test_mixing_that_a_root_takes_up_only_at_second_order(compile_):
+    def f(x):
+        return duals.root(lambda z: z - x + z[::-1] ** 2, np.zeros((4, 1)), batch_ndim=1)
+
+    with pytest.raises(ValueError, match="mixes them"):
+        compile_(duals.hessian(f, batch_ndim=1))(np.zeros((4, 1)))
+
+
+@pytest.mark.parametrize("compile_", [lambda f: f, duals.jit], ids=["plain", "jit"])
 def test_a_sum_of_seeds_in_a_long_batch_can_be_written_to(compile_):
     def f(x):
         y = x[:, :2] - x[:, 1:]
