@@ -33,12 +33,18 @@ class _Dense(Exception):
 
 def sum_by_index(graph: Graph) -> None:
     """Each such sum becomes a view of new nodes, which go before it."""
-    if not (counts := {x.args[0]: x for x in _at_most_one(graph)}):
+    most = max((x.args[0].size for x in graph.nodes if x.name == "sum"), default=0)
+    if not (counts := {x.args[0]: x for x in _at_most_one(graph) if _pays(most, x.args[0])}):
         return
     rewriter = _Rewriter(graph, counts)
     for node in graph.nodes:
         rewriter.visit(node)
     graph.nodes = rewriter.new.nodes
+
+
+def _pays(terms: int, mask: GraphNode) -> bool:
+    """Finding the indices takes a pass over the mask, so the terms must be more than that."""
+    return terms >= max(_MANY_TERMS, 2 * mask.size)
 
 
 def _at_most_one(graph: Graph) -> Iterator[GraphNode]:
@@ -67,7 +73,7 @@ class _Rewriter:
             self._sparse[node] = found
         elif node.name == "sum" and node.args[0] in self._sparse and node.native:
             (x,), (place, mask) = node.args, self._sparse[node.args[0]]
-            if x.size >= max(_MANY_TERMS, 2 * mask.size):
+            if _pays(x.size, mask):
                 with contextlib.suppress(_Dense, RecursionError):
                     total = self._total(x, place, node.params["axes"], mask.size)
                     node.name, node.args = "reshape", [total]

@@ -1,5 +1,8 @@
 """Derivatives of minima and maxima, which compiled code takes through the winners' indices."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -113,3 +116,18 @@ def test_other_spellings_and_orders(f):
     for found, expected in zip(compiled(a, b), derivatives(a, b), strict=True):
         assert_allclose(found, expected, rtol=1e-9, atol=1e-11)
     assert not duals.jit_report(compiled).fallbacks
+
+
+def test_one_long_maximum_needs_no_array_of_indices():
+    x = np.random.default_rng(0).normal(size=500_000)
+    duals.jit(np.sin)(x)
+    tracemalloc.start()
+    gc.disable()  # the graph is held by cycles
+    try:
+        slope = duals.jit(duals.grad(lambda x: x.max() + np.log(np.sum(np.exp(x - x.max())))))(x)
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        gc.enable()
+    tracemalloc.stop()
+    assert_allclose(slope, np.exp(x) / np.exp(x).sum(), rtol=1e-9)
+    assert kept < 1.9 * x.nbytes
