@@ -12,6 +12,7 @@ from duals._native.lowering.step import Step
 
 # A product gets a kernel of its own if it has some terms and long sides, or the reverse, and much work.
 _SOME, _LONG, _MUCH_WORK = 5, 13, 1 << 12
+_MEDIUM = 9  # sides that are long enough in a stack of many
 _WIDE, _UNCACHED = 64, 1 << 17  # or if one operand is a matrix of so many columns and entries
 # On a machine with the shortest vectors, BLAS is better from this many multiplications, unless terms are few.
 _FOR_BLAS, _FEW_TERMS = 1 << 20, 6
@@ -34,7 +35,8 @@ def _product(graph: Graph, name: str, a: GraphNode, b: GraphNode, dtype: np.dtyp
     (rows, terms), columns = a.shape[-2:], b.shape[-1]
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     least, second = sorted((terms, min(rows, columns)))
-    is_full = least >= _SOME and second >= _LONG and rows * terms * columns > _MUCH_WORK
+    is_long = second >= _LONG or (least >= _MEDIUM and math.prod(stack) >= _WIDE)
+    is_full = least >= _SOME and is_long and math.prod(stack) * rows * terms * columns > _MUCH_WORK
     if columns < min(rows, _LONG) and _is_streamed(a, -2, columns):
         return _swapped(graph, _product(graph, name, _swapped(graph, b), _swapped(graph, a), dtype))
     if is_full or _is_streamed(b, -1, rows):

@@ -41,8 +41,8 @@ class Product:
     """``result = left @ right``, turned so that the rows of the result are contiguous.
 
     A *panel* is a copy of `depth` rows of `right`, as wide as a *tile* of totals that fits in the
-    registers. Few rows would not repay
-    the copy, and read it in place. A *block* of the result has whole tiles, and is one task for a thread.
+    registers. Few rows would not repay the copy, and read it in place. A *block* of the result has whole
+    tiles, and is one task for a thread.
     """
 
     def __init__(self, stage: int, node: GraphNode, buffer: Buffer, is_careful: bool) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from duals._core.tags import TABLE
 from duals._native.ir.affine import Index, is_fixed, step_of
-from duals._native.ir.graph import VIEWS, Body, Graph, GraphNode
+from duals._native.ir.graph import VIEWS, Body, Graph, GraphNode, behind_views
 from duals._native.ir.scalars import is_native
 from duals._native.lowering.access import PRODUCTS, REDUCTIONS, SCANS
 from duals._native.lowering.primitives import cost
-from duals._native.plan.buffers import LONG_ROW, Kernel, fastest_axis
+from duals._native.plan.buffers import LONG_ROW, SHORT_AXIS, Kernel, fastest_axis
 
 MEMORY_TRIP = 12  # in multiplications, for one entry
 _OFTEN = 16  # reads of each entry, from which a better layout is worth a copy
@@ -53,6 +53,9 @@ class Survey:
                 if node in self.signed or node.name in _READ_SIGNS:
                     self.signed.update(node.args)
         self.live = [node for node in graph.nodes if node in self.uses]
+        self._by_rows = {
+            x for node in self.live if _has_given_rows(node) for x in _views(node.args) if x.size < node.size
+        }
         self.costs: dict[GraphNode, float] = {}
         for node in self.live:
             self.costs[node] = self._cost(node)
@@ -60,7 +63,8 @@ class Survey:
     def fuses(self, node: GraphNode, requests: dict[Index, set[Kernel]]) -> bool:
         """Whether computing entries again wherever they are needed is cheaper than storing them."""
         work = sum(1 if is_fixed(index) else sum(k.trips for k in ks) for index, ks in requests.items())
-        if node.name != "broadcast" and _reads_across_rows(node, requests) >= _OFTEN * node.size:
+        may_turn = node.name != "broadcast" and node not in self._by_rows
+        if may_turn and _reads_across_rows(node, requests) >= _OFTEN * node.size:
             return False
         if node.name in VIEWS:
             return True
@@ -86,6 +90,20 @@ class Survey:
         """The cost of `node` to one of its users. Several can share one buffer."""
         uses = self.uses[node]
         return self.costs[node] if uses == 1 else min(self.costs[node], 1 + MEMORY_TRIP / uses)
+
+
+def _has_given_rows(node: GraphNode) -> bool:
+    """Whether it runs through an array that Python has laid out, so that its other operands should follow."""
+    if node.size < _OFTEN * LONG_ROW or next(x for x in reversed(node.shape) if x > 1) <= SHORT_AXIS:
+        return False
+    sources = (behind_views(x) for x in node.args if node.name in ("multiply", "chain"))
+    return any(x.size == node.size and (x.name == "input" or not x.native) for x in sources)
+
+
+def _views(nodes: Iterable[GraphNode]) -> Iterator[GraphNode]:
+    for node in nodes:
+        yield node
+        yield from _views(node.args[:1] if node.native and node.name in VIEWS else ())
 
 
 def _reads_across_rows(node: GraphNode, requests: dict[Index, set[Kernel]]) -> int:
