@@ -5,6 +5,7 @@ import typing
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy import float64, ndarray
 
 from duals._array.handle import as_value, wrap
 from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, is_weak, running
@@ -15,13 +16,13 @@ from duals.errors import DualsMemoryError
 
 T = TypeVar("T", bound=Tag)
 
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64 = np.dtype(float64)
 _LAYERS = 2  # tags that one hand-built number can need: a HyperDual has two
 
 
 def as_float_input(x: Any) -> Value:
     """`x` as a floating-point value. It may share memory with `x`."""
-    if type(x) is np.ndarray and x.dtype is _FLOAT64:
+    if type(x) is ndarray and x.dtype is _FLOAT64:
         return x
     value = as_value(x)
     dtype = value.dtype
@@ -34,7 +35,7 @@ def as_float_input(x: Any) -> Value:
 
 def own_copy(x: Value) -> Value:
     """A copy of a plain array with gaps where it has gaps, since those decide which reshapes are views."""
-    if type(x) is not np.ndarray:
+    if type(x) is not ndarray:
         return x
     if x.flags.forc:
         return x.copy("K")
@@ -43,7 +44,7 @@ def own_copy(x: Value) -> Value:
         if (old := abs(x.strides[axis])) and x.shape[axis] > 1:
             strides[axis] = span + x.itemsize * (old != old_span)
             span, old_span = strides[axis] * x.shape[axis], old * x.shape[axis]
-    turned = np.ndarray(x.shape, x.dtype, np.empty(span, np.uint8), strides=strides)
+    turned = ndarray(x.shape, x.dtype, np.empty(span, np.uint8), strides=strides)
     result = turned[tuple(slice(None, None, -1 if step < 0 else 1) for step in x.strides)]
     result[...] = x
     return result
@@ -56,9 +57,9 @@ def detached(value: Value, order: str = "K") -> Value:
 
 def as_owned_result(value: Value) -> Any:
     """`value` as a result that the caller owns."""
-    if type(value) is np.ndarray and value.ndim:
+    if type(value) is ndarray and value.ndim:
         return value.copy()
-    if type(value) is np.float64:
+    if type(value) is float64:
         return value
     return wrap(detached(value, "C"))
 

@@ -4,9 +4,11 @@ A handle is what user code holds. It stands for an immutable value, and a write 
 """
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from duals._array.foreign.operands import note_foreign
 from duals._array.foreign.wrappers import inside, is_labelled
@@ -27,9 +29,17 @@ class Handle:
     _view: Any
 
 
-# The classes of handle that are never viewed or written. An attribute of one costs a call, and this does not.
+# The classes of a transform's handles that are never viewed or written, and those for Python's own numbers.
 SCALARS: set[type] = set()
-stored_value = vars(Handle)["_value"].__get__
+NUMBERS: set[type] = set()
+# For a class of short number, what makes a vector of many at once, or else gives None.
+STACKERS: dict[type, Callable[[Any], Value]] = {}
+_get = object.__getattribute__
+
+
+def stored_value(x: Any) -> Value:
+    """Of one of the `SCALARS`, past its test of each attribute's name."""
+    return _get(x, "_value")
 
 
 def new_handle(kind: Any, value: Value) -> Any:
@@ -48,13 +58,13 @@ def unwrap(x: Any) -> Value:
     """The current value of anything numeric. Python numbers stay, so they promote as in NumPy."""
     kind = type(x)
     if kind in SCALARS:
-        return stored_value(x)
+        return _get(x, "_value")
     if isinstance(x, Handle):
         view = x._view
         return x._value if view is None else view.read()
     if kind in PYTHON_NUMBERS:
         return x
-    if (kind is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in _NUMERIC_KINDS:
+    if (kind is ndarray or isinstance(x, np.generic)) and x.dtype.kind in _NUMERIC_KINDS:
         return x
     return _convert(x)
 
@@ -62,7 +72,7 @@ def unwrap(x: Any) -> Value:
 def as_value(x: Any) -> Value:
     """`unwrap`, with a Python number made a NumPy scalar, so that the result has a shape and a dtype."""
     if type(x) in SCALARS:
-        return stored_value(x)
+        return _get(x, "_value")
     if isinstance(x, Handle) and x._view is None:
         return x._value
     value = unwrap(x)
@@ -104,7 +114,16 @@ def _convert(x: Any) -> Value:
     return reshaped(entries, array.shape)
 
 
+def short_vector(items: Any) -> Value:
+    """The value of a list or a tuple of short numbers that are all alike. Of anything else, None."""
+    if (type(items) is list or type(items) is tuple) and items and (stacked := STACKERS.get(type(items[0]))):
+        return stacked(items)
+    return None
+
+
 def _stacked(items: Any) -> Value:
+    if (vector := short_vector(items)) is not None:
+        return vector
     values = [as_value(item) for item in items]
     if not values:
         return np.zeros(0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from duals._array.decisions import TEXT, note_truth
 from duals._array.handle import Handle, as_value, wrap
-from duals._array.keys import Selection, common_truth, parse
+from duals._array.keys import Selection, common_truth, is_fixed, parse
 from duals._array.offsets import Window
 from duals._array.views import Cell, View, borrow, derive, view_of
 from duals._core.forms import strides_of
@@ -23,10 +23,13 @@ from duals.errors import DualsValueError
 def getitem(x: Any, key: Any) -> Any:
     if type(key) is int and x._view is None and x._value.ndim == 1:
         return wrap(index(x._value, key=(..., key)))
-    if _is_mask(key, x.shape) and (truth := common_truth(as_value(key))) is not None:
+    shape = x.shape
+    if type(key) is slice and len(shape) == 1 and is_fixed(key):
+        return derive(x, index, key=(..., key))
+    if _is_mask(key, shape) and (truth := common_truth(as_value(key))) is not None:
         flat = reshaped(borrow(x), (x.size,))
         return wrap(copy(flat if truth else index(flat, key=(..., slice(0)))))
-    selection = parse(key, x.shape)
+    selection = parse(key, shape)
     if selection.window or (selection.arrays and any(map(is_staged, selection.arrays))):
         if x._view is not None:
             x._view.cell.owned = False  # a loop that is being recorded keeps the whole array

@@ -14,7 +14,7 @@ from duals._rules.structure import reshaped, transpose
 from duals.errors import DualsIndexError
 
 _ALL = slice(None)
-_PLAIN_ENDS = frozenset((int, type(None)))
+_ENDS = frozenset((int, type(None)))
 
 
 class Selection(NamedTuple):
@@ -130,14 +130,19 @@ def _axes_used(item: Any) -> int:
     return item.ndim if _is_array(item) and item.dtype == bool else 1
 
 
+def is_fixed(span: slice) -> bool:
+    """Whether its ends are Python's own."""
+    return type(span.start) in _ENDS and type(span.stop) in _ENDS and type(span.step) in _ENDS
+
+
 def _item(item: Any) -> Any:
     """An int, a slice of ints, None, an Ellipsis, or an array of ints or bools."""
     if item is None or item is ... or type(item) is int:
         return item
     if type(item) is slice:
-        ends = (item.start, item.stop, item.step)
-        if _PLAIN_ENDS.issuperset(map(type, ends)):
+        if is_fixed(item):
             return item
+        ends = (item.start, item.stop, item.step)
         moves = any(
             is_staged(x := as_value(end)) and x.dtype.kind in "iu" for end in ends if isinstance(end, Handle)
         )

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duals._array.handle import Handle, as_value, unwrap, wrap
+from duals._array.views import is_scalar
 from duals._core.conventions import quiet
 from duals._core.operations import MOVING, Bilinear, Control, Effect, Elementwise, Linear, Operation
 from duals._core.tags import Hook, Tag, Tracer, derivative_order, is_active, is_staged, tags_of
@@ -68,7 +69,7 @@ def magnitude(result: Any, square: Callable[[], Any], of: Sequence[Any], how: An
     value.hooked = _Kink(slope, where(zero, smooth, others), where(zero, label, earlier), (sources, older))
     if not isinstance(value.tag.hook, _Follower):
         value.tag.hook = _Follower(value.tag, value.tag.hook)
-    return result
+    return wrap(value) if is_scalar(result) else result  # a short number would not look at its tracer
 
 
 def _keep_off_the_kink(value: Value, sources: Iterable[Value]) -> None:

@@ -12,7 +12,7 @@ from duals._array.functions.writing import Flat
 from duals._array.handle import unwrap, wrap
 from duals._array.indexing import fresh
 from duals._array.operators import Operators
-from duals._array.ufuncs import UFUNCS, call_magnitude, call_sqrt
+from duals._array.ufuncs import call_ufunc
 from duals._array.views import View, borrow, is_scalar, layout_of, view_of
 from duals._core.tags import give_up
 from duals._core.types import Shape
@@ -187,9 +187,6 @@ class Methods(Operators):
     def is_integer(self: Any) -> bool:
         return bool(np.isfinite(self) & (np.floor(self) == self))
 
-    def sqrt(self) -> Any:
-        return call_sqrt(self, callers.is_taking_a_norm(1))
-
     def conj(self) -> Any:
         return np.conjugate(self) if self.dtype.kind == "c" else self  # type: ignore[call-overload]
 
@@ -223,22 +220,15 @@ class Methods(Operators):
 
 
 def _ufunc_method(ufunc: Any) -> Callable[..., Any]:
-    function = UFUNCS[ufunc]
-    return lambda *operands: wrap(function(*map(unwrap, operands)))
-
-
-def _magnitude_method(ufunc: Any) -> Callable[..., Any]:
-    return lambda *operands: call_magnitude(ufunc, *operands)
+    return lambda *operands: call_ufunc(ufunc, "__call__", operands, {})
 
 
 # On an object array, NumPy computes np.sin by calling each entry's sin method. Other ufuncs use operators.
-_ufunc: Any
-for _ufunc in (
-    *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2),
+UFUNC_METHODS: tuple[Any, ...] = (
+    *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2, np.hypot),
     *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh),
-    *(np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.cbrt),
+    *(np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.sqrt, np.cbrt, np.fabs),
     *(np.degrees, np.radians, np.deg2rad, np.rad2deg, np.conjugate, np.rint, np.fmod, np.logical_xor),
-):
+)
+for _ufunc in UFUNC_METHODS:
     setattr(Methods, _ufunc.__name__, _ufunc_method(_ufunc))
-for _ufunc in (np.fabs, np.hypot):
-    setattr(Methods, _ufunc.__name__, _magnitude_method(_ufunc))

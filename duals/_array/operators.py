@@ -4,17 +4,20 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from numpy import ndarray
 
 from duals._array.dispatch import store
 from duals._array.foreign.wrappers import has_functions, is_wrapper
-from duals._array.handle import SCALARS, Handle, stored_value, unwrap, wrap
+from duals._array.handle import SCALARS, Handle, unwrap, wrap
 from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import is_scalar
-from duals._core.operations import PYTHON_NUMBERS, Elementwise
+from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer
 from duals.errors import DualsTypeError, NotNumericError
 
 Method = Callable[[Any, Any], Any]
+
+_DOUBLE = np.dtype(np.float64)
 
 
 def _unary(ufunc: Any) -> Callable[[Any], Any]:
@@ -23,15 +26,14 @@ def _unary(ufunc: Any) -> Callable[[Any], Any]:
 
 
 def _binary(ufunc: Any, reflected: bool = False) -> Method:
-    function = UFUNCS[ufunc]
-    is_elementwise, repeats = type(function) is Elementwise, ufunc is np.multiply
+    function, repeats = UFUNCS[ufunc], ufunc is np.multiply
 
     def method(self: Handle, other: Any) -> Any:
         kind = type(other)
-        if kind in SCALARS:
-            operand = stored_value(other)
-        elif kind is float or kind is int:
+        if kind is float or kind is int or (kind is ndarray and other.dtype is _DOUBLE):
             operand = other
+        elif kind is type(self) or kind in SCALARS:
+            operand = unwrap(other)
         elif getattr(kind, "__array_ufunc__", True) is None:  # it asks to go first, by NEP 13
             return NotImplemented
         elif is_wrapper(kind):
@@ -47,13 +49,7 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
                 from duals._scipy.sparse import operate
 
                 return operate(ufunc, self, other, reflected)
-        value = stored_value(self) if type(self) in SCALARS else unwrap(self)
-        operands = (operand, value) if reflected else (value, operand)
-        tag = getattr(value, "tag", None) if is_elementwise else None
-        if tag and tag.alive and not tag.hook and getattr(operand, "tag", tag) is tag:
-            result = tag.elementwise(function, operands, {})  # there is no other tag to choose from
-        else:
-            result = function(*operands)
+        result = function(operand, unwrap(self)) if reflected else function(unwrap(self), operand)
         return result.tag.make_handle(result) if isinstance(result, Tracer) else result
 
     return method

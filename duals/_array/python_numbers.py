@@ -15,7 +15,8 @@ import numpy as np
 from duals._array.decisions import note_truth
 from duals._array.dispatch import dispatched
 from duals._array.foreign.objects import for_text, to_ndarray
-from duals._array.handle import SCALARS, Handle, stored_value, unwrap, wrap
+from duals._array.handle import NUMBERS, SCALARS, Handle, stored_value, unwrap, wrap
+from duals._array.short.classes import short_handle
 from duals._array.tracked import TrackedScalar, for_root
 from duals._array.trees import map_leaves
 from duals._array.ufuncs import UFUNCS, call_ufunc
@@ -23,6 +24,7 @@ from duals._core.conventions import sealed
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer, expect, give_up, is_active, is_staged, is_weak, pin, without_derivatives
 from duals._core.types import Value
+from duals._modes.forward import ForwardTracer
 from duals._rules import constant
 from duals._rules.structure import cast
 from duals._tricks import callers
@@ -45,6 +47,8 @@ def _number(value: Value) -> Any:
         return value.item()
     if not isinstance(value := value.tag.weakened(value), Tracer):
         return value
+    if type(value) is ForwardTracer and (short := short_handle(TrackedNumber, value)) is not None:
+        return short
     handle = TrackedNumber()
     handle._value, handle._view = value, None
     return handle
@@ -52,11 +56,13 @@ def _number(value: Value) -> Any:
 
 def as_number(x: Any) -> Any:
     """The scalar `x` as a Python number, or as the stand-in for one."""
-    return _number(unwrap(x)) if type(x) is TrackedScalar or issubclass(type(x), np.generic) else x
+    kind = type(x)
+    is_numpys = (kind in SCALARS and kind not in NUMBERS) or issubclass(kind, np.generic)
+    return _number(unwrap(x)) if is_numpys else x
 
 
 def _for_numpy(x: Any) -> Any:
-    return wrap(stored_value(x)) if type(x) is TrackedNumber else x
+    return wrap(stored_value(x)) if type(x) in NUMBERS else x
 
 
 def _as_numpys(x: Any) -> Any:
@@ -67,7 +73,7 @@ def _as_numpys(x: Any) -> Any:
 
 
 def _is_number(x: Any) -> bool:
-    return type(x) is TrackedNumber or type(x) in PYTHON_NUMBERS
+    return type(x) in NUMBERS or type(x) in PYTHON_NUMBERS
 
 
 def _pinned(value: Value) -> Any:
@@ -99,7 +105,7 @@ def _arithmetic(pythons: Method, ufunc: Any, reflected: bool = False) -> Method:
     divides, is_power = pythons in _DIVISIONS, pythons is operator.pow
 
     def method(self: Any, other: Any) -> Any:
-        if type(other) is TrackedNumber:
+        if type(other) in NUMBERS:
             other = stored_value(other)
         elif type(other) not in PYTHON_NUMBERS:
             return _with_another(numpys, self, other)
@@ -200,8 +206,12 @@ class TrackedNumber(TrackedScalar):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if is_active(stored_value(self)):
             # np.array([t, u]) keeps this very object, where it has to act as a NumPy scalar.
-            set_class(self, TrackedScalar)
+            numpys = _for_numpy(self)
+            set_class(self, type(numpys))
+            for slot in map(vars(Handle).__getitem__, Handle.__slots__):
+                slot.__set__(self, slot.__get__(numpys))
         return to_ndarray(_for_numpy(self), dtype, copy)
 
 
 SCALARS.add(TrackedNumber)
+NUMBERS.add(TrackedNumber)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import ndarray
 
 from duals._array.decisions import note_rounding, note_truth
 from duals._array.dispatch import dispatched
@@ -12,10 +13,12 @@ from duals._array.foreign.objects import for_text, is_muted, plain, to_ndarray
 from duals._array.handle import SCALARS, stored_value, unwrap, wrap
 from duals._array.indexing import getitem, setitem
 from duals._array.methods import Methods
+from duals._array.short.classes import reading_entries, short_handle
 from duals._array.ufuncs import call_ufunc
 from duals._array.views import borrow
 from duals._core.tags import OUTSIDE, Tracer, give_up, is_active, peek, pin
 from duals._core.types import Value
+from duals._modes.forward import ForwardTracer
 from duals._rules import constant
 from duals._rules.piecewise import absolute
 from duals._rules.structure import where
@@ -209,13 +212,16 @@ SCALARS.add(TrackedScalar)
 
 def make_handle(tracer: Tracer) -> Any:
     """The handle for a tracer of a transform."""
-    kind = type(tracer.primal)
-    is_array = kind is np.ndarray
-    if not is_array and kind is not np.float64:
-        is_array = bool(tracer.shape) or type(peek(tracer)) is np.ndarray
-    handle = TrackedArray() if is_array else TrackedScalar()
+    primal = tracer.primal
+    if type(primal) is ndarray or primal.shape or type(peek(primal)) is ndarray:
+        handle: Tracked = TrackedArray()
+    elif type(tracer) is ForwardTracer and (short := short_handle(TrackedScalar, tracer)) is not None:
+        return short
+    else:
+        handle = TrackedScalar()
     handle._value, handle._view = tracer, None
     return handle
 
 
+TrackedArray.__getitem__ = reading_entries(TrackedScalar, make_handle, getitem)
 OUTSIDE.make_handle = make_handle  # for the tags that earlier layers make by themselves

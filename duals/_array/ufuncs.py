@@ -33,6 +33,8 @@ from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
 # Each ufunc as a function of values. An operation that is evaluated by a ufunc stands for it.
 UFUNCS: dict[Any, Rule] = {x.evaluate: x for x in TABLE.values() if isinstance(x.evaluate, np.ufunc)}
 
+UFUNCS |= {x: UFUNCS[x].of_two for x in (np.add, np.subtract, np.multiply, np.divide)}  # type: ignore[attr-defined]
+
 
 def implements_ufunc(*ufuncs: Any) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
@@ -46,7 +48,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     """``__array_ufunc__``. A method such as `reduce` is a composite, registered as ``np.ufunc.reduce``."""
     if len(inputs) > 1 and has_wrapper(inputs):
         return NotImplemented
-    function = UFUNCS.get(ufunc) or _from_scipy(ufunc)
+    function = UFUNCS.get(ufunc) or rule_of(ufunc)
     if function is None:
         return call_unknown(getattr(ufunc, method), f"The ufunc {ufunc.__name__}", inputs, options)
     if method != "__call__":
@@ -57,17 +59,17 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     if options:
         return _call_with(function, ufunc, inputs, **options)
     if ufunc is np.sqrt:
-        return call_sqrt(inputs[0], callers.is_taking_a_norm(2))  # the caller of __array_ufunc__
+        return call_sqrt(inputs[0])
     if ufunc in _MAGNITUDES:
         return call_magnitude(ufunc, *inputs)
     result = function(*map(unwrap, inputs))
     return tuple(map(wrap, result)) if type(result) is tuple else wrap(result)
 
 
-def _from_scipy(ufunc: Any) -> Rule | None:
+def rule_of(ufunc: Any) -> Rule | None:
     """The rules for SciPy load at the first unknown ufunc that could be SciPy's."""
-    if "scipy.special" not in sys.modules:
-        return None
+    if ufunc in UFUNCS or "scipy.special" not in sys.modules:
+        return UFUNCS.get(ufunc)
     from duals._scipy.special.ufuncs import find
 
     function = find(ufunc)
@@ -82,10 +84,10 @@ def call_magnitude(ufunc: Any, *inputs: Any) -> Any:
     return magnitude(result, lambda: sum(map(_squared_modulus, inputs)), inputs)
 
 
-def call_sqrt(x: Any, is_a_norm: bool) -> Any:
+def call_sqrt(x: Any) -> Any:
     """When NumPy's own code takes the norm of an object array, its root has the norm's convention at 0."""
     value = unwrap(x)
-    if not is_a_norm:
+    if value.shape or not callers.is_taking_a_norm():
         return wrap(powers.sqrt(value))
     if value.dtype.kind == "c":
         raise DerivativeLostError(

@@ -8,8 +8,7 @@ import numpy as np
 
 from duals._adapt.arrays.promotable import adopt
 from duals._array.boundary import as_owned_result
-from duals._array.handle import Handle, as_value, wrap
-from duals._array.python_numbers import TrackedNumber
+from duals._array.handle import NUMBERS, Handle, as_value, wrap
 from duals._array.trees import Tree, flatten, leaves_like, paths, unflatten
 from duals._array.trees.containers import is_array_literal
 from duals._array.trees.settings import number_kinds
@@ -53,7 +52,7 @@ def is_numeric(leaf: Any) -> bool:
 
 def is_pythons(leaf: Any) -> bool:
     """Whether it is one of Python's numbers, or stands for one."""
-    return type(leaf) in PYTHON_NUMBERS or type(leaf) is TrackedNumber
+    return type(leaf) in PYTHON_NUMBERS or type(leaf) in NUMBERS
 
 
 def as_operand(leaf: Any) -> Value:

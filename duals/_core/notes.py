@@ -65,6 +65,11 @@ class Notes:
         self.entered: set[str] = set()  # the functions of libraries whose Python has run on our numbers
         self.touched: dict[int, Callable[[], object]] = {}  # weakly, the objects that they may have stored in
 
+    def is_blank(self) -> bool:
+        """Whether the run has left nothing for its transform to do."""
+        has_work = self.doubts or self.checks or self.entered or self.touched or self.integers
+        return not (has_work or self.split_sign) and self.error is None
+
     def __enter__(self) -> Self:
         current.notes = self
         _open.add(self)

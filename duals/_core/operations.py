@@ -7,6 +7,7 @@ from contextvars import Context
 from typing import Any, ClassVar, Literal, NamedTuple, NoReturn, TypedDict, Unpack
 
 import numpy as np
+from numpy import float64, ndarray
 
 from duals._core.conventions import KINK, doubt_if, policy, refusal, sealed
 from duals._core.notes import is_watched
@@ -178,19 +179,26 @@ class Elementwise(Operation):
             "If the other is meant as a constant, pass it through duals.stop_gradient."
         )
 
+    def of_two(self, a: Operand, b: Operand) -> Shaped:
+        """``self(a, b)`` for one of the four operations of arithmetic, by the quickest way."""
+        if isinstance(a, Tracer):
+            return a.tag.arithmetic(self, a, b)
+        if isinstance(b, Tracer):
+            return b.tag.arithmetic(self, a, b)
+        return self.on_floats(a, b) if type(a) is type(b) is float64 else self.evaluate(a, b)
+
     def apply(self, primals: list[Operand]) -> Shaped:
         """The result for `primals`, which are then left as the partials want them."""
-        doubles = plain = scalars = True
+        doubles = scalars = True
         for x in primals:
-            if type(x) is np.ndarray and x.dtype is _DOUBLE:
+            if type(x) is ndarray and x.dtype is _DOUBLE:
                 scalars = False
-            elif type(x) is not np.float64 and type(x) is not float:
+            elif type(x) is not float64 and type(x) is not float:
                 doubles = False
-                plain = plain and not isinstance(x, Tracer)
         if doubles and scalars and self.kink is None:
-            primals[:] = map(np.float64, primals)  # type: ignore[arg-type]
+            primals[:] = map(float64, primals)  # type: ignore[arg-type]
             return self.on_floats(*primals)
-        y: Shaped = self.evaluate(*primals) if plain else self(*primals)
+        y: Shaped = self.evaluate(*primals) if doubles else self(*primals)
         if not doubles or self.kink is not None or y.dtype is not _DOUBLE or float in map(type, primals):
             self.prepare(y, primals)
         return y

@@ -7,12 +7,13 @@ FILENAME = "<duals.jit>"
 
 
 class Script:
-    def __init__(self) -> None:
-        self._objects: dict[str, Any] = {"__name__": __name__}
+    def __init__(self, **named: Any) -> None:
+        self._objects: dict[str, Any] = {"__name__": __name__, **named}
+        self._names: dict[int, str] = {}
 
     def refer(self, thing: Any) -> str:
         """The name by which the function knows `thing`."""
-        name = f"g{len(self._objects)}"
+        name = self._names.setdefault(id(thing), f"g{len(self._objects)}")
         self._objects[name] = thing
         return name
 

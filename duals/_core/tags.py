@@ -58,6 +58,7 @@ class Tag:
     directions: Shape = ()  # the leading axes of its tangents
     degree = 1  # how many orders of derivative it takes, which may be none
     hook: Hook | None = None  # takes each step in its place
+    scope: Tag | None = None  # for hand-built numbers, the transform they were made in
     outer: Tag  # the one that was running when it began
 
     def __init__(self, make_handle: MakeHandle) -> None:
@@ -65,7 +66,6 @@ class Tag:
         self.order = next(_orders)
         self.alive = True
         self.notes = current.notes  # of the attempt that it belongs to
-        self.scope: Tag | None = None  # for hand-built numbers, the transform they were made in
         self.hand_built: dict[Hashable, Tag] = {}  # the tags of the numbers made inside this one
         if running.watcher is not None:
             self.hook = running.watcher.hook_for(self)
@@ -93,6 +93,10 @@ class Tag:
 
     def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Shaped:
         raise NotImplementedError
+
+    def arithmetic(self, operation: Elementwise, a: Operand, b: Operand) -> Shaped:
+        """One of the four operations, on one of its tracers. A mode may spare these `elementwise`."""
+        return operation(a, b)
 
     def linear(self, operation: Linear, operands: Operands, params: Params) -> Shaped:
         raise NotImplementedError
@@ -239,6 +243,10 @@ def _reflected(name: str) -> Callable[..., Shaped]:
     return lambda self, other: TABLE[name](other, self)
 
 
+def _arithmetic(name: str) -> tuple[Callable[..., Shaped], Callable[..., Shaped]]:
+    return lambda a, b: a.tag.arithmetic(TABLE[name], a, b), lambda b, a: b.tag.arithmetic(TABLE[name], a, b)
+
+
 class Tracer:
     """An immutable value that belongs to a tag. Rules compute with these; users never see one."""
 
@@ -258,10 +266,10 @@ class Tracer:
         size, dtype = property(attrgetter("primal.size")), property(attrgetter("primal.dtype"))
 
     __array_ufunc__ = None  # so that `ndarray * tracer` comes to __rmul__
-    __add__, __radd__ = _operator("add"), _reflected("add")
-    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
-    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
-    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __add__, __radd__ = _arithmetic("add")
+    __sub__, __rsub__ = _arithmetic("subtract")
+    __mul__, __rmul__ = _arithmetic("multiply")
+    __truediv__, __rtruediv__ = _arithmetic("divide")
     __and__, __rand__ = _operator("bitwise_and"), _reflected("bitwise_and")
     __or__, __ror__ = _operator("bitwise_or"), _reflected("bitwise_or")
     __neg__, __invert__ = _operator("negative"), _operator("invert")

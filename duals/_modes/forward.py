@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
+from numpy import float64, ndarray
 from numpy.typing import NDArray
 
 from duals._core.conventions import sealed
@@ -16,15 +17,16 @@ from duals._loops.constants import is_unset, unset, zeros
 from duals._loops.loop import looped
 from duals._loops.schedule import call
 from duals._loops.staging import Abandoned
-from duals._rules.arithmetic import LONG, add, add_term, divide, is_all_ones, multiply, subtract
-from duals._rules.indexing import index
+from duals._rules.arithmetic import LONG, add_term, is_all_ones, vdot
 from duals._rules.structure import broadcast, cast, reshape
 from duals._tricks.allocator import LARGE
 
 # The most bytes in all the tangents that are alive at once in a pass with a budget.
 _LIVE_BYTES = 100_000_000
-_ARITHMETIC = frozenset((add, subtract, multiply, divide))
-_DOUBLE = np.float64
+_PLAIN, _DOUBLE = frozenset((ndarray, float64)), np.dtype(float64)
+_TANGENTS = _PLAIN | {type(None)}
+_NUMBERS = frozenset((float, int))
+_NEW_AXES = [(slice(None), *(None,) * count) for count in range(64)]  # after the direction axis
 
 
 class ForwardTracer(Tracer):
@@ -54,7 +56,7 @@ class _Scales:
         self._bytes = 0  # an upper bound, made exact whenever it passes the budget
 
     def add(self, array: NDArray[Any]) -> int:
-        buffer = array.base if type(array.base) is np.ndarray else array
+        buffer = array.base if type(array.base) is ndarray else array
         reference, size = self._buffers.get(id(buffer), (None, 0))
         if reference is None or reference() is not buffer:
             self._buffers[id(buffer)] = weakref.ref(buffer), buffer.nbytes
@@ -65,13 +67,31 @@ class _Scales:
         return self._bytes
 
 
-def _two_terms(
-    operation: Elementwise, y: Shaped, a: Operand, b: Operand, da: Shaped | None, db: Shaped | None
-) -> Shaped:
+def _one_term(operation: Elementwise, y: Any, x: Any, dx: Any) -> Any:
+    """The tangent by a plain product, or None if zero may have met infinity."""
+    tangent = dx * operation.partials[0](y, x)
+    return None if math.isnan(vdot(tangent, tangent)) else tangent
+
+
+def _two_terms(operation: Elementwise, directions: Shape, y: Any, a: Any, b: Any, da: Any, db: Any) -> Any:
+    """Likewise. A sum may leave it to be broadcast."""
     by_a, by_b = operation.partials
-    first: Any = None if da is None else add_term(None, by_a(y, a, b), da)
-    tangent: Shaped = first if db is None else add_term(first, by_b(y, a, b), db)
-    return tangent
+    if directions and a.ndim != b.ndim:
+        if da is not None and a.ndim < b.ndim:
+            da = da[_NEW_AXES[b.ndim - a.ndim]]
+        elif db is not None and b.ndim < a.ndim:
+            db = db[_NEW_AXES[a.ndim - b.ndim]]
+    if operation.linear == "jointly":
+        if da is None or db is None:
+            return add_term(None, by_a(y, a, b), da) if db is None else add_term(None, by_b(y, a, b), db)
+        return operation.on_floats(da, db)
+    if db is None:
+        tangent = da * by_a(y, a, b)
+    elif da is None:
+        tangent = db * by_b(y, a, b)
+    else:
+        tangent = da * by_a(y, a, b) + db * by_b(y, a, b)
+    return None if math.isnan(vdot(tangent, tangent)) else tangent
 
 
 class Forward(Tag):
@@ -82,14 +102,16 @@ class Forward(Tag):
     """
 
     keeps_loops = True
+    sees_each_step = False  # whether it must, so that its scalars cannot be short numbers
+    excess = 0  # the size that abandoned the pass
+    _live: _Scales | None = None
 
     def __init__(self, make_handle: MakeHandle, directions: Shape = (), limit: float = math.inf) -> None:
-        super().__init__(make_handle)
+        Tag.__init__(self, make_handle)
         self.directions = directions
         self.limit = limit
-        self.excess = 0  # the size that abandoned the pass
-        self._heavy = LARGE / max(math.prod(directions), 1)  # entries from which a tangent is worth counting
-        self._live: _Scales | None = None
+        # The entries from which a tangent is worth counting.
+        self._heavy = LARGE / (directions[0] or 1) if directions else LARGE
 
     def owns(self, value: object) -> TypeGuard[ForwardTracer]:
         return type(value) is ForwardTracer and value.tag is self
@@ -100,56 +122,65 @@ class Forward(Tag):
             return x.tangent
         return np.zeros(self.directions + x.shape, x.dtype)
 
+    def arithmetic(self, operation: Elementwise, a: Any, b: Any) -> Shaped:
+        """Small problems are mostly these steps, which on a few plain doubles need little care."""
+        x, z, dx, dz = a, b, None, None
+        if type(a) is ForwardTracer and a.tag is self:
+            x, dx = a.primal, a.tangent
+        elif type(a) in _NUMBERS:
+            x = float64(a)
+        if type(b) is ForwardTracer and b.tag is self:
+            z, dz = b.primal, b.tangent
+        elif type(b) in _NUMBERS:
+            z = float64(b)
+        is_plain = type(x) in _PLAIN and type(z) in _PLAIN and type(dx) in _TANGENTS and type(dz) in _TANGENTS
+        if not (is_plain and x.dtype is z.dtype is _DOUBLE and self.alive) or self.hook:
+            return operation(a, b)
+        y = operation.on_floats(x, z)
+        if y.size <= self._heavy:
+            tangent = sealed().run(_two_terms, operation, self.directions, y, x, z, dx, dz)
+            if tangent is not None:
+                is_whole = tangent.shape == self.directions + y.shape
+                return ForwardTracer(self, y, tangent if is_whole else self._fitted(tangent, y))
+        return self._with_tangent(y, operation, self._sum_of_partials, operation, y, [x, z], (a, b))
+
     def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> ForwardTracer:
-        if operation in _ARITHMETIC and self._heavy >= 1:
-            # Scalar code is mostly these steps, and on two doubles they need no care for shapes or dtypes.
-            a, b = operands
-            a, da = (a.primal, a.tangent) if type(a) is ForwardTracer and a.tag is self else (a, None)
-            b, db = (b.primal, b.tangent) if type(b) is ForwardTracer and b.tag is self else (b, None)
-            a, b = _DOUBLE(a) if type(a) is float else a, _DOUBLE(b) if type(b) is float else b
-            if type(a) is type(b) is _DOUBLE:
-                y = operation.on_floats(a, b)
-                return ForwardTracer(self, y, sealed().run(_two_terms, operation, y, a, b, da, db))
-        primals = self.primals(operands)
-        y = operation.apply(primals)
-        size = y.size
-        if size > self.limit:
-            self._abandon(size)
-        tangent = operation.quiet().run(self._sum_of_partials, operation, y, primals, operands)
-        if size > self._heavy:
-            self._weigh(tangent)
-        return ForwardTracer(self, y, tangent)
+        x: Any = operands[0]
+        primals: list[Operand]
+        if len(operands) == 1 and type(a := x.primal) is type(x.tangent) is ndarray and a.dtype is _DOUBLE:
+            primals = [a]
+            y = operation.apply(primals)
+            if y.size <= self._heavy and y.dtype is _DOUBLE and operation.quiet is sealed:
+                tangent = sealed().run(_one_term, operation, y, a, x.tangent)
+                if tangent is not None:
+                    return ForwardTracer(self, y, tangent)
+        else:
+            y = operation.apply(primals := self.primals(operands))
+        return self._with_tangent(y, operation, self._sum_of_partials, operation, y, primals, operands)
 
     def _sum_of_partials(
         self, operation: Elementwise, y: Shaped, primals: list[Operand], operands: Operands
     ) -> Shaped:
-        tangent: Shaped | None = None
-        shape = y.shape
+        tangent: Any = None
         for at, x in enumerate(operands):
             if type(x) is ForwardTracer and x.tag is self:
-                change = x.tangent if not shape or x.primal.ndim == len(shape) else self._aligned(x, y)
+                change = x.tangent if x.primal.ndim == y.ndim else self._aligned(x, y)
                 partial = operation.partials[at](y, *primals)
                 if len(operands) == 1 and y.size >= LONG and is_all_ones(change, partial):
                     return self._fitted(partial, y)  # with more operands it could be the user's own array
                 tangent = add_term(tangent, partial, change)
-        if tangent is not None and tangent.dtype is y.dtype and tangent.shape == self.directions + shape:
-            return tangent
+        if tangent is not None and tangent.dtype is y.dtype and tangent.shape == self.directions + y.shape:
+            return tangent  # type: ignore[no-any-return]
         return self._fitted(tangent, y)
 
     def linear(self, operation: Linear, operands: Operands, params: Params) -> ForwardTracer:
         x = operands[0]
-        # The commonest step, such as x[i], has one operand and no older tag to go through.
-        if len(operands) == 1 and type(x) is ForwardTracer:
-            primal, change = x.primal, x.tangent
-            if type(primal) is np.ndarray and type(change) is np.ndarray:
-                if operation is index and primal.ndim == 1 and self._heavy >= 1:
-                    key = params["key"]
-                    if len(key) == 2 and type(key[1]) is int:  # one entry, copied to survive a later write
-                        y = primal[key[1]]  # first, so that an IndexError names the user's axis
-                        entry = change[key].copy() if self.directions else change[key[1]]
-                        return ForwardTracer(self, y, entry)
-                y = operation.evaluate(primal, **params)
-                return self._with_tangent(y, operation, operation.evaluate, change, **params)
+        # The commonest step, such as x[1:], has one operand and no older tag to go through.
+        if len(operands) == 1 and type(x) is ForwardTracer and {type(x.primal), type(x.tangent)} <= _PLAIN:
+            y = operation.evaluate(x.primal, **params)
+            if y.size <= self._heavy and operation.quiet is sealed:
+                return ForwardTracer(self, y, sealed().run(operation.evaluate, x.tangent, **params))
+            return self._with_tangent(y, operation, operation.evaluate, x.tangent, **params)
         y = operation(*self.primals(operands), **params)
         return self._with_tangent(y, operation, self._mapped, operation, y, operands, params)
 
@@ -249,7 +280,7 @@ class Forward(Tag):
         missing = y.ndim - len(shape)
         if not missing or not self.directions:
             return x.tangent
-        if type(x.tangent) is np.ndarray:
+        if type(x.tangent) is ndarray:
             return x.tangent.reshape(self.directions + (1,) * missing + shape)
         return reshape(x.tangent, ndim=len(shape), shape=(1,) * missing + shape)
 
@@ -272,7 +303,7 @@ class Forward(Tag):
         if self.limit == math.inf:
             return
         # A tracer's memory is an older tag's concern: smaller chunks here would not free it.
-        if type(tangent) is np.ndarray:
+        if type(tangent) is ndarray:
             self._live = self._live or _Scales()
             if self._live.add(tangent) > _LIVE_BYTES:
                 self._abandon(3 * int(self.limit))  # try again with a third of the directions

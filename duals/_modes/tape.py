@@ -1,17 +1,18 @@
 """Reverse mode: record the linear map of each operation, then sweep the transposes backwards."""
 
 import functools
-import heapq
 import itertools
 import math
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from heapq import heappop, heappush
 from typing import Any, TypeGuard
 
 import numpy as np
+from numpy import float64, ndarray
 from numpy.typing import NDArray
 
-from duals._core.conventions import quiet
+from duals._core.conventions import quiet, sealed
 from duals._core.operations import Bilinear, Control, Elementwise, General, Increment, Linear, Operation
 from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, running
 from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
@@ -22,6 +23,7 @@ from duals._rules.arithmetic import LONG, add_term, has_nan, is_all_ones
 from duals._rules.structure import cast, copy, reshape, shape_of, total
 
 _turns = itertools.count(0, -1)  # falling, so that a heap gives the newest node first
+_PLAIN, _DOUBLE = frozenset((ndarray, float64)), np.dtype(float64)
 _SMALL = 4096  # bytes up to which copying a constant is cheaper than looking for an earlier copy
 
 
@@ -84,16 +86,20 @@ class Tape(Tag):
 
     def _opened(self, operands: Operands) -> tuple[list[Operand], list[TapeNode | None]]:
         """The primal and the node, or None, of each operand."""
-        primals = list(operands)
-        parents: list[TapeNode | None] = [None] * len(operands)
-        for at, x in enumerate(operands):
+        primals: list[Operand] = []
+        parents: list[TapeNode | None] = []
+        for x in operands:
             if type(x) is Taped and x.tag is self:
-                primals[at], parents[at] = x.primal, x.node
+                primals.append(x.primal)
+                parents.append(x.node)
+            else:
+                primals.append(x)
+                parents.append(None)
         return primals, parents
 
     def _kept(self, x: Operand) -> Operand:
         """A constant that is safe from later writes. A matrix used in a loop is copied once."""
-        if type(x) is not np.ndarray:
+        if type(x) is not ndarray:
             return x
         if x.nbytes <= _SMALL:
             return x.copy("K")
@@ -107,19 +113,38 @@ class Tape(Tag):
             kept = self._copies[place] = x.copy("K")
         return kept
 
+    def arithmetic(self, operation: Elementwise, a: Any, b: Any) -> Shaped:
+        x, z, left, right = a, b, None, None
+        if type(a) is Taped and a.tag is self:
+            x, left = a.primal, a.node
+        elif type(a) is float or type(a) is int:
+            x = float64(a)
+        if type(b) is Taped and b.tag is self:
+            z, right = b.primal, b.node
+        elif type(b) is float or type(b) is int:
+            z = float64(b)
+        # An operand of another tag may be a newer one.
+        is_inside = (left or type(x) in _PLAIN) and (right or type(z) in _PLAIN)
+        if not (is_inside and x.dtype is z.dtype is _DOUBLE and self.alive) or self.hook:
+            return operation(a, b)
+        y = operation.of_two(x, z)
+        p, q = sealed().run(_partials, operation, y, [x, z], [left, right])
+        saved = self._kept(p) if p is b else p, self._kept(q) if q is a else q
+        return self.record(y, operation, (left, right), saved)
+
     def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> Taped:
         primals, parents = self._opened(operands)
         y = operation.apply(primals)
         partials = operation.quiet().run(_partials, operation, y, primals, parents)
         for constant in operands:
-            if type(constant) is np.ndarray:
+            if type(constant) is ndarray:
                 partials = [self._kept(p) if p is constant else p for p in partials]
         return self.record(y, operation, tuple(parents), tuple(partials))
 
     def linear(self, operation: Linear, operands: Operands, params: Params) -> Taped:
         x = operands[0]
-        if len(operands) == 1 and type(x) is Taped and type(x.primal) is np.ndarray:  # such as x[i]
-            y = operation.evaluate(x.primal, **params)
+        if len(operands) == 1 and type(x) is Taped:  # such as x[i]
+            y = (operation.evaluate if type(x.primal) is ndarray else operation)(x.primal, **params)
             return self.record(y, operation, (x.node,), ((x.primal.shape,),), params)
         primals, parents = self._opened(operands)
         parents = parents[: operation.arity]
@@ -189,11 +214,11 @@ def widest(ends: Iterable[TapeNode]) -> int:
     waiting = sorted((node.turn, node) for node in pending)
     most = held = sum(math.prod(node.shape) for node in pending)
     while waiting:
-        node = heapq.heappop(waiting)[1]
+        node = heappop(waiting)[1]
         for parent in node.parents:
             if parent is not None and parent not in pending:
                 pending.add(parent)
-                heapq.heappush(waiting, (parent.turn, parent))
+                heappush(waiting, (parent.turn, parent))
                 held += math.prod(parent.shape)
         most = max(most, held)
         if node.operation is not None:
@@ -224,13 +249,14 @@ class Sweep:
         visit = self.visit if running.watcher is None else running.watcher.visiting(self.visit)
         for node, cotangent in seeds:
             self._add(node, cotangent)
-        while self._waiting:
-            node = heapq.heappop(self._waiting)[1]
+        waiting, cotangents, consume = self._waiting, self._cotangents, self.consume
+        while waiting:
+            node = heappop(waiting)[1]
             if node.operation is not None:
-                visit(node, self._cotangents.pop(node))
-                if self.consume:
+                visit(node, cotangents.pop(node))
+                if consume:
                     node.parents, node.saved = (), None
-        return self._cotangents
+        return cotangents
 
     def visit(self, node: TapeNode, cotangent: Shaped) -> None:
         """Pass the finished cotangent of `node` on to its parents."""
@@ -244,7 +270,7 @@ class Sweep:
                 partial = node.saved[at]
                 if parent.shape != node.shape:
                     self._add(parent, self._summed_term(partial, cotangent, parent))
-                elif type(partial) is np.ndarray and partial.size >= LONG and is_all_ones(cotangent, partial):
+                elif type(partial) is ndarray and partial.size >= LONG and is_all_ones(cotangent, partial):
                     self._add(parent, partial)
                 else:
                     self._add(parent, add_term(None, partial, cotangent))
@@ -267,7 +293,7 @@ class Sweep:
             (whole,) = node.parents
             assert whole is not None
             if whole not in self._parts:
-                heapq.heappush(self._waiting, (whole.turn, whole))
+                heappush(self._waiting, (whole.turn, whole))
             self._parts.setdefault(whole, {})[node.saved] = self._cotangents[whole] = cotangent
             return
         trips, given = node.saved, self._parts.pop(node)
@@ -306,7 +332,7 @@ class Sweep:
         """``partial * cotangent`` for an operand that was broadcast, with no product of the full size."""
         if type(partial) is float:
             return add_term(None, partial, self._fitted(cotangent, parent))
-        if type(partial) is type(cotangent) is np.ndarray and partial.size >= LONG:
+        if type(partial) is type(cotangent) is ndarray and partial.size >= LONG:
             axes = _stretched(parent.shape, cotangent.shape[len(self.directions) :])
             kept = [axis for axis in range(cotangent.ndim) if axis - cotangent.ndim not in axes]
             every = list(range(cotangent.ndim))
@@ -320,7 +346,7 @@ class Sweep:
             return
         so_far = self._cotangents.get(node)
         if so_far is None:
-            heapq.heappush(self._waiting, (node.turn, node))
+            heappush(self._waiting, (node.turn, node))
         if isinstance(term, Increment):
             if so_far is None:
                 so_far = np.zeros(self.directions + node.shape, node.dtype)

@@ -22,15 +22,15 @@ from duals._array.boundary import (
     shared_tag,
 )
 from duals._array.handle import new_handle, unwrap, wrap
+from duals._array.short.classes import short_handle
 from duals._array.tracked import Sized
 from duals._array.trees import unflatten
 from duals._array.trees.derived import derive
 from duals._array.trees.parameters import split
 from duals._core.debugging import checking, debugging, is_to_be_checked
-from duals._core.tags import leaked, peek
+from duals._core.tags import MakeHandle, leaked, peek
 from duals._core.types import Value
 from duals._modes.forward import Forward, ForwardTracer
-from duals._numbers.floats import add_float_operators
 from duals._rules.structure import converted, transpose
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError, SingularPointError
 
@@ -44,7 +44,7 @@ class _Variables(Forward):
     token: bytes
 
 
-def _parts(kind: str, **given: Any) -> list[Value]:
+def _checked_parts(kind: str, **given: Any) -> list[Value]:
     """The parts of a number, in one shape and one dtype, and safe from the caller's writes."""
     parts = {name: as_float_input(part) for name, part in given.items()}
     value = parts["value"]
@@ -86,7 +86,7 @@ class _Number(Sized):
         __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __add__
         __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __add__
 
-    def _tracer(self, make_handle: Any) -> Any:
+    def _own_tracer(self, make_handle: Any) -> Any:
         tracer = unwrap(self)
         if not tracer.tag.alive:
             raise leaked()
@@ -147,7 +147,7 @@ class Dual(_Number, Generic[T]):
     @overload
     def __new__(cls, value: T, tangent: Any) -> Dual[T]: ...
     def __new__(cls, value: Any, tangent: Any) -> Dual[Any]:
-        primal, change = _parts("Dual", value=value, tangent=tangent)
+        primal, change = _checked_parts("Dual", value=value, tangent=tangent)
         tag = shared_tag(Forward, _dual, *placement(primal, change))
         number: Dual[T] = wrap(ForwardTracer(tag, primal, change))
         return number
@@ -190,12 +190,12 @@ class Dual(_Number, Generic[T]):
 
     @property
     def value(self) -> T:
-        value: T = _read(self._tracer(_dual).primal)
+        value: T = _read(self._own_tracer(_dual).primal)
         return value
 
     @property
     def tangent(self) -> T:
-        tracer = self._tracer(_dual)
+        tracer = self._own_tracer(_dual)
         if tracer.tag.directions:
             raise DualsAttributeError("A result of Dual.variables has many directions. Use .partials.")
         tangent: T = _read(tracer.tangent)
@@ -204,7 +204,7 @@ class Dual(_Number, Generic[T]):
     @property
     def partials(self) -> NDArray[np.floating[Any]]:
         """The derivative by each entry of the `variables`, on the last axis."""
-        tracer = self._tracer(_dual)
+        tracer = self._own_tracer(_dual)
         if not tracer.tag.directions:
             raise DualsAttributeError("Only results of Dual.variables have partials. Use .tangent.")
         axes = (*range(-tracer.ndim, 0), -1 - tracer.ndim)
@@ -212,12 +212,12 @@ class Dual(_Number, Generic[T]):
         return partials
 
     def _texts(self, spec: str) -> list[str]:
-        if self._tracer(_dual).tag.directions:
+        if self._own_tracer(_dual).tag.directions:
             return [_text(self.value, spec), f"partials={_text(self.partials, spec)}"]
         return [_text(self.value, spec), _text(self.tangent, spec)]
 
     def __reduce__(self) -> Any:
-        tag = self._tracer(_dual).tag
+        tag = self._own_tracer(_dual).tag
         if not tag.directions:
             return Dual, (self.value, self.tangent)
         return Dual, ([], []), {"value": self.value, "partials": self.partials, "token": tag.token}
@@ -239,31 +239,12 @@ def _variables_tag(token: bytes, count: int, *values: Value) -> _Variables:
     return tag
 
 
-class _FloatDual(Dual[float]):
-    """A `Dual` of two Python floats. Its arithmetic makes one object a step, and calls no NumPy."""
+def _maker(kind: type) -> MakeHandle:
+    def make_handle(tracer: ForwardTracer) -> Any:
+        short = None if type(tracer.primal) is np.ndarray else short_handle(kind, tracer)
+        return new_handle(kind, tracer) if short is None else short
 
-    __slots__ = ("_primal", "_tag", "_tangent")
-    _view = None
-
-    if not TYPE_CHECKING:
-        _value = property(
-            lambda self: ForwardTracer(self._tag, np.float64(self._primal), np.float64(self._tangent))
-        )
-
-    def __setitem__(self, key: Any, item: Any) -> None:
-        raise DualsTypeError("A scalar cannot be assigned to by index.")
-
-
-add_float_operators(_FloatDual)
-_FloatDual.__name__ = "Dual"
-
-
-def _dual(tracer: ForwardTracer) -> Any:
-    if type(tracer.primal) is not np.float64 or type(tracer.tangent) is not np.float64:
-        return new_handle(Dual, tracer)
-    number: Any = object.__new__(_FloatDual)
-    number._primal, number._tangent, number._tag = float(tracer.primal), float(tracer.tangent), tracer.tag
-    return number
+    return make_handle
 
 
 class HyperDual(_Number, Generic[T]):
@@ -294,7 +275,7 @@ class HyperDual(_Number, Generic[T]):
     @overload
     def __new__(cls, value: T, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[T]: ...
     def __new__(cls, value: Any, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[Any]:
-        parts = _parts("HyperDual", value=value, eps1=eps1, eps2=eps2, eps12=eps12)
+        parts = _checked_parts("HyperDual", value=value, eps1=eps1, eps2=eps2, eps12=eps12)
         scope, order = placement(*parts)
         first, second = (shared_tag(Forward, _hyper_dual, scope, at) for at in (order, order + 1))
         halves = ForwardTracer(first, *parts[:2]), ForwardTracer(first, *parts[2:])
@@ -302,7 +283,7 @@ class HyperDual(_Number, Generic[T]):
         return number
 
     def _part(self, first: bool, second: bool) -> T:
-        tracer = self._tracer(_hyper_dual)
+        tracer = self._own_tracer(_hyper_dual)
         inner = shared_tag(Forward, _hyper_dual, tracer.tag.scope, tracer.tag.order - 1)
         half = tracer.tangent if second else tracer.primal
         part: T = _read(inner.tangent(half) if first else inner.primals((half,))[0])
@@ -331,5 +312,4 @@ class HyperDual(_Number, Generic[T]):
         return HyperDual, (self.value, self.eps1, self.eps2, self.eps12)
 
 
-def _hyper_dual(tracer: ForwardTracer) -> Any:
-    return new_handle(HyperDual, tracer)
+_dual, _hyper_dual = _maker(Dual), _maker(HyperDual)

@@ -1,8 +1,9 @@
 """The four operations of arithmetic, and the product that the chain rule uses."""
 
-import math
+from math import isfinite, isnan, pi
 
 import numpy as np
+from numpy import float64, ndarray
 
 from duals._core.conventions import POLE, policy, refusal
 from duals._core.notes import doubt
@@ -10,6 +11,8 @@ from duals._core.operations import POSITIVE, REALS, Elementwise
 from duals._core.types import Value
 
 LONG = 8192  # entries from which a pass over an array costs more than the Python around it
+_DOUBLE = np.dtype(float64)
+vdot = np.vdot.__wrapped__  # type: ignore[attr-defined]  # without its dispatch, which takes half the time
 
 add = Elementwise(np.add, lambda y, a, b: 1.0, lambda y, a, b: 1.0, linear="jointly")
 subtract = Elementwise(np.subtract, lambda y, a, b: 1.0, lambda y, a, b: -1.0, linear="jointly")
@@ -25,17 +28,16 @@ divide = Elementwise(
 negative = Elementwise(np.negative, lambda y, x: -1.0, linear="jointly")
 positive = Elementwise(np.positive, lambda y, x: 1.0, linear="jointly")
 reciprocal = Elementwise(np.reciprocal, lambda y, x: -y * y, domain=POSITIVE)
-deg2rad = Elementwise(np.deg2rad, lambda y, x: math.pi / 180, linear="jointly")
-rad2deg = Elementwise(np.rad2deg, lambda y, x: 180 / math.pi, linear="jointly")
+deg2rad = Elementwise(np.deg2rad, lambda y, x: pi / 180, linear="jointly")
+rad2deg = Elementwise(np.rad2deg, lambda y, x: 180 / pi, linear="jointly")
 
 
 def has_nan(x: Value) -> bool:
     """One cheap pass. For complex infinities it may say yes in error."""
-    flat = x.ravel("K")
     # A dot product has the least overhead, but on long arrays BLAS would wake its threads.
-    if len(flat) < LONG and flat.dtype.kind == "f":
-        return math.isnan(flat.dot(flat))
-    summary = flat.max(initial=0)
+    if x.size < LONG and x.dtype is _DOUBLE:
+        return isnan(vdot(x, x))
+    summary = x.ravel("K").max(initial=0)
     return bool(summary != summary)
 
 
@@ -46,7 +48,7 @@ def without_repeats(x: Value) -> Value:
 
 def is_all_ones(x: Value, like: Value) -> bool:
     """Whether `x` is a seed of ones in the shape of the long array `like`, which is then their product."""
-    if type(x) is not np.ndarray or x.size < LONG or any(x.strides) or type(like) is not np.ndarray:
+    if type(x) is not ndarray or x.size < LONG or any(x.strides) or type(like) is not ndarray:
         return False
     return bool(x.shape == like.shape and x.dtype == like.dtype and x.flat[0] == 1)
 
@@ -59,9 +61,9 @@ def _is_tame(factor: Value, product: Value) -> bool:
 
 def _chain(a: Value, b: Value) -> Value:
     """The product in which an exact zero beats inf and NaN."""
-    if type(a) is type(b) is np.float64 and (product := a * b) == product:
+    if type(a) is type(b) is float64 and (product := a * b) == product:
         return product
-    product = np.multiply(a, b)
+    product = multiply.evaluate(a, b)
     if (product.size >= LONG and (_is_tame(b, product) or _is_tame(a, product))) or not has_nan(product):
         return product
     rescued = np.isnan(product) & ((a == 0) | (b == 0))
@@ -84,21 +86,21 @@ def add_term(total: Value, partial: Value, change: Value) -> Value:
     kind = type(partial)
     if kind is float and partial == 1.0:  # the commonest, from a sum
         return change if total is None else total + change
-    if kind is np.ndarray:
-        change = _chain(partial, change) if type(change) is np.ndarray else chain(partial, change)
-    elif not issubclass(kind, float) or not (partial and math.isfinite(partial)):  # zero may meet infinity
+    if kind is ndarray and type(change) is ndarray:
+        change = _chain(partial, change)
+    elif (kind is not float64 and kind is not float) or not (partial and isfinite(partial)):
         if kind is float and partial == 0.0:  # the rule's literal, not a value that happens to be 0
             return total
-        change = chain(partial, change)
-    elif total is not None and partial == -1.0:
+        change = chain.of_two(partial, change)  # in which zero may meet infinity
+    elif total is not None and kind is float and partial == -1.0:
         return total - change
-    elif type(change) is np.ndarray and change.size >= LONG and 0 in change.strides:
+    elif type(change) is ndarray and change.size >= LONG and 0 in change.strides:
         change = np.broadcast_to(without_repeats(change) * partial, change.shape)  # a seed stays small
     else:
         change = change * partial
     if total is None:
         return change
-    if type(total) is type(change) is np.ndarray and change.size >= LONG and _can_hold_the_sum(change, total):
+    if type(total) is type(change) is ndarray and change.size >= LONG and _can_hold_the_sum(change, total):
         return np.add(total, change, out=change)  # the product is our own, and fresh memory is slow
     return total + change
 

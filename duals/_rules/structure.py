@@ -1,5 +1,6 @@
 """Linear operations that rearrange, join, select or add up entries."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -26,6 +27,7 @@ def leading(x: Value, ndim: int) -> Shape:
     return shape[: len(shape) - ndim]
 
 
+@functools.lru_cache(256)
 def kept_shape(shape: Shape, axes: Shape) -> Shape:
     """The shape of a reduction over the negative `axes` with ``keepdims=True``."""
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape, -len(shape)))
@@ -98,14 +100,16 @@ def _broadcast(x: Value, *, shape: Shape) -> Value:
     if not x.size or not x.flags.c_contiguous:
         return np.broadcast_to(x, shape)
     # The same view, in a fifth of the time.
-    strides = [
-        step if have == want else 0 for step, have, want in zip(x.strides, x.shape, shape, strict=True)
-    ]
-    return np.ndarray(shape, x.dtype, np.asarray(x), 0, strides)
+    return np.ndarray(shape, x.dtype, np.asarray(x), 0, _stretched(x.strides, x.shape, shape))
+
+
+@functools.lru_cache(256)
+def _stretched(strides: Shape, shape: Shape, full: Shape) -> Shape:
+    return tuple(step if have == want else 0 for step, have, want in zip(strides, shape, full, strict=True))
 
 
 def _total(x: Value, *, axes: Shape, keepdims: bool = False) -> Value:
-    if axes == (-1,) and x.dtype == np.float64 and 0 < x.shape[-1] <= _SHORT_ROW < x.size // x.shape[-1]:
+    if axes == (-1,) and 0 < x.shape[-1] <= _SHORT_ROW < x.size // x.shape[-1] and x.dtype == np.float64:
         sums = np.einsum("...i->...", x)  # add.reduce starts its loop afresh for each row
         return sums[..., None] if keepdims else sums
     return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload,unused-ignore]

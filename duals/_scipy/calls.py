@@ -13,8 +13,7 @@ from scipy import sparse
 
 from duals._adapt.arrays.promotable import PromotableArray, find_model
 from duals._adapt.runtime.calls import itself
-from duals._array.handle import Handle, as_value, unwrap, wrap
-from duals._array.python_numbers import TrackedNumber
+from duals._array.handle import NUMBERS, Handle, as_value, unwrap, wrap
 from duals._array.trees import map_leaves
 from duals._core.notes import Notes
 from duals._core.tags import Tracer, pin, tags_of
@@ -93,7 +92,7 @@ class Call:
             if tags_of([value := unwrap(x)]) - tags_of(self.met):
                 self.has_met_ours, self.met = True, [*self.met, value]
             value = pin(detach(value))
-            return value.item() if kind is TrackedNumber else value
+            return value.item() if kind in NUMBERS else value
         if holds_ours(x):
             a = entries_of(x)
             return a.kind(a.filled(self._plain(wrap(a.data))))

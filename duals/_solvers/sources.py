@@ -14,8 +14,8 @@ from typing import Any
 
 from duals._adapt.arrays.promotable import adopt, find_model
 from duals._adapt.arrays.work import SHADOWS
-from duals._array.handle import Handle, unwrap, wrap
-from duals._array.python_numbers import TrackedNumber, as_number
+from duals._array.handle import NUMBERS, Handle, unwrap, wrap
+from duals._array.python_numbers import as_number
 from duals._array.views import borrow
 from duals._control.purity import Surroundings
 from duals._core.conventions import policy, quiet
@@ -58,7 +58,7 @@ class _Lifted(Callback):
     def _run(self, *values: Value) -> Value:
         count, new = len(values) - len(self._handles), _fresh(self._buffers)
         for old, x in zip(self._handles.values(), values[count:], strict=True):
-            new[id(old)] = as_number(for_user(x)) if type(old) is TrackedNumber else for_user(x)
+            new[id(old)] = as_number(for_user(x)) if type(old) in NUMBERS else for_user(x)
         with self._source.isolated():
             y = self._source.apply(self._reach.copied(new), *values[:count])
         if tags_of([y]) - tags_of(values):

@@ -15,10 +15,12 @@ from duals._core.types import Argnums, Mode
 from duals._core.wrapper import Function
 from duals._rules.constant import detach
 from duals._transforms import series
+from duals._transforms.dense import FEW_FOR_AN_ARRAY
 from duals._transforms.matrices import gradient_of
 from duals._transforms.passes import MOST_NESTED, TapedCall, push, pushed
 from duals._transforms.running.attempts import attempted, witnessed
-from duals._transforms.running.call import BoundCall, Flat, Leaves, matching
+from duals._transforms.running.call import Begun, BoundCall, Flat, Leaves, matching
+from duals._transforms.running.head_start import with_head_start
 from duals._transforms.running.nans import debugged
 from duals._transforms.transformed import Transformed
 from duals._transforms.vectors import entries, uniform, unit_vectors
@@ -115,16 +117,23 @@ def derivative(f: Function, order: int = 1, *, argnums: Argnums = 0, has_aux: bo
     array([ 6., 12.])
     """
 
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def general(args: tuple[Any, ...], kwargs: dict[str, Any], begun: Begun | None) -> Any:
         call = BoundCall("derivative", f, args, kwargs, argnums, has_aux)
+        call.begun = begun
         if order > MOST_NESTED:
             found = debugged(call, lambda: series.high_derivative(call, int(order)))
             return series.as_derivative(call, *found)
-        if order:
+        if order > 1:
             return _along(call, order, lambda: [uniform(call.inputs)] * order)
-        outputs, extras, _ = attempted(call, lambda: push(call, call.inputs, uniform(call.inputs)), 0)
+        outputs, extras, changes = attempted(
+            call, lambda: push(call, call.inputs, uniform(call.inputs)), order, lambda: uniform(call.inputs)
+        )
+        if order:
+            return series.as_derivative(call, changes, extras)
         return call.with_aux(call.like_outputs(outputs), extras)
 
+    is_usual = type(order) is type(argnums) is int and order == 1 and argnums == 0 and has_aux is False
+    run = with_head_start(f, general, "derivative" if is_usual else None, FEW_FOR_AN_ARRAY)
     return Transformed(derivative, f, run, order=order, argnums=argnums, has_aux=has_aux)
 
 

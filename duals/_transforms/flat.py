@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from duals._array.boundary import as_float_input, as_owned_result
 from duals._array.foreign.operands import is_foreign, note_foreign
-from duals._array.handle import Handle, unwrap, wrap
-from duals._array.python_numbers import TrackedNumber, as_number
+from duals._array.handle import NUMBERS, Handle, unwrap, wrap
+from duals._array.python_numbers import as_number
 from duals._array.trees import Tree, paths, unflatten
 from duals._array.trees.containers import copied
 from duals._array.trees.parameters import split
@@ -46,7 +46,7 @@ class Unflatten:
     def __init__(self, leaves: list[Any], values: Leaves, tree: Tree | None) -> None:
         self._tree, self._size = tree, entries(parts.owners(values))
         self._models = [_Model(x.shape, x.dtype) for x in values]
-        self._numbers = {at for at, x in enumerate(leaves) if type(x) in (float, int, complex, TrackedNumber)}
+        self._numbers = {at for at, x in enumerate(leaves) if type(x) in {float, int, complex, *NUMBERS}}
         self._integers = {
             at: x for at, x in enumerate(leaves) if number_kinds(x) == {"int"} and len(leaves) > 1
         }

@@ -9,7 +9,8 @@ from duals._core.types import Argnums, Mode, Shape
 from duals._core.wrapper import Function
 from duals._transforms import batches, dense
 from duals._transforms.running.attempts import attempted
-from duals._transforms.running.call import BoundCall, Flat, Leaves
+from duals._transforms.running.call import Begun, BoundCall, Flat, Leaves
+from duals._transforms.running.head_start import Wanted, with_head_start
 from duals._transforms.second_order import second_order
 from duals._transforms.transformed import Transformed
 from duals._transforms.workers import Workers, portable
@@ -44,6 +45,17 @@ if TYPE_CHECKING:
     )
 
 
+_USUAL = {
+    "argnums": 0,
+    "mode": "auto",
+    "has_aux": False,
+    "chunk": None,
+    "batch_ndim": 0,
+    "executor": None,
+    "progress": False,
+}
+
+
 def _begin(
     name: str,
     f: Function,
@@ -64,8 +76,9 @@ def _first_order(
 ) -> Function:
     mode, chunk, executor = options["mode"], options["chunk"], options.get("executor")
 
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def general(args: tuple[Any, ...], kwargs: dict[str, Any], begun: Begun | None) -> Any:
         call, batch = _begin(transform.__name__, f, args, kwargs, options, scalar)
+        call.begun = begun
 
         def attempt() -> dense.Jacobian:
             if not scalar:
@@ -80,6 +93,10 @@ def _first_order(
             return call.with_aux(call.like_outputs(outputs), extras), derivative
         return call.with_aux(derivative, extras)
 
+    is_usual = all(type(x) is type(_USUAL[name]) and x == _USUAL[name] for name, x in options.items())
+    wanted: Wanted = "gradient" if scalar else "jacobian"
+    few = dense.FEW_FOR_A_SCALAR if scalar else dense.FEW_FOR_AN_ARRAY
+    run = with_head_start(f, general, wanted if is_usual else None, few, with_value)
     return Transformed(transform, f, run, **options)
 
 

@@ -15,7 +15,7 @@ from duals._modes.tape import Sweep, Tape, widest
 from duals._rules.arithmetic import has_nan
 from duals._rules.structure import conjugated
 from duals._transforms.running.attempts import Restart
-from duals._transforms.running.call import Flat, Leaves
+from duals._transforms.running.call import BoundCall, Flat, Leaves
 from duals._tricks.allocator import LARGE
 
 # The most entries in any one tangent or cotangent, over all its directions: 10 MB of float64.
@@ -31,7 +31,10 @@ def push(
 
     If the pass `may_shrink`, a tangent over budget restarts the caller with a lower `count` of directions.
     """
-    tag = Forward(make_handle, directions, BUDGET // directions[0] if may_shrink else math.inf)
+    if type(function) is BoundCall and function.begun:
+        tag = function.begun.tag
+    else:
+        tag = Forward(make_handle, directions, BUDGET // directions[0] if may_shrink else math.inf)
     try:
         with tag:
             outputs, extras = function(list(map(ForwardTracer, itertools.repeat(tag), inputs, tangents)))
@@ -79,8 +82,9 @@ class TapedCall:
     has_pulled_fresh = False  # whether nothing else refers to the results of the last pull
 
     def __init__(self, function: Flat, inputs: Leaves) -> None:
-        with Tape(make_handle) as tape:
-            leaves = [tape.leaf(x) for x in inputs]
+        begun = function.begun if type(function) is BoundCall else None
+        with begun.tag if begun else Tape(make_handle) as tape:
+            leaves = [begun.leaf] if begun else [tape.leaf(x) for x in inputs]
             outputs, extras = function(list(leaves))
         self.outputs, self.extras = tape.primals(outputs), tape.primals(extras)
         self.largest, self._entries = tape.largest, tape.entries

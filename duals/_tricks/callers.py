@@ -11,13 +11,13 @@ import opcode
 import signal
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple
 
 _PERCENT = bytes([opcode.opmap["BINARY_OP"], 6])  # the instruction for a % b
 _NOT_THE_USERS = ("duals", "numpy", "scipy", "logging", "contextlib")
-_ATTEMPTS = "duals._transforms.running.attempts"
+_RUNNING_F = ("duals._transforms.running.attempts", "duals._transforms.running.head_start")
 # Our functions that stand in for one of NumPy's or SciPy's, and the argument in which each has that one.
 _STANDING_IN = {
     "duals._array.dispatch": ("call_function", "function"),
@@ -56,11 +56,11 @@ def _is_users(module: object) -> bool:
     return str(module).partition(".")[0] not in _NOT_THE_USERS
 
 
-def users_place(within: str = "") -> Place:
-    """The innermost one that is running, short of any frame of the module `within`."""
+def users_place(within: Container[str] = ()) -> Place:
+    """The innermost one that is running, short of any frame of the modules `within`."""
     function = ""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and (module := frame.f_globals.get("__name__")) != within:
+    while frame is not None and (module := frame.f_globals.get("__name__")) not in within:
         if _is_users(module):
             return Place(frame.f_code.co_filename, frame.f_lineno, function)
         if module in _STANDING_IN and frame.f_code.co_name == _STANDING_IN[module][0]:
@@ -73,7 +73,7 @@ def users_place(within: str = "") -> Place:
 
 def users_line() -> str:
     """The innermost line of `f` that is running, or "" if none is. Errors name it."""
-    file, line, _ = users_place(_ATTEMPTS)
+    file, line, _ = users_place(_RUNNING_F)
     return file and f"{file}, line {line}"
 
 
@@ -85,7 +85,7 @@ def is_in_a_solver() -> bool:
     if "scipy.optimize" not in sys.modules:  # which scipy.integrate imports
         return False
     frame, is_found = sys._getframe(1), False
-    while frame is not None and (module := frame.f_globals.get("__name__")) != _ATTEMPTS:
+    while frame is not None and (module := frame.f_globals.get("__name__")) not in _RUNNING_F:
         if (kind := _driving(module)) == "ours":
             return False
         frame, is_found = frame.f_back, is_found or kind == "theirs"  # type: ignore[assignment]
@@ -153,10 +153,10 @@ def is_reducing_objects() -> bool:
     return reader.f_globals.get("__name__") in ("numpy._core._methods", "numpy.lib._nanfunctions_impl")
 
 
-def is_taking_a_norm(depth: int) -> bool:
+def is_taking_a_norm() -> bool:
     """Whether a root is for ``np.linalg.norm([a, b])``, whose slope at 0 is not that of `sqrt`."""
-    frame = _caller(depth)
-    return frame is not None and frame.f_globals.get("__name__") == "numpy.linalg._linalg"
+    outside = (module for module in map(module_of, outwards(2)) if not module.startswith("duals."))
+    return next(outside, "") == "numpy.linalg._linalg"
 
 
 def is_striding(depth: int) -> bool:

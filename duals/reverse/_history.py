@@ -67,7 +67,7 @@ def _remembering(kind: str) -> Callable[..., Any]:
 class History(Tape):
     """Like any tape it lists no nodes, so a computation is freed with its last `Var`."""
 
-    keeps_loops, control = False, Tag.control  # a graph shows each step
+    keeps_loops, control, arithmetic = False, Tag.control, Tag.arithmetic  # a graph shows each step
     swept = math.inf  # the turn at which `backward` last ran; older steps have later turns
 
     def record(self, y: Value, operation: Any, parents: Sequence[Any], saved: Any, params: Any = None) -> Any:

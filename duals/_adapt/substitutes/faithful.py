@@ -14,8 +14,8 @@ import numpy as np
 from duals._adapt.arrays.promotable import PromotableArray
 from duals._array.dispatch import on_values
 from duals._array.foreign.wrappers import inside, is_labelled
-from duals._array.handle import Handle, as_value, unwrap, wrap
-from duals._array.python_numbers import TrackedNumber, as_number
+from duals._array.handle import NUMBERS, Handle, as_value, unwrap, wrap
+from duals._array.python_numbers import as_number
 from duals._array.trees import map_leaves
 from duals._core.conventions import quiet
 from duals._core.forms import sample
@@ -44,7 +44,7 @@ def _value(found: list[Value], x: Any) -> Any:
     if issubclass(kind, Handle):
         found.append(unwrap(x))
         plain = sample(peek(found[-1])) if is_staged(without_derivatives(found[-1])) else look(found[-1])
-        if kind is TrackedNumber:
+        if kind in NUMBERS:
             return plain.item()
         return plain.copy("K") if type(plain) is np.ndarray else plain
     if kind is np.ndarray:

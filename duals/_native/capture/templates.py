@@ -9,8 +9,8 @@ import numpy as np
 from duals._adapt.arrays.lists import ListStandIn
 from duals._adapt.arrays.promotable import PromotableArray, adopt
 from duals._adapt.runtime.protocols import lookup
-from duals._array.handle import Handle, as_value, wrap
-from duals._array.python_numbers import EXACT_INTS, TrackedNumber, as_number
+from duals._array.handle import NUMBERS, Handle, as_value, wrap
+from duals._array.python_numbers import EXACT_INTS, as_number
 from duals._array.tracked import AnyArray
 from duals._array.trees import containers
 from duals._array.views import is_scalar, layout_of
@@ -104,7 +104,7 @@ def _is_in_c_order(x: Any) -> bool:
 
 
 def _is_pythons(x: Any) -> bool:
-    return type(x) in PYTHON_NUMBERS or type(x) is TrackedNumber
+    return type(x) in PYTHON_NUMBERS or type(x) in NUMBERS
 
 
 def _are_told_apart(classes: set[type]) -> bool:

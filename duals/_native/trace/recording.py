@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duals._array.handle import Handle, unwrap, wrap
-from duals._array.python_numbers import TrackedNumber, as_number
+from duals._array.handle import NUMBERS, Handle, unwrap, wrap
+from duals._array.python_numbers import as_number
 from duals._array.trees import Tree, flatten, unflatten
 from duals._core.conventions import POLE
 from duals._core.notes import Notes
@@ -86,7 +86,7 @@ def _described(trace: Trace, leaf: Any, call: Signature) -> Any:
         return leaf  # which has passed through, as a function in a gradient does
     if isinstance(leaf, Handle) or type(leaf) in (np.ndarray, np.float64, float):
         value = unwrap(leaf)
-        kind = leaf.__class__ if type(leaf) is TrackedNumber else type(peek(value))
+        kind = leaf.__class__ if type(leaf) in NUMBERS else type(peek(value))
         return Computed(trace.node(value), kind, peek(value))
     if type(leaf) in (*SIMPLE, complex) or isinstance(leaf, np.number | np.bool_) or is_unique(leaf):
         return leaf

@@ -1,5 +1,6 @@
 """Running `f` again with another setting, when a run has shown that the first would not do."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,22 +15,7 @@ from duals._core.notes import Doubt, Notes, Setting, current, doubt
 from duals._core.tags import peek, running_trace
 from duals._transforms.running.call import CAUGHT, HANDLER, BoundCall, Leaves
 from duals._transforms.running.counts import find_counts
-from duals._transforms.running.lessons import (
-    ADAPTED,
-    FIRST,
-    adapted,
-    checked_libraries,
-    counting,
-    foresee,
-    function_in,
-    is_adapted,
-    learn,
-    learn_counting,
-    learn_text,
-    lesson,
-    mark,
-    unconfirmed,
-)
+from duals._transforms.running.lessons import ADAPTED, FIRST, Lesson, adapted, foresee, is_adapted, lesson_of
 from duals._transforms.running.nans import debugged
 from duals._transforms.running.packages import clean_up, has_hidden_rules, unread_packages
 from duals._transforms.running.saved import Saved
@@ -120,46 +106,37 @@ def _name_integers(call: BoundCall, error: Exception) -> None:
 
 
 def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Direction | None) -> T:
-    function, owner = function_in(call.original)
-    known = lesson(function)
-    setting, saved = known or FIRST, None
-    if known is None:  # a first call, whose first attempt may fail after `f` has changed something
-        asks_type, catches = foresee(function, owner)
+    lesson = lesson_of(call.original)
+    known = setting = lesson.setting
+    saved = None
+    if setting is None:  # a first call, whose first attempt may fail after `f` has changed something
+        asks_type, catches = foresee(call.original)
         setting, saved = ADAPTED if asks_type or has_hidden_rules(call) else FIRST, Saved(call)
-        if catches:
-            mark(unconfirmed, function)
+        lesson.is_unconfirmed |= catches
     if is_adapted(call.original) or (call.has_iterator and setting == FIRST):
         setting = known = ADAPTED
     if (outer := current.notes) is not None and outer.setting.splits:
         setting = setting._replace(splits=outer.setting.splits)
-    if function and id(function.__code__) in counting:  # which spares a run that fails
-        call.setting, call.f = setting, _as_set(call, setting)
+    if call.begun:
+        setting = call.begun.notes.setting
+    elif lesson.is_counting:  # which spares a run that fails
+        _set(call, setting)
         find_counts(call)
     result: T
     try:
         if debugging.is_on:
-            result, notes = debugged(
-                call, lambda: _with_labels_confirmed(call, run, saved, setting, order, along), order
-            )
+            how = call, run, lesson, saved, setting, order, along
+            result, notes = debugged(call, functools.partial(_with_labels_confirmed, *how), order)
         else:
-            result, notes = attempts(_attempt, call, run, saved, setting=setting, failure=None)
+            result, notes = attempts(_attempt, call, run, lesson, saved, setting=setting, failure=None)
         if call.has_iterator and call.caught is not None:  # no plain call could confirm the result
             raise call.caught
         if known is None or call.setting.way != known.way:
-            learn(function, call.setting.way)
-        if function and id(function.__code__) in unconfirmed and running_trace() is None:
-            notes.doubts[HANDLER] = []
+            lesson.learn(call.setting.way)
         if known is None:
             notes.entered |= unread_packages(call)
-        if fresh := notes.entered and notes.entered - checked_libraries(function):
-            notes.doubts[_LIBRARY] = sorted(fresh)
-            if running_trace() is not None:  # which then makes a plain call
-                doubt(_LIBRARY, min(fresh))
-        _confirm(call, notes, order, along)
-        if HANDLER in notes.doubts and order and not notes.is_unread:
-            unconfirmed.discard(id(function.__code__))
-        if fresh and order and not notes.is_unread and running_trace() is None:
-            checked_libraries(function).update(fresh)
+        if notes.doubts or notes.entered or lesson.is_unconfirmed:
+            _confirm_what_is_new(call, notes, lesson, order, along)
         return result
     except Exception as error:
         if is_suspected(error) and _runs_on_floats(call):
@@ -167,6 +144,24 @@ def _attempted(call: BoundCall, run: Callable[[], T], order: int, along: Directi
         raise
     finally:
         call.caught = None  # its traceback leads back to `call`, and the cycle would hold the tape
+
+
+def _confirm_what_is_new(
+    call: BoundCall, notes: Notes, lesson: Lesson, order: int, along: Direction | None
+) -> None:
+    """Besides the doubts of this run: a broad handler and each entered function, until they have passed."""
+    is_plain = running_trace() is None
+    if lesson.is_unconfirmed and is_plain:
+        notes.doubts[HANDLER] = []
+    if fresh := notes.entered - lesson.checked:
+        notes.doubts[_LIBRARY] = sorted(fresh)
+        if not is_plain:  # the trace then makes a plain call
+            doubt(_LIBRARY, min(fresh))
+    _confirm(call, notes, order, along)
+    if order and not notes.is_unread:
+        lesson.is_unconfirmed &= HANDLER not in notes.doubts
+        if is_plain:
+            lesson.checked |= fresh
 
 
 def _runs_on_floats(call: BoundCall) -> bool:
@@ -183,10 +178,10 @@ def _runs_on_floats(call: BoundCall) -> bool:
 
 
 def _with_labels_confirmed(
-    call: BoundCall, run: Callable[[], T], saved: Saved | None, setting: Setting, *how: Any
+    call: BoundCall, run: Callable[[], T], lesson: Lesson, saved: Saved | None, setting: Setting, *how: Any
 ) -> tuple[T, Notes]:
     """Before `debug_nans` blames a NaN, the witness must say whether pandas would have skipped it."""
-    result, notes = attempts(_attempt, call, run, saved, setting=setting, failure=None)
+    result, notes = attempts(_attempt, call, run, lesson, saved, setting=setting, failure=None)
     if notes.has_labels:
         _confirm(call, notes, *how)
     return result, notes
@@ -207,16 +202,22 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Direction | None)
         confirm(call, notes, order, along and along())
 
 
-def _as_set(call: BoundCall, setting: Setting) -> Any:
-    return adapted(call.original) if setting.way == "adapted" else call.original
+def _set(call: BoundCall, setting: Setting) -> None:
+    call.setting, call.is_running = setting, False
+    call.f = adapted(call.original) if setting.way == "adapted" else call.original
 
 
 def _attempt(
-    call: BoundCall, run: Callable[[], T], saved: Saved | None, setting: Setting, failure: Exception | None
+    call: BoundCall,
+    run: Callable[[], T],
+    lesson: Lesson,
+    saved: Saved | None,
+    setting: Setting,
+    failure: Exception | None,
 ) -> tuple[T, Notes]:
     """`failure` is the error of the other way of running `f`, if that has been tried."""
-    call.setting, call.f, call.is_running = setting, _as_set(call, setting), False
-    notes, error = Notes(setting), None
+    _set(call, setting)
+    notes, error = call.begun.notes if call.begun else Notes(setting), None
     try:
         try:
             with notes:
@@ -231,7 +232,7 @@ def _attempt(
                 raise
             raise error from None
         if notes.integers or (call.input_tree is not None and not are_floats(call.leaves)):
-            if TEXT in notes.doubts and learn_text(call.original):
+            if TEXT in notes.doubts and lesson.learn_text():
                 call.is_counted = False
             # What this run has done to the state stands, unless it is made again.
             _restart_without_counts(call, notes, None, getattr(call, "values", []))
@@ -245,7 +246,7 @@ def _attempt(
             saved.restore()
         raise
     finally:
-        clean_up(call, notes)
+        clean_up(call, notes, lesson)
         notes.error = error = failure = None  # each would make a cycle with its traceback
 
 
@@ -263,7 +264,7 @@ def _restart_without_counts(
     tree = call.input_tree
     if find_counts(call, notes.integers, saved, found):
         if call.input_tree is not tree:
-            learn_counting(function_in(call.original)[0])
+            lesson_of(call.original).learn_counting()
         raise Restart
 
 

@@ -3,15 +3,15 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from duals._array.boundary import as_float_input, as_owned_result, own_copy
 from duals._array.foreign.operands import LABELS, is_foreign
 from duals._array.foreign.wrappers import arrays_in, is_labelled, map_inside
-from duals._array.handle import Handle, as_value, wrap
-from duals._array.python_numbers import TrackedNumber, as_number
+from duals._array.handle import NUMBERS, Handle, as_value, wrap
+from duals._array.python_numbers import as_number
 from duals._array.trees import Tree, find_handle, flatten, kinds_in, leaves_like, paths, unflatten
 from duals._array.trees.containers import is_record
 from duals._array.trees.derived import derive
@@ -43,6 +43,24 @@ HANDLER = Doubt(
     "Narrow the except clause, to see what it says.",
 )
 _RECORD = ("caught", "values", "_aux", "leaves", "on_result")
+_PLAIN = (np.ndarray, float, int)
+
+
+class Begun(NamedTuple):
+    """A first pass that `head_start.py` has made, as far as the end of `f`."""
+
+    notes: Notes
+    tag: Any  # which is still alive
+    leaf: Any  # the input, if that is a tape
+    result: Any
+    raised: list[BaseException]  # which gives up its error, since that would make a cycle with its traceback
+
+
+def has_iterator(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    for x in (*args, *kwargs.values()):
+        if type(x) not in _PLAIN and hasattr(type(x), "__next__") and not hasattr(x, "write"):  # as a log has
+            return True
+    return False
 
 
 class BoundCall:
@@ -52,6 +70,7 @@ class BoundCall:
     """
 
     setting = Setting()
+    begun: Begun | None = None  # until its first run has taken that over
     has_iterator = False  # among the other arguments, so that `f` can run only once
     is_running = False  # whether the last run has not come back from `f`
     is_counted = False  # whether plain calls have shown which integers pass through
@@ -83,8 +102,8 @@ class BoundCall:
         else:
             self.places = [self._place(int(argnums))]
         self._take(*self._split())
-        for x in (*args, *kwargs.values()) if kwargs or len(args) > 1 else ():
-            self.has_iterator |= hasattr(type(x), "__next__") and not hasattr(x, "write")  # which a log has
+        if kwargs or len(args) > 1:
+            self.has_iterator = has_iterator(args, kwargs)
         self.output_tree: Tree | None = None
 
     def _split(self) -> tuple[list[Any], Tree | None]:
@@ -100,7 +119,7 @@ class BoundCall:
         self._foreign: dict[int, Any] = {}
         self.inputs: Leaves = []
         for at, leaf in enumerate(leaves):
-            if type(leaf) in (float, int, TrackedNumber):
+            if type(leaf) in (float, int) or type(leaf) in NUMBERS:
                 self.numbers.append(at)
             elif type(leaf) is not np.ndarray and is_foreign(leaf):
                 self._foreign[at] = leaf
@@ -166,9 +185,14 @@ class BoundCall:
         if notes is None or notes.setting is not self.setting:  # in a worker
             with Notes(self.setting, is_unread=True):
                 return BoundCall.__call__(self, inputs)
-        notes.error, notes.checks, self.caught, self.is_running = None, [], None, True
-        notes.split_sign = 0
-        result = self.result_for(self.as_given(inputs))
+        self.caught, self.is_running = None, True
+        if self.begun is None:
+            notes.error, notes.checks, notes.split_sign = None, [], 0
+            result = self.result_for(self.as_given(inputs))
+        else:
+            (*_, result, raised), self.begun = self.begun, None
+            if raised:
+                raise raised.pop()
         if notes.split_sign:  # the error of a wide split is odd in its direction
             notes.split_sign = -1
             result = _mean(result, self.result_for(self.as_given(inputs)))

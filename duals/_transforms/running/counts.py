@@ -14,8 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from duals._array.boundary import as_float_input, own_copy
-from duals._array.handle import Handle, as_value
-from duals._array.python_numbers import TrackedNumber
+from duals._array.handle import NUMBERS, Handle, as_value
 from duals._array.trees import kinds_in, map_leaves
 from duals._array.trees.containers import copied
 from duals._array.trees.parameters import split_result
@@ -59,7 +58,7 @@ def running_probe() -> Probe | None:
 
 def _plain(x: Handle) -> Any:
     value = own_copy(look(as_value(x)))
-    return value.item() if type(x) is TrackedNumber else value
+    return value.item() if type(x) in NUMBERS else value
 
 
 def find_counts(

@@ -16,12 +16,6 @@ from duals._core.wrapper import Function, Wrapper
 
 FIRST, ADAPTED = Setting("first"), Setting("adapted")
 
-# By the identity of the code, since `jvp` and `vjp` make no wrapper that could remember.
-_lessons: dict[int, Setting] = {}
-unconfirmed: set[int] = set()  # catches errors, so far unchecked
-counting: set[int] = set()  # has used some of its input as integers
-_writing: set[int] = set()  # has made text of a number
-_checked: dict[int, set[str]] = {}  # the entered functions of libraries that the witness has seen in it
 _MOST_HELPERS, _MOST_REACHED = 200, 2000
 _LIBRARIES = ("duals", "numpy", "scipy")
 _HOLDERS = (MethodType, functools.partial, property, functools.cached_property, staticmethod, classmethod)
@@ -51,47 +45,63 @@ def function_in(f: Any) -> tuple[Any, Any]:
     return None, owner
 
 
-def lesson(function: FunctionType | None) -> Setting | None:
-    return FIRST if function is None else _lessons.get(id(function.__code__))
+class Lesson:
+    """What the calls of one function's code have shown. Without a function it is not kept."""
+
+    setting: Setting | None = None  # that has worked
+    is_unconfirmed = False  # it catches errors, so far unchecked
+    is_counting = False  # it has used some of its input as integers
+    makes_text = False  # of a number
+    is_storing = False  # it has left our numbers in a package's object
+
+    def __init__(self, is_kept: bool) -> None:
+        self.is_kept = is_kept
+        self.checked: set[str] = set()  # the entered functions of libraries that the witness has seen in it
+
+    @property
+    def settled(self) -> Setting | None:
+        """Its setting, if a call needs nothing else before or after its passes."""
+        return None if self.is_unconfirmed or self.is_counting or self.is_storing else self.setting
+
+    def learn(self, way: Any) -> None:
+        self.setting = Setting(way)
+        if way != "first":
+            self._note_restart()
+
+    def learn_counting(self) -> None:
+        if not self.is_counting:
+            self.is_counting = True
+            self._note_restart()
+
+    def learn_text(self) -> bool:
+        """True if this is news."""
+        is_news, self.makes_text = self.is_kept and not self.makes_text, True
+        return is_news
+
+    def _note_restart(self) -> None:
+        for notes in listeners() if self.is_kept else ():
+            notes.has_restarted = True
 
 
-def learn(function: FunctionType | None, way: Any) -> None:
+# By the identity of the code, since `jvp` and `vjp` make no wrapper that could remember.
+_lessons: dict[int, Lesson] = {}
+
+
+def lesson_of(f: Any) -> Lesson:
+    function = f if type(f) is FunctionType and not f.__dict__ else function_in(f)[0]
     if function is None:
-        return
-    if id(code := function.__code__) not in _lessons:
-        weakref.finalize(code, _lessons.pop, id(code), None)
-    _lessons[id(code)] = Setting(way)
-    if way != "first":
-        _note_restart()
-
-
-def learn_counting(function: FunctionType | None) -> None:
-    if function is not None and id(function.__code__) not in counting:
-        mark(counting, function)
-        _note_restart()
-
-
-def mark(marked: set[int], function: FunctionType) -> None:
-    if id(code := function.__code__) not in marked:
-        marked.add(id(code))
-        weakref.finalize(code, marked.discard, id(code))
-
-
-def checked_libraries(function: FunctionType | None) -> set[str]:
-    if function is None:
-        return set()
-    if id(code := function.__code__) not in _checked:
-        weakref.finalize(code, _checked.pop, id(code), None)
-    return _checked.setdefault(id(code), set())
-
-
-def _note_restart() -> None:
-    for notes in listeners():
-        notes.has_restarted = True
+        lesson = Lesson(is_kept=False)
+        lesson.setting = FIRST
+        return lesson
+    key = id(function.__code__)
+    if key not in _lessons:
+        weakref.finalize(function.__code__, _lessons.pop, key, None)
+        _lessons.setdefault(key, Lesson(is_kept=True))
+    return _lessons[key]
 
 
 def is_adapted(f: Function) -> bool:
-    return getattr(type(f), "_adapts", False)
+    return type(f) is not FunctionType and getattr(type(f), "_adapts", False)
 
 
 def adapted(f: Function) -> Function:
@@ -102,30 +112,22 @@ def adapted(f: Function) -> Function:
 
 def as_learned(f: Function) -> Function:
     """`f`, adapted if a transform has found that it needs that."""
-    return adapted(f) if lesson(function_in(f)[0]) == ADAPTED else f
+    return adapted(f) if lesson_of(f).setting == ADAPTED else f
 
 
-def foresee(function: FunctionType | None, owner: Any) -> tuple[bool, bool]:
+def foresee(f: Function) -> tuple[bool, bool]:
     """Two things that no hook sees: whether the code calls `type`, and whether it catches errors broadly.
 
     A stand-in has another type than a float, and compiled code may refuse it with an error of its own.
     """
-    codes = list(_codes(function, owner))
+    codes = list(_codes(*function_in(f)))
     return any(map(_calls_type, codes)), any(map(_catches_broadly, codes))
-
-
-def learn_text(f: Function) -> bool:
-    """That it makes text of its numbers. True if this is news."""
-    if (function := function_in(f)[0]) is None or id(function.__code__) in _writing:
-        return False
-    mark(_writing, function)
-    return True
 
 
 def integer_tests(f: Function, arguments: Iterable[Any], kinds: Iterable[type]) -> set[str]:
     """How `f`, or a method of its `arguments` or of these classes, may tell an integer from a float."""
     function, owner = function_in(f)
-    found = {"text"} if function and id(function.__code__) in _writing else set()
+    found = {"text"} if lesson_of(f).makes_text else set()
     for names in _reached([function, owner, *arguments, *kinds]):
         if names & _INTEGER_TYPES and names & {"isinstance", "type"}:
             found.add("type")

@@ -13,7 +13,7 @@ from duals._array.tracked import make_handle
 from duals._core.conventions import policy
 from duals._core.notes import Notes
 from duals._core.operations import Operation
-from duals._core.tags import peek
+from duals._core.tags import Tag, peek
 from duals._core.types import Operands, Value
 from duals._modes.forward import Forward, ForwardTracer
 from duals._modes.taylor import Taylor
@@ -72,7 +72,9 @@ class _Watching:
         return y
 
 
-class _Forward(_Watching, Forward): ...
+class _Forward(_Watching, Forward):
+    sees_each_step = True
+    arithmetic = Tag.arithmetic
 
 
 class _Taylor(_Watching, Taylor): ...

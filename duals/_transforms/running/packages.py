@@ -11,11 +11,10 @@ from duals._array.trees.containers import ATOMS
 from duals._core.codes import nested
 from duals._core.notes import Notes
 from duals._transforms.running.call import BoundCall
-from duals._transforms.running.lessons import function_in, lesson, mark
+from duals._transforms.running.lessons import Lesson
 
 _MOST_SEEN = 2000
 _HOLDERS = {dict, list, tuple, functools.partial, types.CellType, types.MethodType, types.SimpleNamespace}
-_storing: set[int] = set()  # the code that has left our numbers in a package's object
 
 
 def unread_packages(call: BoundCall) -> set[str]:
@@ -29,17 +28,15 @@ def has_hidden_rules(call: BoundCall) -> bool:
     return any(module.startswith("scipy.stats") for module, _ in _found(call))
 
 
-def clean_up(call: BoundCall, notes: Notes) -> None:
+def clean_up(call: BoundCall, notes: Notes, lesson: Lesson) -> None:
     """A package's model or cache must go on working once our numbers have ended."""
-    function = function_in(call.original)[0]
-    objects = [reference() for reference in notes.touched.values()]
-    if function and (lesson(function) is None or id(function.__code__) in _storing):
+    objects = [reference() for reference in notes.touched.values()] if notes.touched else []
+    if lesson.setting is None or lesson.is_storing:
         objects += [x for _, x in _found(call) if not issubclass(type(x), types.ModuleType | type)]
     if objects:
         from duals._adapt.arrays.release import forget
 
-        if forget(objects) and function:
-            mark(_storing, function)
+        lesson.is_storing |= forget(objects) and lesson.is_kept
 
 
 def _found(call: BoundCall) -> list[tuple[str, Any]]:

@@ -92,7 +92,7 @@ def test_a_small_dropped_share_is_found_in_the_same_places(name):
 @pytest.mark.parametrize("x", [POINT, LARGE])
 def test_a_wrong_partial_is_found(monkeypatch, x):
     monkeypatch.setattr(TABLE["sin"], "partials", (lambda y, x: 1.001 * TABLE["cos"](x),))
-    report = check(lambda x: np.sum(x) + np.sin(x[2]), x)
+    report = check(lambda x: np.sum(x) + np.sin(x)[2], x)
     assert (report.verdict, report.worst, report.alone) == ("wrong", "d f / d x[2]", "differences")
 
 
