@@ -72,7 +72,8 @@ def _as_numpys(x: Any) -> Any:
     return _for_numpy(x)
 
 
-def _is_number(x: Any) -> bool:
+def is_pythons(x: Any) -> bool:
+    """Whether it is one of Python's numbers, or stands for one."""
     return type(x) in NUMBERS or type(x) in PYTHON_NUMBERS
 
 
@@ -140,7 +141,7 @@ def _with_another(numpys: Method, self: Any, other: Any) -> Any:
 def _logic(name: str) -> Method:
     numpys = getattr(TrackedScalar, name)
     return lambda self, other: (
-        as_number(numpys(self, other)) if _is_number(other) else _with_another(numpys, self, other)
+        as_number(numpys(self, other)) if is_pythons(other) else _with_another(numpys, self, other)
     )
 
 
@@ -196,7 +197,7 @@ class TrackedNumber(TrackedScalar):
         return _get(self, name)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        convert = _as_numpys if all(map(_is_number, inputs)) else _for_numpy
+        convert = _as_numpys if all(map(is_pythons, inputs)) else _for_numpy
         return call_ufunc(ufunc, method, tuple(map(convert, inputs)), options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:

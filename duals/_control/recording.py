@@ -10,9 +10,9 @@ import numpy as np
 
 from duals._adapt.runtime.calls import Adapted, itself
 from duals._array.handle import wrap
-from duals._array.python_numbers import EXACT_INTS, as_number
+from duals._array.python_numbers import EXACT_INTS, as_number, is_pythons
 from duals._control.purity import Surroundings
-from duals._control.structure import as_operand, as_result, is_pythons
+from duals._control.structure import as_operand, as_result
 from duals._core.conventions import errors_matter, policy
 from duals._core.debugging import debugging
 from duals._core.forms import emptied, hollow

@@ -8,13 +8,13 @@ import numpy as np
 
 from duals._adapt.arrays.promotable import adopt
 from duals._array.boundary import as_owned_result
-from duals._array.handle import NUMBERS, Handle, as_value, wrap
+from duals._array.handle import Handle, as_value, wrap
+from duals._array.python_numbers import is_pythons
 from duals._array.trees import Tree, flatten, leaves_like, paths, unflatten
 from duals._array.trees.containers import is_array_literal
 from duals._array.trees.settings import number_kinds
 from duals._core.forms import layout
 from duals._core.notes import unwitnessed
-from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import is_weak, peek, running
 from duals._core.types import Shape, Value
 from duals._loops.loop import Values
@@ -48,11 +48,6 @@ def is_numeric(leaf: Any) -> bool:
     if isinstance(leaf, str | bytes | set | frozenset):
         return False
     return isinstance(leaf, Handle | numbers.Number | Iterable) or hasattr(type(leaf), "__array__")
-
-
-def is_pythons(leaf: Any) -> bool:
-    """Whether it is one of Python's numbers, or stands for one."""
-    return type(leaf) in PYTHON_NUMBERS or type(leaf) in NUMBERS
 
 
 def as_operand(leaf: Any) -> Value:

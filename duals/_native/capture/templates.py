@@ -9,8 +9,8 @@ import numpy as np
 from duals._adapt.arrays.lists import ListStandIn
 from duals._adapt.arrays.promotable import PromotableArray, adopt
 from duals._adapt.runtime.protocols import lookup
-from duals._array.handle import NUMBERS, Handle, as_value, wrap
-from duals._array.python_numbers import EXACT_INTS, as_number
+from duals._array.handle import Handle, as_value, wrap
+from duals._array.python_numbers import EXACT_INTS, as_number, is_pythons
 from duals._array.tracked import AnyArray
 from duals._array.trees import containers
 from duals._array.views import is_scalar, layout_of
@@ -103,10 +103,6 @@ def _is_in_c_order(x: Any) -> bool:
     return bool(layout.flags.c_contiguous) or not any(layout.strides)
 
 
-def _is_pythons(x: Any) -> bool:
-    return type(x) in PYTHON_NUMBERS or type(x) in NUMBERS
-
-
 def _are_told_apart(classes: set[type]) -> bool:
     words, kinds = session.capture.words, {np.dtype(kind).kind for kind in classes}
     has_kinds = len(kinds) > 1 and ("b" in kinds or not words.isdisjoint(_TYPE_TESTS))
@@ -117,10 +113,10 @@ def _leaf(xs: Sequence[Any]) -> Leaf:
     """A number may widen, as from 0 to 0.5. To an array or a float32, that would mean other arithmetic."""
     if any(type(x) is int and abs(x) >= EXACT_INTS for x in xs):
         raise Misfit("a very large integer")
-    if len(shapes := {() if _is_pythons(x) else x.shape for x in xs}) > 1:
+    if len(shapes := {() if is_pythons(x) else x.shape for x in xs}) > 1:
         raise Misfit("the shape of an array")
-    own = {x.dtype for x in xs if not _is_pythons(x)}
-    dtype, (shape,) = np.result_type(*own, *(x.__class__() for x in xs if _is_pythons(x))), shapes
+    own = {x.dtype for x in xs if not is_pythons(x)}
+    dtype, (shape,) = np.result_type(*own, *(x.__class__() for x in xs if is_pythons(x))), shapes
     if own - {dtype} and (shape or not own <= {np.dtype(bool), np.dtype(int), np.dtype(float)}):
         raise Misfit("the dtype of an array")
     if not shape and _are_told_apart({x.__class__ for x in xs} - {np.ndarray, AnyArray}):
@@ -129,7 +125,7 @@ def _leaf(xs: Sequence[Any]) -> Leaf:
         raise Misfit("the order of an array in memory")
     if all(map(is_array, xs)):
         return Leaf(shape, dtype, "array")
-    return Leaf(shape, dtype, "python" if not own else "either" if any(map(_is_pythons, xs)) else "numpy")
+    return Leaf(shape, dtype, "python" if not own else "either" if any(map(is_pythons, xs)) else "numpy")
 
 
 def has_identity(x: Any) -> bool:
