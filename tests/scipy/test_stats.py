@@ -3,6 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
+import scipy
 from scipy import fft, linalg, special, stats
 
 import duals
@@ -97,3 +98,8 @@ def test_box_cox_of_zero_by_its_power():
         return special.boxcox([0.0, 1.0], power).sum() + special.boxcox1p(-1.0, power)  # -2 / power
 
     assert [duals.derivative(f, order)(0.5) for order in (1, 2, 3)] == pytest.approx([8, -32, 192])
+
+
+def test_a_rule_is_found_by_way_of_the_package():
+    slope = duals.grad(lambda c: scipy.stats.boxcox_llf(c, X))(1e-13)
+    np.testing.assert_allclose(slope, differences(THROUGH_ZERO["boxcox_llf"], 0.0, 1e-2), rtol=1e-7)

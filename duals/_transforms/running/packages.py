@@ -5,10 +5,9 @@ import gc
 import types
 from typing import Any
 
-from duals._array.foreign.homes import ENTERED, is_packaged, is_users
+from duals._array.foreign.homes import ENTERED, globals_named, is_packaged, is_users
 from duals._array.handle import Handle
 from duals._array.trees.containers import ATOMS
-from duals._core.codes import nested
 from duals._core.notes import Notes
 from duals._transforms.running.call import BoundCall
 from duals._transforms.running.lessons import Lesson
@@ -24,8 +23,8 @@ def unread_packages(call: BoundCall) -> set[str]:
 
 
 def has_hidden_rules(call: BoundCall) -> bool:
-    """Whether it names scipy.stats, some of whose functions would run unadapted, and so miss their rules."""
-    return any(module.startswith("scipy.stats") for module, _ in _found(call))
+    """Whether it names a subpackage in which some functions would run unadapted, and so miss their rules."""
+    return any(module.startswith(("scipy.stats", "scipy.interpolate")) for module, _ in _found(call))
 
 
 def clean_up(call: BoundCall, notes: Notes, lesson: Lesson) -> None:
@@ -48,8 +47,8 @@ def _found(call: BoundCall) -> list[tuple[str, Any]]:
         if kind in ATOMS or id(x) in seen or issubclass(kind, Handle):
             continue
         seen.add(id(x))
-        named = x if issubclass(kind, types.FunctionType | type) else kind
-        module = str(x.__name__ if kind is types.ModuleType else named.__module__)
+        home = x if issubclass(kind, types.FunctionType | type) else kind
+        module = str(x.__name__ if kind is types.ModuleType else home.__module__)
         if is_packaged(module) or module.partition(".")[0] == "pandas":  # whose isna knows only floats
             found.append((module, x))
         elif len(waiting) < _MOST_SEEN:
@@ -59,6 +58,5 @@ def _found(call: BoundCall) -> list[tuple[str, Any]]:
 
 def _held_by(x: Any, kind: type) -> list[Any]:
     if kind is types.FunctionType and is_users(x.__globals__.get("__name__")):
-        names = (name for code in nested(x.__code__) for name in code.co_names)
-        return [*(x.__closure__ or ()), x.__defaults__, *map(x.__globals__.get, names)]
+        return [*(x.__closure__ or ()), x.__defaults__, *globals_named(x)]
     return gc.get_referents(x) if kind in _HOLDERS or is_users(kind.__module__) else []
