@@ -12,8 +12,9 @@ from duals._native.lowering.step import Step
 
 # A product gets a kernel of its own if it has some terms and long sides, or the reverse, and much work.
 _SOME, _LONG, _MUCH_WORK = 5, 13, 1 << 12
-_MEDIUM = 9  # sides that are long enough in a stack of many
-_WIDE, _UNCACHED = 64, 1 << 17  # or if one operand is a matrix of so many columns and entries
+_MEDIUM, _MANY = 9, 64  # sides that are long enough in a stack of so many
+_WIDE, _UNCACHED = 20, 1 << 17  # or if one operand is a matrix of so many columns and entries
+_TALL, _PARTS = 32, range(16, 1, -1)  # terms for each column, from which threads share the terms
 # On a machine with the shortest vectors, BLAS is better from this many multiplications, unless terms are few.
 _FOR_BLAS, _FEW_TERMS = 1 << 20, 6
 
@@ -35,17 +36,21 @@ def _product(graph: Graph, name: str, a: GraphNode, b: GraphNode, dtype: np.dtyp
     (rows, terms), columns = a.shape[-2:], b.shape[-1]
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     least, second = sorted((terms, min(rows, columns)))
-    is_long = second >= _LONG or (least >= _MEDIUM and math.prod(stack) >= _WIDE)
+    is_long = second >= _LONG or (least >= _MEDIUM and math.prod(stack) >= _MANY)
     is_full = least >= _SOME and is_long and math.prod(stack) * rows * terms * columns > _MUCH_WORK
     if columns < min(rows, _LONG) and _is_streamed(a, -2, columns):
         return _swapped(graph, _product(graph, name, _swapped(graph, b), _swapped(graph, a), dtype))
-    if is_full or _is_streamed(b, -1, rows):
+    is_streamed = rows < _LONG and _is_streamed(b, -1, rows)
+    is_tall = is_streamed and not stack and terms >= _TALL * columns
+    if parts := next((x for x in _PARTS if is_tall and not terms % x), 0):
+        a = transposed(graph, reshaped(graph, a, (rows, parts, terms // parts)), [1, 0, 2])
+        b, stack = reshaped(graph, b, (parts, terms // parts, columns)), (parts,)
+    if is_full or is_streamed:
         graph.stand_ins.add(product := graph.add(name, [a, b], (*stack, rows, columns), dtype))
-        return product
+        return graph.add("sum", [product], (rows, columns), dtype, axes=(-3,)) if parts else product
     factors = reshaped(graph, a, (*a.shape, 1)), reshaped(graph, b, (*b.shape[:-2], 1, terms, columns))
-    each = graph.add(
-        "multiply" if name == "matmul" else "chain", factors, (*stack, rows, terms, columns), DOUBLE
-    )
+    times = "multiply" if name == "matmul" else "chain"
+    each = graph.add(times, factors, (*stack, rows, terms, columns), DOUBLE)
     graph.stand_ins.add(each)
     total = graph.add("sum", [each], (*stack, rows, columns), DOUBLE, axes=(-2,))
     return total if dtype == DOUBLE else graph.add("cast", [total], total.shape, dtype)

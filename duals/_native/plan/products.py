@@ -15,8 +15,8 @@ _DEPTH = 256  # terms in one pass over a tile, or half of that if the left opera
 _BLOCK_ROWS, _BLOCK_PANELS = 256, 8  # with which the left operand's part stays in the second cache
 # Rows a multiple of so many bytes apart compete for places in the cache. A large product repays a copy.
 _CLASHING, _LARGE = 2048, 256
-# With few rows, a right operand of so many entries is read once: some rows at a time, for many columns.
-_UNCACHED, _STREAMS, _LONG_STREAM = 1 << 17, 8, 2048
+# With few rows, a right operand of so many bytes is read once: some rows at a time, for many columns.
+_UNCACHED, _STREAMS, _LONG_STREAM = 1 << 19, 8, 2048
 _FEWEST_ROWS = 48  # that repay packing a panel once more, for another thread
 
 
@@ -72,9 +72,8 @@ class Product:
         """Whether an operand can be read where it lies. The left one is read again for each panel."""
         steps = [step_of(offset, loop) for loop in loops]
         is_reread = side == self._is_turned and min(self.rows, self.columns, self.terms) >= _LARGE
-        return 1 in steps and not (
-            is_reread and max(steps) * self.result.buffer.dtype.itemsize % _CLASHING == 0
-        )
+        clashes = is_reread and max(steps) * self.result.buffer.dtype.itemsize % _CLASHING == 0
+        return 1 in steps and not clashes
 
     def _stored(self, value: Expr, kernel: Kernel, loops: list[Loop]) -> tuple[Buffer, Position]:
         """By rows or by columns: the way that its own loads run, and those of large arrays above all."""
@@ -98,11 +97,11 @@ class Product:
         self.packs = self.rows > 2 * totals // widest or right.steps[-1] != 1
         vectors = min(max(widest, 1 if self.packs else 8 // self.rows), -(-self.columns // self.lanes))
         self.tile_rows, self.tile_columns = min(totals // vectors, 12, self.rows), vectors * self.lanes
-        if self.packs or self.terms * self.columns < _UNCACHED:
+        if self.packs or right.buffer.nbytes < _UNCACHED:
             self.depth = _evenly(self.terms, _DEPTH // (1 if left.steps[-1] == 1 else 2), self.lanes)
             self._cut(_BLOCK_ROWS, _BLOCK_PANELS * self.tile_columns)
         else:
-            self.depth = _STREAMS
+            self.depth = min(max(_STREAMS, _LONG_STREAM // self.columns), _DEPTH)
             self._cut(self.rows, _LONG_STREAM)
         self.chunks, self.chunk_length = 1, self.blocks
 

@@ -49,9 +49,8 @@ def with_sweeps(units: list[Any], touched: dict[Any, set[Buffer]], threads: int)
             if product in members and _pays(accesses, count):
                 done[-len(members) - len(passed) :] = [*passed, sweep := Sweep(members, count, threads)]
                 touched[sweep] = set().union(*map(touched.pop, members))
-                for buffer in _written(accesses).difference(
-                    *(y for x, y in touched.items() if x is not sweep)
-                ):
+                others = (buffers for unit, buffers in touched.items() if unit is not sweep)
+                for buffer in _written(accesses).difference(*others):
                     if buffer.kind == "scratch":
                         sweep.keep(buffer)
     return [*done, *rest]

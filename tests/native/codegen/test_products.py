@@ -71,6 +71,14 @@ def test_operands_in_any_layout(name):
         np.testing.assert_allclose(*pair, 1e-11, 1e-11, strict=True)
 
 
+@pytest.mark.parametrize("count", [6006, 6007])
+def test_a_tall_matrix_from_either_side(count):
+    a, v = normal((count, 23), (3, count))
+    results = compiled(lambda a, v: (v[0] @ a, a.T @ np.sin(v.T), v @ a[::-1]), a, v)
+    for result, expected in zip(results, (v[0] @ a, a.T @ np.sin(v.T), v @ a[::-1]), strict=True):
+        np.testing.assert_allclose(result, expected, 0, 1e-11, strict=True)
+
+
 def test_threads_change_no_bit(monkeypatch):
     a, b = normal((301, 512), (512, 259))
     results = []
