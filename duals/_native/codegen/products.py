@@ -8,6 +8,8 @@ from duals._native.codegen.counting import Carried, CountingBody, Span
 from duals._native.ir.affine import Loop
 from duals._native.plan.products import Matrices, Product
 
+_UNKNOWN = 2  # beside false and true
+
 
 class ProductBody(CountingBody):
     """For each block, each stretch of terms and each panel: pack the panel, and run the tiles down it."""
@@ -22,6 +24,7 @@ class ProductBody(CountingBody):
         room = f"[{product.packs * product.depth * product.tile_columns} x {self._scalar}]"
         self._panel = self.op(f"alloca {room}, align 64", early=True)
         self._spans = self.op(f"alloca [{2 * product.block_rows} x i64]", early=True)
+        self._is_left_wild = self.op("alloca i8", early=True)  # in this block and stretch
         self.each(self.part("%chunk", product.chunk_length, product.blocks), 1, self._block)
 
     def _either(self, condition: str, first: Callable[[], None], second: Callable[[], None]) -> None:
@@ -74,19 +77,23 @@ class ProductBody(CountingBody):
         def stretch(term: str) -> None:
             self._depth = self.least(self.op(f"sub i64 {product.terms}, {term}"), product.depth)
             self._adds = self.op(f"icmp ne i64 {term}, 0") if product.terms > product.depth else None
-            has_zeros = self._find_spans(self._corner(self._left, [*stack, "0", term]), rows)
+            strips = self._corner(self._left, [*stack, "0", term])
+            has_zeros = self._find_spans(strips, rows)
+            self.lines.append(f"store i8 {_UNKNOWN}, ptr {self._is_left_wild}")
 
             def panel(column: str, width: int) -> None:
                 self._source = self._corner(self._right, [*stack, term, column])
                 if product.packs:
                     (self._pack if self._right.steps[-1] == 1 else self._pack_transposed)(width)
                 skips = self._is_finite(has_zeros, width)
+                own = self._panel_span(strips, rows, width) if product.has_tall_panels else ("0", self._depth)
 
                 def tile(row: str, height: int) -> None:
-                    found = (self.op(f"load i64, ptr {place}") for place in self._span_of(row, rows))
                     start, stop = (
-                        self.op(f"select i1 {skips}, i64 {end}, i64 {whole}")
-                        for end, whole in zip(found, ("0", self._depth), strict=True)
+                        self._narrower(skips, self.op(f"load i64, ptr {place}"), end, bound)
+                        for place, end, bound in zip(
+                            self._span_of(row, rows), own, ("smax", "smin"), strict=True
+                        )
                     )
                     left = self._corner(self._left, [*stack, row, term])
                     result = self._corner(self._result, [*stack, row, column])
@@ -98,6 +105,10 @@ class ProductBody(CountingBody):
 
         self.each(("0", str(product.terms)), product.depth, stretch)
 
+    def _narrower(self, condition: str, new: str, old: str, bound: str) -> str:
+        inner = self.call("i64", f"llvm.{bound}.i64", ("i64", new), ("i64", old))
+        return self.op(f"select i1 {condition}, i64 {inner}, i64 {old}")
+
     def _span_of(self, row: str, rows: Span) -> list[str]:
         """Where the start and the stop are kept, of the terms that count in the tiles at this `row`."""
         at = self.op(f"sub i64 {row}, {rows[0]}")
@@ -105,30 +116,70 @@ class ProductBody(CountingBody):
 
     def _find_spans(self, left: str, rows: Span) -> str:
         """Triangles, bands and a Jacobian's directions have zeros at the ends of rows. Are there any here?"""
-        product, last = self.product, self.op(f"sub i64 {self._depth}, 1")
+        product = self.product
 
         def strip(row: str, carried: Carried) -> Carried:
             numbers = (self.op(f"add i64 {row}, {at}") for at in range(product.tile_rows))
             inside = (self.least(number, product.rows - 1) for number in numbers)
             starts = [self._at(left, (number, self._left.steps[-2])) for number in inside]
-            start = self._past_zeros(starts, "0", 1, last)
-            stop = self.op(f"add i64 {self._past_zeros(starts, last, -1, start)}, 1")
-            for value, place in zip((start, stop), self._span_of(row, rows), strict=True):
+            span, is_short = self._between_zeros(starts, self._left.steps[-1])
+            for value, place in zip(span, self._span_of(row, rows), strict=True):
                 self.lines.append(f"store i64 {value}, ptr {place}")
-            is_short = self.op(f"icmp slt i64 {self.op(f'sub i64 {stop}, {start}')}, {self._depth}")
             return [("i1", self.op(f"or i1 {carried[0][1]}, {is_short}"))]
 
         return self.loop(*rows, product.tile_rows, [("i1", "false")], strip)[0][1]
 
-    def _past_zeros(self, rows: list[str], start: str, step: int, last: str) -> str:
-        """The first term from `start` at which one of `rows` is not zero, or else the `last`."""
+    def _panel_span(self, left: str, rows: Span, width: int) -> Span:
+        """Likewise for the panel. The first one with such zeros finds out whether `left` is finite."""
+        columns = [self._at(self._panel, (at, 1)) for at in range(width)]
+        (start, stop), is_short = self._between_zeros(columns, self.product.tile_columns)
+        state = self._is_left_wild
+
+        def look() -> None:
+            is_wild = self._is_wild(
+                left, list(zip(self._left.steps[-2:], (rows, ("0", self._depth)), strict=True))
+            )
+            self.lines.append(f"store i8 {self.op(f'zext i1 {is_wild} to i8')}, ptr {state}")
+
+        is_unknown = self.op(f"icmp eq i8 {self.op(f'load i8, ptr {state}')}, {_UNKNOWN}")
+        self._either(self.op(f"and i1 {is_short}, {is_unknown}"), look, lambda: None)
+        skips = self.op(f"icmp eq i8 {self.op(f'load i8, ptr {state}')}, 0")
+        return self._narrower(skips, start, "0", "smax"), self._narrower(skips, stop, self._depth, "smin")
+
+    def _is_wild(self, corner: str, axes: list[tuple[int, Span]]) -> str:
+        """Whether some entry is not finite. Each of the `axes` has its step, and the longest goes first."""
+        if not axes:
+            value = self.op(f"load {self._scalar}, ptr {corner}, align 1")
+            return self.op(f"fcmp uno {self._scalar} {self.op(f'fsub {self._scalar} {value}, {value}')}, 0.0")
+        *inner, (step, span) = sorted(axes)
+
+        def trip(at: str, carried: Carried) -> Carried:
+            return [
+                (
+                    "i1",
+                    self.op(f"or i1 {carried[0][1]}, {self._is_wild(self._at(corner, (at, step)), inner)}"),
+                )
+            ]
+
+        return self.loop(*span, 1, [("i1", "false")], trip)[0][1]
+
+    def _between_zeros(self, lines: list[str], stride: int) -> tuple[Span, str]:
+        """The terms outside which all `lines` are zero, at least one, and whether that leaves any out."""
+        last = self.op(f"sub i64 {self._depth}, 1")
+        start = self._past_zeros(lines, stride, ("0", last), 1)
+        stop = self.op(f"add i64 {self._past_zeros(lines, stride, (last, start), -1)}, 1")
+        return (start, stop), self.op(f"icmp slt i64 {self.op(f'sub i64 {stop}, {start}')}, {self._depth}")
+
+    def _past_zeros(self, lines: list[str], stride: int, ends: tuple[str, str], step: int) -> str:
+        """From one of the `ends`, the first term at which some line is not zero, or else the other end."""
+        start, last = ends
         before, top, after, following = self.label, self.name(), self.name(), "%" + self.name()
         self.lines.append(f"br label %{top}")
         self.begin(top)
         term = self.op(f"phi i64 [{start}, %{before}], [{following}, %{top}]")
         bits, union = self._bits, "0"
-        for row in rows:
-            entry = self.op(f"load {bits}, ptr {self._at(row, (term, self._left.steps[-1]))}, align 1")
+        for line in lines:
+            entry = self.op(f"load {bits}, ptr {self._at(line, (term, stride))}, align 1")
             union = self.op(f"or {bits} {union}, {entry}")
         is_zero = self.op(f"icmp eq {bits} {self.op(f'shl {bits} {union}, 1')}, 0")
         goes_on = self.op(f"and i1 {is_zero}, {self.op(f'icmp ne i64 {term}, {last}')}")

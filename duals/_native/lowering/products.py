@@ -78,11 +78,12 @@ def summed(step: Step) -> GraphNode | None:
     along, other = (graph.add("cast", [x], x.shape, DOUBLE) for x in product.args[:: 1 if axis == -2 else -1])
     shape = (*along.shape[:axis], 1, *along.shape[len(along.shape) + axis + 1 :])
     with graph.standing_in():
-        signs = (graph.apply("maximum", x, 0.0) for x in (along, graph.apply("negative", along)))
-        total, positive, negative = (
+        signs = (graph.apply(name, 0.0, along) for name in ("maximum", "minimum"))
+        total, above, below = (
             graph.add("sum", [x], shape, DOUBLE, axes=(axis,), keepdims=True) for x in (along, *signs)
         )
-        mixed = graph.apply("minimum", positive, negative)  # an infinity that meets both signs makes NaN
+        # An infinity that meets both signs makes NaN, which their total cannot show.
+        mixed = graph.apply("minimum", above, graph.apply("negative", below))
         pairs = (total, other), (mixed, graph.apply("subtract", other, other))
         parts = (_product(graph, product.name, *(x if axis == -2 else x[::-1]), DOUBLE) for x in pairs)
         both = graph.apply("add", *parts)

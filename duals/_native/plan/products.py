@@ -12,7 +12,7 @@ from duals._native.plan.buffers import Buffer, Kernel, Store, fastest_axis
 from duals._native.plan.nest import chunks_for
 
 _DEPTH = 256  # terms in one pass over a tile, or half of that if the left operand has them far apart
-_BLOCK_ROWS, _BLOCK_PANELS = 256, 8  # with which the left operand's part stays in the second cache
+_BLOCK_ROWS, _BLOCK_PANELS = 256, 32  # with which the left operand's part stays in the second cache
 # Rows a multiple of so many bytes apart compete for places in the cache. A large product repays a copy.
 _CLASHING, _LARGE = 2048, 256
 # With few rows, a right operand of so many bytes is read once: some rows at a time, for many columns.
@@ -95,6 +95,7 @@ class Product:
         totals, widest = (24, 4) if lanes == 8 else (12, 2)
         left, right = self.operands[0], self.operands[1]
         self.packs = self.rows > 2 * totals // widest or right.steps[-1] != 1
+        self.has_tall_panels = min(self.rows, self.terms, self.columns) >= _LARGE  # whose zeros repay a look
         vectors = min(max(widest, 1 if self.packs else 8 // self.rows), -(-self.columns // self.lanes))
         self.tile_rows, self.tile_columns = min(totals // vectors, 12, self.rows), vectors * self.lanes
         if self.packs or right.buffer.nbytes < _UNCACHED:

@@ -1,5 +1,7 @@
 """The kernel for products of matrices, beside plain NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -98,6 +100,16 @@ def test_zeros_at_the_ends_of_rows_are_skipped_only_beside_finite_numbers(wild, 
     for a in (np.tril(full), np.triu(full, 270), np.triu(np.tril(full, 160), 140), -0.0 * full):
         with np.errstate(invalid="ignore"):
             np.testing.assert_allclose(function(a, b), np.sum(a[..., None] * b, axis=1), 0, 1e-4)
+
+
+@pytest.mark.parametrize("wild", [1.0, np.inf, np.nan])
+def test_so_are_zeros_at_the_ends_of_columns(wild):
+    a, full = normal((259, 300), (300, 261))
+    a[[0, 150, 258], [2, 170, 299]] = wild
+    function = duals.jit(np.matmul)
+    for left, right in itertools.product((a, np.triu(a)), (np.tril(full), np.triu(full), 0 * full)):
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(function(left, right), np.einsum("ij,jk", left, right), 0, 1e-11)
 
 
 def chained(a, b):
