@@ -1,7 +1,6 @@
 """Values as they enter and leave the library."""
 
 import os
-import typing
 from typing import Any, TypeVar
 
 import numpy as np
@@ -83,6 +82,8 @@ def placement(*values: Value) -> tuple[Tag, int]:
     It is newer than the running transform and than anything that it is made of. Numbers with
     the same placement share their perturbation.
     """
+    if not values:
+        return running.tag, running.tag.order + 1
     tags = [value.tag for value in values if isinstance(value, Tracer)]
     scope = max([running.tag, *(tag.scope or tag for tag in tags)], key=lambda tag: tag.order)
     depth = max([-1, *((tag.order - scope.order - 1) // _LAYERS for tag in tags if tag.scope is scope)]) + 1
@@ -102,4 +103,4 @@ def shared_tag(kind: type[T], make_handle: MakeHandle, scope: Tag, order: int) -
     key = make_handle, order
     if key not in scope.hand_built:
         scope.hand_built.setdefault(key, place_hand_built(kind(make_handle), scope, order))
-    return typing.cast(T, scope.hand_built[key])
+    return scope.hand_built[key]  # type: ignore[return-value]

@@ -22,7 +22,7 @@ from duals._array.boundary import (
     shared_tag,
 )
 from duals._array.handle import new_handle, unwrap, wrap
-from duals._array.short.classes import short_handle
+from duals._array.short.classes import short_handle, short_number
 from duals._array.tracked import Sized
 from duals._array.trees import unflatten
 from duals._array.trees.derived import derive
@@ -35,6 +35,7 @@ from duals._rules.structure import converted, transpose
 from duals.errors import DualsAttributeError, DualsTypeError, DualsValueError, SingularPointError
 
 T = TypeVar("T")
+_REALS = frozenset((float, int, np.float64))
 
 # The perturbations of `Dual.variables` by token, so that numbers which mixed still mix once unpickled.
 _variables: weakref.WeakValueDictionary[bytes, _Variables] = weakref.WeakValueDictionary()
@@ -147,6 +148,9 @@ class Dual(_Number, Generic[T]):
     @overload
     def __new__(cls, value: T, tangent: Any) -> Dual[T]: ...
     def __new__(cls, value: Any, tangent: Any) -> Dual[Any]:
+        if type(value) in _REALS and type(tangent) in _REALS:
+            tag = shared_tag(Forward, _dual, *placement())
+            return short_number(Dual, ((),), (tag, float(value), float(tangent)))  # type: ignore[no-any-return]
         primal, change = _checked_parts("Dual", value=value, tangent=tangent)
         tag = shared_tag(Forward, _dual, *placement(primal, change))
         number: Dual[T] = wrap(ForwardTracer(tag, primal, change))
@@ -275,9 +279,17 @@ class HyperDual(_Number, Generic[T]):
     @overload
     def __new__(cls, value: T, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[T]: ...
     def __new__(cls, value: Any, eps1: Any, eps2: Any, eps12: Any) -> HyperDual[Any]:
-        parts = _checked_parts("HyperDual", value=value, eps1=eps1, eps2=eps2, eps12=eps12)
+        are_reals = _REALS.issuperset(map(type, given := (value, eps1, eps2, eps12)))
+        parts = (
+            [] if are_reals else _checked_parts("HyperDual", value=value, eps1=eps1, eps2=eps2, eps12=eps12)
+        )
         scope, order = placement(*parts)
-        first, second = (shared_tag(Forward, _hyper_dual, scope, at) for at in (order, order + 1))
+        first, second = (
+            shared_tag(Forward, _hyper_dual, scope, order),
+            shared_tag(Forward, _hyper_dual, scope, order + 1),
+        )
+        if are_reals:
+            return short_number(HyperDual, ((), ()), (first, second, *map(float, given)))  # type: ignore[no-any-return]
         halves = ForwardTracer(first, *parts[:2]), ForwardTracer(first, *parts[2:])
         number: HyperDual[T] = wrap(ForwardTracer(second, *halves))
         return number

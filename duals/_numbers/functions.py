@@ -61,8 +61,10 @@ class _Binary(Protocol):
 
 def _operand(x: Any) -> Any:
     """Lists and object arrays of our numbers become arrays, since NumPy would not ask us about them."""
+    if isinstance(x, Handle):
+        return x
     is_loose = isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object)
-    return as_array(x) if is_loose and not isinstance(x, Handle) else x
+    return as_array(x) if is_loose else x
 
 
 def _typed(ufunc: np.ufunc) -> Any:

@@ -114,6 +114,16 @@ def test_numbers_of_two_transforms_do_not_mix_up():
     assert duals.derivative(lambda x: x * duals.derivative(lambda y: x + y)(1.0))(1.0) == 1
 
 
+@pytest.mark.parametrize("name", ["lt", "le", "eq", "ne", "ge", "gt"])
+def test_comparisons_are_numpys(name):
+    compare = getattr(operator, name)
+    for a, b in itertools.product([1.0, np.nan, 2.0**53], [1, 1.0, -np.inf, np.nan, 2**53 + 1]):
+        expected = compare(np.float64(a), b)
+        assert compare(Dual(a, 1), b) is compare(HyperDual(a, 1, 1, 0), HyperDual(b, 0, 1, 0)) is expected
+    with pytest.raises(TypeError, match="do not mix"):
+        compare(Dual.variables(1.0), Dual.variables(1.0))
+
+
 def test_no_directions():
     assert duals.jacobian(lambda x: 2 * np.sum(x) + 1)(np.zeros(0)).shape == (0,)
 

@@ -11,6 +11,7 @@ from duals._array.handle import NUMBERS, SCALARS, STACKERS, Handle, short_vector
 from duals._array.methods import UFUNC_METHODS
 from duals._array.short.layouts import Layout, put_together, side_by_side, taken_apart
 from duals._array.short.steps import Kinds, Method, method
+from duals._core.notes import is_watched
 from duals._core.tags import MakeHandle
 from duals._modes.forward import ForwardTracer
 from duals.errors import DualsTypeError
@@ -24,6 +25,7 @@ _BINARY: dict[str, Any] = {
     "pow": np.power,
 }
 _UNARY: dict[str, Any] = {"__neg__": np.negative, "__pos__": np.positive, "__abs__": np.absolute}
+_COMPARISONS = ("__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__")
 _DOUBLE = np.dtype(np.float64)
 _TRACER, _PARTS = vars(Handle)["_value"], vars(Handle)["_view"]  # its slots, under other names
 _get_tracer, _get_parts = _TRACER.__get__, _PARTS.__get__
@@ -36,7 +38,12 @@ def short_handle(base: type, tracer: ForwardTracer) -> Any:
     """A short number of the class `base` for the scalar `tracer`, or None if it cannot be one."""
     if (tracer.tag.hook and hasattr(tracer, "hooked")) or (found := taken_apart(tracer)) is None:
         return None
-    layout, parts = found
+    return short_number(base, *found, tracer)
+
+
+def short_number(
+    base: type, layout: Layout, parts: tuple[Any, ...], tracer: ForwardTracer | None = None
+) -> Any:
     handle: Any = object.__new__(_classes.get((base, layout)) or short_class(base, layout))
     handle._parts, handle._tracer = parts, tracer
     return handle
@@ -143,6 +150,21 @@ def _nothing(*_: Any) -> None:
     return None
 
 
+def _comparison(of_floats: Method, general: Method, depth: int) -> Method:
+    """For a hand-built number. Outside any transform, nobody asks whether it is too close to call."""
+
+    def compare(self: Any, other: Any) -> Any:
+        parts, kind = self._parts, type(other)
+        if parts[depth - 1].alive and not is_watched():
+            if kind is float or (kind is int and abs(other) < 2**53):
+                return np.bool_(of_floats(parts[depth], other))
+            if kind is type(self) and other._parts[:depth] == parts[:depth]:
+                return np.bool_(of_floats(parts[depth], other._parts[depth]))
+        return general(self, other)
+
+    return compare
+
+
 def _add_methods(kinds: Kinds) -> None:
     kind: Any = kinds.own
     base = kind.__base__
@@ -157,6 +179,9 @@ def _add_methods(kinds: Kinds) -> None:
         add(f"__r{name}__", ufunc, f"__r{name}__", is_reflected=True)
     for name, ufunc in (_UNARY | {ufunc.__name__: ufunc for ufunc in UFUNC_METHODS}).items():
         add(name, ufunc, name)
+
+    for name in () if base in SCALARS else _COMPARISONS:
+        setattr(kind, name, _comparison(getattr(float, name), getattr(base, name), len(kinds.layout)))
 
     as_first, as_second, general = _Ufuncs(kinds, False), _Ufuncs(kinds, True), base.__array_ufunc__
 
