@@ -59,8 +59,8 @@ class ForwardOnlyError(DerivativeLostError):
     """Reverse mode met a JVP that it cannot transpose. With mode="auto", a transform turns to forward."""
 
 
-class RawMemoryError(DerivativeLostError):
-    """Compiled code has asked for the address of an array that carries derivatives."""
+class CompiledCodeError(DerivativeLostError):
+    """Our numbers would reach code that reads raw memory, which an array of objects must not reach either."""
 
 
 class ConvergenceError(DualsError, RuntimeError):

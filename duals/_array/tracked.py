@@ -23,7 +23,7 @@ from duals._rules import constant
 from duals._rules.piecewise import absolute
 from duals._rules.structure import where
 from duals._tricks import callers
-from duals.errors import DerivativeLostError, DualsAttributeError, DualsTypeError, RawMemoryError
+from duals.errors import CompiledCodeError, DerivativeLostError, DualsAttributeError, DualsTypeError
 
 _get = object.__getattribute__
 
@@ -172,7 +172,7 @@ class TrackedArray(_Argument, Sized):
     @property
     def ctypes(self) -> Any:
         give_up(borrow(self), "it asks for the address of an array")
-        raise RawMemoryError(
+        raise CompiledCodeError(
             "Compiled code would drop the derivative. Give its caller a rule in duals.registry."
         )
 

@@ -28,7 +28,7 @@ from duals._core.session import session
 from duals._core.tags import is_active, peek, pin, running
 from duals._core.wrapper import Function
 from duals._tricks.callers import unwatched
-from duals.errors import RawMemoryError
+from duals.errors import CompiledCodeError
 
 _MOST_SEARCHED = 2000  # objects, beyond which the call runs as it is, and raises if it converts our numbers
 # These only prepare arguments for compiled code, or hold results. Their first use needs no witness.
@@ -150,12 +150,12 @@ def _public_name(f: Any, args: tuple[Any, ...]) -> str:
     return f"{module.partition('._')[0]}.{name.replace('_gen.', '.')}"
 
 
-def refusal(f: Any, why: str = "for which duals has no rule") -> RawMemoryError:
+def refusal(f: Any, why: str = "for which duals has no rule") -> CompiledCodeError:
     name = _public_name(f, ())
     subject = (
         f"{session.library} calls compiled code, {name}," if session.library else f"{name} is compiled code"
     )
-    return RawMemoryError(
+    return CompiledCodeError(
         f"{subject} {why}, and would drop the derivative. Write this step with NumPy, give it a rule in "
         "duals.registry, or pass its inputs through duals.stop_gradient."
     )

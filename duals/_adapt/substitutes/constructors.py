@@ -20,7 +20,7 @@ from duals._core.tags import Tracer, is_weak
 from duals._core.types import Value
 from duals._core.wrapper import Function
 from duals._rules.structure import cast, converted
-from duals.errors import DerivativeLostError, DualsValueError, RawMemoryError
+from duals.errors import CompiledCodeError, DerivativeLostError, DualsValueError
 
 TABLE: dict[Any, Function] = {}
 _COPY_MODES = {np._CopyMode.ALWAYS: True, np._CopyMode.IF_NEEDED: None, np._CopyMode.NEVER: False}
@@ -131,7 +131,9 @@ def _as_strided(x: Any, shape: Any = None, strides: Any = None, *_: Any, **__: A
     if strides is None:
         strides = x.strides if shape == x.shape else np.empty(shape, x.dtype).strides
     if (view := strided(x, shape, as_shape(strides))) is None:
-        raise RawMemoryError("These strides lead to memory that is no entry of this array. Index it instead.")
+        raise CompiledCodeError(
+            "These strides lead to memory that is no entry of this array. Index it instead."
+        )
     return view
 
 

@@ -21,12 +21,12 @@ from duals._transforms.running.packages import clean_up, has_hidden_rules, unrea
 from duals._transforms.running.saved import Saved
 from duals._tricks.callers import raise_if_signalled
 from duals.errors import (
+    CompiledCodeError,
     DerivativeLostError,
     DualsError,
     DualsValueError,
     ForwardOnlyError,
     NeedsSplitting,
-    RawMemoryError,
     ReverseOnlyError,
 )
 
@@ -303,6 +303,6 @@ def _is_curable(first: Exception | None, error: Exception | None) -> bool:
 
 def _may_fall_back(error: Exception | None) -> bool:
     """NumPy does a few things with arrays of objects that we refuse. Their memory must not reach C."""
-    if isinstance(error, RawMemoryError | ForwardOnlyError | ReverseOnlyError) or hasattr(error, _IS_FINAL):
+    if isinstance(error, CompiledCodeError | ForwardOnlyError | ReverseOnlyError):
         return False
-    return isinstance(error, TypeError | AttributeError | DualsValueError)
+    return isinstance(error, TypeError | AttributeError | DualsValueError) and not hasattr(error, _IS_FINAL)
