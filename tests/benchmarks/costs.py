@@ -4,7 +4,6 @@ import functools
 import os
 import subprocess
 import sys
-import timeit
 
 import numpy as np
 
@@ -13,32 +12,31 @@ from tests.benchmarks import peers, workloads
 from tests.benchmarks.timing import best_times, once, peak_bytes, row
 
 
-class Minimal:
-    __slots__ = ("tangent", "value")
-
-    def __init__(self, value, tangent):
-        self.value = value
-        self.tangent = tangent
-
-    def __add__(self, other):
-        return Minimal(self.value + other.value, self.tangent + other.tangent)
-
-    def __mul__(self, other):
-        return Minimal(self.value * other.value, self.value * other.tangent + self.tangent * other.value)
+def _helmholtz(t, v):
+    """The free energy of an equation of state."""
+    attraction = (1 + 0.4 * (1 - np.sqrt(t / 190))) ** 2 / 8.5e-5
+    return -8.3 * t * np.log(1 - 3e-5 / v) - attraction * np.log((v + 7e-5) / (v - 1e-5))
 
 
 def scalars():
-    row("Step", "Dual, ns", "Two-slot class, ns", head=True)
+    import num_dual
+
+    row("Number", "duals, µs", "num-dual, µs", "Ratio", "Making one, µs", "num-dual's, µs", head=True)
     targets = []
-    for step in ("a + b", "a * b"):
-        timers = [
-            timeit.Timer(step, globals={"a": k(1.5, 1.0), "b": k(2.5, 0.5)}) for k in (duals.Dual, Minimal)
-        ]
-        ours, theirs = np.min(
-            [[timer.timeit(20_000) / 20_000 for timer in timers] for _ in range(30)], axis=0
-        )
-        row(step, ours * 1e9, theirs * 1e9)
-        targets.append((step, ours / theirs, 2.0))
+    for ours, theirs, state, limit in (
+        (duals.Dual, num_dual.Dual64, [(300.0, 1.0), (1e-3, 0.0)], 1.5),
+        (duals.HyperDual, num_dual.HyperDual64, [(300.0, 1.0, 0.0, 0.0), (1e-3, 0.0, 1.0, 0.0)], 2.5),
+    ):
+        calls = {k: functools.partial(_helmholtz, *(k(*parts) for parts in state)) for k in (ours, theirs)}
+        y, expected = (call() for call in calls.values())
+        if ours is duals.Dual:
+            np.testing.assert_allclose(y.tangent, expected.first_derivative, 1e-12)
+        else:
+            np.testing.assert_allclose(y.eps12, expected.second_derivative, 1e-12)
+        times, making = best_times(calls), best_times({ours: ours, theirs: theirs}, *state[0])
+        ratio = times[ours] / times[theirs]
+        row(ours.__name__, *(x * 1e6 for x in times.values()), ratio, *(x * 1e6 for x in making.values()))
+        targets.append((f"{ours.__name__} over num-dual's", ratio, limit))
     return targets
 
 

@@ -65,14 +65,17 @@ def plain():
     entrants = {"duals": peers.duals_plain, "autograd": peers.autograd_}
     entrants |= {"num-dual": peers.num_dual_, "fastdual": peers.fastdual_}
     row("Workload", *(f"{name}, µs" for name in entrants), "Ratio to autograd", head=True)
-    ratios = {}
+    ratios, to_num_dual = {}, []
     for workload in EVERY:
         times, _ = race(workload, entrants)
+        if "num-dual" in times:
+            to_num_dual.append(times["duals"] / times["num-dual"])
         ratios[workload.name] = times["duals"] / times["autograd"]
         row(workload.name, *(times.get(name, np.nan) * 1e6 for name in entrants), ratios[workload.name])
     for size in ("small", "large"):
         mean = geometric_mean([ratios[workload.name] for workload in EVERY if workload.size == size])
         print(f"\nThe geometric mean of the {size} workloads is {mean:.2f}.")
+    print(f"\nThat of our times over num-dual's is {geometric_mean(to_num_dual):.2f}.")
     # The tape's copy of logistic's matrix is the price of a right answer, so its row has no target.
     worst = max(ratio for name, ratio in ratios.items() if name != "logistic")
     return [
