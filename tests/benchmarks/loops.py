@@ -132,7 +132,7 @@ def array_problems(only=None):
 
 
 def product_programs(only=None):
-    return _table(products.PRODUCTS, only, 0.85, memory_factor=1.2)
+    return _table(products.PRODUCTS, only, 0.7, memory_factor=1.2)
 
 
 def solver_programs(only=None):
