@@ -8,25 +8,24 @@ from numpy import float64, ndarray
 
 from duals._array.handle import as_value, wrap
 from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, is_weak, running
-from duals._core.types import Value
+from duals._core.types import DOUBLE, Value
 from duals._rules.indexing import index
 from duals._rules.structure import cast, copy
 from duals.errors import DualsMemoryError
 
 T = TypeVar("T", bound=Tag)
 
-_FLOAT64 = np.dtype(float64)
 _LAYERS = 2  # tags that one hand-built number can need: a HyperDual has two
 
 
 def as_float_input(x: Any) -> Value:
     """`x` as a floating-point value. It may share memory with `x`."""
-    if type(x) is ndarray and x.dtype is _FLOAT64:
+    if type(x) is ndarray and x.dtype is DOUBLE:
         return x
     value = as_value(x)
     dtype = value.dtype
     if dtype.kind not in "fc":
-        return cast(value, dtype=_FLOAT64)
+        return cast(value, dtype=DOUBLE)
     if is_weak(value):  # under jit, a Python number, which would take any precision
         return cast(value, dtype=dtype)
     return value if dtype.isnative else cast(value, dtype=dtype.newbyteorder("="))

@@ -155,6 +155,7 @@ class Methods(Operators):
         return np.array(plain(self, "A view as another type")).view(dtype, type)
 
     def resize(self: Any, *shape: Any, refcheck: bool = True) -> None:
+        view_of(self)  # which a transform's scalar refuses
         order: Any = "F" if layout_of(self).flags.fnc else "C"  # entries keep their order in memory
         resized = np.zeros_like(self, shape=_gathered(shape), order=order)
         kept = min(self.size, resized.size)

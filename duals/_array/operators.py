@@ -13,11 +13,10 @@ from duals._array.ufuncs import UFUNCS, call_magnitude
 from duals._array.views import is_scalar
 from duals._core.operations import PYTHON_NUMBERS
 from duals._core.tags import Tracer
+from duals._core.types import DOUBLE
 from duals.errors import DualsTypeError, NotNumericError
 
 Method = Callable[[Any, Any], Any]
-
-_DOUBLE = np.dtype(np.float64)
 
 
 def _unary(ufunc: Any) -> Callable[[Any], Any]:
@@ -30,7 +29,7 @@ def _binary(ufunc: Any, reflected: bool = False) -> Method:
 
     def method(self: Handle, other: Any) -> Any:
         kind = type(other)
-        if kind is float or kind is int or (kind is ndarray and other.dtype is _DOUBLE):
+        if kind is float or kind is int or (kind is ndarray and other.dtype is DOUBLE):
             operand = other
         elif kind is type(self) or kind in SCALARS:
             operand = unwrap(other)

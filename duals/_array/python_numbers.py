@@ -209,7 +209,7 @@ class TrackedNumber(TrackedScalar):
             # np.array([t, u]) keeps this very object, where it has to act as a NumPy scalar.
             numpys = _for_numpy(self)
             set_class(self, type(numpys))
-            for slot in map(vars(Handle).__getitem__, Handle.__slots__):
+            for slot in map(vars(Handle).__getitem__, Handle.__slots__):  # a short number has them renamed
                 slot.__set__(self, slot.__get__(numpys))
         return to_ndarray(_for_numpy(self), dtype, copy)
 

@@ -23,6 +23,7 @@ from duals._core.types import Shape, Value
 from duals._rules.constant import floor_divide
 from duals._rules.indexing import gather
 from duals._rules.structure import copy, imag, real, reshaped
+from duals.errors import DualsTypeError
 
 # A sliver is a small part of a large view, such as A.T[i]. Read through its steps, each one costs
 # reverse mode the size of the large view, so after a few they are gathered straight from the cell.
@@ -210,6 +211,8 @@ def _positions(steps: tuple[Step, ...], positions: Value) -> Value:
 def view_of(x: Handle) -> View:
     view: View | None = x._view
     if view is None:
+        if type(x) in SCALARS:
+            raise DualsTypeError("A scalar cannot be written to. Bind its name to the new value instead.")
         view = x._view = View(Cell(x._value), (), x._value)
         x._value = None
     return view

@@ -12,7 +12,7 @@ from numpy import float64, ndarray
 from duals._core.conventions import KINK, doubt_if, policy, refusal, sealed
 from duals._core.notes import is_watched
 from duals._core.tags import TABLE, Tracer, leaked, pin, without_derivatives
-from duals._core.types import Operand, Params, Result, Shaped
+from duals._core.types import DOUBLE, Operand, Params, Result, Shaped
 from duals.errors import DerivativeLostError, DualsTypeError
 
 Rule = Callable[..., Any]
@@ -29,7 +29,6 @@ _OPERATORS: dict[Rule, Rule] = {
     np.negative: operator.neg,
     np.square: lambda x: x * x,
 }
-_DOUBLE = np.dtype(np.float64)
 PYTHON_NUMBERS = frozenset((float, int, bool, complex))
 
 # On which entries of the operands each entry of the result depends.
@@ -191,7 +190,7 @@ class Elementwise(Operation):
         """The result for `primals`, which are then left as the partials want them."""
         doubles = scalars = True
         for x in primals:
-            if type(x) is ndarray and x.dtype is _DOUBLE:
+            if type(x) is ndarray and x.dtype is DOUBLE:
                 scalars = False
             elif type(x) is not float64 and type(x) is not float:
                 doubles = False
@@ -199,7 +198,7 @@ class Elementwise(Operation):
             primals[:] = map(float64, primals)  # type: ignore[arg-type]
             return self.on_floats(*primals)
         y: Shaped = self.evaluate(*primals) if doubles else self(*primals)
-        if not doubles or self.kink is not None or y.dtype is not _DOUBLE or float in map(type, primals):
+        if not doubles or self.kink is not None or y.dtype is not DOUBLE or float in map(type, primals):
             self.prepare(y, primals)
         return y
 

@@ -17,8 +17,10 @@ class Script:
         self._objects[name] = thing
         return name
 
-    def function(self, parameters: Iterable[str], body: Iterable[str]) -> Callable[..., Any]:
+    def function(
+        self, parameters: Iterable[str], body: Iterable[str], file: str = FILENAME
+    ) -> Callable[..., Any]:
         source = "\n    ".join([f"def run({', '.join(parameters)}):", *body])
-        exec(compile(source, FILENAME, "exec"), self._objects)
+        exec(compile(source, file, "exec"), self._objects)
         run: Callable[..., Any] = self._objects.pop("run")  # no cycle, so it is freed at once
         return run

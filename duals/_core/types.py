@@ -9,6 +9,8 @@ import numpy as np
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
 
+DOUBLE = np.dtype(np.float64)
+
 
 class Shaped(Protocol):
     """A NumPy array or scalar, or a tracer."""

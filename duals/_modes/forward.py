@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from duals._core.conventions import sealed
 from duals._core.operations import Bilinear, Control, Elementwise, General, Linear, Operation, Rule
 from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, expect_large_passes
-from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
+from duals._core.types import DOUBLE, Operand, Operands, Params, Result, Shape, Shaped
 from duals._loops.constants import is_unset, unset, zeros
 from duals._loops.loop import looped
 from duals._loops.schedule import call
@@ -23,7 +23,7 @@ from duals._tricks.allocator import LARGE
 
 # The most bytes in all the tangents that are alive at once in a pass with a budget.
 _LIVE_BYTES = 100_000_000
-_PLAIN, _DOUBLE = frozenset((ndarray, float64)), np.dtype(float64)
+_PLAIN = frozenset((ndarray, float64))
 _TANGENTS = _PLAIN | {type(None)}
 _NUMBERS = frozenset((float, int))
 _NEW_AXES = [(slice(None), *(None,) * count) for count in range(64)]  # after the direction axis
@@ -134,7 +134,7 @@ class Forward(Tag):
         elif type(b) in _NUMBERS:
             z = float64(b)
         is_plain = type(x) in _PLAIN and type(z) in _PLAIN and type(dx) in _TANGENTS and type(dz) in _TANGENTS
-        if not (is_plain and x.dtype is z.dtype is _DOUBLE and self.alive) or self.hook:
+        if not (is_plain and x.dtype is z.dtype is DOUBLE and self.alive) or self.hook:
             return operation(a, b)
         y = operation.on_floats(x, z)
         if y.size <= self._heavy:
@@ -147,10 +147,10 @@ class Forward(Tag):
     def elementwise(self, operation: Elementwise, operands: Operands, params: Params) -> ForwardTracer:
         x: Any = operands[0]
         primals: list[Operand]
-        if len(operands) == 1 and type(a := x.primal) is type(x.tangent) is ndarray and a.dtype is _DOUBLE:
+        if len(operands) == 1 and type(a := x.primal) is type(x.tangent) is ndarray and a.dtype is DOUBLE:
             primals = [a]
             y = operation.apply(primals)
-            if y.size <= self._heavy and y.dtype is _DOUBLE and operation.quiet is sealed:
+            if y.size <= self._heavy and y.dtype is DOUBLE and operation.quiet is sealed:
                 tangent = sealed().run(_one_term, operation, y, a, x.tangent)
                 if tangent is not None:
                     return ForwardTracer(self, y, tangent)

@@ -46,7 +46,7 @@ class Unwritable(Exception):
 
 
 class Named(Tracer):
-    """A variable of those lines. Its primal is a sample, which gives its dtype."""
+    """A variable of those lines. Its primal is a zero, which only gives its dtype."""
 
     __slots__ = ("name",)
 
@@ -79,10 +79,13 @@ class Source(Tag):
     def _line(self, form: str, operation: Operation, operands: Operands, params: Params) -> Named:
         text = form.format(*map(self.text, operands))
         if text not in self._known:
-            sample = sealed().run(operation.evaluate, *self.primals(operands), **params)
-            if type(sample) not in (np.float64, np.bool_) or operation.quiet is not Operation.quiet:
+            if operation.quiet is not Operation.quiet:  # a user's
                 raise Unwritable
-            self._known[text] = Named(self, sample, f"v{len(self._known)}")
+            empty = [np.empty(0, x.dtype) if isinstance(x, Named) else x for x in operands]
+            dtype = operation.evaluate(*empty, **params).dtype  # with no entries, so that nothing warns
+            if dtype not in (np.float64, np.bool_):
+                raise Unwritable
+            self._known[text] = Named(self, dtype.type(0), f"v{len(self._known)}")
             self.lines[self._known[text].name] = text
         return self._known[text]
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from duals._core.conventions import quiet, sealed
 from duals._core.operations import Bilinear, Control, Elementwise, General, Increment, Linear, Operation
 from duals._core.tags import OUTSIDE, MakeHandle, Tag, Tracer, running
-from duals._core.types import Operand, Operands, Params, Result, Shape, Shaped
+from duals._core.types import DOUBLE, Operand, Operands, Params, Result, Shape, Shaped
 from duals._loops.constants import is_frozen, is_unset, zeros
 from duals._loops.reversal import Trips, reversed_trips
 from duals._loops.schedule import disowned
@@ -23,7 +23,7 @@ from duals._rules.arithmetic import LONG, add_term, has_nan, is_all_ones
 from duals._rules.structure import cast, copy, reshape, shape_of, total
 
 _turns = itertools.count(0, -1)  # falling, so that a heap gives the newest node first
-_PLAIN, _DOUBLE = frozenset((ndarray, float64)), np.dtype(float64)
+_PLAIN = frozenset((ndarray, float64))
 _SMALL = 4096  # bytes up to which copying a constant is cheaper than looking for an earlier copy
 
 
@@ -125,7 +125,7 @@ class Tape(Tag):
             z = float64(b)
         # An operand of another tag may be a newer one.
         is_inside = (left or type(x) in _PLAIN) and (right or type(z) in _PLAIN)
-        if not (is_inside and x.dtype is z.dtype is _DOUBLE and self.alive) or self.hook:
+        if not (is_inside and x.dtype is z.dtype is DOUBLE and self.alive) or self.hook:
             return operation(a, b)
         y = operation.of_two(x, z)
         p, q = sealed().run(_partials, operation, y, [x, z], [left, right])

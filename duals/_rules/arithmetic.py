@@ -8,10 +8,9 @@ from numpy import float64, ndarray
 from duals._core.conventions import POLE, policy, refusal
 from duals._core.notes import doubt
 from duals._core.operations import POSITIVE, REALS, Elementwise
-from duals._core.types import Value
+from duals._core.types import DOUBLE, Value
 
 LONG = 8192  # entries from which a pass over an array costs more than the Python around it
-_DOUBLE = np.dtype(float64)
 vdot = np.vdot.__wrapped__  # type: ignore[attr-defined]  # without its dispatch, which takes half the time
 
 add = Elementwise(np.add, lambda y, a, b: 1.0, lambda y, a, b: 1.0, linear="jointly")
@@ -35,7 +34,7 @@ rad2deg = Elementwise(np.rad2deg, lambda y, x: 180 / pi, linear="jointly")
 def has_nan(x: Value) -> bool:
     """One cheap pass. For complex infinities it may say yes in error."""
     # A dot product has the least overhead, but on long arrays BLAS would wake its threads.
-    if x.size < LONG and x.dtype is _DOUBLE:
+    if x.size < LONG and x.dtype is DOUBLE:
         return isnan(vdot(x, x))
     summary = x.ravel("K").max(initial=0)
     return bool(summary != summary)

@@ -102,8 +102,9 @@ def test_an_entry_is_a_copy_and_a_joined_vector_can_be_written():
         return np.stack([first, v[0], v[1]])
 
     assert_array_equal(duals.jacobian(f)([1.0, 2.0]), [[2, 0], [0, 1], [2, 3]])
-    with pytest.raises(IndexError):
-        duals.jacobian(lambda x: x[0] * x[2])([1.0, 2.0])
+    for beyond in (2, 10**30):
+        with pytest.raises(IndexError):
+            duals.jacobian(lambda x, at: x[0] * x[at])([1.0, 2.0], beyond)
 
 
 def test_numbers_of_two_transforms_do_not_mix_up():
@@ -122,6 +123,36 @@ def test_comparisons_are_numpys(name):
         assert compare(Dual(a, 1), b) is compare(HyperDual(a, 1, 1, 0), HyperDual(b, 0, 1, 0)) is expected
     with pytest.raises(TypeError, match="do not mix"):
         compare(Dual.variables(1.0), Dual.variables(1.0))
+
+
+def test_a_constant_of_an_inner_transform_carries_no_derivative():
+    assert type(duals.derivative(lambda x: 3 * x + 1)(Dual(2.0, 1.0))) is np.float64
+    assert duals.grad(lambda a: a * float(duals.derivative(lambda x: 2 * (x + a))(1.0)))(1.5) == 2
+
+
+def test_numpy_may_write_to_a_result_that_it_has_asked_for_as_an_array():
+    y = np.percentile([HyperDual(1, 1, 1, 0), HyperDual(2, 3, 1, 0)], 30)
+    assert_allclose([y.value, y.eps1, y.eps2, y.eps12], [1.3, 1.6, 1, 0])
+    assert_allclose(np.percentile(list(Dual.variables([1.0, 2.0, 4.0])), 30).partials, [0.4, 0.6, 0])
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+@pytest.mark.parametrize("write", [lambda x: np.add(x, 1, out=x), lambda x: operator.setitem(x, (), 1.0)])
+def test_a_transforms_scalar_cannot_be_written_to(write, mode):
+    with pytest.raises(TypeError):
+        duals.grad(lambda x: write(x[0] * 2) or x[0], mode=mode)([1.0])
+
+
+def test_writing_a_method_warns_of_nothing():
+    with special.errstate(all="warn"):
+        assert_allclose(special.expn(2.0, Dual(1.5, 1.0)).tangent, -special.exp1(1.5))
+        assert_allclose(special.ndtri(Dual(0.5, 1.0)).tangent, np.sqrt(2 * np.pi))
+
+
+@pytest.mark.parametrize("name", ["jv", "yv"])
+def test_an_order_may_vary_beside_a_python_float(name):
+    slopes = [getattr(special, x)(Dual([0.5], [1.0]), 1.0).tangent for x in (name, name + "e")]
+    assert_allclose(*slopes)
 
 
 def test_no_directions():

@@ -13,7 +13,9 @@ from duals._array.short.layouts import Layout, put_together, side_by_side, taken
 from duals._array.short.steps import Kinds, Method, method
 from duals._core.notes import is_watched
 from duals._core.tags import MakeHandle
+from duals._core.types import DOUBLE
 from duals._modes.forward import ForwardTracer
+from duals._tricks.classes import set_class
 from duals.errors import DualsTypeError
 
 _BINARY: dict[str, Any] = {
@@ -26,8 +28,9 @@ _BINARY: dict[str, Any] = {
 }
 _UNARY: dict[str, Any] = {"__neg__": np.negative, "__pos__": np.positive, "__abs__": np.absolute}
 _COMPARISONS = ("__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__")
-_DOUBLE = np.dtype(np.float64)
-_TRACER, _PARTS = vars(Handle)["_value"], vars(Handle)["_view"]  # its slots, under other names
+# A short number has no slots of its own, so that it can change its class. In those of any handle it keeps its
+# `_parts`, and its `_tracer` once that has been needed.
+_TRACER, _PARTS = vars(Handle)["_value"], vars(Handle)["_view"]
 _get_tracer, _get_parts = _TRACER.__get__, _PARTS.__get__
 
 # By the class of handle. The subclasses for a NumPy scalar and for a Python float come in pairs.
@@ -64,15 +67,15 @@ def reading_entries(base: type, make_handle: MakeHandle, general: Method) -> Met
         if type(x) is not ForwardTracer:
             return general(self, key)
         tag, primal, tangent = x.tag, x.primal, x.tangent
-        if type(primal) is type(tangent) is ndarray and primal.dtype is _DOUBLE and primal.ndim == 1:
+        if type(primal) is type(tangent) is ndarray and primal.dtype is DOUBLE and primal.ndim == 1:
             is_ours = tag.make_handle is make_handle and tag.alive and not (tag.hook or tag.sees_each_step)
             if is_ours and (kind := _classes.get((base, (directions := tag.directions,)))):
                 entry = kind()
                 entry._tracer = None
                 if directions:
-                    entry._parts = (tag, primal.item(key), *tangent[:, key].tolist())
+                    entry._parts = (tag, float(primal[key]), *tangent[:, key].tolist())
                 else:
-                    entry._parts = tag, primal.item(key), tangent.item(key)
+                    entry._parts = tag, float(primal[key]), tangent.item(key)
                 return entry
         return general(self, key)
 
@@ -109,7 +112,13 @@ def _subclass(base: Any, layout: Layout) -> type:
             parts += _get_parts(item)
         return side_by_side(layout, parts, len(items))
 
-    members = {"_tracer": _TRACER, "_parts": _PARTS, "_value": property(value), "_view": None}
+    def give_a_view(self: Any, view: Any) -> None:
+        """NumPy writes to a result that it has asked for as an array, by an ``out=...`` that we never see."""
+        set_class(self, base)
+        self._view = view
+
+    members = {"_tracer": _TRACER, "_parts": _PARTS, "_value": property(value), "__doc__": base.__doc__}
+    members["_view"] = property(lambda self: None, give_a_view)
     if base not in SCALARS:
         members["__setitem__"] = _refuse_a_write
     kind = type(base.__name__, (base,), {"__slots__": (), "__module__": base.__module__, **members})
@@ -140,8 +149,8 @@ class _Ufuncs(dict[Any, Method]):
         self._kinds, self._is_reflected = kinds, is_reflected
 
     def __missing__(self, ufunc: Any) -> Method:
-        is_possible = isinstance(ufunc, np.ufunc) and ufunc.nin <= 2
-        if not is_possible or ufunc.types[0].startswith("O"):  # from np.frompyfunc, which may make many
+        # Not one from np.frompyfunc, which may make many.
+        if not isinstance(ufunc, np.ufunc) or ufunc.nin > 2 or not any("d" in loop for loop in ufunc.types):
             return _nothing
         return self.setdefault(ufunc, method(self._kinds, ufunc, _nothing, False, self._is_reflected))
 
@@ -196,12 +205,8 @@ def _add_methods(kinds: Kinds) -> None:
         return general(self, ufunc, method, first, *rest, **options)
 
     def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if (
-            function is stack
-            and len(args) == 1
-            and not kwargs
-            and (vector := short_vector(args[0])) is not None
-        ):
+        vector = short_vector(args[0]) if function is stack and len(args) == 1 and not kwargs else None
+        if vector is not None:
             return vector.tag.make_handle(vector)
         return base.__array_function__(self, function, types, args, kwargs)
 

@@ -47,14 +47,13 @@ def taken_apart(tracer: ForwardTracer) -> tuple[Layout, tuple[Any, ...]] | None:
 
 
 def _rows(value: Value, tags: Sequence[Forward]) -> list[list[float]]:
-    """For each part, all the entries of `value`. There are no rows if another tag has a share in it."""
+    """For each part, all the entries of `value`. There are none unless exactly these tags make it up."""
     if not tags:
         return [value.ravel().tolist()] if type(value) in (float64, ndarray) else []
     *older, tag = tags
     size, count = value.size, math.prod(tag.directions)
-    if not tag.owns(value):
-        rows = _rows(value, older)
-        return rows + [[0.0] * size] * (count * len(rows))
+    if not tag.owns(value):  # zeros in its place would make a constant carry a derivative
+        return []
     rows, changes = _rows(value.primal, older), _rows(value.tangent, older)
     if not rows or not changes:
         return []
@@ -77,7 +76,7 @@ def side_by_side(layout: Layout, parts: list[Any], count: int) -> ForwardTracer 
     if parts[::width].count(tag) < count or tag.hook or not tag.alive:
         return None
     values = array(parts[1::width])
-    del parts[::width], parts[:: width - 1]
+    del parts[::width], parts[:: width - 1]  # the tags, and then the values
     return ForwardTracer(tag, values, array(parts).reshape(count, width - 2).T if layout[0] else array(parts))
 
 

@@ -1,10 +1,22 @@
 """The methods of short numbers, written by running forward mode on the names of their parts.
 
 Anything unusual, such as a kink, a zero divisor, an overflow or another kind of operand, goes to the general
-method, which knows the conventions and gives NumPy's warnings.
+method, which knows the conventions and gives NumPy's warnings. The product of a `Dual` begins:
+
+    tag0, a0, a1 = self._parts
+    kind = type(other)
+    if kind is Dual:
+        other_tag0, b0, b1 = other._parts
+        v0 = a0 * b0
+        if 0.0 < v0 * v0 < 1e999 and other_tag0 is tag0 and tag0.alive:
+            result = new(Dual)
+            result._parts = tag0, v0, b0 * a1 + a0 * b1
+            result._tracer = None
+            return result
 """
 
 import contextlib
+import functools
 import itertools
 import math
 import re
@@ -17,7 +29,7 @@ from duals._array.handle import SCALARS, Handle
 from duals._array.short.layouts import Layout, extents
 from duals._array.ufuncs import rule_of
 from duals._core.conventions import policy
-from duals._core.notes import Notes, Setting
+from duals._core.notes import Notes, Setting, current
 from duals._core.script import Script
 from duals._core.tags import OUTSIDE
 from duals._core.types import Value
@@ -27,7 +39,6 @@ from duals._tricks.callers import raise_if_signalled
 
 Method = Callable[..., Any]
 
-_SAMPLES = {"a": np.float64(0.7), "b": np.float64(0.3)}  # on no kink
 _SUMS, _PRODUCTS = (np.add, np.subtract, np.negative, np.positive), (np.multiply, np.square)
 
 
@@ -40,58 +51,65 @@ class Kinds(NamedTuple):
     pythons: type
 
 
-def method(
-    kinds: Kinds, ufunc: Any, general: Method, is_an_operator: bool, is_reflected: bool = False
-) -> Method:
+def method(kinds: Kinds, ufunc: Any, general: Method, is_an_operator: bool, is_reflected: bool) -> Method:
     """`ufunc` of a short number, and perhaps of one more operand. It gives what `general` would."""
     script = Script(**NAMES, general=general, new=object.__new__, parts=vars(Handle)["_view"].__get__)
     tags = [f"tag{at}" for at in range(len(kinds.layout))]
-    own, numpys = script.refer(kinds.own if is_an_operator else kinds.numpys), script.refer(kinds.numpys)
+    own, numpys, pythons = map(script.refer, (kinds.own, kinds.numpys, kinds.pythons))
     # A transform's handle tests the name of each attribute, and a `Dual` has a constructor for users.
-    made, is_a_transforms = numpys, kinds.own in SCALARS
-    if own != numpys:  # an operator on two of Python's numbers gives another
-        made = own if ufunc.nin == 1 else f"{numpys} if kind is {numpys} or kind is float64 else {own}"
+    parts_of, new = ("parts({})", "{}()") if kinds.own in SCALARS else ("{}._parts", "new({})")
 
     def unpacked(operand: str, letter: str, tags: list[str]) -> str:
-        names = ", ".join([*tags, *_names(letter, kinds.layout)])
-        return f"{names} = parts({operand})" if is_a_transforms else f"{names} = {operand}._parts"
+        return f"{', '.join([*tags, *_names(letter, kinds.layout)])} = {parts_of.format(operand)}"
 
-    def step(ufunc: Any, letters: str, active: str, *tests: str) -> list[str]:
-        lines, ways = [], _written(script, ufunc, kinds.layout, letters, active, is_an_operator)
-        for before, condition, results in ways:
+    @functools.cache
+    def ways(ufunc: Any, letters: str, active: str) -> list[tuple[list[str], str, list[str]]]:
+        return list(_written(script, ufunc, kinds.layout, letters, active, is_an_operator))
+
+    def step(ufunc: Any, letters: str, active: str, other: str, *tests: str) -> list[str]:
+        """An operator on two of Python's numbers gives another. `other` is "python" for one of those."""
+        lines = []
+        for before, condition, results in ways(ufunc, letters, active):
             lines += [
                 *before,
                 f"if {' and '.join([condition, *tests, f'{tags[-1]}.alive'])}:",
-                f"    result = ({made})()" if is_a_transforms else f"    result = new({made})",
+                f"    result = {new.format(own if is_an_operator and other == 'python' else numpys)}",
                 f"    result._parts = {', '.join([*tags, *results])}",
                 "    result._tracer = None",
                 "    return result",
             ]
         return lines or ["pass"]
 
-    if ufunc.nin == 1:
-        operands, body = ["self"], step(ufunc, "a", "a")
-    else:
+    def cases() -> dict[str, list[str]]:
+        """For each kind of other operand, the commonest first."""
         letters, others = "ba" if is_reflected else "ab", [f"other_{tag}" for tag in tags]
         same = [f"{other} is {tag}" for other, tag in zip(others, tags, strict=True)]
-        is_short = " or ".join(f"kind is {script.refer(kind)}" for kind in dict.fromkeys(kinds[1:]))
-        # For an int, SciPy may have another loop.
-        is_other = "kind is int or " * (ufunc is getattr(np, ufunc.__name__, None)) + "kind is float64"
-        by_a_constant = step(ufunc, letters, "a")
-        cases = {
-            is_short: [unpacked("other", "b", others), *step(ufunc, letters, "ab", *same)],
-            "kind is float": ["b0 = other", *by_a_constant],
-            is_other: ["b0 = float(other)", *by_a_constant],
+        ours = {
+            f"kind is {kind}": [unpacked("other", "b", others), *step(ufunc, letters, "ab", other, *same)]
+            for kind, other in {numpys: "numpy", pythons: "python"}.items()
         }
-        if ufunc is np.power and not is_reflected:
-            cases = {"kind is int and other == 2": step(np.square, "a", "a"), **cases}
-        if is_reflected:  # which Python asks only if the other is not one of ours
-            cases[is_short] = cases.pop(is_short)
+        plain = {
+            "kind is float": ["b0 = other", *step(ufunc, letters, "a", "python")],
+            "kind is float64": ["b0 = float(other)", *step(ufunc, letters, "a", "numpy")],
+        }
+        if ufunc is getattr(np, ufunc.__name__, None):  # for an int, SciPy may have another loop
+            plain["kind is int"] = ["b0 = float(other)", *step(ufunc, letters, "a", "python")]
+        if is_reflected:
+            return plain | ours
+        square = (
+            {"kind is int and other == 2": step(np.square, "a", "a", "python")} if ufunc is np.power else {}
+        )
+        return square | ours | plain
+
+    if ufunc.nin == 1:
+        operands, body = ["self"], step(ufunc, "a", "a", "python")
+    else:
         operands, body = ["self", "other"], ["kind = type(other)"]
-        for at, (test, lines) in enumerate(cases.items()):
+        for at, (test, lines) in enumerate(cases().items()):
             body += [f"{'elif' if at else 'if'} {test}:", *_indented(lines)]
     last = ["except (ArithmeticError, ValueError):", "    pass", f"return general({', '.join(operands)})"]
-    return script.function(operands, [unpacked("self", "a", tags), "try:", *_indented(body), *last])
+    body = [unpacked("self", "a", tags), "try:", *_indented(body), *last]
+    return script.function(operands, body, f"<duals: {ufunc.__name__} of a scalar>")
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -169,7 +187,7 @@ def _no_rule(*_: Value) -> None:
 
 def _nested(source: Source, letter: str, places: Value, tags: Sequence[Forward]) -> Value:
     if not tags:
-        return Named(source, _SAMPLES[letter], f"{letter}{places}")
+        return Named(source, np.float64(0), f"{letter}{places}")
     return ForwardTracer(tags[-1], *(_nested(source, letter, half, tags[:-1]) for half in places))
 
 
@@ -182,20 +200,16 @@ def _parts(y: Value, tags: Sequence[Forward]) -> list[Value]:
 
 @contextlib.contextmanager
 def _apart() -> Iterator[None]:
-    """From the call that is running. Every kink is then noted, and a step that has any other effect fails."""
-    was_strict, policy.strict = policy.strict, False
-    notes = Notes(Setting())
-    notes.is_unread, outer, notes.outer = False, notes.outer, None
+    """Notes of its own, under which each kink is looked for. Any error or doubt is `Unwritable`."""
+    running, was_strict = current.notes, policy.strict
+    current.notes, policy.strict = None, False
     try:
-        with notes:
-            try:
-                yield
-            finally:
-                notes.outer = outer
+        with Notes(Setting()) as notes:
+            yield
     except Exception as error:
         raise_if_signalled(error)
         raise Unwritable from None
     finally:
-        policy.strict = was_strict
+        current.notes, policy.strict = running, was_strict
     if notes.doubts:
         raise Unwritable

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duals._core.conventions import quiet
-from duals._core.operations import Elementwise, Rule
+from duals._core.operations import PYTHON_NUMBERS, Elementwise, Rule
 from duals._core.types import Value
 from duals._scipy.special.jets import Jet, lifted, select, value
 from duals.errors import DerivativeLostError, DualsTypeError, DualsValueError
@@ -23,7 +23,7 @@ class OutOfReachError(Exception):
 
 
 def real_only(name: str, x: Value) -> Value:
-    if x.dtype.kind == "c":
+    if type(x) is complex or (type(x) not in PYTHON_NUMBERS and x.dtype.kind == "c"):
         raise DualsTypeError(
             f"duals has the derivative of {name} only for real arguments. "
             "Write it with other functions, or give it a rule in duals.registry."

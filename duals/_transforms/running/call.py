@@ -43,7 +43,7 @@ HANDLER = Doubt(
     "Narrow the except clause, to see what it says.",
 )
 _RECORD = ("caught", "values", "_aux", "leaves", "on_result")
-_PLAIN = (np.ndarray, float, int)
+_COMMONEST = (np.ndarray, float, int)
 
 
 class Begun(NamedTuple):
@@ -57,10 +57,8 @@ class Begun(NamedTuple):
 
 
 def has_iterator(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    for x in (*args, *kwargs.values()):
-        if type(x) not in _PLAIN and hasattr(type(x), "__next__") and not hasattr(x, "write"):  # as a log has
-            return True
-    return False
+    others = (x for x in (*args, *kwargs.values()) if type(x) not in _COMMONEST)
+    return any(hasattr(type(x), "__next__") and not hasattr(x, "write") for x in others)  # which a log has
 
 
 class BoundCall:

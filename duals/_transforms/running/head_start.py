@@ -21,7 +21,7 @@ from duals._array.tracked import TrackedScalar, make_handle
 from duals._core.debugging import debugging
 from duals._core.notes import Notes, current
 from duals._core.tags import OUTSIDE, running
-from duals._core.types import Shape, Value
+from duals._core.types import DOUBLE, Shape, Value
 from duals._core.wrapper import Function
 from duals._modes.forward import Forward, ForwardTracer
 from duals._modes.tape import Sweep, Tape, Taped
@@ -35,8 +35,6 @@ from duals._tricks.callers import raise_if_signalled
 General = Callable[[tuple[Any, ...], dict[str, Any], Begun | None], Any]
 Wanted = Literal["derivative", "jacobian", "gradient"]
 
-_DOUBLE = np.dtype(float64)
-
 
 def with_head_start(
     f: Function, general: General, wanted: Wanted | None, few: int, with_value: bool = False
@@ -47,15 +45,17 @@ def with_head_start(
     """
     if wanted is None or is_adapted(f):
         return lambda *args, **kwargs: general(args, kwargs, None)
-    most, of_a_float = LARGE if wanted == "gradient" else few, () if wanted == "derivative" else (1,)
-    floats = {float: TrackedNumber, float64: TrackedScalar}
-    classes: dict[type, Any] = {kind: short_class(base, (of_a_float,)) for kind, base in floats.items()}
+    most = LARGE if wanted == "gradient" else few
+    directions_of_a_float = () if wanted == "derivative" else (1,)
+    bases = {float: TrackedNumber, float64: TrackedScalar}
+    classes: dict[type, Any] = {kind: short_class(bases[kind], (directions_of_a_float,)) for kind in bases}
 
     def run(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else None
-        short, has_others = classes.get(type(x)), kwargs or len(args) > 1
+        is_a_float, has_others = type(x) in classes, kwargs or len(args) > 1
+        is_a_vector = type(x) is ndarray and x.dtype is DOUBLE and x.ndim == 1 and 0 < len(x) <= most
         if (
-            not (short or (type(x) is ndarray and x.dtype is _DOUBLE and x.ndim == 1 and 0 < len(x) <= most))
+            not (is_a_float or is_a_vector)
             or (current.notes is not None or running.tag is not OUTSIDE or debugging.is_on)
             or (setting := lesson_of(f).settled) is None
             or (has_others and has_iterator(args, kwargs))
@@ -63,16 +63,19 @@ def with_head_start(
             return general(args, kwargs, None)
 
         function, result, leaf, raised = adapted(f) if setting.way == "adapted" else f, None, None, []
+        x = x if is_a_float else own_copy(x)
         tag: Any
         with Notes(setting) as notes:
-            if short:
-                tag, given = Forward(make_handle, of_a_float), short()
+            if is_a_float:
+                tag, given = Forward(make_handle, directions_of_a_float), classes[type(x)]()
                 given._parts, given._tracer = (tag, float(x), 1.0), None
-            elif len(x := own_copy(x)) <= few:
+            elif len(x) <= few:
                 seed, directions, limit = _seed(len(x), wanted)
-                given = make_handle(ForwardTracer(tag := Forward(make_handle, directions, limit), x, seed))
+                tag = Forward(make_handle, directions, limit)
+                given = make_handle(ForwardTracer(tag, x, seed))
             else:
-                given = make_handle(leaf := (tag := Tape(make_handle)).leaf(x))
+                tag = Tape(make_handle)
+                given = make_handle(leaf := tag.leaf(x))
             try:
                 tag.outer, running.tag = OUTSIDE, tag  # not `with`, since it has to outlive `f`
                 result = function(given, *args[1:], **kwargs) if has_others else function(given)
@@ -83,11 +86,11 @@ def with_head_start(
 
         try:
             if notes.is_blank():
-                if short and (parts := parts_of(result)) and parts[0] is tag and parts[2] == parts[2]:
+                if is_a_float and (parts := parts_of(result)) and parts[0] is tag and parts[2] == parts[2]:
                     return (float64(parts[1]), float64(parts[2])) if with_value else float64(parts[2])
                 y = unwrap(result) if isinstance(result, Handle) else short_vector(result)
                 if tag.owns(y):
-                    slope = _pushed(y, bool(short), wanted) if leaf is None else _pulled(y, leaf, notes)
+                    slope = _pushed(y, is_a_float, wanted) if leaf is None else _pulled(y, leaf, notes)
                     if slope is not None:
                         return (as_owned_result(y.primal), slope) if with_value else slope
             return general((x, *args[1:]), kwargs, Begun(notes, tag, leaf, result, raised))
@@ -110,7 +113,7 @@ def _pushed(y: ForwardTracer, by_a_float: bool, wanted: Wanted) -> Value:
     change: Value = y.tangent
     if (
         type(change) not in (ndarray, float64)
-        or change.dtype is not _DOUBLE
+        or change.dtype is not DOUBLE
         or y.tag.excess
         or has_nan(change)
     ):
@@ -123,8 +126,8 @@ def _pushed(y: ForwardTracer, by_a_float: bool, wanted: Wanted) -> Value:
 
 
 def _pulled(y: Taped, x: Taped, notes: Notes) -> Value:
-    """Likewise. It leaves the tape and the `notes` as they were."""
-    if type(y.primal) is not float64 or y.tag.largest > LARGE:
+    """Likewise. It leaves the tape and the `notes` as they were, and so runs no rule of the user's."""
+    if type(y.primal) is not float64 or y.tag.largest > LARGE or notes.has_own_rules:
         return None
     try:
         with Notes(notes.setting) as own:

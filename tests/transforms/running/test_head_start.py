@@ -103,6 +103,15 @@ def test_results_are_the_callers_own(size):
         assert_equal(g(x), expected)
 
 
+def test_a_rule_of_the_users_is_pulled_once():
+    pulls = []
+    same = duals.registry.black_box(lambda y, args, u: pulls.append(0) or u * np.nan)(np.copy)
+    g = duals.grad(lambda x: np.sum(same(x)) * np.nan)
+    for count in (1, 2, 3):
+        assert np.isnan(g(np.ones(3))).all()
+        assert len(pulls) == count
+
+
 def test_an_iterator_is_used_once():
     g = duals.grad(lambda x, items: x * sum(items))
     assert [g(1.0, iter([1, 2])) for _ in range(3)] == [3, 3, 3]
