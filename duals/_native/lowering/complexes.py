@@ -107,7 +107,7 @@ def doubt_poles(step: Step) -> None:
         if isinstance(x, Tracer) and x.dtype.kind == "c":
             mask: Value = isnan(real_part(x))
             if isinstance(mask, Tracer):  # data that is at rest gives a constant
-                step.trace.note_doubt(mask, POLE)
+                step.trace.note_doubt(mask, (POLE, ""))
 
 
 def lowered(step: Step) -> GraphNode | None:

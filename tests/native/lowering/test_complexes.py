@@ -35,3 +35,14 @@ def test_a_python_complex_takes_the_precision_of_what_it_meets(dtype):
     for t in (0.5, 3.0):
         np.testing.assert_array_equal(compiled(t, x), f(t, x), strict=True)
     assert duals.jit_report(compiled).variants == 1
+
+
+def test_a_nan_in_a_complex_loop_leaves_it_compiled():
+    def f(w):
+        return np.sum(duals.scan(lambda z, _: (z * w, None), np.full(2, 1 + 2j), None, 30)[0].imag)
+
+    compiled = duals.jit(duals.grad(f))
+    for w in np.array([[0.9, 1.1], [np.nan, 1.1], [1.2, 0.8]]):
+        np.testing.assert_allclose(compiled(w), 60 * w**29)
+    report = duals.jit_report(compiled)
+    assert not report.fallbacks and not report.unrolled
