@@ -223,8 +223,8 @@ class _NestBody(StoringBody):
         if nest.abreast > 1:
             stop = self.least(self.op(f"add i64 {start}, {step}"), nest.vector.extent)
             second = self.loop(start, stop, self.lanes, totals, masked)
-        else:
-            second = masked(start, totals)
+        else:  # some processors take ten times as long for a store under a mask
+            second = self._vector_body(depth, nest.stores, totals, masked=nest.vector.extent % self.lanes > 0)
         b = self.label
         self.lines.append(f"br label %{join}")
         self.begin(join)

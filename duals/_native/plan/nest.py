@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 from duals._native.ir.affine import Loop, Position, moved, step_of
 from duals._native.ir.scalars import Expr, Pool, reachable
@@ -13,6 +14,7 @@ _SHARED_WORK, _CHUNK_WORK, _MOST_CHUNKS = 750_000, 125_000, 32  # and in a nest,
 _WORTH_TUNING = 1024  # trips from which a second body or a tile is worth its compile time
 _WORK_WORTH_TUNING = 50_000  # likewise, for few trips of a long body
 _ABREAST, _DEEP, _MOST_REPEATED = 4, 64, 1000  # passes; steps that wait for each other; expressions
+_NEARLY_ALL = 0.9
 _LIGHT_BODY = 8  # work for each total, up to which loads and latency bound a reduction
 
 
@@ -131,23 +133,44 @@ class Nest:
 
     def _find_interior(self, pool: Pool) -> None:
         spans = {loop: range(loop.extent) for loop in self.order[: self.order.index(self.vector) + 1]}
-        facts = {}
-        for expr in self.exprs:
-            if expr.op == "inside" and len(expr.loops) == 1:
-                (offset, ((loop, step),)), start, stop = expr.data
-                if loop in spans and abs(step) == 1:
-                    low, high = sorted(((start - offset) * step, (stop - 1 - offset) * step))
-                    span, middle = spans[loop], loop.extent // 2
-                    sides = (range(span.start, low), range(low, high + 1), range(high + 1, span.stop))
-                    side = next(side for side in sides if middle in side)
-                    spans[loop] = range(max(span.start, side.start), min(span.stop, side.stop))
-                    facts[expr] = pool.const(side is sides[1], "i1")
+        tests = [x for x in self.exprs if x.op == "inside" and len(x.loops) == 1 and x.loops <= spans.keys()]
+        tests = [x for x in tests if abs(x.data[0].terms[0][1]) == 1]
+        facts: dict[Expr, Expr] = {}
+        live: list[Expr] | None = None
+        for test in sorted(tests, key=lambda test: -_longest_side(test, spans).share):
+            side = _longest_side(test, spans)
+            if (
+                side.share < _NEARLY_ALL
+            ):  # it may have lost its say, as the column of one entry in another row
+                live = live or reachable(pool.assuming(roots(self.stores), facts), looped=True)
+                if test not in live:
+                    continue
+            spans[side.loop], facts[test], live = side.span, pool.const(side.truth, "i1"), None
         if facts or self.vector.extent % self.steps[self.vector]:
             self.interior = spans
             values = iter(pool.assuming(roots(self.stores), facts))
             self.fast_stores = [
                 store._replace(value=next(values), further=next(values)) for store in self.stores
             ]
+
+
+class _Side(NamedTuple):
+    """Passes of a loop in which a test has one `truth`, and their `share` of those that were in question."""
+
+    loop: Loop
+    span: range
+    truth: bool
+    share: float
+
+
+def _longest_side(test: Expr, spans: dict[Loop, range]) -> _Side:
+    (offset, ((loop, step),)), start, stop = test.data
+    low, high = sorted(((start - offset) * step, (stop - 1 - offset) * step))
+    span = spans[loop]
+    first, after = max(low - span.start, 0), max(high + 1 - span.start, 0)
+    sides = (span[first:after], True), (span[:first], False), (span[after:], False)
+    side, truth = max(sides, key=lambda side: len(side[0]))
+    return _Side(loop, side, truth, len(side) / len(span))
 
 
 def chunks_for(work: int) -> int:
