@@ -10,10 +10,11 @@ from duals._native.plan.buffers import Buffer, Kernel, Store
 
 # Work is counted in multiplications of one entry.
 THREADED_WORK = 2_000_000  # in a program, from which starting threads pays
-_SHARED_WORK, _CHUNK_WORK, _MOST_CHUNKS = 750_000, 125_000, 32  # and in a nest, once they run
+_CHUNK_WORK, _MOST_CHUNKS = 125_000, 32
 _WORTH_TUNING = 1024  # trips from which a second body or a tile is worth its compile time
 _WORK_WORTH_TUNING = 50_000  # likewise, for few trips of a long body
 _ABREAST, _DEEP, _MOST_REPEATED = 4, 64, 1000  # passes; steps that wait for each other; expressions
+_WORTH_REPEATING, _WORK_ABREAST = 5_000_000, 400  # in a nest that calls functions, and in its passes together
 _NEARLY_ALL = 0.9
 _LIGHT_BODY = 8  # work for each total, up to which loads and latency bound a reduction
 
@@ -50,11 +51,11 @@ class Nest:
         self.chunks, self.chunk_length = 1, outer.extent
         self.is_parallel = outer != kernel.scanned and all(_splits(store, outer) for store in stores)
 
-    def share(self) -> None:
+    def share(self, lanes: int) -> None:
         """Cut the outermost loop into chunks for threads, if that is possible and worth it."""
         outer = self.order[0]
         if self.is_parallel:
-            wanted, grain = chunks_for(self.work), self.steps[outer]
+            wanted, grain = chunks_for(self.work, lanes), self.steps[outer]
             self.chunk_length = -(-outer.extent // (wanted * grain)) * grain
             self.chunks = -(-outer.extent // self.chunk_length)
 
@@ -120,15 +121,17 @@ class Nest:
         self.stores = tile
 
     def _overlap(self, lanes: int) -> None:
-        """Run passes abreast if each would mostly wait, for its own steps or for the totals so far."""
+        """Run passes abreast if each would mostly wait, for its own steps, for calls or for the totals."""
         depths: dict[Expr, int] = {}
         for x in self.exprs:
             depths[x] = 1 + max((depths.get(arg, 0) for arg in x.args), default=0)
         depth = max(depths.values(), default=0)
         is_deep = depth >= max(_DEEP, self._body_work // _ABREAST) and len(self.exprs) <= _MOST_REPEATED
         is_light = self.reduced and self._body_work + len(self.stores) <= _LIGHT_BODY
-        if (is_deep or is_light) and all(x.reduces or x.is_plain for x in self.stores):
-            self.abreast = max(1, min(_ABREAST, self.vector.extent // (8 * lanes)))
+        calls_much = self.work >= _WORTH_REPEATING and any(x.is_call for x in self.exprs)
+        if (is_deep or is_light or calls_much) and all(x.reduces or x.is_plain for x in self.stores):
+            most = _ABREAST if is_deep or is_light else _WORK_ABREAST // self._body_work
+            self.abreast = max(1, min(_ABREAST, most, self.vector.extent // (8 * lanes)))
             self.steps[self.vector] *= self.abreast
 
     def _find_interior(self, pool: Pool) -> None:
@@ -173,8 +176,10 @@ def _longest_side(test: Expr, spans: dict[Loop, range]) -> _Side:
     return _Side(loop, side, truth, len(side) / len(span))
 
 
-def chunks_for(work: int) -> int:
-    return min(_MOST_CHUNKS, work // _CHUNK_WORK) if work >= _SHARED_WORK else 1
+def chunks_for(work: int, lanes: int) -> int:
+    """Once threads run, sharing pays from a certain time, in which the widest vectors do far more."""
+    count = min(_MOST_CHUNKS, work // _CHUNK_WORK)
+    return count if count >= (6 if lanes == 8 else 2) else 1
 
 
 def roots(stores: list[Store]) -> list[Expr]:

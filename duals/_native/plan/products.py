@@ -123,9 +123,9 @@ class Product:
         self.grid = (*self.stack, -(-self.rows // self.block_rows), -(-self.columns // self.block_columns))
         self.blocks = math.prod(self.grid)
 
-    def share(self) -> None:
+    def share(self, lanes: int) -> None:
         """Make chunks for threads. Narrower blocks cost little, and lower ones more packing."""
-        wanted = chunks_for(self.work)
+        wanted = chunks_for(self.work, lanes)
         narrowest = self.tile_columns if self.packs else max(self.columns // 4, 4 * self.tile_columns)
         while self.blocks < wanted and self.block_columns > narrowest:
             self._cut(self.block_rows, self.block_columns // 2)

@@ -60,7 +60,7 @@ class Schedule:
         heavy: list[Nest | Product] = [*nests.values(), *plan.products]
         if sum(unit.work for unit in heavy) >= THREADED_WORK:
             for unit in heavy:
-                unit.share()
+                unit.share(lanes)
         for item in sorted(items, key=lambda item: -item.stage):
             if isinstance(item, Product) or (isinstance(item, Repeat) and item.is_native):
                 self._append(item, item.buffers())
