@@ -1,4 +1,4 @@
-"""LLVM text for exp and tanh of a vector, on any system.
+"""LLVM text for exp, cosh and tanh of a vector, on any system.
 
 glibc's look up tables by gathers, which take several times as long as this polynomial on many
 processors, and its exp turns to scalar code where the result underflows, as in a Gaussian's tails.
@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from duals._native.ir.scalars import literal
 
-NAMES = ("exp", "tanh")
+NAMES = ("exp", "cosh", "tanh")
 _ROUNDER = 1.5 * 2.0**52  # added to a small number, it leaves the nearest integer in the lowest bits
 _BIAS = 1023  # of an exponent
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits, so k * it is exact
@@ -32,15 +32,23 @@ class Writer:
         self._type, self._bits = f"<{lanes} x double>", f"<{lanes} x i64>"
 
     def write(self, name: str, x: str) -> str:
-        return {"exp": self._exp, "tanh": self._tanh}[name](x)
+        return {"exp": self._exp, "cosh": self._cosh, "tanh": self._tanh}[name](x)
 
     def _exp(self, x: str) -> str:
         vanishes = self._op("fcmp olt", x, -746.0)
-        k, m = self._reduced(self._select(vanishes, 0.0, self._at_most(x, 710.0)), 2 * _BIAS)
+        return self._select(vanishes, 0.0, self._scaled_exp(self._select(vanishes, 0.0, x), 0))
+
+    def _cosh(self, x: str) -> str:
+        half = self._scaled_exp(self._call("fabs", x), -1)
+        return self._op("fadd", half, self._op("fdiv", _value(0.25), half))
+
+    def _scaled_exp(self, x: str, power: int) -> str:
+        """exp(x) 2**power, for x from -746."""
+        k, m = self._reduced(self._at_most(x, 711.0), 2 * _BIAS + power)
         # 2**k comes in two halves, since it may be out of range where the result is not.
         half = self._line(f"lshr {self._bits} {k}, splat (i64 1)")
         scale, rest = self._two_to(half), self._two_to(self._line(f"sub {self._bits} {k}, {half}"))
-        return self._select(vanishes, 0.0, self._op("fmul", self._call("fmuladd", m, scale, scale), rest))
+        return self._op("fmul", self._call("fmuladd", m, scale, scale), rest)
 
     def _tanh(self, x: str) -> str:
         """tanh |x| = e / (e + 2), where e = expm1(2 |x|). From 20 on it rounds to 1."""

@@ -26,10 +26,11 @@ def test_vector_math_is_within_4_ulp(either_machine, name, low, high):
     np.testing.assert_array_max_ulp(duals.jit(getattr(np, name))(x), expected, 4)
 
 
-@pytest.mark.parametrize("name", ["exp", "tanh"])
+@pytest.mark.parametrize("name", ["exp", "cosh", "tanh"])
 def test_our_own_exponentials_at_the_ends_of_their_range(name):
     tiny, far = np.logspace(-320, 0, 200), np.linspace(705, 750, 300)
-    x = np.concatenate([tiny, far, np.linspace(0, 25, 300), [0, 709.78, 709.79, 745.1, 745.2, 1e300, np.inf]])
+    edges = [0, 709.78, 709.79, 710.47, 710.48, 745.1, 745.2, 1e300, np.inf]
+    x = np.concatenate([tiny, far, np.linspace(0, 25, 300), edges])
     x = np.concatenate([x, -x])
     with mpmath.workdps(40):
         expected = np.array([float(getattr(mpmath, name)(min(max(entry, -800), 800))) for entry in x])
@@ -39,7 +40,7 @@ def test_our_own_exponentials_at_the_ends_of_their_range(name):
     assert np.array_equal(np.signbit(compiled(x)), np.signbit(x) & (name == "tanh"))
 
 
-@pytest.mark.parametrize("f", [np.exp, np.tanh])
+@pytest.mark.parametrize("f", [np.exp, np.cosh, np.tanh])
 def test_an_exponential_has_the_same_bits_written_out_or_called(f):
     x = np.random.default_rng(0).normal(size=1003)
     called, _, first = duals.jit(lambda x: (f(x), np.sin(x), f(x[0])))(x)
