@@ -11,7 +11,7 @@ from duals._native.plan.buffers import Buffer, Kernel, Store
 # Work is counted in multiplications of one entry.
 THREADED_WORK = 2_000_000  # in a program, from which starting threads pays
 _CHUNK_WORK, _MOST_CHUNKS = 125_000, 32
-_WORTH_TUNING = 1024  # trips from which a second body or a tile is worth its compile time
+_WORTH_TUNING = 128  # vectors from which a second body or a tile is worth its compile time
 _WORK_WORTH_TUNING = 50_000  # likewise, for few trips of a long body
 _ABREAST, _DEEP, _MOST_REPEATED = 4, 64, 1000  # passes; steps that wait for each other; expressions
 _WORTH_REPEATING, _WORK_ABREAST = 5_000_000, 400  # in a nest that calls functions, and in its passes together
@@ -40,9 +40,9 @@ class Nest:
         self.interior: dict[Loop, range] = {}
         self.fast_stores: list[Store] | None = None
         self.abreast = 1
-        if kernel.trips >= _WORTH_TUNING:
+        if kernel.trips >= _WORTH_TUNING * lanes:
             self._tile(pool, lanes)
-        if not self.tiled and (kernel.trips >= _WORTH_TUNING or self.work >= _WORK_WORTH_TUNING):
+        if not self.tiled and (kernel.trips >= _WORTH_TUNING * lanes or self.work >= _WORK_WORTH_TUNING):
             if self.order[-1] == self.vector and not kernel.scanned:
                 self._overlap(lanes)
             if self.vector.extent > 2 * lanes:
