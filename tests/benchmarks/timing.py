@@ -44,6 +44,8 @@ def row(*cells, head=False):
     def text(cell):
         if not isinstance(cell, float):
             return str(cell)
+        if 0 < cell < 0.01:
+            return f"{cell:.2g}"
         return "–" if math.isnan(cell) else f"{cell:,.{0 if cell >= 100 else 1 if cell >= 10 else 2}f}"
 
     print("| " + " | ".join(map(text, cells)) + " |", flush=True)
