@@ -163,9 +163,9 @@ class Call:
     def _has_no_rule(self) -> DerivativeLostError:
         return DerivativeLostError(
             f"SciPy's {self.name} would drop the derivative, since duals has no rule for it. The manual's "
-            "page on differentiating solvers lists those that keep it. If its answer is the root of some "
-            "equations, such as a gradient or the active constraints, duals.root can run it. For a constant "
-            "answer, pass its inputs through duals.stop_gradient."
+            "pages on SciPy and on differentiating solvers list the functions that keep it. If its answer is "
+            "the root of some equations, such as a gradient or the active constraints, duals.root can run "
+            "it. For a constant answer, pass its inputs through duals.stop_gradient."
         )
 
     def frozen(self, *dropped: str) -> Call:

@@ -15,7 +15,7 @@ from duals._rules.exponential import exp
 from duals._rules.powers import fixed_power, sqrt
 from duals._rules.structure import imag, real, where
 from duals._scipy.special import bessel
-from duals._scipy.special.expansions import Family, Orders, real_only
+from duals._scipy.special.expansions import Family, Orders, OutOfReachError, real_only
 from duals._scipy.special.formulas import formulas, like, ufunc_named
 from duals._scipy.special.gamma import rgamma
 
@@ -51,7 +51,8 @@ def _hankel(ufunc: np.ufunc, sign: int) -> Elementwise:
 def _hankel_derivative(ufunc: np.ufunc, sign: int, orders: Orders, v: Value, z: Value) -> Value:
     k, v = orders[1], np.real(v)
     if orders[0]:
-        x = z if np.any(np.imag(z)) or np.any(np.real(z) < 0) else np.real(z)  # a complex one is refused
+        if np.any(np.imag(z)) or np.any((x := np.real(z)) < 0):
+            raise OutOfReachError("they are off the positive axis")
         return bessel.J.derivative(orders, v, x) + sign * 1j * bessel.Y.derivative(orders, v, x)
     return sum(math.comb(k, j) * (-1) ** j / 2**k * ufunc(v + (2 * j - k), z) for j in range(k + 1))
 
