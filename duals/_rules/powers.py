@@ -10,7 +10,8 @@ from duals._rules.exponential import times_log
 
 square = Elementwise(np.square, lambda y, x: 2.0 * x, passes_nan=True)
 sqrt = Elementwise(np.sqrt, lambda y, x: 0.5 / y, domain=POSITIVE)
-cbrt = Elementwise(np.cbrt, lambda y, x: (1 / 3) / (y * y), domain=POSITIVE)
+# With y * y in the divisor, the second derivative at 0 would hold 0 × ∞.
+cbrt = Elementwise(np.cbrt, lambda y, x: (1 / 3) / y / y, domain=POSITIVE)
 
 
 def _fixed_power(base: Value, exponent: Value) -> Value:

@@ -62,6 +62,7 @@ def test_ufuncs_by_their_public_names(name):
         (lambda x: special.boxcox(np.e, x), 0.0, 1 / 2, 1 / 3),
         (lambda x: special.lambertw(x).real, 0.0, 1, -2),
         (special.ndtri, 0.0, np.inf, -np.inf),
+        (special.cbrt, 0.0, np.inf, -np.inf),
     ],
 )
 def test_points_where_the_usual_formula_fails(f, x, slope, curvature):
@@ -89,6 +90,31 @@ def test_high_orders_keep_their_digits(f, reference, x):
 def test_a_constant_parameter_is_refused_as_a_variable():
     with pytest.raises(duals.DerivativeLostError, match="argument 2"):
         duals.grad(lambda order: special.struve(order, 1.0))(1.0)
+
+
+@pytest.mark.parametrize("hankel", [special.hankel1, special.hankel2])
+@pytest.mark.parametrize("z", [-2.0, -2, np.array([1.0, -2.0]), 2 + 1j])
+def test_the_order_of_a_hankel_function_is_refused_off_the_positive_axis(hankel, z):
+    with pytest.raises(duals.DerivativeLostError, match="off the positive axis"):
+        duals.grad(lambda order: np.sum(hankel(order, z).real))(0.7)
+
+
+@pytest.mark.parametrize("transform", [duals.hessian, lambda f: duals.jit(duals.hessian(f))])
+@pytest.mark.parametrize(
+    ("f", "x", "beside"),
+    [
+        (special.spence, 0.0, 0.5),
+        (special.ndtri_exp, 0.0, -0.5),
+        (lambda x: special.agm(x, 2.0), 0.0, 0.5),
+        (lambda p: special.gammaincinv(2.5, p), 0.0, 0.5),
+        (lambda p: special.stdtrit(2.0, p), 1.0, 0.7),
+    ],
+)
+def test_an_infinite_slope_has_no_finite_curvature(f, x, beside, transform):
+    curvature = transform(f)
+    assert np.isfinite(curvature(beside))
+    with pytest.raises(duals.SingularPointError, match="that of order 1 is infinite"):
+        curvature(x)
 
 
 def test_a_ufunc_without_a_rule_is_refused():
