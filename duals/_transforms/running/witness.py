@@ -39,7 +39,7 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
     eps = precision(*line.point, *call.values)
     kinds: set[str] = {reason.kind for reason in notes.doubts if reason is not HANDLER}
     hidden, differs, other_mode, pole, slack, is_repeatable = None, False, None, "", 0.0, True
-    steep = 0
+    steep = None
     with aside(call, line):
         if kinds:
             centre = line.derivatives(0.0)
@@ -57,7 +57,7 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
             if not notes.has_own_rules and (uses is None or len(notes.doubts) > 1):
                 noise = max(eps, notes.tolerance)
                 hidden = _hidden(line, centre, noise, kinds, notes.has_stops, is_free=along is None)
-                steep = _infinite_order(line, centre) if POLE in notes.doubts else 0
+                steep = _infinite_order(line, centre) if POLE in notes.doubts else None
         if hidden:  # a cache may take the last sample for the point itself
             line.plain(FIRST_STEP)
         plain = line.plain(0.0)  # last, so that whatever `f` stores is plain, and of the user's point
@@ -75,9 +75,10 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
     if hidden:
         error = SingularPointError if kinds <= {"convention", "spectrum"} else DerivativeLostError
         raise error(f"{_finding(hidden)} {_causes(notes, pole)}")
-    if steep:
+    if steep is not None:
+        lower = f"that of order {steep}" if steep else "its value"
         raise SingularPointError(
-            f"f has no derivative of order {order} at this point, since that of order {steep} is infinite"
+            f"f has no derivative of order {order} at this point, since {lower} is infinite"
             f"{_at(pole)}. Move off this point, or write that part in a smooth form."
         )
     if kinds & _DECISIONS and {FIRST_STEP, -FIRST_STEP} <= line.refusals.keys():
@@ -93,13 +94,13 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
         )
 
 
-def _infinite_order(line: Line, centre: Value) -> int:
-    """That of a derivative that is infinite at the point alone, where the highest is finite; or 0."""
-    suspects = np.isinf(centre[1:-1]) & np.isfinite(centre[-1])
+def _infinite_order(line: Line, centre: Value) -> int | None:
+    """That of a derivative, or 0 of a value, that is infinite here alone, while the highest is finite."""
+    suspects = np.isinf(centre[:-1]) & np.isfinite(centre[-1])
     for step in (FIRST_STEP, -FIRST_STEP) if suspects.any() else ():
-        if (found := (suspects & np.isfinite(line.derivatives(step)[1:-1])).any(axis=1)).any():
-            return int(found.argmax()) + 1
-    return 0
+        if (found := (suspects & np.isfinite(line.derivatives(step)[:-1])).any(axis=1)).any():
+            return int(found.argmax())
+    return None
 
 
 def _uses_what_is_stored(line: Line, centre: Value) -> bool | None:

@@ -99,7 +99,12 @@ def test_the_order_of_a_hankel_function_is_refused_off_the_positive_axis(hankel,
         duals.grad(lambda order: np.sum(hankel(order, z).real))(0.7)
 
 
-@pytest.mark.parametrize("transform", [duals.hessian, lambda f: duals.jit(duals.hessian(f))])
+@pytest.mark.parametrize("wrap", [lambda f: f, duals.jit], ids=["plain", "jit"])
+@pytest.mark.parametrize(
+    "transform",
+    [duals.hessian, lambda f: duals.grad(duals.grad(f)), lambda f: duals.derivative(duals.derivative(f))],
+    ids=["hessian", "reverse twice", "forward twice"],
+)
 @pytest.mark.parametrize(
     ("f", "x", "beside"),
     [
@@ -110,10 +115,10 @@ def test_the_order_of_a_hankel_function_is_refused_off_the_positive_axis(hankel,
         (lambda p: special.stdtrit(2.0, p), 1.0, 0.7),
     ],
 )
-def test_an_infinite_slope_has_no_finite_curvature(f, x, beside, transform):
-    curvature = transform(f)
+def test_an_infinite_slope_has_no_finite_curvature(f, x, beside, transform, wrap):
+    curvature = wrap(transform(f))
     assert np.isfinite(curvature(beside))
-    with pytest.raises(duals.SingularPointError, match="that of order 1 is infinite"):
+    with pytest.raises(duals.SingularPointError, match=r"since (its value|that of order 1) is infinite"):
         curvature(x)
 
 
