@@ -112,7 +112,7 @@ def test_the_order_of_a_hankel_function_is_refused_off_the_positive_axis(hankel,
         (special.ndtri_exp, 0.0, -0.5),
         (lambda x: special.agm(x, 2.0), 0.0, 0.5),
         (lambda p: special.gammaincinv(2.5, p), 0.0, 0.5),
-        (lambda p: special.stdtrit(2.0, p), 1.0, 0.7),
+        (lambda p: special.chdtri(5.0, p), 1.0, 0.7),
     ],
 )
 def test_an_infinite_slope_has_no_finite_curvature(f, x, beside, transform, wrap):
