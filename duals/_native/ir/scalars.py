@@ -156,6 +156,8 @@ class Expr:
         other = self.like(other)
         if self.op == other.op == "const":
             return self.pool.const(getattr(operator, relation)(self.data, other.data), "i1")
+        if self.op == "zext" and relation == "gt" and other.holds(0):
+            return self.args[0]
         if self.is_float:
             op = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         else:
@@ -167,7 +169,12 @@ class Expr:
         if_false = if_true.like(if_false)
         if self.op == "const" or if_true is if_false:
             return if_true if self.op != "const" or self.data else if_false
+        if if_false.op == "select" and self._is_opposite(if_false.args[0]):  # as for the arms of a branch
+            return self.select(if_true, if_false.args[1])
         return self.pool.make("select", if_true.type, self, if_true, if_false)
+
+    def _is_opposite(self, other: Expr) -> bool:
+        return any(a.op == "xor" and a.args == (b, self.pool.true) for a, b in ((self, other), (other, self)))
 
     def call(self, function: str, *others: Expr) -> Expr:
         if self.type == "float" and function.startswith("libm."):

@@ -80,6 +80,17 @@ def test_factors_merge_only_where_every_bit_stays(dtype):
 
 
 @FLOATS
+def test_choices_merge_only_on_opposite_conditions(dtype):
+    def choices(x):
+        above = x > 1  # at NaN, x <= 1 is not its opposite
+        tests = [above, ~above, x <= 1, above.astype(int) > 0, above.astype(int) > 1]
+        pairs = itertools.product(tests, repeat=2)
+        return np.stack([np.where(a, x, np.where(b, -x, 7)) for a, b in pairs])
+
+    assert_plain(choices, special(dtype), ulps=0)
+
+
+@FLOATS
 def test_whole_and_half_powers(dtype):
     exponents = [-16, -3, -2, -1, 0, 1, 3, 4, 16, 0.5, 1.5, 2.5, -0.5, -1.5]
     assert_plain(lambda x: np.stack([x**n for n in exponents]), special(dtype))
