@@ -91,16 +91,14 @@ class TripsBody(_Glue):
         return self.op(f"alloca [{nbytes} x i8], align 16", early=True) if nbytes <= _LOCAL else ""
 
     def _trips(self, trip: Trip, spent: str) -> str:
-        frame, (test, start, pause, poll, stop, done) = self._frame, (self.name() for _ in range(6))
+        frame, (test, over, poll, stop, done) = self._frame, (self.name() for _ in range(5))
         self.lines.append(f"br label %{test}")
         self.begin(test)
         at = self._load("i64", index := self._get(frame, trip.inputs[0]))
-        goes_on = self.op(f"icmp slt i64 {at}, %stop")
+        self._leave_if(self.op(f"icmp sge i64 {at}, %stop"), over)
         if trip.results and trip.sizes[1] == 1:
             is_over = self.op(f"icmp eq i8 {self._load('i8', self._get(frame, trip.inputs[1]))}, 0")
-            goes_on = self.op(f"select i1 {self.op(f'and i1 %exits, {is_over}')}, i1 false, i1 {goes_on}")
-        self._branch(goes_on, start, done)
-        self.begin(start)
+            self._leave_if(self.op(f"and i1 %exits, {is_over}"), over)
         flags = self.op(f"call i16 @region0(ptr {frame})")
         for read, written, nbytes in self._swapped:
             old, new = self._get(frame, read), self._get(frame, written)
@@ -112,19 +110,25 @@ class TripsBody(_Glue):
         self._store("i64", self.op(f"add i64 {at}, 1"), index)
         total = self.op(f"add i32 {self._load('i32', spent)}, {min(trip.own_work, _PATIENCE)}")
         self._store("i32", total, spent)
-        is_due, has_failed = self.op(f"icmp uge i32 {total}, {_PATIENCE}"), self.op(f"icmp ne i16 {flags}, 0")
-        self._branch(self.op(f"or i1 {is_due}, {has_failed}"), pause, test)
-        self.lines[-1] += ', !prof !{!"branch_weights", i32 1, i32 10000}'
-        self.begin(pause)
-        self._branch(has_failed, stop, poll)
+        self._leave_if(has_failed := self.op(f"icmp ne i16 {flags}, 0"), stop)
+        self._leave_if(self.op(f"icmp uge i32 {total}, {_PATIENCE}"), poll)
+        self.lines.append(f"br label %{test}")
         self.begin(poll)
         self._store("i32", "0", spent)
         self._branch(self.call("i1", "duals_is_interrupted"), stop, test)
         self.begin(stop)
         raised = self.op(f"select i1 {has_failed}, i16 {flags}, i16 {INTERRUPTED}")
         self.lines.append(f"br label %{done}")
+        self.begin(over)
+        self.lines.append(f"br label %{done}")
         self.begin(done)
-        return self.op(f"phi i16 [0, %{test}], [{raised}, %{stop}]")
+        return self.op(f"phi i16 [0, %{over}], [{raised}, %{stop}]")
+
+    def _leave_if(self, condition: str, label: str) -> None:
+        """A jump of its own, which is seldom taken, costs less than joining the conditions."""
+        self._branch(condition, label, onward := self.name())
+        self.lines[-1] += ', !prof !{!"branch_weights", i32 1, i32 10000}'
+        self.begin(onward)
 
     def _bring_home(self, home: str, current: str, nbytes: int) -> None:
         """After an odd number of trips, a large carry is in its spare."""
