@@ -55,9 +55,10 @@ def _confirm(call: BoundCall, notes: Notes, order: int, along: Leaves | None) ->
                 line.plain(0.0)
                 raise DerivativeLostError(f"f uses a value that has lost its slope. {_causes(notes, pole)}")
             if not notes.has_own_rules and (uses is None or len(notes.doubts) > 1):
+                # First, since `_hidden` may leave the line along only some of the inputs.
+                steep = _infinite_order(line, centre) if POLE in notes.doubts else None
                 noise = max(eps, notes.tolerance)
                 hidden = _hidden(line, centre, noise, kinds, notes.has_stops, is_free=along is None)
-                steep = _infinite_order(line, centre) if POLE in notes.doubts else None
         if hidden:  # a cache may take the last sample for the point itself
             line.plain(FIRST_STEP)
         plain = line.plain(0.0)  # last, so that whatever `f` stores is plain, and of the user's point

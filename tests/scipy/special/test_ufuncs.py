@@ -122,6 +122,15 @@ def test_an_infinite_slope_has_no_finite_curvature(f, x, beside, transform, wrap
         curvature(x)
 
 
+@pytest.mark.parametrize("transform", [duals.hessian, lambda f: duals.jacobian(duals.grad(f))])
+def test_an_infinite_slope_is_found_beside_a_branch_on_another_input(transform):
+    def f(x):
+        return special.spence(x[0] - 1.0) + (x[1] if x[1] >= 0 else np.sin(x[1]))
+
+    with pytest.raises(duals.SingularPointError, match=r"since (its value|that of order 1) is infinite"):
+        transform(f)(np.array([1.0, 0.0]))
+
+
 def test_a_ufunc_without_a_rule_is_refused():
     with pytest.raises(duals.DerivativeLostError, match="itstruve0"):
         duals.grad(lambda x: special.itstruve0(x))(1.0)
