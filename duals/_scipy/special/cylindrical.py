@@ -51,7 +51,8 @@ def _hankel(ufunc: np.ufunc, sign: int) -> Elementwise:
 def _hankel_derivative(ufunc: np.ufunc, sign: int, orders: Orders, v: Value, z: Value) -> Value:
     k, v = orders[1], np.real(v)
     if orders[0]:
-        if np.any(np.imag(z)) or np.any((x := np.real(z)) < 0):
+        x = np.real(z)
+        if np.any(np.imag(z)) or np.any(x < 0):
             raise OutOfReachError("they are off the positive axis")
         return bessel.J.derivative(orders, v, x) + sign * 1j * bessel.Y.derivative(orders, v, x)
     return sum(math.comb(k, j) * (-1) ** j / 2**k * ufunc(v + (2 * j - k), z) for j in range(k + 1))
